@@ -260,7 +260,10 @@ def test_the_api_server_dials_no_node(cluster):
         status = {"status": {"addresses": addresses, "daemonEndpoints": port}}
         cluster.kubectl("create", "-f-", stdin=json.dumps(node | status))
         cluster.apply(pod("logs", nodeName="local"))
-        assert "dial unix" in cluster.ask(f"{PODS}/logs/log")[1]["message"]
+        assert "does not proxy" in cluster.ask(f"{PODS}/logs/log")[1]["message"]
+        port["kubeletEndpoint"]["Port"] = 10250
+        cluster.kubectl("patch", "node/local", "--subresource=status", "-p", json.dumps(status))
+        assert "this pod is simulated" in cluster.kubectl("logs", "logs", "--tail=5")
 
 
 def test_deletion_leaves_only_the_log_group_which_comes_back(sandbox):

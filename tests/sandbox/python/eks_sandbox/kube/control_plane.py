@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..programs import Program
 from .client import Client, Object
+from .kubelet_api import new_socket_name
 from .pki import Pki
 
 SERVICE_CIDR = "127.200.0.0/16"
@@ -72,6 +73,7 @@ class ControlPlane:
         self._webhook_url = webhook_url
         self._programs: list[Program] = []
         self.pki = Pki(folder)
+        self.kubelet_socket = new_socket_name()
         self.port = 0
         self._etcd_port = 0
         self.mutating_policies = False
@@ -183,7 +185,9 @@ class ControlPlane:
             "secure-port": self.port,
             "endpoint-reconciler-type": "none",
             "service-cluster-ip-range": self._service_cidr,
-            "egress-selector-config-file": self._write("egress.json", _no_egress()),
+            "egress-selector-config-file": self._write("egress.json", _via(self.kubelet_socket)),
+            "kubelet-client-certificate": self._folder / "admin.pem",
+            "kubelet-client-key": self._folder / "admin.pem",
             "tls-cert-file": self._folder / "server.pem",
             "tls-private-key-file": self._folder / "server.pem",
             "client-ca-file": self._folder / "ca.crt",
@@ -221,13 +225,12 @@ class ControlPlane:
         }
 
 
-def _no_egress() -> Object:
-    """Nodes and pods have addresses in the VPC, which `kubectl logs` or `exec` must not dial."""
-    nowhere = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/dev/null/pods"}}}
+def _via(socket_name: str) -> Object:
+    proxy = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": socket_name}}}
     return {
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",
-        "egressSelections": [{"name": "cluster", "connection": nowhere}],
+        "egressSelections": [{"name": "cluster", "connection": proxy}],
     }
 
 

@@ -17,8 +17,10 @@ from . import admission, drains, ebs, load_balancing
 from .client import Client, KubeError, Object, Unreachable
 from .control_plane import ControlPlane, Stopped, role_rules
 from .installer import Installer
+from .kubelet_api import KubeletApi
 from .mirror import Mirror
 from .nodes import Nodes
+from .pod_logs import PodLogs
 from .pods import Pods
 from .relay import Relay
 from .site import Site
@@ -50,6 +52,8 @@ class Runtime(threading.Thread):
         folder = world.options.dir / "eks" / f"{cluster.name}-{secrets.token_hex(3)}"
         self._plane = ControlPlane(folder, cluster.issuer, cluster.service_cidr, self._webhooks.url)
         self._plane.mutating_policies = cluster.wants_mutating_policies
+        self._logs = PodLogs()
+        self._kubelets = KubeletApi(self._plane.kubelet_socket, folder, self._logs)
         self._relay = Relay(self._public_port)
         self.endpoint = f"https://127.0.0.1:{self._relay.port}"
         self.ca = self._plane.pki.ca
@@ -87,11 +91,12 @@ class Runtime(threading.Thread):
         finally:
             self._plane.stop()
             self._webhooks.close()
+            self._kubelets.close()
 
     def _serve(self, client: Client) -> None:
         world, cluster = self._world, self._cluster
         account = Account(world, cluster.region)
-        site = Site(world, cluster, account, client, Mirror(client, self.refresh))
+        site = Site(world, cluster, account, client, Mirror(client, self.refresh), self._logs)
         client.apply(admission.POLICY_DEFINITION)
         client.apply(ebs.GP2)
         self._plane.wait(lambda: client.ok(admission.POLICIES))

@@ -10,6 +10,7 @@ from ..eks.model import Cluster
 from ..world import World
 from .client import Client, KubeError
 from .mirror import Mirror
+from .pod_logs import PodLogs
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Site:
     account: Account
     client: Client
     mirror: Mirror
+    logs: PodLogs
 
 
 @contextmanager
