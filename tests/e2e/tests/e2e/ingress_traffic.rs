@@ -22,6 +22,17 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
         ["default", "staging"].map(|namespace| instance.bind(json!({"namespace": namespace})));
     let domain = default.domain_name.clone();
     let (default, staging) = (default.kubectl(), staging.kubectl());
+    // While one of its simulated pods runs, the sandbox would write the addresses in its place.
+    let platform = sandbox.kubectl(&instance.cluster_name());
+    let scale = "scale deployment traefik -n eks-broker-ingress --replicas";
+    platform.run(&format!("{scale}=0")).succeeds();
+    wait_for("the simulated Traefik to go", || {
+        let pods = platform
+            .run("get pods -n eks-broker-ingress -o name")
+            .succeeds()
+            .stdout;
+        pods.is_empty().then_some(()).ok_or(pods)
+    });
     start_backend(&default, Ipv4Addr::new(127, 200, 0, 80));
     start_backend(&staging, Ipv4Addr::new(127, 200, 0, 81));
     let host = |name: &str| format!("{name}.{domain}");
@@ -39,7 +50,6 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
         .annotated(NGINX, "rewrite-target", "/rewritten")
         .create(&staging);
 
-    let platform = sandbox.kubectl(&instance.cluster_name());
     let traefik = Traefik::behind_the_load_balancer(&platform);
     let seen = traefik.wait_until_it_serves(&host("plain"));
     let from_client = format!("x-forwarded-for: {CLIENT}\r\n");
@@ -79,6 +89,7 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     assert!(!log.contains("forbidden"), "it lacks a right:\n{log}");
     assert_mentions(&log, &[&format!(r#""ClientHost":"{CLIENT}""#)]);
     drop(traefik);
+    platform.run(&format!("{scale}=2")).succeeds();
 
     // The same PROXY header, from outside the load balancer's subnets.
     let traefik = Traefik::as_a_pod_meets_it(&platform);

@@ -28,6 +28,8 @@ class Cache:
         self._speed = max(speed, 1)
         # A type of None stands for NXDOMAIN, which denies every type.
         self._entries: dict[tuple[Name, RdataType | None], _Entry] = {}
+        self.asked: dict[str, set[str]] = {"answered": set(), "denied": set()}
+        """Each name that was ever looked up, under what came of it."""
 
     def keep_keys(self) -> None:
         """Until a flush, so that a test need not race their TTL."""
@@ -46,6 +48,8 @@ class Cache:
         found = self._tree.resolve(name, rdtype)
         if found.rcode != Rcode.SERVFAIL and found.trust is not Trust.BOGUS:
             self._entries = {key: held for key, held in self._entries.items() if held.until > now}
+            outcome = "answered" if found.answer else "denied"
+            self.asked[outcome].add(name.to_text(omit_final_dot=True))
             whole_name = found.rcode == Rcode.NXDOMAIN and not found.answer
             until = now + _lifetime(found) / self._speed
             self._entries[name, None if whole_name else rdtype] = _Entry(found, now, until)

@@ -27,6 +27,9 @@ class Resolver:
     def keep_keys(self) -> None:
         self._cache.keep_keys()
 
+    def lookups(self) -> dict[str, list[str]]:
+        return {outcome: sorted(names) for outcome, names in self._cache.asked.items()}
+
     def flush(self) -> None:
         self._cache.flush()
 

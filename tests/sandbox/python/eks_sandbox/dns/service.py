@@ -39,6 +39,7 @@ class Dns(Service):
 
     def routes(self) -> dict[str, Route]:
         return {
+            "GET dns/lookups": lambda _: self._resolver.lookups(),
             "POST dns/break": self._break,
             "POST dns/mend": self._mend,
             "POST dns/flush": self._flush,

@@ -13,9 +13,10 @@ from ..eks.authorization import POLICY_ROLES, review_access
 from ..eks.model import Cluster
 from ..eks.network import covers
 from ..world import World
-from . import admission, drains, ebs, load_balancing
+from . import admission, drains, ebs, ingress_status, load_balancing
 from .client import Client, KubeError, Object, Unreachable
 from .control_plane import ControlPlane, Stopped, role_rules
+from .external_dns.controller import ExternalDns
 from .installer import Installer
 from .kubelet_api import KubeletApi
 from .mirror import Mirror
@@ -105,6 +106,7 @@ class Runtime(threading.Thread):
             cluster.role_rules = rules
         installer, nodes, volumes = Installer(site), Nodes(site), Volumes(site)
         pods = Pods(site, nodes, volumes)
+        external_dns = ExternalDns(site)
         while not self._plane.stopping.is_set():
             self._wake.clear()
             self._follow_upgrade(client)
@@ -117,6 +119,10 @@ class Runtime(threading.Thread):
                 volumes.sync(pods.running)
                 if not load_balancing.sync(site, pods.running):
                     pause = min(pause or _LOOK_AGAIN, _LOOK_AGAIN)
+                if traefik := ingress_status.traefik(pods.running):
+                    ingress_status.sync(site, traefik)
+                if next_sync := external_dns.sync(pods.running):
+                    pause = min(pause or next_sync, next_sync)
                 with world.lock:
                     cluster.serving = True
             except (KubeError, *Unreachable) as error:
