@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_plans::trust::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Preview, Problem, Revision,
-    Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Heartbeat, Preview, Problem,
+    Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 use tokio::time::timeout;
 
@@ -76,7 +76,12 @@ pub(crate) trait Clusters: Send + Sync {
     ) -> Preview;
     async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain;
     async fn version_support(&self, cluster: &Cluster) -> Result<Support, String>;
-    async fn conditions(&self, cluster: &Cluster, spec: &ClusterSpec) -> Vec<Condition>;
+    async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition>;
     async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem>;
     async fn bind(
         &self,
@@ -137,8 +142,13 @@ impl Clusters for Cloud {
         Cloud::rename(self, run, target).await
     }
 
-    async fn conditions(&self, cluster: &Cluster, spec: &ClusterSpec) -> Vec<Condition> {
-        Cloud::conditions(self, cluster, spec).await
+    async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition> {
+        Cloud::conditions(self, cluster, spec, heartbeat).await
     }
 
     async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {

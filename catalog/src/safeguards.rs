@@ -45,6 +45,8 @@ pub enum Safeguard {
     SlowUploads,
     #[strum(to_string = "drivers on its GPU nodes")]
     GpuDrivers,
+    #[strum(to_string = "a test that external-dns writes records")]
+    DnsProbe,
 }
 
 impl Safeguard {
@@ -55,7 +57,7 @@ impl Safeguard {
     pub fn matters_to(self, spec: &ClusterSpec) -> bool {
         match self {
             Self::TenantFence | Self::Quota | Self::Hsts | Self::Record => true,
-            Self::TargetRights | Self::DnsCaching | Self::SlowUploads => true,
+            Self::TargetRights | Self::DnsCaching | Self::SlowUploads | Self::DnsProbe => true,
             Self::KubeProxy => spec.compute == crate::Compute::Fargate,
             Self::GpuDrivers => {
                 let mut types = (spec.compute.pools().into_iter()).flat_map(|it| it.instance_types);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aws_sdk_acm::types::{CertificateDetail, CertificateStatus};
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Safeguard};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::aws::addon_offer::COREDNS;
 use crate::aws::{certificate, control_plane, identity, node_group, target_group};
+use crate::dns::probe::{self, Heartbeat};
 use crate::graph::{Context, Fault, Seen, explained};
 use crate::helm::load_balancer_controller;
 use crate::k8s::namespaces::{INGRESS, SYSTEM};
@@ -52,6 +53,8 @@ pub enum ConditionKind {
     Workloads,
     Targets,
     Certificate,
+    /// Only of a cluster with [`Safeguard::DnsProbe`].
+    DnsRecords,
 }
 
 /// Worst last.
@@ -83,8 +86,13 @@ use ConditionStatus::{Healthy, Progressing, Unhealthy, Unknown};
 type Finding = (ConditionStatus, String);
 
 impl Cloud {
-    /// One of each kind. It only looks.
-    pub async fn conditions(&self, cluster: &Cluster, spec: &ClusterSpec) -> Vec<Condition> {
+    /// One of each kind. It changes nothing but for the `heartbeat`.
+    pub async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition> {
         let cx = &Context::outside_a_run(self.site(cluster), Vec::new());
         let reached = retried(cx, || reach(cx)).await;
         let kube = || match &reached {
@@ -100,6 +108,13 @@ impl Cloud {
                 kube().map(drop)?;
                 of_certificate(cx, spec).await
             }),
+            async {
+                let look = || async { of_records(cx, &client().await?, spec, heartbeat).await };
+                match spec.has(Safeguard::DnsProbe) {
+                    true => Some((ConditionKind::DnsRecords, retried(cx, look).await)),
+                    false => None,
+                }
+            },
         );
         let control_plane = match reached {
             Ok((kube, issues)) => Ok(of_control_plane(cx, &kube, &issues).await),
@@ -120,7 +135,7 @@ impl Cloud {
                 message,
             }
         };
-        all.map(condition).into()
+        all.into_iter().chain(findings.4).map(condition).collect()
     }
 }
 
@@ -249,6 +264,20 @@ async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, Fault> {
     Ok(match seen {
         Seen::Waiting(what, _) => (Unhealthy, format!("the load balancer lacks {what}")),
         _ => (Healthy, "the load balancer reaches the ingress".to_owned()),
+    })
+}
+
+async fn of_records(
+    cx: &Cx,
+    client: &Client,
+    spec: &ClusterSpec,
+    heartbeat: Heartbeat,
+) -> Result<Finding, Fault> {
+    let domain = spec.domain(&cx.cluster.parent_zone);
+    let stopped = probe::why_stopped(cx, client, &domain, heartbeat).await?;
+    Ok(match stopped {
+        Some(why) => (Unhealthy, why),
+        None => (Healthy, "external-dns writes to the zone".to_owned()),
     })
 }
 

@@ -36,6 +36,7 @@ pub use aws::version::Support;
 pub use checkup::{Check, Verdict};
 pub use cloud::{Cloud, Cluster, Ledger, Run, SetupError, Target};
 pub use conditions::{Condition, ConditionKind, ConditionStatus};
+pub use dns::probe::Heartbeat;
 pub use governance::Governance;
 pub use graph::{
     Attempt, Effect, Journal, JournalError, PlannedChange, Preview, Problem, ProblemKind, Progress,

@@ -35,7 +35,7 @@ pub(crate) fn converge(
         Some(Intent::Update | Intent::Upgrade) => g.sweep(|g| {
             let pruned = prune(g, spec, &built, &all_built, KEPT);
             let renames = revision.is_some_and(|by| by.from.subdomain != spec.subdomain);
-            let new_zone = renames.then_some(built.zone);
+            let new_zone = renames.then_some(built.zone.id);
             cleanup(g, &pruned, "what ran in the cluster used them", new_zone);
         }),
     }
@@ -72,17 +72,30 @@ pub(crate) fn converge(
         .eager()
         .minutes(15)
         .id();
+    if spec.has(Safeguard::DnsProbe) {
+        // Progress names the step with the longest deadline, and this one runs beside the build.
+        let inputs = (&built.kube, &built.zone);
+        g.step(
+            Stage::Verify,
+            dns::probe::STEP,
+            inputs,
+            dns::probe::published,
+        )
+        .after([built.external_dns], "it writes the record")
+        .eager()
+        .minutes(9);
+    }
     let everything = g.ends().into_iter().filter(|id| *id != targets);
     g.step(
         Stage::Verify,
         "chain-of-trust",
-        Given((spec.subdomain.clone(), spec.ip_family)),
+        Given(Arc::new(spec.clone())),
         dns::gate::zone_is_secure,
     )
     .after([targets], "the verdict must be fresh")
     .after(
         everything,
-        "a question asked before the DS is in sync is cached as \"no\"",
+        "a question asked before its record is in sync is cached as \"no\"",
     );
     g
 }
@@ -124,8 +137,8 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
         (&groups, &kube),
         target_group::each_has_a_healthy_target,
     );
-    let zone = Given((spec.subdomain.clone(), spec.ip_family));
-    g.step(Aws, "chain-of-trust", zone, dns::gate::zone_is_secure);
+    let spec = Given(Arc::new(spec.clone()));
+    g.step(Aws, "chain-of-trust", spec, dns::gate::zone_is_secure);
     g
 }
 

@@ -8,7 +8,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, MaintenanceWindow};
-use eks_broker_plans::{Cluster, ConditionStatus, Preview};
+use eks_broker_plans::{Cluster, ConditionStatus, Heartbeat, Preview};
 use futures::FutureExt;
 use jiff::Timestamp;
 use tracing::Instrument;
@@ -152,7 +152,7 @@ impl Runner {
             return Ok(());
         };
         let health = self
-            .health(&before.cluster.identity, spec, last.drift)
+            .health(&before.cluster.identity, spec, last.drift, Heartbeat::Send)
             .await;
         let mut writer = self.store.writer().await?;
         // The operation's own last look is newer.
@@ -167,7 +167,7 @@ impl Runner {
         self.pacing.settle_time.saturating_mul(UNWELL_CHECK)
     }
 
-    /// Looks at a built cluster, and changes nothing. `None` if it has just left its pool.
+    /// Looks at a built cluster, and mends nothing. `None` if it has just left its pool.
     async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
         let mut session = self.store.session().await?;
         let holder = session.holder(due.instance_id.as_deref()).await?;
@@ -187,7 +187,9 @@ impl Runner {
             }
             None => self.use_as_a_problem(&cluster).await,
         });
-        let health = self.health(&cluster.identity, &target.spec, drift).await;
+        let health = self
+            .health(&cluster.identity, &target.spec, drift, Heartbeat::Send)
+            .await;
         if let Some(broken) = &health.chain.broken {
             tracing::warn!(
                 cause = broken.cause,
@@ -209,10 +211,16 @@ impl Runner {
         Ok(Some(health))
     }
 
-    pub(super) async fn health(&self, at: &Cluster, spec: &ClusterSpec, drift: Preview) -> Health {
+    pub(super) async fn health(
+        &self,
+        at: &Cluster,
+        spec: &ClusterSpec,
+        drift: Preview,
+        heartbeat: Heartbeat,
+    ) -> Health {
         let (chain, conditions, support) = tokio::join!(
             self.cloud.chain_of_trust(at, spec),
-            self.cloud.conditions(at, spec),
+            self.cloud.conditions(at, spec, heartbeat),
             self.cloud.version_support(at)
         );
         Health {

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use eks_broker_plans::{Intent, JournalError, Preview, Revision, Run, Stopped, Target};
+use eks_broker_plans::{Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target};
 use futures::FutureExt;
 
 use super::journal::StoredJournal;
@@ -171,7 +171,7 @@ impl Runner {
         left: Preview,
     ) -> Result<Outcome, Stopped> {
         let message = ended?;
-        let health = self.health(&cluster.identity, &target.spec, left);
+        let health = self.health(&cluster.identity, &target.spec, left, Heartbeat::Skip);
         Ok(Outcome::Verified(message, Box::new(health.await)))
     }
 

@@ -9,8 +9,8 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_plans::trust::{Break, BreakKind, Chain};
 use eks_broker_plans::{
     AccessError, Attempt, BindingRecord, Cluster, Condition, ConditionKind, ConditionStatus,
-    Effect, Intent, PlannedChange, Preview, Problem, Revision, Run, Stopped, Support, Target,
-    Token, TokenName, Trace,
+    Effect, Heartbeat, Intent, PlannedChange, Preview, Problem, Revision, Run, Stopped, Support,
+    Target, Token, TokenName, Trace,
 };
 use serde_json::json;
 
@@ -204,7 +204,7 @@ impl Clusters for ScriptedCloud {
         Ok(format!("tagged with {:?}", target.labels))
     }
 
-    async fn conditions(&self, cluster: &Cluster, _: &ClusterSpec) -> Vec<Condition> {
+    async fn conditions(&self, cluster: &Cluster, _: &ClusterSpec, _: Heartbeat) -> Vec<Condition> {
         let (status, message) = match self.world().unhealthy.get(&cluster.name) {
             Some(why) => (ConditionStatus::Unhealthy, why.clone()),
             None => (ConditionStatus::Healthy, "all run".to_owned()),

@@ -11,14 +11,20 @@ use crate::graph::StepId;
 use crate::k8s::{external_dns, ingress_policies, quota, target_bindings, traefik};
 use crate::site::Steps;
 
-/// Returns the step after which an Ingress is held to the policies.
+pub(super) struct Ingresses {
+    /// After this step an Ingress is held to the policies.
+    pub policed: StepId,
+    /// After this one, external-dns is installed and has somewhere to run.
+    pub published: StepId,
+}
+
 pub(super) fn add(
     g: &mut Steps,
     base: &Base,
     pods: &Pods,
     entrance: &Entrance,
     registrar: StepId,
-) -> StepId {
+) -> Ingresses {
     let (zone, kube) = (&entrance.zone, &base.kube);
     let inputs = (&base.identity, &base.issuer, zone);
     let role = g
@@ -29,14 +35,16 @@ pub(super) fn add(
             |cx, (id, issuer, zone)| role::ensure(cx, external_dns::role(&id, &issuer, &zone)),
         )
         .handle();
-    g.step(
-        K8s,
-        "external-dns",
-        (kube, zone, &role, base.spec()),
-        external_dns::ensure,
-    )
-    .after([base.namespaces], "it lives in one")
-    .needs(pods);
+    let published = g
+        .step(
+            K8s,
+            "external-dns",
+            (kube, zone, &role, base.spec()),
+            external_dns::ensure,
+        )
+        .after([base.namespaces], "it lives in one")
+        .needs(pods)
+        .id();
 
     let inputs = (kube, &entrance.targets, &base.subnets);
     g.step(K8s, "target-bindings", inputs, target_bindings::ensure)
@@ -53,6 +61,8 @@ pub(super) fn add(
         .after(entrance.open, "its pods are Ready only as healthy targets")
         .needs(pods);
     let inputs = (kube, zone, base.spec());
-    g.step(K8s, "ingress-policies", inputs, ingress_policies::ensure)
-        .id()
+    let policed = g
+        .step(K8s, "ingress-policies", inputs, ingress_policies::ensure)
+        .id();
+    Ingresses { policed, published }
 }

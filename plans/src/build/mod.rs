@@ -24,6 +24,7 @@ use crate::aws::availability::Machines;
 use crate::aws::identity::Identity;
 use crate::aws::labels;
 use crate::aws::target_group::TargetGroups;
+use crate::dns::zone::Zone;
 use crate::graph::{Handle, Stage, StepId};
 use crate::k8s::Kube;
 use crate::site::Steps;
@@ -34,7 +35,8 @@ pub(crate) struct Built {
     pub kube: Handle<Kube>,
     pub machines: Handle<Machines>,
     pub targets: Handle<TargetGroups>,
-    pub zone: StepId,
+    pub zone: Handle<Zone>,
+    pub external_dns: StepId,
 }
 
 pub(crate) fn build(
@@ -57,8 +59,8 @@ pub(crate) fn build(
     let own_namespaces = additions::add_namespaces(g, &base, &roles);
     let served = Vec::from_iter(own_namespaces.into_iter().chain([base.namespaces]));
     let registrar = controllers::add(g, &base, &pods, &entrance, &served);
-    let ingress_policies = ingress::add(g, &base, &pods, &entrance, registrar);
-    fence::add(g, revision, &base, ingress_policies);
+    let ingresses = ingress::add(g, &base, &pods, &entrance, registrar);
+    fence::add(g, revision, &base, ingresses.policed);
     additions::add(g, &base, &pods, &roles);
     let all = g.ends();
     g.step(Stage::Aws, labels::STEP, (), labels::ensure)
@@ -67,6 +69,7 @@ pub(crate) fn build(
         kube: base.kube,
         machines: checked.machines,
         targets: entrance.targets,
-        zone: entrance.zone.id,
+        zone: entrance.zone,
+        external_dns: ingresses.published,
     }
 }

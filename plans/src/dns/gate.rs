@@ -1,10 +1,11 @@
 //! The DNSSEC gate: nothing passes unless the broker itself validates the chain of trust.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use eks_broker_catalog::IpFamily;
+use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 
-use super::signing;
+use super::{probe, signing};
 use crate::graph::{Fault, Observed, Seen};
 use crate::site::Cx;
 use crate::trust::{BreakKind, Chain};
@@ -16,15 +17,20 @@ pub(crate) async fn parent_is_secure(cx: Cx, (): ()) -> Observed<()> {
     verdict(cx.validator.check_zone(&cx.cluster.parent_zone).await)
 }
 
-pub(crate) async fn zone_is_secure(
-    cx: Cx,
-    (subdomain, family): (String, IpFamily),
-) -> Observed<()> {
-    let domain = format!("{subdomain}.{}", cx.cluster.parent_zone);
+pub(crate) async fn zone_is_secure(cx: Cx, spec: Arc<ClusterSpec>) -> Observed<()> {
+    let domain = spec.domain(&cx.cluster.parent_zone);
     // The walk to the address passes every link of the zone's own chain.
-    let chain = cx.validator.check_address(&domain).await;
-    if chain.broken.is_none() && family == IpFamily::Ipv6 {
-        return verdict(cx.validator.check_ipv6_address(&domain).await);
+    let mut chain = cx.validator.check_address(&domain).await;
+    if chain.is_secure() && spec.ip_family == IpFamily::Ipv6 {
+        chain = cx.validator.check_ipv6_address(&domain).await;
+    }
+    if chain.is_secure() && spec.has(Safeguard::DnsProbe) {
+        let name = probe::name(&domain);
+        chain = cx.validator.check_address(&name).await;
+        // Route 53 lists it, so a server was slow or someone else asked too early.
+        if (chain.broken.as_ref()).is_some_and(|it| it.kind == BreakKind::NoRecord) {
+            return Seen::waiting(format!("resolvers to find {name}"));
+        }
     }
     if let Some(rest) = stale_keys(&cx, &domain, &chain).await? {
         let what = format!(

@@ -14,6 +14,7 @@ use crate::aws::identity::Identity;
 use crate::aws::oidc::Issuer;
 use crate::aws::policy::allow;
 use crate::aws::role::{RoleArn, RoleSpec};
+use crate::dns::probe;
 use crate::dns::zone::Zone;
 use crate::graph::Observed;
 use crate::site::Cx;
@@ -97,5 +98,8 @@ pub(crate) async fn ensure(
     let mut all = controller_account(SYSTEM, NAME, Some(&role), rules);
     let pod = Placement::system(&spec).pod(pod);
     all.push(deployment(SYSTEM, NAME, alone, pod));
+    if spec.has(Safeguard::DnsProbe) {
+        all.push(probe::ingress(&zone.domain));
+    }
     objects::ensure(kube, all).await
 }

@@ -7,7 +7,7 @@ use super::ingress_policies::on_ingresses;
 use super::objects::Object;
 
 pub(super) const NGINX: &str = "nginx.ingress.kubernetes.io/";
-pub(super) const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/";
+pub(crate) const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/";
 
 /// What Traefik 3.7 reads (`IngressConfig` in its ingress-nginx provider), less snippets and
 /// ModSecurity, which are off, what needs the client's TLS, which ends at the load balancer, and

@@ -43,7 +43,8 @@ def ours(setup: Setup, plan: str) -> OurLife:
         with watching(it.pid) as peaks:
             instance, operation = it.provision(plan)
             up = it.wait(operation)
-        cpu, up_floor = cpu_seconds(it.pid), floor.provision(aws.draws(up.requested_at))
+        cpu = cpu_seconds(it.pid)
+        up_floor = floor.provision(aws.draws(up.requested_at), setup.speed)
         calls_up = len(aws.calls())
         binds = [_bind(it, f"{instance}/service_bindings/{n}", plan) for n in range(_BINDS)]
         calls_of_binds = len(aws.calls()) - calls_up

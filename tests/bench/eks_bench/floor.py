@@ -5,20 +5,27 @@ Each chain is an order that AWS, or the safety of DNS, forces. None is read from
 
 from .sandbox import Draws
 
+# AWS's word on how long a change generally takes to reach all of Route 53's servers.
+_PROPAGATION = 60
 
-def provision(draws: Draws) -> float:
+
+def provision(draws: Draws, speed: float) -> float:
     def slowest(name: str) -> float:
         return max(draws[name], default=0)
 
     change = min(draws["route53.change"])
     pods, addons = slowest("eks.pod.start"), draws["eks.addon.create"]
+    # external-dns writes as its pod starts, and which of the pods that is, the draws do not tell.
+    # It keeps the change's id to itself, so nobody can ask whether the record is in sync.
+    published = min(draws["eks.pod.start"], default=0) + _PROPAGATION / speed
     if draws["eks.fargate.create"]:
         # A pod that is made before its profile is never placed, so add-ons come after it.
-        workloads = slowest("eks.fargate.create") + max(pods, *addons)
+        workloads = slowest("eks.fargate.create") + max(pods, published, *addons)
     else:
         # The first two, vpc-cni and kube-proxy, need no node. EKS calls any other degraded if it
         # comes before the nodes, and is slow to take that back.
-        workloads = max(*addons[:2], slowest("eks.nodegroup.create") + max(pods, *addons[2:]))
+        on_nodes = max(pods, published, *addons[2:])
+        workloads = max(*addons[:2], slowest("eks.nodegroup.create") + on_nodes)
     return max(
         slowest("eks.cluster.create") + workloads,
         # No image is pulled without a way out.

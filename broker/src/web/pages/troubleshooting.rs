@@ -39,7 +39,7 @@ const STEPS: [Step; 4] = [
             ),
             (
                 "Still no address",
-                "Run kubectl get ingress. The host must be within the instance's domain, and the Ingress must show that domain as its address.",
+                "Run kubectl get ingress. The host must be within the instance's domain, and the Ingress must show that domain as its address. If it does, see the dashboard's condition dns-records.",
             ),
         ],
     ),

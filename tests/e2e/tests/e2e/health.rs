@@ -69,6 +69,7 @@ fn health_says_what_is_down_and_a_repair_undoes_what_breaks_or_opens_the_cluster
         "workloads",
         "targets",
         "certificate",
+        "dns-records",
     ] {
         watched.wait_until(kind, "healthy");
     }

@@ -16,6 +16,7 @@ mod crashes;
 mod deprovision;
 mod dns_check;
 mod doctor;
+mod external_dns;
 mod faults;
 mod fence;
 mod flows;

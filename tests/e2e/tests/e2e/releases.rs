@@ -80,6 +80,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
     });
     let mut lacks = vec![
         "dns-caching",
+        "dns-probe",
         "file-system-policy",
         "hsts",
         "quota",
@@ -89,7 +90,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
         "tenant-fence",
     ];
     if instance.plan.id == Plan::FARGATE.id {
-        lacks.insert(3, "kube-proxy");
+        lacks.insert(4, "kube-proxy");
     }
     assert_eq!(shown["lacks"].texts(), lacks);
     assert!(shown["available_upgrade"].is_string());

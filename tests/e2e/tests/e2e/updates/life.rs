@@ -79,7 +79,11 @@ impl<'a> Life<'a> {
 
     fn writes(&self) -> Vec<String> {
         let cluster = self.instance.cluster_name();
-        self.sandbox.get(&format!("eks/writes?cluster={cluster}"))
+        let mut writes: Vec<String> = self.sandbox.get(&format!("eks/writes?cluster={cluster}"));
+        // A check follows each refused update, at a time of its own. `external_dns::` shows that
+        // previews and operations send no heartbeat.
+        writes.retain(|write| !write.ends_with(crate::external_dns::HEARTBEAT));
+        writes
     }
 
     pub fn mark(&self) -> Mark {

@@ -1,0 +1,198 @@
+//! A record that external-dns writes for the broker, as proof that it can write at all.
+//!
+//! Route 53's API says whether the record is there. DNS is asked only once it must be, since a
+//! resolver would remember a "no".
+
+use std::time::Duration;
+
+use aws_sdk_route53::types::{ResourceRecordSet, RrType};
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::networking::v1::{Ingress, IngressRule, IngressSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::records;
+use super::zone::{self, Zone};
+use crate::graph::{Change, Fault, Observed, Seen};
+use crate::k8s::external_dns_log::Cause;
+use crate::k8s::ingress_annotations::EXTERNAL_DNS;
+use crate::k8s::namespaces::SYSTEM;
+use crate::k8s::objects::Object;
+use crate::k8s::parts::{named_in, pairs};
+use crate::k8s::workloads::Rollout;
+use crate::k8s::{Kube, external_dns, reasons};
+use crate::site::Cx;
+
+pub(crate) const STEP: &str = "dns-probe";
+const INGRESS: &str = "dns-probe";
+
+/// Not the build's manager. The build sets none of these annotations, so they are never drift.
+const FIELD_MANAGER: &str = "eks-broker-heartbeat";
+const ASKED_AT: &str = "eks-broker/asked-at";
+/// The heartbeat alternates between them.
+const TTLS: [i64; 2] = [60, 61];
+
+/// These are in settling times. external-dns repeats a failed sync after three.
+const PATIENCE: u32 = 5;
+const DENIAL_PATIENCE: u32 = 2;
+
+/// A tenant's host has no underscore, and ACM's names go on with a hex digit.
+pub(crate) fn name(domain: &str) -> String {
+    format!("_probe.{domain}")
+}
+
+/// It has a class that nothing serves, no host and no backend: only external-dns acts on it.
+pub(crate) fn ingress(domain: &str) -> Object {
+    let [hostname, target] = ["hostname", "target"].map(|key| format!("{EXTERNAL_DNS}{key}"));
+    Object::new(Ingress {
+        metadata: ObjectMeta {
+            annotations: pairs([(&*hostname, &*name(domain)), (&*target, domain)]),
+            ..named_in(SYSTEM, INGRESS)
+        },
+        spec: Some(IngressSpec {
+            ingress_class_name: Some("eks-broker-none".to_owned()),
+            rules: Some(vec![IngressRule::default()]),
+            ..IngressSpec::default()
+        }),
+        status: None,
+    })
+}
+
+/// In sync once all of Route 53's servers should have the record.
+pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()> {
+    let (client, settle_time) = (kube.client().await?, cx.settings.pacing.settle_time);
+    let deployments = Api::<Deployment>::namespaced(client.clone(), SYSTEM);
+    let rollout = Rollout::from(deployments.get(external_dns::NAME).await?);
+    if rollout.is_short() || !rollout.is_current {
+        let why = match Cause::read(&client).await {
+            Cause::Error(error) => error,
+            _ => reasons::of_workload(&client, &rollout).await?.text,
+        };
+        return Seen::waiting_with(format!("{} to be available", rollout.title()), &why);
+    }
+
+    let (name, ingress) = (name(&zone.domain), api(&client).get(INGRESS).await?);
+    if record(&cx, &zone.id, &zone.domain).await?.is_some() {
+        // Only external-dns has the change's id. AWS says that a change is generally in sync
+        // within a minute. A new Ingress or zone means a new record.
+        let listed = format!("listed {} {}", zone.id, ingress.uid().unwrap_or_default());
+        let rest = settle_time.saturating_sub(lasted(&cx, listed).await?);
+        return match rest.is_zero() {
+            true => Ok(Seen::InSync(())),
+            false => Seen::waiting_out(format!("Route 53 to serve {name}"), rest),
+        };
+    }
+
+    let missing_for = lasted(&cx, format!("missing {}", cx.requested_at())).await?;
+    let cause = Cause::read(&client).await;
+    let has_failed = matches!(cause, Cause::Error(_));
+    let is_nudged = cx.latest("nudge").is_some_and(|it| cx.is_current(&it));
+    // A role that was just changed may work by now, and external-dns would wait for minutes.
+    if has_failed && !is_nudged && missing_for > settle_time / 2 {
+        let nudge = async move { touch(&client, None).await };
+        return Seen::needs(Change::new("nudge", "having external-dns try again", nudge));
+    }
+    let patience = match cause.is_denial() {
+        true => DENIAL_PATIENCE,
+        false => PATIENCE,
+    };
+    if missing_for > settle_time * patience {
+        let message = format!("external-dns has not written {name}. {cause}.");
+        return Err(Fault::mendable(message));
+    }
+    let what = format!("external-dns to write {name}");
+    match cause {
+        Cause::Error(error) => Seen::waiting_with(what, &error),
+        _ => Seen::waiting(what),
+    }
+}
+
+/// For how long each look has found this `state`, across restarts and operations.
+async fn lasted(cx: &Cx, state: String) -> Result<Duration, Fault> {
+    const KEY: &str = "record";
+    match cx.attempt(KEY) {
+        Some(note) if note.receipt.as_ref() == Some(&state) => Ok(note.age()),
+        _ => cx.note(STEP, KEY, state).await.map(|()| Duration::ZERO),
+    }
+}
+
+/// Whether a look at a cluster's health may give external-dns something new to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Heartbeat {
+    Send,
+    Skip,
+}
+
+/// Why external-dns is taken to have stopped writing, if it is.
+///
+/// An idle one writes nothing, so each heartbeat changes the record's TTL. Nobody waits for that:
+/// the next look sees whether Route 53 followed, and only then sends another.
+pub(crate) async fn why_stopped(
+    cx: &Cx,
+    client: &Client,
+    domain: &str,
+    heartbeat: Heartbeat,
+) -> Result<Option<String>, Fault> {
+    let Some(ingress) = api(client).get_opt(INGRESS).await? else {
+        return Ok(Some(format!(
+            "the Ingress {SYSTEM}/{INGRESS}, by which the broker tests it, is gone"
+        )));
+    };
+    let mut live = None;
+    for zone in zone::named(&cx.aws, domain).await? {
+        if live.is_none() && zone::belongs_to(&zone, &cx.cluster.deployment, &cx.cluster.name) {
+            live = record(cx, &zone::id_of(&zone), domain).await?;
+        }
+    }
+    let annotation = |key: &str| ingress.annotations().get(key);
+    let wanted = annotation(&ttl_key()).and_then(|ttl| ttl.parse().ok());
+    if let Some(live) = (live.as_ref()).filter(|live| wanted.is_none() || live.ttl == wanted) {
+        if heartbeat == Heartbeat::Send {
+            touch(client, TTLS.into_iter().find(|ttl| live.ttl != Some(*ttl))).await?;
+        }
+        return Ok(None);
+    }
+    let asked_at = annotation(ASKED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+    let patience = cx.settings.pacing.settle_time * PATIENCE;
+    let is_in_flight = |at| Timestamp::now().duration_since(at).unsigned_abs() < patience;
+    let failure = match live {
+        Some(_) if asked_at.is_some_and(is_in_flight) => return Ok(None),
+        Some(_) => "has not made the broker's change to",
+        None => "has not written",
+    };
+    let (name, cause) = (name(domain), Cause::read(client).await);
+    Ok(Some(format!(
+        "external-dns {failure} {name}, so a new host would get no record. {cause}"
+    )))
+}
+
+async fn record(cx: &Cx, zone_id: &str, domain: &str) -> Result<Option<ResourceRecordSet>, Fault> {
+    let found = records::find(&cx.aws, zone_id, &name(domain), RrType::Cname).await?;
+    Ok(found.filter(|set| records::values(set).contains(domain)))
+}
+
+/// Any change of an Ingress starts a sync.
+async fn touch(client: &Client, ttl: Option<i64>) -> Result<(), Fault> {
+    let mut annotations = json!({ASKED_AT: Timestamp::now()});
+    if let Some(ttl) = ttl {
+        annotations[ttl_key()] = json!(ttl.to_string());
+    }
+    let params = PatchParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        ..PatchParams::default()
+    };
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    api(client).patch(INGRESS, &params, &patch).await?;
+    Ok(())
+}
+
+fn ttl_key() -> String {
+    format!("{EXTERNAL_DNS}ttl")
+}
+
+fn api(client: &Client) -> Api<Ingress> {
+    Api::namespaced(client.clone(), SYSTEM)
+}
