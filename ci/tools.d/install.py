@@ -19,6 +19,18 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 FROM_DEBIAN = ("chromium", "prometheus", "promtool")
+# Where Debian's packages have each program. The second kind needs their libraries too.
+LINKED = {
+    **{name: f"bin/{name}" for name in ("prometheus", "promtool", "busybox")},
+    **{name: f"bin/{name}" for name in ("containerd", "containerd-shim-runc-v2", "ctr")},
+    **{f"cni-{name}": f"cni/{name}" for name in ("loopback", "ptp")},
+}
+LAUNCHED = {
+    "chromium": "chromium/chromium-headless-shell",
+    "ip": "bin/ip",
+    "nft": "sbin/nft",
+    "runc": "sbin/runc",
+}
 
 
 def install_once(cache: Path, pins: Path, install: Callable[[Path, Path], None]) -> Path:
@@ -88,6 +100,7 @@ def with_their_parts(packages: list[str], options: list[str]) -> list[str]:
 def install_debian(pins: Path, prefix: Path) -> None:
     """Unpacks Debian's packages, and those that they need and the system lacks. Needs no root."""
     (prefix / "bin").mkdir(parents=True)
+    unpacked = prefix / "root"
     with tempfile.TemporaryDirectory() as work:
         for folder in ("lists", "archives"):
             Path(work, folder, "partial").mkdir(parents=True)
@@ -99,19 +112,24 @@ def install_debian(pins: Path, prefix: Path) -> None:
         fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
         run(*apt, *fetch, *with_their_parts(read_pins(pins), options))
         for package in Path(work, "archives").glob("*.deb"):
-            run("dpkg-deb", "--extract", package, prefix)
+            run("dpkg-deb", "--extract", package, unpacked)
+    for name, path in LINKED.items():
+        for program in unpacked.glob(f"**/{path}"):
+            (prefix / "bin" / name).symlink_to(program)
+    for name, path in LAUNCHED.items():
+        for program in unpacked.glob(f"**/{path}"):
+            write_launcher(prefix / "bin" / name, program, unpacked)
+
+
+def write_launcher(launcher: Path, program: Path, unpacked: Path) -> None:
     # libpulse looks for its other half under an absolute path.
-    folders = [*prefix.glob("**/lib/*-linux-gnu"), *prefix.glob("usr/lib/*/pulseaudio")]
-    libraries = ":".join(map(str, folders))
-    launcher = prefix / "bin/chromium"
+    folders = [*unpacked.glob("**/lib/*-linux-gnu"), *unpacked.glob("usr/lib/*/pulseaudio")]
     launcher.write_text(
-        f"#!/bin/sh\nexport LD_LIBRARY_PATH={shlex.quote(libraries)}\n"
-        f"export XDG_DATA_HOME={shlex.quote(str(prefix / 'usr/share'))}\n"
-        f'exec {shlex.quote(str(prefix / "usr/lib/chromium/chromium-headless-shell"))} "$@"\n'
+        f"#!/bin/sh\nexport LD_LIBRARY_PATH={shlex.quote(':'.join(map(str, folders)))}\n"
+        f"export XDG_DATA_HOME={shlex.quote(str(unpacked / 'usr/share'))}\n"
+        f'exec {shlex.quote(str(program))} "$@"\n'
     )
     launcher.chmod(0o755)
-    for program in ("prometheus", "promtool"):
-        (prefix / "bin" / program).symlink_to(f"../usr/bin/{program}")
 
 
 def main() -> None:
@@ -129,8 +147,11 @@ def main() -> None:
     prefixes = [python, install_once(cache, HERE / "conda.txt", from_conda)]
     if sys.argv[2:] == ["--bench"]:
         prefixes.append(install_once(cache, HERE / "bench.txt", from_conda))
+    is_debian = sys.platform == "linux" and platform.freedesktop_os_release()["ID"] == "debian"
+    if sys.argv[2:] in (["--containers"], ["--tests"]) and is_debian and os.geteuid() == 0:
+        prefixes.append(install_once(cache, HERE / "containers.txt", install_debian))
     if sys.argv[2:] == ["--tests"]:
-        if platform.freedesktop_os_release()["ID"] == "debian":
+        if is_debian:
             prefixes.append(install_once(cache, HERE / "debian.txt", install_debian))
         elif missing := [name for name in FROM_DEBIAN if not shutil.which(name)]:
             print(f"ci/tools: two tests need {', '.join(missing)} on PATH.", file=sys.stderr)

@@ -6,6 +6,9 @@ import re
 import sys
 from pathlib import Path
 
+from .containers import support
+from .containers.curl import curl
+from .leftovers import leftovers
 from .options import CURE, Options
 
 LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -43,10 +46,17 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("eks-sandbox", description="A small, strict AWS on loopback.")
     commands = parser.add_subparsers(dest="command", required=True)
     up = commands.add_parser("up", help="run until signalled; writes DIR/env when ready")
-    leftovers = commands.add_parser(
+    listing = commands.add_parser(
         "leftovers", help="list what exists beyond the starting state, and violations"
     )
-    for command in (up, leftovers):
+    fetch = commands.add_parser(
+        "curl",
+        help="run curl through the DNS, load balancers and authority of a sandbox with containers",
+        usage="eks-sandbox curl --dir DIR ARGS...",
+        description="ARGS go to curl. Its --interface ADDRESS gives the client's address.",
+    )
+    commands.add_parser("check-containers", help="say why, if this machine cannot run containers")
+    for command in (up, listing, fetch):
         command.add_argument("--dir", type=folder, required=True, help="the sandbox's folder")
     for flag, kind, meaning in (
         ("speed", speed, "how many times faster than AWS things happen"),
@@ -60,16 +70,29 @@ def arguments() -> argparse.Namespace:
     up.add_argument(
         "--empty", action="store_true", help="a new account: no parent zone, key or policies"
     )
-    return parser.parse_args()
+    up.add_argument("--containers", action="store_true", help="run real pods; needs root")
+    words = sys.argv[1:]
+    if words[:1] != ["curl"]:
+        return parser.parse_args(words)
+    # All that follows the folder is curl's, even if it looks like a flag of ours.
+    ours = 2 if words[1:] and words[1].startswith("--dir=") else 3
+    return parser.parse_args(words[:ours], argparse.Namespace(arguments=words[ours:]))
 
 
 def main() -> int:
     given = vars(arguments())
-    # Imported late, so that `leftovers` does not wait for moto to load.
-    if given.pop("command") == "leftovers":
-        from .leftovers import leftovers
-
+    command = given.pop("command")
+    if command == "leftovers":
         return leftovers(given["dir"])
+    if command == "curl":
+        return curl(given["dir"], given["arguments"])
+    if command == "check-containers" or given["containers"]:
+        if reason := support.why_not(given.get("dir")):
+            print(f"eks-sandbox: {reason}", file=sys.stderr)
+            return 2
+        if command != "up":
+            return 0
+    # Imported late, since only `up` needs packages beyond Python's own.
     try:
         from .up import up
     except ImportError as error:

@@ -21,3 +21,4 @@ class Options:
     charts: Path | None = None
     empty: bool = False
     """A new account: it has no parent zone, and the broker's role has no policy."""
+    containers: bool = False

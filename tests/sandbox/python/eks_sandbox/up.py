@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .authorization import grants
 from .call import AwsError
+from .containers.internet import Internet
 from .gateway.aws import Gateway
 from .gateway.control import PREFIX, Control
 from .gateway.server import Server
@@ -67,7 +68,7 @@ def _run(world: World, broker: str | None) -> None:
     world.endpoint = server.url
     with ExitStack() as cleanup:
         with world.lock:
-            for kind in SERVICES:
+            for kind in [*SERVICES, Internet] if world.options.containers else SERVICES:
                 world.add(kind(world))
             for service in world.services.values():
                 cleanup.callback(service.stop)

@@ -22,7 +22,7 @@ class _Tcp(socketserver.ThreadingTCPServer):
 class Server:
     """Listens from the moment that it is made."""
 
-    def __init__(self, reply: Reply, takes_tcp: Callable[[], bool]) -> None:
+    def __init__(self, reply: Reply, takes_tcp: Callable[[], bool], at: tuple[str, int]) -> None:
         class Datagram(socketserver.BaseRequestHandler):
             def handle(self) -> None:
                 wire, socket = self.request
@@ -42,7 +42,7 @@ class Server:
                 except (TimeoutError, ConnectionError):
                     return
 
-        self._servers = _bind_both(Datagram, Stream)
+        self._servers = _bind_both(Datagram, Stream, at)
         self.port: int = self._servers[0].socket.getsockname()[1]
         for server in self._servers:
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
@@ -56,9 +56,11 @@ class Server:
 _Handler = Callable[..., socketserver.BaseRequestHandler]
 
 
-def _bind_both(datagram: _Handler, stream: _Handler) -> list[socketserver.TCPServer]:
+def _bind_both(
+    datagram: _Handler, stream: _Handler, at: tuple[str, int]
+) -> list[socketserver.TCPServer]:
     for _ in range(BIND_ATTEMPTS):
-        tcp = _Tcp((HOST, 0), stream)
+        tcp = _Tcp(at, stream)
         try:
             return [tcp, socketserver.UDPServer(tcp.socket.getsockname(), datagram)]
         except OSError:

@@ -26,7 +26,10 @@ class Dns(Service):
     def start(self) -> None:
         self._anchor.parent.mkdir(parents=True, exist_ok=True)
         self._anchor.write_text(self.tree.trust_anchor())
-        self._server = Server(self._reply, lambda: self.world.settings.dns_tcp)
+        self._server = self.serve(HOST, 0)
+
+    def serve(self, address: str, port: int) -> Server:
+        return Server(self._reply, lambda: self.world.settings.dns_tcp, (address, port))
 
     def stop(self) -> None:
         self._server.close()

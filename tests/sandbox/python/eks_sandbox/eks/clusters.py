@@ -147,7 +147,14 @@ class Clusters(Part):
         if asked.get("ipFamily") == "ipv6":
             unique_local = IPv6Network(((0xFD << 40 | secrets.randbits(40)) << 80, 108))
             return {"ipFamily": "ipv6", "serviceIpv6Cidr": str(unique_local)}
-        return {"ipFamily": "ipv4", "serviceIpv4Cidr": SERVICE_CIDR}
+        services = asked.get("serviceIpv4Cidr") or self._default_services(call)
+        # Only with containers is there a network namespace to hold a private range.
+        services = services if self.world.options.containers else SERVICE_CIDR
+        return {"ipFamily": "ipv4", "serviceIpv4Cidr": services}
+
+    def _default_services(self, call: Call) -> str:
+        subnet = self.fleet.subnets(call, call.params["resourcesVpcConfig"]["subnetIds"])[0]
+        return "172.20.0.0/16" if subnet.cidr.startswith("10.") else "10.100.0.0/16"
 
     def _enter_vpc(self, account: Account, cluster: Cluster) -> None:
         """The group gets none of the cluster's own tags."""

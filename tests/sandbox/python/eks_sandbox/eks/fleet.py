@@ -26,6 +26,8 @@ class Fleet:
         self.image_number = 1
         self.standard_ends: dict[str, datetime] = {}
         """Dates that a test has moved, by version."""
+        self.checked_targets: dict[tuple[str, str], bool] = {}
+        """Whether real pods pass their health checks, by target group and address."""
         self._tokens: dict[tuple[str, str, str], tuple[float, Shape, Shape]] = {}
 
     def account(self, region: str) -> Account:

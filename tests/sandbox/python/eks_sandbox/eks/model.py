@@ -6,6 +6,7 @@ All of it is guarded by the world's lock.
 from dataclasses import dataclass, field
 
 from ..call import Shape
+from ..containers.netns import Netns
 from ..ec2.images import SharedImage
 from ..kube.client import Object
 
@@ -180,6 +181,8 @@ class Target:
     port: int
     zone: str
     groups: tuple[str, ...]
+    netns: Netns | None
+    """Where it listens, if it is real."""
 
 
 @dataclass(frozen=True)
@@ -187,6 +190,7 @@ class PodReport:
     namespace: str
     name: str
     ready: bool
+    real: bool
     reason: str | None
     node: str | None
     fargate_profile: str | None

@@ -38,7 +38,7 @@ class Eks(Service):
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        fleet = self._fleet = Fleet(world)
+        fleet = self.fleet = Fleet(world)
         self._evolving = (Clusters(fleet), Nodegroups(fleet), Rolls(fleet), Addons(fleet))
         others = (Access, FargateProfiles, Tags, Updates, Versions)
         self._parts = (*self._evolving, *(part(fleet) for part in others))
@@ -51,27 +51,27 @@ class Eks(Service):
         return None
 
     def start(self) -> None:
-        self.world.observers.append(partial(encryption.watch_keys, self._fleet))
-        self.world.service(Elbv2).target_health = partial(target_health.describe, self._fleet)
+        self.world.observers.append(partial(encryption.watch_keys, self.fleet))
+        self.world.service(Elbv2).target_health = partial(target_health.describe, self.fleet)
 
     def tick(self) -> None:
         self._advance()
-        for runtime in self._fleet.runtimes.values():
+        for runtime in self.fleet.runtimes.values():
             runtime.tick()
-        if self._fleet.clusters and self._logs_revision != self.world.revisions["logs"]:
+        if self.fleet.clusters and self._logs_revision != self.world.revisions["logs"]:
             self._logs_revision = self.world.revisions["logs"]
             self.world.after("eks.logs.batch", control_plane_logs.BATCH, self._deliver_logs)
 
     def stop(self) -> None:
         with self.world.lock:
-            runtimes = [*self._fleet.runtimes.values(), *self._fleet.retired]
+            runtimes = [*self.fleet.runtimes.values(), *self.fleet.retired]
             for runtime in runtimes:
                 runtime.stop()
         for runtime in runtimes:
             runtime.join()
 
     def inventory(self) -> Iterable[Resource]:
-        for (region, name), cluster in self._fleet.clusters.items():
+        for (region, name), cluster in self.fleet.clusters.items():
             yield Resource("eks", "cluster", region, name, cluster.shape["status"])
             for group in cluster.nodegroups:
                 yield Resource("eks", "nodegroup", region, f"{name}/{group}")
@@ -79,7 +79,7 @@ class Eks(Service):
                 yield Resource("eks", "fargate-profile", region, f"{name}/{profile}")
 
     def routes(self) -> dict[str, Route]:
-        return Control(self._fleet).routes()
+        return Control(self.fleet).routes()
 
     def _run(self, method: Operation, call: Call) -> Shape:
         if "Fargate" in call.operation and not self.world.settings.fargate:
@@ -88,14 +88,14 @@ class Eks(Service):
             raise AwsError("AccessDeniedException", message, 403)
         self._advance()
         # The reply is written out after the lock is released.
-        return copy.deepcopy(self._fleet.once(call, method))
+        return copy.deepcopy(self.fleet.once(call, method))
 
     def _advance(self) -> None:
-        for cluster in self._fleet.clusters.values():
+        for cluster in self.fleet.clusters.values():
             for part in self._evolving:
                 part.advance(cluster)
 
     def _deliver_logs(self) -> None:
-        for cluster in self._fleet.clusters.values():
+        for cluster in self.fleet.clusters.values():
             if cluster.shape["status"] != "CREATING":
                 control_plane_logs.deliver(self.world, cluster)

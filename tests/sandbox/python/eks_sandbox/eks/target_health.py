@@ -6,20 +6,45 @@ from .fleet import Fleet
 from .model import Peer, Target
 from .network import Network
 
+_HEALTHY = {"State": "healthy"}
+_UNHEALTHY = {
+    "State": "unhealthy",
+    "Reason": "Target.FailedHealthChecks",
+    "Description": "Health checks failed",
+}
+_UNCHECKED = {
+    "State": "initial",
+    "Reason": "Elb.InitialHealthChecking",
+    "Description": "Initial health checks in progress",
+}
+
 
 def describe(fleet: Fleet, region: str, group: Shape) -> list[Shape]:
-    account, arn = fleet.account(region), group["TargetGroupArn"]
-    balancer = _balancer(account, group)
     return [
         {
             "Target": {"Id": target.address, "Port": target.port, "AvailabilityZone": target.zone},
             "HealthCheckPort": str(_check_port(group, target)),
-            "TargetHealth": _health(account, group, balancer, target),
+            "TargetHealth": _health(fleet, region, group, target),
         }
+        for target in registered(fleet, group["TargetGroupArn"])
+    ]
+
+
+def registered(fleet: Fleet, group_arn: str) -> list[Target]:
+    return [
+        target
         for cluster in fleet.clusters.values()
         if cluster.shape["status"] != "DELETING"
-        for target in cluster.targets.get(arn, ())
+        for target in cluster.targets.get(group_arn, ())
     ]
+
+
+def _health(fleet: Fleet, region: str, group: Shape, target: Target) -> Shape:
+    health = by_design(fleet.account(region), group, target)
+    if not target.netns or health != _HEALTHY:
+        return health
+    checked = fleet.checked_targets.get((group["TargetGroupArn"], target.address))
+    return {True: _HEALTHY, False: _UNHEALTHY, None: _UNCHECKED}[checked]
 
 
 def _balancer(account: Account, group: Shape) -> Shape | None:
@@ -32,7 +57,9 @@ def _balancer(account: Account, group: Shape) -> Shape | None:
     return None
 
 
-def _health(account: Account, group: Shape, balancer: Shape | None, target: Target) -> Shape:
+def by_design(account: Account, group: Shape, target: Target) -> Shape:
+    """The health of a target that answers whatever reaches it."""
+    balancer = _balancer(account, group)
     zones = balancer["AvailabilityZones"] if balancer else []
     if not balancer or all(zone["ZoneName"] != target.zone for zone in zones):
         return {
@@ -47,12 +74,8 @@ def _health(account: Account, group: Shape, balancer: Shape | None, target: Targ
     source = Peer(tuple(balancer.get("SecurityGroups") or ()), ranges)
     network, pod = Network(account, group["VpcId"]), Peer(target.groups, (target.address,))
     if all(network.open(source, pod, port) for port in (target.port, _check_port(group, target))):
-        return {"State": "healthy"}
-    return {
-        "State": "unhealthy",
-        "Reason": "Target.FailedHealthChecks",
-        "Description": "Health checks failed",
-    }
+        return _HEALTHY
+    return _UNHEALTHY
 
 
 def _check_port(group: Shape, target: Target) -> int:

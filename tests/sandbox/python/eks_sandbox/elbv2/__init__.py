@@ -1,4 +1,4 @@
-"""Elastic Load Balancing: load balancers, target groups and listeners. They carry no traffic."""
+"""Elastic Load Balancing: load balancers, target groups and listeners."""
 
 from .service import Elbv2
 

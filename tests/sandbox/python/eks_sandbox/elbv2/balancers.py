@@ -142,6 +142,12 @@ class Balancers(Store):
         )
         return str(made["NetworkInterface"]["NetworkInterfaceId"])
 
+    def private_address(self, arn: str, zone: str) -> str:
+        ids, region = self._interfaces[arn], self.items[arn].region
+        found = self.world.call("ec2", "DescribeNetworkInterfaces", region, NetworkInterfaceIds=ids)
+        by_zone = {each["AvailabilityZone"]: each for each in found["NetworkInterfaces"]}
+        return str(by_zone[zone]["PrivateIpAddress"])
+
     def describe_load_balancers(self, call: Call) -> Shape:
         return self.describe(call, BALANCER, self.every(call, BALANCER))
 
@@ -197,6 +203,12 @@ class Balancers(Store):
 
         self.world.after("elbv2.delete", DELETE, finish)
         return {}
+
+
+def public_address(arn: str) -> str:
+    """On loopback, so that a client which follows an alias never leaves the machine."""
+    first, second, third = hashlib.sha256(arn.encode()).digest()[:3]
+    return f"127.{first % 128 + 1}.{second}.{third % 254 + 1}"
 
 
 def _no_gateway(vpc_id: str) -> AwsError:

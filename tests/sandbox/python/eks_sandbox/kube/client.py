@@ -22,13 +22,13 @@ class KubeError(Exception):
 
 
 class Client:
-    """The cluster's administrator. Only `watch` may be called from more than one thread."""
+    """The cluster's administrator. Only `watch` and `connect` are for other threads."""
 
     def __init__(self, port: int, folder: Path) -> None:
-        self._port = port
+        self.port = port
         self._tls = ssl.create_default_context(cafile=folder / "ca.crt")
         self._tls.load_cert_chain(folder / "admin.pem")
-        self._connection = self._connect(timeout=60)
+        self._connection = self.connect(timeout=60)
 
     def get(self, path: str) -> Object:
         return self._request("GET", path)
@@ -53,6 +53,10 @@ class Client:
     def patch(self, path: str, body: Object) -> Object:
         return self._request("PATCH", path, body, "application/merge-patch+json")
 
+    def merge(self, path: str, body: Object) -> Object:
+        """Unlike `patch`, it keeps the other items of a list."""
+        return self._request("PATCH", path, body, "application/strategic-merge-patch+json")
+
     def apply(self, body: Object) -> Object:
         path = f"{path_of(body)}?fieldManager=eks&force=true"
         return self._request("PATCH", path, body, "application/apply-patch+yaml")
@@ -67,7 +71,7 @@ class Client:
                 raise
 
     def watch(self, path: str, version: str) -> Iterator[Object]:
-        with closing(self._connect(timeout=None)) as connection:
+        with closing(self.connect()) as connection:
             connection.request("GET", f"{path}?watch=true&resourceVersion={version}")
             response = connection.getresponse()
             if response.status != 200:
@@ -79,9 +83,9 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def _connect(self, timeout: float | None) -> http.client.HTTPSConnection:
+    def connect(self, timeout: float | None = None) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(
-            "127.0.0.1", self._port, context=self._tls, timeout=timeout
+            "127.0.0.1", self.port, context=self._tls, timeout=timeout
         )
 
     def _request(

@@ -72,7 +72,7 @@ class ControlPlane:
         self._service_cidr = service_cidr
         self._webhook_url = webhook_url
         self._programs: list[Program] = []
-        self.pki = Pki(folder)
+        self.pki = Pki(folder, service_cidr)
         self.kubelet_socket = new_socket_name()
         self.port = 0
         self._etcd_port = 0

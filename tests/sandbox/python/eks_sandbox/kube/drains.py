@@ -9,6 +9,8 @@ from .site import Site
 # EKS tries 20 times, over 15 minutes. Counting tries keeps a busy machine from failing a drain.
 _TRIES = 20
 _PAUSE = 15 * 60 / _TRIES
+# They start and stop in real time.
+_PAUSE_FOR_REAL_PODS = 10
 
 
 def sync(site: Site) -> float | None:
@@ -20,7 +22,12 @@ def sync(site: Site) -> float | None:
     for drain in drains:
         if clock.now() >= drain.next_try and not drain.gave_up_on:
             _try(site, drain)
-    return clock.scale(_PAUSE) if drains else None
+    return _pause(site) if drains else None
+
+
+def _pause(site: Site) -> float:
+    least = _PAUSE_FOR_REAL_PODS if site.world.options.containers else 0
+    return max(site.world.clock.scale(_PAUSE), least)
 
 
 def _try(site: Site, drain: Drain) -> None:
@@ -33,7 +40,7 @@ def _try(site: Site, drain: Drain) -> None:
         _evict(site, pod)
     with site.world.lock:
         drain.tries += 1
-        drain.next_try = site.world.clock.now() + site.world.clock.scale(_PAUSE)
+        drain.next_try = site.world.clock.now() + _pause(site)
         drain.is_empty = not pods
         if pods and drain.tries >= _TRIES:
             drain.gave_up_on = node

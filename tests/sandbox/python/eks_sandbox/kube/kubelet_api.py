@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from .. import streams
+from ..containers.machine import Machine
+from ..containers.node_config import KUBELET_PORT
 from .pod_logs import PodLogs
-
-PORT = 10250
 
 
 def new_socket_name() -> str:
@@ -25,6 +25,7 @@ def new_socket_name() -> str:
 class KubeletApi:
     def __init__(self, socket_name: str, folder: Path, logs: PodLogs) -> None:
         self._logs = logs
+        self.machine: Machine | None = None
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "ca.crt")
         self._tls.load_cert_chain(folder / "server.pem")
         self._tls.verify_mode = ssl.CERT_REQUIRED
@@ -36,18 +37,32 @@ class KubeletApi:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError):
-            if not _target(await reader.readuntil(b"\r\n\r\n")).endswith(f":{PORT}"):
+            if not _target(await reader.readuntil(b"\r\n\r\n")).endswith(f":{KUBELET_PORT}"):
                 writer.write(_reply("502 The sandbox does not proxy to pods"))
                 return
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             await writer.start_tls(self._tls)
-            url = urlsplit(_target(await reader.readuntil(b"\r\n\r\n")))
+            head = await reader.readuntil(b"\r\n\r\n")
+            url = urlsplit(_target(head))
             match url.path.split("/")[1:]:
+                case [_, namespace, name, *_] if self.machine and self.machine.runs(
+                    namespace, name
+                ):
+                    await streams.splice((reader, writer), await _ask(self.machine, head))
                 case ["containerLogs", namespace, name, _]:
                     log = self._logs.read(namespace, name, dict(parse_qsl(url.query)))
                     writer.write(_reply("200 OK", log))
                 case _:
                     writer.write(_reply("400 Bad Request", b"eks-sandbox: this pod is simulated"))
+
+
+async def _ask(machine: Machine, head: bytes) -> streams.Stream:
+    reader, writer = await machine.netns.connect("127.0.0.1", KUBELET_PORT)
+    await writer.start_tls(streams.ANY_CERTIFICATE)
+    # The next request to this node may be about a simulated pod.
+    is_upgrade = b"\r\nupgrade:" in head.lower()
+    writer.write(head if is_upgrade else head[:-2] + b"Connection: close\r\n\r\n")
+    return reader, writer
 
 
 def _target(head: bytes) -> str:

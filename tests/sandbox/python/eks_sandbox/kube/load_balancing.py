@@ -7,6 +7,7 @@ from ..authorization.implicit import ELB_READS
 from ..eks import rights
 from ..eks.model import Target
 from .client import KubeError, Object
+from .pod_status import holds, pod_path
 from .scheduling import Placed
 from .selectors import labels_of
 from .site import Site, timestamp, unless_gone
@@ -36,7 +37,9 @@ def sync(site: Site, running: list[Placed]) -> bool:
         if refusal := _why_denied(site, role_arn, arn):
             _warn(site, binding, refusal)
         else:
-            targets[arn] = list(_targets(site, binding, running))
+            members = list(_targets(site, binding, running))
+            targets[arn] = [target for _, target in members]
+            _open_gates(site, binding, arn, [placed for placed, _ in members if placed.netns])
     with site.world.lock:
         site.cluster.targets = targets
     return bindings is not None
@@ -103,7 +106,28 @@ def _warn(site: Site, binding: Object, refusal: str) -> None:
         site.client.create(events, event)
 
 
-def _targets(site: Site, binding: Object, running: list[Placed]) -> Iterator[Target]:
+def _open_gates(site: Site, binding: Object, group_arn: str, pods: list[Placed]) -> None:
+    """A pod's readiness gate for this binding opens once the pod is a healthy target."""
+    gate = f"target-health.elbv2.k8s.aws/{binding['metadata']['name']}"
+    for placed in pods:
+        pod = placed.pod
+        if {"conditionType": gate} not in pod["spec"].get("readinessGates", ()) or holds(pod, gate):
+            continue
+        with site.world.lock:
+            found = site.account.all(
+                "elbv2",
+                "DescribeTargetHealth",
+                "TargetHealthDescriptions",
+                TargetGroupArn=group_arn,
+            )
+        states = {each["Target"]["Id"]: each["TargetHealth"]["State"] for each in found}
+        if states.get(placed.address) == "healthy":
+            opened = {"type": gate, "status": "True", "lastTransitionTime": timestamp()}
+            with unless_gone():
+                site.client.merge(f"{pod_path(pod)}/status", {"status": {"conditions": [opened]}})
+
+
+def _targets(site: Site, binding: Object, running: list[Placed]) -> Iterator[tuple[Placed, Target]]:
     namespace, reference = binding["metadata"]["namespace"], binding["spec"].get("serviceRef", {})
     service = site.mirror.named("/api/v1/services", reference.get("name", ""), namespace)
     if not service or not service["spec"].get("selector"):
@@ -116,7 +140,10 @@ def _targets(site: Site, binding: Object, running: list[Placed]) -> Iterator[Tar
             number = _container_port(placed.pod, port["targetPort"])
             if selected and number and placed.pod["metadata"]["namespace"] == namespace:
                 host = placed.node.host
-                yield Target(placed.address, number, host.subnet.zone, host.groups)
+                yield (
+                    placed,
+                    Target(placed.address, number, host.subnet.zone, host.groups, placed.netns),
+                )
 
 
 def _container_port(pod: Object, wanted: int | str) -> int | None:

@@ -1,7 +1,7 @@
-"""A cluster's certificates. All keys are P-256, which takes no time to make."""
+"""Certificates. All keys are P-256, which takes no time to make."""
 
-import ipaddress
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 from cryptography import x509
@@ -10,59 +10,79 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _PEM = serialization.Encoding.PEM
+_YEAR = timedelta(days=365)
 
 
-class Pki:
-    """Writes `ca.crt`, `server.pem` and `admin.pem` (certificate and key), and `tokens.key`."""
-
-    def __init__(self, folder: Path) -> None:
+class Authority:
+    def __init__(self, name: str) -> None:
         self._key = _new_key()
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "kubernetes")])
-        authority = (
-            self._draft(self._name, self._key)
+        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+        own = (
+            self._draft(self._name, self._key, None)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
             .add_extension(_signing_usage(), critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(self._key.public_key()), False)
         )
-        self.ca = authority.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
-        self.admin = self._issue("eks:sandbox", "system:masters", ExtendedKeyUsageOID.CLIENT_AUTH)
-        server = self._issue("kube-apiserver", "kubernetes", ExtendedKeyUsageOID.SERVER_AUTH)
-        (folder / "ca.crt").write_bytes(self.ca)
-        (folder / "server.pem").write_bytes(b"".join(server))
-        (folder / "admin.pem").write_bytes(b"".join(self.admin))
-        (folder / "tokens.key").write_bytes(_key_pem(_new_key()))
+        self.pem = own.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+
+    def issue(
+        self,
+        subject: tuple[str, str],
+        usage: x509.ObjectIdentifier,
+        names: list[x509.GeneralName],
+        end: datetime | None = None,
+    ) -> tuple[bytes, bytes]:
+        """A certificate and its key. `subject` is a common name and an organization."""
+        key = _new_key()
+        name = x509.Name(
+            [
+                x509.NameAttribute(NameOID.ORGANIZATION_NAME, subject[1]),
+                x509.NameAttribute(NameOID.COMMON_NAME, subject[0]),
+            ]
+        )
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        certificate = (
+            self._draft(name, key, end)
+            .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
+            .add_extension(x509.SubjectAlternativeName(names), critical=False)
+            .add_extension(issuer, critical=False)
+            .sign(self._key, hashes.SHA256())
+        )
+        return certificate.public_bytes(_PEM), _key_pem(key)
 
     def _draft(
-        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, end: datetime | None
     ) -> x509.CertificateBuilder:
         now = datetime.now(UTC)
+        end = end or now + _YEAR
         return x509.CertificateBuilder(
             issuer_name=self._name,
             subject_name=subject,
             public_key=key.public_key(),
             serial_number=x509.random_serial_number(),
-            not_valid_before=now - timedelta(hours=1),
-            not_valid_after=now + timedelta(days=365),
+            not_valid_before=min(now, end) - timedelta(hours=1),
+            not_valid_after=end,
         )
 
-    def _issue(self, name: str, group: str, usage: x509.ObjectIdentifier) -> tuple[bytes, bytes]:
-        key = _new_key()
-        subject = x509.Name(
-            [
-                x509.NameAttribute(NameOID.ORGANIZATION_NAME, group),
-                x509.NameAttribute(NameOID.COMMON_NAME, name),
-            ]
-        )
-        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-        loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-        certificate = (
-            self._draft(subject, key)
-            .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
-            .add_extension(x509.SubjectAlternativeName([loopback]), critical=False)
-            .add_extension(issuer, critical=False)
-            .sign(self._key, hashes.SHA256())
-        )
-        return certificate.public_bytes(_PEM), _key_pem(key)
+
+class Pki:
+    """Writes `ca.crt`, `server.pem` and `admin.pem` (certificate and key), and `tokens.key`."""
+
+    def __init__(self, folder: Path, service_cidr: str) -> None:
+        authority = Authority("kubernetes")
+        names = [
+            x509.IPAddress(ip_address("127.0.0.1")),
+            x509.IPAddress(ip_network(service_cidr)[1]),
+            x509.DNSName("kubernetes.default.svc"),
+        ]
+        client, server = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
+        self.ca = authority.pem
+        self.admin = authority.issue(("eks:sandbox", "system:masters"), client, names[:1])
+        serving = authority.issue(("kube-apiserver", "kubernetes"), server, names)
+        (folder / "ca.crt").write_bytes(self.ca)
+        (folder / "server.pem").write_bytes(b"".join(serving))
+        (folder / "admin.pem").write_bytes(b"".join(self.admin))
+        (folder / "tokens.key").write_bytes(_key_pem(_new_key()))
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

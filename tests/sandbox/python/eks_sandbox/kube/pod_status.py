@@ -12,6 +12,8 @@ class Stage(Enum):
     UNSCHEDULABLE = "Unschedulable"
     CREATING = "ContainerCreating"
     CRASHING = "CrashLoopBackOff"
+    UNREADY = "Running"
+    """A real pod that is not Ready, or is stopping."""
     READY = "Ready"
     COMPLETED = "Completed"
 
@@ -49,6 +51,23 @@ def status(verdict: Verdict, placed: Placed | None) -> Object:
             for each in spec.get("initContainers", ())
         ],
     }
+
+
+def pod_path(pod: Object) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def holds(pod: Object, condition: str) -> bool:
+    conditions = pod["status"].get("conditions", ())
+    return any((each["type"], each["status"]) == (condition, "True") for each in conditions)
+
+
+def reported(pod: Object) -> Verdict:
+    """What a real kubelet says of it."""
+    if pod["status"]["phase"] in ("Succeeded", "Failed"):
+        return Verdict(Stage.COMPLETED)
+    is_ready = holds(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]
+    return Verdict(Stage.READY if is_ready else Stage.UNREADY)
 
 
 def failed_scheduling(pod: Object, verdict: Verdict, *, on_fargate: bool) -> Object:

@@ -1,17 +1,19 @@
-"""Stands in for the schedulers and kubelets. No container runs; a Job's pod succeeds at once."""
+"""Stands in for the schedulers, and for the kubelets of the pods that are simulated."""
 
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Network
 
+from ..containers import pod_view
+from ..containers.machine import Machine
 from ..eks import rights
 from ..eks.model import FargateProfile, PodReport
 from . import fargate, scheduling
 from .admission import PROFILE_LABEL, Admission, admit, matching_profile
 from .client import Object
 from .nodes import Node, Nodes
-from .pod_status import Stage, Verdict, failed_scheduling, status
+from .pod_status import Stage, Verdict, failed_scheduling, holds, pod_path, reported, status
 from .scheduling import Placed
 from .selectors import labels_of, tolerates
 from .site import Site, unless_gone
@@ -24,6 +26,7 @@ _START_ON_FARGATE = (30, 60)
 _AMD64_ONLY = "pravega/zookeeper"
 # Besides CoreDNS, these cannot start without the API, which they reach through its Service.
 _API_CLIENTS = ("aws-load-balancer-controller", "external-dns", "metrics-server", "traefik")
+_SIMULATED = "sandbox.eks-broker/simulated"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -37,9 +40,14 @@ class _Life:
     written: Verdict | None = None
     deleted: bool = False
 
+    @property
+    def is_real(self) -> bool:
+        return bool(self.placed and self.placed.netns)
+
 
 class Pods:
-    def __init__(self, site: Site, nodes: Nodes, volumes: Volumes) -> None:
+    def __init__(self, site: Site, nodes: Nodes, volumes: Volumes, machine: Machine | None) -> None:
+        self._machine = machine
         self._site = site
         self._nodes = nodes
         self._volumes = volumes
@@ -51,6 +59,18 @@ class Pods:
         ready = Verdict(Stage.READY)
         lives = self._lives.values()
         return [each.placed for each in lives if each.placed and each.written == ready]
+
+    @property
+    def answering(self) -> list[Placed]:
+        """Those that are Ready, and those that only a readiness gate keeps from it."""
+        return self.running + [
+            life.placed
+            for life in self._lives.values()
+            if life.placed
+            and life.written == Verdict(Stage.UNREADY)
+            and holds(life.placed.pod, "ContainersReady")
+            and "deletionTimestamp" not in life.placed.pod["metadata"]
+        ]
 
     def sync(self) -> float | None:
         """Gives the seconds until the next pod is due to start."""
@@ -82,20 +102,42 @@ class Pods:
             if life.machine:
                 self._nodes.remove(life.machine)
             fargate.release(self._site, uid, life.admission.profile)
+        if self._machine:
+            self._machine.forget(uid)
         del self._lives[uid], self._arrivals[uid]
 
     def _step(self, pod: Object, life: _Life) -> None:
-        node = None if "deletionTimestamp" in pod["metadata"] else self._node(pod, life)
+        # A real pod is deleted by its kubelet, once it has stopped.
+        is_over = "deletionTimestamp" in pod["metadata"] and not life.is_real
+        node = None if is_over else self._node(pod, life)
         if node is None:
             life.written = None
             if not life.deleted:
-                self._site.client.delete(_path(pod), pod["metadata"]["uid"])
+                self._site.client.delete(pod_path(pod), pod["metadata"]["uid"])
                 life.deleted = True
+        elif life.placed and life.is_real:
+            life.placed, life.written = replace(life.placed, pod=pod), reported(pod)
         elif isinstance(node, str):
             self._write(pod, life, Verdict(Stage.UNSCHEDULABLE, node))
         elif life.written != Verdict(Stage.COMPLETED):
             placed = life.placed = self._place(pod, life, node)
-            self._write(pod, life, self._verdict(placed, life))
+            verdict = self._verdict(placed, life)
+            can_start = verdict.stage in (Stage.READY, Stage.COMPLETED)
+            if self._machine and can_start and not self._why_simulated(pod):
+                self._hand_over(self._machine, placed, life)
+            else:
+                self._write(pod, life, verdict)
+
+    def _why_simulated(self, pod: Object) -> str | None:
+        return pod_view.why_simulated(pod) if self._machine else "its cluster has IPv6"
+
+    def _hand_over(self, machine: Machine, placed: Placed, life: _Life) -> None:
+        pod, uid = placed.pod, placed.pod["metadata"]["uid"]
+        self._write(pod, life, Verdict(Stage.CREATING))
+        machine.expect(placed, self._volumes.directories(pod))
+        metadata = {"uid": uid, "labels": {pod_view.LABEL: uid}}
+        self._site.client.patch(f"{pod_path(pod)}/status", {"metadata": metadata})
+        life.placed = replace(placed, netns=machine.netns)
 
     def _node(self, pod: Object, life: _Life) -> Node | str | None:
         """Its node, or why it has none, or None if it has lost the one that it had."""
@@ -146,7 +188,7 @@ class Pods:
         if not pod["spec"].get("nodeName"):
             metadata = {key: pod["metadata"][key] for key in ("name", "uid")}
             binding = {"metadata": metadata, "target": {"kind": "Node", "name": node.name}}
-            self._site.client.create(f"{_path(pod)}/binding", binding)
+            self._site.client.create(f"{pod_path(pod)}/binding", binding)
         with self._site.world.lock:
             span = _START_ON_FARGATE if node.fargate else _START_ON_NODE
             life.starts = self._site.world.clock.deadline("eks.pod.start", span)
@@ -220,8 +262,10 @@ class Pods:
         metadata = {"uid": pod["metadata"]["uid"]}
         if (profile := life.admission.profile) and PROFILE_LABEL not in labels_of(pod):
             metadata["labels"] = {PROFILE_LABEL: profile.shape["fargateProfileName"][:63]}
+        if self._site.world.options.containers and (reason := self._why_simulated(pod)):
+            metadata["annotations"] = {_SIMULATED: reason}
         change = {"metadata": metadata, "status": status(verdict, life.placed)}
-        self._site.client.patch(f"{_path(pod)}/status", change)
+        self._site.client.patch(f"{pod_path(pod)}/status", change)
         life.written = verdict
         if verdict.stage is Stage.UNSCHEDULABLE:
             event = failed_scheduling(pod, verdict, on_fargate=profile is not None)
@@ -238,16 +282,13 @@ def _is_probed_on_ipv4_only(site: Site, placed: Placed) -> bool:
     return bool(config and re.search(r"HTTP_Listen +0\.0\.0\.0", config["data"]["fluent-bit.conf"]))
 
 
-def _path(pod: Object) -> str:
-    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
-
-
 def _report(pod: Object, life: _Life) -> PodReport:
     admission, placed = life.admission, life.placed
     return PodReport(
         namespace=pod["metadata"]["namespace"],
         name=pod["metadata"]["name"],
         ready=life.written == Verdict(Stage.READY),
+        real=life.is_real,
         reason=life.written.reason if life.written else None,
         node=placed.node.name if placed else None,
         fargate_profile=admission.profile.shape["fargateProfileName"]

@@ -1,4 +1,4 @@
-"""A cluster's public endpoint: a TCP relay to its API server, which can be shut."""
+"""An endpoint of a cluster: a TCP relay to its API server, which can be shut."""
 
 import socket
 import threading
@@ -9,10 +9,12 @@ from contextlib import suppress
 class Relay:
     """While shut it keeps its port, and drops each connection at once."""
 
-    def __init__(self, target: Callable[[], int | None]) -> None:
+    def __init__(
+        self, target: Callable[[], int | None], listener: socket.socket | None = None
+    ) -> None:
         """`target` gives the API server's port, or None while the relay is shut."""
         self._target = target
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
+        self._listener = listener or socket.create_server(("127.0.0.1", 0), backlog=128)
         self.port: int = self._listener.getsockname()[1]
         self._lock = threading.Lock()
         self._callers: set[socket.socket] = set()

@@ -4,9 +4,10 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
+from ..containers.machine import Machine
 from ..eks.account import Account
 from ..eks.authentication import review_token
 from ..eks.authorization import POLICY_ROLES, review_access
@@ -50,7 +51,7 @@ class Runtime(threading.Thread):
             "SubjectAccessReview": self._locked(partial(review_access, cluster)),
         }
         self._webhooks = Webhooks(reviews, world.bug)
-        folder = world.options.dir / "eks" / f"{cluster.name}-{secrets.token_hex(3)}"
+        folder = self._folder = world.options.dir / "eks" / f"{cluster.name}-{secrets.token_hex(3)}"
         self._plane = ControlPlane(folder, cluster.issuer, cluster.service_cidr, self._webhooks.url)
         self._plane.mutating_policies = cluster.wants_mutating_policies
         self._logs = PodLogs()
@@ -80,8 +81,8 @@ class Runtime(threading.Thread):
 
     def run(self) -> None:
         try:
-            with closing(self._plane.start()) as client:
-                self._serve(client)
+            with closing(self._plane.start()) as client, ExitStack() as cleanup:
+                self._serve(client, cleanup)
         except Stopped:
             pass
         except Exception as error:
@@ -94,7 +95,7 @@ class Runtime(threading.Thread):
             self._webhooks.close()
             self._kubelets.close()
 
-    def _serve(self, client: Client) -> None:
+    def _serve(self, client: Client, cleanup: ExitStack) -> None:
         world, cluster = self._world, self._cluster
         account = Account(world, cluster.region)
         site = Site(world, cluster, account, client, Mirror(client, self.refresh), self._logs)
@@ -104,12 +105,17 @@ class Runtime(threading.Thread):
         rules = {name: role_rules(client, name) for name in POLICY_ROLES.values()}
         with world.lock:
             cluster.role_rules = rules
-        installer, nodes, volumes = Installer(site), Nodes(site), Volumes(site)
-        pods = Pods(site, nodes, volumes)
+        is_real = world.options.containers and not cluster.ipv6
+        machine = self._kubelets.machine = Machine(site, self._folder, cleanup) if is_real else None
+        installer, nodes = Installer(site), Nodes(site)
+        volumes = Volumes(site, self._folder / "volumes")
+        pods = Pods(site, nodes, volumes, machine)
         external_dns = ExternalDns(site)
         while not self._plane.stopping.is_set():
             self._wake.clear()
             self._follow_upgrade(client)
+            if machine:
+                machine.check()
             try:
                 installer.sync()
                 nodes.sync()
@@ -117,9 +123,9 @@ class Runtime(threading.Thread):
                 if next_try := drains.sync(site):
                     pause = min(pause or next_try, next_try)
                 volumes.sync(pods.running)
-                if not load_balancing.sync(site, pods.running):
+                if not load_balancing.sync(site, pods.answering):
                     pause = min(pause or _LOOK_AGAIN, _LOOK_AGAIN)
-                if traefik := ingress_status.traefik(pods.running):
+                if (traefik := ingress_status.traefik(pods.running)) and not traefik.netns:
                     ingress_status.sync(site, traefik)
                 if next_sync := external_dns.sync(pods.running):
                     pause = min(pause or next_sync, next_sync)

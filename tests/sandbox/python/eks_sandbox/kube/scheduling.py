@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..containers.netns import Netns
 from ..eks.model import Peer
 from .client import Object
 from .nodes import ZONE, Node
@@ -27,6 +28,8 @@ class Placed:
     address: str
     role_arn: str | None
     """Whose AWS rights it has: its service account's role, or its node's if it can reach that."""
+    netns: Netns | None = None
+    """Its cluster's network, if its containers really run."""
 
     @property
     def peer(self) -> Peer:

@@ -1,6 +1,10 @@
 """Claims: which nodes they allow, and the volumes that a CSI controller makes for them."""
 
+import hashlib
+import os
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from . import ebs, efs
 from .client import Object
@@ -14,12 +18,15 @@ _CLAIMS = "/api/v1/persistentvolumeclaims"
 _VOLUMES = "/api/v1/persistentvolumes"
 _CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+_CLAIMING = {"persistentVolumeClaim", "ephemeral"}
 _DRIVERS = {ebs.NAME: ebs.DRIVER, efs.NAME: efs.DRIVER}
 
 
 class Volumes:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, folder: Path) -> None:
+        """`folder` is for the files of real pods."""
         self._site = site
+        self._folder = folder
         self._made: dict[str, Object] = {}
         """The spec of each volume that was made, by the uid of its claim."""
         self._written: set[str] = set()
@@ -41,6 +48,7 @@ class Volumes:
             if maker in working and doomed and volume["status"].get("phase") == "Released":
                 with self._site.world.lock:
                     _DRIVERS[maker].delete(self._site, volume["spec"]["csi"]["volumeHandle"])
+                shutil.rmtree(self._directory(volume), ignore_errors=True)
                 self._site.client.delete(f"{_VOLUMES}/{volume['metadata']['name']}")
 
     def choose_node(self, pod: Object, nodes: list[Node], running: list[Placed]) -> Node | str:
@@ -77,6 +85,28 @@ class Volumes:
                     if problem := self._mount_problem(name, volume, placed):
                         return problem
         return None
+
+    def directories(self, pod: Object) -> dict[str, Path]:
+        """One for each of its claims, by the name of the pod's volume."""
+        entries = pod["spec"].get("volumes", ())
+        names = [each["name"] for each in entries if each.keys() & _CLAIMING]
+        group, found = pod["spec"].get("securityContext", {}).get("fsGroup"), {}
+        for name, (_, _, volume) in zip(names, self._used_by(pod), strict=True):
+            if not volume:
+                continue
+            path = found[name] = self._directory(volume)
+            path.mkdir(0o755, parents=True, exist_ok=True)
+            if _driver(volume) == efs.NAME:
+                # Through an access point, every user is the directory's owner.
+                path.chmod(0o777)
+            elif group is not None:
+                os.chown(path, 0, group)
+                path.chmod(0o2775)
+        return found
+
+    def _directory(self, volume: Object) -> Path:
+        handle = volume["spec"].get("csi", {}).get("volumeHandle") or volume["metadata"]["name"]
+        return self._folder / hashlib.sha256(handle.encode()).hexdigest()[:16]
 
     def _mount_problem(self, name: str, volume: Object, placed: Placed) -> str | None:
         """Fargate has the EFS driver built in."""

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 
 from ..eks.addon_catalog import ADDONS, SECRETS_STORE
 from ..eks.model import Installation
+from . import coredns
 from .admission import ROLE_ANNOTATION
 from .client import Object
 from .nodes import COMPUTE_TYPE
@@ -108,7 +109,7 @@ def objects(addon: str, installation: Installation, service_cidr: str) -> Iterat
         yield _secrets_definition("SecretProviderClass")
         yield _secrets_definition("SecretProviderClassPodStatus")
     if addon == "coredns":
-        yield _dns_service(str(ip_network(service_cidr)[10]))
+        yield from coredns.objects(str(ip_network(service_cidr)[10]))
     if addon.endswith("-csi-driver"):
         name = f"{addon.split('-')[1]}.csi.aws.com"
         yield _storage_object("CSIDriver", name) | {"spec": {}}
@@ -143,6 +144,8 @@ def _controller(workload: _Workload, installation: Installation, role_arn: str |
         "nodeSelector": values.get("nodeSelector", {}),
         "tolerations": values.get("tolerations", [tolerated] if workload.tolerant else []),
     }
+    if workload.name == "coredns":
+        coredns.configure(pod)
     annotations = dict(values.get("podAnnotations", {}))
     if workload.name == "coredns" and values.get("computeType", "").lower() != "fargate":
         annotations[COMPUTE_TYPE] = "ec2"
@@ -156,15 +159,6 @@ def _controller(workload: _Workload, installation: Installation, role_arn: str |
     controller = _object("apps/v1", workload.kind, workload.name)
     controller["metadata"]["labels"] = {label: value}
     return controller | {"spec": spec}
-
-
-def _dns_service(address: str) -> Object:
-    ports = [
-        {"name": "dns", "port": 53, "protocol": "UDP"},
-        {"name": "dns-tcp", "port": 53, "protocol": "TCP"},
-    ]
-    spec = {"selector": {"k8s-app": "kube-dns"}, "ports": ports, "clusterIP": address}
-    return _object("v1", "Service", "kube-dns") | {"spec": spec}
 
 
 def _secrets_definition(kind: str) -> Object:

@@ -10,6 +10,7 @@ from dns.rrset import RRset
 
 from ..call import Shape
 from ..dns.zone import Zone
+from ..elbv2.balancers import public_address
 from ..world import World
 from . import names
 from .records import Alias, RecordKey, RecordSet
@@ -53,6 +54,8 @@ def answer(world: World, zone_id: str, zone: Zone, record: RecordSet, alias: Ali
     if record.type == RdataType.AAAA and balancer.get("IpAddressType", "ipv4") == "ipv4":
         return None
     address = _ADDRESSES[record.type]
+    if world.options.containers and record.type == RdataType.A:
+        address = public_address(balancer["LoadBalancerArn"])
     return dns.rrset.from_text(record.name, LOAD_BALANCER_TTL, "IN", record.type, address)
 
 

@@ -1,0 +1,1 @@
+"""What `--containers` adds: real pods, and load balancers that carry their traffic."""
