@@ -47,6 +47,10 @@ pub enum Safeguard {
     GpuDrivers,
     #[strum(to_string = "a test that external-dns writes records")]
     DnsProbe,
+    #[strum(to_string = "the removal of headers by which a client misleads an app")]
+    ClientHeaders,
+    #[strum(to_string = "ingress pods that take no request before they have their routes")]
+    IngressStartup,
 }
 
 impl Safeguard {
@@ -58,6 +62,7 @@ impl Safeguard {
         match self {
             Self::TenantFence | Self::Quota | Self::Hsts | Self::Record => true,
             Self::TargetRights | Self::DnsCaching | Self::SlowUploads | Self::DnsProbe => true,
+            Self::ClientHeaders | Self::IngressStartup => true,
             Self::KubeProxy => spec.compute == crate::Compute::Fargate,
             Self::GpuDrivers => {
                 let mut types = (spec.compute.pools().into_iter()).flat_map(|it| it.instance_types);

@@ -18,12 +18,13 @@ use super::admission::Policy;
 use super::fence::API_SERVICE;
 use super::ingress_annotations::NGINX;
 use super::ingress_policies::on_ingresses;
+use super::traefik::watched_namespaces;
 
 const ERROR_PAGES: &str = "default-backend";
 
 /// The namespaces hold only letters, digits and hyphens: safe within quotes.
 pub(super) fn policy(spec: &ClusterSpec) -> Policy {
-    let namespaces = spec.namespaces.iter().map(|name| format!("'{name}'"));
+    let namespaces = watched_namespaces(spec).map(|name| format!("'{name}'"));
     let namespaces = namespaces.format(", ");
     // CEL has no flatten here, and no name holds a comma.
     let of_each_backend = |text: &str| {

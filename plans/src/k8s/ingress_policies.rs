@@ -10,6 +10,7 @@ use kube::ResourceExt;
 
 use super::admission::{Policy, WRITE};
 use super::ingress_annotations::{self, EXTERNAL_DNS, NGINX};
+use super::namespaces::INGRESS;
 use super::{Kube, ingress_backends, objects};
 use crate::dns::zone::Zone;
 use crate::graph::Observed;
@@ -127,6 +128,10 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
            ? '.' : ', but not <namespace> or <name>--<namespace> for the namespaces ' \
            + variables.others.join(', ') + '.')"
     );
+    let with_routes = match spec.has(Safeguard::IngressStartup) {
+        true => format!("(variables.others + ['{INGRESS}'])"),
+        false => "variables.others".to_owned(),
+    };
     on_names("ingress-hosts")
         .variable(
             "others",
@@ -180,8 +185,10 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
         )
         // Traefik names a route `<namespace>-<name>-...`, and of two alike it keeps one.
         .require(
-            "!variables.others.exists(n, (n + '-').startsWith(\
-             request.namespace + '-' + object.metadata.name.find('^[a-z0-9]+') + '-'))",
+            format!(
+                "!{with_routes}.exists(n, (n + '-').startsWith(\
+                 request.namespace + '-' + object.metadata.name.find('^[a-z0-9]+') + '-'))"
+            ),
             "This namespace's name, followed by the first word of this Ingress's name, starts \
              the name of another namespace, so their routes could be mixed up. Start the \
              Ingress's name with another word.",

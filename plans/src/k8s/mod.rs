@@ -47,6 +47,8 @@ pub(crate) mod system_network;
 pub(crate) mod target_bindings;
 mod token;
 pub(crate) mod traefik;
+mod traefik_middlewares;
+mod traefik_startup;
 pub(crate) mod ungrouped_pods;
 pub(crate) mod volume_stock;
 mod volume_zones;

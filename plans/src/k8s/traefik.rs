@@ -6,8 +6,8 @@ use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::{DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
 use k8s_openapi::api::core::v1::{
-    ConfigMap, ConfigMapVolumeSource, Container, ContainerPort, EmptyDirVolumeSource,
-    HTTPGetAction, PodReadinessGate, PodSpec, Probe, TopologySpreadConstraint, Volume, VolumeMount,
+    Container, ContainerPort, EmptyDirVolumeSource, HTTPGetAction, PodReadinessGate, PodSpec,
+    Probe, TopologySpreadConstraint, Volume, VolumeMount,
 };
 use k8s_openapi::api::networking::v1::{IngressClass, IngressClassSpec};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
@@ -24,7 +24,7 @@ use super::parts::{
 use super::placement::Placement;
 use super::quota::Cached;
 use super::target_bindings::binding_name;
-use super::{Kube, quantity};
+use super::{Kube, quantity, traefik_middlewares, traefik_startup};
 use crate::aws::subnet::{Subnet, Subnets};
 use crate::aws::target_group::{HTTP, HTTPS};
 use crate::dns::zone::Zone;
@@ -32,10 +32,11 @@ use crate::graph::Observed;
 use crate::site::Cx;
 
 pub(crate) const NAME: &str = "traefik";
-/// In each tenant namespace.
+/// In each namespace that Traefik watches.
 pub(super) const ROLE_BINDING: &str = "eks-broker:traefik";
 const PING: &str = "ping";
-const PING_PORT: u16 = 8080;
+pub(super) const PING_PATH: &str = "/ping";
+pub(super) const PING_PORT: u16 = 8080;
 
 /// A stopping pod serves on while the load balancer lets go of it, then ends its requests.
 const ACCEPT_SECONDS: i64 = 30;
@@ -48,17 +49,6 @@ const UPLOAD_SECONDS: u32 = 1800;
 const RESPONSE_HEADERS: &str = "Cache-Control,Content-Security-Policy,Permissions-Policy,\
     Referrer-Policy,Strict-Transport-Security,X-Content-Type-Options,X-Frame-Options";
 
-const MIDDLEWARES: &str = "middlewares";
-/// As ingress-nginx sends it.
-const HSTS: &str = "\
-http:
-  middlewares:
-    hsts:
-      headers:
-        stsSeconds: 31536000
-        stsIncludeSubdomains: true
-";
-
 const REQUESTED_MIB: u64 = 512;
 /// For all but the Secrets and ConfigMaps, which it keeps whether or not an Ingress names them.
 const WORKING_MIB: u64 = 384;
@@ -69,9 +59,9 @@ pub(crate) async fn ensure(
 ) -> Observed<()> {
     let mut all = rights(&spec);
     let mut pod = pod(image(&cx, &spec, NAME)?, arguments(&zone, &subnets, &spec));
-    if spec.has(Safeguard::Hsts) {
-        all.push(middlewares());
-        send_hsts(&mut pod);
+    all.extend(traefik_middlewares::add_to(&mut pod, &spec));
+    if spec.has(Safeguard::IngressStartup) {
+        all.extend(traefik_startup::add_to(&mut pod));
     }
     if let Some(cached) = cached {
         make_room(&mut pod, cached, &spec);
@@ -83,6 +73,11 @@ pub(crate) async fn ensure(
         deployment(INGRESS, NAME, two_at_all_times(), pod),
     ]);
     objects::ensure(kube, all).await
+}
+
+pub(super) fn watched_namespaces(spec: &ClusterSpec) -> impl Iterator<Item = &str> {
+    let own = spec.has(Safeguard::IngressStartup).then_some(INGRESS);
+    spec.namespaces.iter().map(String::as_str).chain(own)
 }
 
 fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> {
@@ -137,7 +132,7 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
         // name, its pods are replaced when they change, and skip one that is being deleted.
         format!(
             "watchNamespaceSelector=kubernetes.io/metadata.name in ({})",
-            spec.namespaces.iter().join(",")
+            watched_namespaces(spec).join(",")
         ),
         "watchIngressWithoutClass=true".to_owned(),
         format!("publishStatusAddress={}", zone.domain),
@@ -154,40 +149,6 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
     let provider = provider.into_iter().chain(patience);
     args.extend(provider.map(|setting| format!("--providers.kubernetesIngressNGINX.{setting}")));
     args
-}
-
-fn middlewares() -> Object {
-    Object::new(ConfigMap {
-        metadata: named_in(INGRESS, MIDDLEWARES),
-        data: pairs([("hsts.yml", HSTS)]),
-        ..ConfigMap::default()
-    })
-}
-
-/// An entry point's middleware comes before a route's own, so its refusals get the header too.
-fn send_hsts(pod: &mut PodSpec) {
-    let folder = format!("/{MIDDLEWARES}");
-    pod.volumes.get_or_insert_default().push(Volume {
-        name: MIDDLEWARES.to_owned(),
-        config_map: Some(ConfigMapVolumeSource {
-            name: MIDDLEWARES.to_owned(),
-            ..ConfigMapVolumeSource::default()
-        }),
-        ..Volume::default()
-    });
-    for container in &mut pod.containers {
-        container.args.get_or_insert_default().extend([
-            format!("--providers.file.directory={folder}"),
-            format!("--entryPoints.{}.http.middlewares=hsts@file", HTTPS.name),
-        ]);
-        let mounts = container.volume_mounts.get_or_insert_default();
-        mounts.push(VolumeMount {
-            name: MIDDLEWARES.to_owned(),
-            mount_path: folder.clone(),
-            read_only: Some(true),
-            ..VolumeMount::default()
-        });
-    }
 }
 
 /// For full quotas. An object holds up to 1 MiB, and costs Traefik nearly half as much again.
@@ -232,7 +193,7 @@ fn rights(spec: &ClusterSpec) -> Vec<Object> {
         ]),
         ..ClusterRole::default()
     }));
-    all.extend(spec.namespaces.iter().map(|namespace| {
+    all.extend(watched_namespaces(spec).map(|namespace| {
         Object::new(RoleBinding {
             metadata: named_in(namespace, ROLE_BINDING),
             role_ref: cluster_role_ref(&serving),
@@ -292,7 +253,7 @@ fn pod(image: String, args: Vec<String>) -> PodSpec {
     };
     let ping = |failures| Probe {
         http_get: Some(HTTPGetAction {
-            path: Some("/ping".to_owned()),
+            path: Some(PING_PATH.to_owned()),
             port: IntOrString::String(PING.to_owned()),
             ..HTTPGetAction::default()
         }),

@@ -1,6 +1,7 @@
 //! Today's broker takes over the database and the live clusters that the last release made.
 
 use std::env;
+use std::path::PathBuf;
 
 use eks_broker_e2e::{
     Broker, BrokerSettings, Instance, Json, Kubectl, Plan, Sandbox, assert_mentions, wait_for,
@@ -20,13 +21,17 @@ fn the_last_releases_managed_nodes_cluster_is_checked_upgraded_unbound_and_delet
     life(Plan::MANAGED_NODES);
 }
 
+pub fn last_release() -> PathBuf {
+    let program = env::var_os("EKS_E2E_LAST_RELEASE");
+    program.expect("ci/test builds the last release").into()
+}
+
 fn life(plan: Plan) {
-    let program = env::var_os("EKS_E2E_LAST_RELEASE").expect("ci/test builds the last release");
     let sandbox = Sandbox::start();
     // Where those reports hold, that release built no cluster.
     sandbox.post("settings", json!({"worst_case": false}));
     let mut broker = BrokerSettings::new(&sandbox)
-        .running(program.into())
+        .running(last_release())
         .start();
     let parameters = json!({"efs": true, "scanning": true, "namespaces": ["staging"]});
     let instance = broker.create(plan, parameters);
@@ -79,10 +84,12 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
         }
     });
     let mut lacks = vec![
+        "client-headers",
         "dns-caching",
         "dns-probe",
         "file-system-policy",
         "hsts",
+        "ingress-startup",
         "quota",
         "record",
         "slow-uploads",
@@ -90,7 +97,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
         "tenant-fence",
     ];
     if instance.plan.id == Plan::FARGATE.id {
-        lacks.insert(4, "kube-proxy");
+        lacks.insert(6, "kube-proxy");
     }
     assert_eq!(shown["lacks"].texts(), lacks);
     assert!(shown["available_upgrade"].is_string());
