@@ -16,7 +16,10 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     # ci/tools takes Chromium and Prometheus from Debian.
-    container: rust:1.95-bookworm
+    container:
+      image: rust:1.95-bookworm
+      # For the tests that run real pods.
+      options: --privileged
     timeout-minutes: 90
     env:
       CARGO_INCREMENTAL: "0"

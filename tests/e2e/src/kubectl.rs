@@ -1,8 +1,9 @@
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Finished, Scratch, isolated, run};
+use crate::{Finished, Process, Scratch, isolated, run};
 
 /// The real kubectl, with one kubeconfig.
 pub struct Kubectl {
@@ -31,11 +32,30 @@ impl Kubectl {
     /// `line` is split at white space, with no quoting.
     #[track_caller]
     pub fn run(&self, line: &str) -> Finished {
-        run(isolated("kubectl")
+        run(&mut self.command(line))
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = isolated("kubectl");
+        command
             .current_dir(self.home.path())
             .env("HOME", self.home.path())
             .env("KUBECONFIG", self.home.join("kubeconfig"))
-            .args(line.split_whitespace()))
+            .args(line.split_whitespace());
+        command
+    }
+
+    /// Gives the process, and the local address.
+    #[track_caller]
+    pub fn port_forward(&self, target: &str, port: u16) -> (Process, String) {
+        let mut command = self.command(&format!("port-forward {target} :{port}"));
+        let mut process = Process::spawn(&mut command, self.home.join("port-forward.log"));
+        let local = process.wait_until("a forwarded port", |process| {
+            let log = process.log();
+            let (local, _) = log.split_once("from ")?.1.split_once(" ->")?;
+            Some(local.to_owned())
+        });
+        (process, local)
     }
 
     /// `kubectl get WHAT`, parsed.

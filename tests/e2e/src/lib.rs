@@ -5,6 +5,7 @@
 mod administrator;
 mod broker;
 mod browser;
+mod curl;
 mod instance;
 mod kubectl;
 mod osb;
@@ -20,6 +21,7 @@ mod wait;
 pub use administrator::Administrator;
 pub use broker::{Broker, BrokerSettings, PASSWORD, USER, announced_url};
 pub use browser::Browser;
+pub use curl::Curl;
 pub use instance::{Binding, Credentials, Instance, Poll, State};
 pub use kubectl::Kubectl;
 pub use osb::{Osb, Plan, Reply, Request, SERVICE_ID};

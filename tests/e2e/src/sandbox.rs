@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
@@ -12,8 +13,8 @@ use serde_json::{Value, json};
 
 use crate::administrator::settings;
 use crate::{
-    Administrator, Finished, Json, Kubectl, Process, Scratch, binary, isolated, repository, run,
-    wait_for,
+    Administrator, Curl, Finished, Json, Kubectl, Process, Scratch, binary, isolated, repository,
+    run, wait_for,
 };
 
 pub struct Sandbox {
@@ -72,7 +73,7 @@ impl Sandbox {
     /// `flags` are those of `eks-sandbox up`.
     pub fn start_with(flags: &[&str]) -> Self {
         let dir = Scratch::new("sandbox");
-        let mut command = sandbox_command("up", &dir);
+        let mut command = sandbox_command("up", dir.path());
         let mut process = Process::spawn(command.args(flags), dir.join("sandbox.log"));
         let lines = process.wait_until("the sandbox", |_| fs::read_to_string(dir.join("env")).ok());
         Self {
@@ -97,6 +98,15 @@ impl Sandbox {
         let mut command = isolated(program);
         command.envs(&self.env);
         command
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn curl(&self) -> Curl {
+        let dir = self.dir().to_owned();
+        Curl { dir }
     }
 
     pub fn zone(&self) -> &str {
@@ -304,14 +314,14 @@ impl Sandbox {
     /// Nothing is left, and nothing harmful was done on the way.
     #[track_caller]
     pub fn assert_clean(&self) {
-        run(&mut sandbox_command("leftovers", &self.dir)).succeeds();
+        run(&mut sandbox_command("leftovers", self.dir())).succeeds();
     }
 }
 
-fn sandbox_command(verb: &str, dir: &Scratch) -> Command {
+pub(crate) fn sandbox_command(verb: &str, dir: &Path) -> Command {
     let mut command = isolated(binary("eks-sandbox"));
     let cache = env::vars_os().filter(|(name, _)| name == "HOME" || name == "XDG_CACHE_HOME");
-    command.envs(cache).args([verb, "--dir"]).arg(dir.path());
+    command.envs(cache).args([verb, "--dir"]).arg(dir);
     command
 }
 

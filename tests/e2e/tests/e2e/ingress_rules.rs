@@ -65,7 +65,7 @@ impl Ingress {
     }
 
     #[track_caller]
-    fn is_refused(&self, tenant: &Kubectl, words: &str) {
+    pub fn is_refused(&self, tenant: &Kubectl, words: &str) {
         let refusal = self.tried(tenant).stderr;
         // A refusal quotes the request, so the words must be in the policy's own message.
         let message = refusal.split_once("denied request: ");

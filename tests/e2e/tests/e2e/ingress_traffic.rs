@@ -1,6 +1,6 @@
 //! Requests through the real Traefik, to a backend on loopback.
 //!
-//! No pod runs, so each Ingress here has `service-upstream`: Traefik then calls the Service's own
+//! This sandbox runs no pod, so each Ingress here has `service-upstream`: Traefik then calls the Service's own
 //! address, which in the sandbox is a loopback one.
 
 use std::io::{self, Read};

@@ -12,6 +12,7 @@ mod catalog;
 mod charts;
 mod claims;
 mod client;
+mod containers;
 mod crashes;
 mod deprovision;
 mod dns_check;

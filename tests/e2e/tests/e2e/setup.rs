@@ -90,7 +90,7 @@ fn accept(sandbox: &Sandbox, settings: BrokerSettings, plan: &str) {
     sandbox.post("starting-state", json!({}));
     let mark = sandbox.calls().len();
     let broker = settings.start_as_it_is();
-    acceptance(sandbox, &broker.osb().url(), plan).succeeds();
+    acceptance(sandbox, &["--no-site"], &broker.osb().url(), plan).succeeds();
     let denied = sandbox
         .calls_after(mark)
         .into_iter()

@@ -25,7 +25,7 @@ fn package(glibc: &str, folder: &Path) -> Finished {
         .arg(folder))
 }
 
-pub fn acceptance(sandbox: &Sandbox, url: &str, plan: &str) -> Finished {
+pub fn acceptance(sandbox: &Sandbox, flags: &[&str], url: &str, plan: &str) -> Finished {
     let binaries = binary("eks-broker").with_file_name("");
     let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
     run(sandbox
@@ -33,7 +33,9 @@ pub fn acceptance(sandbox: &Sandbox, url: &str, plan: &str) -> Finished {
         .env("PATH", path)
         .env("SECURITY_USER_NAME", USER)
         .env("SECURITY_USER_PASSWORD", PASSWORD)
-        .args(["--no-site", url, plan]))
+        .envs(env::vars_os().filter(|(name, _)| name == "HOME" || name == "XDG_CACHE_HOME"))
+        .args(flags)
+        .args([url, plan]))
 }
 
 /// The manifest's command and settings, with a bound database and none of the tests' tools.
@@ -92,7 +94,7 @@ fn the_package_starts_by_its_manifest_and_passes_acceptance() {
     let mut broker = Process::spawn(&mut command, scratch.join("broker.log"));
     let url = broker.wait_until("the broker", |broker| announced_url(&broker.log()));
 
-    let passed = acceptance(&sandbox, &url, "fargate").succeeds();
+    let passed = acceptance(&sandbox, &["--no-site"], &url, "fargate").succeeds();
     assert_mentions(&passed.stdout, &["Passed, without the site"]);
     assert_eq!(sandbox.changes_by("CreateCluster").len(), 1);
     sandbox.assert_clean();
@@ -104,7 +106,7 @@ fn acceptance_that_fails_says_where_and_deletes_its_instance() {
     let broker = Broker::start(&sandbox);
     sandbox.break_dns(sandbox.zone(), "ds-removed");
 
-    let failed = acceptance(&sandbox, &broker.osb().url(), "fargate").exits(1);
+    let failed = acceptance(&sandbox, &["--no-site"], &broker.osb().url(), "fargate").exits(1);
     assert_mentions(&failed.stderr, &["no DS record", "FAILED at: It creates"]);
     assert_mentions(&broker.log(), &["accepted a deprovision"]);
     assert!(!failed.stderr.contains("may still exist"));
