@@ -10,7 +10,9 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::ingress_backends::{annotation, could_be_mixed_up, publishes_the_api};
+use super::namespaces::INGRESS;
 use super::objects::Object;
+use super::traefik::watched_namespaces;
 use super::{Kube, egress, ingress_policies, manifests, network_policy};
 use crate::aws::control_plane;
 use crate::graph::{Fault, Observed, Seen};
@@ -40,10 +42,10 @@ impl Tightening {
     }
 
     /// The namespaces whose hosts and names another may have taken.
-    fn new_owners(&self) -> Vec<&String> {
+    fn new_owners(&self) -> Vec<&str> {
         let is_new =
-            |name: &&String| self.brings_the_fence() || !self.from.namespaces.contains(*name);
-        self.to.namespaces.iter().filter(is_new).collect()
+            |name: &&str| self.brings_the_fence() || !watched_namespaces(&self.from).contains(name);
+        watched_namespaces(&self.to).filter(is_new).collect()
     }
 
     fn narrows_egress(&self) -> bool {
@@ -104,7 +106,10 @@ async fn ingresses(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<Stri
 
 fn takes_from(ingress: &Ingress, other: &str, domain: &str) -> Option<String> {
     let mut hosts = ingress_policies::names(ingress).into_iter();
-    if let Some(host) = hosts.find(|host| ingress_policies::is_of(host, other, domain)) {
+    // Traefik's own namespace has routes, but no share of the domain.
+    let is_others =
+        |host: &String| other != INGRESS && ingress_policies::is_of(host, other, domain);
+    if let Some(host) = hosts.find(is_others) {
         return Some(format!(
             "has the host {host}, which belongs to namespace {other}"
         ));
@@ -144,4 +149,42 @@ async fn network_policies(cx: &Cx, client: &Client, by: &Tightening) -> Result<V
         }
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use eks_broker_catalog::{Catalog, Parameters, ProvisionContext};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_startup_route_takes_names_and_no_hosts() {
+        let context = ProvisionContext {
+            instance_id: "team",
+            parent_zone: "example.gov",
+            egress_cidrs: &BTreeSet::new(),
+        };
+        let catalog = Catalog::built_in().unwrap();
+        let plan = &catalog.services()[0].plans[0];
+        let to = plan.resolve(&Parameters::new(), &context).unwrap();
+        let mut from = to.clone();
+        from.safeguards.remove(&Safeguard::IngressStartup);
+        assert!(Tightening::between(&to, &to).is_none());
+        let upgrade = Tightening::between(&from, &to).unwrap();
+        assert_eq!(upgrade.new_owners(), [INGRESS]);
+
+        let is_refused = |namespace: &str, name: &str| {
+            let ingress = json!({
+                "metadata": {"namespace": namespace, "name": name},
+                "spec": {"rules": [{"host": format!("{INGRESS}.example.gov")}]},
+            });
+            let ingress = serde_json::from_value(ingress).unwrap();
+            takes_from(&ingress, INGRESS, "example.gov").is_some()
+        };
+        assert!(is_refused("eks", "broker-ingress-traefik-startup"));
+        assert!(!is_refused("default", "app"));
+    }
 }

@@ -113,5 +113,7 @@ pub(crate) async fn latest_warning(
             .map(|time| time.0)
     };
     let latest = events.list(&about).await?.into_iter().max_by_key(time);
+    // That is a probe which has passed, so the failures before it are over.
+    let latest = latest.filter(|event| event.reason.as_deref() != Some("ProbeWarning"));
     Ok(latest.and_then(|event| Some(format!("{}: {}", event.reason?, event.message?))))
 }

@@ -19,7 +19,7 @@ use super::namespaces::INGRESS;
 use super::objects::{self, Object};
 use super::parts::{
     NAME_LABEL, account_subject, cluster_role_ref, container, controller_account, deployment, env,
-    image, named, named_in, pairs, rule, selecting, strings,
+    image, named, named_in, rule, selecting, strings,
 };
 use super::placement::Placement;
 use super::quota::Cached;

@@ -10,8 +10,10 @@ use k8s_openapi::api::networking::v1::{
     HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
     IngressServiceBackend, IngressSpec, ServiceBackendPort,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::ingress_annotations::NGINX;
 use super::namespaces::INGRESS;
 use super::objects::Object;
 use super::parts::{NAME_LABEL, named_in, pairs};
@@ -21,6 +23,8 @@ use crate::aws::target_group::HTTPS;
 const NAME: &str = "traefik-startup";
 /// In no zone, so it gets no record and is no tenant's.
 const HOST: &str = "traefik-startup.invalid";
+/// The kubelet counts a redirect to another host as a success, and quotes it in a `ProbeWarning`.
+const STARTED: &str = "https://traefik-has-its-routes.invalid/";
 
 /// Gives Traefik's pod the probe, and gives the objects that it needs.
 pub(super) fn add_to(pod: &mut PodSpec) -> [Object; 2] {
@@ -30,7 +34,9 @@ pub(super) fn add_to(pod: &mut PodSpec) -> [Object; 2] {
     route()
 }
 
-/// A route from `HOST` to Traefik's own ping, which arrives together with all the others.
+/// A route that arrives together with all the others. It answers with a redirect of its own, since
+/// Traefik calls no pod that is not Ready, and the first has only itself. An Ingress must still
+/// name a Service.
 fn route() -> [Object; 2] {
     let service = Service {
         metadata: named_in(INGRESS, NAME),
@@ -40,8 +46,6 @@ fn route() -> [Object; 2] {
                 port: PING_PORT.into(),
                 ..ServicePort::default()
             }]),
-            // The first pod has only itself to ask.
-            publish_not_ready_addresses: Some(true),
             ..ServiceSpec::default()
         }),
         status: None,
@@ -61,8 +65,12 @@ fn route() -> [Object; 2] {
             resource: None,
         },
     };
+    let redirect = format!("{NGINX}temporal-redirect");
     let ingress = Ingress {
-        metadata: named_in(INGRESS, NAME),
+        metadata: ObjectMeta {
+            annotations: pairs([(redirect.as_str(), STARTED)]),
+            ..named_in(INGRESS, NAME)
+        },
         spec: Some(IngressSpec {
             rules: Some(vec![IngressRule {
                 host: Some(HOST.to_owned()),
