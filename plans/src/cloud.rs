@@ -207,7 +207,7 @@ impl Cloud {
         format!(
             "Ready at {domain}, signed with DNSSEC.{notice} To let another address reach the \
              cluster's API, give the whole list: cf update-service NAME -c \
-             '{{\"control_plane_ingress_cidrs\": [\"ADDRESS/32\"]}}'. It now accepts only \
+             '{{\"control_plane_ingress_cidrs\": [\"ADDRESS/32\"]}}'. The API now accepts only \
              {broker} (the broker){others}.{egress}"
         )
     }

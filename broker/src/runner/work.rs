@@ -3,8 +3,11 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use eks_broker_plans::{Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target};
+use eks_broker_plans::{
+    ConditionStatus, Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target,
+};
 use futures::FutureExt;
+use itertools::Itertools;
 
 use super::journal::StoredJournal;
 use super::{Lease, Outcome, Runner, TICK};
@@ -170,9 +173,20 @@ impl Runner {
         target: &Target,
         left: Preview,
     ) -> Result<Outcome, Stopped> {
-        let message = ended?;
-        let health = self.health(&cluster.identity, &target.spec, left, Heartbeat::Skip);
-        Ok(Outcome::Verified(message, Box::new(health.await)))
+        let mut message = ended?;
+        let health = self
+            .health(&cluster.identity, &target.spec, left, Heartbeat::Skip)
+            .await;
+        // Not every trouble is drift, so a cluster can be in sync and still have one.
+        let conditions = health.conditions.iter();
+        let unhealthy = conditions.filter(|it| it.status == ConditionStatus::Unhealthy);
+        let kinds = unhealthy.map(|it| it.kind).join(", ");
+        if !kinds.is_empty() {
+            message = format!(
+                "{message} But the cluster is still unhealthy: its health says why, under {kinds}."
+            );
+        }
+        Ok(Outcome::Verified(message, Box::new(health)))
     }
 
     /// Waits while earlier holders of the domain are being deleted. False if one of them stays.

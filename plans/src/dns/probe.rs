@@ -165,7 +165,8 @@ pub(crate) async fn why_stopped(
     };
     let (name, cause) = (name(domain), Cause::read(client).await);
     Ok(Some(format!(
-        "external-dns {failure} {name}, so a new host would get no record. {cause}"
+        "external-dns {failure} {name}, so a new host would get no record. Repair any drift \
+         first. {cause}"
     )))
 }
 

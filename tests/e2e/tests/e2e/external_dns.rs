@@ -178,6 +178,8 @@ fn assert_the_check_notices_an_idle_one_that_cannot_write(site: &Site) {
     // A heartbeat that is still owed is no drift.
     assert_eq!(health["drift"], json!([]));
     assert_eq!(health["problems"], json!([]));
+    let repair = site.broker.cli(&["repair", &site.instance.id]).succeeds();
+    assert_mentions(&repair.stdout, &["still unhealthy", "under dns-records"]);
     site.delete_policy();
     site.wait_for_condition("healthy", "");
 }
