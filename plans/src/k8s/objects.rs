@@ -97,17 +97,30 @@ impl Object {
             .force()
             .validation_strict();
         let (api, patch) = (self.api(client), Patch::Apply(&self.body));
-        let applied = api.patch(&self.name, &params, &patch).await?;
-        // An apply leaves what someone else added to a list. A merge replaces the list whole.
+        let applied = match api.patch(&self.name, &params, &patch).await {
+            // An item whose key was edited, such as a port's number, stays beside ours, and the
+            // two can clash.
+            Err(kube::Error::Api(invalid)) if self.canonical && invalid.code == 422 => {
+                let replaced = self.replace_lists(&api).await;
+                replaced.map_err(|_| kube::Error::Api(invalid))?;
+                api.patch(&self.name, &params, &patch).await?
+            }
+            applied => applied?,
+        };
         if self.canonical && !self.differences(applied).is_empty() {
-            let params = PatchParams {
-                field_manager: Some(FIELD_MANAGER.to_owned()),
-                ..PatchParams::default()
-            };
-            let patch = Patch::Merge(&self.body);
-            api.patch(&self.name, &params, &patch).await?;
+            self.replace_lists(&api).await?;
         }
         Ok(())
+    }
+
+    /// An apply leaves what someone else put in a list. A merge replaces the list whole.
+    async fn replace_lists(&self, api: &Api<DynamicObject>) -> kube::Result<()> {
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..PatchParams::default()
+        };
+        let patch = Patch::Merge(&self.body);
+        api.patch(&self.name, &params, &patch).await.map(drop)
     }
 
     fn differences(&self, live: DynamicObject) -> Vec<String> {

@@ -32,6 +32,7 @@ use crate::graph::Observed;
 use crate::site::Cx;
 
 pub(crate) const NAME: &str = "traefik";
+pub(super) const CLASS: &str = "nginx";
 /// In each namespace that Traefik watches.
 pub(super) const ROLE_BINDING: &str = "eks-broker:traefik";
 const PING: &str = "ping";
@@ -205,7 +206,7 @@ fn rights(spec: &ClusterSpec) -> Vec<Object> {
 
 fn class() -> Object {
     Object::new(IngressClass {
-        metadata: named("nginx"),
+        metadata: named(CLASS),
         spec: Some(IngressClassSpec {
             controller: Some("k8s.io/ingress-nginx".to_owned()),
             parameters: None,

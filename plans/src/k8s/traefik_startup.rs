@@ -72,6 +72,8 @@ fn route() -> [Object; 2] {
             ..named_in(INGRESS, NAME)
         },
         spec: Some(IngressSpec {
+            // Given, so that another shows as drift.
+            ingress_class_name: Some(traefik::CLASS.to_owned()),
             rules: Some(vec![IngressRule {
                 host: Some(HOST.to_owned()),
                 http: Some(HTTPIngressRuleValue { paths: vec![path] }),

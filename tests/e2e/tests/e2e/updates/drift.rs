@@ -40,6 +40,8 @@ pub fn assert_an_empty_update_undoes_drift(life: &Life) {
     let pod = traefiks_pod(life);
     for line in [
         "-n eks-broker-ingress set env deploy/traefik TRAEFIK_API=true",
+        r#"-n eks-broker-ingress patch deploy traefik --type=json -p [{"op":"replace","path":"/spec/template/spec/containers/0/ports/0/containerPort","value":9090}]"#,
+        r#"-n eks-broker-ingress patch ingress traefik-startup -p {"spec":{"ingressClassName":"other"}}"#,
         "delete validatingadmissionpolicybinding eks-broker-services",
         "-n eks-broker-system delete deploy aws-load-balancer-controller",
     ] {
@@ -65,6 +67,10 @@ pub fn assert_an_empty_update_undoes_drift(life: &Life) {
     );
     assert_eq!(sandbox.aws("iam:GetRolePolicy", policy), rights);
     assert_eq!(traefiks_pod(life), pod);
+    let route = life
+        .platform
+        .get("-n eks-broker-ingress ingress traefik-startup");
+    assert_eq!(route["spec"]["ingressClassName"], "nginx");
     assert_eq!(life.preview(&["--repair"]), BTreeSet::new());
 }
 
