@@ -74,7 +74,8 @@ def arguments() -> argparse.Namespace:
     words = sys.argv[1:]
     if words[:1] != ["curl"]:
         return parser.parse_args(words)
-    # All that follows the folder is curl's, even if it looks like a flag of ours.
+    if words[1:] and words[1].partition("=")[0] not in ("--dir", "--help", "-h"):
+        fetch.error("--dir DIR must come first, since all that follows it goes to curl")
     ours = 2 if words[1:] and words[1].startswith("--dir=") else 3
     return parser.parse_args(words[:ours], argparse.Namespace(arguments=words[ours:]))
 

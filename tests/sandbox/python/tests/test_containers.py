@@ -64,6 +64,12 @@ def test_curl_says_that_it_needs_containers(sandbox):
     assert "up --containers" in done.stderr
 
 
+def test_curl_names_a_misplaced_or_wrong_folder(tmp_path):
+    assert "must come first" in command("curl", "--silent", "--dir", tmp_path).stderr
+    (tmp_path / "env").write_text("# Of something else\n")
+    assert "env is not a sandbox's" in command("curl", "--dir", tmp_path).stderr
+
+
 @needs_containers
 def test_containers_run_what_is_at_hand_and_leave_nothing_after_a_kill(new_sandbox):
     before = host()
@@ -85,7 +91,9 @@ def test_containers_run_what_is_at_hand_and_leave_nothing_after_a_kill(new_sandb
         assert reason in cluster.kubectl(
             "get", f"pod/{name}", "-o=jsonpath={.metadata.annotations}"
         )
-        assert "this pod is simulated" in cluster.kubectl("logs", name)
+        assert reason in cluster.kubectl("logs", name)
+    with pytest.raises(AssertionError, match="this pod is simulated"):
+        cluster.kubectl("exec", "absent", "--", "true")
     assert host() == before
 
     family = descendants(sandbox.process.pid)

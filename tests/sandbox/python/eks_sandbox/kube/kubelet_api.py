@@ -5,6 +5,7 @@ reach them through a proxy, and this is that proxy.
 """
 
 import asyncio
+import json
 import secrets
 import ssl
 from contextlib import closing, suppress
@@ -14,7 +15,10 @@ from urllib.parse import parse_qsl, urlsplit
 from .. import streams
 from ..containers.machine import Machine
 from ..containers.node_config import KUBELET_PORT
-from .pod_logs import PodLogs
+from .pod_logs import NOTICE, PodLogs
+
+# The API server passes a refused stream's reason on only in this form.
+_SIMULATED = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "message": NOTICE}
 
 
 def new_socket_name() -> str:
@@ -53,7 +57,7 @@ class KubeletApi:
                     log = self._logs.read(namespace, name, dict(parse_qsl(url.query)))
                     writer.write(_reply("200 OK", log))
                 case _:
-                    writer.write(_reply("400 Bad Request", b"eks-sandbox: this pod is simulated"))
+                    writer.write(_reply("400 Bad Request", json.dumps(_SIMULATED).encode()))
 
 
 async def _ask(machine: Machine, head: bytes) -> streams.Stream:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from .client import Object
 
 _KEPT = 1000
-_NOTICE = "eks-sandbox: this pod is simulated, and no container runs."
+NOTICE = "eks-sandbox: this pod is simulated, and no container runs."
 
 
 class PodLogs:
@@ -36,4 +36,4 @@ class PodLogs:
         return text[: int(options.get("limitBytes", len(text)))]
 
     def _log(self, key: tuple[str, str]) -> deque[tuple[datetime, str]]:
-        return self._logs.setdefault(key, deque([(datetime.now(UTC), _NOTICE)], _KEPT))
+        return self._logs.setdefault(key, deque([(datetime.now(UTC), NOTICE)], _KEPT))

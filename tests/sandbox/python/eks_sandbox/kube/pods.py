@@ -264,6 +264,8 @@ class Pods:
             metadata["labels"] = {PROFILE_LABEL: profile.shape["fargateProfileName"][:63]}
         if self._site.world.options.containers and (reason := self._why_simulated(pod)):
             metadata["annotations"] = {_SIMULATED: reason}
+            if not life.written:
+                self._site.logs.write(pod, f"eks-sandbox: that is because {reason}.")
         change = {"metadata": metadata, "status": status(verdict, life.placed)}
         self._site.client.patch(f"{pod_path(pod)}/status", change)
         life.written = verdict
