@@ -93,7 +93,7 @@ def check_dual_stack(subnets: list[Subnet]) -> None:
 
 
 def check_service_range(fleet: Fleet, call: Call, vpc_id: str) -> None:
-    """A range that passes is not used: Services are on loopback here."""
+    """A range that passes is used only with containers. Without, Services are on loopback."""
     asked = call.params.get("kubernetesNetworkConfig", {})
     text = asked.get("serviceIpv4Cidr")
     if text is None:

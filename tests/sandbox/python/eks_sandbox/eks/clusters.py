@@ -92,7 +92,7 @@ class Clusters(Part):
 
     def _checked(self, call: Call) -> Cluster:
         params, name = call.params, call.params["name"]
-        config, service_network = params["resourcesVpcConfig"], self._service_network(call)
+        config = params["resourcesVpcConfig"]
         self.fleet.refuse_unknown(call, _without_auto_mode(params), _KNOWN)
         if not re.fullmatch(r"[0-9A-Za-z][A-Za-z0-9_-]{0,99}", name):
             raise invalid("The name must be 1 to 100 letters, digits, hyphens and underscores")
@@ -105,6 +105,7 @@ class Clusters(Part):
         checks.check_role(self.fleet, call)
         subnets = checks.checked_subnets(self.fleet, call, config)
         checks.check_service_range(self.fleet, call, subnets[0].vpc_id)
+        service_network = self._service_network(call, subnets[0].cidr)
         ipv6 = service_network["ipFamily"] == "ipv6"
         if ipv6:
             checks.check_dual_stack(subnets)
@@ -141,20 +142,17 @@ class Clusters(Part):
         due = self.world.clock.deadline("eks.cluster.create", _CREATE)
         return Cluster(shape, call.region, subnets, due)
 
-    def _service_network(self, call: Call) -> Shape:
+    def _service_network(self, call: Call, subnet_cidr: str) -> Shape:
         asked = call.params.get("kubernetesNetworkConfig", {})
         self.fleet.refuse_unknown(call, _without_auto_mode(asked), "ipFamily serviceIpv4Cidr")
         if asked.get("ipFamily") == "ipv6":
             unique_local = IPv6Network(((0xFD << 40 | secrets.randbits(40)) << 80, 108))
             return {"ipFamily": "ipv6", "serviceIpv6Cidr": str(unique_local)}
-        services = asked.get("serviceIpv4Cidr") or self._default_services(call)
+        default = "172.20.0.0/16" if subnet_cidr.startswith("10.") else "10.100.0.0/16"
+        services = asked.get("serviceIpv4Cidr") or default
         # Only with containers is there a network namespace to hold a private range.
         services = services if self.world.options.containers else SERVICE_CIDR
         return {"ipFamily": "ipv4", "serviceIpv4Cidr": services}
-
-    def _default_services(self, call: Call) -> str:
-        subnet = self.fleet.subnets(call, call.params["resourcesVpcConfig"]["subnetIds"])[0]
-        return "172.20.0.0/16" if subnet.cidr.startswith("10.") else "10.100.0.0/16"
 
     def _enter_vpc(self, account: Account, cluster: Cluster) -> None:
         """The group gets none of the cluster's own tags."""
