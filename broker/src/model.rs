@@ -254,6 +254,11 @@ impl Health {
         !self.drift.changes.is_empty()
     }
 
+    pub(crate) fn unhealthy_conditions(&self) -> impl Iterator<Item = &Condition> {
+        let conditions = self.conditions.iter();
+        conditions.filter(|condition| condition.status == ConditionStatus::Unhealthy)
+    }
+
     /// The worst of its conditions.
     pub(crate) fn status(&self) -> ConditionStatus {
         let each = self.conditions.iter().map(|condition| condition.status);

@@ -197,9 +197,7 @@ impl Runner {
                 "the chain of trust is broken"
             );
         }
-        for condition in
-            (health.conditions.iter()).filter(|it| it.status == ConditionStatus::Unhealthy)
-        {
+        for condition in health.unhealthy_conditions() {
             tracing::warn!(condition = %condition.kind, why = condition.message, "unhealthy");
         }
         for change in &health.drift.changes {

@@ -3,9 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use eks_broker_plans::{
-    ConditionStatus, Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target,
-};
+use eks_broker_plans::{Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target};
 use futures::FutureExt;
 use itertools::Itertools;
 
@@ -178,9 +176,7 @@ impl Runner {
             .health(&cluster.identity, &target.spec, left, Heartbeat::Skip)
             .await;
         // Not every trouble is drift, so a cluster can be in sync and still have one.
-        let conditions = health.conditions.iter();
-        let unhealthy = conditions.filter(|it| it.status == ConditionStatus::Unhealthy);
-        let kinds = unhealthy.map(|it| it.kind).join(", ");
+        let kinds = health.unhealthy_conditions().map(|it| it.kind).join(", ");
         if !kinds.is_empty() {
             message = format!(
                 "{message} But the cluster is still unhealthy: its health says why, under {kinds}."

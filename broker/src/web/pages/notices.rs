@@ -1,6 +1,5 @@
 //! What is wrong with an instance, and what its reader can do about each thing.
 
-use eks_broker_plans::ConditionStatus;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -137,8 +136,7 @@ fn operation(page: &Instance<'_>, status: &Status) -> Option<Notice> {
 }
 
 fn health(page: &Instance<'_>) -> Option<Notice> {
-    let mut conditions = standing_check(page.report)?.conditions.iter();
-    let first = conditions.find(|it| it.status == ConditionStatus::Unhealthy)?;
+    let first = standing_check(page.report)?.unhealthy_conditions().next()?;
     let cause = format!(
         "{}: {}.",
         capitalized(first.kind),
