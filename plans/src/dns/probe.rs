@@ -12,11 +12,11 @@ use k8s_openapi::api::networking::v1::{Ingress, IngressRule, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::records;
 use super::zone::{self, Zone};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::graph::{Attempt, Change, Fault, Observed, Seen};
 use crate::k8s::external_dns_log::Cause;
 use crate::k8s::ingress_annotations::EXTERNAL_DNS;
 use crate::k8s::namespaces::SYSTEM;
@@ -32,6 +32,9 @@ const INGRESS: &str = "dns-probe";
 /// Not the build's manager. The build sets none of these annotations, so they are never drift.
 const FIELD_MANAGER: &str = "eks-broker-heartbeat";
 const ASKED_AT: &str = "eks-broker/asked-at";
+/// Apart from [`ASKED_AT`], or a nudge would pass for a heartbeat that is still in flight.
+const NUDGED_AT: &str = "eks-broker/nudged-at";
+const NUDGE: &str = "nudge";
 /// The heartbeat alternates between them.
 const TTLS: [i64; 2] = [60, 61];
 
@@ -75,25 +78,25 @@ pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()
     }
 
     let (name, ingress) = (name(&zone.domain), api(&client).get(INGRESS).await?);
-    if record(&cx, &zone.id, &zone.domain).await?.is_some() {
+    if let Some(live) = record(&cx, &zone.id, &zone.domain).await? {
         // Only external-dns has the change's id. AWS says that a change is generally in sync
         // within a minute. A new Ingress or zone means a new record.
         let listed = format!("listed {} {}", zone.id, ingress.uid().unwrap_or_default());
-        let rest = settle_time.saturating_sub(lasted(&cx, listed).await?);
-        return match rest.is_zero() {
-            true => Ok(Seen::InSync(())),
-            false => Seen::waiting_out(format!("Route 53 to serve {name}"), rest),
+        let rest = settle_time.saturating_sub(lasted(&cx, "record", listed).await?);
+        if !rest.is_zero() {
+            return Seen::waiting_out(format!("Route 53 to serve {name}"), rest);
+        }
+        return match Answer::of(&cx, &ingress, &live) {
+            Answer::Given | Answer::InFlight => Ok(Seen::InSync(())),
+            Answer::Overdue => given_another_try(&cx, client, &name).await,
         };
     }
 
-    let missing_for = lasted(&cx, format!("missing {}", cx.requested_at())).await?;
+    let missing_for = lasted(&cx, "record", format!("missing {}", cx.requested_at())).await?;
     let cause = Cause::read(&client).await;
     let has_failed = matches!(cause, Cause::Error(_));
-    let is_nudged = cx.latest("nudge").is_some_and(|it| cx.is_current(&it));
-    // A role that was just changed may work by now, and external-dns would wait for minutes.
-    if has_failed && !is_nudged && missing_for > settle_time / 2 {
-        let nudge = async move { touch(&client, None).await };
-        return Seen::needs(Change::new("nudge", "having external-dns try again", nudge));
+    if has_failed && nudged(&cx).is_none() && missing_for > settle_time / 2 {
+        return Seen::needs(nudge(client));
     }
     let patience = match cause.is_denial() {
         true => DENIAL_PATIENCE,
@@ -110,12 +113,33 @@ pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()
     }
 }
 
+/// This operation may have mended what held up the last heartbeat. If it has not, the condition
+/// says so, and the operation goes on.
+async fn given_another_try(cx: &Cx, client: Client, name: &str) -> Observed<()> {
+    let settle_time = cx.settings.pacing.settle_time;
+    let owed_for = lasted(cx, "heartbeat", format!("owed {}", cx.requested_at())).await?;
+    match nudged(cx) {
+        None if owed_for > settle_time / 2 => Seen::needs(nudge(client)),
+        Some(nudge) if nudge.age() > settle_time * DENIAL_PATIENCE => Ok(Seen::InSync(())),
+        _ => Seen::waiting(format!("external-dns to change {name}")),
+    }
+}
+
+/// A role that was just changed may work by now, and external-dns would wait for minutes.
+fn nudge(client: Client) -> Change {
+    let touch = async move { annotate(&client, json!({NUDGED_AT: Timestamp::now()})).await };
+    Change::new(NUDGE, "having external-dns try again", touch)
+}
+
+fn nudged(cx: &Cx) -> Option<Attempt> {
+    cx.latest(NUDGE).filter(|it| cx.is_current(it))
+}
+
 /// For how long each look has found this `state`, across restarts and operations.
-async fn lasted(cx: &Cx, state: String) -> Result<Duration, Fault> {
-    const KEY: &str = "record";
-    match cx.attempt(KEY) {
+async fn lasted(cx: &Cx, key: &str, state: String) -> Result<Duration, Fault> {
+    match cx.attempt(key) {
         Some(note) if note.receipt.as_ref() == Some(&state) => Ok(note.age()),
-        _ => cx.note(STEP, KEY, state).await.map(|()| Duration::ZERO),
+        _ => cx.note(STEP, key, state).await.map(|()| Duration::ZERO),
     }
 }
 
@@ -124,6 +148,30 @@ async fn lasted(cx: &Cx, state: String) -> Result<Duration, Fault> {
 pub enum Heartbeat {
     Send,
     Skip,
+}
+
+/// What Route 53 shows of the last heartbeat.
+enum Answer {
+    Given,
+    InFlight,
+    Overdue,
+}
+
+impl Answer {
+    fn of(cx: &Cx, ingress: &Ingress, live: &ResourceRecordSet) -> Self {
+        let annotation = |key: &str| ingress.annotations().get(key);
+        let wanted = annotation(&ttl_key()).and_then(|ttl| ttl.parse().ok());
+        if wanted.is_none() || live.ttl == wanted {
+            return Self::Given;
+        }
+        let patience = cx.settings.pacing.settle_time * PATIENCE;
+        match annotation(ASKED_AT).and_then(|time| time.parse::<Timestamp>().ok()) {
+            Some(at) if Timestamp::now().duration_since(at).unsigned_abs() < patience => {
+                Self::InFlight
+            }
+            _ => Self::Overdue,
+        }
+    }
 }
 
 /// Why external-dns is taken to have stopped writing, if it is.
@@ -147,20 +195,16 @@ pub(crate) async fn why_stopped(
             live = record(cx, &zone::id_of(&zone), domain).await?;
         }
     }
-    let annotation = |key: &str| ingress.annotations().get(key);
-    let wanted = annotation(&ttl_key()).and_then(|ttl| ttl.parse().ok());
-    if let Some(live) = (live.as_ref()).filter(|live| wanted.is_none() || live.ttl == wanted) {
-        if heartbeat == Heartbeat::Send {
-            touch(client, TTLS.into_iter().find(|ttl| live.ttl != Some(*ttl))).await?;
-        }
-        return Ok(None);
-    }
-    let asked_at = annotation(ASKED_AT).and_then(|time| time.parse::<Timestamp>().ok());
-    let patience = cx.settings.pacing.settle_time * PATIENCE;
-    let is_in_flight = |at| Timestamp::now().duration_since(at).unsigned_abs() < patience;
     let failure = match live {
-        Some(_) if asked_at.is_some_and(is_in_flight) => return Ok(None),
-        Some(_) => "has not made the broker's change to",
+        Some(live) => match (Answer::of(cx, &ingress, &live), heartbeat) {
+            (Answer::Overdue, _) => "has not made the broker's change to",
+            (Answer::Given, Heartbeat::Send) => {
+                let ttl = TTLS[usize::from(live.ttl == Some(TTLS[0]))].to_string();
+                annotate(client, json!({ASKED_AT: Timestamp::now(), ttl_key(): ttl})).await?;
+                return Ok(None);
+            }
+            (Answer::Given, Heartbeat::Skip) | (Answer::InFlight, _) => return Ok(None),
+        },
         None => "has not written",
     };
     let (name, cause) = (name(domain), Cause::read(client).await);
@@ -176,11 +220,7 @@ async fn record(cx: &Cx, zone_id: &str, domain: &str) -> Result<Option<ResourceR
 }
 
 /// Any change of an Ingress starts a sync.
-async fn touch(client: &Client, ttl: Option<i64>) -> Result<(), Fault> {
-    let mut annotations = json!({ASKED_AT: Timestamp::now()});
-    if let Some(ttl) = ttl {
-        annotations[ttl_key()] = json!(ttl.to_string());
-    }
+async fn annotate(client: &Client, annotations: Value) -> Result<(), Fault> {
     let params = PatchParams {
         field_manager: Some(FIELD_MANAGER.to_owned()),
         ..PatchParams::default()

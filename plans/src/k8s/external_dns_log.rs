@@ -24,6 +24,7 @@ const IDLE: &str = "All records are already up to date";
 const RECOVERED: &str = "Reconciliation succeeded";
 /// It follows the line that says why.
 const SUMMARY: &str = "failed to submit all changes";
+const COUNT: &str = " (consecutive soft errors: ";
 
 /// What the log says of the latest sync. It displays as cause and cure.
 #[derive(Debug, PartialEq, Eq)]
@@ -128,8 +129,9 @@ fn entry(line: &str) -> Option<(&str, String)> {
     Some((level, message))
 }
 
-/// Without the SDK's preamble, whose request id would make each repeat read as a new cause.
+/// Without the SDK's request id and the count of failures, or each repeat would read as a new cause.
 fn shortened(message: &str) -> String {
+    let message = message.split_once(COUNT).map_or(message, |(text, _)| text);
     let parts = message.split_once("https response error ");
     let parts = parts.and_then(|(before, rest)| {
         let (_, after) = rest.split_once("RequestID: ")?.1.split_once(", ")?;
@@ -168,6 +170,12 @@ mod tests {
         assert_eq!(found, Cause::Error(expected.to_owned()));
         assert!(found.is_denial());
         assert!(cause(&[FAILED]).to_string().contains("error failed to"));
+    }
+
+    #[test]
+    fn a_repeated_failure_is_the_same_cause() {
+        let again = FAILED.replace("errors: 1", "errors: 2");
+        assert_eq!(cause(&[&again]), cause(&[FAILED]));
     }
 
     #[test]

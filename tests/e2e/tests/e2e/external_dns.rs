@@ -4,6 +4,7 @@ use eks_broker_e2e::{Broker, Instance, Json, Kubectl, Plan, Sandbox, assert_ment
 use serde_json::{Value, json};
 
 const DEPLOYMENT: &str = "deployment/external-dns -n eks-broker-system";
+const PROBE: &str = "ingress dns-probe -n eks-broker-system";
 /// How a heartbeat ends in the sandbox's list of writes.
 pub const HEARTBEAT: &str = "/ingresses/dns-probe?&fieldManager=eks-broker-heartbeat";
 const CHANGE: &str = "route53:ChangeResourceRecordSets";
@@ -120,6 +121,7 @@ fn external_dns_is_gated_watched_and_held_to_its_zone() {
     site.broker.set("EKS_BROKER_CHECK_INTERVAL", "2s");
     site.broker.restart();
     assert_the_check_notices_an_idle_one_that_cannot_write(&site);
+    assert_a_repair_that_mends_its_role_ends_healthy(&site);
     assert_a_wrong_filter_and_a_missing_right_show(&site);
     assert_iam_keeps_it_from_other_zones(&site);
 
@@ -178,10 +180,21 @@ fn assert_the_check_notices_an_idle_one_that_cannot_write(site: &Site) {
     // A heartbeat that is still owed is no drift.
     assert_eq!(health["drift"], json!([]));
     assert_eq!(health["problems"], json!([]));
+    let probe = || site.platform().get(PROBE)["metadata"]["annotations"].take();
+    let before = probe();
     let repair = site.broker.cli(&["repair", &site.instance.id]).succeeds();
     assert_mentions(&repair.stdout, &["still unhealthy", "under dns-records"]);
+    assert_ne!(probe(), before, "external-dns was not made to try again");
     site.delete_policy();
     site.wait_for_condition("healthy", "");
+}
+
+fn assert_a_repair_that_mends_its_role_ends_healthy(site: &Site) {
+    let policy = json!({"RoleName": site.role(), "PolicyName": "eks-broker"});
+    site.sandbox.aws("iam:DeleteRolePolicy", policy);
+    site.wait_for_condition("unhealthy", "AccessDenied");
+    let repair = site.broker.cli(&["repair", &site.instance.id]).succeeds();
+    assert!(!repair.stdout.contains("unhealthy"), "{}", repair.stdout);
 }
 
 fn assert_a_wrong_filter_and_a_missing_right_show(site: &Site) {
