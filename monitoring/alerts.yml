@@ -1,4 +1,4 @@
-# Prometheus alert rules for eks-broker. docs/monitoring.md explains the metrics.
+# Prometheus alert rules for eks-broker. docs/operators/monitoring.md explains the metrics.
 #
 # Every replica reports the whole fleet, so the fleet's figures are taken by max, never by sum.
 groups:

@@ -224,7 +224,7 @@ fn an_unknown_variable_is_reported_with_the_nearest_name_and_no_value() {
         let is_helpful = said.contains(typed) && said.ends_with(&format!("mean {meant}?"));
         assert!(is_helpful && !said.contains(SECRET), "{said}");
     }
-    let docs = include_str!("../../../docs/settings.md").split('`');
+    let docs = include_str!("../../../docs/reference/settings.md").split('`');
     let documented = docs.filter(|word| word.starts_with("EKS_BROKER_") && !word.contains('*'));
     for name in documented.chain(["EKS_BROKER_URL", "EKS_BROKER_SERVICE_HOST", "HOME"]) {
         assert_eq!(report(name, "1"), None);

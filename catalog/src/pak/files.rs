@@ -16,7 +16,7 @@ use crate::text_file::{MAX_BYTES, decode, read_text};
 /// The folder of a built pak that holds the author's files.
 pub(super) const SOURCES: &str = "pak";
 pub(super) const TERRAFORM_ADVICE: &str = "eks-broker runs no Terraform. Start a pak with \
-    `eks-broker pak init`, and describe your plans there; docs/brokerpak.md shows how";
+    `eks-broker pak init`, and describe your plans there; docs/operators/brokerpak.md shows how";
 const MANIFEST: &str = "manifest.yml";
 const MAX_FILES: usize = 1_000;
 const MAX_TEXT_BYTES: usize = 8 << 20;

@@ -55,13 +55,13 @@ fn with_table(page: &str, columns: &[&str], of: fn(&Plan) -> Vec<Reference>) -> 
 
 #[test]
 fn the_references_show_exactly_the_entries_of_the_tables() {
-    assert_current("docs/parameters.md", |page| {
+    assert_current("docs/reference/parameters.md", |page| {
         let columns = ["Parameter", "Plan", "Default", "Meaning", "Allowed"];
         let page = with_table(page, &columns, Plan::provision_reference);
         let columns = ["Parameter", "Default", "Meaning", "Allowed"];
         with_table(&page, &columns, Plan::bind_reference)
     });
-    assert_current("docs/plan-settings.md", |page| {
+    assert_current("docs/reference/plan-settings.md", |page| {
         let columns = ["Setting", "Compute", "Default", "Meaning", "Allowed"];
         with_table(page, &columns, Plan::settings_reference)
     });

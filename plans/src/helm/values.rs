@@ -1,5 +1,5 @@
 //! Pieces that the charts' values share. Helm ignores a key that a chart does not know, so check
-//! each new one against the chart, as `docs/charts.md` describes.
+//! each new one against the chart, as `docs/operators/charts.md` describes.
 
 use serde_json::{Value, json};
 

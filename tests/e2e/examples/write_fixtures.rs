@@ -1,5 +1,5 @@
 //! Writes this release's databases into `broker/fixtures/`, with an instance and a binding in
-//! each state. `broker/src/tests/fixtures.rs` expects these ids. See docs/osb.md.
+//! each state. `broker/src/tests/fixtures.rs` expects these ids. See docs/reference/osb.md.
 
 use std::fs;
 

@@ -219,7 +219,7 @@ fn assert_an_update_is_checked_too(staging: &Kubectl, domain: &str) {
 }
 
 fn assert_the_documented_annotations_pass_in_silence(tenant: &Kubectl, app: &Ingress) {
-    let page = fs::read_to_string(repository().join("docs/ingress.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/teams/ingress.md")).unwrap();
     let (_, rest) = page.split_once("| For | Annotations |").unwrap();
     let (table, _) = rest.split_once("\n\n").unwrap();
     let keys: Vec<_> = table.split('`').skip(1).step_by(2).collect();

@@ -238,7 +238,7 @@ fn assert_the_metrics_are_whole(broker: &Broker, prometheus: &Prometheus) {
         names.sort();
         names
     };
-    let guide = fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
+    let guide = fs::read_to_string(repository().join("docs/operators/monitoring.md")).unwrap();
     let mut listed = named(&guide, "| `eks_broker_", '`');
     // This broker has no pool.
     listed.retain(|name| !name.starts_with("warm_pool_"));

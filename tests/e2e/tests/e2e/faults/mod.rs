@@ -1,4 +1,4 @@
-//! The fault harness, which docs/testing.md describes.
+//! The fault harness, which docs/development/testing.md describes.
 //!
 //! No mode names a step. Each learns the steps from the calls that the broker makes and from its
 //! log, and takes any request that starts an operation.
