@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
-use eks_broker_plans::trust::Chain;
+use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
     AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Heartbeat, Preview, Problem,
     Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,

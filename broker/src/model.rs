@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use eks_broker_catalog::{BindingSpec, ClusterSpec, Parameters};
-use eks_broker_plans::trust::Chain;
+use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
     BindingRecord, Cluster, Condition, ConditionStatus, InstanceRecord, Intent, Preview, Progress,
     Revision, Support, Target,

@@ -1,6 +1,6 @@
 //! An instance's latest check in one word each, so that the pages and the metrics agree.
 
-use eks_broker_plans::trust::{BreakKind, Chain};
+use eks_broker_dnssec::{BreakKind, Chain};
 use eks_broker_plans::{ConditionStatus, ProblemKind};
 use jiff::Timestamp;
 

@@ -4,6 +4,7 @@
 //! partial state. Step names are stored data.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
 
@@ -15,12 +16,11 @@ use crate::aws::{
 };
 use crate::build::Built;
 use crate::dns::{claim, signing, trust_link, zone};
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, StepId};
-use crate::helm;
 use crate::k8s::{self, data_loss};
 use crate::site::Steps;
-use crate::upgrade;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, StepId};
+use crate::{helm, upgrade};
 
 /// What goes with the cluster if that goes, and must be removed from it if it stays.
 pub(crate) fn prune(
@@ -60,7 +60,7 @@ pub(crate) fn prune(
     let drained = g
         .step(K8s, "drain-nodes", kube, upgrade::drain::unwanted_groups)
         .after([unused], "a volume must have nodes in its zone")
-        .minutes(60)
+        .deadline(Duration::from_mins(60))
         .id();
     vec![addons, entries, drained]
 }
@@ -79,18 +79,18 @@ pub(crate) fn cleanup(
     let nodes = g
         .step(Aws, "remove-node-groups", (), node_group::remove)
         .after(start(), why)
-        .minutes(60)
+        .deadline(Duration::from_mins(60))
         .id();
     let profiles = g
         .step(Aws, "remove-fargate-profiles", (), fargate_profile::remove)
         .after(start(), why)
-        .minutes(45)
+        .deadline(Duration::from_mins(45))
         .id();
     let compute = [nodes, profiles];
     let cluster = g
         .step(Aws, "remove-control-plane", (), control_plane::remove)
         .after(compute, "EKS refuses while there is compute")
-        .minutes(60)
+        .deadline(Duration::from_mins(60))
         .id();
     g.step(Aws, "remove-launch-templates", (), launch_template::remove)
         .after([nodes], "node groups use them");
@@ -109,17 +109,17 @@ pub(crate) fn cleanup(
         .handle();
     let insecure = g
         .step(Aws, "remove-ds-records", &claims, trust_link::remove)
-        .minutes(30)
+        .deadline(Duration::from_mins(30))
         .id();
     let unsigned = g
         .step(Aws, "remove-signing", &zones, signing::remove)
         .after([insecure], "an unsigned zone under a DS is bogus")
-        .minutes(30)
+        .deadline(Duration::from_mins(30))
         .id();
     let undelegated = g
         .step(Aws, "remove-delegations", &claims, claim::undelegate)
         .after([unsigned], "Route 53 looks the zone up before it unsigns")
-        .minutes(30)
+        .deadline(Duration::from_mins(30))
         .id();
     let no_zones = g
         .step(Aws, "remove-zones", (&zones, &claims), zone::remove)
@@ -147,7 +147,7 @@ pub(crate) fn cleanup(
     let nats = g
         .step(Aws, "remove-nat-gateways", &vpcs, nat::remove)
         .after(compute, "nodes need their route until they are gone")
-        .minutes(15)
+        .deadline(Duration::from_mins(15))
         .id();
     g.step(Aws, "remove-addresses", (), address::remove)
         .after([nats], "a NAT gateway holds one");
@@ -166,7 +166,7 @@ pub(crate) fn cleanup(
         .id();
     g.step(Aws, "remove-certificates", (), certificate::remove)
         .after([ingress], "a listener uses one")
-        .minutes(20);
+        .deadline(Duration::from_mins(20));
     let files = g
         .step(Aws, "remove-file-system", (), file_system::remove)
         .after(compute, "pods have it mounted")
@@ -178,7 +178,7 @@ pub(crate) fn cleanup(
     let interfaces = g
         .step(Aws, "remove-interfaces", &vpcs, interface::remove)
         .after([nats, balancers, files, endpoints], "each holds some")
-        .minutes(20)
+        .deadline(Duration::from_mins(20))
         .id();
     let gateways = g
         .step(

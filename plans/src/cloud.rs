@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::{ClusterSpec, Network};
+use eks_broker_dnssec::Validator;
+use eks_broker_engine::{Destruction, Journal, JournalError, NullJournal, RunOptions, Stopped};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::aws::attribution::CURRENT_CLUSTER;
 use crate::aws::{Aws, control_plane, egress, log_group};
-use crate::graph::{Journal, JournalError, Stopped, Timing, Unrecorded};
 use crate::site::{Site, Steps, digest};
-use crate::trust::Validator;
+use crate::step::Stage;
 use crate::{BindingRecord, InstanceRecord, Settings, operations};
 
 /// One AWS account and region, and the parent zone in it.
@@ -73,7 +74,7 @@ impl Run {
         &self,
         steps: &Steps,
         site: Site,
-        timing: Timing,
+        timing: RunOptions,
     ) -> Result<(), Stopped> {
         let running = steps.run(Arc::new(site), self.ledger.clone(), timing);
         CURRENT_CLUSTER
@@ -83,7 +84,7 @@ impl Run {
 }
 
 #[async_trait]
-pub trait Ledger: Journal {
+pub trait Ledger: Journal<Stage> {
     /// Stores [`Cluster::account`], before the first change is made.
     async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
 }
@@ -170,15 +171,15 @@ impl Cloud {
         run.walk(steps, site, timing).await
     }
 
-    pub(crate) fn timing(&self, requested_at: Timestamp, begun: bool) -> Timing {
+    pub(crate) fn timing(&self, requested_at: Timestamp, begun: bool) -> RunOptions {
         let pacing = &self.0.settings.pacing;
-        Timing {
+        RunOptions {
             poll_interval: pacing.poll_interval,
             settle_time: pacing.settle_time,
             blocked_limit: pacing.blocked_limit,
             requested_at,
             begun,
-            may_destroy: true,
+            destruction: Destruction::Allowed,
         }
     }
 
@@ -238,7 +239,7 @@ async fn nothing_was_built(site: &Site) -> String {
 }
 
 #[async_trait]
-impl Ledger for Unrecorded {
+impl Ledger for NullJournal {
     async fn pin_account(&self, _: &str) -> Result<(), JournalError> {
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use ConditionStatus::{Healthy, Progressing, Unhealthy, Unknown};
 use aws_sdk_acm::types::{CertificateDetail, CertificateStatus};
 use eks_broker_catalog::{ClusterSpec, Safeguard};
+use eks_broker_engine::{StepContext, explained};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
@@ -12,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use crate::aws::addon_offer::COREDNS;
 use crate::aws::{certificate, control_plane, identity, node_group, target_group};
 use crate::dns::probe::{self, Heartbeat};
-use crate::graph::{Context, Fault, Seen, explained};
+use crate::error::StepError;
 use crate::helm::load_balancer_controller;
 use crate::k8s::namespaces::{INGRESS, SYSTEM};
 use crate::k8s::{Kube, addon_workloads, external_dns, nodes, reasons, traefik, workloads};
 use crate::site::Cx;
+use crate::step::Seen;
 use crate::{Cloud, Cluster};
 
 /// In settling times: how long a node or a pod may take to come up before it counts as trouble.
@@ -81,8 +84,6 @@ pub enum ConditionStatus {
     Unhealthy,
 }
 
-use ConditionStatus::{Healthy, Progressing, Unhealthy, Unknown};
-
 type Finding = (ConditionStatus, String);
 
 impl Cloud {
@@ -93,11 +94,11 @@ impl Cloud {
         spec: &ClusterSpec,
         heartbeat: Heartbeat,
     ) -> Vec<Condition> {
-        let cx = &Context::outside_a_run(self.site(cluster), Vec::new());
+        let cx = &StepContext::outside_a_run(self.site(cluster), Vec::new());
         let reached = retried(cx, || reach(cx)).await;
         let kube = || match &reached {
             Ok((kube, _)) => Ok(kube),
-            Err(fault) => Err(Fault::mendable(&fault.message)),
+            Err(fault) => Err(StepError::needs_operator(&fault.message)),
         };
         let client = async || kube()?.client().await;
         let findings = tokio::join!(
@@ -127,7 +128,7 @@ impl Cloud {
             (ConditionKind::Targets, findings.2),
             (ConditionKind::Certificate, findings.3),
         ];
-        let condition = |(kind, finding): (_, Result<Finding, Fault>)| {
+        let condition = |(kind, finding): (_, Result<Finding, StepError>)| {
             let (status, message) = finding.unwrap_or_else(|fault| (Unknown, fault.message));
             Condition {
                 kind,
@@ -139,14 +140,14 @@ impl Cloud {
     }
 }
 
-async fn retried<T, F: Future<Output = Result<T, Fault>>>(
+async fn retried<T, F: Future<Output = Result<T, StepError>>>(
     cx: &Cx,
     look: impl Fn() -> F,
-) -> Result<T, Fault> {
+) -> Result<T, StepError> {
     let pause = cx.settings.pacing.poll_interval.min(Duration::from_secs(1));
     for _ in 1..TRIES {
         match look().await {
-            Err(fault) if fault.passes_by_itself() => tokio::time::sleep(pause).await,
+            Err(fault) if fault.is_transient() => tokio::time::sleep(pause).await,
             result => return result,
         }
     }
@@ -154,10 +155,10 @@ async fn retried<T, F: Future<Output = Result<T, Fault>>>(
 }
 
 /// Also gives the issues that EKS reports of the cluster.
-async fn reach(cx: &Cx) -> Result<(Kube, String), Fault> {
+async fn reach(cx: &Cx) -> Result<(Kube, String), StepError> {
     identity::at_home(cx).await?;
     let cluster = control_plane::find_ours(cx).await?;
-    let cluster = cluster.ok_or_else(|| Fault::lost("the cluster"))?;
+    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let issues = control_plane::issues(&cluster);
     Ok((Kube::new(cx, cluster.try_into()?), issues))
 }
@@ -192,7 +193,7 @@ fn summed_up(mut troubles: Vec<Finding>, otherwise: String) -> Finding {
     (*worst, message)
 }
 
-async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Finding, Fault> {
+async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Finding, StepError> {
     let (count, unready) = nodes::survey(client).await?;
     let mut troubles =
         Vec::from_iter((count == 0).then(|| (Unhealthy, "there is no node".to_owned())));
@@ -214,7 +215,7 @@ async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Findin
     Ok(summed_up(troubles, format!("{count} of {count} are ready")))
 }
 
-async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, Fault> {
+async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, StepError> {
     let (all, mut troubles) = (workloads::all(client).await?, Vec::new());
     for rollout in &all {
         let (title, available, wanted) = (rollout.title(), rollout.available, rollout.wanted);
@@ -254,7 +255,7 @@ async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, Fault> {
     ))
 }
 
-async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, Fault> {
+async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, StepError> {
     let seen = match target_group::existing(cx.clone(), ()).await? {
         Seen::InSync(groups) => {
             target_group::each_has_a_healthy_target(cx.clone(), (groups, kube.clone())).await?
@@ -272,7 +273,7 @@ async fn of_records(
     client: &Client,
     spec: &ClusterSpec,
     heartbeat: Heartbeat,
-) -> Result<Finding, Fault> {
+) -> Result<Finding, StepError> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let stopped = probe::why_stopped(cx, client, &domain, heartbeat).await?;
     Ok(match stopped {
@@ -281,7 +282,7 @@ async fn of_records(
     })
 }
 
-async fn of_certificate(cx: &Cx, spec: &ClusterSpec) -> Result<Finding, Fault> {
+async fn of_certificate(cx: &Cx, spec: &ClusterSpec) -> Result<Finding, StepError> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let all = certificate::find(cx, |name, _| name == domain).await?;
     let served = all.iter().find(|it| !it.in_use_by().is_empty());

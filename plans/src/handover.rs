@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::Stopped;
 
 use crate::aws::control_plane;
 use crate::aws::tags::{Tagged, tag_value};
-use crate::graph::Stopped;
 use crate::{Cloud, Cluster, Intent, Revision, Run, Target, operations};
 
 impl Cloud {
@@ -60,7 +60,7 @@ impl Cloud {
     async fn is_serving(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
         let (steps, site) = (operations::serving(spec), Arc::new(self.site(cluster)));
         steps
-            .survey(site, self.one_look(Vec::new()))
+            .dry_run(site, self.one_look(Vec::new()))
             .await
             .is_clean()
     }

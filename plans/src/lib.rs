@@ -11,9 +11,9 @@ mod cleanup;
 mod cloud;
 mod conditions;
 mod dns;
+mod error;
 mod findings;
 mod governance;
-mod graph;
 mod handover;
 mod helm;
 mod inventory;
@@ -26,8 +26,8 @@ mod revision;
 mod settings;
 mod setup;
 mod site;
+mod step;
 mod takeover;
-pub mod trust;
 mod upgrade;
 
 pub use access::{AccessError, Credentials, Token, TokenName};
@@ -37,15 +37,17 @@ pub use checkup::{Check, Verdict};
 pub use cloud::{Cloud, Cluster, Ledger, Run, SetupError, Target};
 pub use conditions::{Condition, ConditionKind, ConditionStatus};
 pub use dns::probe::Heartbeat;
-pub use governance::Governance;
-pub use graph::{
-    Attempt, Effect, Journal, JournalError, PlannedChange, Preview, Problem, ProblemKind, Progress,
-    Stage, StepState, StepTime, Stopped,
+pub use eks_broker_engine::{
+    Attempt, Effect, Journal, JournalError, PlannedChange, Preview, Problem, ProblemKind,
+    StepState, Stopped,
 };
+pub use error::StepError;
+pub use governance::Governance;
 pub use helm::fetch_chart;
 pub use inventory::{Holding, InventoryError, Resource, ResourceKind};
 pub use privileges::{Policies, PoliciesError};
 pub use record::{BindingRecord, ClusterRecord, InstanceRecord, Recorded, Trace};
-pub use revision::{Intent, Revision, mermaid};
+pub use revision::{Drift, Intent, Revision, mermaid};
 pub use settings::{Pacing, Settings};
 pub use setup::{Grantee, Setup, Show};
+pub use step::{Progress, Stage, StepTime};

@@ -1,6 +1,7 @@
 //! Which graphs make up each operation.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, Safeguard};
 use futures::FutureExt;
@@ -11,8 +12,8 @@ use crate::aws::{
 };
 use crate::build::{HOME, build};
 use crate::cleanup::{cleanup, prune};
-use crate::graph::{Given, Stage};
 use crate::site::Steps;
+use crate::step::{Given, Stage};
 use crate::{Intent, Ledger, Revision, dns, k8s, record, upgrade};
 
 /// A provision, or with a `revision` an update, upgrade or repair.
@@ -30,9 +31,9 @@ pub(crate) fn converge(
     let all_built = g.ends();
 
     match revision.map(|revision| revision.intent) {
-        None => g.sweep(|g| cleanup(g, &all_built, KEPT, None)),
+        None => g.cleanup(|g| cleanup(g, &all_built, KEPT, None)),
         Some(Intent::Repair) => {}
-        Some(Intent::Update | Intent::Upgrade) => g.sweep(|g| {
+        Some(Intent::Update | Intent::Upgrade) => g.cleanup(|g| {
             let pruned = prune(g, spec, &built, &all_built, KEPT);
             let renames = revision.is_some_and(|by| by.from.subdomain != spec.subdomain);
             let new_zone = renames.then_some(built.zone.id);
@@ -59,7 +60,7 @@ pub(crate) fn converge(
         )
         .after(settled, "all must be in place")
         .eager()
-        .minutes(20)
+        .deadline(Duration::from_mins(20))
         .id();
     let targets = g
         .step(
@@ -70,7 +71,7 @@ pub(crate) fn converge(
         )
         .after([workloads], "the ingress must run")
         .eager()
-        .minutes(15)
+        .deadline(Duration::from_mins(15))
         .id();
     if spec.has(Safeguard::DnsProbe) {
         // Progress names the step with the longest deadline, and this one runs beside the build.
@@ -83,7 +84,7 @@ pub(crate) fn converge(
         )
         .after([built.external_dns], "it writes the record")
         .eager()
-        .minutes(9);
+        .deadline(Duration::from_mins(9));
     }
     let everything = g.ends().into_iter().filter(|id| *id != targets);
     g.step(
@@ -216,7 +217,7 @@ pub(crate) fn deprovision() -> Steps {
 pub(crate) fn refresh_nodes() -> Steps {
     let mut g = ownership();
     g.step(Stage::Aws, "node-images", (), upgrade::nodes::refresh)
-        .minutes(upgrade::MINUTES);
+        .deadline(Duration::from_mins(upgrade::MINUTES));
     g
 }
 
@@ -228,7 +229,7 @@ mod tests {
     use eks_broker_catalog::{Catalog, Parameters, ProvisionContext};
 
     use super::*;
-    use crate::graph::Unrecorded;
+    use eks_broker_engine::NullJournal;
 
     #[test]
     fn each_plans_graph_is_as_reviewed() {
@@ -241,7 +242,7 @@ mod tests {
             let spec = plan.resolve(&Parameters::new(), &context).unwrap();
             insta::assert_snapshot!(
                 &*plan.name,
-                converge(None, &spec, Arc::new(Unrecorded::default()))
+                converge(None, &spec, Arc::new(NullJournal::default()))
             );
         }
     }
@@ -255,7 +256,7 @@ mod tests {
             egress_cidrs: &BTreeSet::new(),
         };
         let pak = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/every-step/manifest.yml");
-        let ledger = Arc::new(Unrecorded::default());
+        let ledger = Arc::new(NullJournal::default());
         let mut graphs = vec![
             label_cluster(),
             mend_access(),

@@ -1,6 +1,7 @@
 //! Giving a cluster's resources the tags of a new name, and changing nothing else.
 
-use crate::graph::Stopped;
+use eks_broker_engine::Stopped;
+
 use crate::site::Site;
 use crate::{Cloud, Intent, Revision, Run, Target, operations};
 

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
+use eks_broker_dnssec::Chain;
+use eks_broker_engine::{
+    Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind, RunOptions, StepContext,
+    Stopped,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::aws::version::{self, Support};
 use crate::aws::{egress, labels, strangers};
-use crate::graph::{
-    Attempt, Context, Preview, Problem, ProblemKind, Stopped, Survey, Timing, Unrecorded,
-};
 use crate::k8s::ungrouped_pods;
 use crate::site::{Site, Steps};
-use crate::trust::Chain;
+use crate::step::Attempt;
 use crate::{Cloud, Cluster, Run, Target, operations, record};
 
 /// In settling times. Nothing looks for drift while work that nobody waits for is blocked.
@@ -40,6 +42,20 @@ pub enum Intent {
     Repair,
 }
 
+impl Intent {
+    pub(crate) fn destruction(self) -> Destruction {
+        match self {
+            Self::Update | Self::Upgrade => Destruction::Allowed,
+            Self::Repair => Destruction::Refused(|activity| {
+                format!(
+                    "mending it would mean {activity}, and a repair deletes nothing. To do that, \
+                     run: cf update-service NAME -c '{{}}'"
+                )
+            }),
+        }
+    }
+}
+
 impl Revision {
     pub(crate) fn changes_versions(&self, target: &ClusterSpec) -> bool {
         match self.intent {
@@ -50,16 +66,23 @@ impl Revision {
     }
 }
 
-impl Preview {
-    pub fn has_stale_tags(&self) -> bool {
+/// What the preview of a repair says of a cluster's drift.
+pub trait Drift {
+    fn has_stale_tags(&self) -> bool;
+
+    /// Whether a repair would do nothing but replace pods that started outside their security
+    /// groups, and write the cluster's record. No operator means to keep that drift.
+    fn needs_no_consent(&self) -> bool;
+}
+
+impl Drift for Preview {
+    fn has_stale_tags(&self) -> bool {
         self.changes
             .iter()
             .any(|change| change.step == labels::STEP)
     }
 
-    /// Whether a repair would do nothing but replace pods that started outside their security
-    /// groups, and write the cluster's record. No operator means to keep that drift.
-    pub fn needs_no_consent(&self) -> bool {
+    fn needs_no_consent(&self) -> bool {
         let steps = [ungrouped_pods::STEP, record::STEP];
         (self.changes.iter()).all(|change| steps.contains(&change.step.as_str()))
     }
@@ -94,8 +117,8 @@ impl Cloud {
             .aiming_at(target)
             .revising(Some(revision));
         let findings = site.findings.clone();
-        let timing = Timing {
-            may_destroy: revision.intent != Intent::Repair,
+        let timing = RunOptions {
+            destruction: revision.intent.destruction(),
             ..self.revision_timing(&run, blocked_limit).await?
         };
         run.walk(&steps, site, timing).await?;
@@ -131,7 +154,7 @@ impl Cloud {
 
     /// Access that someone else has given, and that no operation takes away.
     pub async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
-        let cx = Context::outside_a_run(self.site(cluster), Vec::new());
+        let cx = StepContext::outside_a_run(self.site(cluster), Vec::new());
         strangers::problem(&cx, spec).await
     }
 
@@ -160,7 +183,7 @@ impl Cloud {
         // A resource that has lost its tags shows as one to make, so only then is it looked for.
         if !preview.is_clean() {
             let guarded = operations::ownership()
-                .survey(Arc::new(site()), self.one_look(attempts))
+                .dry_run(Arc::new(site()), self.one_look(attempts))
                 .await;
             if (guarded.problems.iter()).any(|it| it.kind == ProblemKind::Refused) {
                 return guarded;
@@ -183,9 +206,9 @@ impl Cloud {
         target: &Target,
     ) -> Preview {
         let revision = site.revision.as_ref();
-        let survey = Survey {
+        let survey = DryRun {
             built_by: revision.map(|revision| unrecorded(None, &revision.from)),
-            may_destroy: revision.is_none_or(|revision| revision.intent != Intent::Repair),
+            destruction: revision.map_or(Destruction::Allowed, |it| it.intent.destruction()),
             ..self.one_look(attempts)
         };
         let steps = unrecorded(revision, &target.spec);
@@ -193,14 +216,14 @@ impl Cloud {
             is_preview: true,
             ..site
         };
-        steps.survey(Arc::new(looking), survey).await
+        steps.dry_run(Arc::new(looking), survey).await
     }
 
-    pub(crate) fn one_look(&self, attempts: Vec<Attempt>) -> Survey<Site> {
-        Survey {
+    pub(crate) fn one_look(&self, attempts: Vec<Attempt>) -> DryRun<Site> {
+        DryRun {
             attempts,
             built_by: None,
-            may_destroy: true,
+            destruction: Destruction::Allowed,
             pause: (self.0.settings.pacing.poll_interval).min(Duration::from_secs(1)),
         }
     }
@@ -224,12 +247,12 @@ impl Cloud {
         &self,
         run: &Run,
         blocked_limit: Duration,
-    ) -> Result<Timing, Stopped> {
+    ) -> Result<RunOptions, Stopped> {
         let attempts = run.ledger.attempts().await?;
         let begun = attempts
             .iter()
             .any(|a| a.may_have_acted_for(run.requested_at));
-        Ok(Timing {
+        Ok(RunOptions {
             blocked_limit,
             ..self.timing(run.requested_at, begun)
         })
@@ -242,7 +265,7 @@ impl Cloud {
 }
 
 fn unrecorded(revision: Option<&Revision>, spec: &ClusterSpec) -> Steps {
-    operations::converge(revision, spec, Arc::new(Unrecorded::default()))
+    operations::converge(revision, spec, Arc::new(NullJournal::default()))
 }
 
 /// The graph of a provision or revision as a Mermaid flowchart, with a preview's changes marked.

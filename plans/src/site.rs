@@ -5,14 +5,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, References};
+use eks_broker_engine::{Graph, StepContext};
 use sha2::{Digest, Sha256};
 
 use crate::cloud::Shared;
+use crate::error::StepError;
 use crate::findings::Findings;
-use crate::graph::{Context, Fault, Graph};
 use crate::{BindingRecord, Cluster, ClusterRecord, Revision, Target};
 
-pub(crate) type Cx = Context<Site>;
+pub(crate) type Cx = StepContext<Site>;
 pub(crate) type Steps = Graph<Site>;
 
 pub(crate) struct Site {
@@ -84,9 +85,9 @@ impl Site {
         &self,
         what: &str,
         had: impl FnOnce(&ClusterSpec) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         if self.had(had) {
-            Err(Fault::lost(what))
+            Err(StepError::lost(what))
         } else {
             Ok(())
         }
@@ -112,13 +113,16 @@ impl Site {
     }
 }
 
-impl Cx {
-    /// A resource that AWS failed to make never recovers. Its reason stays on show for a while,
-    /// and then it is made again, in case the cause has been mended.
-    pub async fn failure_is_fresh(&self, id: &str) -> Result<bool, Fault> {
-        let shown_for = self.since_first(&format!("failed {id}")).await?;
-        Ok(shown_for < self.settings.pacing.settle_time * 10)
-    }
+impl eks_broker_engine::Scope for Site {
+    type Error = StepError;
+    type Stage = crate::step::Stage;
+}
+
+/// A resource that AWS failed to make never recovers. Its reason stays on show for a while,
+/// and then it is made again, in case the cause has been mended.
+pub(crate) async fn failure_is_fresh(cx: &Cx, id: &str) -> Result<bool, StepError> {
+    let shown_for = cx.since_first(&format!("failed {id}")).await?;
+    Ok(shown_for < cx.settings.pacing.settle_time * 10)
 }
 
 impl Deref for Site {

@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use aws_sdk_eks::types::{Cluster, ClusterStatus};
 use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::ProblemKind;
 use itertools::Itertools;
 
 use crate::access::Reach;
 use crate::aws::tags::{Tagged, tag_value};
 use crate::aws::{file_system, log_group};
-use crate::graph::{Effect, Fault, Observed, ProblemKind, Seen};
+use crate::error::StepError;
 use crate::k8s::conflicts::{self, Tightening};
 use crate::k8s::{Kube, namespaces};
 use crate::record::{self, Stamp};
 use crate::site::Cx;
+use crate::step::{Effect, Observed, Seen};
 use crate::{Cloud, Target};
 
 /// EKS takes minutes to let a new address in.
@@ -30,7 +32,7 @@ pub(crate) async fn check(
         return check_still_wanted(&cx).await.map(Seen::InSync);
     };
     let refusal = |why: &str, cure: &str| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "the cluster {} exists already, and {why}, so nothing was changed. {cure}",
             cx.cluster.name
         ))
@@ -62,10 +64,10 @@ pub(crate) async fn check(
 }
 
 /// A database that is restored from a backup resumes the provisions that ran when it was taken.
-async fn check_still_wanted(cx: &Cx) -> Result<(), Fault> {
+async fn check_still_wanted(cx: &Cx) -> Result<(), StepError> {
     let is_resumed = cx.cluster.account.is_some();
     if is_resumed && log_group::show_a_later_deletion(cx).await? {
-        return Err(Fault::fatal(
+        return Err(StepError::fatal(
             "the instance has since been deleted, as its retained logs show, and the broker's \
              database is older than that. It was not built again. Delete it, with `eks-broker \
              client delete-service` if the platform no longer has it.",
@@ -75,7 +77,7 @@ async fn check_still_wanted(cx: &Cx) -> Result<(), Fault> {
 }
 
 /// For a cluster with no record, which can only be compared with what the provision would do.
-async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<String>, Fault> {
+async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<String>, StepError> {
     let lacking = |what: &str| Ok(Some(format!("has {what}, which this request lacks")));
     for (key, value) in cx.labels.iter().filter(|(key, _)| key.ends_with("-guid")) {
         if (cluster.tags().tag(key)).is_some_and(|its| its != tag_value(value)) {
@@ -92,7 +94,7 @@ async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<St
     if !cx.is_preview {
         let reach = Reach::new(&cloud, &cx.cluster, PATIENCE);
         let reached = reach.cluster(true).await;
-        reached.map_err(|error| Fault::mendable(error.to_string()))?;
+        reached.map_err(|error| StepError::needs_operator(error.to_string()))?;
     }
     let client = Kube::new(cx, cluster.try_into()?).client().await?;
     let dropped = namespaces::dropped_by(&client, spec).await?;
@@ -120,9 +122,9 @@ async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<St
     match preview.problems.into_iter().next() {
         _ if !losses.is_empty() => Ok(Some(format!("this request would mean {losses}"))),
         Some(problem) if problem.kind == ProblemKind::Unknown => {
-            Err(Fault::not_yet(problem.message))
+            Err(StepError::not_yet(problem.message))
         }
-        Some(problem) => Err(Fault::mendable(problem.message)),
+        Some(problem) => Err(StepError::needs_operator(problem.message)),
         None => Ok(None),
     }
 }

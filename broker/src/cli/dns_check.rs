@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use eks_broker_plans::trust::Validator;
+use eks_broker_dnssec::Validator;
 
 #[derive(clap::Args)]
 pub struct Args {

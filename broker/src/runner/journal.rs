@@ -1,7 +1,7 @@
 //! The store as the engine sees it: one cluster's attempts, written under one lease.
 
 use async_trait::async_trait;
-use eks_broker_plans::{Attempt, Journal, JournalError, Ledger, Progress};
+use eks_broker_plans::{Attempt, Journal, JournalError, Ledger, Progress, Stage};
 use jiff::Timestamp;
 
 use crate::store::{Grant, Store, StoreError};
@@ -19,7 +19,7 @@ impl From<StoreError> for JournalError {
 }
 
 #[async_trait]
-impl Journal for StoredJournal {
+impl Journal<Stage> for StoredJournal {
     async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
         Ok(self
             .store

@@ -8,6 +8,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, MaintenanceWindow};
+use eks_broker_plans::Drift;
 use eks_broker_plans::{Cluster, ConditionStatus, Heartbeat, Preview};
 use futures::FutureExt;
 use jiff::Timestamp;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use eks_broker_plans::trust::{SetupError, Validator};
+use eks_broker_dnssec::{SetupError, Validator};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct DnsArgs {

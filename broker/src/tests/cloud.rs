@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::ClusterSpec;
-use eks_broker_plans::trust::{Break, BreakKind, Chain};
+use eks_broker_dnssec::{Break, BreakKind, Chain};
 use eks_broker_plans::{
     AccessError, Attempt, BindingRecord, Cluster, Condition, ConditionKind, ConditionStatus,
     Effect, Heartbeat, Intent, PlannedChange, Preview, Problem, Revision, Run, Stopped, Support,

@@ -1,6 +1,6 @@
+use eks_broker_dnssec::{Break, BreakKind};
 use eks_broker_e2e::postgres::Postgres;
 use eks_broker_e2e::{Pak, Plan};
-use eks_broker_plans::trust::{Break, BreakKind};
 use eks_broker_plans::{Problem, ProblemKind};
 use futures::future::join_all;
 

@@ -18,7 +18,7 @@ use super::tokens::{self, Token, TokenName};
 use crate::BindingRecord;
 use crate::aws::Present;
 use crate::aws::control_plane::ControlPlane;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::k8s::connection::client_for;
 use crate::k8s::namespaces::BINDINGS;
@@ -61,7 +61,7 @@ impl<'a> Account<'a> {
         }
     }
 
-    pub async fn grant(&self, record: &BindingRecord) -> Result<(), Fault> {
+    pub async fn grant(&self, record: &BindingRecord) -> Result<(), StepError> {
         let (client, name) = (self.kube.client().await?, &self.name.0);
         // One that a lost database knew may have had other rights, and another holder.
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
@@ -112,7 +112,7 @@ impl<'a> Account<'a> {
     }
 
     /// The secret keeps the token for a later fetch. The token is bound to it, and ends with it.
-    async fn request_token(&self, client: Client, seconds: u32) -> Result<(), Fault> {
+    async fn request_token(&self, client: Client, seconds: u32) -> Result<(), StepError> {
         let secrets = Api::<Secret>::namespaced(client.clone(), BINDINGS);
         let mut secret = secrets.get(&self.name.0).await?;
         if Bearer::kept_in(&secret).is_some_and(|kept| kept.expires_at > Some(Timestamp::now())) {
@@ -146,12 +146,12 @@ impl<'a> Account<'a> {
         Ok(())
     }
 
-    pub async fn token(&self) -> Result<Option<Bearer>, Fault> {
+    pub async fn token(&self) -> Result<Option<Bearer>, StepError> {
         bearer(&self.kube, &self.name).await
     }
 
-    pub async fn working_token(&self) -> Result<Bearer, Fault> {
-        let unissued = || Fault::not_yet("the cluster has not issued the token yet");
+    pub async fn working_token(&self) -> Result<Bearer, StepError> {
+        let unissued = || StepError::not_yet("the cluster has not issued the token yet");
         let token = self.token().await?.ok_or_else(unissued)?;
         let client = client_for(self.kubeconfig(&token.secret)).await?;
         list_pods(client, &self.binding.namespace).await?;
@@ -165,18 +165,18 @@ impl<'a> Account<'a> {
 }
 
 /// `None` if there is no secret, or Kubernetes has not filled it in yet.
-pub(super) async fn bearer(kube: &Kube, name: &TokenName) -> Result<Option<Bearer>, Fault> {
+pub(super) async fn bearer(kube: &Kube, name: &TokenName) -> Result<Option<Bearer>, StepError> {
     let secrets = Api::<Secret>::namespaced(kube.client().await?, BINDINGS);
     let secret = secrets.get_opt(&name.0).await?;
     Ok(secret.as_ref().and_then(Bearer::kept_in))
 }
 
 /// An API server remembers for ten seconds that a token was good.
-pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<(), Fault> {
+pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<(), StepError> {
     let client = client_for(kube.kubeconfig("revoked", "default", token.secret.clone())).await?;
     match list_pods(client, "default").await {
         Err(kube::Error::Api(status)) if status.code == 401 => Ok(()),
-        _ => Err(Fault::not_yet(
+        _ => Err(StepError::not_yet(
             "the cluster has not forgotten the token yet",
         )),
     }

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::Credentials;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::k8s::parts::{named, pairs};
 
 /// As YAML, with no namespace. Argo CD takes one Secret for each server, so it is named after the
@@ -15,7 +15,7 @@ use crate::k8s::parts::{named, pairs};
 pub(super) fn cluster_secret(
     credentials: &Credentials,
     binding: &BindingSpec,
-) -> Result<SecretString, Fault> {
+) -> Result<SecretString, StepError> {
     let config = json!({
         "bearerToken": credentials.token.expose_secret(),
         "tlsClientConfig": {"insecure": false, "caData": credentials.certificate_authority_data},
@@ -41,5 +41,5 @@ pub(super) fn cluster_secret(
     };
     let yaml = serde_saphyr::to_string(&secret);
     yaml.map(SecretString::from)
-        .map_err(|e| Fault::fatal(format!("no Argo CD Secret was written: {e}")))
+        .map_err(|e| StepError::fatal(format!("no Argo CD Secret was written: {e}")))
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
+use eks_broker_dnssec::{Break, BreakKind};
 use jiff::Timestamp;
 use secrecy::SecretString;
 
@@ -17,10 +18,9 @@ pub(crate) use self::reach::Reach;
 pub(crate) use self::tokens::{BINDING_PREFIX, missing_records, tokens};
 pub use self::tokens::{Token, TokenName};
 use crate::aws::{dual_stack, egress, workload_role};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::site::Site;
-use crate::trust::{Break, BreakKind};
 use crate::{BindingRecord, Cloud, Cluster};
 
 #[derive(Debug)]
@@ -168,10 +168,10 @@ async fn credentials(
     account: &Account<'_>,
     spec: &ClusterSpec,
     token: &Bearer,
-) -> Result<Credentials, Fault> {
+) -> Result<Credentials, StepError> {
     let kubeconfig = serde_saphyr::to_string(&account.kubeconfig(&token.secret));
     let kubeconfig =
-        kubeconfig.map_err(|e| Fault::fatal(format!("no kubeconfig was written: {e}")))?;
+        kubeconfig.map_err(|e| StepError::fatal(format!("no kubeconfig was written: {e}")))?;
     let mut credentials = Credentials {
         kubeconfig: kubeconfig.into(),
         argocd_cluster_secret: None,

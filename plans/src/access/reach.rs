@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_eks::types::ClusterStatus;
+use eks_broker_engine::NullJournal;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::AccessError;
 use crate::aws::control_plane::{self, ControlPlane};
 use crate::aws::identity;
-use crate::graph::{Fault, Severity, Unrecorded};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::site::Site;
+use crate::step::ErrorKind;
 use crate::{Cloud, Cluster, operations};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -56,7 +58,7 @@ impl<'a> Reach<'a> {
         Ok(Some(cluster))
     }
 
-    pub(super) async fn find(&self) -> Result<Option<ControlPlane>, Fault> {
+    pub(super) async fn find(&self) -> Result<Option<ControlPlane>, StepError> {
         let (_, found) = tokio::try_join!(
             identity::at_home(&self.site),
             control_plane::find_ours(&self.site)
@@ -70,7 +72,7 @@ impl<'a> Reach<'a> {
     async fn mend(&self) {
         let timing = self.cloud.timing(Timestamp::now(), false);
         if let Err(error) = operations::mend_access()
-            .run(self.site.clone(), Arc::new(Unrecorded::default()), timing)
+            .run(self.site.clone(), Arc::new(NullJournal::default()), timing)
             .await
         {
             tracing::warn!(%error, "could not mend the broker's access to the cluster");
@@ -80,14 +82,14 @@ impl<'a> Reach<'a> {
     /// Repeats `attempt` while its fault may pass and there is time.
     pub async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, AccessError>
     where
-        F: Future<Output = Result<T, Fault>>,
+        F: Future<Output = Result<T, StepError>>,
     {
         let (mut pause, mut last) = (FIRST_PAUSE, "there was no answer".to_owned());
         loop {
             match timeout_at(self.deadline, attempt()).await {
                 Ok(Ok(value)) => return Ok(value),
-                Ok(Err(fault)) if fault.passes_by_itself() => last = fault.message,
-                Ok(Err(fault)) if fault.severity == Severity::Mendable => {
+                Ok(Err(fault)) if fault.is_transient() => last = fault.message,
+                Ok(Err(fault)) if fault.kind == ErrorKind::NeedsOperator => {
                     return Err(AccessError::Blocked(fault.message));
                 }
                 Ok(Err(fault)) => return Err(AccessError::Failed(fault.message)),

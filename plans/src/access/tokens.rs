@@ -12,11 +12,12 @@ use kube::core::PartialObjectMetaExt;
 use kube::{Api, Client, ResourceExt};
 
 use crate::BindingRecord;
-use crate::graph::{Change, Fault};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::k8s::namespaces::BINDINGS;
 use crate::k8s::parts::pairs;
 use crate::site::digest;
+use crate::step::{Change, ChangeKey};
 
 /// These two are stored data.
 pub(crate) const BINDING_PREFIX: &str = "eks-broker-binding-";
@@ -69,7 +70,7 @@ pub(super) fn recording(binding: &BindingRecord) -> ObjectMeta {
     }
 }
 
-async fn held_by(client: Client) -> Result<Vec<Token>, Fault> {
+async fn held_by(client: Client) -> Result<Vec<Token>, StepError> {
     let accounts = Api::<ServiceAccount>::namespaced(client, BINDINGS);
     let listed = accounts
         .list_metadata(&ListParams::default())
@@ -81,7 +82,7 @@ async fn held_by(client: Client) -> Result<Vec<Token>, Fault> {
         .collect())
 }
 
-pub(crate) async fn tokens(kube: &Kube) -> Result<Vec<Token>, Fault> {
+pub(crate) async fn tokens(kube: &Kube) -> Result<Vec<Token>, StepError> {
     held_by(kube.client().await?).await
 }
 
@@ -90,7 +91,7 @@ pub(crate) async fn missing_records(
     client: Client,
     bindings: &[BindingRecord],
     activity: &str,
-) -> Result<Vec<Change>, Fault> {
+) -> Result<Vec<Change>, StepError> {
     if bindings.is_empty() {
         return Ok(Vec::new());
     }
@@ -101,7 +102,7 @@ pub(crate) async fn missing_records(
             let patch = Patch::Merge(recording(binding).into_request_partial::<ServiceAccount>());
             let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
             changes.push(Change::new(
-                format!("note {}", token.name),
+                ChangeKey::update(format!("note {}", token.name)),
                 activity,
                 async move {
                     let params = PatchParams::default();
@@ -114,7 +115,7 @@ pub(crate) async fn missing_records(
 }
 
 /// Rights go first, which takes effect at once.
-pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(), Fault> {
+pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(), StepError> {
     let (client, now) = (kube.client().await?, DeleteParams::default());
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
     for found in Api::<RoleBinding>::all(client.clone())
@@ -133,7 +134,7 @@ pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(
     unless_absent(accounts.delete(name, &now).await)
 }
 
-fn unless_absent<T>(call: kube::Result<T>) -> Result<(), Fault> {
+fn unless_absent<T>(call: kube::Result<T>) -> Result<(), StepError> {
     match call {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         other => Ok(other.map(drop)?),

@@ -7,8 +7,9 @@ use super::identity::Identity;
 use super::labels::Tagger;
 use super::tags::{NAME, Tagged};
 use super::{Aws, Optional, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// EKS ties an entry to the principal's hidden id, so it stops working, silently, when the role
 /// is made again under the same name. This tag records the id.
@@ -37,7 +38,7 @@ pub(crate) async fn ensure(cx: Cx, id: Identity) -> Observed<()> {
     Seen::after(Vec::from_iter(change), ())
 }
 
-pub(super) async fn find(cx: &Cx, principal: &str) -> Result<Option<AccessEntry>, Fault> {
+pub(super) async fn find(cx: &Cx, principal: &str) -> Result<Option<AccessEntry>, StepError> {
     let request = cx.aws.read.eks.describe_access_entry();
     let request = request.cluster_name(&cx.cluster.name);
     let found = request.principal_arn(principal).send().await.optional()?;
@@ -49,14 +50,14 @@ pub(super) async fn next_change(
     id: &Identity,
     admin: &Admin,
     entry: Option<AccessEntry>,
-) -> Result<Option<Change>, Fault> {
+) -> Result<Option<Change>, StepError> {
     let (write, cluster, principal) = (&cx.aws.write.eks, &cx.cluster.name, &admin.arn);
     let empowering = format!("making {} cluster admin", admin.title);
     let tags = cx.tags(admin.purpose).with(PRINCIPAL_ID, &admin.id);
     let create = write.create_access_entry().cluster_name(cluster);
     let create = create.principal_arn(principal).set_tags(tags.map());
     let create = Change::with_token(
-        format!("create {}", admin.id),
+        ChangeKey::create(&admin.id),
         format!("admitting {}", admin.title),
         |token| create.client_request_token(token).send(),
     );
@@ -81,14 +82,18 @@ pub(super) async fn next_change(
         .policy_arn(admin_policy(id))
         .access_scope(everywhere.build());
     let key = format!("associate {}", admin.id);
-    Ok(Some(Change::new(key, empowering, associate.send())))
+    Ok(Some(Change::new(
+        ChangeKey::update(key),
+        empowering,
+        associate.send(),
+    )))
 }
 
 fn admin_policy(Identity { partition, .. }: &Identity) -> String {
     format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy")
 }
 
-pub(super) async fn is_admin(cx: &Cx, id: &Identity, principal: &str) -> Result<bool, Fault> {
+pub(super) async fn is_admin(cx: &Cx, id: &Identity, principal: &str) -> Result<bool, StepError> {
     let request = cx.aws.read.eks.list_associated_access_policies();
     let request = request.cluster_name(&cx.cluster.name);
     let pages = request.principal_arn(principal).into_paginator();
@@ -99,7 +104,7 @@ pub(super) async fn is_admin(cx: &Cx, id: &Identity, principal: &str) -> Result<
     }))
 }
 
-pub(super) async fn principals(cx: &Cx) -> Result<Vec<String>, Fault> {
+pub(super) async fn principals(cx: &Cx) -> Result<Vec<String>, StepError> {
     let request = cx.aws.read.eks.list_access_entries();
     let pages = request.cluster_name(&cx.cluster.name).into_paginator();
     Ok(pages.items().send().try_collect().await?)
@@ -118,7 +123,7 @@ pub(crate) async fn revoke_former_brokers(cx: Cx, _: ControlPlane) -> Observed<(
         let delete = cx.aws.write.eks.delete_access_entry();
         let delete = delete.cluster_name(&cx.cluster.name);
         changes.push(Change::new(
-            format!("revoke {principal}"),
+            ChangeKey::update(format!("revoke {principal}")),
             format!("revoking the access of {principal}, which the broker no longer runs as"),
             delete.principal_arn(&principal).send(),
         ));
@@ -150,7 +155,7 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// An entry needs the role's own ARN, with the path that STS leaves out.
-pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String, Fault> {
+pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String, StepError> {
     let Some((_, session)) = id.caller_arn.split_once(":assumed-role/") else {
         return Ok(id.caller_arn.clone());
     };

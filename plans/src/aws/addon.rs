@@ -17,10 +17,11 @@ use super::labels::Tagger;
 use super::oidc::Issuer;
 use super::policy::allow;
 use super::role::{RoleArn, RoleSpec};
-use crate::graph::{Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::placement::Placement;
 use crate::k8s::{Kube, addon_workloads, nat64, reasons};
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Effect, Observed, Seen};
 
 pub(crate) struct Addon<'a> {
     pub name: &'a str,
@@ -177,9 +178,11 @@ pub(crate) async fn ensure_at(
         .set_configuration_values(values)
         .resolve_conflicts(ResolveConflicts::Overwrite)
         .set_tags(cx.tags(name).map());
-        let create = Change::with_token("create", format!("installing {name}"), |token| {
-            create.client_request_token(token).send()
-        });
+        let create = Change::with_token(
+            ChangeKey::create(""),
+            format!("installing {name}"),
+            |token| create.client_request_token(token).send(),
+        );
         return Seen::needs(create.taking_seconds(14));
     };
 
@@ -219,7 +222,7 @@ pub(crate) async fn ensure_at(
                 .cluster_name(&cx.cluster.name)
                 .addon_name(name);
             let activity = format!("removing {name}, which failed to install ({issues})");
-            Seen::needs(Change::new("delete", activity, delete.send()))
+            Seen::needs(Change::new(ChangeKey::delete(""), activity, delete.send()))
         }
         Some(Status::Active) if as_wanted => Ok(Seen::InSync(())),
         // DEGRADED only means that its pods are not all ready yet.
@@ -230,7 +233,11 @@ pub(crate) async fn ensure_at(
         {
             let delete = eks.delete_addon().cluster_name(&cx.cluster.name);
             let delete = delete.addon_name(name).preserve(true).send();
-            let release = Change::new("release", format!("taking the role from {name}"), delete);
+            let release = Change::new(
+                ChangeKey::update("release"),
+                format!("taking the role from {name}"),
+                delete,
+            );
             let install =
                 Change::unforeseeable(Effect::Add).described(format!("installing {name}"));
             Seen::needs(release.leading_to([install]))
@@ -253,9 +260,11 @@ pub(crate) async fn ensure_at(
             .set_service_account_role_arn(role)
             .configuration_values(values.unwrap_or_else(|| "{}".to_owned()))
             .resolve_conflicts(ResolveConflicts::Overwrite);
-            Seen::needs(Change::with_token(key, activity, |token| {
-                update.client_request_token(token).send()
-            }))
+            Seen::needs(Change::with_token(
+                ChangeKey::update(key),
+                activity,
+                |token| update.client_request_token(token).send(),
+            ))
         }
         _ => waiting().await,
     }
@@ -266,7 +275,7 @@ pub(crate) fn issues(addon: &types::Addon) -> String {
     issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
-async fn find(cx: &Cx, name: &str) -> Result<Option<types::Addon>, Fault> {
+async fn find(cx: &Cx, name: &str) -> Result<Option<types::Addon>, StepError> {
     let request = cx
         .aws
         .read
@@ -277,7 +286,7 @@ async fn find(cx: &Cx, name: &str) -> Result<Option<types::Addon>, Fault> {
     Ok(found.and_then(|found| found.addon))
 }
 
-pub(super) async fn all(cx: &Cx) -> Result<Vec<types::Addon>, Fault> {
+pub(super) async fn all(cx: &Cx) -> Result<Vec<types::Addon>, StepError> {
     let names = cx.aws.read.eks.list_addons().cluster_name(&cx.cluster.name);
     let mut addons = Vec::new();
     for name in names.into_paginator().items().send().try_collect().await? {
@@ -286,7 +295,7 @@ pub(super) async fn all(cx: &Cx) -> Result<Vec<types::Addon>, Fault> {
     Ok(addons)
 }
 
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<types::Addon>, Fault> {
+pub(crate) async fn ours(cx: &Cx) -> Result<Vec<types::Addon>, StepError> {
     let mut addons = all(cx).await?;
     addons.retain(|addon| cx.owns(addon.tags()));
     Ok(addons)

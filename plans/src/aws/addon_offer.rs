@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::{block_storage, shared_storage};
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 pub(crate) const CNI: &str = "vpc-cni";
 pub(crate) const COREDNS: &str = "coredns";
@@ -35,7 +36,11 @@ pub(crate) fn numbers(version: &str) -> Vec<u64> {
     runs.filter_map(|digits| digits.parse().ok()).collect()
 }
 
-pub(crate) async fn find(cx: &Cx, name: &str, kubernetes: &str) -> Result<Option<Offer>, Fault> {
+pub(crate) async fn find(
+    cx: &Cx,
+    name: &str,
+    kubernetes: &str,
+) -> Result<Option<Offer>, StepError> {
     let request = cx.aws.read.eks.describe_addon_versions().addon_name(name);
     let pages = request.kubernetes_version(kubernetes).into_paginator();
     let addons = pages.items().send().try_collect().await?;
@@ -60,9 +65,9 @@ pub(crate) async fn find(cx: &Cx, name: &str, kubernetes: &str) -> Result<Option
     }))
 }
 
-pub(crate) async fn require(cx: &Cx, name: &str, kubernetes: &str) -> Result<Offer, Fault> {
+pub(crate) async fn require(cx: &Cx, name: &str, kubernetes: &str) -> Result<Offer, StepError> {
     find(cx, name, kubernetes).await?.ok_or_else(|| {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "EKS offers no {name} add-on for Kubernetes {kubernetes} in {}. Wait until it does, \
              or choose another kubernetes_version.",
             cx.aws.region

@@ -5,13 +5,14 @@ use aws_sdk_ec2::types::{Address, DomainType, ResourceType};
 use super::Present;
 use super::labels::Tagger;
 use super::subnet::{Subnets, ZONES};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AllocationId(pub String);
 
-async fn find(site: &Site) -> Result<Vec<Address>, Fault> {
+async fn find(site: &Site) -> Result<Vec<Address>, StepError> {
     let request = site.aws.read.ec2.describe_addresses();
     let listed = request.set_filters(site.owned()).send().await?;
     let mut addresses = listed.addresses.unwrap_or_default();
@@ -28,10 +29,10 @@ pub(super) fn of_zone(purpose: &str, index: usize) -> String {
 }
 
 /// The key of the change that makes it.
-pub(super) fn creation(index: usize) -> String {
+pub(super) fn creation(index: usize) -> ChangeKey {
     match index {
-        0 => "create".to_owned(),
-        _ => format!("create in zone {}", index + 1),
+        0 => ChangeKey::create(""),
+        _ => ChangeKey::create(format!("in zone {}", index + 1)),
     }
 }
 
@@ -68,7 +69,7 @@ fn ensure_in_zone(cx: &Cx, ours: &[Address], index: usize) -> Observed<Allocatio
             Some(_) => format!("{activity}, which changes egress_ips"),
             None => activity,
         };
-        return Seen::needs(Change::tracked(creation(index), activity, allocate).unguarded());
+        return Seen::needs(Change::tracked(creation(index), activity, allocate).not_idempotent());
     };
     cx.check_labels(Tagger::Ec2, address.allocation_id(), address.tags());
     // The NAT gateway keeps the address that it really holds.
@@ -84,7 +85,7 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
             continue;
         }
         let is_held = address.association_id.is_some();
-        let held = Fault::not_yet(format!("Elastic IP {id} has not been let go yet"));
+        let held = StepError::not_yet(format!("Elastic IP {id} has not been let go yet"));
         let release = cx.aws.write.ec2.release_address().allocation_id(id);
         // Releasing an address in use can answer AuthFailure, which reads as bad credentials.
         // The change waits, not the step, so that a preview shows it.

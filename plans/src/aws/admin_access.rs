@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::Optional;
 use super::access_entry::{self, Admin};
 use super::identity::Identity;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, digest};
+use crate::step::{Observed, Seen};
 
 const CURE: &str = "Ask the broker's operator to correct the plan.";
 
@@ -16,7 +17,7 @@ pub(crate) async fn look_up(
     (id, arns): (Identity, BTreeSet<String>),
 ) -> Observed<Vec<Admin>> {
     let refusal = |arn: &str, why: &str| {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "the plan's admin_principals names {arn}, {why}. {CURE}"
         ))
     };
@@ -50,7 +51,7 @@ pub(crate) async fn look_up(
 }
 
 /// The ARN and hidden id of the account's role or user of that name, under whatever path.
-async fn of_that_name(cx: &Cx, arn: &str) -> Result<Option<(String, String)>, Fault> {
+async fn of_that_name(cx: &Cx, arn: &str) -> Result<Option<(String, String)>, StepError> {
     let iam = &cx.aws.read.iam;
     let name = arn.rsplit('/').next().unwrap_or_default();
     let is_role = (arn.split('/').next()).is_some_and(|start| start.ends_with(":role"));
@@ -73,7 +74,7 @@ pub(crate) async fn ensure(cx: Cx, (id, admins): (Identity, Vec<Admin>)) -> Obse
             let change = access_entry::next_change(&cx, &id, &admin, entry).await?;
             changes.extend(change.map(|change| change.explaining(explain)));
         } else if !access_entry::is_admin(&cx, &id, &arn).await? {
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "someone else made an access entry for {arn} that is not cluster admin, and the \
                  broker changes only its own. Delete that entry."
             )));
@@ -83,11 +84,11 @@ pub(crate) async fn ensure(cx: Cx, (id, admins): (Identity, Vec<Admin>)) -> Obse
 }
 
 /// Only EKS can tell whether a principal of another account exists.
-fn explained(arn: &str, fault: Fault) -> Fault {
+fn explained(arn: &str, fault: StepError) -> StepError {
     if !fault.message.contains("invalid principal") {
         return fault;
     }
-    Fault::mendable(format!(
+    StepError::needs_operator(format!(
         "the plan's admin_principals names {arn}, which EKS cannot find. It must exist, with \
          exactly that path."
     ))

@@ -5,8 +5,7 @@ use aws_smithy_runtime_api::client::interceptors::Intercept;
 use aws_smithy_runtime_api::client::interceptors::context::BeforeTransmitInterceptorContextMut;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
-
-use crate::graph::CURRENT_STEP;
+use eks_broker_engine::CURRENT_STEP;
 
 const HEADER: &str = "user-agent";
 const PRODUCT: &str = concat!("eks-broker/", env!("CARGO_PKG_VERSION"));

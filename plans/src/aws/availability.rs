@@ -5,8 +5,9 @@ use eks_broker_catalog::{Architecture, NodePool};
 use itertools::Itertools;
 
 use super::tags::filter;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// EKS refuses subnets in these.
 pub(super) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
@@ -76,10 +77,10 @@ impl Machines {
     pub fn check_offered_in<'a>(
         &self,
         zones: impl Iterator<Item = &'a String> + Clone,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         let mut pools = self.pools.iter().map(|(pool, _)| pool);
         match pools.find(|pool| self.zones_for(pool, zones.clone()).is_empty()) {
-            Some(pool) => Err(Fault::fatal(format!(
+            Some(pool) => Err(StepError::fatal(format!(
                 "none of the cluster's zones ({}) offers all of {}. Choose others.",
                 zones.format(", "),
                 pool.instance_types_setting()
@@ -114,7 +115,7 @@ pub(crate) async fn survey(cx: Cx, pools: Vec<NodePool>) -> Observed<Machines> {
     let usable = usable.filter(|zone| !BARRED_ZONE_IDS.contains(&zone.zone_id().unwrap_or("")));
     let names: Vec<_> = usable.filter_map(|zone| zone.zone_name()).collect();
     if names.len() < 2 {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "EKS needs two availability zones, and {} has {} that it can use. Run the broker in \
              another region.",
             cx.aws.region,
@@ -148,7 +149,7 @@ pub(crate) async fn survey(cx: Cx, pools: Vec<NodePool>) -> Observed<Machines> {
         .sorted_by_key(|z| (lacking(z), z.name.clone()))
         .collect();
     if let Some(pool) = (pools.iter()).find(|pool| !zones.iter().any(|zone| zone.offers(pool))) {
-        return Err(Fault::fatal(format!(
+        return Err(StepError::fatal(format!(
             "no availability zone of {} offers all of {} ({}). Choose others.",
             cx.aws.region,
             pool.instance_types_setting(),
@@ -165,7 +166,7 @@ fn common_architecture(
     region: &str,
     pool: &NodePool,
     known: &[InstanceTypeInfo],
-) -> Result<Architecture, Fault> {
+) -> Result<Architecture, StepError> {
     let setting = pool.instance_types_setting();
     let architectures = pool.instance_types.iter().map(|name| {
         let is_it =
@@ -177,7 +178,7 @@ fn common_architecture(
         match processor.map(|processor| processor.supported_architectures()) {
             Some(all) if all.contains(&ArchitectureType::X8664) => Ok(Architecture::Amd64),
             Some(all) if all.contains(&ArchitectureType::Arm64) => Ok(Architecture::Arm64),
-            _ => Err(Fault::fatal(format!(
+            _ => Err(StepError::fatal(format!(
                 "{setting} names {name}, which {region} does not offer for Linux nodes. Choose \
                  another, such as m5.large."
             ))),
@@ -185,12 +186,12 @@ fn common_architecture(
     });
     let architectures: Vec<_> = architectures.try_collect()?;
     let common = architectures.into_iter().all_equal_value().map_err(|_| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "{setting} mixes x86 and Arm types. Name types of one kind."
         ))
     })?;
     match pool.architecture.filter(|named| *named != common) {
-        Some(named) => Err(Fault::fatal(format!(
+        Some(named) => Err(StepError::fatal(format!(
             "{setting} are {common}, and the pool's architecture is {named}. Make them agree."
         ))),
         None => Ok(common),

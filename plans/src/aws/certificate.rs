@@ -9,8 +9,9 @@ use super::labels::Tagger;
 use super::{Optional, Present};
 use crate::dns::records::{self, record_set, values};
 use crate::dns::zone::Zone;
-use crate::graph::{Change, Fault, Observed, Seen};
-use crate::site::Cx;
+use crate::error::StepError;
+use crate::site::{Cx, failure_is_fresh};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const VALIDATION_TTL: u64 = 300;
 
@@ -19,7 +20,7 @@ pub(crate) struct Certificate {
     pub arn: String,
 }
 
-async fn describe(cx: &Cx, arn: &str) -> Result<Option<CertificateDetail>, Fault> {
+async fn describe(cx: &Cx, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
     let request = cx.aws.read.acm.describe_certificate().certificate_arn(arn);
     Ok(request
         .send()
@@ -51,7 +52,7 @@ fn validation_record(certificate: &CertificateDetail) -> Option<&ResourceRecord>
 pub(crate) async fn find(
     cx: &Cx,
     candidate: impl Fn(&str, &str) -> bool,
-) -> Result<Vec<CertificateDetail>, Fault> {
+) -> Result<Vec<CertificateDetail>, StepError> {
     let acm = &cx.aws.read.acm;
     let listed = acm.list_certificates().into_paginator().items();
     let mut ours = Vec::new();
@@ -105,7 +106,14 @@ pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
     let live = records::find(&cx.aws, &zone.id, name, RrType::Cname).await?;
     if live.is_none_or(|live| values(&live) != values(&wanted)) {
         let (key, activity) = (format!("validate {}", zone.id), "proving the domain to ACM");
-        let proof = records::batch(&cx, &zone.id, key, activity, ChangeAction::Upsert, [wanted])?;
+        let proof = records::batch(
+            &cx,
+            &zone.id,
+            ChangeKey::update(key),
+            activity,
+            ChangeAction::Upsert,
+            [wanted],
+        )?;
         return Seen::needs_for(proof, Certificate { arn });
     }
     if certificate.status != Some(Status::Issued) {
@@ -119,9 +127,9 @@ pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
 async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Observed<Certificate> {
     let domain = &zone.domain;
     if let Some((arn, why)) = spent.and_then(|c| c.certificate_arn().zip(c.failure_reason()))
-        && cx.failure_is_fresh(arn).await?
+        && failure_is_fresh(cx, arn).await?
     {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "ACM refused a certificate for {domain} ({why}). If a zone above it has CAA records, \
              they must allow amazon.com, for wildcards too."
         )));
@@ -132,7 +140,7 @@ async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Obs
         .validation_method(ValidationMethod::Dns)
         .set_tags(cx.tags("ingress").list()?);
     Seen::needs(Change::tracked(
-        format!("create {domain}"),
+        ChangeKey::create(domain),
         "requesting the certificate",
         |token| async move {
             // ACM takes 32 letters and digits at most.

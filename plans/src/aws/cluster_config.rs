@@ -11,8 +11,8 @@ use itertools::Itertools;
 use super::Present;
 use super::control_plane::{self, ControlPlane};
 use super::eks_update::{self, Subject};
-use crate::graph::{Observed, Seen};
 use crate::site::{Cx, Site, digest};
+use crate::step::{ChangeKey, Observed, Seen};
 
 const LOG_TYPES: [LogType; 5] = [
     LogType::Api,
@@ -115,7 +115,7 @@ async fn update(
     }
     let request = request.name(&cx.cluster.name);
     Seen::needs(eks_update::start(
-        key,
+        ChangeKey::update(key),
         format!("changing {what}"),
         |token| async {
             request

@@ -6,8 +6,8 @@ use ipnet::{Ipv4Net, Ipv6Net};
 
 use super::control_plane::ControlPlane;
 use super::security_rules::{self, Peer, Rule, Rules, Scope, description};
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// Other steps answer for the rules that are described so.
 pub(crate) const LOAD_BALANCER: &str = "load balancer";

@@ -9,8 +9,8 @@ use super::access_entry::PRINCIPAL_ID;
 use super::labels::Tagger;
 use super::role::RoleArn;
 use super::tags::Tagged;
-use crate::graph::{Change, Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) async fn for_nodes(cx: Cx, role: RoleArn) -> Observed<()> {
     ensure(cx, role, "EC2_LINUX").await
@@ -40,7 +40,7 @@ async fn ensure(cx: Cx, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<(
         let tags = cx.tags("compute").with(PRINCIPAL_ID, &role.role_id);
         let create = eks.create_access_entry().cluster_name(cluster);
         let create = create.principal_arn(&arn).r#type(kind).set_tags(tags.map());
-        let key = format!("create {}", role.role_id);
+        let key = ChangeKey::create(&role.role_id);
         return Seen::needs(Change::with_token(
             key,
             format!("admitting role {name} again"),

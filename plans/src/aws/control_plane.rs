@@ -16,9 +16,10 @@ use super::labels::Tagger;
 use super::role::{RoleArn, RoleSpec, trust_service};
 use super::subnet::{self, Subnets};
 use super::{Optional, Present, cluster_config, secrets_key};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::record;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ControlPlane {
@@ -33,9 +34,9 @@ pub(crate) struct ControlPlane {
 }
 
 impl TryFrom<Cluster> for ControlPlane {
-    type Error = Fault;
+    type Error = StepError;
 
-    fn try_from(cluster: Cluster) -> Result<Self, Fault> {
+    fn try_from(cluster: Cluster) -> Result<Self, StepError> {
         let authority = cluster.certificate_authority.and_then(|ca| ca.data);
         let issuer = cluster.identity.and_then(|identity| identity.oidc?.issuer);
         let group = cluster
@@ -73,7 +74,7 @@ pub(crate) fn role(id: &Identity, spec: &ClusterSpec) -> RoleSpec {
 }
 
 /// The cluster of our name, whoever's it is.
-pub(crate) async fn find(site: &Site) -> Result<Option<Cluster>, Fault> {
+pub(crate) async fn find(site: &Site) -> Result<Option<Cluster>, StepError> {
     let request = site
         .aws
         .read
@@ -89,7 +90,7 @@ pub(crate) async fn find(site: &Site) -> Result<Option<Cluster>, Fault> {
 
 /// `None` if there is none, or a deletion has found it to be another deployment's. Any other that
 /// is not tagged as ours is an error, and never absent.
-pub(crate) async fn find_ours(site: &Site) -> Result<Option<Cluster>, Fault> {
+pub(crate) async fn find_ours(site: &Site) -> Result<Option<Cluster>, StepError> {
     let Some(cluster) = find(site).await? else {
         return Ok(None);
     };
@@ -100,12 +101,12 @@ pub(crate) async fn find_ours(site: &Site) -> Result<Option<Cluster>, Fault> {
     Ok(Some(cluster))
 }
 
-pub(crate) fn check_ours(site: &Site, cluster: &Cluster) -> Result<(), Fault> {
+pub(crate) fn check_ours(site: &Site, cluster: &Cluster) -> Result<(), StepError> {
     let arn = cluster.arn().present("the cluster's ARN")?;
     site.adopt(Tagger::Eks, "EKS cluster", arn, cluster.tags())
 }
 
-async fn adopt(cx: &Cx) -> Result<Option<Cluster>, Fault> {
+async fn adopt(cx: &Cx) -> Result<Option<Cluster>, StepError> {
     let found = find_ours(cx).await?;
     if found.is_none() {
         cx.first_time("the cluster", |_| true)?;
@@ -139,12 +140,12 @@ pub(crate) async fn check_name(cx: Cx, (): ()) -> Observed<Option<Cluster>> {
     Ok(Seen::InSync(found))
 }
 
-pub(super) fn check_unprotected(site: &Site, cluster: &Cluster) -> Result<(), Fault> {
+pub(super) fn check_unprotected(site: &Site, cluster: &Cluster) -> Result<(), StepError> {
     if cluster.deletion_protection != Some(true) {
         return Ok(());
     }
     let (name, region) = (&site.cluster.name, &site.aws.region);
-    Err(Fault::mendable(format!(
+    Err(StepError::needs_operator(format!(
         "someone turned on EKS's deletion protection for {name}. If the cluster and all its data \
          are to go, run `aws eks update-cluster-config --name {name} --no-deletion-protection \
          --region {region}`."
@@ -187,9 +188,11 @@ pub(crate) async fn ensure(
             // CoreDNS pods made before the Fargate profile would never be scheduled.
             .bootstrap_self_managed_addons(false)
             .set_tags(cx.tags("cluster").map());
-        let create = Change::with_token("create", "creating the control plane", |token| {
-            create.client_request_token(token).send()
-        });
+        let create = Change::with_token(
+            ChangeKey::create(""),
+            "creating the control plane",
+            |token| create.client_request_token(token).send(),
+        );
         return Seen::needs(create.taking_seconds(400));
     };
     match cluster.status() {
@@ -200,7 +203,7 @@ pub(crate) async fn ensure(
             cx.keep(&control_plane.security_group);
             Ok(Seen::InSync(control_plane))
         }
-        Some(ClusterStatus::Failed) => Err(Fault::fatal(format!(
+        Some(ClusterStatus::Failed) => Err(StepError::fatal(format!(
             "EKS failed to create the control plane. {} Delete the service and create it again.",
             issues(&cluster)
         ))),

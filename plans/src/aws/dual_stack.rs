@@ -13,14 +13,15 @@ use super::existing_vpc::is_internet_gateway;
 use super::internet_gateway::GatewayId;
 use super::subnet::{self, Subnets};
 use super::{Present, control_plane};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::nat64;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const ANYWHERE: &str = "::/0";
 
 /// Amazon chooses it a moment after the VPC is made.
-pub(super) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, Fault> {
+pub(super) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, StepError> {
     use VpcCidrBlockStateCode::{Associated, Associating};
     let in_state = |wanted| {
         let mut blocks = vpc.ipv6_cidr_block_association_set().iter();
@@ -31,24 +32,24 @@ pub(super) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, Fault> {
         return block.present("the VPC's IPv6 block");
     }
     if in_state(Associating).is_some() || vpc.ipv6_cidr_block_association_set().is_empty() {
-        return Err(Fault::not_yet(
+        return Err(StepError::not_yet(
             "Amazon is still choosing the VPC's IPv6 block",
         ));
     }
     let id = vpc.vpc_id().unwrap_or_default();
-    Err(Fault::mendable(format!(
+    Err(StepError::needs_operator(format!(
         "{id} has no usable IPv6 block, since its association failed or was undone. Give it one: \
          aws ec2 associate-vpc-cidr-block --vpc-id {id} --amazon-provided-ipv6-cidr-block"
     )))
 }
 
 /// The range for the subnet with this number.
-pub(super) fn nth_range(vpc: Ipv6Net, number: usize) -> Result<String, Fault> {
+pub(super) fn nth_range(vpc: Ipv6Net, number: usize) -> Result<String, StepError> {
     let range = vpc.subnets(64).ok().and_then(|mut all| all.nth(number));
     Ok(range.present("room in the VPC's IPv6 block")?.to_string())
 }
 
-pub(super) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, Fault> {
+pub(super) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, StepError> {
     let usable = Some(&SubnetCidrBlockStateCode::Associated);
     let mut blocks = subnet.ipv6_cidr_block_association_set().iter();
     let block = blocks.find(|b| b.ipv6_cidr_block_state().and_then(|s| s.state()) == usable);
@@ -56,7 +57,7 @@ pub(super) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, Fault> {
     block.present("a subnet's IPv6 range")
 }
 
-async fn describe(site: &Site, ids: Option<Vec<String>>) -> Result<Vec<types::Subnet>, Fault> {
+async fn describe(site: &Site, ids: Option<Vec<String>>) -> Result<Vec<types::Subnet>, StepError> {
     // With no id, EC2 would list the whole region.
     let ids = ids.filter(|ids| !ids.is_empty());
     let request = site.aws.read.ec2.describe_subnets();
@@ -74,7 +75,7 @@ pub(crate) async fn assign_addresses(cx: Cx, subnets: Subnets) -> Observed<Subne
             let on = AttributeBooleanValue::builder().value(true).build();
             let modify = cx.aws.write.ec2.modify_subnet_attribute().subnet_id(id);
             changes.push(Change::new(
-                format!("assign-ipv6 {id}"),
+                ChangeKey::update(format!("assign-ipv6 {id}")),
                 format!("turning on IPv6 addresses in the private subnet in {zone}"),
                 modify.assign_ipv6_address_on_creation(on).send(),
             ));
@@ -147,7 +148,7 @@ fn routing(
     via: WayOut,
 ) -> Option<Change> {
     let (ec2, id) = (&cx.aws.write.ec2, table.route_table_id()?);
-    let key = format!("{verb} {id}");
+    let key = ChangeKey::update(format!("{verb} {id}"));
     let Some(route) = route_for(table, destination) else {
         let create = (ec2.create_route().route_table_id(id))
             .destination_ipv6_cidr_block(destination)
@@ -225,7 +226,10 @@ pub(super) fn problems(
 }
 
 /// Where the cluster's IPv6 traffic comes from, since nothing translates a pod's address.
-pub(crate) async fn egress_ranges(site: &Site, spec: &ClusterSpec) -> Result<Vec<String>, Fault> {
+pub(crate) async fn egress_ranges(
+    site: &Site,
+    spec: &ClusterSpec,
+) -> Result<Vec<String>, StepError> {
     if spec.ip_family == IpFamily::Ipv4 {
         return Ok(Vec::new());
     }

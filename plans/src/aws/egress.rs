@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::route_table::{self, ANYWHERE};
 use super::tags::filter;
 use super::{nat, subnet};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Site;
 
 /// Among the tables of its VPC. A subnet that none names follows the main one.
@@ -30,7 +30,7 @@ pub(super) fn default_route(table: &RouteTable) -> Option<&Route> {
 
 /// The public addresses of the NAT gateways that the private subnets route through. There are
 /// none for a way out that cannot be followed from here, such as a transit gateway.
-pub(crate) async fn addresses(site: &Site, network: &Network) -> Result<Vec<String>, Fault> {
+pub(crate) async fn addresses(site: &Site, network: &Network) -> Result<Vec<String>, StepError> {
     let (vpc_ids, subnet_ids): (Vec<_>, Vec<_>) = match &network.vpc {
         VpcChoice::Existing(vpc) => (
             vec![vpc.vpc_id.clone()],

@@ -5,8 +5,9 @@ use aws_sdk_ec2::types::{EgressOnlyInternetGateway, Filter, ResourceType};
 use super::Present;
 use super::labels::Tagger;
 use super::vpc::{Vpc, Vpcs};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct EgressGatewayId(pub String);
@@ -15,7 +16,7 @@ pub(crate) struct EgressGatewayId(pub String);
 pub(super) async fn find(
     cx: &Cx,
     tags: Option<Vec<Filter>>,
-) -> Result<Vec<EgressOnlyInternetGateway>, Fault> {
+) -> Result<Vec<EgressOnlyInternetGateway>, StepError> {
     let request = cx.aws.read.ec2.describe_egress_only_internet_gateways();
     let pages = request.set_filters(tags).into_paginator();
     Ok(pages.items().send().try_collect().await?)
@@ -34,7 +35,7 @@ pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<EgressGatewayId> {
             .vpc_id(&vpc.id)
             .tag_specifications(tags.ec2(ResourceType::EgressOnlyInternetGateway)?);
         return Seen::needs(Change::with_token(
-            format!("create in {}", vpc.id),
+            ChangeKey::create(format!("in {}", vpc.id)),
             "creating the egress-only internet gateway",
             |token| create.client_token(token).send(),
         ));

@@ -5,8 +5,9 @@ use aws_sdk_eks::types::{ErrorCode, Update, UpdateStatus};
 use itertools::Itertools;
 
 use super::Optional;
-use crate::graph::{Change, Fault};
-use crate::site::Cx;
+use crate::error::StepError;
+use crate::site::{Cx, failure_is_fresh};
+use crate::step::{Change, ChangeKey};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
@@ -36,25 +37,27 @@ pub(crate) struct Failure {
 
 impl Failure {
     /// Blocks with EKS's words, and in the end lets the update be started again.
-    pub async fn show_a_while(&self, cx: &Cx) -> Result<(), Fault> {
+    pub async fn show_a_while(&self, cx: &Cx) -> Result<(), StepError> {
         let Self { id, why, .. } = self;
-        match cx.failure_is_fresh(id).await? {
-            true => Err(Fault::mendable(format!("EKS update {id} failed ({why})."))),
+        match failure_is_fresh(cx, id).await? {
+            true => Err(StepError::needs_operator(format!(
+                "EKS update {id} failed ({why})."
+            ))),
             false => Ok(()),
         }
     }
 
-    pub fn fatal(&self) -> Fault {
+    pub fn fatal(&self) -> StepError {
         let Self { id, why, .. } = self;
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "EKS update {id} failed ({why}). Mend that, and update the service again."
         ))
     }
 }
 
 /// `call` is given the client token.
-pub(crate) fn start<E: Into<Fault>, F>(
-    key: impl Into<String>,
+pub(crate) fn start<E: Into<StepError>, F>(
+    key: ChangeKey,
     activity: impl Into<String>,
     call: impl FnOnce(String) -> F + Send + 'static,
 ) -> Change
@@ -70,8 +73,12 @@ where
 }
 
 /// How the update stands that this step started under `key`.
-pub(crate) async fn standing(cx: &Cx, key: &str, subject: Subject<'_>) -> Result<Standing, Fault> {
-    let started = cx.attempt(key).filter(|attempt| cx.is_current(attempt));
+pub(crate) async fn standing(
+    cx: &Cx,
+    key: &str,
+    subject: Subject<'_>,
+) -> Result<Standing, StepError> {
+    let started = cx.current_attempt(key);
     let Some(id) = started.and_then(|attempt| attempt.receipt) else {
         return Ok(Standing::Unstarted);
     };
@@ -111,7 +118,11 @@ pub(crate) async fn standing(cx: &Cx, key: &str, subject: Subject<'_>) -> Result
 }
 
 /// Whether it still runs.
-pub(crate) async fn is_running(cx: &Cx, key: &str, subject: Subject<'_>) -> Result<bool, Fault> {
+pub(crate) async fn is_running(
+    cx: &Cx,
+    key: &str,
+    subject: Subject<'_>,
+) -> Result<bool, StepError> {
     match standing(cx, key, subject).await? {
         Standing::Failed(failure) => failure.show_a_while(cx).await.map(|()| false),
         standing => Ok(matches!(standing, Standing::Running)),

@@ -11,7 +11,8 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use aws_smithy_types::error::operation::BuildError;
 use itertools::Itertools;
 
-use crate::graph::{Fault, Severity};
+use crate::error::StepError;
+use crate::step::ErrorKind;
 
 const THROTTLED: &[&str] = &[
     "Throttl",
@@ -160,35 +161,35 @@ pub(super) fn means_throttled(status: u16, code: &str, message: &str) -> bool {
     has_any(code, THROTTLED) || status == 429 || message.contains("Rate exceeded")
 }
 
-fn classify(action: &str, status: u16, code: &str, message: &str) -> Fault {
+fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
     let said = format!("{code}: {}", brief(message));
     if means_throttled(status, code, message) {
-        Fault::not_yet(format!("AWS throttled {action}"))
+        StepError::not_yet(format!("AWS throttled {action}"))
     } else if has_any(code, QUOTA) {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "{action} met a quota ({said}). Raise it in Service Quotas, or delete what is unused."
         ))
     } else if status >= 500 || code.starts_with("RequestTimeout") {
-        Fault::new(
-            Severity::Unsure,
+        StepError::new(
+            ErrorKind::OutcomeUnknown,
             format!("{action} met an error in AWS ({said})"),
         )
     } else if has_any(code, BAD_CREDENTIALS) {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "AWS refused the broker's credentials at {action} ({said}). Renew them, and check \
              the broker's clock."
         ))
     } else if message.contains("does not support creating load balancers") {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "{action} is closed to this account ({said}). Ask AWS Support to open it."
         ))
     } else if action == "eks:UpdateClusterVersion" && code == "InvalidStateException" {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "EKS finds the cluster not ready to upgrade ({said}), and the broker does not force \
              it. Mend what `aws eks list-insights` shows, such as the use of a removed API."
         ))
     } else if action == "eks:CreateNodegroup" && message.contains("to launch instances") {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "ec2:RunInstances was denied, which {action} tries on the launch template ({said}). \
              Allow it to the broker's IAM principal. The broker's log has the encoded message, \
              for `aws sts decode-authorization-message`."
@@ -199,30 +200,33 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> Fault {
             true => " If someone else made that resource, you can delete it yourself instead.",
             false => "",
         };
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "{action} was denied ({said}). Allow it to the broker's IAM principal.{or_else}"
         ))
     } else if has_any(code, DUPLICATE) || message.contains("already exists") {
-        Fault::new(Severity::Unsure, format!("{action} answered {said}"))
+        StepError::new(
+            ErrorKind::OutcomeUnknown,
+            format!("{action} answered {said}"),
+        )
     } else if means_absent(code, message)
         || has_any(code, BUSY)
         || has_any(message, NOT_YET_MESSAGES)
         // A route's target is too new.
         || action == "ec2:CreateRoute" && code == "InvalidParameterException"
     {
-        Fault::not_yet(format!("{action} answered {said}"))
+        StepError::not_yet(format!("{action} answered {said}"))
     } else if let Some((_, cure)) =
         (UNREADY_TO_UPGRADE.iter()).find(|(words, _)| message.contains(words))
     {
-        Fault::mendable(format!("EKS is not ready for {action} ({said}). {cure}"))
+        StepError::needs_operator(format!("EKS is not ready for {action} ({said}). {cure}"))
     } else if has_any(code, HOPELESS_CODES) || has_any(message, HOPELESS_MESSAGES) {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "AWS refused {action} ({said}). Mend the cause, then ask again; a service that \
              failed to be created must be deleted first."
         ))
     } else {
-        Fault::new(
-            Severity::Unexpected,
+        StepError::new(
+            ErrorKind::Unexpected,
             format!("AWS refused {action} ({said})."),
         )
     }
@@ -248,10 +252,20 @@ fn action_of<E>() -> String {
     format!("{service}:{operation}")
 }
 
-impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> for Fault {
+impl<E: ProvideErrorMetadata + Error + Send + Sync + 'static> From<SdkError<E, HttpResponse>>
+    for StepError
+{
     fn from(error: SdkError<E, HttpResponse>) -> Self {
+        Self::from_aws(&error).caused_by(error)
+    }
+}
+
+impl StepError {
+    fn from_aws<E: ProvideErrorMetadata + Error + 'static>(
+        error: &SdkError<E, HttpResponse>,
+    ) -> Self {
         let action = action_of::<E>();
-        if let SdkError::ServiceError(refusal) = &error {
+        if let SdkError::ServiceError(refusal) = error {
             let status = refusal.raw().status().as_u16();
             // Without a code, the answer came from a proxy or was garbled.
             if let Some(code) = error.code() {
@@ -262,45 +276,49 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
                 return classify(&action, status, code, message).inconclusive();
             }
             let message = format!("{action} got HTTP {status}, which AWS did not explain");
-            return Self::new(Severity::Unsure, message);
+            return Self::new(ErrorKind::OutcomeUnknown, message);
         }
         let causes = || std::iter::successors(error.source(), |cause| Error::source(*cause));
         let why = brief(&causes().join(": "));
         if causes().any(|cause| cause.is::<CredentialsError>()) {
-            Self::mendable(format!(
+            Self::needs_operator(format!(
                 "the broker has no AWS credentials ({why}). Set AWS_ACCESS_KEY_ID and \
                  AWS_SECRET_ACCESS_KEY, or give it a role."
             ))
             .inconclusive()
         } else {
-            Self::new(Severity::Unsure, format!("{action} got no answer ({why})"))
+            Self::new(
+                ErrorKind::OutcomeUnknown,
+                format!("{action} got no answer ({why})"),
+            )
         }
     }
 }
 
-impl From<BuildError> for Fault {
+impl From<BuildError> for StepError {
     fn from(error: BuildError) -> Self {
         Self::fatal(format!(
             "the broker made a bad request ({error}). Please report this."
         ))
+        .caused_by(error)
     }
 }
 
 pub(crate) trait Optional<T> {
     /// Only a not-found code means absent. A denial or a timeout never does.
-    fn optional(self) -> Result<Option<T>, Fault>;
+    fn optional(self) -> Result<Option<T>, StepError>;
 
     /// `None` if the region lacks the feature. A denial by IAM is still an error.
-    fn where_offered(self) -> Result<Option<T>, Fault>;
+    fn where_offered(self) -> Result<Option<T>, StepError>;
 
     /// For looking through resources that may be anyone's, whose own policy may keep us out.
-    fn unless_hidden(self) -> Result<Option<T>, Fault>;
+    fn unless_hidden(self) -> Result<Option<T>, StepError>;
 }
 
-impl<T, E: ProvideErrorMetadata + Error + 'static> Optional<T>
+impl<T, E: ProvideErrorMetadata + Error + Send + Sync + 'static> Optional<T>
     for Result<T, SdkError<E, HttpResponse>>
 {
-    fn optional(self) -> Result<Option<T>, Fault> {
+    fn optional(self) -> Result<Option<T>, StepError> {
         match self {
             Ok(found) => Ok(Some(found)),
             Err(e) if means_absent(e.code().unwrap_or(""), e.message().unwrap_or("")) => Ok(None),
@@ -308,14 +326,14 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Optional<T>
         }
     }
 
-    fn where_offered(self) -> Result<Option<T>, Fault> {
+    fn where_offered(self) -> Result<Option<T>, StepError> {
         match self {
             Err(e) if means_not_offered(&e) => Ok(None),
             result => Ok(Some(result?)),
         }
     }
 
-    fn unless_hidden(self) -> Result<Option<T>, Fault> {
+    fn unless_hidden(self) -> Result<Option<T>, StepError> {
         match self {
             Err(e) if has_any(e.code().unwrap_or(""), DENIED) => Ok(None),
             result => result.optional(),
@@ -325,12 +343,12 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Optional<T>
 
 pub(crate) trait Present<T> {
     /// For a field that the SDK makes optional and AWS fills in, at the latest a little later.
-    fn present(self, what: &str) -> Result<T, Fault>;
+    fn present(self, what: &str) -> Result<T, StepError>;
 }
 
 impl<T> Present<T> for Option<T> {
-    fn present(self, what: &str) -> Result<T, Fault> {
-        self.ok_or_else(|| Fault::not_yet(format!("AWS does not show {what} yet")))
+    fn present(self, what: &str) -> Result<T, StepError> {
+        self.ok_or_else(|| StepError::not_yet(format!("AWS does not show {what} yet")))
     }
 }
 
@@ -348,28 +366,33 @@ mod tests {
 
     #[test]
     fn codes_that_look_alike_are_told_apart() {
-        use Severity::{Fatal, Mendable, NotYet, Unexpected, Unsure};
-        for (status, code, message, severity) in [
+        use ErrorKind::{Fatal, NeedsOperator, NotYet, OutcomeUnknown, Unexpected};
+        for (status, code, message, kind) in [
             (503, "RequestLimitExceeded", "", NotYet),
-            (400, "VpcLimitExceeded", "", Mendable),
+            (400, "VpcLimitExceeded", "", NeedsOperator),
             (
                 400,
                 "InvalidRequestException",
                 "Nodegroup health has issues other than [ x ]",
-                Mendable,
+                NeedsOperator,
             ),
-            (400, "LimitExceededException", "too many keys", Mendable),
+            (
+                400,
+                "LimitExceededException",
+                "too many keys",
+                NeedsOperator,
+            ),
             (400, "LimitExceededException", "Rate exceeded", NotYet),
             (429, "TooManyRequestsException", "", NotYet),
-            (400, "TooManyHostedZones", "", Mendable),
-            (403, "UnauthorizedOperation", "", Mendable),
-            (500, "InternalError", "", Unsure),
-            (409, "HostedZoneAlreadyExists", "", Unsure),
+            (400, "TooManyHostedZones", "", NeedsOperator),
+            (403, "UnauthorizedOperation", "", NeedsOperator),
+            (500, "InternalError", "", OutcomeUnknown),
+            (409, "HostedZoneAlreadyExists", "", OutcomeUnknown),
             (
                 409,
                 "ResourceInUseException",
                 "Cluster already exists with name",
-                Unsure,
+                OutcomeUnknown,
             ),
             (409, "ResourceInUseException", "in status CREATING", NotYet),
             (
@@ -395,13 +418,13 @@ mod tests {
             (400, "InvalidVpcID.NotFound", "", NotYet),
         ] {
             let fault = classify("x:Y", status, code, message);
-            assert_eq!(fault.severity, severity, "{code} {message}");
+            assert_eq!(fault.kind, kind, "{code} {message}");
         }
     }
 
     #[test]
     fn lag_and_the_limits_of_a_new_account_do_not_fail_an_operation() {
-        let severity = |action, code, message| classify(action, 400, code, message).severity;
+        let kind = |action, code, message| classify(action, 400, code, message).kind;
         for (code, message) in [
             ("ConflictException", ""),
             ("InvalidParameterException", ""),
@@ -410,8 +433,8 @@ mod tests {
             ("InvalidSecurityGroup", "groups do not exist."),
             ("OpenIdIdpCommunicationError", ""),
         ] {
-            let severity = severity("ec2:CreateRoute", code, message);
-            assert_eq!(severity, Severity::NotYet, "{code} {message}");
+            let kind = kind("ec2:CreateRoute", code, message);
+            assert_eq!(kind, ErrorKind::NotYet, "{code} {message}");
         }
         for (code, message) in [
             (
@@ -427,7 +450,11 @@ mod tests {
                 "You are not authorized to launch instances with this launch template",
             ),
         ] {
-            assert_eq!(severity("x:Y", code, message), Severity::Mendable, "{code}");
+            assert_eq!(
+                kind("x:Y", code, message),
+                ErrorKind::NeedsOperator,
+                "{code}"
+            );
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use aws_sdk_ec2::types::{self as ec2, Route, RouteTable, VpcAttributeName as Attribute};
+use aws_sdk_ec2::types as ec2;
+use aws_sdk_ec2::types::{Route, RouteTable, VpcAttributeName as Attribute};
 use eks_broker_catalog::{ExistingVpc, IpFamily, Network, overlap};
 use ipnet::Ipv4Net;
 use itertools::Itertools;
@@ -12,8 +13,9 @@ use super::egress::{default_route, table_of};
 use super::subnet::{Subnet, Subnets};
 use super::tags::{CLUSTER, Tagged, filter};
 use super::{Aws, Present, dual_stack, route_table};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// EKS needs six in a subnet and recommends this many, which leaves some for the system's pods.
 const FREE_IN_PRIVATE: i32 = 16;
@@ -53,7 +55,7 @@ pub(crate) async fn inspect(
     family: IpFamily,
     needs_nat64: bool,
     for_new_cluster: bool,
-) -> Result<Subnets, Fault> {
+) -> Result<Subnets, StepError> {
     let found = find(aws, named).await?;
     let mut problems = found.problems();
     if for_new_cluster {
@@ -74,11 +76,11 @@ pub(crate) async fn inspect(
     })
 }
 
-fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<(), Fault> {
+fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<(), StepError> {
     if problems.is_empty() {
         return Ok(());
     }
-    Err(Fault::mendable(format!(
+    Err(StepError::needs_operator(format!(
         "the plan's network, {}, is not fit for a cluster. {} The plan's author or the VPC's \
          owner must mend this.",
         named.vpc_id,
@@ -86,7 +88,7 @@ fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<(), Fault> {
     )))
 }
 
-fn placed(subnet: &ec2::Subnet, family: IpFamily) -> Result<Subnet, Fault> {
+fn placed(subnet: &ec2::Subnet, family: IpFamily) -> Result<Subnet, StepError> {
     let cidr = subnet.cidr_block().and_then(|cidr| cidr.parse().ok());
     let ipv6 = (family == IpFamily::Ipv6).then(|| dual_stack::subnet_block(subnet));
     Ok(Subnet {
@@ -106,18 +108,18 @@ fn zone(subnet: &ec2::Subnet) -> &str {
 }
 
 /// By filters, which unlike ids do not fail the whole call for one that is unknown.
-async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, Fault> {
+async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
     let (ec2, vpc_id, region) = (&aws.read.ec2, &named.vpc_id, &aws.region);
     let inside = || filter("vpc-id", [vpc_id]);
     let pages = ec2.describe_vpcs().filters(inside()).into_paginator();
     let Some(vpc) = pages.items().send().try_collect().await?.pop() else {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "the plan's network names {vpc_id}, and this account has no such VPC in {region}. \
              The plan's author must correct vpc_id."
         )));
     };
     if let Some(owner) = vpc.tags().tag(CLUSTER) {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "the plan's network names {vpc_id}, which a broker made for the cluster {owner} and \
              will delete with all that is in it. The plan's author must name another VPC."
         )));

@@ -1,4 +1,5 @@
 use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector, FargateProfileStatus as Status};
+use eks_broker_engine::explained;
 use itertools::Itertools;
 
 use super::clients::is_govcloud;
@@ -9,8 +10,9 @@ use super::log_group::Logs;
 use super::role::{RoleArn, RoleSpec, trust_service};
 use super::subnet::{self, Subnets};
 use super::{Optional, Present, control_plane};
-use crate::graph::{Change, Fault, Observed, Seen, explained};
+use crate::error::StepError;
 use crate::site::{Cx, Site, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) fn role(site: &Site, id: &Identity, logs: &Logs) -> RoleSpec {
     let profiles = format!("fargateprofile/{}/*", site.cluster.name);
@@ -27,14 +29,14 @@ pub(crate) fn role(site: &Site, id: &Identity, logs: &Logs) -> RoleSpec {
     }
 }
 
-async fn describe(cx: &Cx, name: &str) -> Result<Option<FargateProfile>, Fault> {
+async fn describe(cx: &Cx, name: &str) -> Result<Option<FargateProfile>, StepError> {
     let request = cx.aws.read.eks.describe_fargate_profile();
     let request = request.cluster_name(&cx.cluster.name);
     let found = request.fargate_profile_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.fargate_profile))
 }
 
-pub(super) async fn find(cx: &Cx) -> Result<Vec<FargateProfile>, Fault> {
+pub(super) async fn find(cx: &Cx) -> Result<Vec<FargateProfile>, StepError> {
     let names = cx.aws.read.eks.list_fargate_profiles();
     let names = names.cluster_name(&cx.cluster.name).into_paginator();
     let mut profiles = Vec::new();
@@ -55,7 +57,7 @@ pub(crate) async fn check_offered(cx: Cx, (): ()) -> Observed<()> {
         };
     match is_offered {
         true => Ok(Seen::InSync(())),
-        false => Err(Fault::fatal(format!(
+        false => Err(StepError::fatal(format!(
             "EKS has no Fargate in {}. Choose a plan with nodes.",
             cx.aws.region
         ))),
@@ -129,7 +131,7 @@ pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Obser
                 .set_subnets(subnet::ids(&subnets.private))
                 .selectors(FargateProfileSelector::builder().namespace("*").build())
                 .set_tags(cx.tags("fargate").map());
-            let key = format!("create {name}");
+            let key = ChangeKey::create(&name);
             let create = Change::with_token(key, "creating the Fargate profile", |token| {
                 create.client_request_token(token).send()
             });

@@ -10,8 +10,9 @@ use super::labels::Tagger;
 use super::security_group::GroupId;
 use super::security_rules::{Peer, Rule, Rules, Scope};
 use super::subnet::Subnets;
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) const NFS_PORT: u16 = 2049;
 /// Through an access point every pod is this user, whichever it runs as.
@@ -32,7 +33,7 @@ pub(crate) fn rules(group: GroupId, clients: impl Iterator<Item = Peer>) -> Rule
 }
 
 /// A creation token is unique among living file systems, so it serves as the name.
-pub(super) async fn find(cx: &Cx) -> Result<Option<FileSystemDescription>, Fault> {
+pub(super) async fn find(cx: &Cx) -> Result<Option<FileSystemDescription>, StepError> {
     let request = cx
         .aws
         .read
@@ -45,11 +46,11 @@ pub(super) async fn find(cx: &Cx) -> Result<Option<FileSystemDescription>, Fault
     Ok(found.find(|system| system.life_cycle_state != State::Deleted))
 }
 
-pub(crate) async fn exists(cx: &Cx) -> Result<bool, Fault> {
+pub(crate) async fn exists(cx: &Cx) -> Result<bool, StepError> {
     Ok(find(cx).await?.is_some_and(|system| cx.owns(system.tags())))
 }
 
-async fn mount_targets(cx: &Cx, id: &str) -> Result<Vec<MountTargetDescription>, Fault> {
+async fn mount_targets(cx: &Cx, id: &str) -> Result<Vec<MountTargetDescription>, StepError> {
     let request = cx.aws.read.efs.describe_mount_targets().file_system_id(id);
     let mut targets = request
         .into_paginator()
@@ -75,7 +76,7 @@ pub(crate) async fn ensure(cx: Cx, (): ()) -> Observed<FileSystem> {
         .set_tags(cx.tags("efs").list()?);
         let create = |_| async { Ok(Some(create.send().await?.file_system_id)) };
         return Seen::needs(Change::tracked(
-            "create",
+            ChangeKey::create(""),
             "creating the file system",
             create,
         ));
@@ -113,7 +114,7 @@ pub(crate) async fn ensure_mount_targets(
                 .security_groups(&group.0)
                 .send();
             let activity = format!("mounting the file system in {}", subnet.zone);
-            Change::new(format!("create {}", subnet.id), activity, create)
+            Change::new(ChangeKey::create(&subnet.id), activity, create)
         })
         .collect();
     if changes.is_empty()
@@ -126,7 +127,10 @@ pub(crate) async fn ensure_mount_targets(
     Seen::after(changes, ())
 }
 
-pub(crate) async fn access_points(cx: &Cx, id: &str) -> Result<Vec<AccessPointDescription>, Fault> {
+pub(crate) async fn access_points(
+    cx: &Cx,
+    id: &str,
+) -> Result<Vec<AccessPointDescription>, StepError> {
     let request = cx.aws.read.efs.describe_access_points().file_system_id(id);
     let pages = request.into_paginator();
     let mut points = pages.items().send().try_collect().await?;
@@ -136,7 +140,7 @@ pub(crate) async fn access_points(cx: &Cx, id: &str) -> Result<Vec<AccessPointDe
 
 /// `purpose` is in its token, so a repeat can never make a second. Its directory is named by the
 /// attempt, since one that an earlier access point had may still hold files.
-pub(crate) fn access_point_creation(cx: &Cx, id: &str, purpose: &str) -> Result<Change, Fault> {
+pub(crate) fn access_point_creation(cx: &Cx, id: &str, purpose: &str) -> Result<Change, StepError> {
     let token = format!("{id}-{purpose}");
     let create = (cx.aws.write.efs.create_access_point().file_system_id(id))
         .client_token(&token)
@@ -146,7 +150,7 @@ pub(crate) fn access_point_creation(cx: &Cx, id: &str, purpose: &str) -> Result<
     let root = RootDirectory::builder().creation_info(made.permissions("0770").build()?);
     let stem = format!("/{purpose}");
     Ok(Change::with_token(
-        format!("create {token}"),
+        ChangeKey::create(&token),
         format!("creating the access point of {purpose}"),
         move |nonce| {
             let root = root.path(format!("{stem}-{nonce}"));

@@ -7,9 +7,10 @@ use super::file_system::{self, FileSystem};
 use super::identity::Identity;
 use super::policy::{Policy, Principal, allow, deny};
 use super::role::RoleArn;
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::{Kube, shared_storage};
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) const USE: [&str; 2] = [
     "elasticfilesystem:ClientMount",
@@ -68,7 +69,7 @@ pub(crate) fn was_put(cx: &Cx) -> bool {
 }
 
 /// Empty if there is none.
-async fn current(cx: &Cx, system: &FileSystem) -> Result<String, Fault> {
+async fn current(cx: &Cx, system: &FileSystem) -> Result<String, StepError> {
     let request = cx.aws.read.efs.describe_file_system_policy();
     let found = request.file_system_id(&system.id).send().await.optional()?;
     Ok(found.and_then(|found| found.policy).unwrap_or_default())
@@ -79,7 +80,11 @@ fn put(cx: &Cx, system: &FileSystem, policy: &Policy) -> Change {
     let put = put.file_system_id(&system.id).policy(policy.to_string());
     // The policy denies only what clients do, so it can lock nobody out of changing it.
     let put = put.bypass_policy_lockout_safety_check(true);
-    Change::new(KEY, "setting who may mount the file system", put.send())
+    Change::new(
+        ChangeKey::update(KEY),
+        "setting who may mount the file system",
+        put.send(),
+    )
 }
 
 /// `roles` may use every access point, and any client the `anonymous` ones.

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Aws, Present};
 use crate::Ledger;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
@@ -34,12 +35,12 @@ impl Identity {
         format!("arn:{}:route53:::hostedzone/{id}", self.partition)
     }
 
-    pub fn check_boundary(&self, setting: &str, arn: &str) -> Result<(), Fault> {
+    pub fn check_boundary(&self, setting: &str, arn: &str) -> Result<(), StepError> {
         let own = self.arn("iam", "", "policy/");
         if arn.starts_with(&own) || arn.starts_with(&self.managed_policy("")) {
             return Ok(());
         }
-        Err(Fault::mendable(format!(
+        Err(StepError::needs_operator(format!(
             "{setting} names a policy of another account or partition. \
              Use one whose ARN starts with {own}"
         )))
@@ -56,7 +57,7 @@ pub(crate) async fn caller(cx: Cx, (): ()) -> Observed<Identity> {
 }
 
 /// A broker that looked in another account or region would take everything for deleted.
-pub(crate) async fn at_home(site: &Site) -> Result<Identity, Fault> {
+pub(crate) async fn at_home(site: &Site) -> Result<Identity, StepError> {
     let (home, settings) = (&site.cluster, &site.settings);
     same("AWS_REGION", &home.region, &site.aws.region)?;
     same("AWS_ZONE", &home.parent_zone, &settings.parent_zone)?;
@@ -72,7 +73,7 @@ pub(crate) async fn at_home(site: &Site) -> Result<Identity, Fault> {
     Ok(id)
 }
 
-pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity, Fault> {
+pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity, StepError> {
     let caller = aws.read.sts.get_caller_identity().send().await?;
     let account = caller.account.present("the broker's account")?;
     let caller_arn = caller.arn.present("the broker's ARN")?;
@@ -85,7 +86,7 @@ pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity, Fault> {
     })
 }
 
-fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), Fault> {
+fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), StepError> {
     if clusters == brokers {
         return Ok(());
     }
@@ -93,7 +94,7 @@ fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), Fault> {
         "this cluster's {what} is {clusters}, but the broker's is now {brokers}. Run the broker \
          with the cluster's."
     );
-    Err(Fault::mendable(message).inconclusive())
+    Err(StepError::needs_operator(message).inconclusive())
 }
 
 pub(crate) async fn pin(cx: Cx, (identity, ledger): (Identity, Arc<dyn Ledger>)) -> Observed<()> {

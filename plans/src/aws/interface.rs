@@ -5,8 +5,8 @@ use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus};
 use super::remains::Remains;
 use super::vpc::Vpcs;
 use super::{Present, security_group};
-use crate::graph::{Change, Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Change, Observed, Seen};
 
 pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
     let remains = Remains::of(&cx, &vpcs).await?;

@@ -6,15 +6,16 @@ use super::Present;
 use super::labels::Tagger;
 use super::tags::filter;
 use super::vpc::{Vpc, Vpcs};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct GatewayId(pub String);
 
 pub(super) async fn all(
     request: DescribeInternetGatewaysFluentBuilder,
-) -> Result<Vec<InternetGateway>, Fault> {
+) -> Result<Vec<InternetGateway>, StepError> {
     Ok(request
         .into_paginator()
         .items()
@@ -36,11 +37,15 @@ pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<GatewayId> {
         let tags = cx.tags("internet").ec2(ResourceType::InternetGateway)?;
         let create = cx.aws.write.ec2.create_internet_gateway();
         let create = create.tag_specifications(tags);
-        let create = Change::tracked("create", "creating the internet gateway", |_| async {
-            let made = create.send().await?.internet_gateway;
-            Ok(made.and_then(|made| made.internet_gateway_id))
-        });
-        return Seen::needs(create.unguarded());
+        let create = Change::tracked(
+            ChangeKey::create(""),
+            "creating the internet gateway",
+            |_| async {
+                let made = create.send().await?.internet_gateway;
+                Ok(made.and_then(|made| made.internet_gateway_id))
+            },
+        );
+        return Seen::needs(create.not_idempotent());
     };
     let id = gateway.internet_gateway_id().present("the gateway's id")?;
     cx.keep(id);
@@ -49,7 +54,11 @@ pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<GatewayId> {
         let attach = cx.aws.write.ec2.attach_internet_gateway();
         let attach = attach.internet_gateway_id(id).vpc_id(&vpc.id).send();
         let key = format!("attach {id}");
-        let attach = Change::new(key, "attaching the internet gateway", attach);
+        let attach = Change::new(
+            ChangeKey::update(key),
+            "attaching the internet gateway",
+            attach,
+        );
         return Seen::after(vec![attach], GatewayId(id.to_owned()));
     }
     Ok(Seen::InSync(GatewayId(id.to_owned())))
@@ -72,7 +81,11 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
         if let Some(vpc_id) = attached_to(gateway) {
             let detach = ec2.detach_internet_gateway().internet_gateway_id(id);
             let (key, detach) = (format!("detach {id}"), detach.vpc_id(vpc_id).send());
-            changes.push(Change::new(key, "detaching the internet gateway", detach));
+            changes.push(Change::new(
+                ChangeKey::update(key),
+                "detaching the internet gateway",
+                detach,
+            ));
         }
         let delete = ec2.delete_internet_gateway().internet_gateway_id(id);
         changes.push(Change::delete("internet gateway", id, delete.send()));

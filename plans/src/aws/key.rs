@@ -11,8 +11,9 @@ use super::identity::Identity;
 use super::labels::Tagger;
 use super::policy::{Policy, Principal, Statement, allow};
 use super::{Optional, Present, secrets_key};
-use crate::graph::{Attempt, Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Attempt, Change, ChangeKey, Effect, Observed, Seen};
 
 const ROTATING: &str = "turning on key rotation";
 pub(super) const CREATE: &str = "create-key";
@@ -71,12 +72,12 @@ impl Key {
     }
 }
 
-pub(super) async fn aliases(kms: &Client) -> Result<Vec<AliasListEntry>, Fault> {
+pub(super) async fn aliases(kms: &Client) -> Result<Vec<AliasListEntry>, StepError> {
     let pages = kms.list_aliases().limit(100).into_paginator();
     Ok(pages.items().send().try_collect().await?)
 }
 
-pub(super) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, Fault> {
+pub(super) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, StepError> {
     let found = kms.describe_key().key_id(id).send().await.optional()?;
     let Some(metadata) = found.and_then(|found| found.key_metadata) else {
         return Ok(None);
@@ -90,7 +91,7 @@ pub(super) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, Faul
 }
 
 /// The ids of the keys that these tries made. If a reply was lost, every key's tags are read.
-async fn made_by(cx: &Cx, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<String>, Fault> {
+async fn made_by(cx: &Cx, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<String>, StepError> {
     let mut ids: BTreeSet<_> = tries.iter().filter_map(|t| t.receipt.clone()).collect();
     if tries.iter().any(|t| t.repeated || t.receipt.is_none()) {
         ids.extend(by_tags(cx, kms).await?);
@@ -98,7 +99,7 @@ async fn made_by(cx: &Cx, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<St
     Ok(ids)
 }
 
-async fn by_tags(cx: &Cx, kms: &Client) -> Result<BTreeSet<String>, Fault> {
+async fn by_tags(cx: &Cx, kms: &Client) -> Result<BTreeSet<String>, StepError> {
     let mut ids = BTreeSet::new();
     let keys = kms.list_keys().limit(1000).into_paginator().items();
     for id in keys
@@ -145,14 +146,20 @@ pub(crate) async fn ensure(cx: Cx, plan: KeyPlan) -> Observed<KeyArn> {
         let put = write.put_key_policy().key_id(id).policy_name("default");
         let put = put.policy(plan.policy.to_string()).send();
         let activity = format!("setting the {kind} key's policy");
-        return Seen::needs_for(Change::new("put-policy", activity, put), arn);
+        return Seen::needs_for(
+            Change::new(ChangeKey::update("put-policy"), activity, put),
+            arn,
+        );
     }
     // KMS cannot rotate a signing key.
     if kind != KeyKind::Dnssec {
         let rotation = read.get_key_rotation_status().key_id(id).send().await?;
         if !rotation.key_rotation_enabled {
             let enable = write.enable_key_rotation().key_id(id).send();
-            return Seen::needs_for(Change::new("rotate", ROTATING, enable), arn);
+            return Seen::needs_for(
+                Change::new(ChangeKey::update("rotate"), ROTATING, enable),
+                arn,
+            );
         }
     }
     Ok(Seen::InSync(arn))
@@ -164,9 +171,11 @@ async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
         plan.kind.client(&cx.aws.write),
     );
     let KeyPlan { kind, purpose, .. } = plan;
-    let change_key = format!("{CREATE} {kind} {purpose}");
+    let change_key = ChangeKey::new(Effect::Add, format!("{CREATE} {kind} {purpose}"));
     let naming = format!("naming the {kind} key");
-    let tried = cx.attempt(&change_key).filter(Attempt::may_have_acted);
+    let tried = cx
+        .attempt(change_key.as_str())
+        .filter(Attempt::may_have_acted);
     let mut ids = made_by(cx, read, tried.as_slice()).await?;
     if !plan.is_journalled {
         ids.extend(by_tags(cx, read).await?);
@@ -179,7 +188,7 @@ async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
                 .alias_name(alias)
                 .target_key_id(id)
                 .send();
-            let name = Change::new(format!("create {alias}"), naming, name);
+            let name = Change::new(ChangeKey::create(alias), naming, name);
             return Seen::needs(name.with_effect(Effect::Change));
         }
     }
@@ -206,7 +215,7 @@ async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
     let create = Change::tracked(change_key, format!("creating the {kind} key"), |_| async {
         Ok(create.send().await?.key_metadata.map(|key| key.key_id))
     });
-    let create = create.unguarded().followed_by(naming);
+    let create = create.not_idempotent().followed_by(naming);
     Seen::needs(match kind {
         KeyKind::Dnssec => create,
         KeyKind::Storage | KeyKind::Secrets => create.followed_by(ROTATING),
@@ -221,28 +230,32 @@ fn revival(kms: &Client, key: &KeyMetadata) -> Option<Change> {
         KeyState::PendingDeletion => {
             let cancel = kms.cancel_key_deletion().key_id(id).send();
             Some(Change::new(
-                format!("cancel-deletion {id}"),
+                ChangeKey::update(format!("cancel-deletion {id}")),
                 activity,
                 cancel,
             ))
         }
         KeyState::Disabled => {
             let enable = kms.enable_key().key_id(id).send();
-            Some(Change::new(format!("enable {id}"), activity, enable))
+            Some(Change::new(
+                ChangeKey::update(format!("enable {id}")),
+                activity,
+                enable,
+            ))
         }
         _ => None,
     }
 }
 
 /// Route 53 signs with a zone's key even to stop signing, so ours must work until then.
-pub(crate) async fn revive_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, Fault> {
+pub(crate) async fn revive_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, StepError> {
     let key = describe(&cx.aws.read.dnssec_kms, arn).await?;
     let ours = key.filter(|key| cx.owns(&*key.tags));
     Ok(ours.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key.metadata)))
 }
 
 /// For `setup`, whose administrator is shown the change first, whoever made the key.
-pub(crate) async fn revive_any_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, Fault> {
+pub(crate) async fn revive_any_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, StepError> {
     let found = cx.aws.read.dnssec_kms.describe_key().key_id(arn).send();
     let key = found.await.optional()?.and_then(|it| it.key_metadata);
     Ok(key.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key)))
@@ -257,7 +270,7 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
     Seen::after(changes, ())
 }
 
-async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, Fault> {
+async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, StepError> {
     let (read, write) = (kind.client(&cx.aws.read), kind.client(&cx.aws.write));
     let prefix = format!("alias/{}", cx.name(&kind.to_string()));
     let mut aliases = aliases(read).await?;
@@ -268,7 +281,7 @@ async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, Fault> {
 
     let mut tries = cx.history();
     // An orphan's attempts were lost with its database, and its key may have no alias.
-    let forgotten = cx.is_doomed() && !tries.iter().any(|t| t.change.starts_with("create"));
+    let forgotten = cx.is_doomed() && !tries.iter().any(|t| t.is_create());
     tries.retain(|attempt| attempt.change.starts_with(&format!("{CREATE} {kind} ")));
     // The search for storage keys finds every key of their region.
     let mut ids = match forgotten && kind != KeyKind::Secrets {

@@ -7,8 +7,9 @@ use super::key::KeyKind;
 use super::ownership;
 use super::tags::{NAME, Tagged, Tags};
 use crate::dns::records;
-use crate::graph::{Change, Fault, Observed, Outcome, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{AttemptOutcome, Change, ChangeKey, Observed, Seen};
 
 pub(crate) const STEP: &str = "labels";
 
@@ -54,68 +55,114 @@ pub(crate) async fn ensure(cx: Cx, (): ()) -> Observed<()> {
     ownership::remember(&cx, cx.findings.owned()).await?;
     let (labels, mut changes) = (cx.current_labels(), Vec::new());
     for (id, tagger) in cx.findings.mislabelled() {
-        let tried = cx.attempt(&format!("tag {id}"));
-        if !tried.is_some_and(|a| a.outcome == Outcome::Accepted && cx.is_current(&a)) {
+        let tried = cx.current_attempt(&format!("tag {id}"));
+        if !tried.is_some_and(|a| a.outcome == AttemptOutcome::Accepted) {
             changes.push(tagging(&cx, tagger, id, labels.clone())?);
         }
     }
     Seen::after(changes, ())
 }
 
-pub(crate) fn tagging(cx: &Cx, tagger: Tagger, id: String, tags: Tags) -> Result<Change, Fault> {
+pub(crate) fn tagging(
+    cx: &Cx,
+    tagger: Tagger,
+    id: String,
+    tags: Tags,
+) -> Result<Change, StepError> {
     let (aws, key, activity) = (&cx.aws.write, format!("tag {id}"), format!("tagging {id}"));
     Ok(match tagger {
         Tagger::Acm => {
             let call = aws.acm.add_tags_to_certificate().certificate_arn(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Ec2 => {
             let call = aws.ec2.create_tags().resources(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Efs => {
             let call = aws.efs.tag_resource().resource_id(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Eks => {
             let call = aws.eks.tag_resource().resource_arn(id);
-            Change::new(key, activity, call.set_tags(tags.map()).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.map()).send(),
+            )
         }
         Tagger::Elb => {
             let call = aws.elb.add_tags().resource_arns(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Key(kind) => {
             let call = kind.client(aws).tag_resource().key_id(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Logs => {
             let call = aws.logs.tag_resource().resource_arn(id);
-            Change::new(key, activity, call.set_tags(tags.map()).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.map()).send(),
+            )
         }
         Tagger::OidcProvider => {
             let call = aws
                 .iam
                 .tag_open_id_connect_provider()
                 .open_id_connect_provider_arn(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
         Tagger::Role => {
             let call = aws.iam.tag_role().role_name(id);
-            Change::new(key, activity, call.set_tags(tags.list()?).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_tags(tags.list()?).send(),
+            )
         }
-        Tagger::Zone => records::change(cx, key, activity, |route53, _| async move {
-            // Route 53 takes ten tags a call.
-            for some in tags.batches(10)? {
-                let call = route53
-                    .change_tags_for_resource()
-                    .resource_type(TagResourceType::Hostedzone);
-                call.resource_id(&id)
-                    .set_add_tags(Some(some))
-                    .send()
-                    .await?;
-            }
-            Ok(None)
-        }),
+        Tagger::Zone => records::change(
+            cx,
+            ChangeKey::update(key),
+            activity,
+            |route53, _| async move {
+                // Route 53 takes ten tags a call.
+                for some in tags.batches(10)? {
+                    let call = route53
+                        .change_tags_for_resource()
+                        .resource_type(TagResourceType::Hostedzone);
+                    call.resource_id(&id)
+                        .set_add_tags(Some(some))
+                        .send()
+                        .await?;
+                }
+                Ok(None)
+            },
+        ),
     })
 }

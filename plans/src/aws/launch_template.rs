@@ -15,15 +15,16 @@ use super::labels::Tagger;
 use super::own_image::Disks;
 use super::tags::NAME;
 use super::user_data::{self, Join};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
     pub id: String,
 }
 
-async fn find(cx: &Cx) -> Result<Vec<LaunchTemplate>, Fault> {
+async fn find(cx: &Cx) -> Result<Vec<LaunchTemplate>, StepError> {
     let request = cx
         .aws
         .read
@@ -114,7 +115,7 @@ pub(crate) async fn ensure(
         .launch_template_name(&name)
         .launch_template_data(data.build())
         .tag_specifications(cx.tags(purpose).ec2(ResourceType::LaunchTemplate)?);
-    let key = format!("create {name}");
+    let key = ChangeKey::create(&name);
     Seen::needs(Change::tracked(
         key,
         "creating the launch template",

@@ -6,8 +6,8 @@ use super::Present;
 use super::certificate::Certificate;
 use super::load_balancer::{LoadBalancer, adopt};
 use super::target_group::TargetGroups;
-use crate::graph::{Change, Observed, Seen};
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// TLS 1.3, and 1.2 with only its authenticated ciphers.
 const TLS_POLICY: &str = "ELBSecurityPolicy-TLS13-1-2-Res-2021-06";
@@ -57,7 +57,7 @@ pub(crate) async fn ensure(
             .default_actions(forward.build())
             .set_tags(cx.tags(path.name).list()?);
             changes.push(Change::new(
-                format!("create {port}"),
+                ChangeKey::create(port.to_string()),
                 activity,
                 create.send(),
             ));
@@ -82,7 +82,7 @@ pub(crate) async fn ensure(
                 .set_ssl_policy(policy)
                 .set_certificates(certificates)
                 .default_actions(forward.build());
-            changes.push(Change::new(key, activity, modify.send()));
+            changes.push(Change::new(ChangeKey::update(key), activity, modify.send()));
         }
     }
     Seen::after(changes, ())

@@ -18,8 +18,9 @@ use super::subnet::{self, Subnets};
 use super::target_group::{HTTP, HTTPS};
 use super::vpc::Vpcs;
 use super::{Optional, Present, cluster_rules};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const DELETION_PROTECTION: &str = "deletion_protection.enabled";
@@ -66,7 +67,7 @@ pub(crate) fn pod_rules(group: &GroupId, cluster: ControlPlane) -> Rules {
 }
 
 /// For any ELB resource that was found by its name or port. ELB lists them without their tags.
-pub(super) async fn adopt(cx: &Cx, kind: &str, arn: &str) -> Result<(), Fault> {
+pub(super) async fn adopt(cx: &Cx, kind: &str, arn: &str) -> Result<(), StepError> {
     let found = cx
         .aws
         .read
@@ -83,7 +84,7 @@ pub(super) async fn adopt(cx: &Cx, kind: &str, arn: &str) -> Result<(), Fault> {
 }
 
 /// The change that sets a flag, unless it is set so already.
-async fn flag(cx: &Cx, arn: &str, key: &str, value: bool) -> Result<Option<Change>, Fault> {
+async fn flag(cx: &Cx, arn: &str, key: &str, value: bool) -> Result<Option<Change>, StepError> {
     let request = cx.aws.read.elb.describe_load_balancer_attributes();
     let live = request.load_balancer_arn(arn).send().await?;
     let is_on = live
@@ -102,14 +103,14 @@ async fn flag(cx: &Cx, arn: &str, key: &str, value: bool) -> Result<Option<Chang
             .load_balancer_arn(arn);
         let modify = modify.attributes(attribute.build()).send();
         Change::new(
-            format!("set {key} of {arn}"),
+            ChangeKey::update(format!("set {key} of {arn}")),
             "configuring the load balancer",
             modify,
         )
     }))
 }
 
-pub(super) async fn find(cx: &Cx, name: &str) -> Result<Option<types::LoadBalancer>, Fault> {
+pub(super) async fn find(cx: &Cx, name: &str) -> Result<Option<types::LoadBalancer>, StepError> {
     let request = cx.aws.read.elb.describe_load_balancers().names(name);
     let found = request.send().await.optional()?;
     Ok(found.and_then(|found| found.load_balancers?.pop()))
@@ -126,7 +127,11 @@ pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Obse
             .set_subnets(subnet::ids(&subnets.public))
             .security_groups(group.0)
             .set_tags(cx.tags("ingress").list()?);
-        let create = Change::new("create", "creating the load balancer", create.send());
+        let create = Change::new(
+            ChangeKey::create(""),
+            "creating the load balancer",
+            create.send(),
+        );
         return Seen::needs(create.taking_seconds(140));
     };
     let arn = balancer
@@ -148,7 +153,7 @@ pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Obse
                 .load_balancer_arn(&arn);
             let why = state.reason().unwrap_or_default();
             let activity = format!("replacing a load balancer that failed ({why})");
-            return Seen::needs(Change::new("delete", activity, delete.send()));
+            return Seen::needs(Change::new(ChangeKey::delete(""), activity, delete.send()));
         }
         _ => return Seen::waiting_with("the load balancer", state.reason().unwrap_or_default()),
     }
@@ -169,7 +174,11 @@ pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Obse
             "taking the load balancer out of {}",
             groups.iter().filter(|it| **it != group.0).join(", ")
         );
-        changes.push(Change::new(format!("regroup {arn}"), activity, set));
+        changes.push(Change::new(
+            ChangeKey::update(format!("regroup {arn}")),
+            activity,
+            set,
+        ));
     }
     let balancer = LoadBalancer {
         arn,

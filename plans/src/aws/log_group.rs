@@ -12,8 +12,9 @@ use super::retained_logs::Fate;
 use super::tags::{DEPLOYMENT, Tagged, Tags};
 use super::{Aws, Optional, Present, control_plane, identity};
 use crate::Intent;
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// EKS chooses this name.
 const CONTROL_PLANE: &str = "cluster";
@@ -40,23 +41,23 @@ fn prefix(cx: &Site) -> String {
     format!("/aws/eks/{}/", cx.cluster.name)
 }
 
-pub(super) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>, Fault> {
+pub(super) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>, StepError> {
     let request = aws.read.logs.describe_log_groups();
     let pages = request.log_group_name_prefix(prefix).into_paginator();
     Ok(pages.items().send().try_collect().await?)
 }
 
-pub(super) async fn all(site: &Site) -> Result<Vec<LogGroup>, Fault> {
+pub(super) async fn all(site: &Site) -> Result<Vec<LogGroup>, StepError> {
     find(&site.aws, &prefix(site)).await
 }
 
-async fn named(cx: &Site, name: &str) -> Result<Option<LogGroup>, Fault> {
+async fn named(cx: &Site, name: &str) -> Result<Option<LogGroup>, StepError> {
     let mut groups = find(&cx.aws, name).await?.into_iter();
     Ok(groups.find(|group| group.log_group_name() == Some(name)))
 }
 
 /// The tagging calls refuse the `:*` that ends a listed ARN.
-pub(crate) fn arn(group: &LogGroup) -> Result<&str, Fault> {
+pub(crate) fn arn(group: &LogGroup) -> Result<&str, StepError> {
     Ok(group
         .arn()
         .present("a log group's ARN")?
@@ -66,13 +67,13 @@ pub(crate) fn arn(group: &LogGroup) -> Result<&str, Fault> {
 pub(super) async fn tags(
     aws: &Aws,
     group: &LogGroup,
-) -> Result<Option<HashMap<String, String>>, Fault> {
+) -> Result<Option<HashMap<String, String>>, StepError> {
     let request = aws.read.logs.list_tags_for_resource();
     let listed = request.resource_arn(arn(group)?).send().await.optional()?;
     Ok(listed.and_then(|listed| listed.tags))
 }
 
-async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, Fault> {
+async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, StepError> {
     let tags = tags(&cx.aws, group).await?;
     let tags = tags.as_ref();
     Ok(match tags.tag(DEPLOYMENT) {
@@ -91,7 +92,7 @@ async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, Fault> {
 }
 
 /// Whether an instance of this name was deleted after the running operation was requested.
-pub(crate) async fn show_a_later_deletion(cx: &Cx) -> Result<bool, Fault> {
+pub(crate) async fn show_a_later_deletion(cx: &Cx) -> Result<bool, StepError> {
     for group in all(cx).await? {
         if let Owner::Us(Fate::Retained(since)) = owner(cx, &group).await?
             && since > cx.requested_at() + ROUNDING
@@ -135,7 +136,11 @@ async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs
     let Some(group) = named(&cx, &name).await? else {
         let create = logs.create_log_group().log_group_name(&name);
         let create = create.set_tags(tags.map()).send();
-        let create = Change::new("create", format!("creating log group {name}"), create);
+        let create = Change::new(
+            ChangeKey::create(""),
+            format!("creating log group {name}"),
+            create,
+        );
         let id = identity::at_home(&cx).await?;
         let arn = id.arn("logs", &cx.aws.region, &format!("log-group:{name}"));
         return Seen::needs_for(create.followed_by(retaining), Logs { name, arn });
@@ -154,23 +159,35 @@ async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs
                 false => format!("marking log group {name} to go with the instance"),
             };
             let mark = tagging(&cx, &arn, wanted.mark(cx.ownership()));
-            changes.push(Change::new(format!("mark {retain}"), activity, mark));
+            changes.push(Change::new(
+                ChangeKey::update(format!("mark {retain}")),
+                activity,
+                mark,
+            ));
         }
         Owner::Another => cx.adopt(Tagger::Logs, "log group", &arn, None)?,
         Owner::Nobody => {
             let tag = tagging(&cx, &arn, tags);
-            changes.push(Change::new("tag", format!("tagging log group {name}"), tag));
+            changes.push(Change::new(
+                ChangeKey::update("tag"),
+                format!("tagging log group {name}"),
+                tag,
+            ));
         }
     }
     if !long_enough {
         let put = logs.put_retention_policy().log_group_name(&name);
         let put = put.retention_in_days(days.into()).send();
-        changes.push(Change::new(format!("retain {days}"), retaining, put));
+        changes.push(Change::new(
+            ChangeKey::update(format!("retain {days}")),
+            retaining,
+            put,
+        ));
     }
     Seen::after(changes, Logs { name, arn })
 }
 
-fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), Fault>> + use<> {
+fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), StepError>> + use<> {
     let tag = cx.aws.write.logs.tag_resource().resource_arn(arn);
     async { Ok(tag.set_tags(tags.map()).send().await.map(drop)?) }
 }
@@ -181,7 +198,8 @@ fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), Fa
 pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
     const WHAT: &str = "the control plane's last logs";
     let mut history = cx.history().into_iter();
-    let deletion = history.rfind(|attempt| attempt.change == format!("delete {}", cx.cluster.name));
+    let deletion =
+        history.rfind(|attempt| attempt.change == ChangeKey::delete(&cx.cluster.name).as_str());
     let Some(deletion) = deletion.filter(|_| cx.is_doomed()) else {
         return Ok(Seen::InSync(()));
     };
@@ -194,8 +212,14 @@ pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
         return Seen::waiting(WHAT);
     };
     // A list can go on showing the one that was deleted, so the key tells them apart.
-    let key = format!("delete {name} {}", group.creation_time.unwrap_or_default());
-    if cx.latest("delete").is_some_and(|tried| tried.change != key) {
+    let key = ChangeKey::delete(format!(
+        "{name} {}",
+        group.creation_time.unwrap_or_default()
+    ));
+    if cx
+        .latest("delete")
+        .is_some_and(|tried| tried.change != key.as_str())
+    {
         return Ok(Seen::InSync(()));
     }
     match owner(&cx, &group).await? {
@@ -209,7 +233,7 @@ pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// The cluster's groups that the build did not keep, with their owners.
-async fn unkept(site: &Site) -> Result<Vec<(LogGroup, Owner)>, Fault> {
+async fn unkept(site: &Site) -> Result<Vec<(LogGroup, Owner)>, StepError> {
     let mut groups = Vec::new();
     for group in all(site).await? {
         if !site.keeps(group.log_group_name().present("a log group's name")?) {
@@ -249,23 +273,31 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
             let beside = staying.iter().find_map(|(it, _)| it.retention_in_days);
             let put = logs.put_retention_policy().log_group_name(name);
             let put = put.retention_in_days(beside.unwrap_or(FALLBACK_DAYS));
-            changes.push(Change::new(format!("expire {name}"), &activity, put.send()));
+            changes.push(Change::new(
+                ChangeKey::update(format!("expire {name}")),
+                &activity,
+                put.send(),
+            ));
         }
         let retained = Fate::Retained(first_look(&cx).await?);
         let mark = tagging(&cx, arn(group)?, retained.mark(cx.ownership()));
-        changes.push(Change::new(format!("retain {name}"), activity, mark));
+        changes.push(Change::new(
+            ChangeKey::update(format!("retain {name}")),
+            activity,
+            mark,
+        ));
     }
     Seen::after(changes, ())
 }
 
 /// When this cluster's deletion first came to its logs.
-async fn first_look(cx: &Cx) -> Result<Timestamp, Fault> {
+async fn first_look(cx: &Cx) -> Result<Timestamp, StepError> {
     let ago = cx.since_first("retaining").await?;
     Ok(Timestamp::now() - ago)
 }
 
 /// The groups that a deleted cluster has left on purpose, and when each ends.
-pub(crate) async fn retained(site: &Site) -> Result<Vec<(String, Option<Timestamp>)>, Fault> {
+pub(crate) async fn retained(site: &Site) -> Result<Vec<(String, Option<Timestamp>)>, StepError> {
     let groups = unkept(site).await?.into_iter();
     let retained = groups.filter_map(|(group, owner)| match owner {
         Owner::Us(fate @ Fate::Retained(_)) => {

@@ -6,13 +6,14 @@ use super::subnet::Subnets;
 use super::tags::filter;
 use super::vpc::Vpcs;
 use super::{Aws, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct NatId(pub String);
 
-pub(super) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, Fault> {
+pub(super) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, StepError> {
     let request = aws.read.ec2.describe_nat_gateways().filter(inside);
     Ok(request
         .into_paginator()

@@ -4,8 +4,9 @@ use aws_sdk_ec2::types::InstanceTypeHypervisor;
 use itertools::Itertools;
 
 use super::tags::filter;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// A type that the region lacks is left for `availability` to name.
 pub(crate) async fn check(cx: Cx, instance_types: Vec<String>) -> Observed<()> {
@@ -18,7 +19,7 @@ pub(crate) async fn check(cx: Cx, instance_types: Vec<String>) -> Observed<()> {
     let names = unfit.filter_map(|info| Some(info.instance_type()?.as_str()));
     match names.sorted().join(", ") {
         none if none.is_empty() => Ok(Seen::InSync(())),
-        names => Err(Fault::fatal(format!(
+        names => Err(StepError::fatal(format!(
             "{names} cannot run IPv6 pods, which need a Nitro or bare-metal instance type. Choose \
              a newer one, such as m5.large."
         ))),

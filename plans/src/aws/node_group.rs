@@ -7,19 +7,21 @@ use aws_sdk_eks::types::{
 use eks_broker_catalog::{
     Architecture, Capacity, ClusterSpec, Compute, NodeImage, NodePool, Safeguard,
 };
+use eks_broker_engine::explained;
 use itertools::Itertools;
 
 use super::availability::Machines;
 use super::identity::Identity;
 use super::labels::Tagger;
 use super::launch_template::Template;
-use super::node_group_config::{self as config, scaling, sets_count};
+use super::node_group_config::{scaling, sets_count};
 use super::role::{RoleArn, RoleSpec, trust_service};
 use super::subnet::{self, Subnet, Subnets};
-use super::{Optional, Present, control_plane, volume};
+use super::{Optional, Present, control_plane, node_group_config as config, volume};
 use crate::Intent;
-use crate::graph::{Change, Fault, Observed, Seen, explained};
-use crate::site::{Cx, digest};
+use crate::error::StepError;
+use crate::site::{Cx, digest, failure_is_fresh};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// Without it, the autoscaler takes an empty pool's nodes to have no disk.
 const DISK_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage";
@@ -78,7 +80,7 @@ async fn must_be_started(
     compute: &Compute,
     pool: &NodePool,
     group: &Nodegroup,
-) -> Result<bool, Fault> {
+) -> Result<bool, StepError> {
     let is_empty = group.scaling_config().and_then(|it| it.desired_size) == Some(0);
     if !is_empty || for_system_pods(compute).as_ref() != Some(pool) {
         return Ok(false);
@@ -109,7 +111,7 @@ fn name(pool: &NodePool, ami: &AmiTypes, role: &str, template: &str, subnets: &[
     format!("{}-{}", stem(pool), digest(&fixed.join(" "), 8))
 }
 
-async fn find(cx: &Cx, name: &str) -> Result<Option<Nodegroup>, Fault> {
+async fn find(cx: &Cx, name: &str) -> Result<Option<Nodegroup>, StepError> {
     let request = cx
         .aws
         .read
@@ -120,7 +122,7 @@ async fn find(cx: &Cx, name: &str) -> Result<Option<Nodegroup>, Fault> {
     Ok(found.and_then(|found| found.nodegroup))
 }
 
-pub(super) async fn all(cx: &Cx) -> Result<Vec<Nodegroup>, Fault> {
+pub(super) async fn all(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
     let request = cx
         .aws
         .read
@@ -141,7 +143,7 @@ pub(super) async fn all(cx: &Cx) -> Result<Vec<Nodegroup>, Fault> {
 }
 
 /// Those that are not on their way out.
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<Nodegroup>, Fault> {
+pub(crate) async fn ours(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
     let mut groups = all(cx).await?;
     groups.retain(|group| cx.owns(group.tags()) && group.status != Some(Status::Deleting));
     Ok(groups)
@@ -249,7 +251,7 @@ pub(crate) async fn ensure(
             .scaling_config(scaling)
             .node_repair_config(NodeRepairConfig::builder().enabled(true).build())
             .set_tags(tags.map());
-        let key = format!("create {name}");
+        let key = ChangeKey::create(&name);
         let create = |token| create.client_request_token(token).send();
         let create = Change::with_token(key, activity, create).taking_seconds(88);
         // An update's cleanup removes them. A repair has none, and must not leave both running.
@@ -267,13 +269,10 @@ pub(crate) async fn ensure(
     match group.status() {
         Some(Status::Active) => config::ensure(&cx, &name, &group, &pool, start).await,
         Some(Status::CreateFailed) => {
-            if !cx
-                .failure_is_fresh(group.nodegroup_arn().unwrap_or(&name))
-                .await?
-            {
+            if !failure_is_fresh(&cx, group.nodegroup_arn().unwrap_or(&name)).await? {
                 return Seen::needs(deletion(&cx, &name));
             }
-            Err(Fault::mendable(format!(
+            Err(StepError::needs_operator(format!(
                 "the node group failed: {} {}",
                 issues(&group),
                 likely_cause(&pool)
@@ -281,7 +280,7 @@ pub(crate) async fn ensure(
         }
         // A smaller size may be the cure.
         Some(Status::Degraded) => match config::ensure(&cx, &name, &group, &pool, start).await? {
-            Seen::InSync(()) => Err(Fault::mendable(format!(
+            Seen::InSync(()) => Err(StepError::needs_operator(format!(
                 "the node group is degraded: {} See its health in EKS.",
                 issues(&group)
             ))),

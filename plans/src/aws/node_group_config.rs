@@ -9,8 +9,8 @@ use itertools::Itertools;
 use super::Present;
 use super::eks_update::{self, Standing, Subject};
 use super::node_group::issues;
-use crate::graph::{Observed, Seen};
 use crate::site::{Cx, digest};
+use crate::step::{ChangeKey, Observed, Seen};
 
 pub(super) fn sets_count(cx: &Cx) -> bool {
     cx.revision
@@ -114,10 +114,14 @@ pub(super) async fn ensure(
         return Ok(Seen::InSync(()));
     }
     let activity = activities.join(", and ");
-    Seen::needs(eks_update::start(key, activity, |token| async {
-        let started = request.client_request_token(token).send().await;
-        started.map(|started| started.update)
-    }))
+    Seen::needs(eks_update::start(
+        ChangeKey::update(key),
+        activity,
+        |token| async {
+            let started = request.client_request_token(token).send().await;
+            started.map(|started| started.update)
+        },
+    ))
 }
 
 fn label_changes(group: &Nodegroup, pool: &NodePool) -> Option<UpdateLabelsPayload> {

@@ -5,8 +5,8 @@ use super::control_plane::ControlPlane;
 use super::identity::Identity;
 use super::labels::Tagger;
 use super::policy::{Principal, Statement, allow};
-use crate::graph::{Change, Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const AUDIENCE: &str = "sts.amazonaws.com";
 
@@ -53,7 +53,11 @@ pub(crate) async fn ensure(cx: Cx, (id, cluster): (Identity, ControlPlane)) -> O
             .url(&cluster.oidc_issuer)
             .client_id_list(AUDIENCE)
             .set_tags(cx.tags("oidc").list()?);
-        let create = Change::new("create", "creating the OIDC provider", create.send());
+        let create = Change::new(
+            ChangeKey::create(""),
+            "creating the OIDC provider",
+            create.send(),
+        );
         let issuer = Issuer {
             provider_arn,
             host_and_path,

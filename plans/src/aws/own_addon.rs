@@ -9,9 +9,10 @@ use super::addon::{self, Addon};
 use super::addon_offer;
 use super::control_plane::ControlPlane;
 use super::role::RoleArn;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::secrets_store;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 const VERSIONS_SHOWN: usize = 5;
 
@@ -54,7 +55,7 @@ pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)
             && !offer.versions.contains(version)
             && !stays
         {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "EKS does not offer the plan's add-on {name} at {version} for Kubernetes \
                  {kubernetes}. The plan must name one that it does, such as {}.",
                 offer.versions.iter().take(VERSIONS_SHOWN).join(", ")
@@ -64,7 +65,7 @@ pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)
         if let Some(home) = &offer.namespace
             && (spec.namespaces.contains(home) || spec.additions.namespaces().contains_key(&**home))
         {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "namespace {home} is kept for the plan's add-on {name}. Choose another."
             )));
         }

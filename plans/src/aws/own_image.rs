@@ -6,8 +6,9 @@ use eks_broker_catalog::{Architecture, KubernetesVersion, NodeImage, NodePool, O
 
 use super::tags::filter;
 use super::{Present, control_plane, node_group};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// How many minors a kubelet may be behind the API server. It may be none ahead.
 const MOST_SKEW: u16 = 3;
@@ -48,16 +49,16 @@ pub(crate) async fn check(
         pool.name.as_deref().unwrap_or_default()
     );
     let Some(image) = image.filter(|image| image.state == Some(ImageState::Available)) else {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "{subject} is not available in {}. Ask the platform team to share it with this \
              account, or to name another in the plan.",
             cx.aws.region
         )));
     };
-    let cluster = version.parse().map_err(Fault::fatal)?;
+    let cluster = version.parse().map_err(StepError::fatal)?;
     let disks = check_kubelet(own.kubernetes_version, cluster).and(disks(&pool, &image));
     disks.map(Seen::InSync).map_err(|why| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "{subject} {why}. Ask the platform team for a plan with an image that suits."
         ))
     })
@@ -113,14 +114,14 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
 /// EKS upgrades a control plane only while every group is level with it. One with its own image
 /// gets there only by being replaced, which comes after the upgrade.
 pub(crate) async fn check_upgrade(cx: Cx, goal: String) -> Observed<()> {
-    let goal: KubernetesVersion = goal.parse().map_err(Fault::fatal)?;
+    let goal: KubernetesVersion = goal.parse().map_err(StepError::fatal)?;
     let cluster = control_plane::find_ours(&cx).await?;
-    let cluster = cluster.ok_or_else(|| Fault::lost("the cluster"))?;
+    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let live = minor(cluster.version())?;
     for group in node_group::ours(&cx).await? {
         let own = minor(group.version())?;
         if is_run_by(&group) && goal > live && goal.minor.saturating_sub(own.minor) > 1 {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "the cluster cannot go from {live} to {goal}, since node group {} has had an \
                  image of its own since {own}, and EKS leaves no group more than one minor \
                  behind. Go one minor at a time, and after each, update the service with a plan \
@@ -132,6 +133,6 @@ pub(crate) async fn check_upgrade(cx: Cx, goal: String) -> Observed<()> {
     Ok(Seen::InSync(()))
 }
 
-fn minor(version: Option<&str>) -> Result<KubernetesVersion, Fault> {
+fn minor(version: Option<&str>) -> Result<KubernetesVersion, StepError> {
     (version.and_then(|text| text.parse().ok())).present("a readable version")
 }

@@ -6,8 +6,9 @@ use eks_broker_catalog::{ClusterSpec, IpFamily};
 use itertools::Itertools;
 
 use super::availability::Machines;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// The CNI, kube-proxy, node monitoring, the EBS driver and Fluent Bit.
 const ON_EACH_NODE: u32 = 5;
@@ -43,7 +44,7 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
             pool.instance_types.join(" or "),
         );
         if pods <= daemons {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "a node of {types} holds {pods} pods, and the cluster's own take {daemons} on each \
                  node. Give {setting} larger types, such as m5.large."
             )));
@@ -62,7 +63,7 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
     if room >= needed {
         return Ok(Seen::InSync(()));
     }
-    Err(Fault::fatal(format!(
+    Err(StepError::fatal(format!(
         "the nodes ({}) are too small for the cluster's own pods: {daemons} on each node, and \
          {needed} more. Ask for more nodes, or for larger instance types, such as m5.large.",
         described.iter().join("; ")

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Aws, Optional, Present};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -184,7 +184,7 @@ pub(crate) fn decoded(document: &str) -> String {
 }
 
 /// The text of a managed policy's version in force.
-pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>, Fault> {
+pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>, StepError> {
     let found = aws.read.iam.get_policy().policy_arn(arn).send().await;
     let Some(policy) = found.optional()?.and_then(|found| found.policy) else {
         return Ok(None);

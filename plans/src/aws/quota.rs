@@ -1,7 +1,7 @@
 //! The account's quotas, as Service Quotas has them.
 
 use super::{Aws, Optional, Present};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Quota {
@@ -28,7 +28,7 @@ impl Quota {
         }
     }
 
-    pub async fn limit(self, aws: &Aws) -> Result<u32, Fault> {
+    pub async fn limit(self, aws: &Aws) -> Result<u32, StepError> {
         let applied = aws.read.quotas.get_service_quota();
         let applied = applied.service_code(self.service).quota_code(self.code);
         let quota = match applied.send().await.optional()? {

@@ -8,7 +8,7 @@ use aws_sdk_elasticloadbalancingv2::types::Tag;
 use super::tags::{DEPLOYMENT, Tagged, filter};
 use super::vpc::Vpcs;
 use super::{Aws, control_plane, security_group};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Cx;
 
 /// EKS, the CNI and the Load Balancer Controller put the cluster's name in these.
@@ -27,7 +27,7 @@ fn kubernetes_tag(cx: &Cx) -> String {
 
 /// The VPCs that the cluster has a security group in. All else that it has there lies behind one
 /// of those, or goes before them, so they lead to it for as long as it exists.
-pub(super) async fn vpcs_entered(cx: &Cx) -> Result<BTreeSet<String>, Fault> {
+pub(super) async fn vpcs_entered(cx: &Cx) -> Result<BTreeSet<String>, StepError> {
     let mut groups = security_group::find(&cx.aws, cx.owned()).await?;
     if cx.is_doomed() {
         let marked = filter(&format!("tag:{}", kubernetes_tag(cx)), ["owned"]);
@@ -44,7 +44,7 @@ pub(super) struct Remains<'a> {
 }
 
 impl<'a> Remains<'a> {
-    pub async fn of(cx: &'a Cx, vpcs: &'a Vpcs) -> Result<Self, Fault> {
+    pub async fn of(cx: &'a Cx, vpcs: &'a Vpcs) -> Result<Self, StepError> {
         let name_is_free =
             cx.is_doomed() && !vpcs.borrowed.is_empty() && control_plane::find(cx).await?.is_none();
         Ok(Self {
@@ -76,7 +76,7 @@ impl<'a> Remains<'a> {
     }
 
     /// Of ELB's resources, each given as its ARN and its VPC, the ARNs of those that are to go.
-    pub async fn in_elb(&self, all: Vec<(&str, Option<&str>)>) -> Result<Vec<String>, Fault> {
+    pub async fn in_elb(&self, all: Vec<(&str, Option<&str>)>) -> Result<Vec<String>, StepError> {
         let (mut going, mut unsure) = (Vec::new(), Vec::new());
         // A create that lands late can leave a target group where no security group is left.
         let named_as_ours = format!("/{}", self.cx.name(""));
@@ -95,7 +95,10 @@ impl<'a> Remains<'a> {
 }
 
 /// ELB lists its resources without their tags.
-pub(super) async fn elb_tags(aws: &Aws, arns: &[String]) -> Result<Vec<(String, Vec<Tag>)>, Fault> {
+pub(super) async fn elb_tags(
+    aws: &Aws,
+    arns: &[String],
+) -> Result<Vec<(String, Vec<Tag>)>, StepError> {
     let mut all = Vec::new();
     for some in arns.chunks(ARNS_A_CALL) {
         let request = aws.read.elb.describe_tags();

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::tags::{CLUSTER, DEPLOYMENT, Tagged, Tags};
 use super::{Optional, log_group};
 use crate::Cloud;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::inventory::is_cluster_name;
 
 const RETAIN: &str = "eks-broker:retain";
@@ -76,7 +76,7 @@ impl Cloud {
             .map_err(|fault| fault.message)
     }
 
-    async fn sweep_expired_logs(&self) -> Result<(), Fault> {
+    async fn sweep_expired_logs(&self) -> Result<(), StepError> {
         let aws = &self.0.aws;
         for group in log_group::find(aws, "/aws/eks/k8s-").await? {
             let name = group.log_group_name().unwrap_or_default();

@@ -5,8 +5,9 @@ use aws_sdk_iam::types;
 use super::labels::Tagger;
 use super::policy::{Policy, Principal, Statement, allow, decoded};
 use super::{Aws, Optional, Present, foreign_policies, identity};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const INLINE_POLICY: &str = "eks-broker";
 
@@ -46,7 +47,7 @@ pub(crate) async fn ensure(cx: Cx, spec: RoleSpec) -> Observed<RoleArn> {
     keep(cx, role).await
 }
 
-pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, Fault> {
+pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, StepError> {
     let found = aws
         .read
         .iam
@@ -61,7 +62,7 @@ pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, F
 }
 
 /// Under every path, since the setting may have changed.
-pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, Fault> {
+pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, StepError> {
     let pages = aws.read.iam.list_roles().max_items(1000).into_paginator();
     let roles = pages.items().send().try_collect().await?.into_iter();
     Ok(roles.map(|role| role.role_name).collect())
@@ -71,7 +72,7 @@ pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, Fault> {
 pub(crate) async fn named_like(
     aws: &Aws,
     is_like: impl Fn(&str) -> bool,
-) -> Result<Vec<types::Role>, Fault> {
+) -> Result<Vec<types::Role>, StepError> {
     let mut roles = Vec::new();
     for name in names(aws).await? {
         if is_like(&name) {
@@ -94,7 +95,7 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
             .assume_role_policy_document(trust.to_string())
             .set_tags(cx.tags(purpose).list()?);
         let create = Change::new(
-            "create",
+            ChangeKey::create(""),
             format!("creating the {purpose} role"),
             create.send(),
         );
@@ -114,7 +115,11 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
     {
         let put = write.put_role_permissions_boundary().role_name(&name);
         let put = put.permissions_boundary(arn).send();
-        changes.push(Change::new(format!("bound {arn}"), &activity, put));
+        changes.push(Change::new(
+            ChangeKey::update(format!("bound {arn}")),
+            &activity,
+            put,
+        ));
     }
     if !says(
         &trust,
@@ -122,7 +127,11 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
     ) {
         let update = write.update_assume_role_policy().role_name(&name);
         let update = update.policy_document(trust.to_string());
-        changes.push(Change::new("trust", &activity, update.send()));
+        changes.push(Change::new(
+            ChangeKey::update("trust"),
+            &activity,
+            update.send(),
+        ));
     }
     let attached = attached(&cx, &name).await?;
     // First, since a role holds only ten.
@@ -131,7 +140,7 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
             let detach = write.detach_role_policy().role_name(&name).policy_arn(arn);
             let activity = format!("taking {arn} from the {purpose} role");
             changes.push(Change::new(
-                format!("detach {arn}"),
+                ChangeKey::update(format!("detach {arn}")),
                 activity,
                 detach.send(),
             ));
@@ -140,7 +149,7 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
     for arn in spec.managed.iter().filter(|arn| !attached.contains(arn)) {
         let attach = write.attach_role_policy().role_name(&name).policy_arn(arn);
         changes.push(Change::new(
-            format!("attach {arn}"),
+            ChangeKey::update(format!("attach {arn}")),
             &activity,
             attach.send(),
         ));
@@ -160,7 +169,7 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
                 .policy_name(&policy);
             let activity = format!("taking the inline policy {policy} from the {purpose} role");
             changes.push(Change::new(
-                format!("drop {policy}"),
+                ChangeKey::update(format!("drop {policy}")),
                 activity,
                 delete.send(),
             ));
@@ -173,12 +182,20 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
             let put = put
                 .policy_name(INLINE_POLICY)
                 .policy_document(policy.to_string());
-            changes.push(Change::new("put-policy", &activity, put.send()));
+            changes.push(Change::new(
+                ChangeKey::update("put-policy"),
+                &activity,
+                put.send(),
+            ));
         }
         (None, Some(_)) => {
             let drop = write.delete_role_policy().role_name(&name);
             let drop = drop.policy_name(INLINE_POLICY);
-            changes.push(Change::new("drop-policy", &activity, drop.send()));
+            changes.push(Change::new(
+                ChangeKey::update("drop-policy"),
+                &activity,
+                drop.send(),
+            ));
         }
         (None, None) => {}
     }
@@ -189,7 +206,7 @@ fn says(policy: &Policy, encoded: &str) -> bool {
     policy.matches(&decoded(encoded))
 }
 
-async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, Fault> {
+async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
     let request = cx
         .aws
         .read
@@ -205,7 +222,7 @@ async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, Fault> {
     Ok(policies.into_iter().filter_map(|p| p.policy_arn).collect())
 }
 
-async fn inline(cx: &Cx, role: &str) -> Result<Vec<String>, Fault> {
+async fn inline(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
     let request = cx.aws.read.iam.list_role_policies().role_name(role);
     Ok(request
         .into_paginator()
@@ -227,14 +244,14 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// IAM deletes only a role that nothing is attached to.
-async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, Fault> {
+async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, StepError> {
     let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
     let activity = format!("emptying role {name}");
     let mut changes = Vec::new();
     for arn in attached(cx, name).await? {
         let detach = write.detach_role_policy().role_name(name).policy_arn(&arn);
         changes.push(Change::new(
-            format!("detach {arn} from {name}"),
+            ChangeKey::update(format!("detach {arn} from {name}")),
             &activity,
             detach.send(),
         ));
@@ -245,7 +262,7 @@ async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, Fault> {
             .role_name(name)
             .policy_name(&policy);
         changes.push(Change::new(
-            format!("delete {policy} of {name}"),
+            ChangeKey::delete(format!("{policy} of {name}")),
             &activity,
             delete.send(),
         ));
@@ -263,7 +280,7 @@ async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, Fault> {
         let leave = write.remove_role_from_instance_profile().role_name(name);
         let leave = leave.instance_profile_name(&profile).send();
         changes.push(Change::new(
-            format!("take {name} from {profile}"),
+            ChangeKey::update(format!("take {name} from {profile}")),
             &activity,
             leave,
         ));

@@ -11,8 +11,9 @@ use super::subnet::{Subnet, Subnets};
 use super::tags::filter;
 use super::vpc::Vpcs;
 use super::{Aws, Present, dual_stack};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(super) const ANYWHERE: &str = "0.0.0.0/0";
 
@@ -28,7 +29,7 @@ struct WayOut {
 /// An IPv6 cluster's gateway, and whether it uses NAT64.
 type Ipv6Ways = (EgressGatewayId, bool);
 
-pub(super) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, Fault> {
+pub(super) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, StepError> {
     let request = aws.read.ec2.describe_route_tables().filters(inside);
     Ok(request
         .into_paginator()
@@ -104,8 +105,8 @@ async fn ensure(
         let activity = format!("creating the {kind} route table");
         // One step makes the tables of several zones.
         let key = match kind {
-            "public" | "private" => "create".to_owned(),
-            _ => format!("create {kind}"),
+            "public" | "private" => ChangeKey::create(""),
+            _ => ChangeKey::create(kind),
         };
         return Seen::needs(Change::tracked(key, activity, |token| async {
             let made = create.client_token(token).send().await?.route_table;
@@ -131,7 +132,11 @@ async fn ensure(
             let replace = replace
                 .set_gateway_id(via.gateway)
                 .set_nat_gateway_id(via.nat);
-            changes.push(Change::new(key, activity, replace.send()));
+            changes.push(Change::new(
+                ChangeKey::update(key),
+                activity,
+                replace.send(),
+            ));
         }
         None => {
             let create = ec2
@@ -141,7 +146,7 @@ async fn ensure(
             let create = create
                 .set_gateway_id(via.gateway)
                 .set_nat_gateway_id(via.nat);
-            changes.push(Change::new(key, activity, create.send()));
+            changes.push(Change::new(ChangeKey::update(key), activity, create.send()));
         }
     }
     let ipv6 = via.ipv6;
@@ -155,12 +160,16 @@ async fn ensure(
             Some(other) => {
                 let replace = ec2.replace_route_table_association().route_table_id(id);
                 let replace = replace.set_association_id(other.route_table_association_id.clone());
-                changes.push(Change::new(key, activity, replace.send()));
+                changes.push(Change::new(
+                    ChangeKey::update(key),
+                    activity,
+                    replace.send(),
+                ));
             }
             None => {
                 let associate = ec2.associate_route_table().route_table_id(id);
                 changes.push(Change::new(
-                    key,
+                    ChangeKey::update(key),
                     activity,
                     associate.subnet_id(&subnet.id).send(),
                 ));

@@ -9,8 +9,9 @@ use super::identity::Identity;
 use super::key::{self, KeyArn, KeyKind, KeyPlan};
 use super::policy::{Policy, Principal, allow};
 use super::role::RoleArn;
-use crate::graph::{Fault, Observed, Seen, Severity};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{ChangeKey, ErrorKind, Observed, Seen};
 
 const ASSOCIATE: &str = "associate";
 
@@ -43,13 +44,13 @@ pub(super) fn config(key: KeyArn) -> Vec<EncryptionConfig> {
     vec![config.provider(provider).build()]
 }
 
-pub(super) fn lost(alias: &str) -> Fault {
+pub(super) fn lost(alias: &str) -> StepError {
     let message = format!(
         "the secrets key {alias} is gone, and EKS can use no other. If only its alias was \
          deleted, create that again. Otherwise the cluster cannot be recovered: create a new \
          service."
     );
-    Fault::new(Severity::Withheld, message)
+    StepError::new(ErrorKind::WouldDestroy, message)
 }
 
 /// For a cluster that was made without it.
@@ -59,7 +60,7 @@ pub(crate) async fn associate(cx: Cx, (_, key): (ControlPlane, KeyArn)) -> Obser
     let cluster = cluster.present("the cluster")?;
     let mut configs = cluster.encryption_config().iter();
     match configs.find_map(|config| config.provider()?.key_arn()) {
-        Some(other) if other != key.0 => Err(Fault::fatal(format!(
+        Some(other) if other != key.0 => Err(StepError::fatal(format!(
             "the cluster is already encrypted under {other}, and EKS cannot replace a key. \
              Choose a plan without secrets_key, or create a new service."
         ))),
@@ -72,10 +73,14 @@ pub(crate) async fn associate(cx: Cx, (_, key): (ControlPlane, KeyArn)) -> Obser
                 .cluster_name(&cx.cluster.name)
                 .set_encryption_config(Some(config(key)));
             let activity = "encrypting the cluster under its own key, for good";
-            Seen::needs(eks_update::start(ASSOCIATE, activity, |token| async {
-                let started = request.client_request_token(token).send().await;
-                started.map(|started| started.update)
-            }))
+            Seen::needs(eks_update::start(
+                ChangeKey::update(ASSOCIATE),
+                activity,
+                |token| async {
+                    let started = request.client_request_token(token).send().await;
+                    started.map(|started| started.update)
+                },
+            ))
         }
     }
 }

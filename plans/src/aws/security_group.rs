@@ -7,13 +7,17 @@ use super::subnet::Subnets;
 use super::tags::filter;
 use super::vpc::Vpcs;
 use super::{Aws, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct GroupId(pub String);
 
-pub(crate) async fn find(aws: &Aws, by: Option<Vec<Filter>>) -> Result<Vec<SecurityGroup>, Fault> {
+pub(crate) async fn find(
+    aws: &Aws,
+    by: Option<Vec<Filter>>,
+) -> Result<Vec<SecurityGroup>, StepError> {
     let request = aws.read.ec2.describe_security_groups().set_filters(by);
     let pages = request.into_paginator();
     Ok(pages.items().send().try_collect().await?)
@@ -37,7 +41,7 @@ pub(crate) async fn ensure(cx: Cx, (purpose, subnets): (String, Subnets)) -> Obs
             .description(&name)
             .tag_specifications(cx.tags(&purpose).ec2(ResourceType::SecurityGroup)?);
         let activity = format!("creating the {purpose} security group");
-        return Seen::needs(Change::new("create", activity, create.send()));
+        return Seen::needs(Change::new(ChangeKey::create(""), activity, create.send()));
     };
     let id = group.group_id().present("a security group's id")?;
     cx.adopt(Tagger::Ec2, "security group", id, group.tags())?;
@@ -83,7 +87,7 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
             let revoke = ec2.revoke_security_group_ingress().group_id(id);
             let revoke = revoke.set_ip_permissions(Some(rules)).send();
             changes.push(Change::new(
-                format!("revoke-ingress {id}"),
+                ChangeKey::update(format!("revoke-ingress {id}")),
                 &activity,
                 revoke,
             ));
@@ -92,7 +96,7 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
             let revoke = ec2.revoke_security_group_egress().group_id(id);
             let revoke = revoke.set_ip_permissions(Some(rules)).send();
             changes.push(Change::new(
-                format!("revoke-egress {id}"),
+                ChangeKey::update(format!("revoke-egress {id}")),
                 &activity,
                 revoke,
             ));
@@ -106,14 +110,14 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
 }
 
 /// A stranger's group is never changed, even where it stands in the way.
-fn leave_alone(group: &SecurityGroup, doomed: &[&str]) -> Result<(), Fault> {
+fn leave_alone(group: &SecurityGroup, doomed: &[&str]) -> Result<(), StepError> {
     let rules = (group.ip_permissions().iter()).chain(group.ip_permissions_egress());
     let peers = rules.flat_map(IpPermission::user_id_group_pairs);
     let Some(ours) = (peers.filter_map(|peer| peer.group_id())).find(|id| doomed.contains(id))
     else {
         return Ok(());
     };
-    Err(Fault::mendable(format!(
+    Err(StepError::needs_operator(format!(
         "security group {ours} cannot be deleted while a rule of {} ({}) names it. That group is \
          not the cluster's, so the broker leaves it alone. Have its owner revoke the rule.",
         group.group_id().unwrap_or_default(),

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::Present;
 use super::rule_order::{self, Edit};
-use crate::graph::{Change, Observed, Seen};
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const ALL_PROTOCOLS: &str = "-1";
 
@@ -254,19 +254,35 @@ fn change(cx: &Cx, id: &str, direction: Direction, edit: &Edit, description: &st
     match (edit, direction) {
         (Edit::Authorize(_), Direction::In) => {
             let call = ec2.authorize_security_group_ingress().group_id(id);
-            Change::new(key, activity, call.set_ip_permissions(permissions).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_ip_permissions(permissions).send(),
+            )
         }
         (Edit::Authorize(_), Direction::Out) => {
             let call = ec2.authorize_security_group_egress().group_id(id);
-            Change::new(key, activity, call.set_ip_permissions(permissions).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_ip_permissions(permissions).send(),
+            )
         }
         (Edit::Revoke(_), Direction::In) => {
             let call = ec2.revoke_security_group_ingress().group_id(id);
-            Change::new(key, activity, call.set_ip_permissions(permissions).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_ip_permissions(permissions).send(),
+            )
         }
         (Edit::Revoke(_), Direction::Out) => {
             let call = ec2.revoke_security_group_egress().group_id(id);
-            Change::new(key, activity, call.set_ip_permissions(permissions).send())
+            Change::new(
+                ChangeKey::update(key),
+                activity,
+                call.set_ip_permissions(permissions).send(),
+            )
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Access entries that the broker did not make. Its policies do not let it delete them.
 
 use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::{Problem, ProblemKind};
 use itertools::Itertools;
 
 use super::access_entry;
-use crate::graph::{Fault, Problem, ProblemKind};
+use crate::error::StepError;
 use crate::site::Cx;
 
 const NAMED: usize = 5;
@@ -27,7 +28,7 @@ pub(crate) async fn problem(cx: &Cx, spec: &ClusterSpec) -> Option<Problem> {
     })
 }
 
-async fn find(cx: &Cx, spec: &ClusterSpec) -> Result<Vec<String>, Fault> {
+async fn find(cx: &Cx, spec: &ClusterSpec) -> Result<Vec<String>, StepError> {
     let compute = ["node", "fargate"].map(|purpose| format!("/{}", cx.name(purpose)));
     let mut strangers = Vec::new();
     for principal in access_entry::principals(cx).await? {

@@ -6,8 +6,9 @@ use super::availability::Machines;
 use super::labels::Tagger;
 use super::vpc::{Vpc, Vpcs};
 use super::{Present, dual_stack, existing_vpc};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// The most zones that a VPC of our own spans.
 pub(crate) const ZONES: usize = 3;
@@ -59,7 +60,7 @@ pub(crate) fn ids(subnets: &[Subnet]) -> Option<Vec<String>> {
     Some(subnets.iter().map(|subnet| subnet.id.clone()).collect())
 }
 
-pub(super) async fn find(cx: &Site) -> Result<Vec<Found>, Fault> {
+pub(super) async fn find(cx: &Site) -> Result<Vec<Found>, StepError> {
     let request = cx.aws.read.ec2.describe_subnets().set_filters(cx.owned());
     let mut subnets = request
         .into_paginator()
@@ -77,14 +78,14 @@ fn with_range(all: &[Found], range: Ipv4Net) -> Option<&Found> {
 }
 
 /// Those that exist in a VPC of our own.
-pub(super) async fn own_private(site: &Site, vpc: Ipv4Net) -> Result<Vec<Found>, Fault> {
+pub(super) async fn own_private(site: &Site, vpc: Ipv4Net) -> Result<Vec<Found>, StepError> {
     let existing = find(site).await?;
     let private = |(_, range)| with_range(&existing, range).cloned();
     Ok(ranges(vpc).into_iter().filter_map(private).collect())
 }
 
 /// The zones that the cluster was built in, in the order of [`Subnets::private`].
-pub(crate) async fn zones(cx: &Cx, network: &Network) -> Result<Vec<String>, Fault> {
+pub(crate) async fn zones(cx: &Cx, network: &Network) -> Result<Vec<String>, StepError> {
     match &network.vpc {
         VpcChoice::Own(own) => {
             let existing = find(cx).await?;
@@ -155,7 +156,7 @@ pub(crate) async fn ensure(
             let ipv6 = vpc.ipv6.map(|block| dual_stack::nth_range(block, number));
             let create = create.set_ipv6_cidr_block(ipv6.transpose()?);
             changes.push(Change::new(
-                format!("create {cidr} in {}", vpc.id),
+                ChangeKey::create(format!("{cidr} in {}", vpc.id)),
                 format!("creating the {kind} subnet in {zone}"),
                 create.tag_specifications(tags).send(),
             ));

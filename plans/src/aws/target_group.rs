@@ -10,9 +10,10 @@ use super::remains::Remains;
 use super::subnet::Subnets;
 use super::vpc::Vpcs;
 use super::{Optional, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::{Kube, target_bindings};
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const ATTRIBUTES: [(&str, &str); 2] = [
     // The only way for the ingress to learn a client's address.
@@ -67,7 +68,7 @@ pub(crate) async fn ensure(cx: Cx, subnets: Subnets) -> Observed<TargetGroups> {
     }
 }
 
-pub(super) async fn arn_of(cx: &Cx, name: &str) -> Result<Option<String>, Fault> {
+pub(super) async fn arn_of(cx: &Cx, name: &str) -> Result<Option<String>, StepError> {
     let request = cx.aws.read.elb.describe_target_groups().names(name);
     let found = request.send().await.optional()?;
     let group = found.and_then(|found| found.target_groups?.pop());
@@ -89,7 +90,7 @@ async fn group(
     path: &Path,
     subnets: &Subnets,
     changes: &mut Vec<Change>,
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>, StepError> {
     let (read, write, name) = (&cx.aws.read.elb, &cx.aws.write.elb, cx.name(path.name));
     let configuring = format!("configuring the {} target group", path.name);
     let Some(arn) = arn_of(cx, &name).await? else {
@@ -108,7 +109,7 @@ async fn group(
             .unhealthy_threshold_count(2)
             .set_tags(cx.tags(path.name).list()?);
         let activity = format!("creating the {} target group", path.name);
-        let create = Change::new(format!("create {name}"), activity, create.send());
+        let create = Change::new(ChangeKey::create(&name), activity, create.send());
         changes.push(create.followed_by(configuring));
         return Ok(None);
     };
@@ -133,7 +134,11 @@ async fn group(
             .modify_target_group_attributes()
             .target_group_arn(&arn);
         let modify = modify.set_attributes(Some(wanted.into())).send();
-        changes.push(Change::new(format!("configure {arn}"), configuring, modify));
+        changes.push(Change::new(
+            ChangeKey::update(format!("configure {arn}")),
+            configuring,
+            modify,
+        ));
     }
     Ok(Some(arn))
 }

@@ -12,8 +12,9 @@ use super::quota::Quota;
 use super::subnet::ZONES;
 use super::tags::{Tagged, filter};
 use crate::Intent;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Observed, Seen};
 
 /// The system's eight pods, each of Fargate's least size.
 const FARGATE_LEAST: u32 = 2;
@@ -64,7 +65,7 @@ pub(crate) fn nodes_in_a_roll(pool: &NodePool) -> u32 {
 }
 
 /// By all but the site's own cluster. Only CloudWatch has Fargate's, so there it is none.
-pub(crate) async fn used_by_others(site: &Site) -> Result<Vcpus, Fault> {
+pub(crate) async fn used_by_others(site: &Site) -> Result<Vcpus, StepError> {
     let running = filter("instance-state-name", ["pending", "running"]);
     let request = site.aws.read.ec2.describe_instances().filters(running);
     let pages = request.max_results(1000).into_paginator().items();
@@ -107,14 +108,14 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
         }
     };
     match shortage(&cx, needed).await {
-        Ok(Some(why)) => return Err(Fault::mendable(why)),
+        Ok(Some(why)) => return Err(StepError::needs_operator(why)),
         Ok(None) => {}
         Err(fault) => tracing::warn!(%fault, "the vCPU quotas were not checked"),
     }
     Ok(Seen::InSync(()))
 }
 
-async fn shortage(cx: &Cx, needed: Vcpus) -> Result<Option<String>, Fault> {
+async fn shortage(cx: &Cx, needed: Vcpus) -> Result<Option<String>, StepError> {
     let used = match needed.keys().any(|it| *it != Quota::FARGATE_VCPUS) {
         true => used_by_others(cx).await?,
         false => Vcpus::new(),

@@ -7,8 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Present, control_plane};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Observed, Seen};
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -45,7 +46,7 @@ impl Support {
     }
 }
 
-async fn offered(site: &Site) -> Result<Vec<ClusterVersionInformation>, Fault> {
+async fn offered(site: &Site) -> Result<Vec<ClusterVersionInformation>, StepError> {
     let pages = site
         .aws
         .read
@@ -57,10 +58,10 @@ async fn offered(site: &Site) -> Result<Vec<ClusterVersionInformation>, Fault> {
     Ok(offered)
 }
 
-pub(crate) async fn support(site: &Site) -> Result<Support, Fault> {
+pub(crate) async fn support(site: &Site) -> Result<Support, StepError> {
     let cluster = control_plane::find_ours(site).await?;
     let version = cluster
-        .ok_or_else(|| Fault::lost("the cluster"))?
+        .ok_or_else(|| StepError::lost("the cluster"))?
         .version
         .present("its version")?;
     let mut offered = offered(site).await?.into_iter();
@@ -88,7 +89,7 @@ pub(crate) async fn choose(
         .and_then(|cluster| cluster.version?.parse().ok());
     match (asked, live) {
         (Some(asked), Some(live)) if asked < live && is_newly_asked_for(&cx, asked) => {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "kubernetes_version {asked} would be a downgrade, since the cluster runs {live}. \
                  Ask for {live} or later."
             )));
@@ -111,7 +112,7 @@ pub(crate) async fn choose(
     if offered.contains(&wanted) {
         return Ok(Seen::InSync(wanted));
     }
-    Err(Fault::fatal(format!(
+    Err(StepError::fatal(format!(
         "EKS does not offer kubernetes_version {wanted} in {}. Choose one of {}.",
         cx.aws.region,
         offered.join(", ")

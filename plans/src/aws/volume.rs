@@ -4,17 +4,21 @@ use aws_sdk_ec2::types::{Filter, Volume, VolumeState};
 
 use super::Present;
 use super::tags::filter;
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, Observed, Seen};
 
-pub(super) async fn matching(cx: &Cx, filters: Option<Vec<Filter>>) -> Result<Vec<Volume>, Fault> {
+pub(super) async fn matching(
+    cx: &Cx,
+    filters: Option<Vec<Filter>>,
+) -> Result<Vec<Volume>, StepError> {
     let request = cx.aws.read.ec2.describe_volumes().set_filters(filters);
     let pages = request.into_paginator();
     Ok(pages.items().send().try_collect().await?)
 }
 
 /// Whether the driver has made any for a claim.
-pub(super) async fn is_claimed(cx: &Cx) -> Result<bool, Fault> {
+pub(super) async fn is_claimed(cx: &Cx) -> Result<bool, StepError> {
     let request = cx.aws.read.ec2.describe_volumes().set_filters(cx.owned());
     let request = request.filters(filter("tag:ebs.csi.aws.com/cluster", ["true"]));
     let mut volumes = request.into_paginator().items().send();

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::labels::Tagger;
 use super::tags::filter;
 use super::{Present, dual_stack, remains, subnet};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const HOSTNAMES: &str = "enabling DNS hostnames in the VPC";
 
@@ -65,13 +66,13 @@ impl Vpcs {
 pub(super) async fn matching(
     cx: &Cx,
     filters: Option<Vec<Filter>>,
-) -> Result<Vec<aws_sdk_ec2::types::Vpc>, Fault> {
+) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
     let request = cx.aws.read.ec2.describe_vpcs().set_filters(filters);
     let pages = request.into_paginator();
     Ok(pages.items().send().try_collect().await?)
 }
 
-async fn find(cx: &Cx) -> Result<Vec<aws_sdk_ec2::types::Vpc>, Fault> {
+async fn find(cx: &Cx) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
     let mut vpcs = matching(cx, cx.owned()).await?;
     vpcs.retain(|vpc| cx.owns(vpc.tags()));
     vpcs.sort_by(|a, b| a.vpc_id.cmp(&b.vpc_id));
@@ -90,10 +91,10 @@ pub(crate) async fn ensure(cx: Cx, (cidr, family): (Ipv4Net, IpFamily)) -> Obser
         let create = cx.aws.write.ec2.create_vpc().cidr_block(cidr.to_string());
         let create = create.set_amazon_provided_ipv6_cidr_block(is_ipv6.then_some(true));
         let create = create.tag_specifications(cx.tags("vpc").ec2(ResourceType::Vpc)?);
-        let create = Change::tracked("create", "creating the VPC", |_| async {
+        let create = Change::tracked(ChangeKey::create(""), "creating the VPC", |_| async {
             Ok(create.send().await?.vpc.and_then(|vpc| vpc.vpc_id))
         });
-        return Seen::needs(create.unguarded().followed_by(HOSTNAMES));
+        return Seen::needs(create.not_idempotent().followed_by(HOSTNAMES));
     };
     if vpc.state != Some(VpcState::Available) {
         return Seen::waiting("the VPC");
@@ -112,7 +113,7 @@ pub(crate) async fn ensure(cx: Cx, (cidr, family): (Ipv4Net, IpFamily)) -> Obser
         let modify = cx.aws.write.ec2.modify_vpc_attribute().vpc_id(&id);
         let modify = modify.enable_dns_hostnames(on).send();
         let key = format!("enable-hostnames {id}");
-        let modify = Change::new(key, HOSTNAMES, modify);
+        let modify = Change::new(ChangeKey::update(key), HOSTNAMES, modify);
         return Seen::after(vec![modify], Vpc { id, cidr, ipv6 });
     }
     Ok(Seen::InSync(Vpc { id, cidr, ipv6 }))

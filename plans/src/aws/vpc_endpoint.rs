@@ -2,8 +2,8 @@
 
 use super::Present;
 use super::vpc::Vpcs;
-use crate::graph::{Change, Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Change, Observed, Seen};
 
 pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.doomed_filter() else {

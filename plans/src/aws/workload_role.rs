@@ -10,8 +10,9 @@ use super::identity::Identity;
 use super::oidc::Issuer;
 use super::policy::Policy;
 use super::role::Role;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, Site, digest};
+use crate::step::{Observed, Seen};
 
 /// With the cluster's name and the hash, this makes IAM's 64 characters.
 const READABLE: usize = 31;
@@ -51,7 +52,7 @@ pub(crate) async fn check_policies(
     let arns: BTreeSet<_> = new.iter().flat_map(|new| new.policy_arns.clone()).collect();
     for arn in arns {
         if !exists(&cx, &id, &arn).await? {
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "the plan's workload_identities name the policy {arn}, which account {} in \
                  partition {} does not have. Create it, or correct the plan.",
                 id.account, id.partition
@@ -62,7 +63,7 @@ pub(crate) async fn check_policies(
         && !new.is_empty()
         && !exists(&cx, &id, &arn).await?
     {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "the plan's workload_identities need the permissions boundary {arn}, which does not \
              exist. Create it from `eks-broker iam-policy workload-boundary`."
         )));
@@ -70,7 +71,7 @@ pub(crate) async fn check_policies(
     Ok(Seen::InSync(()))
 }
 
-async fn exists(site: &Site, id: &Identity, arn: &str) -> Result<bool, Fault> {
+async fn exists(site: &Site, id: &Identity, arn: &str) -> Result<bool, StepError> {
     let is_local =
         arn.starts_with(&id.arn("iam", "", "")) || arn.starts_with(&id.managed_policy(""));
     let request = site.aws.read.iam.get_policy().policy_arn(arn);
@@ -82,7 +83,7 @@ pub(crate) async fn arns(
     site: &Site,
     spec: &ClusterSpec,
     namespace: &str,
-) -> Result<BTreeMap<String, String>, Fault> {
+) -> Result<BTreeMap<String, String>, StepError> {
     let mut arns = BTreeMap::new();
     for identity in &spec.workload_identities {
         if identity.namespace == namespace {

@@ -1,16 +1,18 @@
 //! What a plan adds of its own, the Secrets Store, and Flux.
 
+use std::time::Duration;
+
 use eks_broker_catalog::{Compute, Gitops};
 
 use super::compute::{PODS, Pods};
 use super::foundation::Base;
 use super::workloads::{self, Roles};
 use crate::aws::own_addon;
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, StepId};
 use crate::helm::{self, own_chart};
 use crate::k8s::{flux, listed, manifests, objects, secrets_store};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, StepId};
 
 const IN_ORDER: &str = "it may use all that comes before it";
 
@@ -50,7 +52,7 @@ fn add_secrets_store(g: &mut Steps, base: &Base, pods: &Pods) {
     let inputs = (&base.cluster, base.spec());
     g.step(Aws, "secrets-store", inputs, secrets_store::driver)
         .after([pods.can_run], PODS)
-        .minutes(19);
+        .deadline(Duration::from_mins(19));
     let inputs = (&base.kube, Given(secrets_store::tenants_rights()));
     g.step(K8s, "secrets-store-objects", inputs, |_, (kube, all)| {
         objects::ensure(kube, all)
@@ -67,7 +69,7 @@ fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
         let name = format!("addon:{}", addon.name);
         g.step(Aws, &name, inputs, own_addon::ensure)
             .after(built.clone(), IN_ORDER)
-            .minutes(19);
+            .deadline(Duration::from_mins(19));
     }
     for chart in &additions.charts {
         let (name, earlier) = (format!("chart:{}", chart.name), g.ends());

@@ -1,16 +1,18 @@
 //! Where pods run, and the add-ons that every pod relies on.
 
+use std::time::Duration;
+
 use eks_broker_catalog::{Compute, IpFamily, NodePool, Safeguard};
 use futures::TryFutureExt;
 
 use super::foundation::Base;
 use super::preflight::{Checked, step_name};
-use crate::aws::role::RoleArn;
-use crate::aws::{addon, compute_access, fargate_profile, launch_template, node_group, role};
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Added, Given, Handle, Inputs, Observed, Seen, StepId, Unseen};
+use crate::aws::role::{self, RoleArn};
+use crate::aws::{addon, compute_access, fargate_profile, launch_template, node_group};
 use crate::k8s::{addon_workloads, log_router, stranded_pods};
 use crate::site::{Cx, Site, Steps};
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Added, Given, Handle, Inputs, Observed, PreviewFallback, Seen, StepId};
 
 pub(super) const PODS: &str = "its pods need somewhere to run";
 const NOT_UPDATING: &str = "EKS refuses compute while the cluster is updating";
@@ -56,17 +58,17 @@ pub(super) fn add(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) -
             &base.kube,
             addon_workloads::keep_running,
         )
-        .unseen(Unseen::Idle)
+        .preview_fallback(PreviewFallback::Idle)
         .id()
     });
     g.step(Aws, "coredns", (&base.cluster, base.spec()), addon::coredns)
         .after([pods.can_run], PODS)
         .after(scaled, "EKS leaves its number of pods alone")
-        .minutes(20);
+        .deadline(Duration::from_mins(20));
     let inputs = (&base.cluster, base.spec());
     g.step(Aws, "metrics-server", inputs, addon::metrics_server)
         .after([pods.can_run], PODS)
-        .minutes(19);
+        .deadline(Duration::from_mins(19));
     pods
 }
 
@@ -101,23 +103,23 @@ fn fargate(g: &mut Steps, base: &Base) -> StepId {
             ((&role, subnets), &base.cluster),
             |cx, (inputs, _)| fargate_profile::ensure(cx, inputs),
         )
-        .unseen(Unseen::Replaces)
+        .preview_fallback(PreviewFallback::Replaces)
         .after([access], "pods join by it")
         .after([base.settled], NOT_UPDATING)
         .after([base.private_routes], "pods pull images")
-        .minutes(35)
+        .deadline(Duration::from_mins(35))
         .id();
     let router = g
         .step(K8s, "log-router", (kube, workload_logs), log_router::ensure)
         .id();
     let proxy = base.spec.has(Safeguard::KubeProxy).then(|| {
         g.step(Aws, "kube-proxy", &base.cluster, addon::kube_proxy)
-            .minutes(20)
+            .deadline(Duration::from_mins(20))
             .id()
     });
     g.step(K8s, "stranded-pods", kube, stranded_pods::replace)
         .after(proxy, "pods reach Services by it")
-        .unseen(Unseen::Idle)
+        .preview_fallback(PreviewFallback::Idle)
         .after([profile, router], "a pod picks them up only as it is made")
         .id()
 }
@@ -171,12 +173,12 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
         g.step(Aws, &name, (inputs, cluster), |cx, (inputs, _)| {
             node_group::ensure(cx, inputs)
         })
-        .unseen(Unseen::Replaces)
+        .preview_fallback(PreviewFallback::Replaces)
         .after([cni, proxy], "a node is not ready without them")
         .after([access], "nodes join by it")
         .after([base.settled], NOT_UPDATING)
         .after([base.private_routes], "nodes pull images")
-        .minutes(35)
+        .deadline(Duration::from_mins(35))
         .id()
     };
     let (awaited, mut for_system_pods) = (node_group::for_system_pods(&base.spec.compute), None);
@@ -193,7 +195,7 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
     };
     g.step(Aws, "node-monitoring", cluster, addon::node_monitoring)
         .after([pods.can_run], PODS)
-        .minutes(19);
+        .deadline(Duration::from_mins(19));
     pods
 }
 
@@ -207,13 +209,16 @@ fn add_before_nodes<I: Inputs, F: Future<Output = Observed<()>> + Send + 'static
     overlap: bool,
 ) -> StepId {
     if !overlap {
-        return g.step(Aws, name, inputs(), ensure).minutes(20).id();
+        return g
+            .step(Aws, name, inputs(), ensure)
+            .deadline(Duration::from_mins(20))
+            .id();
     }
     let ask = move |cx, inputs| ensure(cx, inputs).map_ok(Seen::once_begun);
     let asked = g.step(Aws, name, inputs(), ask).id();
     g.step(Aws, &format!("{name}-active"), inputs(), ensure)
         .after([asked], "it sees that through")
-        .unseen(Unseen::Idle)
-        .minutes(20);
+        .preview_fallback(PreviewFallback::Idle)
+        .deadline(Duration::from_mins(20));
     asked
 }

@@ -6,12 +6,12 @@ use super::compute::{NeedsPods, Pods};
 use super::entrance::Entrance;
 use super::foundation::Base;
 use crate::aws::role;
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, StepId};
 use crate::helm::{autoscaler, fluent_bit, load_balancer_controller, solr, trivy};
 use crate::k8s::objects::{self, Object};
 use crate::k8s::system_network;
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, StepId};
 
 const HOME: &str = "it lives in a namespace";
 

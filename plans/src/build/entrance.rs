@@ -1,6 +1,8 @@
 //! From a name to the cluster: the signed zone, the certificate and the load balancer. Nearly all
 //! of it is built while the control plane is.
 
+use std::time::Duration;
+
 use eks_broker_catalog::IpFamily;
 
 use super::foundation::Base;
@@ -9,9 +11,9 @@ use crate::aws::{certificate, key, listener, load_balancer, security_group, secu
 use crate::dns::parent::Parent;
 use crate::dns::zone::{self, Zone};
 use crate::dns::{apex, claim, signing, trust_link};
-use crate::graph::Stage::Aws;
-use crate::graph::{Given, Handle, StepId};
 use crate::site::Steps;
+use crate::step::Stage::Aws;
+use crate::step::{Given, Handle, StepId};
 
 pub(super) struct Entrance {
     pub zone: Handle<Zone>,
@@ -33,7 +35,7 @@ pub(super) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> Entran
         .handle();
     let delegated = g
         .step(Aws, "delegation", (parent, &zone), claim::ensure)
-        .minutes(12)
+        .deadline(Duration::from_mins(12))
         .id();
     let key = g
         .step(Aws, "dnssec-key", (identity, &zone), |cx, (id, zone)| {
@@ -43,16 +45,16 @@ pub(super) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> Entran
     let ds = g
         .step(Aws, "signing", (&zone, &key), signing::ensure)
         .after([delegated], "Route 53 checks the delegation")
-        .minutes(12)
+        .deadline(Duration::from_mins(12))
         .handle();
     let trusted = g
         .step(Aws, "ds-record", (parent, &zone, &ds), trust_link::ensure)
-        .minutes(12)
+        .deadline(Duration::from_mins(12))
         .id();
     let certificate = g
         .step(Aws, "certificate", &zone, certificate::ensure)
         .after([trusted], "ACM's resolvers must not cache unsigned answers")
-        .minutes(32)
+        .deadline(Duration::from_mins(32))
         .handle();
 
     let purpose = Given("load-balancer".to_owned());
@@ -96,7 +98,7 @@ pub(super) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> Entran
             load_balancer::ensure,
         )
         .after([base.public_routes], "it faces the internet")
-        .minutes(15)
+        .deadline(Duration::from_mins(15))
         .handle();
     let targets = g
         .step(Aws, "target-groups", subnets, target_group::ensure)

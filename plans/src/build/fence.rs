@@ -5,11 +5,11 @@ use eks_broker_catalog::ClusterSpec;
 use super::foundation::Base;
 use crate::Revision;
 use crate::aws::identity::Identity;
-use crate::graph::Stage::{K8s, Preflight};
-use crate::graph::{Given, Handle, StepId};
 use crate::k8s::conflicts::{self, Tightening};
 use crate::k8s::{egress, system_network};
 use crate::site::Steps;
+use crate::step::Stage::{K8s, Preflight};
+use crate::step::{Given, Handle, StepId};
 
 pub(super) fn preflight(
     g: &mut Steps,

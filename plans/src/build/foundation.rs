@@ -1,6 +1,7 @@
 //! The control plane, on its network.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
 
@@ -13,10 +14,10 @@ use crate::aws::log_group::{self, Logs};
 use crate::aws::oidc::{self, Issuer};
 use crate::aws::subnet::Subnets;
 use crate::aws::{access_entry, admin_access, cluster_config, cluster_rules, role, secrets_key};
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, Handle, StepId, Unseen};
 use crate::k8s::{Kube, connection, namespaces};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, Handle, PreviewFallback, StepId};
 use crate::{Revision, upgrade};
 
 /// What the other parts build on.
@@ -97,7 +98,7 @@ pub(super) fn add(
     let cluster = g
         .step(Aws, "control-plane", inputs, control_plane::ensure)
         .after([logs], "or EKS makes a group that never expires")
-        .minutes(40)
+        .deadline(Duration::from_mins(40))
         .handle();
     let configured = g
         .step(
@@ -106,17 +107,17 @@ pub(super) fn add(
             (&cluster, cidrs()),
             cluster_config::ensure,
         )
-        .unseen(Unseen::Idle)
-        .minutes(30)
+        .preview_fallback(PreviewFallback::Idle)
+        .deadline(Duration::from_mins(30))
         .id();
     let encrypted = later_key.map(|key| {
         g.step(Aws, "encryption", (&cluster, &key), secrets_key::associate)
             .after([configured], "EKS takes one update at a time")
-            .minutes(90)
+            .deadline(Duration::from_mins(90))
             .id()
     });
     g.step(Aws, "cluster-rules", &cluster, cluster_rules::ensure)
-        .unseen(Unseen::Idle);
+        .preview_fallback(PreviewFallback::Idle);
     let admins = checked.admins.as_ref().map(|admins| {
         g.step(
             Aws,
@@ -141,7 +142,7 @@ pub(super) fn add(
         admins.into_iter().chain([admitted]),
         "those who stay must be known",
     )
-    .unseen(Unseen::Idle);
+    .preview_fallback(PreviewFallback::Idle);
     let issuer = g
         .step(Aws, "oidc-provider", (identity, &cluster), oidc::ensure)
         .handle();
@@ -150,7 +151,7 @@ pub(super) fn add(
         .step(K8s, "kubernetes-api", &cluster, connection::connect)
         .after([configured, admitted], "the API must let the broker in")
         .after(encrypted, "what is written next is to be under the key")
-        .unseen(Unseen::Idle)
+        .preview_fallback(PreviewFallback::Idle)
         .handle();
     let cluster = match revision.filter(|revision| revision.changes_versions(&spec)) {
         Some(_) => g
@@ -161,7 +162,7 @@ pub(super) fn add(
                 upgrade::ensure,
             )
             .after([private_routes], "new nodes and pods pull images")
-            .minutes(upgrade::MINUTES)
+            .deadline(Duration::from_mins(upgrade::MINUTES))
             .handle(),
         None => cluster,
     };

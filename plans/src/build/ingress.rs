@@ -6,10 +6,10 @@ use super::compute::{NeedsPods, Pods};
 use super::entrance::Entrance;
 use super::foundation::Base;
 use crate::aws::role;
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::StepId;
 use crate::k8s::{external_dns, ingress_policies, quota, target_bindings, traefik};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::StepId;
 
 pub(super) struct Ingresses {
     /// After this step an Ingress is held to the policies.

@@ -25,9 +25,9 @@ use crate::aws::identity::Identity;
 use crate::aws::labels;
 use crate::aws::target_group::TargetGroups;
 use crate::dns::zone::Zone;
-use crate::graph::{Handle, Stage, StepId};
 use crate::k8s::Kube;
 use crate::site::Steps;
+use crate::step::{Handle, Stage, StepId};
 use crate::{Ledger, Revision};
 
 /// What the steps after the build look at.

@@ -1,5 +1,7 @@
 //! The VPC: made here, or someone else's that preflight looks at.
 
+use std::time::Duration;
+
 use eks_broker_catalog::{ClusterSpec, IpFamily, OwnVpc, VpcChoice};
 
 use crate::aws::availability::Machines;
@@ -7,10 +9,10 @@ use crate::aws::subnet::{self, Subnets};
 use crate::aws::{
     address, dual_stack, egress_only_gateway, existing_vpc, internet_gateway, nat, route_table, vpc,
 };
-use crate::graph::Stage::{Aws, Preflight};
-use crate::graph::{Given, Handle, StepId};
 use crate::k8s::nat64;
 use crate::site::Steps;
+use crate::step::Stage::{Aws, Preflight};
+use crate::step::{Given, Handle, StepId};
 
 const WAY_OUT: &str = "it fails without a way out";
 
@@ -97,7 +99,7 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
     let nat = g
         .step(Aws, "nat-gateway", (&subnets, &address), nat::ensure)
         .after([public_routes], WAY_OUT)
-        .minutes(15)
+        .deadline(Duration::from_mins(15))
         .handle();
     let inputs = (&subnets, &nat, ipv6(), Given(chosen.nat_per_zone));
     let mut private_routes = g
@@ -113,7 +115,7 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
         let nats = g
             .step(Aws, "zone-nat-gateways", inputs, nat::ensure_further)
             .after([public_routes], WAY_OUT)
-            .minutes(15)
+            .deadline(Duration::from_mins(15))
             .handle();
         let inputs = (&subnets, &nats, ipv6());
         private_routes = g

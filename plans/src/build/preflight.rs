@@ -17,10 +17,10 @@ use crate::aws::{
 };
 use crate::dns::parent::{self, Parent};
 use crate::dns::{claim, gate};
-use crate::graph::Stage::Preflight;
-use crate::graph::{Given, Handle};
 use crate::k8s::data_loss;
 use crate::site::Steps;
+use crate::step::Stage::Preflight;
+use crate::step::{Given, Handle};
 use crate::{Ledger, Revision, takeover};
 
 pub(crate) const HOME: &str = "the broker must be where the cluster is";

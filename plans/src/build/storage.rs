@@ -1,16 +1,18 @@
 //! What claims are served from.
 
+use std::time::Duration;
+
 use eks_broker_catalog::{Compute, Safeguard};
 
 use super::compute::{PODS, Pods};
 use super::foundation::Base;
-use crate::aws::security_group::GroupId;
-use crate::aws::security_rules::Peer;
-use crate::aws::{file_system, file_system_policy, role, security_group, security_rules};
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, Handle};
+use crate::aws::security_group::{self, GroupId};
+use crate::aws::security_rules::{self, Peer};
+use crate::aws::{file_system, file_system_policy, role};
 use crate::k8s::{block_storage, shared_storage, volume_stock};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, Handle};
 
 /// Returns the file system's group, if there is one, for [`admit_clients`].
 pub(super) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<Handle<GroupId>> {
@@ -68,7 +70,7 @@ fn ebs(g: &mut Steps, base: &Base, pods: &Pods) {
     let inputs = (cluster, &role, base.spec());
     g.step(Aws, "ebs-driver", inputs, block_storage::driver)
         .after([pods.can_run], PODS)
-        .minutes(19);
+        .deadline(Duration::from_mins(19));
     let inputs = (kube, &key, base.spec(), subnets, machines);
     g.step(K8s, "ebs-class", inputs, block_storage::class);
 }
@@ -121,7 +123,7 @@ fn efs(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
     let inputs = (cluster, &role, base.spec());
     g.step(Aws, "efs-driver", inputs, shared_storage::driver)
         .after([pods.can_run], PODS)
-        .minutes(19);
+        .deadline(Duration::from_mins(19));
     let inputs = (kube, &system, base.spec());
     let class = g
         .step(K8s, "efs-class", inputs, shared_storage::dynamic_class)

@@ -3,12 +3,12 @@
 use eks_broker_catalog::Compute;
 
 use super::foundation::Base;
-use crate::aws::security_group::GroupId;
-use crate::aws::{security_group, security_rules};
-use crate::graph::Stage::{Aws, K8s};
-use crate::graph::{Given, Handle, Unseen};
+use crate::aws::security_group::{self, GroupId};
+use crate::aws::security_rules;
 use crate::k8s::{flux, limits, network_policy, objects, pod_groups, ungrouped_pods};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s};
+use crate::step::{Given, Handle, PreviewFallback};
 
 /// Takes the file system's group, and returns that of the tenant's pods if they have one.
 pub(super) fn add(
@@ -104,7 +104,7 @@ fn security_groups(g: &mut Steps, base: &Base, files: Option<&Handle<GroupId>>) 
     }
     let inputs = (kube, cluster, &shared, base.spec());
     g.step(K8s, ungrouped_pods::STEP, inputs, ungrouped_pods::replace)
-        .unseen(Unseen::Idle)
+        .preview_fallback(PreviewFallback::Idle)
         .after(assigned, "their successors must get the groups");
     shared
 }

@@ -6,14 +6,15 @@ use eks_broker_catalog::{ClusterSpec, References, WorkloadIdentity};
 
 use super::foundation::Base;
 use crate::aws::identity::Identity;
-use crate::aws::role::RoleArn;
-use crate::aws::{Present, role, workload_role};
-use crate::graph::Stage::{Aws, K8s, Preflight};
-use crate::graph::{Fault, Given, Handle, Seen, StepId};
+use crate::aws::role::{self, RoleArn};
+use crate::aws::{Present, workload_role};
+use crate::error::StepError;
 use crate::k8s::mutation::ApiVersion;
 use crate::k8s::objects::{self, Object};
 use crate::k8s::{google_identity, pod_sizes, registries, workload_accounts};
 use crate::site::Steps;
+use crate::step::Stage::{Aws, K8s, Preflight};
+use crate::step::{Given, Handle, Seen, StepId};
 
 /// By namespace and service account. Only those of tenants' namespaces have their accounts yet.
 pub(super) type Roles = BTreeMap<(String, String), Handle<RoleArn>>;
@@ -32,7 +33,7 @@ pub(super) fn preflight(
             inputs,
             |_, (version, spec)| async move {
                 let version = version.parse().ok().present("a readable version")?;
-                spec.check_mutation_on(version).map_err(Fault::fatal)?;
+                spec.check_mutation_on(version).map_err(StepError::fatal)?;
                 Ok(Seen::InSync(()))
             },
         );

@@ -1,11 +1,12 @@
 //! The resolvers, and what the parent zone and those above it say.
 
+use eks_broker_dnssec::BreakKind;
+
 use super::Check;
 use crate::cloud::Shared;
 use crate::dns::parent::Parent;
 use crate::dns::{gate, negative_ttl};
-use crate::graph::Fault;
-use crate::trust::BreakKind;
+use crate::error::StepError;
 
 pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 
@@ -47,13 +48,13 @@ pub(super) async fn check(shared: &Shared) -> [Check; 3] {
     ]
 }
 
-pub(super) async fn negative_ttl(shared: &Shared, parent: &Parent) -> Result<String, Fault> {
+pub(super) async fn negative_ttl(shared: &Shared, parent: &Parent) -> Result<String, StepError> {
     let zone = &shared.settings.parent_zone;
     let seconds = negative_ttl::of(&shared.aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");
     match seconds <= LONGEST_NEGATIVE_TTL {
         true => Ok(lasts),
-        false => Err(Fault::mendable(format!(
+        false => Err(StepError::needs_operator(format!(
             "{lasts}, which would hold up an instance that someone asked about too early. Run \
              `eks-broker setup`, or lower the TTL and the last field of the zone's SOA record."
         ))),

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::aws::{existing_vpc, identity};
 use crate::dns::parent;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::{Cloud, helm};
 
 /// One thing that was checked.
@@ -79,7 +79,7 @@ impl Cloud {
         let id = match identity::of_caller(aws).await {
             Ok(id) => id,
             Err(fault) => {
-                let advice = if fault.passes_by_itself() {
+                let advice = if fault.is_transient() {
                     ". Check AWS_REGION, AWS_ENDPOINT_URL and the broker's way out to AWS."
                 } else {
                     ""
@@ -91,7 +91,7 @@ impl Cloud {
         };
         let plans: Vec<&Plan> = offered.services().iter().flat_map(|it| &it.plans).collect();
         let who = format!("{} in {}", id.caller_arn, aws.region);
-        let mut checks = vec![Check::new("identity", Ok::<_, Fault>(who))];
+        let mut checks = vec![Check::new("identity", Ok::<_, StepError>(who))];
         checks.extend(rights::check(&self.0, &id, whole).await);
 
         let parent = parent::signed(aws, zone).await;

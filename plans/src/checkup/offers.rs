@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use eks_broker_catalog::{Plan, ProvisionContext};
+use eks_broker_engine::ProblemKind;
 use itertools::Itertools;
 
 use super::Check;
@@ -10,8 +11,8 @@ use crate::Cloud;
 use crate::aws::identity;
 use crate::aws::vcpus::{self, Vcpus};
 use crate::build::add_offers;
-use crate::graph::{ProblemKind, Stage};
 use crate::site::Steps;
+use crate::step::Stage;
 
 /// The most that any plan's cluster takes of each quota.
 #[derive(Default)]
@@ -39,7 +40,7 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
             .handle();
         let (_, machines) = add_offers(&mut g, &spec, &identity, true);
         let site = Arc::new(cloud.site(&cloud.cluster_for(context.instance_id)));
-        let preview = g.survey(site, cloud.one_look(Vec::new())).await;
+        let preview = g.dry_run(site, cloud.one_look(Vec::new())).await;
         if let Some(problem) = preview.problems.first() {
             let name = &plan.name;
             problems.push(match problem.kind {

@@ -8,7 +8,7 @@ use super::offers::Demand;
 use crate::Cloud;
 use crate::aws::quota::Quota;
 use crate::aws::{Aws, subnet, vcpus};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 pub(super) async fn check(cloud: &Cloud, plans: &[&Plan], demand: Demand) -> [Check; 3] {
     let aws = &cloud.0.aws;
@@ -25,13 +25,13 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan], demand: Demand) -> [Ch
     ]
 }
 
-async fn vpcs(aws: &Aws, needed: usize) -> Result<String, Fault> {
+async fn vpcs(aws: &Aws, needed: usize) -> Result<String, StepError> {
     let vpcs = aws.read.ec2.describe_vpcs().into_paginator().items();
     let used = vpcs.send().try_collect().await?.len();
     room(aws, Quota::VPCS, used, needed).await
 }
 
-async fn addresses(aws: &Aws, needed: usize) -> Result<String, Fault> {
+async fn addresses(aws: &Aws, needed: usize) -> Result<String, StepError> {
     let listed = aws.read.ec2.describe_addresses().send().await?;
     // Those that a service manages, such as a load balancer's, are outside the quota.
     let own = listed.addresses().iter();
@@ -40,7 +40,7 @@ async fn addresses(aws: &Aws, needed: usize) -> Result<String, Fault> {
 }
 
 /// A cluster takes at most `needed`.
-async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<String, Fault> {
+async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<String, StepError> {
     let limit = quota.limit(aws).await? as usize;
     let usage = format!("{used} of {limit} {} are in use", quota.things);
     let share = match needed {
@@ -49,7 +49,7 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
     };
     match limit.saturating_sub(used) {
         _ if needed == 0 => Ok(format!("{usage}; no plan takes any")),
-        free if free < needed => Err(Fault::mendable(format!(
+        free if free < needed => Err(StepError::needs_operator(format!(
             "{usage}, and a new cluster needs {share}. Delete those that are unused, or run: {}",
             quota.command_to_raise(aws, used as u32 + 10)
         ))),
@@ -60,7 +60,7 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
 }
 
 /// A cluster that fits only at rest could never get a new image or version.
-async fn compute(cloud: &Cloud, demand: Demand) -> Result<String, Fault> {
+async fn compute(cloud: &Cloud, demand: Demand) -> Result<String, StepError> {
     let aws = &cloud.0.aws;
     let used = vcpus::used_by_others(&cloud.site(&cloud.cluster_for("doctor"))).await?;
     let (mut fine, mut short) = (Vec::new(), Vec::new());
@@ -85,7 +85,7 @@ async fn compute(cloud: &Cloud, demand: Demand) -> Result<String, Fault> {
         }
     }
     match (short.is_empty(), fine.is_empty()) {
-        (false, _) => Err(Fault::mendable(short.iter().join("; "))),
+        (false, _) => Err(StepError::needs_operator(short.iter().join("; "))),
         (true, true) => Ok("no plan that can be built takes any".to_owned()),
         (true, false) => Ok(fine.join("; ")),
     }

@@ -8,7 +8,7 @@ use crate::Policies;
 use crate::aws::identity::Identity;
 use crate::aws::{access_entry, policy};
 use crate::cloud::Shared;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::privileges::Subject;
 
 const CURE: &str = "Run `eks-broker setup` as an administrator";
@@ -38,7 +38,7 @@ pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> 
     .await;
     let rights = match &wanted {
         Ok(wanted) => simulated(shared, id, wanted).await,
-        Err(fault) => Err(Fault::mendable(format!(
+        Err(fault) => Err(StepError::needs_operator(format!(
             "they could not be worked out: {fault} If the account is new: {CURE}, with --role or \
              --user."
         ))),
@@ -50,7 +50,7 @@ pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> 
     ]
 }
 
-async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<String, Fault> {
+async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<String, StepError> {
     let asked = async {
         let principal = access_entry::principal_arn(&shared.aws, id).await?;
         let subject = Subject {
@@ -62,7 +62,7 @@ async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<
         wanted.simulate(&subject).await
     };
     let denials = (asked.await).map_err(|fault| {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "IAM's policy simulator could not be asked: {fault} {CURE}."
         ))
     })?;
@@ -71,7 +71,7 @@ async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<
         more => format!("{} and {more} more", all.iter().take(NAMED).join(", ")),
     };
     if !denials.by_iam.is_empty() {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "IAM's policy simulator does not allow the broker {}. {CURE}, with --role or --user.",
             named(&denials.by_iam)
         )));
@@ -92,14 +92,14 @@ async fn boundaries(
     arn: &str,
     catalog: &Catalog,
     wanted: Option<Policies>,
-) -> Result<String, Fault> {
+) -> Result<String, StepError> {
     let live = read(shared, id, arn, "EKS_BROKER_PERMISSIONS_BOUNDARY").await?;
     // One that the operator wrote is theirs to judge.
     if let Some(wanted) = wanted.as_ref().and_then(|all| all.document("boundary"))
         && Policies::is_ours("boundary", &shared.settings.deployment, &live)
         && !wanted.is_part_of(&live)
     {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "{arn} has been edited, or is from another release or for other settings or plans. {CURE}."
         )));
     }
@@ -111,10 +111,15 @@ async fn boundaries(
     Ok(format!("{arn}, and {other} for workloads"))
 }
 
-async fn read(shared: &Shared, id: &Identity, arn: &str, setting: &str) -> Result<String, Fault> {
+async fn read(
+    shared: &Shared,
+    id: &Identity,
+    arn: &str,
+    setting: &str,
+) -> Result<String, StepError> {
     id.check_boundary(setting, arn)?;
     let missing = || {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "there is no policy {arn}. {CURE}, or correct {setting}."
         ))
     };

@@ -5,8 +5,8 @@ use aws_sdk_route53::types::{AliasTarget, ChangeAction, ResourceRecordSet, RrTyp
 use super::records;
 use super::zone::Zone;
 use crate::aws::load_balancer::LoadBalancer;
-use crate::graph::{Observed, Seen};
 use crate::site::Cx;
+use crate::step::{ChangeKey, Observed, Seen};
 
 pub(crate) async fn ensure(cx: Cx, (zone, balancer): (Zone, LoadBalancer)) -> Observed<()> {
     point(cx, zone, balancer, RrType::A).await
@@ -38,7 +38,7 @@ async fn point(cx: Cx, zone: Zone, balancer: LoadBalancer, kind: RrType) -> Obse
     Seen::needs(records::batch(
         &cx,
         &zone.id,
-        key,
+        ChangeKey::update(key),
         activity,
         ChangeAction::Upsert,
         [set],

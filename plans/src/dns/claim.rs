@@ -13,8 +13,9 @@ use super::parent::{self, Parent};
 use super::records::{self, name_of, record_set, values};
 use super::zone::{self, Zone};
 use crate::aws::Aws;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Attempt, ChangeKey, Observed, Seen};
 
 const CLAIMS_LABEL: &str = "_eks-broker";
 
@@ -48,13 +49,13 @@ pub(super) async fn find_ours(
     cx: &Cx,
     parent: &Parent,
     domain: &str,
-) -> Result<Option<ResourceRecordSet>, Fault> {
+) -> Result<Option<ResourceRecordSet>, StepError> {
     let claim = records::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
     Ok(claim.filter(|claim| is_ours(cx, claim)))
 }
 
 /// Whether we hold the name already. Fails if anyone else uses it.
-async fn held(cx: &Cx, parent: &Parent, domain: &str) -> Result<bool, Fault> {
+async fn held(cx: &Cx, parent: &Parent, domain: &str) -> Result<bool, StepError> {
     // In this order, so that a claim of ours that lands in between is still seen as ours.
     let used = records::subtree(&cx.aws, &parent.id, domain).await?;
     let claim = records::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
@@ -71,13 +72,13 @@ async fn held(cx: &Cx, parent: &Parent, domain: &str) -> Result<bool, Fault> {
             name_of(set)
         ),
     };
-    Err(Fault::fatal(format!(
+    Err(StepError::fatal(format!(
         "the name {domain} is taken: {taken}. Have the broker's operator free it, or create a \
          service with another subdomain. Deleting this one destroys any data that it holds."
     )))
 }
 
-fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> Fault {
+fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> StepError {
     let (name, ttl) = (
         claim_name(domain),
         cx.settings.pacing.delegation_ttl.as_secs(),
@@ -86,7 +87,7 @@ fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> Fault {
         "Name": name, "Type": "TXT", "TTL": ttl, "ResourceRecords": [{"Value": claim_text(cx)}],
     });
     let batch = json!({"Changes": [{"Action": "UPSERT", "ResourceRecordSet": record}]});
-    Fault::mendable(format!(
+    StepError::needs_operator(format!(
         "{domain} is delegated to this instance's zone, but the TXT record {name} does not say so, \
          so the broker will not touch the delegation. Restore the record with `aws route53 \
          change-resource-record-sets --hosted-zone-id {} --change-batch '{batch}'`.",
@@ -95,7 +96,7 @@ fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> Fault {
 }
 
 /// A delegation that cannot be withdrawn would stop a deletion part of the way.
-pub(crate) async fn check_delegations(cx: &Cx) -> Result<(), Fault> {
+pub(crate) async fn check_delegations(cx: &Cx) -> Result<(), StepError> {
     let zones = zone::ours(cx).await?;
     if zones.is_empty() {
         return Ok(());
@@ -126,12 +127,20 @@ pub(crate) async fn ensure(cx: Cx, (parent, zone): (Parent, Zone)) -> Observed<(
         if live.is_some_and(|live| values(&live) == values(&delegation)) {
             return records::once_served(&cx, "the delegation", ()).await;
         }
-        ("delegate", ChangeAction::Upsert, vec![delegation])
+        (
+            ChangeKey::update(format!("delegate {domain}")),
+            ChangeAction::Upsert,
+            vec![delegation],
+        )
     } else {
         let claim = record_set(&claim_name(domain), RrType::Txt, ttl, [claim_text(&cx)])?;
-        ("create", ChangeAction::Create, vec![delegation, claim])
+        (
+            ChangeKey::create(domain),
+            ChangeAction::Create,
+            vec![delegation, claim],
+        )
     };
-    let (key, activity) = (format!("{key} {domain}"), format!("delegating {domain}"));
+    let activity = format!("delegating {domain}");
     Seen::needs(records::batch(
         &cx, &parent.id, key, activity, action, sets,
     )?)
@@ -160,7 +169,7 @@ pub(crate) async fn of_deployment(
     parent_id: &str,
     parent_zone: &str,
     deployment: &str,
-) -> Result<Vec<(String, String)>, Fault> {
+) -> Result<Vec<(String, String)>, StepError> {
     let all = format!("{CLAIMS_LABEL}.{parent_zone}");
     let start = format!("\"deployment={deployment} cluster=");
     let mut held = Vec::new();
@@ -179,13 +188,11 @@ pub(crate) async fn undelegate(cx: Cx, claims: Claims) -> Observed<()> {
 /// Deletes each name's `kind` records from the parent, and waits until no resolver has them.
 pub(super) async fn withdraw(cx: &Cx, claims: &Claims, kind: RrType) -> Observed<()> {
     for (parent, domain) in &claims.held {
-        // The TTL ends the key, since the record will not be there to tell it.
-        let key = format!("withdraw {domain} ");
         if let Some(set) = records::find(&cx.aws, &parent.id, domain, kind.clone()).await? {
             if find_ours(cx, parent, domain).await?.is_none() {
                 continue;
             }
-            let key = format!("{key}{}", set.ttl.unwrap_or_default());
+            let key = Withdrawal::key(domain, set.ttl.unwrap_or_default());
             let activity = format!("deleting the {kind} records of {domain}");
             return Seen::needs(records::batch(
                 cx,
@@ -200,8 +207,12 @@ pub(super) async fn withdraw(cx: &Cx, claims: &Claims, kind: RrType) -> Observed
             cx.settings.pacing.delegation_ttl.as_secs(),
             format!("gone {domain}"),
         );
-        if let Some(deletion) = cx.latest(&key) {
-            ttl = deletion.change[key.len()..].parse().unwrap_or(ttl);
+        if let Some(Withdrawal {
+            deletion,
+            record_ttl,
+        }) = Withdrawal::latest(cx, domain)
+        {
+            ttl = record_ttl.unwrap_or(ttl);
             event = format!("{event} {}", deletion.nonce);
             if cx.attempt(&event).is_none() && !records::is_served(cx, &deletion).await? {
                 let what = format!("Route 53 to drop the {kind} records");
@@ -217,6 +228,33 @@ pub(super) async fn withdraw(cx: &Cx, claims: &Claims, kind: RrType) -> Observed
     Ok(Seen::InSync(()))
 }
 
+/// The deletion of a record in the parent zone. Its key holds the record's TTL, which must be
+/// waited out when the record is no longer there to tell it.
+struct Withdrawal {
+    deletion: Attempt,
+    record_ttl: Option<u64>,
+}
+
+impl Withdrawal {
+    fn prefix(domain: &str) -> String {
+        format!("withdraw {domain} ")
+    }
+
+    fn key(domain: &str, ttl: i64) -> ChangeKey {
+        ChangeKey::update(format!("{}{ttl}", Self::prefix(domain)))
+    }
+
+    fn latest(cx: &Cx, domain: &str) -> Option<Self> {
+        let prefix = Self::prefix(domain);
+        let deletion = cx.latest(&prefix)?;
+        let record_ttl = deletion.change.strip_prefix(&prefix)?.parse().ok();
+        Some(Self {
+            deletion,
+            record_ttl,
+        })
+    }
+}
+
 pub(crate) async fn release(cx: Cx, claims: Claims) -> Observed<()> {
     let mut changes = Vec::new();
     for (parent, domain) in &claims.held {
@@ -225,7 +263,7 @@ pub(crate) async fn release(cx: Cx, claims: Claims) -> Observed<()> {
             changes.push(records::batch(
                 &cx,
                 &parent.id,
-                key,
+                ChangeKey::update(key),
                 activity,
                 ChangeAction::Delete,
                 [claim],

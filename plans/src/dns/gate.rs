@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
+use eks_broker_dnssec::{BreakKind, Chain};
 
 use super::{probe, signing};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
-use crate::trust::{BreakKind, Chain};
+use crate::step::{Observed, Seen};
 
 /// Twice the TTL that Route 53 gives a zone's keys.
 const LONGEST_STALE: Duration = Duration::from_hours(2);
@@ -45,7 +46,7 @@ pub(crate) async fn zone_is_secure(cx: Cx, spec: Arc<ClusterSpec>) -> Observed<(
 }
 
 /// How long the resolvers may go on giving other keys than the one that the DS rightly names.
-async fn stale_keys(cx: &Cx, domain: &str, chain: &Chain) -> Result<Option<Duration>, Fault> {
+async fn stale_keys(cx: &Cx, domain: &str, chain: &Chain) -> Result<Option<Duration>, StepError> {
     let broken = chain.broken.as_ref().filter(|broken| broken.zone == domain);
     let (Some(rest), Some(ds)) = (broken.and_then(|it| it.keys_cached_for), chain.links.last())
     else {
@@ -69,8 +70,8 @@ pub(crate) async fn amazon_may_issue(cx: Cx, (): ()) -> Observed<()> {
     }
 }
 
-pub(crate) fn against_amazon(name: &str, parent: &str) -> Fault {
-    Fault::mendable(format!(
+pub(crate) fn against_amazon(name: &str, parent: &str) -> StepError {
+    StepError::needs_operator(format!(
         "the CAA records of {name} do not let Amazon issue an instance's certificate. Add the CAA \
          records `0 issue \"amazon.com\"` and `0 issuewild \"amazon.com\"` to {parent}."
     ))
@@ -80,13 +81,13 @@ fn verdict(chain: Chain) -> Observed<()> {
     match chain.broken {
         None => Ok(Seen::InSync(())),
         Some(broken) if broken.kind == BreakKind::NoAnswer => {
-            Err(Fault::not_yet(broken.to_string()))
+            Err(StepError::not_yet(broken.to_string()))
         }
         Some(broken) if broken.kind == BreakKind::SignaturesStripped => {
             let message = format!("the chain of trust cannot be validated: {broken}");
-            Err(Fault::mendable(message).inconclusive())
+            Err(StepError::needs_operator(message).inconclusive())
         }
-        Some(broken) => Err(Fault::mendable(format!(
+        Some(broken) => Err(StepError::needs_operator(format!(
             "the chain of trust is broken: {broken}"
         ))),
     }

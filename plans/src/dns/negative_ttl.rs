@@ -7,18 +7,19 @@ use aws_sdk_route53::types::{ChangeAction, ResourceRecordSet, RrType};
 
 use super::records;
 use crate::aws::{Aws, Present};
-use crate::graph::{Change, Fault};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey};
 
 const SECONDS: i64 = 60;
 pub(super) const SHORTENING: &str = "shortening the zone's negative TTL";
 
-async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet, Fault> {
+async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet, StepError> {
     (records::find(aws, zone_id, domain, RrType::Soa).await?).present("the zone's SOA")
 }
 
 /// The longer of the two, in seconds.
-pub(crate) async fn of(aws: &Aws, zone_id: &str, domain: &str) -> Result<i64, Fault> {
+pub(crate) async fn of(aws: &Aws, zone_id: &str, domain: &str) -> Result<i64, StepError> {
     let soa = soa(aws, zone_id, domain).await?;
     let minimums = soa.resource_records().iter();
     let minimums = minimums.filter_map(|it| it.value.split_whitespace().last()?.parse().ok());
@@ -30,7 +31,7 @@ pub(crate) async fn shortening(
     zone_id: &str,
     domain: &str,
     minimum_too: bool,
-) -> Result<Option<Change>, Fault> {
+) -> Result<Option<Change>, StepError> {
     let live = soa(&cx.aws, zone_id, domain).await?;
     let mut wanted = live.clone();
     wanted.ttl = Some(SECONDS);
@@ -40,6 +41,15 @@ pub(crate) async fn shortening(
         }
     }
     let key = format!("soa {zone_id}");
-    let change = |set| records::batch(cx, zone_id, key, SHORTENING, ChangeAction::Upsert, [set]);
+    let change = |set| {
+        records::batch(
+            cx,
+            zone_id,
+            ChangeKey::update(key),
+            SHORTENING,
+            ChangeAction::Upsert,
+            [set],
+        )
+    };
     (wanted != live).then_some(wanted).map(change).transpose()
 }

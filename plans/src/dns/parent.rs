@@ -1,10 +1,13 @@
 //! The operator's hosted zone, which every instance's zone hangs from.
 
+use eks_broker_engine::explained;
+
 use super::signing::SIGNING;
 use super::zone;
 use crate::aws::Aws;
-use crate::graph::{Fault, Observed, Seen, explained};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Parent {
@@ -12,7 +15,7 @@ pub(crate) struct Parent {
 }
 
 /// Every public zone of the parent's name. Names are not unique in Route 53.
-pub(super) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>, Fault> {
+pub(super) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>, StepError> {
     let zones = zone::named(aws, name).await?;
     Ok(zones
         .iter()
@@ -28,7 +31,7 @@ pub(crate) async fn find_signed(cx: Cx, (): ()) -> Observed<Parent> {
         .map(Seen::InSync)
 }
 
-pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, Fault> {
+pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, StepError> {
     let candidates = candidates(aws, name).await?;
     let (mut signed, mut ailing) = (Vec::new(), None);
     for parent in &candidates {
@@ -49,7 +52,7 @@ pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, Fault> {
         }
     }
     if let Some(ailing) = ailing.filter(|_| signed.is_empty()) {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "{}. Its signatures will run out, and every instance's DNS with them. `eks-broker \
              setup` restores a KMS key that is disabled or scheduled for deletion.",
             ailing.trim_end_matches('.')
@@ -70,5 +73,5 @@ pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, Fault> {
              that nothing delegates to, which destroys their records."
         ),
     };
-    Err(Fault::mendable(problem))
+    Err(StepError::needs_operator(problem))
 }

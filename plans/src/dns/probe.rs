@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::records;
 use super::zone::{self, Zone};
-use crate::graph::{Attempt, Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::external_dns_log::Cause;
 use crate::k8s::ingress_annotations::EXTERNAL_DNS;
 use crate::k8s::namespaces::SYSTEM;
@@ -25,6 +25,7 @@ use crate::k8s::parts::{named_in, pairs};
 use crate::k8s::workloads::Rollout;
 use crate::k8s::{Kube, external_dns, reasons};
 use crate::site::Cx;
+use crate::step::{Attempt, Change, ChangeKey, Observed, Seen};
 
 pub(crate) const STEP: &str = "dns-probe";
 const INGRESS: &str = "dns-probe";
@@ -104,7 +105,7 @@ pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()
     };
     if missing_for > settle_time * patience {
         let message = format!("external-dns has not written {name}. {cause}.");
-        return Err(Fault::mendable(message));
+        return Err(StepError::needs_operator(message));
     }
     let what = format!("external-dns to write {name}");
     match cause {
@@ -128,18 +129,25 @@ async fn given_another_try(cx: &Cx, client: Client, name: &str) -> Observed<()> 
 /// A role that was just changed may work by now, and external-dns would wait for minutes.
 fn nudge(client: Client) -> Change {
     let touch = async move { annotate(&client, json!({NUDGED_AT: Timestamp::now()})).await };
-    Change::new(NUDGE, "having external-dns try again", touch)
+    Change::new(
+        ChangeKey::update(NUDGE),
+        "having external-dns try again",
+        touch,
+    )
 }
 
 fn nudged(cx: &Cx) -> Option<Attempt> {
-    cx.latest(NUDGE).filter(|it| cx.is_current(it))
+    cx.current_latest(NUDGE)
 }
 
 /// For how long each look has found this `state`, across restarts and operations.
-async fn lasted(cx: &Cx, key: &str, state: String) -> Result<Duration, Fault> {
+async fn lasted(cx: &Cx, key: &str, state: String) -> Result<Duration, StepError> {
     match cx.attempt(key) {
         Some(note) if note.receipt.as_ref() == Some(&state) => Ok(note.age()),
-        _ => cx.note(STEP, key, state).await.map(|()| Duration::ZERO),
+        _ => {
+            cx.note(STEP, key, state).await?;
+            Ok(Duration::ZERO)
+        }
     }
 }
 
@@ -183,7 +191,7 @@ pub(crate) async fn why_stopped(
     client: &Client,
     domain: &str,
     heartbeat: Heartbeat,
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>, StepError> {
     let Some(ingress) = api(client).get_opt(INGRESS).await? else {
         return Ok(Some(format!(
             "the Ingress {SYSTEM}/{INGRESS}, by which the broker tests it, is gone"
@@ -214,13 +222,17 @@ pub(crate) async fn why_stopped(
     )))
 }
 
-async fn record(cx: &Cx, zone_id: &str, domain: &str) -> Result<Option<ResourceRecordSet>, Fault> {
+async fn record(
+    cx: &Cx,
+    zone_id: &str,
+    domain: &str,
+) -> Result<Option<ResourceRecordSet>, StepError> {
     let found = records::find(&cx.aws, zone_id, &name(domain), RrType::Cname).await?;
     Ok(found.filter(|set| records::values(set).contains(domain)))
 }
 
 /// Any change of an Ingress starts a sync.
-async fn annotate(client: &Client, annotations: Value) -> Result<(), Fault> {
+async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> {
     let params = PatchParams {
         field_manager: Some(FIELD_MANAGER.to_owned()),
         ..PatchParams::default()

@@ -7,8 +7,9 @@ use aws_sdk_route53::types::{
 };
 
 use crate::aws::{Aws, Optional};
-use crate::graph::{Attempt, Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Attempt, Change, ChangeKey, Observed, Seen};
 
 /// In settling times. Route 53 is usually in sync within one.
 const UNTRACKED_SYNC: u32 = 2;
@@ -29,7 +30,7 @@ pub(crate) fn record_set(
     kind: RrType,
     ttl: u64,
     values: impl IntoIterator<Item = impl Into<String>>,
-) -> Result<ResourceRecordSet, Fault> {
+) -> Result<ResourceRecordSet, StepError> {
     let mut set = ResourceRecordSet::builder().name(name).r#type(kind);
     for value in values {
         set = set.resource_records(ResourceRecord::builder().value(value).build()?);
@@ -42,7 +43,7 @@ pub(crate) async fn subtree(
     aws: &Aws,
     zone: &str,
     name: &str,
-) -> Result<Vec<ResourceRecordSet>, Fault> {
+) -> Result<Vec<ResourceRecordSet>, StepError> {
     let below = format!(".{name}");
     let within = |set: &ResourceRecordSet| name_of(set) == name || name_of(set).ends_with(&below);
     list(aws, zone, name, None, 300, within).await
@@ -53,7 +54,7 @@ pub(crate) async fn find(
     zone: &str,
     name: &str,
     kind: RrType,
-) -> Result<Option<ResourceRecordSet>, Fault> {
+) -> Result<Option<ResourceRecordSet>, StepError> {
     let is_it = |set: &ResourceRecordSet| name_of(set) == name && set.r#type == kind;
     Ok(list(aws, zone, name, Some(kind.clone()), 2, is_it)
         .await?
@@ -68,7 +69,7 @@ async fn list(
     kind: Option<RrType>,
     page_size: i32,
     wanted: impl Fn(&ResourceRecordSet) -> bool,
-) -> Result<Vec<ResourceRecordSet>, Fault> {
+) -> Result<Vec<ResourceRecordSet>, StepError> {
     let (mut found, mut cursor) = (Vec::new(), (Some(name.to_owned()), kind, None));
     loop {
         let page = (aws.read_route53().await.list_resource_record_sets())
@@ -96,11 +97,11 @@ async fn list(
 pub(crate) fn batch(
     cx: &Cx,
     zone: &str,
-    key: impl Into<String>,
+    key: ChangeKey,
     activity: impl Into<String>,
     action: ChangeAction,
     sets: impl IntoIterator<Item = ResourceRecordSet>,
-) -> Result<Change, Fault> {
+) -> Result<Change, StepError> {
     let mut batch = ChangeBatch::builder();
     for set in sets {
         let change = aws_sdk_route53::types::Change::builder().action(action.clone());
@@ -116,12 +117,12 @@ pub(crate) fn batch(
 /// Any Route 53 change. `call` gets the client and the nonce; the change's id is its receipt.
 pub(crate) fn change<F>(
     cx: &Cx,
-    key: impl Into<String>,
+    key: ChangeKey,
     activity: impl Into<String>,
     call: impl FnOnce(aws_sdk_route53::Client, String) -> F + Send + 'static,
 ) -> Change
 where
-    F: Future<Output = Result<Option<ChangeInfo>, Fault>> + Send + 'static,
+    F: Future<Output = Result<Option<ChangeInfo>, StepError>> + Send + 'static,
 {
     let cx = cx.clone();
     Change::tracked(key, activity, |nonce| async move {
@@ -132,7 +133,7 @@ where
 }
 
 /// Whether all of Route 53's servers have the change.
-pub(crate) async fn is_served(cx: &Cx, attempt: &Attempt) -> Result<bool, Fault> {
+pub(crate) async fn is_served(cx: &Cx, attempt: &Attempt) -> Result<bool, StepError> {
     let Some(id) = &attempt.receipt else {
         return Ok(attempt.age() > cx.settings.pacing.settle_time * UNTRACKED_SYNC);
     };
@@ -151,7 +152,7 @@ pub(crate) async fn is_served(cx: &Cx, attempt: &Attempt) -> Result<bool, Fault>
 }
 
 /// Whether this step's last change, if it made any, is served.
-pub(crate) async fn step_is_served(cx: &Cx) -> Result<bool, Fault> {
+pub(crate) async fn step_is_served(cx: &Cx) -> Result<bool, StepError> {
     match cx.latest("") {
         Some(attempt) => is_served(cx, &attempt).await,
         None => Ok(true),

@@ -9,8 +9,9 @@ use crate::aws::identity::Identity;
 use crate::aws::key::{self, KeyArn, KeyKind, KeyPlan};
 use crate::aws::policy::{Policy, Principal, allow};
 use crate::aws::{Optional, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(super) const SIGNING: &str = "SIGNING";
 const NOT_SIGNING: &str = "NOT_SIGNING";
@@ -43,7 +44,7 @@ pub(crate) fn key(id: &Identity, zone: &Zone) -> KeyPlan {
     }
 }
 
-pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecOutput>, Fault> {
+pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecOutput>, StepError> {
     let request = cx
         .aws
         .read_route53()
@@ -54,7 +55,7 @@ pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecO
 }
 
 /// Of the cluster's zones of that name.
-pub(super) async fn active_key_tags(cx: &Cx, domain: &str) -> Result<Vec<u16>, Fault> {
+pub(super) async fn active_key_tags(cx: &Cx, domain: &str) -> Result<Vec<u16>, StepError> {
     let mut tags = Vec::new();
     for found in zone::named(&cx.aws, domain).await? {
         if zone::belongs_to(&found, &cx.cluster.deployment, &cx.cluster.name) {
@@ -85,7 +86,7 @@ pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> 
         let creating = "creating the key-signing key";
         return Seen::needs(change(
             &cx,
-            format!("create {name}"),
+            ChangeKey::create(&name),
             creating,
             |route53, nonce| async move {
                 let create = route53
@@ -102,7 +103,7 @@ pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> 
         let activating = "activating the key-signing key";
         return Seen::needs(change(
             &cx,
-            format!("activate {name}"),
+            ChangeKey::update(format!("activate {name}")),
             activating,
             |route53, _| async move {
                 let activate = route53.activate_key_signing_key().hosted_zone_id(id);
@@ -113,10 +114,15 @@ pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> 
     let ds = Ds(ksk.ds_record.clone().present("the DS record")?);
     if serving(&dnssec) != Some(SIGNING) {
         let key = format!("enable {id}");
-        let enable = change(&cx, key, "signing the zone", |route53, _| async move {
-            let enable = route53.enable_hosted_zone_dnssec().hosted_zone_id(id);
-            Ok(enable.send().await?.change_info)
-        });
+        let enable = change(
+            &cx,
+            ChangeKey::update(key),
+            "signing the zone",
+            |route53, _| async move {
+                let enable = route53.enable_hosted_zone_dnssec().hosted_zone_id(id);
+                Ok(enable.send().await?.change_info)
+            },
+        );
         return Seen::needs_for(enable, ds);
     }
     Ok(Seen::InSync(ds))
@@ -147,7 +153,7 @@ pub(crate) async fn remove(cx: Cx, zones: Vec<Zone>) -> Observed<()> {
             let activity = "turning off signing";
             return Seen::needs(change(
                 &cx,
-                format!("disable {id}"),
+                ChangeKey::update(format!("disable {id}")),
                 activity,
                 |route53, _| async move {
                     let disable = route53.disable_hosted_zone_dnssec().hosted_zone_id(id);
@@ -167,12 +173,12 @@ pub(crate) async fn remove(cx: Cx, zones: Vec<Zone>) -> Observed<()> {
 }
 
 /// Only an inactive KSK can be deleted; one in `ACTION_NEEDED` must be deactivated too.
-fn retirement(cx: &Cx, zone_id: String, ksk: &KeySigningKey) -> Result<Change, Fault> {
+fn retirement(cx: &Cx, zone_id: String, ksk: &KeySigningKey) -> Result<Change, StepError> {
     let name = ksk.name.clone().present("the KSK's name")?;
     Ok(if ksk.status() == Some(INACTIVE) {
         change(
             cx,
-            format!("delete {name}"),
+            ChangeKey::delete(&name),
             "deleting the key-signing key",
             |route53, _| async move {
                 let delete = route53.delete_key_signing_key().hosted_zone_id(zone_id);
@@ -182,7 +188,7 @@ fn retirement(cx: &Cx, zone_id: String, ksk: &KeySigningKey) -> Result<Change, F
     } else {
         change(
             cx,
-            format!("deactivate {name}"),
+            ChangeKey::update(format!("deactivate {name}")),
             "deactivating the key-signing key",
             |route53, _| async move {
                 let deactivate = route53.deactivate_key_signing_key().hosted_zone_id(zone_id);

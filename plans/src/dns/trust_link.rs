@@ -8,8 +8,8 @@ use super::records::{self, record_set, values};
 use super::signing::Ds;
 use super::zone::Zone;
 use crate::aws::Present;
-use crate::graph::{Observed, Seen};
 use crate::site::Cx;
+use crate::step::{ChangeKey, Observed, Seen};
 
 pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Observed<()> {
     let domain = &zone.domain;
@@ -26,7 +26,7 @@ pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Ob
     Seen::needs(records::batch(
         &cx,
         &parent.id,
-        key,
+        ChangeKey::update(key),
         activity,
         ChangeAction::Upsert,
         [set],

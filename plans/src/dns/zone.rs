@@ -16,8 +16,9 @@ use super::records::{self, name_of, values};
 use crate::aws::identity::Identity;
 use crate::aws::labels::{self, Tagger};
 use crate::aws::{Aws, Optional, Present};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 const TAGGING: &str = "tagging the zone";
 /// What one batch may hold.
@@ -57,7 +58,7 @@ pub(crate) fn belongs_to(zone: &HostedZone, deployment: &str, cluster: &str) -> 
 }
 
 /// The public zones of exactly this name. Route 53 lists onward from it.
-pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, Fault> {
+pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, StepError> {
     let is_it = |zone: &HostedZone| zone.name.trim_end_matches('.') == name;
     let (mut found, mut cursor) = (Vec::new(), (Some(name.to_owned()), None));
     loop {
@@ -74,7 +75,7 @@ pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, Faul
     }
 }
 
-pub(crate) async fn describe(cx: &Cx, id: &str) -> Result<Option<Zone>, Fault> {
+pub(crate) async fn describe(cx: &Cx, id: &str) -> Result<Option<Zone>, StepError> {
     let request = cx.aws.read_route53().await.get_hosted_zone().id(id);
     let Some(found) = request.send().await.optional()? else {
         return Ok(None);
@@ -94,7 +95,7 @@ pub(crate) async fn describe(cx: &Cx, id: &str) -> Result<Option<Zone>, Fault> {
     }))
 }
 
-async fn describe_ours(cx: &Cx, zones: &[HostedZone]) -> Result<Vec<Zone>, Fault> {
+async fn describe_ours(cx: &Cx, zones: &[HostedZone]) -> Result<Vec<Zone>, StepError> {
     let (prefix, mut ours) = (reference_prefix(cx), Vec::new());
     for zone in zones
         .iter()
@@ -105,7 +106,7 @@ async fn describe_ours(cx: &Cx, zones: &[HostedZone]) -> Result<Vec<Zone>, Fault
     Ok(ours)
 }
 
-async fn is_delegated(cx: &Cx, parent: &Parent, zone: &Zone) -> Result<bool, Fault> {
+async fn is_delegated(cx: &Cx, parent: &Parent, zone: &Zone) -> Result<bool, StepError> {
     let delegation = records::find(&cx.aws, &parent.id, &zone.domain, RrType::Ns).await?;
     let servers = zone.name_servers.iter().map(String::as_str).collect();
     Ok(delegation.is_some_and(|ns| values(&ns).is_superset(&servers)))
@@ -115,7 +116,7 @@ pub(super) async fn is_delegated_to_ours(
     cx: &Cx,
     parent: &Parent,
     domain: &str,
-) -> Result<bool, Fault> {
+) -> Result<bool, StepError> {
     for zone in describe_ours(cx, &named(&cx.aws, domain).await?).await? {
         if is_delegated(cx, parent, &zone).await? {
             return Ok(true);
@@ -169,7 +170,7 @@ pub(crate) fn creation(cx: &Cx, domain: String) -> Change {
     let prefix = reference_prefix(cx);
     let comment = format!("eks-broker {} {}", cx.cluster.deployment, cx.cluster.name);
     let (key, activity) = (
-        format!("create {domain}"),
+        ChangeKey::create(&domain),
         format!("creating the zone {domain}"),
     );
     records::change(cx, key, activity, |route53, nonce| async move {
@@ -182,7 +183,7 @@ pub(crate) fn creation(cx: &Cx, domain: String) -> Change {
     })
 }
 
-pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, Fault> {
+pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, StepError> {
     let (mut zones, mut marker) = (Vec::new(), None);
     loop {
         let request = aws.read_route53().await.list_hosted_zones();
@@ -195,7 +196,7 @@ pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, Fault> {
     }
 }
 
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<HostedZone>, Fault> {
+pub(crate) async fn ours(cx: &Cx) -> Result<Vec<HostedZone>, StepError> {
     let mut zones = all(&cx.aws).await?;
     zones.retain(|zone| belongs_to(zone, &cx.cluster.deployment, &cx.cluster.name));
     Ok(zones)
@@ -216,7 +217,7 @@ pub(crate) async fn remove(cx: Cx, (zones, claims): (Vec<Zone>, Claims)) -> Obse
         let domain = &zone.domain;
         for parent in &claims.parents {
             if is_delegated(&cx, parent, &zone).await? {
-                return Err(Fault::mendable(format!(
+                return Err(StepError::needs_operator(format!(
                     "the parent zone still delegates {domain}, and the TXT record that made the \
                      name ours is gone. Delete the DS and NS records of {domain} there."
                 )));
@@ -235,7 +236,7 @@ pub(crate) async fn remove(cx: Cx, (zones, claims): (Vec<Zone>, Claims)) -> Obse
             changes.push(records::batch(
                 &cx,
                 &id,
-                key,
+                ChangeKey::update(key),
                 activity,
                 ChangeAction::Delete,
                 sets,
@@ -244,7 +245,7 @@ pub(crate) async fn remove(cx: Cx, (zones, claims): (Vec<Zone>, Claims)) -> Obse
         let activity = format!("deleting the zone {domain}");
         changes.push(records::change(
             &cx,
-            format!("delete {id}"),
+            ChangeKey::delete(&id),
             activity,
             |route53, _| async move {
                 Ok(route53

@@ -14,12 +14,13 @@ use crate::aws::identity::Identity;
 use crate::aws::oidc::Issuer;
 use crate::aws::policy::allow;
 use crate::aws::role::{RoleArn, RoleSpec};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::k8s::image::Image;
 use crate::k8s::namespaces::SYSTEM;
 use crate::k8s::placement::Placement;
 use crate::site::{Cx, Site};
+use crate::step::Observed;
 
 const NAME: &str = "cluster-autoscaler";
 
@@ -64,7 +65,7 @@ pub(crate) async fn ensure(
     cx: Cx,
     (kube, role, cluster, spec): (Kube, RoleArn, ControlPlane, Arc<ClusterSpec>),
 ) -> Observed<()> {
-    let version = cluster.version.parse().map_err(Fault::fatal)?;
+    let version = cluster.version.parse().map_err(StepError::fatal)?;
     let pin = nearest_pin(spec.pins.images.keys().map(String::as_str), version);
     let mut values = json!({
         "fullnameOverride": NAME,

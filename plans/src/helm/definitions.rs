@@ -9,14 +9,18 @@ use serde_json::json;
 
 use super::program::{Helm, install_failure, run};
 use super::record::INSTALLED_BY;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::k8s::Kube;
 
 /// The parser's own limit is less than some operators' definitions need.
 const MAX_NODES: usize = 2_000_000;
 const HELM: &str = "helm";
 
-pub(super) async fn of(helm: &Helm, name: &str, chart: &Path) -> Result<Vec<DynamicObject>, Fault> {
+pub(super) async fn of(
+    helm: &Helm,
+    name: &str,
+    chart: &Path,
+) -> Result<Vec<DynamicObject>, StepError> {
     let mut show = helm.command();
     show.args(["show", "crds"]).arg(chart);
     let text = run(&mut show, |said| install_failure(name, said)).await?;
@@ -28,7 +32,7 @@ pub(super) async fn of(helm: &Helm, name: &str, chart: &Path) -> Result<Vec<Dyna
     });
     let parsed = parsing.await.unwrap_or_else(|error| Err(error.to_string()));
     parsed.map_err(|error| {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "the CRDs of {name} cannot be read ({error:.300}). Supply the chart as it was \
              published."
         ))
@@ -48,7 +52,7 @@ pub(super) async fn update(
     kube: &Kube,
     definitions: Vec<DynamicObject>,
     release: &str,
-) -> Result<(), Fault> {
+) -> Result<(), StepError> {
     let api = Api::<CustomResourceDefinition>::all(kube.client().await?);
     // Under Helm's name, so that the fields which an older chart set are dropped.
     let params = PatchParams::apply(HELM).force();
@@ -66,7 +70,7 @@ pub(super) async fn mark(
     kube: &Kube,
     definitions: Vec<DynamicObject>,
     release: &str,
-) -> Result<(), Fault> {
+) -> Result<(), StepError> {
     let api = Api::<CustomResourceDefinition>::all(kube.client().await?);
     let patch = Patch::Merge(json!({"metadata": {"annotations": {INSTALLED_BY: release}}}));
     for name in definitions.iter().map(ResourceExt::name_any) {

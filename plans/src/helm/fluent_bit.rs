@@ -10,11 +10,11 @@ use super::values;
 use crate::aws::log_group::Logs;
 use crate::aws::oidc::Issuer;
 use crate::aws::role::{RoleArn, RoleSpec};
-use crate::graph::Observed;
 use crate::k8s::image::Image;
 use crate::k8s::objects::Object;
 use crate::k8s::{Kube, namespaces};
 use crate::site::Cx;
+use crate::step::Observed;
 
 const NAME: &str = "aws-for-fluent-bit";
 pub(crate) const NAMESPACE: &str = "eks-broker-logs";

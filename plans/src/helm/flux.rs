@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 
 use super::release::{self, Release, Workload};
 use super::values;
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::k8s::flux::{ACCOUNT, NAMESPACE};
 use crate::k8s::image::Image;
 use crate::k8s::placement::Placement;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
-    let controller = |image, arguments: &[&str]| -> Result<Value, Fault> {
+    let controller = |image, arguments: &[&str]| -> Result<Value, StepError> {
         let image = Image::pinned(&cx, &spec, image)?;
         Ok(Placement::system(&spec).values(json!({
             "image": image.repository(),

@@ -12,12 +12,12 @@ use crate::aws::policy::allow;
 use crate::aws::role::{RoleArn, RoleSpec};
 use crate::aws::subnet::Subnets;
 use crate::aws::target_group::TargetGroups;
-use crate::graph::Observed;
 use crate::k8s::Kube;
 use crate::k8s::image::Image;
 use crate::k8s::namespaces::{INGRESS, SYSTEM};
 use crate::k8s::placement::Placement;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const NAME: &str = "aws-load-balancer-controller";
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, PlanChart};
 
 use super::release::{self, Wanted, Workload};
-use crate::graph::Observed;
 use crate::k8s::Kube;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) async fn ensure(
     cx: Cx,

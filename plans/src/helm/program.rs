@@ -13,8 +13,9 @@ use tokio::process::{Child, Command};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use uuid::Uuid;
 
-use crate::graph::{Fault, Severity};
+use crate::error::StepError;
 use crate::k8s::Kube;
+use crate::step::ErrorKind;
 
 /// One `helm` can take several times the memory of the broker itself.
 static TURNS: Semaphore = Semaphore::const_new(2);
@@ -44,7 +45,7 @@ pub(super) struct Helm {
 }
 
 impl Helm {
-    pub async fn take_turn() -> Result<Self, Fault> {
+    pub async fn take_turn() -> Result<Self, StepError> {
         let turn = TURNS.acquire().await;
         let home = std::env::temp_dir().join(format!("eks-broker-helm-{}", Uuid::new_v4()));
         let home = std::path::absolute(home).map_err(no_room)?;
@@ -58,7 +59,7 @@ impl Helm {
             .stderr(Stdio::null())
             .spawn();
         let janitor = janitor.map_err(|error| {
-            Fault::mendable(format!(
+            StepError::needs_operator(format!(
                 "/bin/sh, which cleans up after helm, cannot be started ({error})."
             ))
         })?;
@@ -67,7 +68,7 @@ impl Helm {
         Ok(Self {
             home,
             janitor,
-            _turn: turn.map_err(|closed| Fault::fatal(closed.to_string()))?,
+            _turn: turn.map_err(|closed| StepError::fatal(closed.to_string()))?,
         })
     }
 
@@ -75,8 +76,12 @@ impl Helm {
         self.home.join(name)
     }
 
-    pub async fn write(&self, name: &str, data: &impl serde::Serialize) -> Result<PathBuf, Fault> {
-        let json = serde_json::to_vec(data).map_err(|error| Fault::fatal(error.to_string()))?;
+    pub async fn write(
+        &self,
+        name: &str,
+        data: &impl serde::Serialize,
+    ) -> Result<PathBuf, StepError> {
+        let json = serde_json::to_vec(data).map_err(|error| StepError::fatal(error.to_string()))?;
         let path = self.path(name);
         tokio::fs::write(&path, json).await.map_err(no_room)?;
         Ok(path)
@@ -98,7 +103,7 @@ impl Helm {
     }
 
     /// The token goes by the environment: anyone can read flags, and a file would outlive a power cut.
-    pub async fn command_for(&self, kube: &Kube) -> Result<Command, Fault> {
+    pub async fn command_for(&self, kube: &Kube) -> Result<Command, StepError> {
         let (mut kubeconfig, mut command) = (kube.own_kubeconfig().await?, self.command());
         let mut logins = kubeconfig.auth_infos.iter_mut();
         if let Some(token) = logins.find_map(|login| login.auth_info.as_mut()?.token.take()) {
@@ -110,9 +115,11 @@ impl Helm {
 }
 
 /// Fails unless it is one that the broker can use.
-pub(crate) async fn version() -> Result<String, Fault> {
+pub(crate) async fn version() -> Result<String, StepError> {
     let helm = Helm::take_turn().await?;
-    let unfit = |said: &str| Fault::mendable(format!("`helm version` says {said}. {INSTALL_HELM}"));
+    let unfit = |said: &str| {
+        StepError::needs_operator(format!("`helm version` says {said}. {INSTALL_HELM}"))
+    };
     let said = run(helm.command().args(["version", "--short"]), unfit).await?;
     match said.trim() {
         version if version.trim_start_matches('v').starts_with("4.") => Ok(version.to_owned()),
@@ -128,13 +135,13 @@ pub(super) fn inherited(names: &[&str]) -> impl Iterator<Item = (String, std::ff
 /// Gives its output. If it fails, `explain` is given what it said.
 pub(super) async fn run(
     command: &mut Command,
-    explain: impl FnOnce(&str) -> Fault,
-) -> Result<String, Fault> {
+    explain: impl FnOnce(&str) -> StepError,
+) -> Result<String, StepError> {
     let Ok(output) = tokio::time::timeout(TIME_LIMIT, command.output()).await else {
         return Err(explain(&format!("no result within {TIME_LIMIT:?}")));
     };
     let output = output.map_err(|error| {
-        Fault::mendable(format!("helm cannot be started ({error}). {INSTALL_HELM}"))
+        StepError::needs_operator(format!("helm cannot be started ({error}). {INSTALL_HELM}"))
     })?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
@@ -143,7 +150,7 @@ pub(super) async fn run(
     Err(match &*said {
         "" => explain(&output.status.to_string()),
         old if old.starts_with("unknown flag") => {
-            Fault::mendable(format!("helm is too old ({old}). {INSTALL_HELM}"))
+            StepError::needs_operator(format!("helm is too old ({old}). {INSTALL_HELM}"))
         }
         said => explain(said),
     })
@@ -157,26 +164,26 @@ fn complaint(stderr: &str) -> String {
     format!("{:.500}", error.split_whitespace().join(" "))
 }
 
-pub(super) fn install_failure(chart: &str, said: &str) -> Fault {
+pub(super) fn install_failure(chart: &str, said: &str) -> StepError {
     if BAD_CHART.iter().any(|sign| said.contains(sign)) {
-        return Fault::mendable(format!(
+        return StepError::needs_operator(format!(
             "the chart {chart} cannot be rendered ({said}). Supply it as it was published, with \
              values that suit it."
         ));
     }
     if said.contains("invalid ownership metadata") {
-        return Fault::mendable(format!(
+        return StepError::needs_operator(format!(
             "the chart {chart} would replace an object that something else made ({said}). Have the \
              chart give its own another name, or delete that one, which destroys what it holds."
         ));
     }
     // The cluster was away or not ready, and may have taken some of the objects.
     let message = format!("helm did not finish installing {chart} ({said})");
-    Fault::new(Severity::Unsure, message)
+    StepError::new(ErrorKind::OutcomeUnknown, message)
 }
 
-pub(super) fn no_room(error: io::Error) -> Fault {
-    Fault::mendable(format!(
+pub(super) fn no_room(error: io::Error) -> StepError {
+    StepError::needs_operator(format!(
         "helm's files cannot be written ({error}). Give the broker a TMPDIR with room in it."
     ))
 }
@@ -185,7 +192,7 @@ pub(super) fn no_room(error: io::Error) -> Fault {
 mod tests {
     use super::*;
 
-    async fn failure(program: &str, script: &str) -> Fault {
+    async fn failure(program: &str, script: &str) -> StepError {
         let mut command = Command::new(program);
         let explain = |said: &str| install_failure("solr", said);
         run(command.args(["-c", script]), explain)
@@ -195,30 +202,30 @@ mod tests {
 
     #[tokio::test]
     async fn only_what_an_operator_must_mend_blocks() {
-        use Severity::{Mendable, Unsure};
+        use ErrorKind::{NeedsOperator, OutcomeUnknown};
         let missing = failure("/no/such/helm", "").await;
-        assert_eq!(missing.severity, Mendable);
+        assert_eq!(missing.kind, NeedsOperator);
         assert!(missing.message.ends_with(INSTALL_HELM));
-        for (stderr, severity, words) in [
+        for (stderr, kind, words) in [
             (
                 "Error: unknown flag: --force-conflicts",
-                Mendable,
+                NeedsOperator,
                 "too old",
             ),
             (
                 "Error: parse error at (x:1)",
-                Mendable,
+                NeedsOperator,
                 "cannot be rendered",
             ),
             (
                 "WARN x\nError: cluster\n unreachable",
-                Unsure,
+                OutcomeUnknown,
                 "(cluster unreachable)",
             ),
-            ("", Unsure, "(exit status: 1)"),
+            ("", OutcomeUnknown, "(exit status: 1)"),
         ] {
             let fault = failure("sh", &format!("echo '{stderr}' >&2; exit 1")).await;
-            assert_eq!(fault.severity, severity, "{fault}");
+            assert_eq!(fault.kind, kind, "{fault}");
             assert!(fault.message.contains(words), "{fault}");
         }
     }

@@ -10,7 +10,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
 use serde::Deserialize;
 
-use crate::graph::Fault;
+use crate::error::StepError;
 
 /// Helm marks what it renders, but not the definitions in a chart's `crds/`.
 pub(super) const INSTALLED_BY: &str = "eks-broker/release";
@@ -43,7 +43,7 @@ pub(super) async fn is_whole(
     client: &Client,
     namespace: &str,
     secret: &str,
-) -> Result<bool, Fault> {
+) -> Result<bool, StepError> {
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let Some(manifest) = manifest(secrets.get(secret).await?) else {
         return Ok(false);

@@ -13,11 +13,12 @@ use serde_json::Value;
 
 use super::program::{Helm, install_failure, run};
 use super::{definitions, record, source};
-use crate::graph::{Change, Effect, Fault, Observed, Outcome, Seen, Severity};
+use crate::error::StepError;
 use crate::k8s::namespaces::USE_LABEL;
 use crate::k8s::workloads::Rollout;
 use crate::k8s::{Kube, reasons};
 use crate::site::{Cx, digest};
+use crate::step::{AttemptOutcome, Change, ChangeKey, Effect, ErrorKind, Observed, Seen};
 
 const APPLIED: &str = "eks-broker/applied";
 const DISCARD: &str = "discard";
@@ -83,7 +84,7 @@ pub(super) async fn ensure(
     let (client, name, chart) = (kube.client().await?, &release.name, &release.chart);
     cx.keep(&release_id(&release.namespace, name));
     let pin = spec.pins.charts.get(chart).cloned().ok_or_else(|| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "the manifest pins no chart {chart}. Add it under `charts`."
         ))
     })?;
@@ -96,7 +97,7 @@ pub(super) async fn ensure(
     // A discarded revision may have changed objects that the one before it believes it holds.
     let torn = cx
         .latest("")
-        .is_some_and(|a| a.change.starts_with(DISCARD) || a.outcome == Outcome::Refused);
+        .is_some_and(|a| a.change.starts_with(DISCARD) || a.outcome == AttemptOutcome::Refused);
     match &newest {
         Some(revision) if revision.is_unfinished() => {
             return discard(cx, secrets, revision, name).await;
@@ -121,7 +122,11 @@ pub(super) async fn ensure(
         digest: wanted,
         is_first: newest.is_none(),
     };
-    Seen::needs(Change::new("install", activity, install.run()).with_effect(effect))
+    Seen::needs(Change::new(
+        ChangeKey::new(effect, "install"),
+        activity,
+        install.run(),
+    ))
 }
 
 fn release_id(namespace: &str, name: &str) -> String {
@@ -153,7 +158,10 @@ pub(crate) async fn remove(cx: Cx, kube: Kube) -> Observed<()> {
 }
 
 /// The names of those that the broker installed.
-pub(crate) async fn releases_in(client: &Client, namespace: &str) -> Result<Vec<String>, Fault> {
+pub(crate) async fn releases_in(
+    client: &Client,
+    namespace: &str,
+) -> Result<Vec<String>, StepError> {
     let ours = ListParams::default().labels(&format!("owner=helm,{APPLIED}"));
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let records = secrets.list_metadata(&ours).await?.into_iter();
@@ -161,7 +169,7 @@ pub(crate) async fn releases_in(client: &Client, namespace: &str) -> Result<Vec<
     Ok(names.unique().collect())
 }
 
-async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String, Fault> {
+async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String, StepError> {
     let helm = Helm::take_turn().await?;
     let mut command = helm.command_for(&kube).await?;
     command.args([
@@ -173,15 +181,15 @@ async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String
         "--ignore-not-found",
     ]);
     let unsure = |said: &str| {
-        Fault::new(
-            Severity::Unsure,
+        StepError::new(
+            ErrorKind::OutcomeUnknown,
             format!("helm did not finish removing {name} ({said})"),
         )
     };
     run(&mut command, unsure).await
 }
 
-async fn newest_revision(secrets: &Api<Secret>, name: &str) -> Result<Option<Revision>, Fault> {
+async fn newest_revision(secrets: &Api<Secret>, name: &str) -> Result<Option<Revision>, StepError> {
     let of_release = ListParams::default().labels(&format!("owner=helm,name={name}"));
     let records = secrets.list_metadata(&of_release).await?;
     let revisions = records.into_iter().map(|record| {
@@ -217,7 +225,7 @@ async fn discard(cx: &Cx, secrets: Api<Secret>, revision: &Revision, chart: &str
         resource_version: None,
     });
     Seen::needs(Change::new(
-        format!("{DISCARD} {id}"),
+        ChangeKey::update(format!("{DISCARD} {id}")),
         format!("discarding the interrupted release of {chart}"),
         async move { secrets.delete(&secret, &only_that).await },
     ))
@@ -229,7 +237,7 @@ impl Wanted {
         &self,
         client: &Client,
         revision: &Revision,
-    ) -> Result<Option<Seen<()>>, Fault> {
+    ) -> Result<Option<Seen<()>>, StepError> {
         let (name, namespace) = (&self.name, &self.namespace);
         if let Workload::Recorded = self.workload {
             let is_whole = record::is_whole(client, namespace, &revision.secret).await?;
@@ -271,7 +279,7 @@ struct Install {
 }
 
 impl Install {
-    async fn run(self) -> Result<(), Fault> {
+    async fn run(self) -> Result<(), StepError> {
         let (name, helm) = (&self.release.name, Helm::take_turn().await?);
         let chart =
             source::locate(&helm, &self.cx.settings, &self.release.chart, &self.pin).await?;

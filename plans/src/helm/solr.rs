@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::release::{self, Release, Workload};
 use super::values;
-use crate::graph::Observed;
 use crate::k8s::image::Image;
 use crate::k8s::objects::Object;
 use crate::k8s::parts::{EDIT, READ, added_to_role, rule};
 use crate::k8s::placement::Placement;
 use crate::k8s::{Kube, namespaces, operator_rights};
 use crate::site::Cx;
+use crate::step::Observed;
 
 const NAME: &str = "solr-operator";
 pub(crate) const NAMESPACE: &str = "eks-broker-solr";

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::program::{Helm, inherited, no_room, run};
 use crate::Settings;
-use crate::graph::Fault;
+use crate::error::StepError;
 
 /// What a download may need of the broker's environment.
 const NETWORK: [&str; 6] = [
@@ -34,7 +34,7 @@ pub(super) async fn locate(
     settings: &Settings,
     name: &str,
     pin: &ChartPin,
-) -> Result<PathBuf, Fault> {
+) -> Result<PathBuf, StepError> {
     let folder = Folder {
         path: settings.charts_dir.as_deref(),
         setting: "EKS_BROKER_CHARTS_DIR",
@@ -67,13 +67,13 @@ async fn find(
     folder: Folder<'_>,
     name: &str,
     pin: &ChartPin,
-) -> Result<ChartArchive, Fault> {
+) -> Result<ChartArchive, StepError> {
     let (version, setting) = (&pin.version, folder.setting);
     let own = (held.clone(), name.to_owned(), pin.clone());
     match unblocked(move || own.0.read(&own.1, &own.2)).await? {
         Some(Ok(chart)) => return Ok(chart),
         Some(Err(why)) => {
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "the pak's chart {name} {version} {why}. Restart the broker, so that it reads the \
                  pak again."
             )));
@@ -83,7 +83,7 @@ async fn find(
     let (path, origin) = match folder.path {
         Some(path) => (in_folder(path, setting, name, pin).await?, setting),
         None if pin.is_local() => {
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "the cluster has the chart {name} {version} as an earlier pak held it, and this \
                  pak holds no such chart. {}",
                 supply(setting, name, pin)
@@ -95,7 +95,7 @@ async fn find(
     let chart = chart.and_then(|chart| pin.verify(chart.digest()).map(|()| chart));
     chart.map_err(|why| {
         let cure = supply(setting, name, pin);
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "the chart {name} {version} from {origin} {why}. {cure}"
         ))
     })
@@ -115,8 +115,9 @@ fn supply(setting: &str, name: &str, pin: &ChartPin) -> String {
 
 async fn unblocked<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Fault> {
-    (tokio::task::spawn_blocking(work).await).map_err(|error| Fault::mendable(error.to_string()))
+) -> Result<T, StepError> {
+    (tokio::task::spawn_blocking(work).await)
+        .map_err(|error| StepError::needs_operator(error.to_string()))
 }
 
 /// An archive, under the name that `helm pull` gives it, or the chart unpacked.
@@ -125,7 +126,7 @@ async fn in_folder(
     setting: &str,
     name: &str,
     pin: &ChartPin,
-) -> Result<PathBuf, Fault> {
+) -> Result<PathBuf, StepError> {
     #[derive(Deserialize)]
     struct Chart {
         version: String,
@@ -147,7 +148,7 @@ async fn in_folder(
         Some(chart) => format!(", only {:.64}", chart.version),
         None => String::new(),
     };
-    Err(Fault::mendable(format!(
+    Err(StepError::needs_operator(format!(
         "{setting} holds no chart {name} {version}{instead}. {}",
         supply(setting, name, pin)
     )))
@@ -158,10 +159,10 @@ async fn download(
     setting: &str,
     name: &str,
     pin: &ChartPin,
-) -> Result<PathBuf, Fault> {
+) -> Result<PathBuf, StepError> {
     let (repository, version) = (pin.repository.trim_end_matches('/'), &pin.version);
     let failure = |said: &str| {
-        Fault::mendable(format!(
+        StepError::needs_operator(format!(
             "the chart {name} {version} cannot be fetched from {repository} ({said}). Make that \
              repository reachable, or set {setting} to a folder of charts."
         ))

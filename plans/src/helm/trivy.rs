@@ -12,13 +12,14 @@ use crate::aws::identity::Identity;
 use crate::aws::oidc::Issuer;
 use crate::aws::policy::allow;
 use crate::aws::role::{RoleArn, RoleSpec};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::k8s::image::Image;
 use crate::k8s::objects::Object;
 use crate::k8s::parts::{READ, added_to_role, cluster_role_ref, named, rule};
 use crate::k8s::placement::Placement;
 use crate::k8s::{Kube, namespaces, operator_rights};
 use crate::site::{Cx, Site};
+use crate::step::Observed;
 
 const NAME: &str = "trivy-operator";
 pub(crate) const NAMESPACE: &str = "eks-broker-scanning";
@@ -104,7 +105,7 @@ pub(crate) async fn ensure(
     release::ensure(&cx, &kube, &spec, release).await
 }
 
-fn values(site: &Site, spec: &ClusterSpec, role: &RoleArn) -> Result<Value, Fault> {
+fn values(site: &Site, spec: &ClusterSpec, role: &RoleArn) -> Result<Value, StepError> {
     let pinned = |name| Image::pinned(site, spec, name);
     let parts = |i: Image| json!({"registry": i.registry, "repository": i.path, "tag": i.tag});
     let (db, java_db) = (pinned("trivy-db")?, pinned("trivy-java-db")?);

@@ -8,9 +8,9 @@ use super::{Found, ResourceKind as Kind, Search, is_cluster_name};
 use crate::aws::retained_logs::Fate;
 use crate::aws::tags::{DEPLOYMENT, filter};
 use crate::aws::{Optional, log_group, role, security_group};
-use crate::graph::Fault;
+use crate::error::StepError;
 
-type Listing = Result<Vec<Found>, Fault>;
+type Listing = Result<Vec<Found>, StepError>;
 
 impl Search<'_> {
     pub(super) async fn tagged(self) -> Listing {

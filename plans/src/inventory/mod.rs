@@ -12,7 +12,7 @@ use itertools::Itertools;
 use crate::aws::tags::{CLUSTER, DEPLOYMENT, Tagged};
 use crate::aws::{Aws, Optional, identity};
 use crate::dns::{claim, zone};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::{Cluster, Pacing};
 
 /// All that was found of one cluster.
@@ -144,7 +144,7 @@ impl Found {
 }
 
 impl Search<'_> {
-    async fn run(self) -> Result<Vec<Holding>, Fault> {
+    async fn run(self) -> Result<Vec<Holding>, StepError> {
         let account = identity::of_caller(self.aws).await?.account;
         let mut found = self.tagged().await?;
         found.extend(self.in_dns(&names(&found)).await?);
@@ -183,7 +183,7 @@ impl Search<'_> {
 
     /// A zone's caller reference proves whose it is, but being a hash it cannot tell. Its comment
     /// can, and so can the cluster's other resources if someone has rewritten that.
-    async fn in_dns(self, known: &[String]) -> Result<Vec<Found>, Fault> {
+    async fn in_dns(self, known: &[String]) -> Result<Vec<Found>, StepError> {
         let mut found = Vec::new();
         for hosted in zone::all(self.aws).await? {
             let domain = hosted.name.trim_end_matches('.');
@@ -205,7 +205,7 @@ impl Search<'_> {
     }
 
     /// By name, since a control plane goes before its role does.
-    async fn control_planes(self, names: &[String]) -> Result<Vec<Found>, Fault> {
+    async fn control_planes(self, names: &[String]) -> Result<Vec<Found>, StepError> {
         let mut found = Vec::new();
         for name in names {
             let request = self.aws.read.eks.describe_cluster().name(name);

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use super::data_loss::refusal;
 use super::namespaces::USE_LABEL;
 use super::{flux, listed, manifests, secrets_store};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::helm;
 use crate::site::Cx;
 
@@ -23,7 +23,7 @@ pub(super) fn may_drop(old: &ClusterSpec, new: &ClusterSpec) -> bool {
 }
 
 /// By what the cluster holds, since an update that failed may have added it.
-pub(super) async fn check(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<(), Fault> {
+pub(super) async fn check(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<(), StepError> {
     let tenants = namespaces(client, "tenant").await?;
     let cluster = Cluster { client, tenants };
     for namespace in namespaces(client, "system").await? {
@@ -45,7 +45,7 @@ pub(super) async fn check(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Resul
     Ok(())
 }
 
-async fn namespaces(client: &Client, usage: &str) -> Result<Vec<String>, Fault> {
+async fn namespaces(client: &Client, usage: &str) -> Result<Vec<String>, StepError> {
     let of_use = ListParams::default().labels(&format!("{USE_LABEL}={usage}"));
     let all = Api::<Namespace>::all(client.clone());
     let all = all.list_metadata(&of_use).await?.into_iter();
@@ -59,7 +59,7 @@ struct Cluster<'a> {
 }
 
 impl Cluster<'_> {
-    async fn check_flux(&self, spec: &ClusterSpec) -> Result<(), Fault> {
+    async fn check_flux(&self, spec: &ClusterSpec) -> Result<(), StepError> {
         let stays = spec.gitops.as_ref().map(|gitops| &*gitops.namespace);
         for (group, kind) in flux::KINDS {
             let what = "the update would take Flux from a namespace";
@@ -68,7 +68,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    async fn check_secrets_store(&self, spec: &ClusterSpec) -> Result<(), Fault> {
+    async fn check_secrets_store(&self, spec: &ClusterSpec) -> Result<(), StepError> {
         let roles = Api::<ClusterRole>::all(self.client.clone());
         let mark = format!("eks-broker:{}", secrets_store::READ_ROLE);
         if spec.secrets_store || roles.get_metadata_opt(&mark).await?.is_none() {
@@ -78,7 +78,11 @@ impl Cluster<'_> {
         (self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None)).await
     }
 
-    async fn check_own_namespace(&self, spec: &ClusterSpec, namespace: &str) -> Result<(), Fault> {
+    async fn check_own_namespace(
+        &self,
+        spec: &ClusterSpec,
+        namespace: &str,
+    ) -> Result<(), StepError> {
         let all = ListParams::default();
         let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), namespace);
         let claims = claims.list_metadata(&all).await?.items;
@@ -109,7 +113,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    async fn check_definition(&self, what: &str, name: &str) -> Result<(), Fault> {
+    async fn check_definition(&self, what: &str, name: &str) -> Result<(), StepError> {
         let definitions = Api::<CustomResourceDefinition>::all(self.client.clone());
         let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await? else {
             return Ok(());
@@ -124,7 +128,7 @@ impl Cluster<'_> {
         group: &str,
         kind: &str,
         spared: Option<&str>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         let Some((resource, _)) = listed::find_kind(self.client, group, kind).await? else {
             return Ok(());
         };

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{Kube, block_storage, shared_storage, workloads};
 use crate::aws::addon_offer::{CNI, COREDNS, KUBE_PROXY, METRICS_SERVER};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) const NAMESPACE: &str = "kube-system";
 /// Each add-on, and its Deployment.
@@ -35,14 +36,18 @@ pub(crate) async fn keep_running(_: Cx, kube: Kube) -> Observed<()> {
                 (deployments.patch_scale(name, &PatchParams::default(), &patch)).await
             };
             let activity = format!("starting {name}, which was scaled to zero");
-            changes.push(Change::new(format!("scale {name}"), activity, scale));
+            changes.push(Change::new(
+                ChangeKey::update(format!("scale {name}")),
+                activity,
+                scale,
+            ));
         }
     }
     Seen::after(changes, ())
 }
 
 /// The add-on's main workload, if the cluster lacks it.
-pub(crate) async fn missing(kube: &Kube, addon: &str) -> Result<Option<&'static str>, Fault> {
+pub(crate) async fn missing(kube: &Kube, addon: &str) -> Result<Option<&'static str>, StepError> {
     let mut known = DEPLOYMENTS.into_iter().chain(DAEMON_SETS);
     let Some((_, name)) = known.find(|(of, _)| *of == addon) else {
         return Ok(None);

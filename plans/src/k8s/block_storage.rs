@@ -23,8 +23,8 @@ use crate::aws::oidc::Issuer;
 use crate::aws::policy::{Policy, allow};
 use crate::aws::role::{RoleArn, RoleSpec};
 use crate::aws::subnet::Subnets;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const ADDON: &str = "aws-ebs-csi-driver";
 

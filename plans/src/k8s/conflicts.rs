@@ -15,8 +15,9 @@ use super::objects::Object;
 use super::traefik::watched_namespaces;
 use super::{Kube, egress, ingress_policies, manifests, network_policy};
 use crate::aws::control_plane;
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 const MAX_SHOWN: usize = 5;
 
@@ -62,7 +63,7 @@ pub(crate) async fn check(cx: Cx, tightening: Tightening) -> Observed<()> {
     };
     let kube = Kube::new(&cx, cluster.try_into()?);
     match check_again(cx, (kube, tightening)).await {
-        Err(fault) if fault.passes_by_itself() => Ok(Seen::InSync(())),
+        Err(fault) if fault.is_transient() => Ok(Seen::InSync(())),
         seen => seen,
     }
 }
@@ -81,13 +82,13 @@ pub(crate) async fn check_again(cx: Cx, (kube, tightening): (Kube, Tightening)) 
     if found.len() > MAX_SHOWN {
         shown += &format!("; and {} more", found.len() - MAX_SHOWN);
     }
-    Err(Fault::fatal(format!(
+    Err(StepError::fatal(format!(
         "the update brings rules that these break: {shown}. Change or delete them, then update \
          again."
     )))
 }
 
-async fn ingresses(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<String>, Fault> {
+async fn ingresses(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<String>, StepError> {
     let (domain, owners) = (by.to.domain(&cx.cluster.parent_zone), by.new_owners());
     let mut found = Vec::new();
     for namespace in &by.to.namespaces {
@@ -127,7 +128,11 @@ fn breaks_the_fence(ingress: &Ingress) -> Option<String> {
     (!logs.eq_ignore_ascii_case("true")).then(|| "turns enable-access-log off".to_owned())
 }
 
-async fn network_policies(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<String>, Fault> {
+async fn network_policies(
+    cx: &Cx,
+    client: &Client,
+    by: &Tightening,
+) -> Result<Vec<String>, StepError> {
     let allowed = egress::allowed(client, &by.to).await?;
     // The update puts back or removes the plan's own.
     let mut plans = manifests::all_listed(cx, &by.from)?;

@@ -15,9 +15,10 @@ use tokio::sync::Mutex;
 use super::token;
 use crate::aws::control_plane::ControlPlane;
 use crate::cloud::Shared;
+use crate::error::StepError;
 use crate::findings::Findings;
-use crate::graph::{Fault, Observed, Seen};
 use crate::site::{Cx, Site};
+use crate::step::{Observed, Seen};
 
 /// Far less than a token's 15 minutes, since the credentials under it may expire first.
 const TOKEN_USE: Duration = Duration::from_mins(2);
@@ -45,7 +46,7 @@ impl Kube {
         }
     }
 
-    pub async fn client(&self) -> Result<Client, Fault> {
+    pub async fn client(&self) -> Result<Client, StepError> {
         let mut cached = self.client.lock().await;
         if let Some((client, _)) = cached
             .as_ref()
@@ -59,7 +60,7 @@ impl Kube {
     }
 
     /// With a fresh token of the broker's, good for 15 minutes at most.
-    pub async fn own_kubeconfig(&self) -> Result<Kubeconfig, Fault> {
+    pub async fn own_kubeconfig(&self) -> Result<Kubeconfig, StepError> {
         let token = token::mint(&self.shared.aws, &self.name).await?;
         Ok(self.kubeconfig("eks-broker", "default", token))
     }
@@ -106,17 +107,17 @@ impl Kube {
     }
 
     /// Succeeds once the API answers and gives the broker its rights.
-    pub async fn probe(&self) -> Result<(), Fault> {
+    pub async fn probe(&self) -> Result<(), StepError> {
         let namespaces = Api::<Namespace>::all(self.client().await?);
         namespaces.get_metadata("kube-system").await?;
         Ok(())
     }
 }
 
-pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, Fault> {
+pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, StepError> {
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(|error| {
-        Fault::not_yet(format!(
+        StepError::not_yet(format!(
             "EKS gave an endpoint or CA that cannot be used ({error})"
         ))
     })?;

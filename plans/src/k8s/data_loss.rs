@@ -12,9 +12,10 @@ use super::namespaces::dropped_by;
 use super::{Kube, additions_in_use, listed, operator_rights, shared_storage, volume_zones};
 use crate::aws::availability::Machines;
 use crate::aws::{control_plane, file_system};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::helm::solr;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// What Kubernetes or the broker puts in every namespace, as kind and name.
 const FURNITURE: [(&str, &str); 5] = [
@@ -46,7 +47,7 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
     }
     let checked = async {
         let cluster = control_plane::find_ours(&cx).await?;
-        let cluster = cluster.ok_or_else(|| Fault::lost("the cluster"))?;
+        let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
         let client = Kube::new(&cx, cluster.try_into()?).client().await?;
         if let Some(nodes) = &nodes {
             nodes.check(&client).await?;
@@ -56,8 +57,8 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
     checked
         .await
         .map(Seen::InSync)
-        .map_err(|fault| match fault.passes_by_itself() {
-            true => Fault::not_yet(format!(
+        .map_err(|fault| match fault.is_transient() {
+            true => StepError::not_yet(format!(
                 "what the update drops cannot be checked for use: {fault}"
             )),
             false => fault,
@@ -79,14 +80,14 @@ pub(crate) async fn check_again(
         .map(Seen::InSync)
 }
 
-pub(super) async fn is_empty(client: &Client, namespace: &str) -> Result<(), Fault> {
+pub(super) async fn is_empty(client: &Client, namespace: &str) -> Result<(), StepError> {
     let what = format!("the update would delete namespace {namespace}");
     let user = occupant(client, namespace).await?;
     user.map_or(Ok(()), |user| Err(refusal(&what, &user)))
 }
 
-pub(super) fn refusal(what: &str, user: &str) -> Fault {
-    Fault::fatal(format!(
+pub(super) fn refusal(what: &str, user: &str) -> StepError {
+    StepError::fatal(format!(
         "{what}, and there is still {user}. Delete what you no longer need, then update again. \
          That destroys the data in it, so copy out first what you want to keep."
     ))
@@ -96,7 +97,7 @@ async fn nothing_dropped_is_used(
     cx: &Cx,
     client: &Client,
     spec: &ClusterSpec,
-) -> Result<(), Fault> {
+) -> Result<(), StepError> {
     for name in dropped_by(client, spec).await? {
         is_empty(client, &name).await?;
     }
@@ -118,7 +119,7 @@ async fn nothing_dropped_is_used(
 }
 
 /// Anything that a tenant put in the namespace, or a binding to it.
-async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, Fault> {
+async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, StepError> {
     let discovery = Discovery::new(client.clone())
         .exclude(&DERIVED_GROUPS)
         .run()
@@ -159,7 +160,7 @@ async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, Fa
 }
 
 /// A claim that waits for its volume has only a class, and one on Fargate may have none.
-async fn file_system_user(client: &Client) -> Result<Option<String>, Fault> {
+async fn file_system_user(client: &Client) -> Result<Option<String>, StepError> {
     let claims = Api::<PersistentVolumeClaim>::all(client.clone());
     let mut claims = claims.list(&ListParams::default()).await?.into_iter();
     let of_class = |claim: &PersistentVolumeClaim| {
@@ -180,7 +181,7 @@ async fn file_system_user(client: &Client) -> Result<Option<String>, Fault> {
 pub(super) async fn bound_volumes(
     client: &Client,
     driver: &str,
-) -> Result<Vec<PersistentVolume>, Fault> {
+) -> Result<Vec<PersistentVolume>, StepError> {
     let volumes = Api::<PersistentVolume>::all(client.clone());
     let mut volumes = volumes.list(&ListParams::default()).await?.items;
     volumes.retain(|volume| {
@@ -198,7 +199,7 @@ pub(super) fn claim_of(volume: &PersistentVolume) -> String {
     format!("claim {namespace}/{name}")
 }
 
-async fn solr_user(client: &Client) -> Result<Option<String>, Fault> {
+async fn solr_user(client: &Client) -> Result<Option<String>, StepError> {
     for (group, kind) in [
         ("solr.apache.org", "SolrCloud"),
         ("zookeeper.pravega.io", "ZookeeperCluster"),

@@ -14,8 +14,9 @@ use super::admission::Policy;
 use super::limits::BY_TENANT;
 use super::network_policy::{self, NAME};
 use super::{Kube, nat64, objects};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// What a tenant's rules must stay within.
 pub(super) struct Allowed {
@@ -30,7 +31,7 @@ pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Obs
 }
 
 /// `egress_cidrs`, and what else the default policy names by its address.
-pub(super) async fn allowed(client: &Client, spec: &ClusterSpec) -> Result<Allowed, Fault> {
+pub(super) async fn allowed(client: &Client, spec: &ClusterSpec) -> Result<Allowed, StepError> {
     let default = network_policy::rules(spec, network_policy::api_address(client).await?);
     let rules = default.egress.into_iter().flatten();
     let peers = rules.flat_map(|rule| rule.to.unwrap_or_default());

@@ -16,8 +16,8 @@ use crate::aws::policy::allow;
 use crate::aws::role::{RoleArn, RoleSpec};
 use crate::dns::probe;
 use crate::dns::zone::Zone;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const NAME: &str = "external-dns";
 

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::external_dns::NAME;
 use super::namespaces::SYSTEM;
 use super::parts::NAME_LABEL;
-use crate::graph::Fault;
+use crate::error::StepError;
 
 const TAIL_LINES: i64 = 50;
 /// Far more than those lines take, since the limit cuts off the newest.
@@ -97,7 +97,7 @@ impl fmt::Display for Cause {
     }
 }
 
-async fn tail(client: &Client) -> Result<Option<String>, Fault> {
+async fn tail(client: &Client) -> Result<Option<String>, StepError> {
     let pods = Api::<Pod>::namespaced(client.clone(), SYSTEM);
     let its = ListParams::default().labels(&format!("{NAME_LABEL}={NAME}"));
     let listed = pods.list_metadata(&its).await?.into_iter();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use eks_broker_catalog::ClusterSpec;
 
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Site;
 
 /// A reference, in the parts that charts ask for.
@@ -16,9 +16,9 @@ pub(crate) struct Image {
 }
 
 impl Image {
-    pub fn pinned(site: &Site, spec: &ClusterSpec, name: &str) -> Result<Self, Fault> {
+    pub fn pinned(site: &Site, spec: &ClusterSpec, name: &str) -> Result<Self, StepError> {
         let reference = spec.pins.images.get(name).ok_or_else(|| {
-            Fault::fatal(format!(
+            StepError::fatal(format!(
                 "the manifest pins no image {name}. Add it under `images`."
             ))
         })?;

@@ -13,8 +13,8 @@ use super::ingress_annotations::{self, EXTERNAL_DNS, NGINX};
 use super::namespaces::INGRESS;
 use super::{Kube, ingress_backends, objects};
 use crate::dns::zone::Zone;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// No wildcard, and no underscore, which marks the records of ACM and external-dns.
 const HOST_NAME: &str = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.|$))+$";

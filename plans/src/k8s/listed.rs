@@ -18,8 +18,9 @@ use serde_json::json;
 use super::objects::{MANAGED_BY, Object};
 use super::parts::named_in;
 use super::{Kube, namespaces};
-use crate::graph::{Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::digest;
+use crate::step::{Change, ChangeKey, Effect, Observed, Seen};
 
 const LIST: &str = "eks-broker-additions";
 const DEFAULT_NAMESPACE: &str = "default";
@@ -62,7 +63,7 @@ struct List {
 }
 
 impl List {
-    async fn read(client: &Client) -> Result<Self, Fault> {
+    async fn read(client: &Client) -> Result<Self, StepError> {
         let api = Api::<ConfigMap>::namespaced(client.clone(), namespaces::SYSTEM);
         let map = api.get_opt(LIST).await?;
         let texts = map.iter().flat_map(|map| map.data.iter().flatten());
@@ -77,7 +78,7 @@ impl List {
     fn edit(&self, activity: &str, data: BTreeMap<String, Option<String>>) -> Change {
         let key = format!("list {}", digest(&format!("{data:?}"), 8));
         let (api, exists) = (self.api.clone(), self.exists);
-        Change::new(key, activity, async move {
+        Change::new(ChangeKey::update(key), activity, async move {
             if !exists {
                 let empty = ConfigMap {
                     metadata: named_in(namespaces::SYSTEM, LIST),
@@ -126,7 +127,11 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
             _ => activity,
         };
         let apply = apply(client.clone(), object);
-        changes.push(Change::new(format!("apply {title}"), activity, apply).with_effect(effect));
+        changes.push(Change::new(
+            ChangeKey::new(effect, format!("apply {title}")),
+            activity,
+            apply,
+        ));
     }
     if !unlisted.is_empty() {
         changes.insert(0, list.edit("noting which objects are added", unlisted));
@@ -134,10 +139,10 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
     Seen::after(changes, ())
 }
 
-async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), Fault> {
+async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), StepError> {
     let api = object.api(client.clone());
     match api.get_metadata_opt(&object.name).await? {
-        Some(live) if !is_listed(&live.metadata) => Err(Fault::fatal(format!(
+        Some(live) if !is_listed(&live.metadata) => Err(StepError::fatal(format!(
             "{} would replace one that something else made. Rename the plan's, or delete that \
              one, which destroys what it holds. Then ask again.",
             object.title()
@@ -146,10 +151,10 @@ async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), Fau
     }
 }
 
-async fn apply(client: Client, object: Object) -> Result<(), Fault> {
+async fn apply(client: Client, object: Object) -> Result<(), StepError> {
     let (title, version) = (object.title(), object.kind.api_version.clone());
     let served = as_served(&client, object).await?.ok_or_else(|| {
-        Fault::not_yet(format!(
+        StepError::not_yet(format!(
             "the cluster does not serve the kind of {title} at {version}; an add-on, a chart or \
              a manifest must bring its definition"
         ))
@@ -158,14 +163,14 @@ async fn apply(client: Client, object: Object) -> Result<(), Fault> {
         let message = format!("{title}: {fault}");
         // The API answers 500 to an unknown field.
         match message.contains("failed to create typed patch object") {
-            true => Fault::fatal(format!("{message}. Mend the plan's manifest.")),
-            false => Fault::new(fault.severity, message),
+            true => StepError::fatal(format!("{message}. Mend the plan's manifest.")),
+            false => StepError::new(fault.kind, message),
         }
     })
 }
 
 /// With its kind's real plural and scope.
-async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>, Fault> {
+async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>, StepError> {
     let kind = &object.kind;
     let kind = GroupVersionKind::gvk(&kind.group, &kind.version, &kind.kind);
     let Some((kind, can)) = if_served(discovery::pinned_kind(client, &kind).await)? else {
@@ -179,7 +184,7 @@ async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>
     Ok(Some(object))
 }
 
-fn if_served<T>(found: kube::Result<T>) -> Result<Option<T>, Fault> {
+fn if_served<T>(found: kube::Result<T>) -> Result<Option<T>, StepError> {
     use DiscoveryError::{MissingApiGroup, MissingKind};
     match found {
         Err(kube::Error::Discovery(MissingApiGroup(_) | MissingKind(_))) => Ok(None),
@@ -193,7 +198,7 @@ pub(super) async fn find_kind(
     client: &Client,
     group: &str,
     kind: &str,
-) -> Result<Option<(ApiResource, ApiCapabilities)>, Fault> {
+) -> Result<Option<(ApiResource, ApiCapabilities)>, StepError> {
     let group = if_served(discovery::group(client, group).await)?;
     let mut kinds = group.into_iter().flat_map(|g| g.resources_by_stability());
     Ok(kinds.find(|(each, _)| each.kind == kind))
@@ -208,7 +213,7 @@ pub(super) struct Dropped {
     is_going: bool,
 }
 
-pub(super) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dropped>, Fault> {
+pub(super) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dropped>, StepError> {
     let (list, mut dropped) = (List::read(client).await?, Vec::new());
     let wanted = wanted.iter().map(Entry::of).collect_vec();
     for entry in list.entries.into_iter().filter(|e| !wanted.contains(e)) {
@@ -258,7 +263,7 @@ pub(crate) async fn remove(kube: Kube, wanted: Vec<Object>) -> Observed<()> {
         // Or a Job would leave its pods.
         let delete = async move { api.delete(&name, &DeleteParams::background()).await };
         Change::new(
-            format!("delete {title}"),
+            ChangeKey::delete(&title),
             format!("deleting {title}"),
             delete,
         )

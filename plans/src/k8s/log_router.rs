@@ -7,8 +7,8 @@ use super::Kube;
 use super::objects::{self, Object};
 use super::parts::{named, named_in, pairs};
 use crate::aws::log_group::Logs;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// Fargate looks for exactly these names.
 const NAMESPACE: &str = "aws-observability";

@@ -11,8 +11,9 @@ use super::namespaces::{self, USE_LABEL};
 use super::objects::{self, Object};
 use super::parts::named;
 use super::{Kube, flux, listed};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::site::{Cx, Site};
+use crate::step::Observed;
 
 pub(crate) async fn ensure_namespaces(
     cx: Cx,
@@ -51,14 +52,14 @@ pub(crate) async fn remove(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Ob
 }
 
 /// All that the spec has [`listed`] apply.
-pub(super) fn all_listed(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, Fault> {
+pub(super) fn all_listed(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
     let mut all = objects(site, spec)?;
     all.extend(spec.gitops.iter().flat_map(flux::sync));
     Ok(all)
 }
 
 /// Definitions first, and the rest as the plan lists them.
-fn objects(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, Fault> {
+fn objects(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
     let mut written = Vec::from_iter(&spec.additions.manifests);
     written.retain(|each| !each.is_namespace());
     written.sort_by_key(|each| !each.is_definition());
@@ -81,7 +82,11 @@ fn objects(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, Fault> {
 }
 
 /// Without what only the cluster sets, which a file from `kubectl get -o yaml` has.
-fn filled(site: &Site, spec: &ClusterSpec, written: &PlanObject) -> Result<DynamicObject, Fault> {
+fn filled(
+    site: &Site,
+    spec: &ClusterSpec,
+    written: &PlanObject,
+) -> Result<DynamicObject, StepError> {
     let mut fields = written.fill(&site.references(spec));
     fields.remove("status");
     if fields.contains_key("aggregationRule") {
@@ -101,8 +106,8 @@ fn filled(site: &Site, spec: &ClusterSpec, written: &PlanObject) -> Result<Dynam
     Ok(object)
 }
 
-fn unreadable(written: &PlanObject, error: impl std::fmt::Display) -> Fault {
-    Fault::fatal(format!(
+fn unreadable(written: &PlanObject, error: impl std::fmt::Display) -> StepError {
+    StepError::fatal(format!(
         "the plan's object {} cannot be read ({error}). Mend its manifest.",
         written.name()
     ))

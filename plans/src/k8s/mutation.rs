@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::objects::Object;
 use super::parts::named;
-use crate::graph::Fault;
+use crate::error::StepError;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const POLICY: &str = "MutatingAdmissionPolicy";
@@ -41,7 +41,7 @@ impl ApiVersion {
     const BETA: Self = Self("v1beta1");
 
     /// The most stable one in which the cluster serves these policies, if it does.
-    pub async fn discover(client: &Client) -> Result<Option<Self>, Fault> {
+    pub async fn discover(client: &Client) -> Result<Option<Self>, StepError> {
         for version in [Self::STABLE, Self::BETA] {
             let api_version = format!("{GROUP}/{}", version.0);
             let served = match client.list_api_group_resources(&api_version).await {

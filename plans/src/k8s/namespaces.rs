@@ -11,8 +11,9 @@ use kube::{Api, Client, ResourceExt};
 use super::objects::{self, Object};
 use super::parts::{named, pairs};
 use super::{Kube, flux};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// Where the broker's own controllers run.
 pub(crate) const SYSTEM: &str = "eks-broker-system";
@@ -39,7 +40,10 @@ pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Ob
 }
 
 /// The tenant's namespaces that the cluster has, and the spec does not.
-pub(crate) async fn dropped_by(client: &Client, spec: &ClusterSpec) -> Result<Vec<String>, Fault> {
+pub(crate) async fn dropped_by(
+    client: &Client,
+    spec: &ClusterSpec,
+) -> Result<Vec<String>, StepError> {
     let tenants = ListParams::default().labels(&format!("{USE_LABEL}=tenant"));
     let namespaces = Api::<Namespace>::all(client.clone());
     let all = namespaces.list_metadata(&tenants).await?.into_iter();
@@ -53,11 +57,11 @@ pub(super) async fn refuse_takeover(
     kube: &Kube,
     name: &str,
     is_free: impl Fn(Option<&str>) -> bool,
-) -> Result<(), Fault> {
+) -> Result<(), StepError> {
     let namespaces = Api::<Namespace>::all(kube.client().await?);
     match namespaces.get_metadata_opt(name).await? {
         Some(live) if !is_free(live.labels().get(USE_LABEL).map(String::as_str)) => {
-            Err(Fault::fatal(format!(
+            Err(StepError::fatal(format!(
                 "the cluster already has a namespace {name}, for something else. Choose another \
                  name."
             )))

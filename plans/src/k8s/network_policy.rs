@@ -22,9 +22,10 @@ use kube::{Api, Client, ResourceExt};
 
 use super::parts::{NAME_LABEL, named_in, pairs, selecting, strings};
 use super::{Kube, nat64};
-use crate::graph::{Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::helm::solr;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Effect, Observed, Seen};
 
 pub(super) const NAME: &str = "eks-broker-default";
 /// On the namespace, where the tenant cannot change it: the policy was given.
@@ -84,11 +85,11 @@ pub(super) fn rules(spec: &ClusterSpec, api_address: IpAddr) -> NetworkPolicySpe
     }
 }
 
-pub(super) async fn api_address(client: &Client) -> Result<IpAddr, Fault> {
+pub(super) async fn api_address(client: &Client) -> Result<IpAddr, StepError> {
     let services = Api::<Service>::namespaced(client.clone(), "default");
     let api = services.get("kubernetes").await?.spec;
     let api = api.and_then(|service| service.cluster_ip?.parse().ok());
-    api.ok_or_else(|| Fault::not_yet("the kubernetes Service has no address"))
+    api.ok_or_else(|| StepError::not_yet("the kubernetes Service has no address"))
 }
 
 /// The CNI sees a packet before its Service address is translated. For a pod selector it adds the
@@ -165,7 +166,7 @@ fn create(policies: Api<NetworkPolicy>, namespace: &str, spec: &NetworkPolicySpe
         spec,
     );
     Change::new(
-        format!("give {namespace}"),
+        ChangeKey::update(format!("give {namespace}")),
         format!("isolating namespace {namespace}"),
         async move { policies.create(&PostParams::default(), &policy).await },
     )
@@ -176,7 +177,7 @@ fn update(policies: Api<NetworkPolicy>, live: NetworkPolicy, spec: &NetworkPolic
     let namespace = live.namespace().unwrap_or_default();
     let (policy, params) = (with_spec(live, spec), PostParams::default());
     Change::new(
-        format!("update {namespace}"),
+        ChangeKey::update(format!("update {namespace}")),
         format!("updating the default NetworkPolicy of {namespace}"),
         async move { policies.replace(NAME, &params, &policy).await },
     )
@@ -190,7 +191,7 @@ fn record(client: Client, namespace: &str) -> Change {
     let patch = Patch::Merge(given.into_request_partial::<Namespace>());
     let (namespaces, name) = (Api::<Namespace>::all(client), namespace.to_owned());
     Change::new(
-        format!("record {namespace}"),
+        ChangeKey::update(format!("record {namespace}")),
         format!("noting that namespace {namespace} was isolated"),
         async move {
             let params = PatchParams::default();

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::graph::Fault;
+use crate::error::StepError;
 
 pub(crate) struct Unready {
     pub name: String,
@@ -14,7 +14,7 @@ pub(crate) struct Unready {
 }
 
 /// How many there are in all, and those that are not ready. One that is being removed is neither.
-pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), Fault> {
+pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), StepError> {
     let nodes = Api::<Node>::all(client.clone());
     let mut nodes = nodes.list(&ListParams::default()).await?.items;
     nodes.retain(|node| node.metadata.deletion_timestamp.is_none());

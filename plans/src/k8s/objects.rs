@@ -12,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Kube;
-use crate::graph::{Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::digest;
+use crate::step::{Change, ChangeKey, Effect, Observed, Seen};
 
 pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub(crate) const FIELD_MANAGER: &str = "eks-broker";
@@ -92,7 +93,7 @@ impl Object {
         }
     }
 
-    pub async fn apply(self, client: Client) -> Result<(), Fault> {
+    pub async fn apply(self, client: Client) -> Result<(), StepError> {
         let params = PatchParams::apply(FIELD_MANAGER)
             .force()
             .validation_strict();
@@ -129,7 +130,7 @@ impl Object {
     }
 
     /// Only the server knows that `0.5` is `500m`, so a dry run tells if `live` would stay as it is.
-    async fn leaves(&self, client: Client, live: DynamicObject) -> Result<bool, Fault> {
+    async fn leaves(&self, client: Client, live: DynamicObject) -> Result<bool, StepError> {
         let params = PatchParams::apply(FIELD_MANAGER).force().dry_run();
         let (api, patch) = (self.api(client), Patch::Apply(&self.body));
         let applied = api.patch(&self.name, &params, &patch).await?;
@@ -145,16 +146,19 @@ impl Object {
     }
 
     /// What applying it would do, if anything.
-    pub(super) async fn effect(&self, client: Client) -> Result<Option<(Effect, String)>, Fault> {
+    pub(super) async fn effect(
+        &self,
+        client: Client,
+    ) -> Result<Option<(Effect, String)>, StepError> {
         let title = self.title();
         let Some(live) = self.api(client.clone()).get_opt(&self.name).await? else {
             return match self.held_data {
-                true => Err(Fault::lost(&title)),
+                true => Err(StepError::lost(&title)),
                 false => Ok(Some((Effect::Add, format!("creating {title}")))),
             };
         };
         if live.metadata.deletion_timestamp.is_some() {
-            return Err(Fault::not_yet(format!("{title} is being deleted")));
+            return Err(StepError::not_yet(format!("{title} is being deleted")));
         }
         let fields = self.differences(live.clone());
         let was_applied = !fields.iter().any(|field| field.ends_with(APPLIED));
@@ -176,15 +180,19 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
     Seen::after(changes(&kube, objects).await?, ())
 }
 
-pub(super) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Change>, Fault> {
+pub(super) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Change>, StepError> {
     let (client, mut changes) = (kube.client().await?, Vec::new());
     for object in objects {
         let title = object.title();
         kube.findings.keep(&title);
         if let Some((effect, activity)) = object.effect(client.clone()).await? {
             let apply = object.apply(client.clone());
-            let apply = Change::new(format!("apply {title}"), activity, apply);
-            changes.push(apply.with_effect(effect));
+            let apply = Change::new(
+                ChangeKey::new(effect, format!("apply {title}")),
+                activity,
+                apply,
+            );
+            changes.push(apply);
         }
     }
     Ok(changes)
@@ -217,7 +225,7 @@ where
 {
     let delete = async move { api.delete(&name, &DeleteParams::default()).await };
     Change::new(
-        format!("delete {title}"),
+        ChangeKey::delete(title),
         format!("deleting {title}"),
         delete,
     )

@@ -8,8 +8,9 @@ use kube::{Api, Client, ResourceExt};
 
 use super::objects::{self, FIELD_MANAGER, MANAGED_BY, Object};
 use super::parts::{EDIT, READ, account_subject, cluster_role_ref, named, named_in, rule};
-use crate::graph::{Change, Fault};
+use crate::error::StepError;
 use crate::site::Site;
+use crate::step::Change;
 
 const PULL_SECRETS: &str = "eks-broker:scanner-pull-secrets";
 const SOLR: &str = "eks-broker:solr-operator";
@@ -189,7 +190,7 @@ fn grant(
 }
 
 /// Deletes the bindings of an operator that has gone, from the namespaces that stay.
-pub(super) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, Fault> {
+pub(super) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, StepError> {
     let ours = ListParams::default().labels(&format!("{MANAGED_BY}={FIELD_MANAGER}"));
     let mut changes = Vec::new();
     for binding in Api::<RoleBinding>::all(client.clone())

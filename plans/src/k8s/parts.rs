@@ -15,7 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use super::image::Image;
 use super::objects::Object;
 use crate::aws::role::RoleArn;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Site;
 
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
@@ -133,7 +133,7 @@ pub(crate) fn controller_account(
 }
 
 /// The image that the spec pins under `name`, at the mirror if there is one.
-pub(crate) fn image(site: &Site, spec: &ClusterSpec, name: &str) -> Result<String, Fault> {
+pub(crate) fn image(site: &Site, spec: &ClusterSpec, name: &str) -> Result<String, StepError> {
     Ok(Image::pinned(site, spec, name)?.to_string())
 }
 

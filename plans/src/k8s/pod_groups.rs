@@ -19,8 +19,8 @@ use crate::aws::file_system::NFS_PORT;
 use crate::aws::security_group::GroupId;
 use crate::aws::security_rules::{Peer, Rule, Rules, Scope};
 use crate::aws::subnet::Subnets;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 const DNS: u16 = 53;
 const HTTPS: u16 = 443;

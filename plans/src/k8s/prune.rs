@@ -13,8 +13,8 @@ use super::mutation::ApiVersion;
 use super::namespaces::USE_LABEL;
 use super::objects::{self, FIELD_MANAGER, MANAGED_BY};
 use super::{Kube, data_loss, operator_rights, workload_accounts};
-use crate::graph::{Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// What lives in a namespace goes with it, so only cluster-wide kinds are listed.
 fn kinds() -> [ApiResource; 8] {

@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::objects::{self, Object};
 use super::parts::{named_in, pairs};
 use super::{Kube, quantity};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(super) const NAME: &str = "eks-broker";
 const BASIS: &str = "eks-broker/basis";
@@ -51,7 +52,7 @@ pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Obs
     Ok(objects::ensure(kube, all).await?.giving(Cached(cached)))
 }
 
-async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Basis, Fault> {
+async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Basis, StepError> {
     let quotas = Api::<ResourceQuota>::namespaced(client.clone(), namespace);
     let live = quotas.get_metadata_opt(NAME).await?;
     let stored = live.as_ref().and_then(|live| live.annotations().get(BASIS));
@@ -72,7 +73,11 @@ async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Bas
     Ok(Basis { planned, raised })
 }
 
-async fn usage(client: &Client, namespace: &str, resource: QuotaResource) -> Result<u64, Fault> {
+async fn usage(
+    client: &Client,
+    namespace: &str,
+    resource: QuotaResource,
+) -> Result<u64, StepError> {
     let mut counted = ListParams::default();
     let kind = match resource {
         QuotaResource::Storage => return claimed_gibibytes(client, namespace).await,
@@ -90,7 +95,7 @@ async fn usage(client: &Client, namespace: &str, resource: QuotaResource) -> Res
     Ok(objects.list_metadata(&counted).await?.items.len() as u64)
 }
 
-async fn claimed_gibibytes(client: &Client, namespace: &str) -> Result<u64, Fault> {
+async fn claimed_gibibytes(client: &Client, namespace: &str) -> Result<u64, StepError> {
     let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), namespace);
     let claims = claims.list(&ListParams::default()).await?.into_iter();
     let requests = claims.filter_map(|claim| claim.spec?.resources?.requests?.remove("storage"));

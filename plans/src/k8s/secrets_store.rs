@@ -10,8 +10,8 @@ use super::parts::{EDIT, READ, added_to_role, rule};
 use super::placement::Placement;
 use crate::aws::addon::{self, Addon};
 use crate::aws::control_plane::ControlPlane;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const ADDON: &str = "aws-secrets-store-csi-driver-provider";
 pub(super) const NAMESPACE: &str = "aws-secrets-manager";

@@ -20,8 +20,9 @@ use crate::aws::file_system_policy;
 use crate::aws::identity::Identity;
 use crate::aws::oidc::Issuer;
 use crate::aws::role::{RoleArn, RoleSpec};
-use crate::graph::{Fault, Observed};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const ADDON: &str = "aws-efs-csi-driver";
 
@@ -78,7 +79,7 @@ pub(crate) async fn dynamic_class(
 pub(super) async fn volumes(
     kube: &Kube,
     system: &FileSystem,
-) -> Result<Vec<PersistentVolume>, Fault> {
+) -> Result<Vec<PersistentVolume>, StepError> {
     let all = Api::<PersistentVolume>::all(kube.client().await?);
     let mut volumes = all.list(&ListParams::default()).await?.items;
     volumes.retain(|volume| handle(volume).split(':').next() == Some(&system.id));
@@ -97,7 +98,7 @@ fn handle(volume: &PersistentVolume) -> &str {
 pub(crate) async fn anonymous_access_points(
     kube: &Kube,
     system: &FileSystem,
-) -> Result<BTreeSet<String>, Fault> {
+) -> Result<BTreeSet<String>, StepError> {
     let volumes = volumes(kube, system).await?;
     let anonymous = volumes.iter().filter(|volume| {
         let mut options = volume

@@ -6,8 +6,8 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::Kube;
-use crate::graph::{Change, Observed, Seen};
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) async fn replace(_: Cx, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
@@ -33,14 +33,19 @@ pub(crate) async fn replace(_: Cx, kube: Kube) -> Observed<()> {
     );
     // One change for all, or the engine would see nothing repeated if their successors were
     // stranded too, and delete those as fast as they came.
-    Seen::needs(Change::new("replace", activity, async move {
-        for pod in pods {
-            let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-            api.delete(&pod.name_any(), &DeleteParams::default())
-                .await?;
-        }
-        Ok::<_, kube::Error>(())
-    }))
+    Seen::needs(Change::new(
+        ChangeKey::update("replace"),
+        activity,
+        async move {
+            for pod in pods {
+                let api =
+                    Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+                api.delete(&pod.name_any(), &DeleteParams::default())
+                    .await?;
+            }
+            Ok::<_, kube::Error>(())
+        },
+    ))
 }
 
 /// The default scheduler says so of a stranded pod. One that no scheduler has judged is left alone.

@@ -14,8 +14,8 @@ use super::parts::{named_in, strings};
 use super::{Kube, flux};
 use crate::aws::subnet::Subnets;
 use crate::aws::target_group::{HTTP, HTTPS};
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 const NAME: &str = "eks-broker-no-tenants";
 /// The Load Balancer Controller's.

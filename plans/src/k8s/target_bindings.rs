@@ -12,8 +12,8 @@ use super::traefik::NAME;
 use super::{Kube, reasons};
 use crate::aws::subnet::Subnets;
 use crate::aws::target_group::{Path, TargetGroups};
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 /// With no `networking`, the controller leaves security groups to the broker.
 #[derive(Serialize)]

@@ -14,11 +14,11 @@ use secrecy::SecretString;
 use url::Url;
 
 use crate::aws::Aws;
-use crate::graph::Fault;
+use crate::error::StepError;
 
-pub(super) async fn mint(aws: &Aws, cluster_name: &str) -> Result<SecretString, Fault> {
+pub(super) async fn mint(aws: &Aws, cluster_name: &str) -> Result<SecretString, StepError> {
     let url = presign(aws, cluster_name).await.map_err(|error| {
-        Fault::not_yet(format!(
+        StepError::not_yet(format!(
             "no token could be made from the broker's AWS credentials ({error})"
         ))
     })?;

@@ -28,8 +28,8 @@ use super::{Kube, quantity, traefik_middlewares, traefik_startup};
 use crate::aws::subnet::{Subnet, Subnets};
 use crate::aws::target_group::{HTTP, HTTPS};
 use crate::dns::zone::Zone;
-use crate::graph::Observed;
 use crate::site::Cx;
+use crate::step::Observed;
 
 pub(crate) const NAME: &str = "traefik";
 pub(super) const CLASS: &str = "nginx";

@@ -13,8 +13,9 @@ use super::{Kube, flux};
 use crate::aws::control_plane::ControlPlane;
 use crate::aws::security_group::GroupId;
 use crate::aws::tags::filter;
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 pub(crate) const STEP: &str = "ungrouped-pods";
 
@@ -42,9 +43,10 @@ pub(crate) async fn replace(
     // Nothing makes a pod with no owner again, so a repair only reports it.
     let (owned, bare): (Vec<_>, Vec<_>) =
         (pods.into_iter()).partition(|pod| !pod.owner_references().is_empty());
-    let (key, verb, pods) = match owned.is_empty() {
-        false => ("replace", "replacing", owned),
-        true => ("delete", "deleting", bare),
+    let (key, verb, pods) = if owned.is_empty() {
+        (ChangeKey::delete(""), "deleting", bare)
+    } else {
+        (ChangeKey::update("replace"), "replacing", owned)
     };
     let Some(first) = pods.first() else {
         return Ok(Seen::InSync(()));
@@ -63,7 +65,7 @@ async fn addresses_outside(
     cx: &Cx,
     cluster: &ControlPlane,
     tenants: &GroupId,
-) -> Result<BTreeSet<String>, Fault> {
+) -> Result<BTreeSet<String>, StepError> {
     let request = cx.aws.read.ec2.describe_network_interfaces();
     let pages = (request.filters(filter("group-id", [&cluster.security_group]))).into_paginator();
     let mut addresses = BTreeSet::new();

@@ -23,8 +23,9 @@ use super::{Kube, data_loss};
 use crate::Intent;
 use crate::aws::file_system::{self, FileSystem};
 use crate::aws::labels::Tagger;
-use crate::graph::{Attempt, Change, Effect, Fault, Observed, Seen, Severity};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Attempt, Change, ChangeKey, Effect, ErrorKind, Observed, Seen};
 
 /// The first places have no class, as a claim with `storageClassName: ""` requires.
 const CLASSLESS: usize = 4;
@@ -129,8 +130,8 @@ pub(crate) async fn ensure_access_points(
         else {
             continue;
         };
-        let creation = format!("create {token}");
-        let is_new = (history.iter()).any(|it| it.change == creation && cx.is_current(it))
+        let creation = ChangeKey::create(token);
+        let is_new = (history.iter()).any(|it| it.change == creation.as_str() && cx.is_current(it))
             && !was_offered(&history, id);
         let state = match (states.remove(id), &found.life_cycle_state) {
             (_, Some(LifeCycleState::Deleting | LifeCycleState::Error)) => State::Spent,
@@ -159,7 +160,7 @@ pub(crate) async fn ensure_access_points(
             data_loss::claim_of(volume),
             system.id
         );
-        return Err(Fault::new(Severity::Withheld, message));
+        return Err(StepError::new(ErrorKind::WouldDestroy, message));
     }
     let is_repair = (cx.revision.as_ref()).is_some_and(|by| by.intent == Intent::Repair);
     let changes = lacking(&points, size, is_repair).into_iter();

@@ -13,7 +13,7 @@ use super::block_storage;
 use super::data_loss::{bound_volumes, claim_of};
 use crate::aws::availability::Machines;
 use crate::aws::{control_plane, node_group, subnet};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Cx;
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -37,7 +37,7 @@ enum Reach {
     /// It stops no node, and can no longer grow into each zone.
     WhereItIs,
     /// It will have this many nodes, in zones that EC2 chooses.
-    Unsure(i32),
+    OutcomeUnknown(i32),
 }
 
 fn tenants_pools(spec: &ClusterSpec) -> Vec<NodePool> {
@@ -78,7 +78,7 @@ fn reach(
     let is_capped = old.is_some_and(|old| old.max > pool.max) && !is_enough(pool.max.into());
     match keeps_its_nodes {
         true if is_capped => Reach::WhereItIs,
-        false if !is_enough(count) => Reach::Unsure(count),
+        false if !is_enough(count) => Reach::OutcomeUnknown(count),
         _ => Reach::EachZone,
     }
 }
@@ -88,7 +88,7 @@ pub(super) async fn outlook(
     cx: &Cx,
     spec: &ClusterSpec,
     machines: &Machines,
-) -> Result<Option<Outlook>, Fault> {
+) -> Result<Option<Outlook>, StepError> {
     let (Some(revision), pools) = (&cx.revision, spec.compute.pools()) else {
         return Ok(None);
     };
@@ -125,7 +125,7 @@ pub(super) async fn outlook(
 }
 
 impl Outlook {
-    pub async fn check(&self, client: &Client) -> Result<(), Fault> {
+    pub async fn check(&self, client: &Client) -> Result<(), StepError> {
         let volumes = bound_volumes(client, block_storage::DRIVER).await?;
         if volumes.is_empty() {
             return Ok(());
@@ -136,7 +136,12 @@ impl Outlook {
         (volumes.iter()).try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
     }
 
-    fn serves(&self, volume: &PersistentVolume, pods: &[Pod], nodes: &[Node]) -> Result<(), Fault> {
+    fn serves(
+        &self,
+        volume: &PersistentVolume,
+        pods: &[Pod],
+        nodes: &[Node],
+    ) -> Result<(), StepError> {
         let zones = zones_of(volume);
         let users = pods.iter().filter_map(|pod| running_on(volume, pod));
         let users = users.collect_vec();
@@ -150,7 +155,7 @@ impl Outlook {
                 labels.get(NodePool::NAME_LABEL) == it.pool.name.as_ref()
                     && labels.get(ZONE_LABEL).is_some_and(|z| zones.contains(&z))
             }),
-            Reach::Unsure(_) => false,
+            Reach::OutcomeUnknown(_) => false,
         };
         if zones.is_empty() || suitable.iter().any(is_there) {
             return Ok(());
@@ -167,7 +172,7 @@ impl Outlook {
                 (what, "Keep nodes in that zone".to_owned())
             }
         };
-        Err(Fault::fatal(format!(
+        Err(StepError::fatal(format!(
             "the update would {what}, and there is still {} in {}. {cure}, or delete the claim, \
              which destroys its data. Then update again.",
             claim_of(volume),
@@ -193,7 +198,7 @@ impl Prospect {
     fn shortfall(&self) -> (String, String) {
         let (max, zones) = (i32::from(self.pool.max), self.zones.len());
         let count = match self.reach {
-            Reach::Unsure(count) => count,
+            Reach::OutcomeUnknown(count) => count,
             Reach::EachZone | Reach::WhereItIs => max,
         };
         let setting = match (&self.pool.name, count < max) {
@@ -258,14 +263,14 @@ mod tests {
     fn a_group_that_loses_nodes_is_sure_of_its_zones_only_with_a_node_for_each() {
         let old = pool(2, 6, "m5.large");
         for (new, running, sets_count, expected) in [
-            (pool(1, 1, "m5.large"), 3, false, Reach::Unsure(1)),
-            (pool(2, 2, "m5.large"), 3, false, Reach::Unsure(2)),
+            (pool(1, 1, "m5.large"), 3, false, Reach::OutcomeUnknown(1)),
+            (pool(2, 2, "m5.large"), 3, false, Reach::OutcomeUnknown(2)),
             (pool(2, 3, "m5.large"), 5, false, Reach::EachZone),
             (pool(2, 2, "m5.large"), 2, false, Reach::WhereItIs),
             (pool(2, 8, "m5.large"), 2, false, Reach::EachZone),
-            (pool(1, 6, "m5.large"), 3, true, Reach::Unsure(1)),
+            (pool(1, 6, "m5.large"), 3, true, Reach::OutcomeUnknown(1)),
             (pool(2, 6, "m6i.large"), 2, false, Reach::EachZone),
-            (pool(2, 2, "m6i.large"), 2, false, Reach::Unsure(2)),
+            (pool(2, 2, "m6i.large"), 2, false, Reach::OutcomeUnknown(2)),
         ] {
             let found = reach(Some(&old), &new, Some(running), 3, sets_count);
             assert_eq!(found, expected, "{new:?} from {running}");

@@ -7,8 +7,9 @@ use kube::{Api, Client, ResourceExt};
 use super::objects::{self, Object};
 use super::parts::{named_in, pairs};
 use crate::aws::role::RoleArn;
-use crate::graph::{Change, Fault};
+use crate::error::StepError;
 use crate::site::Site;
+use crate::step::Change;
 
 /// Stored data. It tells them from the accounts of bindings and controllers.
 pub(super) const LABEL: &str = "eks-broker/workload-identity";
@@ -25,7 +26,7 @@ pub(crate) fn account(namespace: &str, name: &str, role: &RoleArn) -> Object {
 }
 
 /// Deletes those that the build did not keep, whose namespaces may stay.
-pub(super) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, Fault> {
+pub(super) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, StepError> {
     let accounts = Api::<ServiceAccount>::all(client.clone());
     let mut changes = Vec::new();
     for account in accounts

@@ -8,8 +8,9 @@ use kube::{Api, Client, ResourceExt};
 
 use super::namespaces::USE_LABEL;
 use super::{Kube, reasons};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 /// Where a Deployment, a DaemonSet or a StatefulSet stands.
 pub(crate) struct Rollout {
@@ -83,7 +84,7 @@ impl From<StatefulSet> for Rollout {
     }
 }
 
-async fn system_namespaces(client: &Client) -> Result<Vec<String>, Fault> {
+async fn system_namespaces(client: &Client) -> Result<Vec<String>, StepError> {
     let ours = ListParams::default().labels(&format!("{USE_LABEL}=system"));
     let ours = Api::<Namespace>::all(client.clone())
         .list_metadata(&ours)
@@ -92,7 +93,7 @@ async fn system_namespaces(client: &Client) -> Result<Vec<String>, Fault> {
     Ok(["kube-system".to_owned()].into_iter().chain(ours).collect())
 }
 
-pub(super) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollout>, Fault> {
+pub(super) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollout>, StepError> {
     let all = ListParams::default();
     let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
     let daemons = Api::<DaemonSet>::namespaced(client.clone(), namespace);
@@ -103,7 +104,7 @@ pub(super) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollo
     Ok(rollouts)
 }
 
-pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>, Fault> {
+pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>, StepError> {
     let mut rollouts = Vec::new();
     for namespace in system_namespaces(client).await? {
         rollouts.extend(within(client, &namespace).await?);

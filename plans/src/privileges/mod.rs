@@ -18,7 +18,7 @@ use crate::aws::identity::{self, Identity};
 use crate::aws::policy::{Policy, Statement, allow};
 use crate::aws::{Aws, tags};
 use crate::dns::zone;
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::{Governance, Pacing};
 
 /// What IAM allows a managed policy, without white space.
@@ -36,8 +36,8 @@ pub struct Policies(BTreeMap<&'static str, Policy>);
 #[error("{0}")]
 pub struct PoliciesError(String);
 
-impl From<Fault> for PoliciesError {
-    fn from(fault: Fault) -> Self {
+impl From<StepError> for PoliciesError {
+    fn from(fault: StepError) -> Self {
         Self(fault.message)
     }
 }
@@ -79,10 +79,10 @@ impl Policies {
         governance: &Governance,
         catalog: &Catalog,
         only: Option<&str>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, StepError> {
         let Some(boundary) = &governance.permissions_boundary else {
             let example = id.arn("iam", "", &format!("policy/{deployment}-boundary"));
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "EKS_BROKER_PERMISSIONS_BOUNDARY is not set, and a broker that makes roles \
                  without a boundary can grant itself anything. Set it to the ARN that the \
                  boundary is to have, such as {example}"
@@ -112,7 +112,7 @@ impl Policies {
         Ok(policies)
     }
 
-    fn within(scope: &Scope) -> Result<Self, Fault> {
+    fn within(scope: &Scope) -> Result<Self, StepError> {
         let statements = [
             boundary::statements(scope),
             broker::clusters(scope),
@@ -124,7 +124,7 @@ impl Policies {
         let policies: BTreeMap<_, _> = policies.collect();
         let too_long = |policy: &Policy| policy.to_string().len() > MAX_POLICY_SIZE;
         match policies.iter().find(|(_, policy)| too_long(policy)) {
-            Some((name, _)) => Err(Fault::fatal(format!(
+            Some((name, _)) => Err(StepError::fatal(format!(
                 "the {name} policy is over IAM's {MAX_POLICY_SIZE} characters. Shorten \
                  EKS_BROKER_ROLE_PATH, or the path of EKS_BROKER_PERMISSIONS_BOUNDARY, or name \
                  fewer existing VPCs in the plans"
@@ -154,13 +154,13 @@ impl Policies {
 }
 
 /// The parent zone, and the account's zones above it, which its chain of trust hangs from.
-async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<String>, Fault> {
+async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<String>, StepError> {
     let mut arns = Vec::new();
     for name in std::iter::successors(Some(parent), |name| Some(name.split_once('.')?.1)) {
         let zones = zone::named(aws, name).await?;
         arns.extend(zones.iter().map(|z| id.hosted_zone(&zone::id_of(z))));
         if arns.is_empty() {
-            return Err(Fault::mendable(format!(
+            return Err(StepError::needs_operator(format!(
                 "the account {} has no public hosted zone {parent}. Make it with `eks-broker setup`, or correct AWS_ZONE",
                 id.account
             )));
@@ -257,7 +257,7 @@ impl Statement {
 mod tests {
     use super::*;
 
-    fn sized(path: &str) -> Result<Policies, Fault> {
+    fn sized(path: &str) -> Result<Policies, StepError> {
         let id = Identity {
             partition: "aws-us-gov".into(),
             account: "123456789012".into(),

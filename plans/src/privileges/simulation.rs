@@ -12,7 +12,7 @@ use super::{CLUSTER, Policies};
 use crate::aws::Aws;
 use crate::aws::identity::Identity;
 use crate::aws::policy::Statement;
-use crate::graph::Fault;
+use crate::error::StepError;
 
 /// The actions that are not allowed.
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub(crate) struct Subject<'a> {
 
 impl Policies {
     /// Each grant is tried with a context that it is meant for.
-    pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials, Fault> {
+    pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials, StepError> {
         let policies = Self::OF_THE_BROKER
             .iter()
             .filter_map(|name| self.0.get(name));
@@ -144,7 +144,7 @@ impl Subject<'_> {
         grant: &Statement,
         resources: &[String],
         actions: &[&String],
-    ) -> Result<Vec<EvaluationResult>, Fault> {
+    ) -> Result<Vec<EvaluationResult>, StepError> {
         let request = (self.aws.read.iam.simulate_principal_policy())
             .policy_source_arn(self.principal)
             .set_action_names(Some(actions.iter().copied().cloned().collect()))

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{CLUSTER, MAX_POLICY_SIZE, Scope};
 use crate::aws::Aws;
 use crate::aws::policy::{self, Policy, deny};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 /// Whatever a plan says. Each would let the broker give itself any right.
 pub(super) const NEVER: [&str; 5] = [
@@ -25,7 +25,7 @@ pub(super) async fn boundary(
     aws: &Aws,
     scope: &Scope<'_>,
     identities: &[WorkloadIdentity],
-) -> Result<Policy, Fault> {
+) -> Result<Policy, StepError> {
     let any_instance = References {
         cluster_name: CLUSTER.to_owned(),
         domain_name: format!("*.{}", scope.parent_zone),
@@ -42,7 +42,7 @@ pub(super) async fn boundary(
     for arn in arns.sorted().dedup() {
         for grant in grants(read(aws, arn).await?) {
             grant.check_is_bounded().map_err(|why| {
-                Fault::fatal(format!(
+                StepError::fatal(format!(
                     "a plan's workload_identities name {arn}, with which the broker could make an \
                      administrator: {why}, {OWN_BOUNDARY}"
                 ))
@@ -56,7 +56,7 @@ pub(super) async fn boundary(
     ];
     let policy = Policy::new(denials).and(statements.into_iter().unique_by(ToString::to_string));
     if policy.to_string().len() > MAX_POLICY_SIZE {
-        return Err(Fault::fatal(format!(
+        return Err(StepError::fatal(format!(
             "together, the policies of the plans' workload_identities are over the \
              {MAX_POLICY_SIZE} characters that IAM allows a boundary. Shorten them, {OWN_BOUNDARY}"
         )));
@@ -92,15 +92,15 @@ fn for_any_instance(mut statement: IamStatement) -> IamStatement {
 }
 
 /// A boundary cannot refer to a managed policy, so it holds a copy of today's version.
-async fn read(aws: &Aws, arn: &str) -> Result<IamPolicy, Fault> {
+async fn read(aws: &Aws, arn: &str) -> Result<IamPolicy, StepError> {
     let Some(document) = policy::managed(aws, arn).await? else {
-        return Err(Fault::fatal(format!(
+        return Err(StepError::fatal(format!(
             "a plan's workload_identities name the policy {arn}, which does not exist. Create it, \
              or correct the plan"
         )));
     };
     serde_json::from_str(&document).map_err(|error| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "{arn} cannot be read ({error}). Use another policy, {OWN_BOUNDARY}"
         ))
     })

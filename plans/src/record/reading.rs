@@ -4,21 +4,23 @@ use std::io::Read;
 use std::time::Duration;
 
 use eks_broker_catalog::read_whole;
+use eks_broker_engine::StepContext;
 use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 
 use super::{ClusterRecord, KEY, PREFIX, Stamp, digest_of, stamp};
-use crate::access::Reach;
+use crate::access::{self, Reach};
 use crate::aws::ownership::guards;
 use crate::aws::tags::{Tagged, tag_value};
 use crate::aws::{control_plane, identity, role};
 use crate::dns::zone;
-use crate::graph::{Attempt, Context, Fault};
+use crate::error::StepError;
 use crate::inventory::is_cluster_name;
 use crate::k8s::Kube;
 use crate::k8s::namespaces::BINDINGS;
-use crate::{AccessError, Cloud, Cluster, Token, access};
+use crate::step::Attempt;
+use crate::{AccessError, Cloud, Cluster, Token};
 
 /// Far more than any spec.
 const MAX_BYTES: u64 = 16 << 20;
@@ -48,18 +50,18 @@ pub(super) fn whole_json(map: &ConfigMap) -> Option<String> {
     (map.name_any() == format!("{PREFIX}{}", digest_of(&json))).then_some(json)
 }
 
-async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, Fault> {
+async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, StepError> {
     let name = format!("{PREFIX}{}", stamp.digest());
     let maps = Api::<ConfigMap>::namespaced(kube.client().await?, BINDINGS);
     let json = maps.get_opt(&name).await?.as_ref().and_then(whole_json);
     let json = json.ok_or_else(|| {
-        Fault::fatal(format!(
+        StepError::fatal(format!(
             "Its record, the ConfigMap {BINDINGS}/{name}, was deleted or edited. If the database \
              is right about the instance, remove the EKS cluster's tag eks-broker:record and \
              repair it. If it lacks the instance, remove that tag and repeat the create."
         ))
     })?;
-    read_whole(&json).map_err(|refusal| Fault::fatal(refusal.to_string()))
+    read_whole(&json).map_err(|refusal| StepError::fatal(refusal.to_string()))
 }
 
 impl Cloud {
@@ -85,7 +87,7 @@ impl Cloud {
             let protection = found.as_ref().and_then(stamp::protection);
             record = Some((read.with_protection(protection), stamp.receipt()));
             if may_mend {
-                let cx = Context::outside_a_run(self.site(cluster), Vec::new());
+                let cx = StepContext::outside_a_run(self.site(cluster), Vec::new());
                 resources = Some(reach.persist(|| guards::note_of_resources(&cx)).await?);
             }
         }
@@ -117,8 +119,8 @@ impl Cloud {
         found.map_err(|fault| fault.message)
     }
 
-    async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, Fault> {
-        let cx = Context::outside_a_run(self.site(&cluster), Vec::new());
+    async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {
+        let cx = StepContext::outside_a_run(self.site(&cluster), Vec::new());
         identity::at_home(&cx).await?;
         let control_plane = control_plane::find(&cx).await?;
         let mut resource = None;
@@ -137,7 +139,7 @@ impl Cloud {
         &self,
         (key, value): (&str, &str),
         held: &[String],
-    ) -> Result<Option<Trace>, Fault> {
+    ) -> Result<Option<Trace>, StepError> {
         for role in role::names(&self.0.aws).await? {
             let name = role.strip_suffix("-cluster").unwrap_or_default();
             if !is_cluster_name(name) || held.iter().any(|it| it == name) {

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::STEP;
 use crate::aws::tags::{Tagged, Tags};
-use crate::graph::{Attempt, Fault, Outcome};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Attempt, AttemptOutcome, ChangeKey};
 
 const RECORD: &str = "eks-broker:record";
 /// So that a deletion needs no Kubernetes API.
@@ -67,30 +68,30 @@ pub(super) fn is_unknown(cx: &Cx, cluster: &Cluster) -> bool {
 }
 
 /// A change made from older settings would undo the newer ones.
-pub(crate) fn check_known(cx: &Cx, cluster: &Cluster) -> Result<(), Fault> {
+pub(crate) fn check_known(cx: &Cx, cluster: &Cluster) -> Result<(), StepError> {
     match is_unknown(cx, cluster) {
-        true => Err(Fault::mendable(STALE)),
+        true => Err(StepError::needs_operator(STALE)),
         false => Ok(()),
     }
 }
 
 /// Where the database knows the record, it has already been asked.
-pub(crate) fn check_deletable(cx: &Cx, cluster: &Cluster) -> Result<(), Fault> {
+pub(crate) fn check_deletable(cx: &Cx, cluster: &Cluster) -> Result<(), StepError> {
     if !is_unknown(cx, cluster) || cluster.status == Some(ClusterStatus::Deleting) {
         return Ok(());
     }
     let name = &cx.cluster.name;
-    let deletion = cx.attempt_of("remove-control-plane", &format!("delete {name}"));
-    let deleted_at = deletion.filter(|it| it.outcome == Outcome::Accepted);
+    let deletion = cx.attempt_of("remove-control-plane", ChangeKey::delete(name).as_str());
+    let deleted_at = deletion.filter(|it| it.outcome == AttemptOutcome::Accepted);
     let times = deleted_at.zip(cluster.created_at);
     if times.is_some_and(|(deletion, created_at)| created_at.secs() >= deletion.at.as_second()) {
-        return Err(Fault::fatal(format!(
+        return Err(StepError::fatal(format!(
             "{name} was made again after it was deleted, for an instance that the broker's \
              database does not know. Run `eks-broker recover`."
         )));
     }
     if is_protected(cluster) {
-        return Err(Fault::mendable(format!(
+        return Err(StepError::needs_operator(format!(
             "the record of {name} says that it has deletion_protection, which the broker's \
              database does not know. To keep the cluster, run `eks-broker recover --yes`. If it and \
              all its data are to go, run `aws eks untag-resource --resource-arn {} --tag-keys \

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_eks::types::Cluster;
 use eks_broker_catalog::read_whole;
+use eks_broker_engine::{Journal, JournalError, StepContext, Stopped};
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use k8s_openapi::ByteString;
@@ -18,14 +19,13 @@ use super::reading::whole_json;
 use super::stamp::{self, STALE, Stamp};
 use super::{ClusterRecord, KEY, PREFIX, digest_of};
 use crate::aws::{Present, control_plane};
-use crate::graph::{
-    Attempt, Change, Context, Fault, Journal, JournalError, Observed, Progress, Seen, Stopped,
-};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::k8s::namespaces::BINDINGS;
 use crate::k8s::objects::FIELD_MANAGER;
 use crate::k8s::parts::named_in;
 use crate::site::{Cx, Site, Steps};
+use crate::step::{Attempt, Change, ChangeKey, Observed, Progress, Seen, Stage};
 use crate::{Cloud, Ledger, Run, Target, access, operations};
 
 /// The same for each of its changes, so that a preview shows them as one.
@@ -50,7 +50,11 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
     let (name, mut changes) = (format!("{PREFIX}{digest}"), Vec::new());
     if standing.is_none() {
         let write = write(maps.clone(), name.clone(), record.json());
-        changes.push(Change::new(format!("write {digest}"), ACTIVITY, write));
+        changes.push(Change::new(
+            ChangeKey::update(format!("write {digest}")),
+            ACTIVITY,
+            write,
+        ));
     }
     let cluster = control_plane::find_ours(&cx)
         .await?
@@ -70,7 +74,7 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
         {
             let (maps, key) = (maps.clone(), format!("supersede {earlier}"));
             let delete = async move { maps.delete(&earlier, &DeleteParams::default()).await };
-            changes.push(Change::new(key, ACTIVITY, delete));
+            changes.push(Change::new(ChangeKey::update(key), ACTIVITY, delete));
         }
     }
     changes.extend(access::missing_records(client, &cx.bindings, ACTIVITY).await?);
@@ -95,14 +99,14 @@ fn stamping(cx: &Cx, cluster: Cluster, digest: &str, is_protected: bool) -> Chan
     let tags = stamp.tags(cx.inherited_tags(), is_protected);
     let call = cx.aws.write.eks.tag_resource().set_tags(tags.map());
     let call = call.set_resource_arn(cluster.arn);
-    Change::new(stamp.key(), ACTIVITY, call.send())
+    Change::new(ChangeKey::update(stamp.key()), ACTIVITY, call.send())
 }
 
 /// A plan's objects can fill most of what a ConfigMap holds, and a spec has them twice.
-async fn write(maps: Api<ConfigMap>, name: String, json: String) -> Result<(), Fault> {
+async fn write(maps: Api<ConfigMap>, name: String, json: String) -> Result<(), StepError> {
     let mut packed = Vec::new();
     let packing = GzEncoder::new(json.as_bytes(), Compression::default()).read_to_end(&mut packed);
-    packing.map_err(|error| Fault::fatal(format!("the record was not packed: {error}")))?;
+    packing.map_err(|error| StepError::fatal(format!("the record was not packed: {error}")))?;
     let map = ConfigMap {
         metadata: named_in(BINDINGS, &name),
         binary_data: Some([(KEY.to_owned(), ByteString(packed))].into()),
@@ -118,7 +122,7 @@ impl Cloud {
     /// if that leaves the record out of date. It fails only if the database is out of date.
     pub async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
         let site = Site::new(self, &run.cluster).aiming_at(target);
-        let cx = Context::outside_a_run(site, run.ledger.attempts().await?);
+        let cx = StepContext::outside_a_run(site, run.ledger.attempts().await?);
         let found = tokio::time::timeout(PATIENCE, control_plane::find_ours(&cx)).await;
         let cluster = match found {
             Ok(Ok(Some(cluster))) => cluster,
@@ -155,7 +159,7 @@ impl Cloud {
 struct Unreported(Arc<dyn Ledger>);
 
 #[async_trait]
-impl Journal for Unreported {
+impl Journal<Stage> for Unreported {
     async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
         self.0.attempts().await
     }

@@ -5,9 +5,12 @@ mod parent_zone;
 mod policies;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::Catalog;
+use eks_broker_dnssec::Chain;
+use eks_broker_engine::{Journal, JournalError, Preview, Stopped};
 use jiff::Timestamp;
 
 use self::policies::Managed;
@@ -15,10 +18,9 @@ use crate::aws::identity;
 use crate::aws::key::KeyArn;
 use crate::dns::signing::Ds;
 use crate::dns::zone::Zone;
-use crate::graph::Stage::{Aws, Preflight};
-use crate::graph::{Attempt, Given, Handle, Journal, JournalError, Preview, Progress, Stopped};
 use crate::site::{Site, Steps};
-use crate::trust::Chain;
+use crate::step::Stage::{self, Aws, Preflight};
+use crate::step::{Attempt, Given, Handle, Progress};
 use crate::{Cloud, Cluster, Governance, Policies, PoliciesError};
 
 /// Stands in the tags where a deployment would, and can be none's name. The broker's policies
@@ -93,7 +95,7 @@ impl Setup {
     pub async fn preview(&self) -> (Preview, Vec<String>) {
         let site = Arc::new(self.site());
         let look = self.cloud.one_look(Vec::new());
-        let preview = self.all_steps(true).0.survey(site.clone(), look).await;
+        let preview = self.all_steps(true).0.dry_run(site.clone(), look).await;
         (preview, site.findings.remarks().into_iter().collect())
     }
 
@@ -147,7 +149,7 @@ impl Setup {
             (&zone, &key, Given(waits)),
             parent_zone::sign,
         );
-        let ds = ds.minutes(12).handle();
+        let ds = ds.deadline(Duration::from_mins(12)).handle();
         (g, ds)
     }
 
@@ -208,7 +210,7 @@ impl<F: Fn(&Progress) + Send + Sync + 'static> Show for F {}
 struct Shown<F>(F);
 
 #[async_trait]
-impl<F: Show> Journal for Shown<F> {
+impl<F: Show> Journal<Stage> for Shown<F> {
     async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
         Ok(Vec::new())
     }

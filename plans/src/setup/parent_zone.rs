@@ -8,8 +8,9 @@ use crate::aws::key::{self, KeyArn, KeyPlan};
 use crate::dns::signing::{self, ACTIVE, Ds};
 use crate::dns::zone::{self, Zone};
 use crate::dns::{negative_ttl, parent};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Observed, Seen};
 
 pub(super) async fn ensure(cx: Cx, (): ()) -> Observed<Zone> {
     let name = &cx.cluster.parent_zone;
@@ -17,9 +18,9 @@ pub(super) async fn ensure(cx: Cx, (): ()) -> Observed<Zone> {
         [] => return Seen::needs(zone::creation(&cx, name.clone())),
         [only] => zone::id_of(only),
         several => (parent::signed(&cx.aws, name).await.map(|parent| parent.id)).map_err(|fault| {
-            match fault.is_inconclusive || fault.passes_by_itself() {
+            match fault.is_inconclusive || fault.is_transient() {
                 true => fault,
-                false => Fault::fatal(format!(
+                false => StepError::fatal(format!(
                     "the account has several hosted zones named {name} ({}), and not exactly one \
                      is signed. Delete those that nothing delegates to, which destroys their records.",
                     several.iter().map(zone::id_of).join(", ")
@@ -56,12 +57,12 @@ pub(super) async fn key(cx: Cx, (id, zone): (Identity, Zone)) -> Observed<KeyArn
 
 /// Route 53 looks the zone up in public DNS before it signs.
 pub(super) async fn sign(cx: Cx, (zone, key, waits): (Zone, KeyArn, bool)) -> Observed<Ds> {
-    let explain = move |fault: Fault| {
+    let explain = move |fault: StepError| {
         let why = "Route 53 signs the zone only once the zone above has its NS records";
         match (fault.message.contains("PartiallyDelegated"), waits) {
             (false, _) => fault,
-            (true, true) => Fault::mendable(format!("{why} ({fault}).")),
-            (true, false) => Fault::fatal(format!("{why}. Publish them, and run this again")),
+            (true, true) => StepError::needs_operator(format!("{why} ({fault}).")),
+            (true, false) => StepError::fatal(format!("{why}. Publish them, and run this again")),
         }
     };
     Ok(match signing::ensure(cx, (zone, key)).await? {

@@ -7,8 +7,9 @@ use crate::Policies;
 use crate::aws::identity::Identity;
 use crate::aws::{Optional, Present, policy, role};
 use crate::dns::zone::Zone;
-use crate::graph::{Change, Effect, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Effect, Observed, Seen};
 
 /// IAM keeps no more for a policy.
 const MAX_VERSIONS: usize = 5;
@@ -62,7 +63,7 @@ pub(super) async fn check_names(cx: Cx, all: Vec<Managed>) -> Observed<()> {
             continue;
         }
         if it.is_the_brokers() {
-            return Err(Fault::fatal(format!(
+            return Err(StepError::fatal(format!(
                 "the policy {arn} exists, and was not made for the deployment {deployment}. The \
                  policies are named after the boundary, so set EKS_BROKER_PERMISSIONS_BOUNDARY to \
                  an ARN that ends in another NAME-boundary."
@@ -78,12 +79,12 @@ pub(super) async fn check_names(cx: Cx, all: Vec<Managed>) -> Observed<()> {
 }
 
 /// A mistyped zone would cut the broker off from the one that its clusters hang from.
-fn check_zone(cx: &Cx, arn: &str, live: &str) -> Result<(), Fault> {
+fn check_zone(cx: &Cx, arn: &str, live: &str) -> Result<(), StepError> {
     let zone = &cx.settings.parent_zone;
     let values = policy::values(live, &["Resource", "Condition"]);
     let mut zones = values.iter().filter_map(|it| it.strip_prefix("*."));
     match zones.clone().next() {
-        Some(other) if !zones.any(|it| it == zone) => Err(Fault::fatal(format!(
+        Some(other) if !zones.any(|it| it == zone) => Err(StepError::fatal(format!(
             "the policy {arn} is for the parent zone {other}, and AWS_ZONE is {zone}. Correct \
              AWS_ZONE. To change zones, first delete every instance, and then that policy."
         ))),
@@ -101,7 +102,7 @@ pub(super) async fn check_grantee(cx: Cx, grantee: Grantee) -> Observed<()> {
     };
     match exists {
         true => Ok(Seen::InSync(())),
-        false => Err(Fault::fatal(format!(
+        false => Err(StepError::fatal(format!(
             "the account has no IAM {grantee}. Create it, or correct the name."
         ))),
     }
@@ -130,7 +131,11 @@ pub(super) async fn ensure(
                 "From `eks-broker setup`, for the deployment {deployment}"
             ))
             .policy_document(document.to_string());
-        let create = Change::new("create", format!("creating {}", it.arn), create.send());
+        let create = Change::new(
+            ChangeKey::create(""),
+            format!("creating {}", it.arn),
+            create.send(),
+        );
         return Seen::needs_for(create, ());
     };
     if document.matches(&live) {
@@ -172,7 +177,7 @@ pub(super) async fn ensure(
         it.arn,
         document.gains_over(&live)
     );
-    let version = Change::new("version", activity, create);
+    let version = Change::new(ChangeKey::update("version"), activity, create);
     Seen::after(room.into_iter().chain([version]).collect(), ())
 }
 
@@ -189,7 +194,7 @@ pub(super) async fn attach(cx: Cx, (grantee, it): (Grantee, Managed)) -> Observe
                 .attach_role_policy()
                 .role_name(name)
                 .policy_arn(&it.arn);
-            let attach = Change::new("attach", activity, attach.send());
+            let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
             (pages.items().send().try_collect().await?, attach)
         }
         Grantee::User(name) => {
@@ -201,7 +206,7 @@ pub(super) async fn attach(cx: Cx, (grantee, it): (Grantee, Managed)) -> Observe
                 .attach_user_policy()
                 .user_name(name)
                 .policy_arn(&it.arn);
-            let attach = Change::new("attach", activity, attach.send());
+            let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
             (pages.items().send().try_collect().await?, attach)
         }
     };

@@ -2,13 +2,14 @@
 
 use aws_sdk_eks::types::{AddonStatus as Status, ResolveConflicts};
 use eks_broker_catalog::KubernetesVersion;
+use eks_broker_engine::explained;
 
-use crate::aws::Present;
-use crate::aws::addon;
 use crate::aws::addon_offer::{self, CNI, OPTIONAL, Offer, numbers};
 use crate::aws::eks_update::{self, Standing, Subject};
-use crate::graph::{Fault, Observed, Seen, explained};
+use crate::aws::{Present, addon};
+use crate::error::StepError;
 use crate::site::Cx;
+use crate::step::{ChangeKey, Observed, Seen};
 
 pub(super) async fn level(cx: &Cx, kubernetes: KubernetesVersion, held: &[String]) -> Observed<()> {
     let (mut changes, mut updating) = (Vec::new(), None);
@@ -51,10 +52,14 @@ pub(super) async fn level(cx: &Cx, kubernetes: KubernetesVersion, held: &[String
                 .set_configuration_values(live.configuration_values.clone())
                 .resolve_conflicts(ResolveConflicts::Overwrite);
             let activity = activity(name, installed, wanted);
-            changes.push(eks_update::start(key, activity, |token| async {
-                let started = request.client_request_token(token).send().await;
-                started.map(|started| started.update)
-            }));
+            changes.push(eks_update::start(
+                ChangeKey::update(key),
+                activity,
+                |token| async {
+                    let started = request.client_request_token(token).send().await;
+                    started.map(|started| started.update)
+                },
+            ));
         }
     }
     match updating {
@@ -68,7 +73,7 @@ pub(super) async fn offer(
     cx: &Cx,
     name: &str,
     kubernetes: KubernetesVersion,
-) -> Result<Option<Offer>, Fault> {
+) -> Result<Option<Offer>, StepError> {
     let kubernetes = kubernetes.to_string();
     match OPTIONAL.contains(&name) {
         true => addon_offer::find(cx, name, &kubernetes).await,

@@ -6,7 +6,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
-use crate::graph::Fault;
+use crate::error::StepError;
 
 const MOST_NAMED: usize = 5;
 
@@ -51,8 +51,8 @@ pub(super) fn describe<'a>(holds: impl IntoIterator<Item = &'a Hold>) -> Option<
     Some(clauses.take(MOST_NAMED).join("; ")).filter(|text| !text.is_empty())
 }
 
-pub(super) fn not_forced(why: &str) -> Fault {
-    Fault::mendable(format!(
+pub(super) fn not_forced(why: &str) -> StepError {
+    StepError::needs_operator(format!(
         "{why}, and the broker does not force a drain. Add a replica, or relax or delete the \
          budget."
     ))

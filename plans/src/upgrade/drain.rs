@@ -12,9 +12,10 @@ use serde_json::json;
 
 use super::eviction::{Pods, Turn, evict, node_of, stays_with_its_node};
 use crate::aws::{Present, node_group};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::site::{Cx, digest};
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// On a node that the broker has cordoned: when. It is stored data.
 const CORDONED_AT: &str = "eks-broker/cordoned-at";
@@ -50,7 +51,7 @@ pub(crate) async fn unwanted_groups(cx: Cx, kube: Kube) -> Observed<()> {
     Ok(Seen::InSync(()))
 }
 
-pub(super) async fn nodes_of(client: &Client, group: &str) -> Result<Vec<Node>, Fault> {
+pub(super) async fn nodes_of(client: &Client, group: &str) -> Result<Vec<Node>, StepError> {
     let members = ListParams::default().labels(&format!("eks.amazonaws.com/nodegroup={group}"));
     Ok(Api::all(client.clone()).list(&members).await?.items)
 }
@@ -61,7 +62,11 @@ fn reopen(client: &Client, group: &str, mut nodes: Vec<Node>) -> Option<Change> 
     (!nodes.is_empty()).then(|| {
         let (key, activity) = (format!("reopen {group}"), "letting pods onto node group");
         let uncordon = set_cordon(client.clone(), nodes, None);
-        Change::new(key, format!("{activity} {group}"), uncordon)
+        Change::new(
+            ChangeKey::update(key),
+            format!("{activity} {group}"),
+            uncordon,
+        )
     })
 }
 
@@ -74,7 +79,7 @@ fn cordon(client: &Client, group: &str, nodes: &[Node]) -> Option<Change> {
     (!open.is_empty()).then(|| {
         let key = format!("cordon {}", fingerprint(&open));
         let cordon = set_cordon(client.clone(), open, Some(Timestamp::now()));
-        Change::new(key, activity(group), cordon)
+        Change::new(ChangeKey::update(key), activity(group), cordon)
     })
 }
 
@@ -99,17 +104,25 @@ async fn drain(cx: &Cx, client: &Client, group: &str, closed: Vec<Node>) -> Obse
         Turn::Evict(next) => {
             let key = format!("evict {}", fingerprint(next.iter().copied()));
             let evictions: Vec<_> = next.into_iter().map(|pod| evict(client, pod)).collect();
-            Seen::needs(Change::new(key, activity(group), async {
-                for eviction in evictions {
-                    eviction.await?;
-                }
-                Ok::<_, Fault>(())
-            }))
+            Seen::needs(Change::new(
+                ChangeKey::update(key),
+                activity(group),
+                async {
+                    for eviction in evictions {
+                        eviction.await?;
+                    }
+                    Ok::<_, StepError>(())
+                },
+            ))
         }
     }
 }
 
-async fn set_cordon(client: Client, nodes: Vec<Node>, at: Option<Timestamp>) -> Result<(), Fault> {
+async fn set_cordon(
+    client: Client,
+    nodes: Vec<Node>,
+    at: Option<Timestamp>,
+) -> Result<(), StepError> {
     let patch = Patch::Merge(json!({
         "metadata": {"annotations": {CORDONED_AT: at}},
         "spec": {"unschedulable": at.is_some()},

@@ -11,7 +11,7 @@ use kube::api::{EvictParams, ListParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::disruption::{self, Hold, full_name, is_ready, phase};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::helm::load_balancer_controller;
 use crate::k8s::namespaces::{INGRESS, SYSTEM};
 
@@ -29,11 +29,11 @@ pub(super) enum Turn<'a> {
     Evict(Vec<&'a Pod>),
     /// To follow the words "waiting for".
     Wait(String),
-    Held(Fault),
+    Held(StepError),
 }
 
 impl Pods {
-    pub async fn list(client: &Client) -> Result<Self, Fault> {
+    pub async fn list(client: &Client) -> Result<Self, StepError> {
         let everything = ListParams::default();
         Ok(Self {
             all: Api::all(client.clone()).list(&everything).await?.items,
@@ -98,7 +98,10 @@ impl Pods {
 }
 
 /// The call is made only once the future is polled.
-pub(super) fn evict(client: &Client, pod: &Pod) -> impl Future<Output = Result<(), Fault>> + use<> {
+pub(super) fn evict(
+    client: &Client,
+    pod: &Pod,
+) -> impl Future<Output = Result<(), StepError>> + use<> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let (name, full_name) = (pod.name_any(), full_name(pod));
     async move {

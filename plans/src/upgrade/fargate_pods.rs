@@ -10,9 +10,10 @@ use kube::{Api, Client, ResourceExt};
 
 use super::disruption::full_name;
 use super::eviction::{Pods, Turn, controller, evict, has_finished, node_of};
-use crate::graph::{Change, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// A pod that nothing would make again is left alone, and so is a Job's, which ends by itself.
 /// But EKS takes no further minor while any older kubelet is left, so if one is `to_follow` the
@@ -51,7 +52,7 @@ pub(super) async fn level(
     } else if running.is_empty() {
         Seen::waiting(format!("node {any_old} to go"))
     } else {
-        Err(Fault::mendable(format!(
+        Err(StepError::needs_operator(format!(
             "EKS cannot go on from {version} while a pod has an older kubelet, and the broker \
              stops no Job's pod, nor one that nothing would make again: {}. Let those finish, or \
              delete them, which loses their work.",
@@ -63,7 +64,7 @@ pub(super) async fn level(
 /// By the name of the node.
 pub(super) async fn kubelets(
     client: &Client,
-) -> Result<BTreeMap<String, KubernetesVersion>, Fault> {
+) -> Result<BTreeMap<String, KubernetesVersion>, StepError> {
     let fargate = ListParams::default().labels("eks.amazonaws.com/compute-type=fargate");
     let nodes = Api::<Node>::all(client.clone()).list(&fargate).await?;
     let known = (nodes.iter()).filter_map(|node| Some((node.name_any(), kubelet(node)?)));
@@ -83,5 +84,9 @@ fn kubelet(node: &Node) -> Option<KubernetesVersion> {
 
 fn eviction(client: &Client, version: KubernetesVersion, pod: &Pod) -> Change {
     let key = format!("evict {}", pod.uid().unwrap_or_default());
-    Change::new(key, activity(version), evict(client, pod))
+    Change::new(
+        ChangeKey::update(key),
+        activity(version),
+        evict(client, pod),
+    )
 }

@@ -20,9 +20,9 @@ use eks_broker_catalog::{ClusterSpec, KubernetesVersion};
 use crate::aws::control_plane::{self, ControlPlane};
 use crate::aws::eks_update::{self, Standing, Subject};
 use crate::aws::{Present, own_addon};
-use crate::graph::{Change, Observed, Seen};
 use crate::k8s::Kube;
 use crate::site::Cx;
+use crate::step::{Change, ChangeKey, Observed, Seen};
 
 /// How long one change may take. Replacing 55 nodes has been seen to take 170 minutes.
 pub(crate) const MINUTES: u64 = 180;
@@ -62,10 +62,11 @@ pub(crate) async fn ensure(
     if seen.is_in_sync() && live < goal {
         let request = cx.aws.write.eks.update_cluster_version();
         let request = request.name(&cx.cluster.name).version(next.to_string());
-        let upgrade = eks_update::start(key, to_next_minor(live), |token| async {
-            let started = request.client_request_token(token).send().await;
-            started.map(|started| started.update)
-        });
+        let upgrade =
+            eks_update::start(ChangeKey::update(key), to_next_minor(live), |token| async {
+                let started = request.client_request_token(token).send().await;
+                started.map(|started| started.update)
+            });
         seen = Seen::Differs(vec![upgrade], None);
     }
     if let Seen::Differs(changes, _) = &mut seen

@@ -9,9 +9,10 @@ use super::eviction::{Pods, node_of, stays_with_its_node};
 use super::{disruption, drain};
 use crate::aws::eks_update::{self, Failure, Standing, Subject};
 use crate::aws::{Present, control_plane, node_group, own_image};
-use crate::graph::{Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::k8s::Kube;
-use crate::site::Cx;
+use crate::site::{Cx, failure_is_fresh};
+use crate::step::{ChangeKey, Observed, Seen};
 
 pub(super) async fn level(cx: &Cx, kube: &Kube, version: KubernetesVersion) -> Observed<()> {
     let mut failed = node_group::ours(cx).await?;
@@ -35,7 +36,7 @@ pub(super) async fn level(cx: &Cx, kube: &Kube, version: KubernetesVersion) -> O
 /// run another.
 pub(crate) async fn refresh(cx: Cx, (): ()) -> Observed<()> {
     let cluster = control_plane::find_ours(&cx).await?;
-    let cluster = cluster.ok_or_else(|| Fault::lost("the cluster"))?;
+    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let kube = Kube::new(&cx, cluster.try_into()?);
     for group in groups(&cx).await? {
         let version = group.version().present("the node group's version")?;
@@ -57,7 +58,7 @@ pub(super) fn activity(version: &str) -> String {
 
 /// One that never came up, or would not go, is for the build and cleanup to deal with. One with
 /// its own image is replaced when its plan names another.
-pub(super) async fn groups(cx: &Cx) -> Result<Vec<Nodegroup>, Fault> {
+pub(super) async fn groups(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
     let mut groups = node_group::ours(cx).await?;
     groups.retain(|group| !has_failed(group) && !own_image::is_run_by(group));
     Ok(groups)
@@ -89,8 +90,8 @@ async fn roll(
             check_worth_retrying(cx, kube, name, &failure).await?;
         }
         Standing::Failed(failure) if failure.no_nodes => {
-            if cx.failure_is_fresh(&failure.id).await? {
-                return Err(Fault::mendable(format!(
+            if failure_is_fresh(cx, &failure.id).await? {
+                return Err(StepError::needs_operator(format!(
                     "EKS could not start new nodes ({}). It adds up to two for each zone while it \
                      replaces them, so check the account's EC2 vCPU quota.",
                     failure.why
@@ -109,10 +110,14 @@ async fn roll(
     let request = cx.aws.write.eks.update_nodegroup_version().version(version);
     let request = request.cluster_name(&cx.cluster.name).nodegroup_name(name);
     let activity = activity(version);
-    Seen::needs(eks_update::start(key, activity, |token| async {
-        let started = request.client_request_token(token).send().await;
-        started.map(|started| started.update)
-    }))
+    Seen::needs(eks_update::start(
+        ChangeKey::update(key),
+        activity,
+        |token| async {
+            let started = request.client_request_token(token).send().await;
+            started.map(|started| started.update)
+        },
+    ))
 }
 
 /// At once if a budget held the drain and has given way, and otherwise after a while.
@@ -121,14 +126,14 @@ async fn check_worth_retrying(
     kube: &Kube,
     group: &str,
     failure: &Failure,
-) -> Result<(), Fault> {
+) -> Result<(), StepError> {
     let was_held = format!("held {}", failure.id);
     if let Some(why) = holds(kube, group, &failure.resources).await? {
         cx.since_first(&was_held).await?;
         return Err(disruption::not_forced(&why));
     }
-    if cx.attempt(&was_held).is_none() && cx.failure_is_fresh(&failure.id).await? {
-        return Err(Fault::mendable(format!(
+    if cx.attempt(&was_held).is_none() && failure_is_fresh(cx, &failure.id).await? {
+        return Err(StepError::needs_operator(format!(
             "EKS could not drain {}, though no disruption budget holds a pod there now. Look for \
              a pod that does not stop, or that tolerates every taint and so comes back.",
             failure.resources.first().map_or("a node", String::as_str)
@@ -138,7 +143,7 @@ async fn check_worth_retrying(
 }
 
 /// The budgets that hold a pod on the nodes that EKS is draining, or has `named`.
-async fn holds(kube: &Kube, group: &str, named: &[String]) -> Result<Option<String>, Fault> {
+async fn holds(kube: &Kube, group: &str, named: &[String]) -> Result<Option<String>, StepError> {
     let client = kube.client().await?;
     let nodes = drain::nodes_of(&client, group).await?.into_iter();
     let leaving = nodes.filter(|node| is_cordoned(node) || named.contains(&node.name_any()));

@@ -5,7 +5,7 @@ use eks_broker_catalog::KubernetesVersion;
 
 use super::{addons, fargate_pods, next_minor, nodes, to_next_minor};
 use crate::aws::{Present, addon};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::k8s::Kube;
 use crate::site::Cx;
 
@@ -16,7 +16,7 @@ pub(super) async fn remaining(
     live: KubernetesVersion,
     goal: KubernetesVersion,
     held: &[String],
-) -> Result<Vec<String>, Fault> {
+) -> Result<Vec<String>, StepError> {
     let groups = nodes::groups(cx).await?;
     let kubelets = fargate_pods::kubelets(&kube.client().await?).await?;
     let mut installed = Vec::new();

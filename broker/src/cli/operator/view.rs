@@ -1,7 +1,7 @@
 //! What `--json` prints. Its keys are a promise, so they are spelled here, apart from the store's.
 
 use eks_broker_catalog::{Catalog, ChangedValue, ClusterSpec, Parameters, Safeguard};
-use eks_broker_plans::trust::Chain;
+use eks_broker_dnssec::Chain;
 use eks_broker_plans::{Condition, ConditionStatus};
 use itertools::Itertools;
 use jiff::Timestamp;

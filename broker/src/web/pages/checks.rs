@@ -1,7 +1,7 @@
 //! What an instance's latest check found: its health, the chain of trust link by link, and drift.
 
+use eks_broker_dnssec::Link;
 use eks_broker_plans::ProblemKind;
-use eks_broker_plans::trust::Link;
 use itertools::Itertools;
 use maud::{Markup, html};
 

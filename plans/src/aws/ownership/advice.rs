@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::aws::labels::Tagger;
 use crate::aws::tags::{Tagged, Tags};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Site;
 
 impl Site {
@@ -15,12 +15,14 @@ impl Site {
         kind: &str,
         id: &str,
         tags: impl Tagged<'a>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepError> {
         if self.owns(tags) {
             return Ok(());
         }
         let wrong = self.wrong_ownership_tags(tags);
-        Err(Fault::mendable(self.advice(tagger, kind, id, &wrong)))
+        Err(StepError::needs_operator(
+            self.advice(tagger, kind, id, &wrong),
+        ))
     }
 
     /// With the values that they should have.

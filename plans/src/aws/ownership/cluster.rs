@@ -7,7 +7,7 @@ use crate::aws::access_entry::{self, PRINCIPAL_ID};
 use crate::aws::labels::Tagger;
 use crate::aws::tags::{DEPLOYMENT, Tagged, filter};
 use crate::aws::{Optional, addon, fargate_profile, log_group, node_group, role};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 fn role_name(arn: Option<&str>) -> Option<String> {
     Some(arn?.rsplit('/').next()?.to_owned())
@@ -36,7 +36,7 @@ impl Search<'_> {
         &self,
         cluster: Option<&Cluster>,
         purpose: Purpose,
-    ) -> Result<Vec<Found>, Fault> {
+    ) -> Result<Vec<Found>, StepError> {
         let (cx, mut found) = (self.cx, Vec::new());
         // Nothing hangs from one that is not yet made.
         let unmade = [Some(ClusterStatus::Creating), Some(ClusterStatus::Pending)];
@@ -85,7 +85,7 @@ impl Search<'_> {
         Ok(found)
     }
 
-    pub(super) async fn roles_and_templates(&self) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn roles_and_templates(&self) -> Result<Vec<Found>, StepError> {
         let (read, prefix, mut found) = (&self.cx.aws.read, self.cx.name(""), Vec::new());
         for role in role::named_like(&self.cx.aws, |name| name.starts_with(&prefix)).await? {
             let (name, tags) = (Some(&*role.role_name), role.tags());
@@ -121,7 +121,7 @@ impl Search<'_> {
     pub(super) async fn oidc_providers(
         &self,
         cluster: Option<&Cluster>,
-    ) -> Result<Vec<Found>, Fault> {
+    ) -> Result<Vec<Found>, StepError> {
         let mut arns = self.known_like(|id| id.contains(":oidc-provider/"));
         arns.extend(
             cluster
@@ -147,7 +147,7 @@ impl Search<'_> {
     }
 
     /// Only those that name another deployment, since EKS makes its group again with no tags.
-    pub(super) async fn log_groups(&self) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn log_groups(&self) -> Result<Vec<Found>, StepError> {
         let (cx, mut found) = (self.cx, Vec::new());
         for group in log_group::all(cx).await? {
             let arn = log_group::arn(&group)?;

@@ -5,17 +5,18 @@ use aws_sdk_eks::types::Cluster;
 use super::{Purpose, Standing, Survey, memory, remember};
 use crate::aws::control_plane;
 use crate::dns::claim;
-use crate::graph::{Attempt, Fault, Observed, Seen};
+use crate::error::StepError;
 use crate::record;
 use crate::site::Cx;
+use crate::step::{Attempt, Observed, Seen};
 
-async fn prove(cx: &Cx, purpose: Purpose) -> Result<Survey, Fault> {
+async fn prove(cx: &Cx, purpose: Purpose) -> Result<Survey, StepError> {
     let survey = Survey::take(cx, purpose).await?;
     // First, so that the ids outlast whatever points at them.
     let ours = survey.those(Standing::Ours).map(|found| found.id.clone());
     remember(cx, ours.collect()).await?;
     match survey.advice(cx) {
-        Some(advice) => Err(Fault::mendable(advice)),
+        Some(advice) => Err(StepError::needs_operator(advice)),
         None => Ok(survey),
     }
 }
@@ -51,7 +52,7 @@ pub(crate) async fn before_a_deletion(cx: Cx, (): ()) -> Observed<()> {
 /// The steps that remove things have passed by now, so they would not see tags that came back.
 pub(crate) async fn after_a_deletion(cx: Cx, (): ()) -> Observed<()> {
     match Survey::take(&cx, Purpose::Deletion).await?.advice(&cx) {
-        Some(advice) => Err(Fault::fatal(format!(
+        Some(advice) => Err(StepError::fatal(format!(
             "{advice} After that, delete the service again."
         ))),
         None => Ok(Seen::InSync(())),
@@ -59,14 +60,14 @@ pub(crate) async fn after_a_deletion(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// For a journal that did not see them made.
-pub(crate) async fn note_of_resources(cx: &Cx) -> Result<Attempt, Fault> {
+pub(crate) async fn note_of_resources(cx: &Cx) -> Result<Attempt, StepError> {
     let survey = Survey::take(cx, Purpose::Change).await?;
     let ours = survey.those(Standing::Ours).map(|found| &found.id);
     Ok(memory::note_of_recovered(ours))
 }
 
 /// Something of the cluster's that is in AWS, unless its tags name another deployment.
-pub(crate) async fn anything_left(cx: &Cx) -> Result<Option<String>, Fault> {
+pub(crate) async fn anything_left(cx: &Cx) -> Result<Option<String>, StepError> {
     let survey = Survey::take(cx, Purpose::Trace).await?;
     let mut left = (survey.those(Standing::Ours)).chain(survey.those(Standing::Unproven));
     Ok(left.next().map(|it| format!("{} {}", it.kind, it.id)))

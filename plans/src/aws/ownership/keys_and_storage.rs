@@ -7,15 +7,14 @@ use aws_sdk_efs::types::LifeCycleState;
 use itertools::Itertools;
 
 use super::{Found, Link, Purpose, Search};
-use crate::aws::Optional;
 use crate::aws::key::{self, KeyKind};
 use crate::aws::labels::Tagger;
 use crate::aws::tags::filter;
-use crate::aws::{file_system, volume};
-use crate::graph::Fault;
+use crate::aws::{Optional, file_system, volume};
+use crate::error::StepError;
 
 impl Search<'_> {
-    pub(super) async fn file_system(&self) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn file_system(&self) -> Result<Vec<Found>, StepError> {
         let system = file_system::find(self.cx).await?;
         let Some(system) = system.filter(|it| it.life_cycle_state != LifeCycleState::Deleting)
         else {
@@ -38,7 +37,7 @@ impl Search<'_> {
         Ok([it].into_iter().chain(points).collect())
     }
 
-    pub(super) async fn keys_and_volumes(&self, purpose: Purpose) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn keys_and_volumes(&self, purpose: Purpose) -> Result<Vec<Found>, StepError> {
         let mut found = self.keys(&[KeyKind::Dnssec]).await?;
         found.extend(self.keys(&[KeyKind::Storage, KeyKind::Secrets]).await?);
         if purpose != Purpose::Change {
@@ -52,7 +51,7 @@ impl Search<'_> {
     }
 
     /// `kinds` are all of one region.
-    async fn keys(&self, kinds: &[KeyKind]) -> Result<Vec<Found>, Fault> {
+    async fn keys(&self, kinds: &[KeyKind]) -> Result<Vec<Found>, StepError> {
         let (cx, kms) = (self.cx, kinds[0].client(&self.cx.aws.read));
         let aliases = key::aliases(kms).await?;
         let mut keys = BTreeMap::new();
@@ -91,7 +90,7 @@ impl Search<'_> {
     }
 
     /// Those that the EBS driver marked, and those that would be unreadable without our `keys`.
-    async fn volumes(&self, keys: &[String]) -> Result<Vec<Found>, Fault> {
+    async fn volumes(&self, keys: &[String]) -> Result<Vec<Found>, StepError> {
         let marker = format!("tag:kubernetes.io/cluster/{}", self.cx.cluster.name);
         let by = |filter| volume::matching(self.cx, Some(vec![filter]));
         let mut volumes = by(filter(&marker, ["owned"])).await?;

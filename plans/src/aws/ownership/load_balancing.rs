@@ -5,10 +5,10 @@ use crate::aws::labels::Tagger;
 use crate::aws::remains::elb_tags;
 use crate::aws::target_group::{self, HTTP, HTTPS};
 use crate::aws::{Optional, certificate, load_balancer};
-use crate::graph::Fault;
+use crate::error::StepError;
 
 impl Search<'_> {
-    pub(super) async fn load_balancing(&self) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn load_balancing(&self) -> Result<Vec<Found>, StepError> {
         let (cx, mut kinds, mut served) = (self.cx, Vec::new(), Vec::new());
         let balancer = load_balancer::find(cx, &cx.name("ingress")).await?;
         if let Some(arn) = balancer.and_then(|found| found.load_balancer_arn) {
@@ -45,7 +45,7 @@ impl Search<'_> {
         Ok(found)
     }
 
-    async fn certificates(&self, mut served: Vec<String>) -> Result<Vec<Found>, Fault> {
+    async fn certificates(&self, mut served: Vec<String>) -> Result<Vec<Found>, StepError> {
         let (cx, is_acms) = (self.cx, |id: &str| id.contains(":acm:"));
         served.retain(|arn| is_acms(arn) && !self.known.contains(arn));
         let mut found = Vec::new();

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 
 use crate::aws::role;
 use crate::aws::tags::{DEPLOYMENT, Tagged};
-use crate::graph::{Attempt, Fault, Outcome};
+use crate::error::StepError;
 use crate::record::Stamp;
 use crate::site::Cx;
+use crate::step::{Attempt, AttemptOutcome};
 
 /// The step and the key that the list is filed under. They are stored data.
 const LIST: (&str, &str) = ("ownership", "resources");
@@ -35,24 +36,29 @@ pub(super) fn note_of_recovered<'a>(mut ids: impl Iterator<Item = &'a String>) -
 /// Those that a step has seen as ours, and those that a create's reply gave.
 pub(super) fn remembered(cx: &Cx) -> BTreeSet<String> {
     let attempts = cx.history().into_iter();
-    let creates = attempts.filter(|attempt| attempt.change.starts_with("create"));
+    let creates = attempts.filter(|attempt| attempt.is_create());
     let receipts = creates.filter_map(|attempt| attempt.receipt);
     listed(cx).into_iter().chain(receipts).collect()
 }
 
-pub(crate) async fn remember(cx: &Cx, ids: BTreeSet<String>) -> Result<(), Fault> {
+pub(crate) async fn remember(cx: &Cx, ids: BTreeSet<String>) -> Result<(), StepError> {
     let listed = listed(cx);
     if ids.is_subset(&listed) {
         return Ok(());
     }
-    cx.note(LIST.0, LIST.1, listed.union(&ids).join(" ")).await
+    Ok(cx
+        .note(LIST.0, LIST.1, listed.union(&ids).join(" "))
+        .await?)
 }
 
 /// Whether another deployment has the cluster's name, rather than someone having edited a tag.
-pub(super) async fn has_lost_the_name(cx: &Cx, cluster: Option<&Cluster>) -> Result<bool, Fault> {
+pub(super) async fn has_lost_the_name(
+    cx: &Cx,
+    cluster: Option<&Cluster>,
+) -> Result<bool, StepError> {
     let creation = cx.attempt_of("control-plane", "create");
     let was_ours = cx.revision.is_some()
-        || creation.is_some_and(|attempt| attempt.outcome == Outcome::Accepted)
+        || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)
         || cluster
             .and_then(Stamp::of)
             .is_some_and(|it| it.is_known(cx))
@@ -62,7 +68,7 @@ pub(super) async fn has_lost_the_name(cx: &Cx, cluster: Option<&Cluster>) -> Res
     if was_ours {
         return Ok(false);
     }
-    if (cx.history().iter()).any(|attempt| attempt.change.starts_with("create")) {
+    if (cx.history().iter()).any(|attempt| attempt.is_create()) {
         return Ok(true);
     }
     // With no journal to go by, the cluster's role is a second witness.

@@ -20,7 +20,7 @@ pub(crate) use self::memory::remember;
 use super::control_plane;
 use super::labels::Tagger;
 use super::tags::{CLUSTER, DEPLOYMENT, NAME, Tagged, Tags};
-use crate::graph::Fault;
+use crate::error::StepError;
 use crate::site::Cx;
 
 /// What ties a resource to the cluster, apart from its tags and the journal.
@@ -125,7 +125,7 @@ struct Survey {
 }
 
 impl Survey {
-    async fn take(cx: &Cx, purpose: Purpose) -> Result<Self, Fault> {
+    async fn take(cx: &Cx, purpose: Purpose) -> Result<Self, StepError> {
         let cluster = control_plane::find(cx).await?;
         let mut search = Search {
             cx,

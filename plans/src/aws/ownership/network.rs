@@ -12,7 +12,7 @@ use crate::aws::tags::{CLUSTER, filter};
 use crate::aws::{
     egress, egress_only_gateway, internet_gateway, nat, route_table, security_group, subnet, vpc,
 };
-use crate::graph::Fault;
+use crate::error::StepError;
 
 /// A subnet at one of the ranges that the broker gives its own.
 struct Placed {
@@ -49,7 +49,7 @@ fn way_out(table: &RouteTable) -> Option<&str> {
 }
 
 impl Search<'_> {
-    pub(super) async fn network(&self, cluster: Option<&Cluster>) -> Result<Vec<Found>, Fault> {
+    pub(super) async fn network(&self, cluster: Option<&Cluster>) -> Result<Vec<Found>, StepError> {
         let mut found = self.security_groups().await?;
         let request = self.cx.aws.read.ec2.describe_addresses();
         let addresses = request.send().await?.addresses.unwrap_or_default();
@@ -86,7 +86,7 @@ impl Search<'_> {
         Ok(found)
     }
 
-    async fn security_groups(&self) -> Result<Vec<Found>, Fault> {
+    async fn security_groups(&self) -> Result<Vec<Found>, StepError> {
         let named = filter("group-name", [self.cx.name("*")]);
         let groups = security_group::find(&self.cx.aws, Some(vec![named])).await?;
         let found = groups.iter().map(|group| {
@@ -100,7 +100,7 @@ impl Search<'_> {
         Ok(found.collect())
     }
 
-    async fn vpcs(&self, cluster: Option<&Cluster>) -> Result<Vec<(Vpc, Found)>, Fault> {
+    async fn vpcs(&self, cluster: Option<&Cluster>) -> Result<Vec<(Vpc, Found)>, StepError> {
         let cx = self.cx;
         let subnets = subnet::find(cx).await?.into_iter();
         let mut used: BTreeSet<_> = subnets.filter_map(|subnet| subnet.vpc_id).collect();
@@ -124,7 +124,7 @@ impl Search<'_> {
         Ok(vpcs.into_iter().map(with_link).collect())
     }
 
-    async fn internet_gateways(&self, filter: Filter) -> Result<Vec<Found>, Fault> {
+    async fn internet_gateways(&self, filter: Filter) -> Result<Vec<Found>, StepError> {
         let request = self.cx.aws.read.ec2.describe_internet_gateways();
         let gateways = internet_gateway::all(request.filters(filter)).await?;
         let found = gateways.iter().map(|gateway| {
@@ -140,7 +140,7 @@ impl Search<'_> {
         vpc: &Vpc,
         own_addresses: &[&str],
         held: &mut Purposes,
-    ) -> Result<Vec<Found>, Fault> {
+    ) -> Result<Vec<Found>, StepError> {
         let (cx, id) = (self.cx, vpc.vpc_id().unwrap_or_default());
         let attached = filter("attachment.vpc-id", [id]);
         let mut found = self.internet_gateways(attached).await?;

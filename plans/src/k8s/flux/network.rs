@@ -11,13 +11,12 @@ use k8s_openapi::api::networking::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::NAMESPACE;
-use crate::graph::Observed;
-use crate::k8s::Kube;
-use crate::k8s::nat64;
 use crate::k8s::network_policy::{api_address, own_pods, port, to, within_cluster};
 use crate::k8s::objects::{self, Object};
 use crate::k8s::parts::{named_in, selecting, strings};
+use crate::k8s::{Kube, nat64};
 use crate::site::Cx;
+use crate::step::Observed;
 
 const NOT_PUBLIC: [&str; 5] = [
     "10.0.0.0/8",
