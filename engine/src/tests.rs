@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::{
     Attempt, Change, ChangeKey, ClassifiedError, Destruction, DryRun, ErrorKind, Given, Graph,
-    Journal, JournalError, Phase, RunOptions, Scope, Seen, StepContext, StepState, Stopped,
+    Journal, JournalError, Phase, RunOptions, Scope, Seen, StepContext, Stopped,
 };
 
 type Progress = crate::Progress<Stage>;

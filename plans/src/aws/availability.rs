@@ -4,13 +4,13 @@ use aws_sdk_ec2::types::{ArchitectureType, InstanceTypeInfo, LocationType};
 use eks_broker_catalog::{Architecture, NodePool};
 use itertools::Itertools;
 
-use super::tags::filter;
-use crate::error::StepError;
-use crate::site::Cx;
-use crate::step::{Observed, Seen};
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Observed, Seen};
+use crate::scope::tags::filter;
 
 /// EKS refuses subnets in these.
-pub(super) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+pub(crate) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Machines {

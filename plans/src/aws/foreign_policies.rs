@@ -2,8 +2,9 @@
 //!
 //! One that only denies is an account's guard rail, and taking it off would widen the role.
 
-use super::{Aws, policy};
-use crate::error::StepError;
+use super::iam_policy;
+use crate::scope::clients::Aws;
+use crate::scope::error::StepError;
 
 /// What Systems Manager's Quick Setup and CloudWatch attach to every instance's role, and attach
 /// again when they find it gone.
@@ -17,22 +18,22 @@ const AGENTS: [&str; 7] = [
     "CloudWatchAgentServerPolicy",
 ];
 
-pub(super) async fn managed_widens(aws: &Aws, purpose: &str, arn: &str) -> Result<bool, StepError> {
+pub(crate) async fn managed_widens(aws: &Aws, purpose: &str, arn: &str) -> Result<bool, StepError> {
     let of_aws = arn.split_once(":iam::aws:policy/").map(|(_, name)| name);
     if purpose == "node" && of_aws.is_some_and(|name| AGENTS.contains(&name)) {
         return Ok(false);
     }
-    Ok(policy::managed(aws, arn)
+    Ok(iam_policy::managed(aws, arn)
         .await?
         .is_none_or(|text| allows(&text)))
 }
 
 /// `document` is as IAM hands it back.
-pub(super) fn inline_widens(purpose: &str, name: &str, document: &str) -> bool {
+pub(crate) fn inline_widens(purpose: &str, name: &str, document: &str) -> bool {
     let is_an_agents = purpose == "node" && name.to_ascii_lowercase().contains("quicksetup");
-    !is_an_agents && allows(&policy::decoded(document))
+    !is_an_agents && allows(&iam_policy::decoded(document))
 }
 
 fn allows(text: &str) -> bool {
-    (policy::statements(text).iter()).any(|statement| statement["Effect"] != "Deny")
+    (iam_policy::statements(text).iter()).any(|statement| statement["Effect"] != "Deny")
 }

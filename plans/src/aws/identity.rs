@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Aws, Present};
-use crate::Ledger;
-use crate::error::StepError;
-use crate::site::{Cx, Site};
-use crate::step::{Observed, Seen};
+use crate::operations::provisioner::Ledger;
+use crate::scope::aws_errors::Present;
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::{Cx, Site};
+use crate::scope::error::StepError;
+use crate::scope::step::{Observed, Seen};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {

@@ -1,0 +1,297 @@
+//! IAM roles. One step serves them all.
+
+use aws_sdk_iam::types;
+use eks_broker_engine::ChangeKey;
+
+use super::iam_policy::{Policy, Principal, Statement, allow, decoded};
+use super::tagging::Tagger;
+use super::{foreign_policies, identity};
+use crate::scope::aws_errors::{Optional, Present};
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+
+const INLINE_POLICY: &str = "eks-broker";
+
+pub(crate) struct RoleSpec {
+    /// Ends the role's name.
+    pub purpose: &'static str,
+    pub trust: Statement,
+    /// ARNs.
+    pub managed: Vec<String>,
+    pub inline: Vec<Statement>,
+}
+
+/// As [`RoleSpec`], for a role that a plan defines too.
+pub(crate) struct Role {
+    pub purpose: String,
+    pub trust: Statement,
+    pub boundary: Option<String>,
+    pub managed: Vec<String>,
+    pub inline: Option<Policy>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RoleArn(pub String);
+
+pub(crate) fn trust_service(service: &'static str) -> Statement {
+    allow(["sts:AssumeRole"]).to(Principal::Service(service))
+}
+
+pub(crate) async fn ensure(cx: Cx, spec: RoleSpec) -> Observed<RoleArn> {
+    let role = Role {
+        purpose: spec.purpose.to_owned(),
+        trust: spec.trust,
+        boundary: cx.settings.governance.permissions_boundary.clone(),
+        managed: spec.managed,
+        inline: (!spec.inline.is_empty()).then(|| Policy::new(spec.inline)),
+    };
+    keep(cx, role).await
+}
+
+pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, StepError> {
+    let found = aws
+        .read
+        .iam
+        .get_role()
+        .role_name(name)
+        .send()
+        .await
+        .optional()?;
+    found
+        .map(|found| found.role.present("the role"))
+        .transpose()
+}
+
+/// Under every path, since the setting may have changed.
+pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, StepError> {
+    let pages = aws.read.iam.list_roles().max_items(1000).into_paginator();
+    let roles = pages.items().send().try_collect().await?.into_iter();
+    Ok(roles.map(|role| role.role_name).collect())
+}
+
+/// Each is read by itself, since a listing leaves out the tags.
+pub(crate) async fn named_like(
+    aws: &Aws,
+    is_like: impl Fn(&str) -> bool,
+) -> Result<Vec<types::Role>, StepError> {
+    let mut roles = Vec::new();
+    for name in names(aws).await? {
+        if is_like(&name) {
+            roles.extend(find(aws, &name).await?);
+        }
+    }
+    Ok(roles)
+}
+
+pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
+    let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
+    let (name, purpose) = (cx.name(&spec.purpose), &spec.purpose);
+    let trust = Policy::new([spec.trust]);
+    let governance = &cx.settings.governance;
+    let activity = format!("setting the {purpose} role's policies");
+    let Some(role) = find(&cx.aws, &name).await? else {
+        let create = (write.create_role().role_name(&name))
+            .path(&governance.role_path)
+            .set_permissions_boundary(spec.boundary)
+            .assume_role_policy_document(trust.to_string())
+            .set_tags(cx.tags(purpose).list()?);
+        let create = Change::new(
+            ChangeKey::create(""),
+            format!("creating the {purpose} role"),
+            create.send(),
+        );
+        let id = identity::at_home(&cx).await?;
+        let arn = RoleArn(id.arn("iam", "", &format!("role{}{name}", governance.role_path)));
+        return Seen::needs_for(create.followed_by(activity), arn);
+    };
+    cx.adopt(Tagger::Role, "IAM role", &name, role.tags())?;
+    cx.keep(&name);
+    cx.check_labels(Tagger::Role, Some(&name), role.tags());
+
+    let mut changes = Vec::new();
+    // First, since the broker may change only the roles that are within today's boundary.
+    let bounded_by = role.permissions_boundary();
+    if let Some(arn) = &spec.boundary
+        && bounded_by.and_then(|b| b.permissions_boundary_arn()) != Some(arn)
+    {
+        let put = write.put_role_permissions_boundary().role_name(&name);
+        let put = put.permissions_boundary(arn).send();
+        changes.push(Change::new(
+            ChangeKey::update(format!("bound {arn}")),
+            &activity,
+            put,
+        ));
+    }
+    if !says(
+        &trust,
+        role.assume_role_policy_document().unwrap_or_default(),
+    ) {
+        let update = write.update_assume_role_policy().role_name(&name);
+        let update = update.policy_document(trust.to_string());
+        changes.push(Change::new(
+            ChangeKey::update("trust"),
+            &activity,
+            update.send(),
+        ));
+    }
+    let attached = attached(&cx, &name).await?;
+    // First, since a role holds only ten.
+    for arn in attached.iter().filter(|arn| !spec.managed.contains(arn)) {
+        if foreign_policies::managed_widens(&cx.aws, purpose, arn).await? {
+            let detach = write.detach_role_policy().role_name(&name).policy_arn(arn);
+            let activity = format!("taking {arn} from the {purpose} role");
+            changes.push(Change::new(
+                ChangeKey::update(format!("detach {arn}")),
+                activity,
+                detach.send(),
+            ));
+        }
+    }
+    for arn in spec.managed.iter().filter(|arn| !attached.contains(arn)) {
+        let attach = write.attach_role_policy().role_name(&name).policy_arn(arn);
+        changes.push(Change::new(
+            ChangeKey::update(format!("attach {arn}")),
+            &activity,
+            attach.send(),
+        ));
+    }
+    let mut own = None;
+    for policy in inline(&cx, &name).await? {
+        let request = read.get_role_policy().role_name(&name).policy_name(&policy);
+        let Some(live) = request.send().await.optional()? else {
+            continue;
+        };
+        if policy == INLINE_POLICY {
+            own = Some(live.policy_document);
+        } else if foreign_policies::inline_widens(purpose, &policy, &live.policy_document) {
+            let delete = write
+                .delete_role_policy()
+                .role_name(&name)
+                .policy_name(&policy);
+            let activity = format!("taking the inline policy {policy} from the {purpose} role");
+            changes.push(Change::new(
+                ChangeKey::update(format!("drop {policy}")),
+                activity,
+                delete.send(),
+            ));
+        }
+    }
+    match (spec.inline, own) {
+        (Some(policy), Some(live)) if says(&policy, &live) => {}
+        (Some(policy), _) => {
+            let put = write.put_role_policy().role_name(&name);
+            let put = put
+                .policy_name(INLINE_POLICY)
+                .policy_document(policy.to_string());
+            changes.push(Change::new(
+                ChangeKey::update("put-policy"),
+                &activity,
+                put.send(),
+            ));
+        }
+        (None, Some(_)) => {
+            let drop = write.delete_role_policy().role_name(&name);
+            let drop = drop.policy_name(INLINE_POLICY);
+            changes.push(Change::new(
+                ChangeKey::update("drop-policy"),
+                &activity,
+                drop.send(),
+            ));
+        }
+        (None, None) => {}
+    }
+    Seen::after(changes, RoleArn(role.arn))
+}
+
+fn says(policy: &Policy, encoded: &str) -> bool {
+    policy.matches(&decoded(encoded))
+}
+
+async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
+    let request = cx
+        .aws
+        .read
+        .iam
+        .list_attached_role_policies()
+        .role_name(role);
+    let policies = request
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?;
+    Ok(policies.into_iter().filter_map(|p| p.policy_arn).collect())
+}
+
+async fn inline(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
+    let request = cx.aws.read.iam.list_role_policies().role_name(role);
+    Ok(request
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?)
+}
+
+pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+    let (prefix, mut changes) = (cx.name(""), Vec::new());
+    let is_unwanted = |name: &str| name.starts_with(&prefix) && !cx.keeps(name);
+    for role in named_like(&cx.aws, is_unwanted).await? {
+        if cx.owns(role.tags()) {
+            changes.extend(removal(&cx, &role.role_name).await?);
+        }
+    }
+    Seen::after(changes, ())
+}
+
+/// IAM deletes only a role that nothing is attached to.
+async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, StepError> {
+    let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
+    let activity = format!("emptying role {name}");
+    let mut changes = Vec::new();
+    for arn in attached(cx, name).await? {
+        let detach = write.detach_role_policy().role_name(name).policy_arn(&arn);
+        changes.push(Change::new(
+            ChangeKey::update(format!("detach {arn} from {name}")),
+            &activity,
+            detach.send(),
+        ));
+    }
+    for policy in inline(cx, name).await? {
+        let delete = write
+            .delete_role_policy()
+            .role_name(name)
+            .policy_name(&policy);
+        changes.push(Change::new(
+            ChangeKey::delete(format!("{policy} of {name}")),
+            &activity,
+            delete.send(),
+        ));
+    }
+    // EKS wraps a node role in an instance profile, and can leave it behind.
+    let profiles = read.list_instance_profiles_for_role().role_name(name);
+    for profile in profiles
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?
+    {
+        let profile = profile.instance_profile_name;
+        let leave = write.remove_role_from_instance_profile().role_name(name);
+        let leave = leave.instance_profile_name(&profile).send();
+        changes.push(Change::new(
+            ChangeKey::update(format!("take {name} from {profile}")),
+            &activity,
+            leave,
+        ));
+    }
+    changes.push(Change::delete(
+        "role",
+        name,
+        write.delete_role().role_name(name).send(),
+    ));
+    Ok(changes)
+}

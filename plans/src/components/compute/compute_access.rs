@@ -1,0 +1,65 @@
+//! The access entry by which nodes or Fargate pods join the cluster.
+//!
+//! EKS makes it with the first node group or profile, and ties it to the role's hidden id. If the
+//! role is deleted and made again, the entry looks right and admits nobody. Only then does the
+//! broker replace it.
+
+use eks_broker_engine::ChangeKey;
+
+use crate::aws::iam_role::RoleArn;
+use crate::aws::tagging::Tagger;
+use crate::components::control_plane::access_entry::PRINCIPAL_ID;
+use crate::scope::aws_errors::Optional;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tags::Tagged;
+
+pub(crate) async fn for_nodes(cx: Cx, role: RoleArn) -> Observed<()> {
+    ensure(cx, role, "EC2_LINUX").await
+}
+
+pub(crate) async fn for_fargate(cx: Cx, role: RoleArn) -> Observed<()> {
+    ensure(cx, role, "FARGATE_LINUX").await
+}
+
+async fn ensure(cx: Cx, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<()> {
+    let (eks, cluster) = (&cx.aws.write.eks, &cx.cluster.name);
+    cx.keep(&arn);
+    let request = cx.aws.read.eks.describe_access_entry();
+    let request = request.cluster_name(cluster).principal_arn(&arn);
+    let found = request.send().await.optional()?;
+    let entry = found.and_then(|found| found.access_entry);
+    if entry.is_none() && cx.latest("delete").is_none() {
+        return Ok(Seen::InSync(()));
+    }
+
+    let name = arn.rsplit('/').next().unwrap_or_default();
+    let found = cx.aws.read.iam.get_role().role_name(name).send().await;
+    let Some(role) = found.optional()?.and_then(|found| found.role) else {
+        return Seen::waiting(format!("role {name}, whose access entry is then replaced"));
+    };
+    let Some(entry) = entry else {
+        let tags = cx.tags("compute").with(PRINCIPAL_ID, &role.role_id);
+        let create = eks.create_access_entry().cluster_name(cluster);
+        let create = create.principal_arn(&arn).r#type(kind).set_tags(tags.map());
+        let key = ChangeKey::create(&role.role_id);
+        return Seen::needs(Change::with_token(
+            key,
+            format!("admitting role {name} again"),
+            |token| create.client_request_token(token).send(),
+        ));
+    };
+    let is_stale = match entry.tags().tag(PRINCIPAL_ID) {
+        Some(id) => id != role.role_id,
+        None => entry.created_at.is_some_and(|at| at < role.create_date),
+    };
+    if !is_stale {
+        if cx.owns(entry.tags()) {
+            cx.check_labels(Tagger::Eks, entry.access_entry_arn(), entry.tags());
+        }
+        return Ok(Seen::InSync(()));
+    }
+    let delete = eks.delete_access_entry().cluster_name(cluster);
+    let delete = delete.principal_arn(&arn).send();
+    Seen::needs(Change::delete("stale access entry", &arn, delete))
+}

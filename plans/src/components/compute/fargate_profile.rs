@@ -1,0 +1,158 @@
+use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector, FargateProfileStatus as Status};
+use eks_broker_engine::{ChangeKey, explained};
+use itertools::Itertools;
+
+use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
+use crate::aws::identity::Identity;
+use crate::aws::tagging::Tagger;
+use crate::components::control_plane::cluster;
+use crate::components::control_plane::log_group::Logs;
+use crate::components::network::subnet::{self, Subnets};
+use crate::scope::aws_errors::{Optional, Present, means_not_offered};
+use crate::scope::clients::is_govcloud;
+use crate::scope::cluster_scope::{Cx, Site, digest};
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+
+pub(crate) fn role(site: &Site, id: &Identity, logs: &Logs) -> RoleSpec {
+    let profiles = format!("fargateprofile/{}/*", site.cluster.name);
+    let profiles = id.arn("eks", &site.aws.region, &profiles);
+    RoleSpec {
+        purpose: "fargate",
+        trust: trust_service("eks-fargate-pods.amazonaws.com").when(
+            "ArnLike",
+            "aws:SourceArn",
+            [profiles],
+        ),
+        managed: vec![id.managed_policy("AmazonEKSFargatePodExecutionRolePolicy")],
+        inline: vec![logs.may_write()],
+    }
+}
+
+async fn describe(cx: &Cx, name: &str) -> Result<Option<FargateProfile>, StepError> {
+    let request = cx.aws.read.eks.describe_fargate_profile();
+    let request = request.cluster_name(&cx.cluster.name);
+    let found = request.fargate_profile_name(name).send().await.optional()?;
+    Ok(found.and_then(|found| found.fargate_profile))
+}
+
+pub(crate) async fn find(cx: &Cx) -> Result<Vec<FargateProfile>, StepError> {
+    let names = cx.aws.read.eks.list_fargate_profiles();
+    let names = names.cluster_name(&cx.cluster.name).into_paginator();
+    let mut profiles = Vec::new();
+    let names = names.items().send().try_collect().await.where_offered()?;
+    for name in names.unwrap_or_default() {
+        profiles.extend(describe(cx, &name).await?);
+    }
+    Ok(profiles)
+}
+
+/// In preflight. The cluster need not exist: EKS looks at the account first.
+pub(crate) async fn check_offered(cx: Cx, (): ()) -> Observed<()> {
+    let request = cx.aws.read.eks.list_fargate_profiles();
+    let is_offered = !is_govcloud(&cx.aws.region)
+        && match request.cluster_name(&cx.cluster.name).send().await {
+            Err(error) if means_not_offered(&error) => false,
+            listed => listed.optional().map(|_| true)?,
+        };
+    match is_offered {
+        true => Ok(Seen::InSync(())),
+        false => Err(StepError::fatal(format!(
+            "EKS has no Fargate in {}. Choose a plan with nodes.",
+            cx.aws.region
+        ))),
+    }
+}
+
+fn issues(profile: &FargateProfile) -> String {
+    let issues = profile.health().map(|h| h.issues()).unwrap_or_default();
+    issues.iter().filter_map(|issue| issue.message()).join(" ")
+}
+
+fn is_busy(profile: &FargateProfile) -> bool {
+    matches!(profile.status(), Some(Status::Creating | Status::Deleting))
+}
+
+/// A cluster creates or deletes one profile at a time. `None` if it is at neither.
+fn wait_for_turn(cx: &Cx, profiles: &[FargateProfile], what: &str) -> Option<Observed<()>> {
+    let busy = profiles.iter().find(|profile| is_busy(profile))?;
+    let watched = (cx.clone(), busy.fargate_profile_name.clone()?);
+    Some(Seen::waiting_while(
+        explained(what, &issues(busy)),
+        watched,
+        |(cx, name)| async move { Ok(describe(&cx, &name).await?.as_ref().is_some_and(is_busy)) },
+    ))
+}
+
+fn deletion(cx: &Cx, name: &str) -> Change {
+    let delete = cx
+        .aws
+        .write
+        .eks
+        .delete_fargate_profile()
+        .cluster_name(&cx.cluster.name);
+    Change::delete(
+        "Fargate profile",
+        name,
+        delete.fargate_profile_name(name).send(),
+    )
+    .taking_seconds(128)
+}
+
+pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Observed<()> {
+    // A profile cannot change, so its settings are in its name.
+    let subnet_ids = subnets.private.iter().map(|subnet| &subnet.id).join(" ");
+    let name = format!("all-{}", digest(&format!("{} {subnet_ids}", role.0), 8));
+    let profiles = find(&cx).await?;
+    let ours = profiles
+        .iter()
+        .find(|p| p.fargate_profile_name() == Some(&name));
+    match ours.and_then(|profile| profile.status()) {
+        Some(Status::Active) => {
+            cx.keep(&name);
+            if let Some(profile) = ours {
+                cx.check_labels(Tagger::Eks, profile.fargate_profile_arn(), profile.tags());
+            }
+            Ok(Seen::InSync(()))
+        }
+        _ if let Some(waiting) = wait_for_turn(&cx, &profiles, "the Fargate profile") => waiting,
+        Some(_) => {
+            let failed = explained(
+                "a Fargate profile that failed",
+                &ours.map(issues).unwrap_or_default(),
+            );
+            Seen::needs(deletion(&cx, &name).described(format!("replacing {failed}")))
+        }
+        None => {
+            let create = (cx.aws.write.eks.create_fargate_profile())
+                .cluster_name(&cx.cluster.name)
+                .fargate_profile_name(&name)
+                .pod_execution_role_arn(role.0)
+                .set_subnets(subnet::ids(&subnets.private))
+                .selectors(FargateProfileSelector::builder().namespace("*").build())
+                .set_tags(cx.tags("fargate").map());
+            let key = ChangeKey::create(&name);
+            let create = Change::with_token(key, "creating the Fargate profile", |token| {
+                create.client_request_token(token).send()
+            });
+            // Only a cluster's first profile is slow.
+            Seen::needs(create.taking_seconds(if profiles.is_empty() { 128 } else { 17 }))
+        }
+    }
+}
+
+pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+    if cluster::find_ours(&cx).await?.is_none() {
+        return Ok(Seen::InSync(()));
+    }
+    let profiles = find(&cx).await?;
+    for profile in &profiles {
+        let name = profile.fargate_profile_name().present("a profile's name")?;
+        // Anyone's profile would block the cluster's deletion.
+        if cx.is_doomed() || cx.discards(name, profile.tags()) {
+            return wait_for_turn(&cx, &profiles, "the Fargate profile to go")
+                .unwrap_or_else(|| Seen::needs(deletion(&cx, name)));
+        }
+    }
+    Ok(Seen::InSync(()))
+}

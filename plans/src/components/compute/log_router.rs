@@ -1,0 +1,40 @@
+//! Fargate's built-in log router. Only pods that start after it is configured use it.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::components::control_plane::log_group::Logs;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::objects::{self, Object};
+use crate::components::kube::parts::{named, named_in, pairs};
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::Observed;
+
+/// Fargate looks for exactly these names.
+const NAMESPACE: &str = "aws-observability";
+const CONFIG_MAP: &str = "aws-logging";
+
+pub(crate) async fn ensure(cx: Cx, (kube, logs): (Kube, Logs)) -> Observed<()> {
+    let output = [
+        "[OUTPUT]",
+        "Name cloudwatch_logs",
+        "Match *",
+        &format!("region {}", cx.aws.region),
+        &format!("log_group_name {}", logs.name),
+        "log_stream_prefix fargate-",
+        "auto_create_group false\n",
+    ];
+    let namespace = Namespace {
+        metadata: ObjectMeta {
+            labels: pairs([(NAMESPACE, "enabled")]),
+            ..named(NAMESPACE)
+        },
+        ..Namespace::default()
+    };
+    let config = ConfigMap {
+        metadata: named_in(NAMESPACE, CONFIG_MAP),
+        data: pairs([("output.conf", &*output.join("\n    "))]),
+        ..ConfigMap::default()
+    };
+    objects::ensure(kube, vec![Object::new(namespace), Object::new(config)]).await
+}

@@ -1,0 +1,60 @@
+//! Fargate takes a pod only if a profile matched when the pod was created. Any earlier one stays
+//! pending for ever.
+
+use eks_broker_engine::ChangeKey;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, ResourceExt};
+
+use crate::components::kube::connection::Kube;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::{Change, Observed, Seen};
+
+pub(crate) async fn replace(_: Cx, kube: Kube) -> Observed<()> {
+    let client = kube.client().await?;
+    let unmatched = ListParams::default()
+        .labels("!eks.amazonaws.com/fargate-profile")
+        .fields("status.phase=Pending,spec.nodeName=");
+    let mut pods = Api::<Pod>::all(client.clone())
+        .list(&unmatched)
+        .await?
+        .items;
+    // Only a pod that has a controller is made again.
+    pods.retain(|pod| {
+        !pod.owner_references().is_empty()
+            && pod.metadata.deletion_timestamp.is_none()
+            && is_unplaceable(pod)
+    });
+    let Some(first) = pods.first() else {
+        return Ok(Seen::InSync(()));
+    };
+    let activity = format!(
+        "replacing pods that Fargate did not take, such as {}",
+        first.name_any()
+    );
+    // One change for all, or the engine would see nothing repeated if their successors were
+    // stranded too, and delete those as fast as they came.
+    Seen::needs(Change::new(
+        ChangeKey::update("replace"),
+        activity,
+        async move {
+            for pod in pods {
+                let api =
+                    Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+                api.delete(&pod.name_any(), &DeleteParams::default())
+                    .await?;
+            }
+            Ok::<_, kube::Error>(())
+        },
+    ))
+}
+
+/// The default scheduler says so of a stranded pod. One that no scheduler has judged is left alone.
+fn is_unplaceable(pod: &Pod) -> bool {
+    let mut conditions = pod
+        .status
+        .iter()
+        .flat_map(|status| &status.conditions)
+        .flatten();
+    conditions.any(|one| one.type_ == "PodScheduled" && one.status == "False")
+}

@@ -1,0 +1,167 @@
+//! Access entries that make a principal cluster admin, the broker's own among them.
+
+use aws_sdk_eks::types::{AccessEntry, AccessScope, AccessScopeType};
+use eks_broker_engine::ChangeKey;
+
+use super::cluster::ControlPlane;
+use crate::aws::identity::Identity;
+use crate::aws::tagging::Tagger;
+use crate::scope::aws_errors::{Optional, Present};
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tags::{NAME, Tagged};
+
+/// EKS ties an entry to the principal's hidden id, so it stops working, silently, when the role
+/// is made again under the same name. This tag records the id.
+pub(crate) const PRINCIPAL_ID: &str = "eks-broker:principal-id";
+const BROKER: &str = "broker";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Admin {
+    pub arn: String,
+    /// IAM's hidden id or, where that cannot be read, a digest of the ARN.
+    pub id: String,
+    /// For users.
+    pub title: String,
+    pub purpose: &'static str,
+}
+
+pub(crate) async fn ensure(cx: Cx, id: Identity) -> Observed<()> {
+    let broker = Admin {
+        arn: principal_arn(&cx.aws, &id).await?,
+        id: id.principal_id.clone(),
+        title: "the broker".to_owned(),
+        purpose: BROKER,
+    };
+    let entry = find(&cx, &broker.arn).await?;
+    let change = next_change(&cx, &id, &broker, entry).await?;
+    Seen::after(Vec::from_iter(change), ())
+}
+
+pub(crate) async fn find(cx: &Cx, principal: &str) -> Result<Option<AccessEntry>, StepError> {
+    let request = cx.aws.read.eks.describe_access_entry();
+    let request = request.cluster_name(&cx.cluster.name);
+    let found = request.principal_arn(principal).send().await.optional()?;
+    Ok(found.and_then(|found| found.access_entry))
+}
+
+pub(crate) async fn next_change(
+    cx: &Cx,
+    id: &Identity,
+    admin: &Admin,
+    entry: Option<AccessEntry>,
+) -> Result<Option<Change>, StepError> {
+    let (write, cluster, principal) = (&cx.aws.write.eks, &cx.cluster.name, &admin.arn);
+    let empowering = format!("making {} cluster admin", admin.title);
+    let tags = cx.tags(admin.purpose).with(PRINCIPAL_ID, &admin.id);
+    let create = write.create_access_entry().cluster_name(cluster);
+    let create = create.principal_arn(principal).set_tags(tags.map());
+    let create = Change::with_token(
+        ChangeKey::create(&admin.id),
+        format!("admitting {}", admin.title),
+        |token| create.client_request_token(token).send(),
+    );
+    let create = create.followed_by(&empowering);
+    let Some(entry) = entry else {
+        return Ok(Some(create));
+    };
+    cx.keep(principal);
+    if (entry.tags().tag(PRINCIPAL_ID)).is_some_and(|was| was != admin.id) {
+        let delete = write.delete_access_entry().cluster_name(cluster);
+        let delete = delete.principal_arn(principal).send();
+        let delete = Change::delete("stale access entry", principal, delete);
+        return Ok(Some(delete.leading_to([create])));
+    }
+    cx.check_labels(Tagger::Eks, entry.access_entry_arn(), entry.tags());
+    if is_admin(cx, id, principal).await? {
+        return Ok(None);
+    }
+    let everywhere = AccessScope::builder().r#type(AccessScopeType::Cluster);
+    let associate = (write.associate_access_policy().cluster_name(cluster))
+        .principal_arn(principal)
+        .policy_arn(admin_policy(id))
+        .access_scope(everywhere.build());
+    let key = format!("associate {}", admin.id);
+    Ok(Some(Change::new(
+        ChangeKey::update(key),
+        empowering,
+        associate.send(),
+    )))
+}
+
+fn admin_policy(Identity { partition, .. }: &Identity) -> String {
+    format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy")
+}
+
+pub(crate) async fn is_admin(cx: &Cx, id: &Identity, principal: &str) -> Result<bool, StepError> {
+    let request = cx.aws.read.eks.list_associated_access_policies();
+    let request = request.cluster_name(&cx.cluster.name);
+    let pages = request.principal_arn(principal).into_paginator();
+    let (policies, admin) = (pages.items().send().try_collect().await?, admin_policy(id));
+    Ok(policies.iter().any(|policy| {
+        let scope = policy.access_scope().and_then(|scope| scope.r#type());
+        policy.policy_arn() == Some(&admin) && scope == Some(&AccessScopeType::Cluster)
+    }))
+}
+
+pub(crate) async fn principals(cx: &Cx) -> Result<Vec<String>, StepError> {
+    let request = cx.aws.read.eks.list_access_entries();
+    let pages = request.cluster_name(&cx.cluster.name).into_paginator();
+    Ok(pages.items().send().try_collect().await?)
+}
+
+/// Takes the cluster from principals that the broker no longer runs as. That destroys nothing, so
+/// a repair does it too: a replica that still runs as one lets itself in again when it needs to.
+pub(crate) async fn revoke_former_brokers(cx: Cx, _: ControlPlane) -> Observed<()> {
+    let (name, mut changes) = (cx.name(BROKER), Vec::new());
+    for principal in principals(&cx).await? {
+        let is_a_brokers =
+            |it: AccessEntry| cx.owns(it.tags()) && it.tags().tag(NAME) == Some(&name);
+        if cx.keeps(&principal) || !find(&cx, &principal).await?.is_some_and(is_a_brokers) {
+            continue;
+        }
+        let delete = cx.aws.write.eks.delete_access_entry();
+        let delete = delete.cluster_name(&cx.cluster.name);
+        changes.push(Change::new(
+            ChangeKey::update(format!("revoke {principal}")),
+            format!("revoking the access of {principal}, which the broker no longer runs as"),
+            delete.principal_arn(&principal).send(),
+        ));
+    }
+    Seen::after(changes, ())
+}
+
+/// Takes the cluster from principals that the plan no longer names.
+pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+    let (cluster, broker, mut changes) = (&cx.cluster.name, cx.name(BROKER), Vec::new());
+    for principal in principals(&cx).await? {
+        let entry = find(&cx, &principal).await?;
+        let is_the_brokers = |entry: &AccessEntry| {
+            entry.tags().tag(PRINCIPAL_ID).is_some() && entry.tags().tag(NAME) != Some(&broker)
+        };
+        if entry
+            .filter(is_the_brokers)
+            .is_some_and(|entry| cx.discards(&principal, entry.tags()))
+        {
+            let delete = cx.aws.write.eks.delete_access_entry().cluster_name(cluster);
+            changes.push(Change::delete(
+                "access entry",
+                &principal,
+                delete.principal_arn(&principal).send(),
+            ));
+        }
+    }
+    Seen::after(changes, ())
+}
+
+/// An entry needs the role's own ARN, with the path that STS leaves out.
+pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String, StepError> {
+    let Some((_, session)) = id.caller_arn.split_once(":assumed-role/") else {
+        return Ok(id.caller_arn.clone());
+    };
+    let name = session.split('/').next().unwrap_or_default();
+    let found = aws.read.iam.get_role().role_name(name).send().await?;
+    Ok(found.role.present("the broker's role")?.arn)
+}

@@ -1,0 +1,314 @@
+//! CloudWatch log groups, all under `/aws/eks/<cluster>/`.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use aws_sdk_cloudwatchlogs::types::LogGroup;
+use eks_broker_engine::ChangeKey;
+use jiff::Timestamp;
+
+use super::cluster;
+use super::retained_logs::Fate;
+use crate::aws::iam_policy::{Statement, allow};
+use crate::aws::identity;
+use crate::aws::tagging::Tagger;
+use crate::operations::update::Intent;
+use crate::scope::aws_errors::{Optional, Present};
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::{Cx, Site};
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tags::{DEPLOYMENT, Tagged, Tags};
+
+/// EKS chooses this name.
+const CONTROL_PLANE: &str = "cluster";
+/// For a retained group that never got its plan's retention. It is that setting's default.
+const FALLBACK_DAYS: i32 = 180;
+/// A tag holds whole seconds.
+const ROUNDING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Logs {
+    pub name: String,
+    pub arn: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Us(Fate),
+    /// EKS and the log agents make a missing group again, without tags.
+    Nobody,
+    Another,
+}
+
+fn prefix(cx: &Site) -> String {
+    format!("/aws/eks/{}/", cx.cluster.name)
+}
+
+pub(crate) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>, StepError> {
+    let request = aws.read.logs.describe_log_groups();
+    let pages = request.log_group_name_prefix(prefix).into_paginator();
+    Ok(pages.items().send().try_collect().await?)
+}
+
+pub(crate) async fn all(site: &Site) -> Result<Vec<LogGroup>, StepError> {
+    find(&site.aws, &prefix(site)).await
+}
+
+async fn named(cx: &Site, name: &str) -> Result<Option<LogGroup>, StepError> {
+    let mut groups = find(&cx.aws, name).await?.into_iter();
+    Ok(groups.find(|group| group.log_group_name() == Some(name)))
+}
+
+/// The tagging calls refuse the `:*` that ends a listed ARN.
+pub(crate) fn arn(group: &LogGroup) -> Result<&str, StepError> {
+    Ok(group
+        .arn()
+        .present("a log group's ARN")?
+        .trim_end_matches(":*"))
+}
+
+pub(crate) async fn tags(
+    aws: &Aws,
+    group: &LogGroup,
+) -> Result<Option<HashMap<String, String>>, StepError> {
+    let request = aws.read.logs.list_tags_for_resource();
+    let listed = request.resource_arn(arn(group)?).send().await.optional()?;
+    Ok(listed.and_then(|listed| listed.tags))
+}
+
+async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, StepError> {
+    let tags = tags(&cx.aws, group).await?;
+    let tags = tags.as_ref();
+    Ok(match tags.tag(DEPLOYMENT) {
+        _ if cx.owns(tags) => {
+            let fate = Fate::of(tags);
+            // A retained group goes on saying whose logs it was kept for.
+            let is_kept = cx.keeps(group.log_group_name().unwrap_or_default());
+            if is_kept && !matches!(fate, Fate::Retained(_)) {
+                cx.check_labels(Tagger::Logs, Some(arn(group)?), tags);
+            }
+            Owner::Us(fate)
+        }
+        None => Owner::Nobody,
+        Some(_) => Owner::Another,
+    })
+}
+
+/// Whether an instance of this name was deleted after the running operation was requested.
+pub(crate) async fn show_a_later_deletion(cx: &Cx) -> Result<bool, StepError> {
+    for group in all(cx).await? {
+        if let Owner::Us(Fate::Retained(since)) = owner(cx, &group).await?
+            && since > cx.requested_at() + ROUNDING
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Logs {
+    /// For a log agent. It cannot create a group, so it can leave none behind.
+    pub fn may_write(&self) -> Statement {
+        allow([
+            "logs:CreateLogStream",
+            "logs:DescribeLogStreams",
+            "logs:PutLogEvents",
+        ])
+        .on([format!("{}:*", self.arn)])
+    }
+}
+
+/// For how many days events are kept, and whether beyond the instance's end.
+type Keeping = (u16, bool);
+
+pub(crate) async fn ensure_workloads(cx: Cx, keeping: Keeping) -> Observed<Logs> {
+    ensure(cx, "workloads", keeping).await
+}
+
+pub(crate) async fn ensure_control_plane(cx: Cx, keeping: Keeping) -> Observed<Logs> {
+    ensure(cx, CONTROL_PLANE, keeping).await
+}
+
+async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs> {
+    let (logs, name) = (&cx.aws.write.logs, prefix(&cx) + purpose);
+    // A cluster in a warm pool is nobody's yet, so it holds no tenant's trail.
+    let retain = retain && !cx.labels.is_empty();
+    let is_upgrade = (cx.revision.as_ref()).is_some_and(|by| by.intent == Intent::Upgrade);
+    let (retaining, wanted) = (format!("keeping logs for {days} days"), Fate::asked(retain));
+    let tags = wanted.mark(cx.tags(purpose));
+    let Some(group) = named(&cx, &name).await? else {
+        let create = logs.create_log_group().log_group_name(&name);
+        let create = create.set_tags(tags.map()).send();
+        let create = Change::new(
+            ChangeKey::create(""),
+            format!("creating log group {name}"),
+            create,
+        );
+        let id = identity::at_home(&cx).await?;
+        let arn = id.arn("logs", &cx.aws.region, &format!("log-group:{name}"));
+        return Seen::needs_for(create.followed_by(retaining), Logs { name, arn });
+    };
+    let (arn, mut changes) = (arn(&group)?.to_owned(), Vec::new());
+    // A shorter retention would erase the older events.
+    let mut long_enough = (group.retention_in_days).is_some_and(|kept| kept >= days.into());
+    cx.keep(&name);
+    match owner(&cx, &group).await? {
+        Owner::Us(Fate::Retained(_)) => long_enough |= group.retention_in_days.is_none(),
+        Owner::Us(fate) if fate == wanted => {}
+        Owner::Us(Fate::Undecided) if !is_upgrade => {}
+        Owner::Us(_) => {
+            let activity = match retain {
+                true => format!("marking log group {name} to outlive the instance"),
+                false => format!("marking log group {name} to go with the instance"),
+            };
+            let mark = tagging(&cx, &arn, wanted.mark(cx.ownership()));
+            changes.push(Change::new(
+                ChangeKey::update(format!("mark {retain}")),
+                activity,
+                mark,
+            ));
+        }
+        Owner::Another => cx.adopt(Tagger::Logs, "log group", &arn, None)?,
+        Owner::Nobody => {
+            let tag = tagging(&cx, &arn, tags);
+            changes.push(Change::new(
+                ChangeKey::update("tag"),
+                format!("tagging log group {name}"),
+                tag,
+            ));
+        }
+    }
+    if !long_enough {
+        let put = logs.put_retention_policy().log_group_name(&name);
+        let put = put.retention_in_days(days.into()).send();
+        changes.push(Change::new(
+            ChangeKey::update(format!("retain {days}")),
+            retaining,
+            put,
+        ));
+    }
+    Seen::after(changes, Logs { name, arn })
+}
+
+fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), StepError>> + use<> {
+    let tag = cx.aws.write.logs.tag_resource().resource_arn(arn);
+    async { Ok(tag.set_tags(tags.map()).send().await.map(drop)?) }
+}
+
+/// A last batch of control plane logs can arrive after the cluster is gone, and EKS then makes
+/// the group again. So a group that is to go is deleted at once: its return shows that the batch
+/// has come. Without that sign, the wait lasts the settling time. One that stays needs no wait.
+pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
+    const WHAT: &str = "the control plane's last logs";
+    let mut history = cx.history().into_iter();
+    let deletion =
+        history.rfind(|attempt| attempt.change == ChangeKey::delete(&cx.cluster.name).as_str());
+    let Some(deletion) = deletion.filter(|_| cx.is_doomed()) else {
+        return Ok(Seen::InSync(()));
+    };
+    let gone_for = cx.since_first(&format!("gone {}", deletion.nonce)).await?;
+    let Some(rest) = cx.settings.pacing.settle_time.checked_sub(gone_for) else {
+        return Ok(Seen::InSync(()));
+    };
+    let name = prefix(&cx) + CONTROL_PLANE;
+    let Some(group) = named(&cx, &name).await? else {
+        return Seen::waiting(WHAT);
+    };
+    // A list can go on showing the one that was deleted, so the key tells them apart.
+    let key = ChangeKey::delete(format!(
+        "{name} {}",
+        group.creation_time.unwrap_or_default()
+    ));
+    if cx
+        .latest("delete")
+        .is_some_and(|tried| tried.change != key.as_str())
+    {
+        return Ok(Seen::InSync(()));
+    }
+    match owner(&cx, &group).await? {
+        Owner::Us(Fate::GoesWithInstance) => {}
+        Owner::Us(_) => return Ok(Seen::InSync(())),
+        Owner::Nobody | Owner::Another => return Seen::waiting_out(WHAT, rest),
+    }
+    let delete = cx.aws.write.logs.delete_log_group().log_group_name(&name);
+    let activity = format!("deleting log group {name}");
+    Seen::needs(Change::new(key, activity, delete.send()))
+}
+
+/// The cluster's groups that the build did not keep, with their owners.
+async fn unkept(site: &Site) -> Result<Vec<(LogGroup, Owner)>, StepError> {
+    let mut groups = Vec::new();
+    for group in all(site).await? {
+        if !site.keeps(group.log_group_name().present("a log group's name")?) {
+            let owner = owner(site, &group).await?;
+            groups.push((group, owner));
+        }
+    }
+    Ok(groups)
+}
+
+pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+    let (logs, groups, mut changes) = (&cx.aws.write.logs, unkept(&cx).await?, Vec::new());
+    let stays = |owner| matches!(owner, Owner::Us(fate) if fate != Fate::GoesWithInstance);
+    let staying: Vec<_> = groups.iter().filter(|(_, owner)| stays(*owner)).collect();
+    for (group, owner) in &groups {
+        let name = group.log_group_name().present("a log group's name")?;
+        match owner {
+            Owner::Another => continue,
+            _ if stays(*owner) && !cx.is_doomed() => continue,
+            // One that was retained earlier was so for an earlier instance, and has newer events.
+            Owner::Us(Fate::Retained(since)) if *since >= first_look(&cx).await? - ROUNDING => {
+                continue;
+            }
+            // Someone else may since have made a cluster of this name.
+            Owner::Nobody if cluster::find(&cx).await?.is_some() => continue,
+            Owner::Us(_) | Owner::Nobody => {}
+        }
+        // A group that EKS made again has no tags, and shares the fate of the one beside it.
+        if staying.is_empty() || *owner == Owner::Us(Fate::GoesWithInstance) {
+            let delete = logs.delete_log_group().log_group_name(name);
+            changes.push(Change::delete("log group", name, delete.send()));
+            continue;
+        }
+        let activity = format!("retaining log group {name}");
+        // From a group that was retained before, only an operator can have taken the retention.
+        if group.retention_in_days.is_none() && !matches!(owner, Owner::Us(Fate::Retained(_))) {
+            let beside = staying.iter().find_map(|(it, _)| it.retention_in_days);
+            let put = logs.put_retention_policy().log_group_name(name);
+            let put = put.retention_in_days(beside.unwrap_or(FALLBACK_DAYS));
+            changes.push(Change::new(
+                ChangeKey::update(format!("expire {name}")),
+                &activity,
+                put.send(),
+            ));
+        }
+        let retained = Fate::Retained(first_look(&cx).await?);
+        let mark = tagging(&cx, arn(group)?, retained.mark(cx.ownership()));
+        changes.push(Change::new(
+            ChangeKey::update(format!("retain {name}")),
+            activity,
+            mark,
+        ));
+    }
+    Seen::after(changes, ())
+}
+
+/// When this cluster's deletion first came to its logs.
+async fn first_look(cx: &Cx) -> Result<Timestamp, StepError> {
+    let ago = cx.since_first("retaining").await?;
+    Ok(Timestamp::now() - ago)
+}
+
+/// The groups that a deleted cluster has left on purpose, and when each ends.
+pub(crate) async fn retained(site: &Site) -> Result<Vec<(String, Option<Timestamp>)>, StepError> {
+    let groups = unkept(site).await?.into_iter();
+    let retained = groups.filter_map(|(group, owner)| match owner {
+        Owner::Us(fate @ Fate::Retained(_)) => {
+            let end = fate.end(&group);
+            Some((group.log_group_name?, end))
+        }
+        _ => None,
+    });
+    Ok(retained.collect())
+}

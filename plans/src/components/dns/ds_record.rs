@@ -1,0 +1,39 @@
+//! The DS record in the parent zone, which makes the instance's zone trusted.
+
+use aws_sdk_route53::types::{ChangeAction, RrType};
+use eks_broker_engine::ChangeKey;
+
+use super::delegation::{self, Claims};
+use super::parent::Parent;
+use super::signing::Ds;
+use super::zone::Zone;
+use crate::aws::route53::{self, record_set, values};
+use crate::scope::aws_errors::Present;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::{Observed, Seen};
+
+pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Observed<()> {
+    let domain = &zone.domain;
+    let live = route53::find(&cx.aws, &parent.id, domain, RrType::Ds).await?;
+    if live.is_some_and(|live| values(&live).iter().any(|v| v.eq_ignore_ascii_case(&ds.0))) {
+        return route53::once_served(&cx, "the DS record", ()).await;
+    }
+    delegation::find_ours(&cx, &parent, domain)
+        .await?
+        .present("our claim on the name")?;
+    let ttl = cx.settings.pacing.delegation_ttl.as_secs();
+    let set = record_set(domain, RrType::Ds, ttl, [ds.0])?;
+    let (key, activity) = (format!("publish {domain}"), "publishing the DS record");
+    Seen::needs(route53::batch(
+        &cx,
+        &parent.id,
+        ChangeKey::update(key),
+        activity,
+        ChangeAction::Upsert,
+        [set],
+    )?)
+}
+
+pub(crate) async fn remove(cx: Cx, claims: Claims) -> Observed<()> {
+    delegation::withdraw(&cx, &claims, RrType::Ds).await
+}

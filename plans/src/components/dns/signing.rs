@@ -1,0 +1,200 @@
+//! DNSSEC signing of the instance's zone, with a key-signing key of its own.
+
+use aws_sdk_route53::operation::get_dnssec::GetDnssecOutput;
+use aws_sdk_route53::types::KeySigningKey;
+use eks_broker_engine::ChangeKey;
+
+use super::zone::{self, Zone};
+use crate::aws::iam_policy::{Policy, Principal, allow};
+use crate::aws::identity::Identity;
+use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
+use crate::aws::route53::{self, change};
+use crate::scope::aws_errors::{Optional, Present};
+use crate::scope::cluster_scope::{Cx, digest};
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+
+pub(crate) const SIGNING: &str = "SIGNING";
+const NOT_SIGNING: &str = "NOT_SIGNING";
+pub(crate) const ACTIVE: &str = "ACTIVE";
+const INACTIVE: &str = "INACTIVE";
+const DELETING: &str = "DELETING";
+
+/// The value of the DS record that the parent is to hold.
+#[derive(Clone, Debug)]
+pub(crate) struct Ds(pub String);
+
+pub(crate) fn key(id: &Identity, zone: &Zone) -> KeyPlan {
+    let route53 = || Principal::Service("dnssec-route53.amazonaws.com");
+    let sign = (allow(["kms:DescribeKey", "kms:GetPublicKey", "kms:Sign"])
+        .to(route53())
+        .on(["*"]))
+    .when("StringEquals", "aws:SourceAccount", [&id.account])
+    .when("ArnLike", "aws:SourceArn", [zone.arn(id)]);
+    let grant = (allow(["kms:CreateGrant"]).to(route53()).on(["*"])).when(
+        "Bool",
+        "kms:GrantIsForAWSResource",
+        ["true"],
+    );
+    KeyPlan {
+        kind: KeyKind::Dnssec,
+        purpose: format!("{}-{}", KeyKind::Dnssec, zone.id),
+        policy: Policy::new([kms_key::account_may_manage(id), sign, grant]),
+        signs: Some(zone.domain.clone()),
+        is_journalled: true,
+    }
+}
+
+pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecOutput>, StepError> {
+    let request = cx
+        .aws
+        .read_route53()
+        .await
+        .get_dnssec()
+        .hosted_zone_id(zone_id);
+    request.send().await.optional()
+}
+
+/// Of the cluster's zones of that name.
+pub(crate) async fn active_key_tags(cx: &Cx, domain: &str) -> Result<Vec<u16>, StepError> {
+    let mut tags = Vec::new();
+    for found in zone::named(&cx.aws, domain).await? {
+        if zone::belongs_to(&found, &cx.cluster.deployment, &cx.cluster.name) {
+            let dnssec = describe(cx, &zone::id_of(&found)).await?;
+            let keys = dnssec.iter().flat_map(|it| &it.key_signing_keys);
+            let active = keys.filter(|ksk| ksk.status() == Some(ACTIVE));
+            tags.extend(active.filter_map(|ksk| u16::try_from(ksk.key_tag).ok()));
+        }
+    }
+    Ok(tags)
+}
+
+fn serving(dnssec: &GetDnssecOutput) -> Option<&str> {
+    dnssec.status()?.serve_signature()
+}
+
+pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> {
+    // Each change builds on the one before.
+    if !route53::step_is_served(&cx).await? {
+        return Seen::waiting("Route 53 to sign the zone");
+    }
+    let dnssec = describe(&cx, &zone.id).await?.present("the zone")?;
+    let id = zone.id;
+    let mut ksks = dnssec.key_signing_keys.iter();
+    let Some(ksk) = ksks.find(|ksk| ksk.kms_arn() == Some(&key.0)) else {
+        // A KSK's name has no hyphens.
+        let name = format!("eks_broker_{}", digest(&key.0, 8));
+        let creating = "creating the key-signing key";
+        return Seen::needs(change(
+            &cx,
+            ChangeKey::create(&name),
+            creating,
+            |route53, nonce| async move {
+                let create = route53
+                    .create_key_signing_key()
+                    .hosted_zone_id(id)
+                    .name(name);
+                let create = create.key_management_service_arn(key.0).status(ACTIVE);
+                Ok(create.caller_reference(nonce).send().await?.change_info)
+            },
+        ));
+    };
+    if ksk.status() != Some(ACTIVE) {
+        let name = ksk.name.clone().present("the KSK's name")?;
+        let activating = "activating the key-signing key";
+        return Seen::needs(change(
+            &cx,
+            ChangeKey::update(format!("activate {name}")),
+            activating,
+            |route53, _| async move {
+                let activate = route53.activate_key_signing_key().hosted_zone_id(id);
+                Ok(activate.name(name).send().await?.change_info)
+            },
+        ));
+    }
+    let ds = Ds(ksk.ds_record.clone().present("the DS record")?);
+    if serving(&dnssec) != Some(SIGNING) {
+        let key = format!("enable {id}");
+        let enable = change(
+            &cx,
+            ChangeKey::update(key),
+            "signing the zone",
+            |route53, _| async move {
+                let enable = route53.enable_hosted_zone_dnssec().hosted_zone_id(id);
+                Ok(enable.send().await?.change_info)
+            },
+        );
+        return Seen::needs_for(enable, ds);
+    }
+    Ok(Seen::InSync(ds))
+}
+
+pub(crate) async fn remove(cx: Cx, zones: Vec<Zone>) -> Observed<()> {
+    if !zones.is_empty() && !route53::step_is_served(&cx).await? {
+        return Seen::waiting("Route 53 to stop signing the zone");
+    }
+    for zone in zones {
+        let Some(dnssec) = describe(&cx, &zone.id).await? else {
+            continue;
+        };
+        for arn in dnssec
+            .key_signing_keys
+            .iter()
+            .filter_map(|ksk| ksk.kms_arn())
+        {
+            if let Some(revival) = kms_key::revive_dnssec_key(&cx, arn).await? {
+                return Seen::needs(revival);
+            }
+        }
+        if serving(&dnssec) == Some(DELETING) {
+            return Seen::waiting("Route 53 to stop signing the zone");
+        }
+        let id = zone.id;
+        if serving(&dnssec).is_some_and(|status| status != NOT_SIGNING) {
+            let activity = "turning off signing";
+            return Seen::needs(change(
+                &cx,
+                ChangeKey::update(format!("disable {id}")),
+                activity,
+                |route53, _| async move {
+                    let disable = route53.disable_hosted_zone_dnssec().hosted_zone_id(id);
+                    Ok(disable.send().await?.change_info)
+                },
+            ));
+        }
+        match dnssec.key_signing_keys.first() {
+            Some(ksk) if ksk.status() == Some(DELETING) => {
+                return Seen::waiting("the key-signing key to go");
+            }
+            Some(ksk) => return Seen::needs(retirement(&cx, id, ksk)?),
+            None => {}
+        }
+    }
+    Ok(Seen::InSync(()))
+}
+
+/// Only an inactive KSK can be deleted; one in `ACTION_NEEDED` must be deactivated too.
+fn retirement(cx: &Cx, zone_id: String, ksk: &KeySigningKey) -> Result<Change, StepError> {
+    let name = ksk.name.clone().present("the KSK's name")?;
+    Ok(if ksk.status() == Some(INACTIVE) {
+        change(
+            cx,
+            ChangeKey::delete(&name),
+            "deleting the key-signing key",
+            |route53, _| async move {
+                let delete = route53.delete_key_signing_key().hosted_zone_id(zone_id);
+                Ok(delete.name(name).send().await?.change_info)
+            },
+        )
+    } else {
+        change(
+            cx,
+            ChangeKey::update(format!("deactivate {name}")),
+            "deactivating the key-signing key",
+            |route53, _| async move {
+                let deactivate = route53.deactivate_key_signing_key().hosted_zone_id(zone_id);
+                Ok(deactivate.name(name).send().await?.change_info)
+            },
+        )
+    })
+}

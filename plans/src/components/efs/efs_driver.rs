@@ -1,0 +1,113 @@
+//! EFS for claims. Each claim gets an access point, and so a directory, of its own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, Safeguard};
+use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::Api;
+use kube::api::ListParams;
+
+use super::file_system::FileSystem;
+use super::file_system_policy;
+use crate::aws::iam_role::{RoleArn, RoleSpec};
+use crate::aws::identity::Identity;
+use crate::components::control_plane::cluster::ControlPlane;
+use crate::components::control_plane::oidc::Issuer;
+use crate::components::kube::addon::{self, Addon};
+use crate::components::kube::connection::Kube;
+use crate::components::kube::objects::{self, Object};
+use crate::components::kube::parts::{named, pairs};
+use crate::components::kube::placement::Placement;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::Observed;
+
+pub(crate) const ADDON: &str = "aws-efs-csi-driver";
+
+pub(crate) const CLASS: &str = "efs-sc";
+pub(crate) const DRIVER: &str = "efs.csi.aws.com";
+/// The mount option with which the driver signs in.
+const AS_A_ROLE: &str = "iam";
+
+pub(crate) fn role(id: &Identity, issuer: &Issuer) -> RoleSpec {
+    RoleSpec {
+        purpose: "efs",
+        trust: issuer.trust_each("kube-system", &["efs-csi-controller-sa", "efs-csi-node-sa"]),
+        managed: vec![id.managed_policy("service-role/AmazonEFSCSIDriverPolicy")],
+        inline: Vec::new(),
+    }
+}
+
+pub(crate) async fn driver(
+    cx: Cx,
+    (cluster, role, spec): (ControlPlane, RoleArn, Arc<ClusterSpec>),
+) -> Observed<()> {
+    let controller = Placement::system(&spec).alone();
+    let addon = Addon {
+        role: Some(role),
+        values: controller.map(|controller| serde_json::json!({ "controller": controller })),
+        ..Addon::named(ADDON)
+    };
+    addon::ensure(cx, cluster, addon).await
+}
+
+/// On nodes, the driver makes a volume for each claim.
+pub(crate) async fn dynamic_class(
+    cx: Cx,
+    (kube, system, spec): (Kube, FileSystem, Arc<ClusterSpec>),
+) -> Observed<()> {
+    let parameters = [
+        ("provisioningMode", "efs-ap"),
+        ("fileSystemId", &system.id),
+        ("directoryPerms", "700"),
+    ];
+    // The policy stays when the upgrade that brought it fails and is taken back.
+    let has_policy = spec.has(Safeguard::FileSystemPolicy) || file_system_policy::was_put(&cx);
+    let class = StorageClass {
+        metadata: named(CLASS),
+        provisioner: DRIVER.to_owned(),
+        parameters: pairs(parameters),
+        mount_options: has_policy.then(|| vec![AS_A_ROLE.to_owned()]),
+        ..StorageClass::default()
+    };
+    objects::ensure(kube, vec![Object::new(class)]).await
+}
+
+/// Those that lie in the file system.
+pub(crate) async fn volumes(
+    kube: &Kube,
+    system: &FileSystem,
+) -> Result<Vec<PersistentVolume>, StepError> {
+    let all = Api::<PersistentVolume>::all(kube.client().await?);
+    let mut volumes = all.list(&ListParams::default()).await?.items;
+    volumes.retain(|volume| handle(volume).split(':').next() == Some(&system.id));
+    Ok(volumes)
+}
+
+/// `fs-ID:PATH:fsap-ID`, in which all but the first part can be left out.
+fn handle(volume: &PersistentVolume) -> &str {
+    let source = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());
+    let handle = source.map_or("", |source| &source.volume_handle);
+    // Since its version 3, the driver writes this first.
+    handle.strip_prefix("efs:").unwrap_or(handle)
+}
+
+/// The access points of the volumes that are mounted with no identity.
+pub(crate) async fn anonymous_access_points(
+    kube: &Kube,
+    system: &FileSystem,
+) -> Result<BTreeSet<String>, StepError> {
+    let volumes = volumes(kube, system).await?;
+    let anonymous = volumes.iter().filter(|volume| {
+        let mut options = volume
+            .spec
+            .iter()
+            .flat_map(|it| &it.mount_options)
+            .flatten();
+        !options.any(|option| option == AS_A_ROLE)
+    });
+    let points = anonymous.filter_map(|volume| handle(volume).split(':').nth(2));
+    Ok(points.map(str::to_owned).collect())
+}

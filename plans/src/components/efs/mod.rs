@@ -1,0 +1,142 @@
+//! What claims are served from.
+
+pub(crate) mod efs_driver;
+pub(crate) mod fargate_volumes;
+pub(crate) mod file_system;
+pub(crate) mod file_system_policy;
+
+use std::time::Duration;
+
+use eks_broker_catalog::{Compute, Safeguard};
+use eks_broker_engine::{Given, Handle};
+
+use crate::aws::iam_role;
+use crate::components::compute::{PODS, Pods};
+use crate::components::control_plane::Base;
+use crate::components::ebs::ebs_driver;
+use crate::components::network::security_group::{self, GroupId};
+use crate::components::network::security_rules::{self, Peer};
+use crate::scope::cluster_scope::Steps;
+use crate::scope::step::Stage::{Aws, K8s};
+
+/// Returns the file system's group, if there is one, for [`admit_clients`].
+pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<Handle<GroupId>> {
+    if base.spec.compute != Compute::Fargate {
+        ebs(g, base, pods);
+    }
+    base.spec.efs.then(|| efs(g, base, pods))
+}
+
+/// `tenants` is the group of those pods that are not in the cluster's.
+pub(crate) fn admit_clients(
+    g: &mut Steps,
+    base: &Base,
+    files: &Handle<GroupId>,
+    tenants: Option<&Handle<GroupId>>,
+) {
+    if base.spec.network.existing().is_some() {
+        // Neighbours have addresses in the same subnets.
+        let inputs = (files, &base.cluster, tenants);
+        g.step(Aws, "efs-rules", inputs, |cx, (group, cluster, tenants)| {
+            let clients = tenants.map(|tenants| tenants.0).into_iter();
+            let clients = clients.chain([cluster.security_group]).map(Peer::Group);
+            security_rules::ensure(cx, file_system::rules(group, clients))
+        });
+    } else {
+        let inputs = (files, &base.subnets);
+        g.step(Aws, "efs-rules", inputs, |cx, (group, subnets)| {
+            let clients = subnets.private.iter().map(|s| Peer::Range(s.cidr));
+            security_rules::ensure(cx, file_system::rules(group, clients))
+        });
+    }
+}
+
+fn ebs(g: &mut Steps, base: &Base, pods: &Pods) {
+    let Base {
+        identity,
+        issuer,
+        cluster,
+        kube,
+        subnets,
+        machines,
+        ..
+    } = base;
+    let key = g
+        .step(Aws, "storage-key", identity, ebs_driver::key)
+        .handle();
+    let role = g
+        .step(
+            Aws,
+            "ebs-role",
+            (identity, issuer, &key),
+            |cx, (id, issuer, key)| iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key)),
+        )
+        .handle();
+    let inputs = (cluster, &role, base.spec());
+    g.step(Aws, "ebs-driver", inputs, ebs_driver::driver)
+        .after([pods.can_run], PODS)
+        .deadline(Duration::from_mins(19));
+    let inputs = (kube, &key, base.spec(), subnets, machines);
+    g.step(K8s, "ebs-class", inputs, ebs_driver::class);
+}
+
+fn efs(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
+    let Base {
+        identity,
+        issuer,
+        cluster,
+        kube,
+        subnets,
+        ..
+    } = base;
+    let system = g.step(Aws, "file-system", (), file_system::ensure).handle();
+    let purpose = Given("efs".to_owned());
+    let group = g
+        .step(Aws, "efs-group", (purpose, subnets), security_group::ensure)
+        .handle();
+    g.step(
+        Aws,
+        "mount-targets",
+        (&system, subnets, &group),
+        file_system::ensure_mount_targets,
+    );
+
+    let has_policy = base.spec.has(Safeguard::FileSystemPolicy);
+    let Some(node_role) = &pods.node_role else {
+        let inputs = (kube, &system, Given(fargate_volumes::size(&base.spec)));
+        let stock = g
+            .step(
+                Aws,
+                "access-points",
+                inputs,
+                fargate_volumes::ensure_access_points,
+            )
+            .handle();
+        let inputs = (kube, &system, &stock);
+        g.step(K8s, "efs-volumes", inputs, fargate_volumes::ensure_volumes);
+        if has_policy {
+            let inputs = (identity, &system);
+            g.step(Aws, "efs-policy", inputs, file_system_policy::for_fargate);
+        }
+        return group;
+    };
+    let role = g
+        .step(Aws, "efs-role", (identity, issuer), |cx, (id, issuer)| {
+            iam_role::ensure(cx, efs_driver::role(&id, &issuer))
+        })
+        .handle();
+    let inputs = (cluster, &role, base.spec());
+    g.step(Aws, "efs-driver", inputs, efs_driver::driver)
+        .after([pods.can_run], PODS)
+        .deadline(Duration::from_mins(19));
+    let inputs = (kube, &system, base.spec());
+    let class = g
+        .step(K8s, "efs-class", inputs, efs_driver::dynamic_class)
+        .id();
+    if has_policy {
+        let inputs = (identity, &system, kube, (&role, node_role));
+        g.step(Aws, "efs-policy", inputs, file_system_policy::for_nodes)
+            .after([class], "each later volume must mount as a role");
+    }
+    group
+}

@@ -1,0 +1,52 @@
+//! Flux's source and kustomize controllers. `k8s/flux` gives them their rights.
+
+use std::sync::Arc;
+
+use eks_broker_catalog::ClusterSpec;
+use serde_json::{Value, json};
+
+use super::{ACCOUNT, NAMESPACE};
+use crate::components::kube::connection::Kube;
+use crate::components::kube::helm::release::{self, Release, Workload};
+use crate::components::kube::helm::values;
+use crate::components::kube::image::Image;
+use crate::components::kube::placement::Placement;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::Observed;
+
+pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+    let controller = |image, arguments: &[&str]| -> Result<Value, StepError> {
+        let image = Image::pinned(&cx, &spec, image)?;
+        Ok(Placement::system(&spec).values(json!({
+            "image": image.repository(),
+            "tag": image.tag,
+            "resources": values::resources("100m", "512Mi"),
+            "container": {"additionalArgs": arguments},
+        })))
+    };
+    let confined = [
+        "--no-remote-bases=true",
+        // It would watch the Secrets of every namespace.
+        "--feature-gates=DisableConfigWatchers=true",
+    ];
+    let off = json!({"create": false});
+    let values = json!({
+        "sourceController": controller("flux-source-controller", &[])?,
+        "kustomizeController": controller("flux-kustomize-controller", &confined)?,
+        "helmController": off,
+        "imageAutomationController": off,
+        "imageReflectionController": off,
+        "notificationController": off,
+        "multitenancy": {"enabled": true, "defaultServiceAccount": ACCOUNT},
+        "rbac": {"create": false, "createAggregation": false},
+        "policies": off,
+    });
+    let release = Release {
+        chart: "flux2",
+        namespace: NAMESPACE,
+        workload: Workload::Recorded,
+        values,
+    };
+    release::ensure(&cx, &kube, &spec, release).await
+}

@@ -1,0 +1,27 @@
+//! A plan's own charts.
+
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, PlanChart};
+
+use crate::components::kube::connection::Kube;
+use crate::components::kube::helm::release::{self, Wanted, Workload};
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::Observed;
+
+pub(crate) async fn ensure(
+    cx: Cx,
+    (kube, spec, chart): (Kube, Arc<ClusterSpec>, PlanChart),
+) -> Observed<()> {
+    let release = Wanted {
+        values: chart.values.fill(&cx.references(&spec)).into(),
+        name: chart.name,
+        chart: chart.chart,
+        namespace: chart.namespace,
+        // Its pods may need a later chart or a manifest, so only `verify` waits for them.
+        workload: Workload::Recorded,
+        hooks: chart.hooks,
+        marks_definitions: true,
+    };
+    release::ensure(&cx, &kube, &spec, release).await
+}

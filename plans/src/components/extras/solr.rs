@@ -1,0 +1,81 @@
+//! The Solr operator, with the ZooKeeper operator that its chart carries inside.
+
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, Safeguard};
+use serde_json::json;
+
+use super::operator_rights;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::helm::release::{self, Release, Workload};
+use crate::components::kube::helm::values;
+use crate::components::kube::image::Image;
+use crate::components::kube::namespaces;
+use crate::components::kube::objects::Object;
+use crate::components::kube::parts::{EDIT, READ, added_to_role, rule};
+use crate::components::kube::placement::Placement;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::Observed;
+
+const NAME: &str = "solr-operator";
+pub(crate) const NAMESPACE: &str = "eks-broker-solr";
+
+pub(crate) fn objects(spec: &ClusterSpec) -> Vec<Object> {
+    let solr = ["solrbackups", "solrclouds", "solrprometheusexporters"];
+    let rules = |verbs: &[&'static str]| {
+        vec![
+            rule("solr.apache.org", solr, verbs.to_vec()),
+            rule(
+                "zookeeper.pravega.io",
+                ["zookeeperclusters"],
+                verbs.to_vec(),
+            ),
+        ]
+    };
+    let mut objects = vec![
+        // The ZooKeeper operator's chart has no way to set a security context.
+        namespaces::namespace(NAMESPACE, "system", "baseline"),
+        added_to_role("view", "read-solr", rules(&READ)),
+        added_to_role("edit", "write-solr", rules(&EDIT)),
+    ];
+    if spec.has(Safeguard::TenantFence) {
+        objects.extend(operator_rights::solr(NAMESPACE, &watched(spec)));
+    }
+    objects
+}
+
+/// Solr's operator elects its leader in the first, which no tenant may write to.
+fn watched(spec: &ClusterSpec) -> Vec<&str> {
+    [vec![NAMESPACE], operator_rights::served(spec)].concat()
+}
+
+pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+    // The ZooKeeper operator has no image for Arm, and Solr's is of no use without it.
+    let placement = Placement::system(&spec).on_amd64(&spec);
+    let mut values = placement.values(json!({
+        "image": values::image(&Image::pinned(&cx, &spec, NAME)?),
+        "securityContext": values::restricted(),
+        "resources": values::resources("50m", "256Mi"),
+        "zookeeper-operator": placement.values(json!({
+            "install": true,
+            // Solr's chart holds its own CRDs, and leaves this one to be fetched apart.
+            "crd": {"create": true},
+            "image": values::image(&Image::pinned(&cx, &spec, "zookeeper-operator")?),
+            "resources": values::resources("50m", "256Mi"),
+        })),
+    }));
+    if spec.has(Safeguard::TenantFence) {
+        let watched = watched(&spec).join(",");
+        values["rbac"] = json!({"create": false});
+        values["watchNamespaces"] = json!(watched);
+        values["zookeeper-operator"]["rbac"] = json!({"create": false});
+        values["zookeeper-operator"]["watchNamespace"] = json!(watched);
+    }
+    let release = Release {
+        chart: NAME,
+        namespace: NAMESPACE,
+        workload: Workload::Deployment,
+        values,
+    };
+    release::ensure(&cx, &kube, &spec, release).await
+}

@@ -1,0 +1,171 @@
+//! The ACM certificate for the instance's domain and every name directly under it.
+
+use aws_sdk_acm::types::{
+    CertificateDetail, CertificateStatus as Status, ResourceRecord, ValidationMethod,
+};
+use aws_sdk_route53::types::{ChangeAction, RrType};
+use eks_broker_engine::ChangeKey;
+
+use crate::aws::route53::{self, record_set, values};
+use crate::aws::tagging::Tagger;
+use crate::components::dns::zone::Zone;
+use crate::scope::aws_errors::{Optional, Present};
+use crate::scope::cluster_scope::{Cx, failure_is_fresh};
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+
+const VALIDATION_TTL: u64 = 300;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Certificate {
+    pub arn: String,
+}
+
+async fn describe(cx: &Cx, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
+    let request = cx.aws.read.acm.describe_certificate().certificate_arn(arn);
+    Ok(request
+        .send()
+        .await
+        .optional()?
+        .and_then(|found| found.certificate))
+}
+
+fn wait_while<O>(
+    cx: &Cx,
+    what: impl Into<String>,
+    arn: &str,
+    holds: fn(&CertificateDetail) -> bool,
+) -> Observed<O> {
+    Seen::waiting_while(
+        what,
+        (cx.clone(), arn.to_owned()),
+        move |(cx, arn)| async move { Ok(describe(&cx, &arn).await?.as_ref().is_some_and(holds)) },
+    )
+}
+
+/// A name and its wildcard share one record.
+fn validation_record(certificate: &CertificateDetail) -> Option<&ResourceRecord> {
+    let mut options = certificate.domain_validation_options().iter();
+    options.find_map(|option| option.resource_record())
+}
+
+/// Ours, among those whose domain and ARN pass `candidate`.
+pub(crate) async fn find(
+    cx: &Cx,
+    candidate: impl Fn(&str, &str) -> bool,
+) -> Result<Vec<CertificateDetail>, StepError> {
+    let acm = &cx.aws.read.acm;
+    let listed = acm.list_certificates().into_paginator().items();
+    let mut ours = Vec::new();
+    for summary in listed.send().try_collect().await? {
+        let arn = summary.certificate_arn().present("a certificate's ARN")?;
+        if !candidate(summary.domain_name().unwrap_or_default(), arn) {
+            continue;
+        }
+        let tagged = acm
+            .list_tags_for_certificate()
+            .certificate_arn(arn)
+            .send()
+            .await;
+        if tagged
+            .optional()?
+            .is_some_and(|tagged| cx.owns(tagged.tags()))
+        {
+            ours.extend(describe(cx, arn).await?);
+        }
+    }
+    Ok(ours)
+}
+
+pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
+    let mut certificates = find(&cx, |domain, _| domain == zone.domain).await?;
+    certificates.sort_by_key(|c| (c.in_use_by().is_empty(), c.created_at));
+    let with = |status| certificates.iter().find(|c| c.status() == Some(status));
+    let Some(certificate) = with(&Status::Issued).or(with(&Status::PendingValidation)) else {
+        return request(&cx, &zone, certificates.last()).await;
+    };
+    let arn = certificate
+        .certificate_arn
+        .clone()
+        .present("the certificate's ARN")?;
+
+    cx.keep(&arn);
+    let tagged = cx
+        .aws
+        .read
+        .acm
+        .list_tags_for_certificate()
+        .certificate_arn(&arn);
+    cx.check_labels(Tagger::Acm, Some(&arn), tagged.send().await?.tags());
+
+    let Some(record) = validation_record(certificate) else {
+        let unnamed = |it: &CertificateDetail| validation_record(it).is_none();
+        return wait_while(&cx, "ACM to name its validation record", &arn, unnamed);
+    };
+    let name = record.name.trim_end_matches('.');
+    let wanted = record_set(name, RrType::Cname, VALIDATION_TTL, [&record.value])?;
+    let live = route53::find(&cx.aws, &zone.id, name, RrType::Cname).await?;
+    if live.is_none_or(|live| values(&live) != values(&wanted)) {
+        let (key, activity) = (format!("validate {}", zone.id), "proving the domain to ACM");
+        let proof = route53::batch(
+            &cx,
+            &zone.id,
+            ChangeKey::update(key),
+            activity,
+            ChangeAction::Upsert,
+            [wanted],
+        )?;
+        return Seen::needs_for(proof, Certificate { arn });
+    }
+    if certificate.status != Some(Status::Issued) {
+        let pending = |it: &CertificateDetail| it.status == Some(Status::PendingValidation);
+        let what = format!("ACM to find its validation record {name} in public DNS");
+        return wait_while(&cx, what, &arn, pending);
+    }
+    Ok(Seen::InSync(Certificate { arn }))
+}
+
+async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Observed<Certificate> {
+    let domain = &zone.domain;
+    if let Some((arn, why)) = spent.and_then(|c| c.certificate_arn().zip(c.failure_reason()))
+        && failure_is_fresh(cx, arn).await?
+    {
+        return Err(StepError::needs_operator(format!(
+            "ACM refused a certificate for {domain} ({why}). If a zone above it has CAA records, \
+             they must allow amazon.com, for wildcards too."
+        )));
+    }
+    let request = (cx.aws.write.acm.request_certificate())
+        .domain_name(domain)
+        .subject_alternative_names(format!("*.{domain}"))
+        .validation_method(ValidationMethod::Dns)
+        .set_tags(cx.tags("ingress").list()?);
+    Seen::needs(Change::tracked(
+        ChangeKey::create(domain),
+        "requesting the certificate",
+        |token| async move {
+            // ACM takes 32 letters and digits at most.
+            let request = request.idempotency_token(token.replace('-', ""));
+            Ok(request.send().await?.certificate_arn)
+        },
+    ))
+}
+
+pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+    let under_parent = format!(".{}", cx.cluster.parent_zone);
+    let unwanted = |domain: &str, arn: &str| domain.ends_with(&under_parent) && !cx.keeps(arn);
+    let mut changes = Vec::new();
+    for certificate in find(&cx, unwanted).await? {
+        let arn = certificate
+            .certificate_arn()
+            .present("a certificate's ARN")?;
+        // ACM goes on naming a load balancer for a while after it has gone.
+        if let Some(user) = certificate.in_use_by().first() {
+            let what = format!("{user} to let go of the certificate");
+            return wait_while(&cx, what, arn, |it| !it.in_use_by().is_empty());
+        }
+        let delete = cx.aws.write.acm.delete_certificate().certificate_arn(arn);
+        changes.push(Change::delete("certificate", arn, delete.send()));
+    }
+    Seen::after(changes, ())
+}

@@ -1,0 +1,135 @@
+//! Reaching a cluster's API.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::config::{
+    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster,
+    NamedContext,
+};
+use kube::{Api, Client, Config};
+use secrecy::SecretString;
+use tokio::sync::Mutex;
+
+use super::token;
+use crate::components::control_plane::cluster::ControlPlane;
+use crate::operations::provisioner::Shared;
+use crate::scope::cluster_scope::{Cx, Site};
+use crate::scope::error::StepError;
+use crate::scope::findings::Findings;
+use crate::scope::step::{Observed, Seen};
+
+/// Far less than a token's 15 minutes, since the credentials under it may expire first.
+const TOKEN_USE: Duration = Duration::from_mins(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The broker's own access to one cluster.
+#[derive(Clone)]
+pub(crate) struct Kube {
+    shared: Arc<Shared>,
+    pub(crate) findings: Arc<Findings>,
+    name: String,
+    cluster: ControlPlane,
+    client: Arc<Mutex<Option<(Client, Instant)>>>,
+}
+
+impl Kube {
+    pub fn new(site: &Site, cluster: ControlPlane) -> Self {
+        Self {
+            shared: site.shared.clone(),
+            findings: site.findings.clone(),
+            name: site.cluster.name.clone(),
+            cluster,
+            client: Arc::default(),
+        }
+    }
+
+    pub async fn client(&self) -> Result<Client, StepError> {
+        let mut cached = self.client.lock().await;
+        if let Some((client, _)) = cached
+            .as_ref()
+            .filter(|(_, made)| made.elapsed() < TOKEN_USE)
+        {
+            return Ok(client.clone());
+        }
+        let client = client_for(self.own_kubeconfig().await?).await?;
+        *cached = Some((client.clone(), Instant::now()));
+        Ok(client)
+    }
+
+    /// With a fresh token of the broker's, good for 15 minutes at most.
+    pub async fn own_kubeconfig(&self) -> Result<Kubeconfig, StepError> {
+        let token = token::mint(&self.shared.aws, &self.name).await?;
+        Ok(self.kubeconfig("eks-broker", "default", token))
+    }
+
+    /// One cluster, one user and one context. It needs no plugin.
+    pub fn kubeconfig(&self, user: &str, namespace: &str, token: SecretString) -> Kubeconfig {
+        let name = || self.name.clone();
+        let cluster = Cluster {
+            server: Some(self.cluster.endpoint.clone()),
+            certificate_authority_data: Some(self.cluster.certificate_authority.clone()),
+            ..Cluster::default()
+        };
+        let login = AuthInfo {
+            token: Some(token),
+            ..AuthInfo::default()
+        };
+        let context = Context {
+            cluster: name(),
+            user: Some(user.to_owned()),
+            namespace: Some(namespace.to_owned()),
+            ..Context::default()
+        };
+        Kubeconfig {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Config".to_owned()),
+            clusters: vec![NamedCluster {
+                name: name(),
+                cluster: Some(cluster),
+                ..Default::default()
+            }],
+            auth_infos: vec![NamedAuthInfo {
+                name: user.to_owned(),
+                auth_info: Some(login),
+                ..Default::default()
+            }],
+            contexts: vec![NamedContext {
+                name: name(),
+                context: Some(context),
+                ..Default::default()
+            }],
+            current_context: Some(name()),
+            ..Kubeconfig::default()
+        }
+    }
+
+    /// Succeeds once the API answers and gives the broker its rights.
+    pub async fn probe(&self) -> Result<(), StepError> {
+        let namespaces = Api::<Namespace>::all(self.client().await?);
+        namespaces.get_metadata("kube-system").await?;
+        Ok(())
+    }
+}
+
+pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, StepError> {
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let mut config = config.map_err(|error| {
+        StepError::not_yet(format!(
+            "EKS gave an endpoint or CA that cannot be used ({error})"
+        ))
+    })?;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    config.read_timeout = Some(REPLY_TIMEOUT);
+    config.write_timeout = Some(REPLY_TIMEOUT);
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}
+
+pub(crate) async fn connect(cx: Cx, cluster: ControlPlane) -> Observed<Kube> {
+    let kube = Kube::new(&cx, cluster);
+    kube.probe().await?;
+    Ok(Seen::InSync(kube))
+}

@@ -1,0 +1,39 @@
+//! Which of a cluster's nodes are not ready.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use crate::scope::error::StepError;
+
+pub(crate) struct Unready {
+    pub name: String,
+    pub why: String,
+    pub since: Option<Timestamp>,
+}
+
+/// How many there are in all, and those that are not ready. One that is being removed is neither.
+pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), StepError> {
+    let nodes = Api::<Node>::all(client.clone());
+    let mut nodes = nodes.list(&ListParams::default()).await?.items;
+    nodes.retain(|node| node.metadata.deletion_timestamp.is_none());
+    Ok((nodes.len(), nodes.into_iter().filter_map(unready).collect()))
+}
+
+fn unready(node: Node) -> Option<Unready> {
+    let (name, created) = (node.name_any(), node.creation_timestamp());
+    let mut conditions = node
+        .status
+        .into_iter()
+        .flat_map(|it| it.conditions)
+        .flatten();
+    let ready = conditions
+        .find(|it| it.type_ == "Ready")
+        .unwrap_or_default();
+    (ready.status != "True").then(|| Unready {
+        name,
+        why: ready.message.or(ready.reason).unwrap_or_default(),
+        since: ready.last_transition_time.or(created).map(|time| time.0),
+    })
+}

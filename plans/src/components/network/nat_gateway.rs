@@ -1,0 +1,105 @@
+use aws_sdk_ec2::types::{Filter, NatGateway, NatGatewayState as State, ResourceType};
+
+use super::elastic_ip::{AllocationId, creation, of_zone};
+use super::subnet::Subnets;
+use super::vpc::Vpcs;
+use crate::aws::tagging::Tagger;
+use crate::scope::aws_errors::Present;
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tags::filter;
+
+#[derive(Clone, Debug)]
+pub(crate) struct NatId(pub String);
+
+pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, StepError> {
+    let request = aws.read.ec2.describe_nat_gateways().filter(inside);
+    Ok(request
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?)
+}
+
+pub(crate) async fn ensure(cx: Cx, (subnets, address): (Subnets, AllocationId)) -> Observed<NatId> {
+    ensure_in_zone(&cx, &subnets, 0, address).await
+}
+
+/// One for each zone after the first.
+pub(crate) async fn ensure_further(
+    cx: Cx,
+    (subnets, addresses): (Subnets, Vec<AllocationId>),
+) -> Observed<Vec<NatId>> {
+    let mut each = Vec::new();
+    for (index, address) in (1..).zip(addresses) {
+        each.push(ensure_in_zone(&cx, &subnets, index, address).await?);
+    }
+    Ok(Seen::all(each))
+}
+
+async fn ensure_in_zone(
+    cx: &Cx,
+    subnets: &Subnets,
+    index: usize,
+    address: AllocationId,
+) -> Observed<NatId> {
+    let subnet = subnets.public.get(index).present("a public subnet")?;
+    let mut gateways = find(&cx.aws, filter("vpc-id", [&subnets.vpc_id])).await?;
+    gateways.retain(|nat| cx.owns(nat.tags()) && nat.subnet_id() == Some(&subnet.id));
+    gateways.sort_by_key(|nat| nat.create_time);
+    let in_state = |state| gateways.iter().find(|nat| nat.state() == Some(state));
+
+    if let Some(nat) = in_state(&State::Available) {
+        let id = nat.nat_gateway_id().present("the NAT gateway's id")?;
+        let held = nat.nat_gateway_addresses().iter();
+        held.filter_map(|a| a.allocation_id())
+            .for_each(|a| cx.keep(a));
+        cx.keep(id);
+        cx.check_labels(Tagger::Ec2, Some(id), nat.tags());
+        return Ok(Seen::InSync(NatId(id.to_owned())));
+    }
+    if in_state(&State::Pending)
+        .or(in_state(&State::Deleting))
+        .is_some()
+    {
+        return Seen::waiting("the NAT gateway");
+    }
+    let activity = match gateways.last().and_then(|nat| nat.failure_message()) {
+        Some(why) => format!("replacing a NAT gateway that failed ({why})"),
+        None if index == 0 => "creating the NAT gateway".to_owned(),
+        None => format!("creating the NAT gateway in {}", subnet.zone),
+    };
+    let tags = cx.tags(&of_zone("nat", index));
+    let create = (cx.aws.write.ec2.create_nat_gateway())
+        .subnet_id(&subnet.id)
+        .allocation_id(address.0)
+        .tag_specifications(tags.ec2(ResourceType::Natgateway)?);
+    let create = |token| create.client_token(token).send();
+    Seen::needs(Change::with_token(creation(index), activity, create).taking_seconds(85))
+}
+
+pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+    let Some(inside) = vpcs.filter() else {
+        return Ok(Seen::InSync(()));
+    };
+    let (mut changes, mut deleting) = (Vec::new(), false);
+    for nat in find(&cx.aws, inside).await? {
+        let id = nat.nat_gateway_id().present("a NAT gateway's id")?;
+        if !vpcs.discards(&cx, nat.vpc_id(), id, nat.tags()) {
+            continue;
+        }
+        match nat.state() {
+            // These stay listed for an hour, and hold nothing.
+            Some(State::Deleted | State::Failed) => {}
+            Some(State::Deleting) => deleting = true,
+            _ => {
+                let delete = cx.aws.write.ec2.delete_nat_gateway().nat_gateway_id(id);
+                changes.push(Change::delete("NAT gateway", id, delete.send()).taking_seconds(37));
+            }
+        }
+    }
+    Seen::gone_after(changes, deleting.then_some("the NAT gateway"))
+}

@@ -1,0 +1,200 @@
+use std::slice;
+
+use aws_sdk_ec2::types::{Filter, ResourceType, RouteTable};
+use eks_broker_engine::ChangeKey;
+
+use super::dual_stack;
+use super::egress_only_gateway::EgressGatewayId;
+use super::elastic_ip::of_zone;
+use super::internet_gateway::GatewayId;
+use super::nat_gateway::NatId;
+use super::subnet::{Subnet, Subnets};
+use super::vpc::Vpcs;
+use crate::aws::tagging::Tagger;
+use crate::scope::aws_errors::Present;
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tags::filter;
+
+pub(crate) const ANYWHERE: &str = "0.0.0.0/0";
+
+/// Where the default route leads. One of the first two is set, as EC2 has it.
+struct WayOut {
+    gateway: Option<String>,
+    nat: Option<String>,
+    ipv6: Option<dual_stack::WayOut>,
+    /// The NAT gateway translates for IPv6 pods too.
+    nat64: bool,
+}
+
+/// An IPv6 cluster's gateway, and whether it uses NAT64.
+type Ipv6Ways = (EgressGatewayId, bool);
+
+pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, StepError> {
+    let request = aws.read.ec2.describe_route_tables().filters(inside);
+    Ok(request
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?)
+}
+
+pub(crate) async fn ensure_public(cx: Cx, (subnets, via): (Subnets, GatewayId)) -> Observed<()> {
+    let way_out = WayOut {
+        ipv6: subnets.is_ipv6().then(|| dual_stack::WayOut::public(&via)),
+        gateway: Some(via.0),
+        nat: None,
+        nat64: false,
+    };
+    ensure(&cx, "public", &subnets.vpc_id, &subnets.public, way_out).await
+}
+
+/// With `first_only`, the other zones are left to [`ensure_further`].
+pub(crate) async fn ensure_private(
+    cx: Cx,
+    (subnets, nat, ipv6, first_only): (Subnets, NatId, Option<Ipv6Ways>, bool),
+) -> Observed<()> {
+    let served = subnets.private.get(..1).filter(|_| first_only);
+    let served = served.unwrap_or(&subnets.private);
+    let via = WayOut::private(nat, ipv6);
+    ensure(&cx, "private", &subnets.vpc_id, served, via).await
+}
+
+/// A table for each zone after the first.
+pub(crate) async fn ensure_further(
+    cx: Cx,
+    (subnets, nats, ipv6): (Subnets, Vec<NatId>, Option<Ipv6Ways>),
+) -> Observed<Vec<()>> {
+    let mut each = Vec::new();
+    for ((index, subnet), nat) in subnets.private.iter().enumerate().skip(1).zip(nats) {
+        let (kind, served) = (of_zone("private", index), slice::from_ref(subnet));
+        let via = WayOut::private(nat, ipv6.clone());
+        each.push(ensure(&cx, &kind, &subnets.vpc_id, served, via).await?);
+    }
+    Ok(Seen::all(each))
+}
+
+impl WayOut {
+    fn private(nat: NatId, ipv6: Option<Ipv6Ways>) -> Self {
+        Self {
+            gateway: None,
+            nat: Some(nat.0),
+            nat64: ipv6.as_ref().is_some_and(|(_, nat64)| *nat64),
+            ipv6: ipv6.map(|(gateway, _)| dual_stack::WayOut::private(gateway)),
+        }
+    }
+}
+
+/// A subnet joins the table in one call, after the route is there, so it is never without one.
+async fn ensure(
+    cx: &Cx,
+    kind: &str,
+    vpc_id: &str,
+    subnets: &[Subnet],
+    via: WayOut,
+) -> Observed<()> {
+    let ec2 = &cx.aws.write.ec2;
+    let tables = find(&cx.aws, filter("vpc-id", [vpc_id])).await?;
+    let ours = tables.iter().filter(|table| cx.owns_as(kind, table.tags()));
+    let Some(table) = ours.max_by_key(|t| (t.associations().len(), t.route_table_id())) else {
+        let tags = cx.tags(kind).ec2(ResourceType::RouteTable)?;
+        let create = ec2
+            .create_route_table()
+            .vpc_id(vpc_id)
+            .tag_specifications(tags);
+        let activity = format!("creating the {kind} route table");
+        // One step makes the tables of several zones.
+        let key = match kind {
+            "public" | "private" => ChangeKey::create(""),
+            _ => ChangeKey::create(kind),
+        };
+        return Seen::needs(Change::tracked(key, activity, |token| async {
+            let made = create.client_token(token).send().await?.route_table;
+            Ok(made.and_then(|made| made.route_table_id))
+        }));
+    };
+    let id = table.route_table_id().present("the route table's id")?;
+    cx.keep(id);
+    cx.check_labels(Tagger::Ec2, Some(id), table.tags());
+
+    let nat64 = via.nat.as_ref().filter(|_| via.nat64);
+    let mut changes =
+        Vec::from_iter(nat64.and_then(|nat| dual_stack::nat64_route(cx, kind, table, nat)));
+    let (key, activity) = (format!("route {id}"), format!("routing the {kind} subnets"));
+    let mut routes = table.routes().iter();
+    match routes.find(|route| route.destination_cidr_block() == Some(ANYWHERE)) {
+        Some(route) if route.gateway_id == via.gateway && route.nat_gateway_id == via.nat => {}
+        Some(_) => {
+            let replace = ec2
+                .replace_route()
+                .route_table_id(id)
+                .destination_cidr_block(ANYWHERE);
+            let replace = replace
+                .set_gateway_id(via.gateway)
+                .set_nat_gateway_id(via.nat);
+            changes.push(Change::new(
+                ChangeKey::update(key),
+                activity,
+                replace.send(),
+            ));
+        }
+        None => {
+            let create = ec2
+                .create_route()
+                .route_table_id(id)
+                .destination_cidr_block(ANYWHERE);
+            let create = create
+                .set_gateway_id(via.gateway)
+                .set_nat_gateway_id(via.nat);
+            changes.push(Change::new(ChangeKey::update(key), activity, create.send()));
+        }
+    }
+    let ipv6 = via.ipv6;
+    changes.extend(ipv6.and_then(|via| dual_stack::route(cx, kind, table, via)));
+    for subnet in subnets {
+        let key = format!("associate {} with {id}", subnet.id);
+        let activity = format!("routing the {kind} subnet in {}", subnet.zone);
+        let mut associations = tables.iter().flat_map(RouteTable::associations);
+        match associations.find(|a| a.subnet_id() == Some(&subnet.id)) {
+            Some(association) if association.route_table_id() == Some(id) => {}
+            Some(other) => {
+                let replace = ec2.replace_route_table_association().route_table_id(id);
+                let replace = replace.set_association_id(other.route_table_association_id.clone());
+                changes.push(Change::new(
+                    ChangeKey::update(key),
+                    activity,
+                    replace.send(),
+                ));
+            }
+            None => {
+                let associate = ec2.associate_route_table().route_table_id(id);
+                changes.push(Change::new(
+                    ChangeKey::update(key),
+                    activity,
+                    associate.subnet_id(&subnet.id).send(),
+                ));
+            }
+        }
+    }
+    Seen::after(changes, ())
+}
+
+pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+    let Some(inside) = vpcs.filter() else {
+        return Ok(Seen::InSync(()));
+    };
+    let mut changes = Vec::new();
+    for table in find(&cx.aws, inside).await? {
+        let id = table.route_table_id().present("a route table's id")?;
+        // The main table goes with its VPC, and an association with its subnet.
+        let is_main = table.associations().iter().any(|a| a.main == Some(true));
+        if !is_main && vpcs.discards(&cx, table.vpc_id(), id, table.tags()) {
+            let delete = cx.aws.write.ec2.delete_route_table().route_table_id(id);
+            changes.push(Change::delete("route table", id, delete.send()));
+        }
+    }
+    Seen::after(changes, ())
+}

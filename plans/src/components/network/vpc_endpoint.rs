@@ -1,0 +1,34 @@
+//! VPC endpoints. The broker makes none, but GuardDuty adds one to a cluster's VPC.
+
+use super::vpc::Vpcs;
+use crate::scope::aws_errors::Present;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::{Change, Observed, Seen};
+
+pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+    let Some(inside) = vpcs.doomed_filter() else {
+        return Ok(Seen::InSync(()));
+    };
+    let request = cx.aws.read.ec2.describe_vpc_endpoints().filters(inside);
+    let endpoints = request
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await?;
+    let (mut changes, mut deleting) = (Vec::new(), None);
+    for endpoint in endpoints.iter().filter(|e| vpcs.dooms(e.vpc_id())) {
+        let id = endpoint.vpc_endpoint_id().present("an endpoint's id")?;
+        // The model spells these states with a capital, and EC2 sends them without.
+        let state = endpoint.state().map(|s| s.as_str().to_ascii_lowercase());
+        match state.as_deref() {
+            Some("deleted") => {}
+            Some("deleting") => deleting = Some(format!("VPC endpoint {id}")),
+            _ => {
+                let delete = cx.aws.write.ec2.delete_vpc_endpoints().vpc_endpoint_ids(id);
+                changes.push(Change::delete("VPC endpoint", id, delete.send()));
+            }
+        }
+    }
+    Seen::gone_after(changes, deleting)
+}

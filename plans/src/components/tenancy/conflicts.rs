@@ -1,0 +1,197 @@
+//! Refusing an update under whose rules a tenant's object could not have been made. Admission sees
+//! only writes, so that object would go on working.
+
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, Safeguard};
+use itertools::Itertools;
+use k8s_openapi::api::networking::v1::{Ingress, NetworkPolicy};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use super::{egress, network_policy};
+use crate::components::control_plane::cluster;
+use crate::components::extras::manifests;
+use crate::components::ingress::backends::{annotation, could_be_mixed_up, publishes_the_api};
+use crate::components::ingress::host_policies;
+use crate::components::ingress::traefik::watched_namespaces;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::INGRESS;
+use crate::components::kube::objects::Object;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Observed, Seen};
+
+const MAX_SHOWN: usize = 5;
+
+/// From one spec to another.
+#[derive(Clone)]
+pub(crate) struct Tightening {
+    from: Arc<ClusterSpec>,
+    to: Arc<ClusterSpec>,
+}
+
+impl Tightening {
+    /// `None` if all that `from` allows is still allowed.
+    pub fn between(from: &ClusterSpec, to: &ClusterSpec) -> Option<Self> {
+        let both = Self {
+            from: Arc::new(from.clone()),
+            to: Arc::new(to.clone()),
+        };
+        (!both.new_owners().is_empty() || both.narrows_egress()).then_some(both)
+    }
+
+    fn brings_the_fence(&self) -> bool {
+        self.to.has(Safeguard::TenantFence) && !self.from.has(Safeguard::TenantFence)
+    }
+
+    /// The namespaces whose hosts and names another may have taken.
+    fn new_owners(&self) -> Vec<&str> {
+        let is_new =
+            |name: &&str| self.brings_the_fence() || !watched_namespaces(&self.from).contains(name);
+        watched_namespaces(&self.to).filter(is_new).collect()
+    }
+
+    fn narrows_egress(&self) -> bool {
+        self.to.holds_egress()
+            && (!self.from.holds_egress()
+                || self.from.all_egress_cidrs() != self.to.all_egress_cidrs())
+    }
+}
+
+/// In preflight. The update may be what opens the API again, so with no answer it goes on.
+pub(crate) async fn check(cx: Cx, tightening: Tightening) -> Observed<()> {
+    let Some(cluster) = cluster::find_ours(&cx).await? else {
+        return Ok(Seen::InSync(()));
+    };
+    let kube = Kube::new(&cx, cluster.try_into()?);
+    match check_again(cx, (kube, tightening)).await {
+        Err(fault) if fault.is_transient() => Ok(Seen::InSync(())),
+        seen => seen,
+    }
+}
+
+/// Once the new policies hold, so that nothing slips in between.
+pub(crate) async fn check_again(cx: Cx, (kube, tightening): (Kube, Tightening)) -> Observed<()> {
+    let client = kube.client().await?;
+    let mut found = ingresses(&cx, &client, &tightening).await?;
+    if tightening.narrows_egress() {
+        found.extend(network_policies(&cx, &client, &tightening).await?);
+    }
+    if found.is_empty() {
+        return Ok(Seen::InSync(()));
+    }
+    let mut shown = found.iter().take(MAX_SHOWN).join("; ");
+    if found.len() > MAX_SHOWN {
+        shown += &format!("; and {} more", found.len() - MAX_SHOWN);
+    }
+    Err(StepError::fatal(format!(
+        "the update brings rules that these break: {shown}. Change or delete them, then update \
+         again."
+    )))
+}
+
+async fn ingresses(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<String>, StepError> {
+    let (domain, owners) = (by.to.domain(&cx.cluster.parent_zone), by.new_owners());
+    let mut found = Vec::new();
+    for namespace in &by.to.namespaces {
+        let ingresses = Api::<Ingress>::namespaced(client.clone(), namespace);
+        for ingress in ingresses.list(&ListParams::default()).await? {
+            let mut others = owners.iter().filter(|owner| **owner != namespace);
+            let breach = others.find_map(|other| takes_from(&ingress, other, &domain));
+            let breach =
+                breach.or_else(|| breaks_the_fence(&ingress).filter(|_| by.brings_the_fence()));
+            let name = ingress.name_any();
+            found.extend(breach.map(|how| format!("Ingress {namespace}/{name} {how}")));
+        }
+    }
+    Ok(found)
+}
+
+fn takes_from(ingress: &Ingress, other: &str, domain: &str) -> Option<String> {
+    let mut hosts = host_policies::names(ingress).into_iter();
+    // Traefik's own namespace has routes, but no share of the domain.
+    let is_others = |host: &String| other != INGRESS && host_policies::is_of(host, other, domain);
+    if let Some(host) = hosts.find(is_others) {
+        return Some(format!(
+            "has the host {host}, which belongs to namespace {other}"
+        ));
+    }
+    could_be_mixed_up(ingress, other).then(|| {
+        format!("has a name or a Service that Traefik could mix up with those of namespace {other}")
+    })
+}
+
+fn breaks_the_fence(ingress: &Ingress) -> Option<String> {
+    if publishes_the_api(ingress) {
+        return Some("publishes the Service kubernetes".to_owned());
+    }
+    let logs = annotation(ingress, "enable-access-log")?;
+    (!logs.eq_ignore_ascii_case("true")).then(|| "turns enable-access-log off".to_owned())
+}
+
+async fn network_policies(
+    cx: &Cx,
+    client: &Client,
+    by: &Tightening,
+) -> Result<Vec<String>, StepError> {
+    let allowed = egress::allowed(client, &by.to).await?;
+    // The update puts back or removes the plan's own.
+    let mut plans = manifests::all_listed(cx, &by.from)?;
+    plans.extend(manifests::all_listed(cx, &by.to)?);
+    let plans = plans.iter().map(Object::title).collect_vec();
+    let mut found = Vec::new();
+    for namespace in &by.to.namespaces {
+        let policies = Api::<NetworkPolicy>::namespaced(client.clone(), namespace);
+        for policy in policies.list(&ListParams::default()).await? {
+            let name = policy.name_any();
+            let title = format!("NetworkPolicy {namespace}/{name}");
+            if egress::goes_beyond(&policy, &allowed) && !plans.contains(&title) {
+                let cure = match name == network_policy::NAME {
+                    true => " (narrow it, or delete it to get the broker's again)",
+                    false => "",
+                };
+                found.push(format!("{title} lets pods out beyond egress_cidrs{cure}"));
+            }
+        }
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use eks_broker_catalog::{Catalog, Parameters, ProvisionContext};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_startup_route_takes_names_and_no_hosts() {
+        let context = ProvisionContext {
+            instance_id: "team",
+            parent_zone: "example.gov",
+            egress_cidrs: &BTreeSet::new(),
+        };
+        let catalog = Catalog::built_in().unwrap();
+        let plan = &catalog.services()[0].plans[0];
+        let to = plan.resolve(&Parameters::new(), &context).unwrap();
+        let mut from = to.clone();
+        from.safeguards.remove(&Safeguard::IngressStartup);
+        assert!(Tightening::between(&to, &to).is_none());
+        let upgrade = Tightening::between(&from, &to).unwrap();
+        assert_eq!(upgrade.new_owners(), [INGRESS]);
+
+        let is_refused = |namespace: &str, name: &str| {
+            let ingress = json!({
+                "metadata": {"namespace": namespace, "name": name},
+                "spec": {"rules": [{"host": format!("{INGRESS}.example.gov")}]},
+            });
+            let ingress = serde_json::from_value(ingress).unwrap();
+            takes_from(&ingress, INGRESS, "example.gov").is_some()
+        };
+        assert!(is_refused("eks", "broker-ingress-traefik-startup"));
+        assert!(!is_refused("default", "app"));
+    }
+}

@@ -1,0 +1,114 @@
+//! Isolation on Fargate, which has no NetworkPolicy: security groups for the tenant's pods.
+//!
+//! Each pod is in two. That of its namespace joins it to its own kind. One that all tenant pods
+//! share holds every other rule, so that the cluster's group needs three rules in all, however
+//! many namespaces there are: a group has room for 60.
+
+use eks_broker_catalog::ClusterSpec;
+use ipnet::{Ipv4Net, Ipv6Net};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::GroupVersionKind;
+use serde::Serialize;
+
+use crate::components::control_plane::cluster::ControlPlane;
+use crate::components::control_plane::cluster_rules::TENANT_PODS;
+use crate::components::efs::file_system::NFS_PORT;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::objects::{self, Object};
+use crate::components::kube::parts::named_in;
+use crate::components::network::security_group::GroupId;
+use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
+use crate::components::network::subnet::Subnets;
+use crate::scope::cluster_scope::Cx;
+use crate::scope::step::Observed;
+
+const DNS: u16 = 53;
+const HTTPS: u16 = 443;
+
+pub(crate) fn namespace_rules(group: GroupId) -> Rules {
+    let itself = vec![Rule::any(Peer::Group(group.0.clone()))];
+    Rules {
+        group: group.0,
+        scope: Scope::Whole,
+        inbound: itself.clone(),
+        outbound: itself,
+    }
+}
+
+pub(crate) fn shared_rules(
+    group: GroupId,
+    cluster: ControlPlane,
+    subnets: &Subnets,
+    files: Option<GroupId>,
+    spec: &ClusterSpec,
+) -> Rules {
+    // The control plane and every system pod: Traefik, metrics-server and the operators.
+    let system = Peer::Group(cluster.security_group);
+    let mut outbound = vec![
+        Rule::udp(DNS, system.clone()),
+        Rule::tcp(DNS, system.clone()),
+        // Image pulls and logs use the pod's own interface. This covers the API too.
+        Rule::tcp(HTTPS, Peer::Range(Ipv4Net::default())),
+    ];
+    if subnets.is_ipv6() {
+        outbound.push(Rule::tcp(HTTPS, Peer::Ipv6Range(Ipv6Net::default())));
+    }
+    if let Some(files) = files {
+        outbound.push(Rule::tcp(NFS_PORT, Peer::Group(files.0)));
+    } else if spec.efs {
+        let mount_targets = subnets.private.iter().map(|s| Peer::Range(s.cidr));
+        outbound.extend(mount_targets.map(|peer| Rule::tcp(NFS_PORT, peer)));
+    }
+    let allowed = spec.all_egress_cidrs().into_iter().map(Peer::from);
+    outbound.extend(allowed.map(Rule::any));
+    Rules {
+        group: group.0,
+        scope: Scope::Whole,
+        inbound: vec![Rule::any(system)],
+        outbound,
+    }
+}
+
+/// Lets tenant pods, and the kubelet beside each, reach CoreDNS and the API.
+pub(crate) fn cluster_rules(shared: GroupId, cluster: ControlPlane) -> Rules {
+    let tenants = Peer::Group(shared.0);
+    Rules {
+        group: cluster.security_group,
+        scope: Scope::Described(TENANT_PODS),
+        inbound: vec![
+            Rule::udp(DNS, tenants.clone()),
+            Rule::tcp(DNS, tenants.clone()),
+            Rule::tcp(HTTPS, tenants),
+        ],
+        outbound: Vec::new(),
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PolicySpec {
+    pod_selector: LabelSelector,
+    security_groups: Groups,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Groups {
+    group_ids: [String; 2],
+}
+
+/// It reaches only pods that are made after it. They then leave the cluster's group.
+pub(crate) async fn assign(
+    _: Cx,
+    (kube, namespace, own, shared): (Kube, String, GroupId, GroupId),
+) -> Observed<()> {
+    let kind = GroupVersionKind::gvk("vpcresources.k8s.aws", "v1beta1", "SecurityGroupPolicy");
+    let spec = PolicySpec {
+        pod_selector: LabelSelector::default(),
+        security_groups: Groups {
+            group_ids: [own.0, shared.0],
+        },
+    };
+    let policy = Object::custom(&kind, named_in(&namespace, "eks-broker-default"), spec);
+    objects::ensure(kube, vec![policy]).await
+}

@@ -1,0 +1,189 @@
+//! A binding inside the cluster: a service account and its token, in a namespace that only the
+//! broker can read, and a role binding in the tenant's or for the whole cluster.
+//! Their names are stored data.
+
+use eks_broker_catalog::{BindingSpec, Role};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
+use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::{ListParams, PostParams};
+use kube::config::Kubeconfig;
+use kube::{Api, Client};
+use secrecy::SecretString;
+
+use super::tokens::{self, Token, TokenName};
+use crate::components::control_plane::cluster::ControlPlane;
+use crate::components::kube::connection::{Kube, client_for};
+use crate::components::kube::namespaces::BINDINGS;
+use crate::components::kube::objects::Object;
+use crate::components::kube::parts::{account_subject, cluster_role_ref, named, named_in, pairs};
+use crate::operations::record::BindingRecord;
+use crate::scope::aws_errors::Present;
+use crate::scope::cluster_scope::Site;
+use crate::scope::error::StepError;
+
+const TOKEN: &str = "token";
+const EXPIRES_AT: &str = "expires-at";
+
+pub(super) struct Bearer {
+    pub secret: SecretString,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Bearer {
+    fn kept_in(secret: &Secret) -> Option<Self> {
+        let text = |key| str::from_utf8(&secret.data.as_ref()?.get(key)?.0).ok();
+        Some(Self {
+            secret: text(TOKEN)?.into(),
+            expires_at: text(EXPIRES_AT).and_then(|time| time.parse().ok()),
+        })
+    }
+}
+
+pub(super) struct Account<'a> {
+    kube: Kube,
+    name: TokenName,
+    pub cluster: &'a ControlPlane,
+    pub binding: &'a BindingSpec,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(site: &Site, cluster: &'a ControlPlane, id: &str, binding: &'a BindingSpec) -> Self {
+        Self {
+            kube: Kube::new(site, cluster.clone()),
+            name: TokenName::of_binding(id),
+            cluster,
+            binding,
+        }
+    }
+
+    pub async fn grant(&self, record: &BindingRecord) -> Result<(), StepError> {
+        let (client, name) = (self.kube.client().await?, &self.name.0);
+        // One that a lost database knew may have had other rights, and another holder.
+        let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
+        let earlier = accounts.get_metadata_opt(name).await?;
+        let earlier = earlier.and_then(|account| Token::of(&account.metadata).binding);
+        if earlier.is_some_and(|earlier| earlier.spec != record.spec) {
+            tokens::revoke(&self.kube, &self.name).await?;
+        }
+        // The account does not list its secret, or Kubernetes would expire a token left unused.
+        let account = Object::new(ServiceAccount {
+            metadata: ObjectMeta {
+                annotations: tokens::recording(record).annotations,
+                ..named_in(BINDINGS, name)
+            },
+            ..ServiceAccount::default()
+        });
+        let token = Object::new(Secret {
+            metadata: ObjectMeta {
+                annotations: pairs([("kubernetes.io/service-account.name", &**name)]),
+                ..named_in(BINDINGS, name)
+            },
+            // Kubernetes fills in a secret of this type, with a token that never expires.
+            type_: (self.binding.expires_in.is_none())
+                .then(|| "kubernetes.io/service-account-token".to_owned()),
+            ..Secret::default()
+        });
+        let role_ref = cluster_role_ref(&self.binding.role.to_string());
+        let subjects = account_subject(BINDINGS, name);
+        let rights = match self.binding.role {
+            Role::ClusterAdmin => Object::new(ClusterRoleBinding {
+                metadata: named(name),
+                role_ref,
+                subjects,
+            }),
+            Role::Admin | Role::Edit | Role::View => Object::new(RoleBinding {
+                metadata: named_in(&self.binding.namespace, name),
+                role_ref,
+                subjects,
+            }),
+        };
+        for object in [account, token, rights] {
+            object.apply(client.clone()).await?;
+        }
+        match self.binding.expires_in {
+            Some(seconds) => self.request_token(client, seconds).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The secret keeps the token for a later fetch. The token is bound to it, and ends with it.
+    async fn request_token(&self, client: Client, seconds: u32) -> Result<(), StepError> {
+        let secrets = Api::<Secret>::namespaced(client.clone(), BINDINGS);
+        let mut secret = secrets.get(&self.name.0).await?;
+        if Bearer::kept_in(&secret).is_some_and(|kept| kept.expires_at > Some(Timestamp::now())) {
+            return Ok(());
+        }
+        let request = TokenRequest {
+            spec: TokenRequestSpec {
+                expiration_seconds: Some(seconds.into()),
+                bound_object_ref: Some(BoundObjectReference {
+                    api_version: Some("v1".to_owned()),
+                    kind: Some("Secret".to_owned()),
+                    name: Some(self.name.to_string()),
+                    uid: secret.metadata.uid.clone(),
+                }),
+                ..TokenRequestSpec::default()
+            },
+            ..TokenRequest::default()
+        };
+        let post = PostParams::default();
+        let accounts = Api::<ServiceAccount>::namespaced(client, BINDINGS);
+        let issued = accounts.create_token_request(&self.name.0, &post, &request);
+        // The cluster may shorten the life that was asked for, so its own time is what counts.
+        let issued = issued.await?.status.present("the token")?;
+        let data = [
+            (TOKEN, issued.token),
+            (EXPIRES_AT, issued.expiration_timestamp.0.to_string()),
+        ];
+        let data = data.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())));
+        secret.data = Some(data.into());
+        secrets.replace(&self.name.0, &post, &secret).await?;
+        Ok(())
+    }
+
+    pub async fn token(&self) -> Result<Option<Bearer>, StepError> {
+        bearer(&self.kube, &self.name).await
+    }
+
+    pub async fn working_token(&self) -> Result<Bearer, StepError> {
+        let unissued = || StepError::not_yet("the cluster has not issued the token yet");
+        let token = self.token().await?.ok_or_else(unissued)?;
+        let client = client_for(self.kubeconfig(&token.secret)).await?;
+        list_pods(client, &self.binding.namespace).await?;
+        Ok(token)
+    }
+
+    pub fn kubeconfig(&self, token: &SecretString) -> Kubeconfig {
+        self.kube
+            .kubeconfig(&self.name.0, &self.binding.namespace, token.clone())
+    }
+}
+
+/// `None` if there is no secret, or Kubernetes has not filled it in yet.
+pub(super) async fn bearer(kube: &Kube, name: &TokenName) -> Result<Option<Bearer>, StepError> {
+    let secrets = Api::<Secret>::namespaced(kube.client().await?, BINDINGS);
+    let secret = secrets.get_opt(&name.0).await?;
+    Ok(secret.as_ref().and_then(Bearer::kept_in))
+}
+
+/// An API server remembers for ten seconds that a token was good.
+pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<(), StepError> {
+    let client = client_for(kube.kubeconfig("revoked", "default", token.secret.clone())).await?;
+    match list_pods(client, "default").await {
+        Err(kube::Error::Api(status)) if status.code == 401 => Ok(()),
+        _ => Err(StepError::not_yet(
+            "the cluster has not forgotten the token yet",
+        )),
+    }
+}
+
+/// Something that every role may do.
+async fn list_pods(client: Client, namespace: &str) -> kube::Result<()> {
+    let pods = Api::<Pod>::namespaced(client, namespace);
+    let one = ListParams::default().limit(1);
+    pods.list_metadata(&one).await.map(drop)
+}

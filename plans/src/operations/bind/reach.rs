@@ -1,0 +1,105 @@
+//! Getting through to a cluster within a time limit, mending the broker's own access if need be.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_eks::types::ClusterStatus;
+use eks_broker_engine::{ErrorKind, NullJournal};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::AccessError;
+use crate::aws::identity;
+use crate::components::control_plane::cluster::{self, ControlPlane};
+use crate::components::kube::connection::Kube;
+use crate::operations::graphs;
+use crate::operations::provisioner::{Cloud, Cluster};
+use crate::scope::cluster_scope::Site;
+use crate::scope::error::StepError;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Reach<'a> {
+    cloud: &'a Cloud,
+    pub site: Arc<Site>,
+    deadline: Instant,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(cloud: &'a Cloud, cluster: &Cluster, patience: Duration) -> Self {
+        Self {
+            cloud,
+            site: Arc::new(cloud.site(cluster)),
+            deadline: Instant::now() + patience,
+        }
+    }
+
+    /// The cluster, once its API lets the broker in. `None` if it is gone, or not yet made.
+    pub async fn cluster(&self, may_mend: bool) -> Result<Option<ControlPlane>, AccessError> {
+        let Some(cluster) = self.persist(|| self.find()).await? else {
+            return Ok(None);
+        };
+        let kube = Kube::new(&self.site, cluster.clone());
+        // A blocked address gets no answer at all, so leave time to mend that.
+        let halfway = Instant::now() + self.deadline.saturating_duration_since(Instant::now()) / 2;
+        if !matches!(timeout_at(halfway, kube.probe()).await, Ok(Ok(()))) {
+            let mending = async {
+                if may_mend {
+                    self.mend().await;
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                reached = self.persist(|| kube.probe()) => reached?,
+                () = mending => {}
+            }
+        }
+        Ok(Some(cluster))
+    }
+
+    pub(super) async fn find(&self) -> Result<Option<ControlPlane>, StepError> {
+        let (_, found) = tokio::try_join!(
+            identity::at_home(&self.site),
+            cluster::find_ours(&self.site)
+        )?;
+        let made =
+            found.filter(|it| it.endpoint.is_some() || it.status == Some(ClusterStatus::Active));
+        made.map(ControlPlane::try_from).transpose()
+    }
+
+    /// The broker's principal or address may have changed. Both are set through EKS alone.
+    async fn mend(&self) {
+        let timing = self.cloud.timing(Timestamp::now(), false);
+        if let Err(error) = graphs::mend_access()
+            .run(self.site.clone(), Arc::new(NullJournal::default()), timing)
+            .await
+        {
+            tracing::warn!(%error, "could not mend the broker's access to the cluster");
+        }
+    }
+
+    /// Repeats `attempt` while its fault may pass and there is time.
+    pub async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, AccessError>
+    where
+        F: Future<Output = Result<T, StepError>>,
+    {
+        let (mut pause, mut last) = (FIRST_PAUSE, "there was no answer".to_owned());
+        loop {
+            match timeout_at(self.deadline, attempt()).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(fault)) if fault.is_transient() => last = fault.message,
+                Ok(Err(fault)) if fault.kind == ErrorKind::NeedsOperator => {
+                    return Err(AccessError::Blocked(fault.message));
+                }
+                Ok(Err(fault)) => return Err(AccessError::Failed(fault.message)),
+                Err(_) => {}
+            }
+            if Instant::now() + pause >= self.deadline {
+                return Err(AccessError::NotYet(last));
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! The cleanup graph: removes what the cluster owns and the build did not keep.
+//!
+//! It is the same for every spec. Each step lists one kind of resource, so it works from any
+//! partial state. Step names are stored data.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::{Given, StepId};
+
+use super::build::Built;
+use super::{data_loss, prune, upgrade};
+use crate::aws::{iam_role, kms_key};
+use crate::components::compute::{fargate_profile, launch_template, node_group};
+use crate::components::control_plane::{access_entry, cluster, log_group, oidc};
+use crate::components::dns::{delegation, ds_record, signing, zone};
+use crate::components::ebs::volume;
+use crate::components::efs::file_system;
+use crate::components::extras::manifests;
+use crate::components::ingress::{certificate, load_balancer, target_group};
+use crate::components::kube::{addon, helm};
+use crate::components::network::{
+    egress_only_gateway, elastic_ip, internet_gateway, nat_gateway, network_interface, route_table,
+    security_group, subnet, vpc, vpc_endpoint,
+};
+use crate::scope::cluster_scope::Steps;
+use crate::scope::step::Stage::{Aws, K8s};
+
+/// What goes with the cluster if that goes, and must be removed from it if it stays.
+pub(crate) fn prune(
+    g: &mut Steps,
+    spec: &ClusterSpec,
+    built: &Built,
+    start: &[StepId],
+    why: &'static str,
+) -> Vec<StepId> {
+    let kube = &built.kube;
+    let inputs = (kube, Given(Arc::new(spec.clone())), &built.machines);
+    let unused = g
+        .step(K8s, "data-loss-again", inputs, data_loss::check_again)
+        .after(start.iter().copied(), why)
+        .id();
+    let inputs = (kube, Given(Arc::new(spec.clone())));
+    let listed = g
+        .step(K8s, "remove-manifests", inputs, manifests::remove)
+        .after([unused], "no data may be lost")
+        .id();
+    let releases = g
+        .step(K8s, "remove-releases", kube, helm::remove)
+        .after([listed], "a controller releases its objects")
+        .id();
+    let objects = g
+        .step(K8s, "remove-objects", kube, prune::remove)
+        .after([releases], "Helm's records are in the namespaces")
+        .id();
+    let addons = g
+        .step(Aws, "remove-addons", (), addon::remove)
+        .after([objects], "a driver releases its volumes")
+        .id();
+    let entries = g
+        .step(Aws, "remove-access-entries", (), access_entry::remove)
+        .after(start.iter().copied(), why)
+        .id();
+    let drained = g
+        .step(K8s, "drain-nodes", kube, upgrade::drain::unwanted_groups)
+        .after([unused], "a volume must have nodes in its zone")
+        .deadline(Duration::from_mins(60))
+        .id();
+    vec![addons, entries, drained]
+}
+
+/// With `new_zone`, the step that makes a zone in another's place, the other starts to come down
+/// right after it.
+pub(crate) fn cleanup(
+    g: &mut Steps,
+    start: &[StepId],
+    why: &'static str,
+    new_zone: Option<StepId>,
+) {
+    let dns_start = new_zone.map_or_else(|| start.to_vec(), |zone| vec![zone]);
+    let start = || start.iter().copied();
+
+    let nodes = g
+        .step(Aws, "remove-node-groups", (), node_group::remove)
+        .after(start(), why)
+        .deadline(Duration::from_mins(60))
+        .id();
+    let profiles = g
+        .step(Aws, "remove-fargate-profiles", (), fargate_profile::remove)
+        .after(start(), why)
+        .deadline(Duration::from_mins(45))
+        .id();
+    let compute = [nodes, profiles];
+    let cluster = g
+        .step(Aws, "remove-control-plane", (), cluster::remove)
+        .after(compute, "EKS refuses while there is compute")
+        .deadline(Duration::from_mins(60))
+        .id();
+    g.step(Aws, "remove-launch-templates", (), launch_template::remove)
+        .after([nodes], "node groups use them");
+    g.step(Aws, "remove-roles", (), iam_role::remove)
+        .after([cluster], "EKS uses them to take itself down");
+    g.step(Aws, "remove-oidc-providers", (), oidc::remove)
+        .after(compute, "the CNI uses it to release interfaces");
+
+    let claims = g
+        .step(Aws, "list-claims", (), delegation::list_unwanted)
+        .after(dns_start.clone(), why)
+        .handle();
+    let zones = g
+        .step(Aws, "list-zones", (), zone::list_unwanted)
+        .after(dns_start, why)
+        .handle();
+    let insecure = g
+        .step(Aws, "remove-ds-records", &claims, ds_record::remove)
+        .deadline(Duration::from_mins(30))
+        .id();
+    let unsigned = g
+        .step(Aws, "remove-signing", &zones, signing::remove)
+        .after([insecure], "an unsigned zone under a DS is bogus")
+        .deadline(Duration::from_mins(30))
+        .id();
+    let undelegated = g
+        .step(Aws, "remove-delegations", &claims, delegation::undelegate)
+        .after([unsigned], "Route 53 looks the zone up before it unsigns")
+        .deadline(Duration::from_mins(30))
+        .id();
+    let no_zones = g
+        .step(Aws, "remove-zones", (&zones, &claims), zone::remove)
+        .after(
+            [undelegated],
+            "anyone could take over a delegation to a deleted zone",
+        )
+        .after(compute, "external-dns would write records again")
+        .id();
+    g.step(Aws, "remove-claims", &claims, delegation::release)
+        .after([no_zones], "the name is held until it is clean");
+    let volumes = g
+        .step(Aws, "remove-volumes", (), volume::remove)
+        .after([cluster], "nothing may be left to make or hold one")
+        .id();
+    g.step(Aws, "remove-keys", (), kms_key::remove)
+        .after([unsigned], "Route 53 signs with its key to the last")
+        .after([volumes], "they are encrypted with one")
+        .after([cluster], "its secrets may be encrypted with one");
+
+    let vpcs = g
+        .step(Aws, "list-vpcs", (), vpc::list)
+        .after(start(), why)
+        .handle();
+    let nats = g
+        .step(Aws, "remove-nat-gateways", &vpcs, nat_gateway::remove)
+        .after(compute, "nodes need their route until they are gone")
+        .deadline(Duration::from_mins(15))
+        .id();
+    g.step(Aws, "remove-addresses", (), elastic_ip::remove)
+        .after([nats], "a NAT gateway holds one");
+    let ingress = g
+        .step(Aws, "remove-ingress", (), load_balancer::remove_own)
+        .after(start(), why)
+        .id();
+    let balancers = g
+        .step(Aws, "remove-load-balancers", &vpcs, load_balancer::remove)
+        .after([cluster], "its controllers could make more")
+        .after([ingress], "it would find that one too")
+        .id();
+    let targets = g
+        .step(Aws, "remove-target-groups", &vpcs, target_group::remove)
+        .after([balancers], "listeners use them")
+        .id();
+    g.step(Aws, "remove-certificates", (), certificate::remove)
+        .after([ingress], "a listener uses one")
+        .deadline(Duration::from_mins(20));
+    let files = g
+        .step(Aws, "remove-file-system", (), file_system::remove)
+        .after(compute, "pods have it mounted")
+        .id();
+    let endpoints = g
+        .step(Aws, "remove-vpc-endpoints", &vpcs, vpc_endpoint::remove)
+        .after([cluster], "GuardDuty adds one while there is a cluster")
+        .id();
+    let interfaces = g
+        .step(Aws, "remove-interfaces", &vpcs, network_interface::remove)
+        .after([nats, balancers, files, endpoints], "each holds some")
+        .deadline(Duration::from_mins(20))
+        .id();
+    let gateways = g
+        .step(
+            Aws,
+            "remove-internet-gateways",
+            &vpcs,
+            internet_gateway::remove,
+        )
+        .after([interfaces], "no public address may be left")
+        .id();
+    let ipv6_gateways = g
+        .step(
+            Aws,
+            "remove-egress-only-gateways",
+            &vpcs,
+            egress_only_gateway::remove,
+        )
+        .after(compute, "nodes need their route until they are gone")
+        .id();
+    let groups = g
+        .step(Aws, "remove-security-groups", &vpcs, security_group::remove)
+        .after([interfaces], "interfaces use them")
+        .after([targets], "in another's VPC, the groups lead to them")
+        .id();
+    let subnets = g
+        .step(Aws, "remove-subnets", &vpcs, subnet::remove)
+        .after([interfaces], "interfaces lie in them")
+        .id();
+    let tables = g
+        .step(Aws, "remove-route-tables", &vpcs, route_table::remove)
+        .after([subnets], "subnets use them")
+        .id();
+    g.step(Aws, "remove-vpcs", &vpcs, vpc::remove)
+        .after(
+            [gateways, ipv6_gateways, groups, tables],
+            "it must be empty",
+        )
+        .after([targets], "they are found by their VPC");
+
+    let quiet = g
+        .step(Aws, "last-logs", (), log_group::await_last_batch)
+        .after([cluster], "its last logs come after it has gone")
+        .id();
+    let rest: Vec<_> = g.ends().into_iter().filter(|id| *id != quiet).collect();
+    g.step(Aws, "remove-log-groups", (), log_group::remove)
+        .after([quiet], "EKS would make the group again")
+        .after(rest, "it is checked last");
+}

@@ -1,0 +1,62 @@
+//! The resolvers, and what the parent zone and those above it say.
+
+use eks_broker_dnssec::BreakKind;
+
+use super::Check;
+use crate::components::dns::parent::Parent;
+use crate::components::dns::{gate, negative_ttl};
+use crate::operations::provisioner::Shared;
+use crate::scope::error::StepError;
+
+pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
+
+/// In seconds.
+const LONGEST_NEGATIVE_TTL: i64 = 900;
+
+/// One walk tests the first two: a break is either the resolvers' fault or a zone's.
+pub(super) async fn check(shared: &Shared) -> [Check; 3] {
+    let [resolvers, trust, caa] = SUBJECTS;
+    let (validator, zone) = (&shared.validator, &shared.settings.parent_zone);
+    let chain = match validator.check_zone(zone).await.broken {
+        Some(b) if matches!(b.kind, BreakKind::NoAnswer | BreakKind::SignaturesStripped) => {
+            let failed = Check::new(resolvers, Err(b));
+            return [
+                failed,
+                Check::needs(trust, resolvers),
+                Check::needs(caa, resolvers),
+            ];
+        }
+        Some(broken) => Err(broken),
+        None => Ok(format!("{zone} validates from the trust anchor down")),
+    };
+    let answer = match validator.try_tcp().await {
+        Ok(()) => Ok("they return DNSSEC records, over UDP and TCP".to_owned()),
+        Err(why) => Err(format!(
+            "none answers over TCP ({why}), which large replies need, such as the root's keys \
+             while one is replaced. Open TCP to them, on the same port."
+        )),
+    };
+    let issuers = match validator.caa_against_amazon(zone).await {
+        Ok(None) => Ok("Amazon may issue certificates".to_owned()),
+        Ok(Some(name)) => Err(gate::against_amazon(&name, zone).message),
+        Err(why) => Err(why),
+    };
+    [
+        Check::new(resolvers, answer),
+        Check::new(trust, chain),
+        Check::new(caa, issuers),
+    ]
+}
+
+pub(super) async fn negative_ttl(shared: &Shared, parent: &Parent) -> Result<String, StepError> {
+    let zone = &shared.settings.parent_zone;
+    let seconds = negative_ttl::of(&shared.aws, &parent.id, zone).await?;
+    let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");
+    match seconds <= LONGEST_NEGATIVE_TTL {
+        true => Ok(lasts),
+        false => Err(StepError::needs_operator(format!(
+            "{lasts}, which would hold up an instance that someone asked about too early. Run \
+             `eks-broker setup`, or lower the TTL and the last field of the zone's SOA record."
+        ))),
+    }
+}

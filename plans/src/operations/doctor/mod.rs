@@ -1,0 +1,124 @@
+//! Whether the broker's surroundings are fit for building clusters. It only looks.
+
+mod dns;
+mod offers;
+mod quotas;
+mod rights;
+
+use eks_broker_catalog::{Catalog, Plan};
+use itertools::Itertools;
+
+use super::provisioner::Cloud;
+use crate::aws::identity;
+use crate::components::dns::parent;
+use crate::components::kube::helm;
+use crate::components::network::existing_vpc;
+use crate::scope::error::StepError;
+
+/// One thing that was checked.
+#[derive(Debug)]
+pub struct Check {
+    pub subject: &'static str,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Good(String),
+    /// Says what is wrong, and how to mend it.
+    Bad(String),
+    /// Names the subject that must be mended first.
+    Needs(&'static str),
+}
+
+impl Check {
+    pub fn new(subject: &'static str, outcome: Result<String, impl ToString>) -> Self {
+        let verdict = outcome.map_or_else(|why| Verdict::Bad(why.to_string()), Verdict::Good);
+        Self { subject, verdict }
+    }
+
+    pub fn needs(subject: &'static str, other: &'static str) -> Self {
+        let verdict = Verdict::Needs(other);
+        Self { subject, verdict }
+    }
+}
+
+/// The subjects that need the account, in order.
+const OF_THE_ACCOUNT: [&str; 8] = [
+    "rights",
+    "boundary",
+    "parent zone",
+    "negative TTL",
+    "plans",
+    "VPC quota",
+    "address quota",
+    "vCPU quota",
+];
+
+impl Cloud {
+    /// The subjects of [`Self::check_up_for`] that every catalog has, in order.
+    pub fn checks() -> impl Iterator<Item = &'static str> {
+        (["identity"].into_iter().chain(OF_THE_ACCOUNT))
+            .chain(dns::SUBJECTS)
+            .chain(["helm"])
+    }
+
+    /// The quotas are held to what the `offered` plans take, and each existing VPC gets a check.
+    /// Rights are for the `whole` catalog, since a hidden plan may still have instances.
+    pub async fn check_up_for(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
+        let (mut checks, dns, helm) = tokio::join!(
+            self.account(offered, whole),
+            dns::check(&self.0),
+            helm::version()
+        );
+        checks.extend(dns);
+        checks.push(Check::new("helm", helm));
+        checks
+    }
+
+    async fn account(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
+        let (aws, zone) = (&self.0.aws, &self.0.settings.parent_zone);
+        let id = match identity::of_caller(aws).await {
+            Ok(id) => id,
+            Err(fault) => {
+                let advice = if fault.is_transient() {
+                    ". Check AWS_REGION, AWS_ENDPOINT_URL and the broker's way out to AWS."
+                } else {
+                    ""
+                };
+                let failed = Check::new("identity", Err(format!("{fault}{advice}")));
+                let rest = OF_THE_ACCOUNT.map(|subject| Check::needs(subject, "identity"));
+                return [failed].into_iter().chain(rest).collect();
+            }
+        };
+        let plans: Vec<&Plan> = offered.services().iter().flat_map(|it| &it.plans).collect();
+        let who = format!("{} in {}", id.caller_arn, aws.region);
+        let mut checks = vec![Check::new("identity", Ok::<_, StepError>(who))];
+        checks.extend(rights::check(&self.0, &id, whole).await);
+
+        let parent = parent::signed(aws, zone).await;
+        let signed = parent
+            .as_ref()
+            .map(|it| format!("{zone} ({}) is signed", it.id));
+        checks.push(Check::new("parent zone", signed));
+        checks.push(match &parent {
+            Ok(parent) => Check::new("negative TTL", dns::negative_ttl(&self.0, parent).await),
+            Err(_) => Check::needs("negative TTL", "parent zone"),
+        });
+
+        let (buildable, vcpus) = offers::check(self, &plans).await;
+        checks.push(buildable);
+        checks.extend(quotas::check(self, &plans, vcpus).await);
+
+        let networks = (plans.iter()).map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
+        for (network, family, needs_nat64) in networks.unique() {
+            if let Some(named) = network.existing() {
+                let fit =
+                    existing_vpc::inspect(aws, named, &network, family, needs_nat64, true).await;
+                let fit = fit.map(|_| format!("{} is fit for one more cluster", named.vpc_id));
+                checks.push(Check::new("existing VPC", fit));
+            }
+        }
+        checks
+    }
+}

@@ -1,0 +1,129 @@
+//! Whether the broker and its roles have the rights that this release needs.
+
+use eks_broker_catalog::Catalog;
+use itertools::Itertools;
+
+use super::Check;
+use crate::aws::iam_policy;
+use crate::aws::identity::Identity;
+use crate::components::control_plane::access_entry;
+use crate::operations::iam_policy::{Policies, Subject};
+use crate::operations::provisioner::Shared;
+use crate::scope::error::StepError;
+
+const CURE: &str = "Run `eks-broker setup` as an administrator";
+const NAMED: usize = 12;
+
+pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> [Check; 2] {
+    let settings = &shared.settings;
+    let Some(arn) = &settings.governance.permissions_boundary else {
+        let unset = "EKS_BROKER_PERMISSIONS_BOUNDARY is not set, so nothing limits the roles that \
+            the broker makes, and through them the broker. Set it to the ARN that `eks-broker \
+            setup` prints.";
+        return [
+            Check::needs("rights", "boundary"),
+            Check::new("boundary", Err(unset)),
+        ];
+    };
+    let home = (&*settings.deployment, &*settings.parent_zone);
+    let only = Some("boundary");
+    let wanted = Policies::of(
+        &shared.aws,
+        id.clone(),
+        home,
+        &settings.governance,
+        catalog,
+        only,
+    )
+    .await;
+    let rights = match &wanted {
+        Ok(wanted) => simulated(shared, id, wanted).await,
+        Err(fault) => Err(StepError::needs_operator(format!(
+            "they could not be worked out: {fault} If the account is new: {CURE}, with --role or \
+             --user."
+        ))),
+    };
+    let boundaries = boundaries(shared, id, arn, catalog, wanted.ok()).await;
+    [
+        Check::new("rights", rights),
+        Check::new("boundary", boundaries),
+    ]
+}
+
+async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<String, StepError> {
+    let asked = async {
+        let principal = access_entry::principal_arn(&shared.aws, id).await?;
+        let subject = Subject {
+            aws: &shared.aws,
+            id,
+            principal: &principal,
+            role_path: &shared.settings.governance.role_path,
+        };
+        wanted.simulate(&subject).await
+    };
+    let denials = (asked.await).map_err(|fault| {
+        StepError::needs_operator(format!(
+            "IAM's policy simulator could not be asked: {fault} {CURE}."
+        ))
+    })?;
+    let named = |all: &std::collections::BTreeSet<String>| match all.len().saturating_sub(NAMED) {
+        0 => all.iter().join(", "),
+        more => format!("{} and {more} more", all.iter().take(NAMED).join(", ")),
+    };
+    if !denials.by_iam.is_empty() {
+        return Err(StepError::needs_operator(format!(
+            "IAM's policy simulator does not allow the broker {}. {CURE}, with --role or --user.",
+            named(&denials.by_iam)
+        )));
+    }
+    let good = "IAM's policy simulator allows all that `iam-policy` prints";
+    Ok(match denials.by_the_organization.is_empty() {
+        true => good.to_owned(),
+        false => format!(
+            "{good}, but for what a service control policy may deny, which it cannot judge: {}",
+            named(&denials.by_the_organization)
+        ),
+    })
+}
+
+async fn boundaries(
+    shared: &Shared,
+    id: &Identity,
+    arn: &str,
+    catalog: &Catalog,
+    wanted: Option<Policies>,
+) -> Result<String, StepError> {
+    let live = read(shared, id, arn, "EKS_BROKER_PERMISSIONS_BOUNDARY").await?;
+    // One that the operator wrote is theirs to judge.
+    if let Some(wanted) = wanted.as_ref().and_then(|all| all.document("boundary"))
+        && Policies::is_ours("boundary", &shared.settings.deployment, &live)
+        && !wanted.is_part_of(&live)
+    {
+        return Err(StepError::needs_operator(format!(
+            "{arn} has been edited, or is from another release or for other settings or plans. {CURE}."
+        )));
+    }
+    let other = shared.settings.governance.boundary_of_workloads();
+    let Some(other) = other.filter(|_| !catalog.workload_identities().is_empty()) else {
+        return Ok(arn.to_owned());
+    };
+    read(shared, id, &other, "EKS_BROKER_WORKLOAD_BOUNDARY").await?;
+    Ok(format!("{arn}, and {other} for workloads"))
+}
+
+async fn read(
+    shared: &Shared,
+    id: &Identity,
+    arn: &str,
+    setting: &str,
+) -> Result<String, StepError> {
+    id.check_boundary(setting, arn)?;
+    let missing = || {
+        StepError::needs_operator(format!(
+            "there is no policy {arn}. {CURE}, or correct {setting}."
+        ))
+    };
+    iam_policy::managed(&shared.aws, arn)
+        .await?
+        .ok_or_else(missing)
+}

@@ -1,0 +1,288 @@
+//! Which graphs make up each operation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eks_broker_catalog::{ClusterSpec, Safeguard};
+use eks_broker_engine::Given;
+use futures::FutureExt;
+
+use super::build::build;
+use super::cleanup::{cleanup, prune};
+use super::ownership::guards;
+use super::preflight::HOME;
+use super::provisioner::Ledger;
+use super::update::{Intent, Revision};
+use super::{record, settling, upgrade};
+use crate::aws::{identity, tagging};
+use crate::components::control_plane::{access_entry, cluster, cluster_config};
+use crate::components::dns::{gate, probe};
+use crate::components::ingress::target_group;
+use crate::components::kube::{connection, workloads};
+use crate::scope::cluster_scope::Steps;
+use crate::scope::step::Stage;
+
+/// A provision, or with a `revision` an update, upgrade or repair.
+pub(crate) fn converge(
+    revision: Option<&Revision>,
+    spec: &ClusterSpec,
+    ledger: Arc<dyn Ledger>,
+) -> Steps {
+    const KEPT: &str = "what is kept must be known first";
+    let mut g = Steps::new();
+    g.before_making_again(|cx| guards::before_a_change(cx, ()).boxed());
+    let identity = g.step(Stage::Preflight, "identity", (), identity::check);
+    let identity = identity.handle();
+    let built = build(&mut g, revision, spec, &identity, ledger);
+    let all_built = g.ends();
+
+    match revision.map(|revision| revision.intent) {
+        None => g.cleanup(|g| cleanup(g, &all_built, KEPT, None)),
+        Some(Intent::Repair) => {}
+        Some(Intent::Update | Intent::Upgrade) => g.cleanup(|g| {
+            let pruned = prune(g, spec, &built, &all_built, KEPT);
+            let renames = revision.is_some_and(|by| by.from.subdomain != spec.subdomain);
+            let new_zone = renames.then_some(built.zone.id);
+            cleanup(g, &pruned, "what ran in the cluster used them", new_zone);
+        }),
+    }
+    // Removing a node group moves its pods, so they are looked at only afterwards.
+    let settled = if revision.is_some() {
+        g.ends()
+    } else {
+        all_built
+    };
+    if spec.has(Safeguard::Record) {
+        g.step(Stage::K8s, record::STEP, &built.kube, record::ensure)
+            .after(settled.clone(), "it says what the cluster has become");
+    }
+
+    let workloads = g
+        .step(
+            Stage::Verify,
+            "workloads",
+            &built.kube,
+            workloads::available,
+        )
+        .after(settled, "all must be in place")
+        .eager()
+        .deadline(Duration::from_mins(20))
+        .id();
+    let targets = g
+        .step(
+            Stage::Verify,
+            "targets",
+            (&built.targets, &built.kube),
+            target_group::each_has_a_healthy_target,
+        )
+        .after([workloads], "the ingress must run")
+        .eager()
+        .deadline(Duration::from_mins(15))
+        .id();
+    if spec.has(Safeguard::DnsProbe) {
+        // Progress names the step with the longest deadline, and this one runs beside the build.
+        let inputs = (&built.kube, &built.zone);
+        g.step(Stage::Verify, probe::STEP, inputs, probe::published)
+            .after([built.external_dns], "it writes the record")
+            .eager()
+            .deadline(Duration::from_mins(9));
+    }
+    let everything = g.ends().into_iter().filter(|id| *id != targets);
+    g.step(
+        Stage::Verify,
+        "chain-of-trust",
+        Given(Arc::new(spec.clone())),
+        gate::zone_is_secure,
+    )
+    .after([targets], "the verdict must be fresh")
+    .after(
+        everything,
+        "a question asked before its record is in sync is cached as \"no\"",
+    );
+    g
+}
+
+/// Gives the EKS cluster alone its labels.
+pub(crate) fn label_cluster() -> Steps {
+    let mut g = Steps::new();
+    g.step(Stage::Preflight, "identity", (), identity::check);
+    let looked = g.step(Stage::Aws, "control-plane", (), cluster::check_labels);
+    let looked = looked.id();
+    g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
+        .after([looked], "it notes whether the tags are out of date");
+    g
+}
+
+/// Tags what a survey has found out of date.
+pub(crate) fn tag() -> Steps {
+    let mut g = Steps::new();
+    g.step(Stage::Preflight, "identity", (), identity::check);
+    g.step(Stage::Aws, tagging::STEP, (), tagging::ensure);
+    g
+}
+
+/// For a survey: what a provision verifies, on a cluster that was built.
+pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
+    use Stage::{Aws, K8s};
+    let mut g = Steps::new();
+    g.step(Stage::Preflight, "identity", (), identity::check);
+    let cluster = g.step(Aws, "control-plane", (), cluster::active);
+    let cluster = cluster.handle();
+    let kube = g.step(K8s, "kubernetes-api", &cluster, connection::connect);
+    let kube = kube.handle();
+    g.step(K8s, "workloads", &kube, workloads::available);
+    let groups = g.step(Aws, "target-groups", (), target_group::existing);
+    let groups = groups.handle();
+    g.step(
+        Aws,
+        "targets",
+        (&groups, &kube),
+        target_group::each_has_a_healthy_target,
+    );
+    let spec = Given(Arc::new(spec.clone()));
+    g.step(Aws, "chain-of-trust", spec, gate::zone_is_secure);
+    g
+}
+
+/// Lets the broker back in to a cluster, through EKS alone.
+pub(crate) fn mend_access() -> Steps {
+    let mut g = Steps::new();
+    let identity = g.step(Stage::Preflight, "identity", (), identity::check);
+    let identity = identity.handle();
+    g.step(Stage::Aws, "broker-access", &identity, access_entry::ensure);
+    g.step(
+        Stage::Aws,
+        "broker-address",
+        (),
+        cluster_config::admit_broker,
+    );
+    g
+}
+
+pub(crate) fn record() -> Steps {
+    let mut g = Steps::new();
+    g.step(Stage::Preflight, "identity", (), identity::check);
+    let cluster = g.step(Stage::Aws, "control-plane", (), cluster::active);
+    let cluster = cluster.handle();
+    let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect);
+    let kube = kube.handle();
+    g.step(Stage::K8s, record::STEP, &kube, record::ensure);
+    g
+}
+
+/// What can be recorded while the Kubernetes API is down.
+pub(crate) fn record_protection() -> Steps {
+    let mut g = Steps::new();
+    g.step(Stage::Preflight, "identity", (), identity::check);
+    g.step(Stage::Aws, record::STEP, (), record::ensure_protection);
+    g
+}
+
+/// A preflight of nothing but the proof that the cluster's resources are ours.
+pub(crate) fn ownership() -> Steps {
+    let mut g = Steps::new();
+    let at_home = g
+        .step(Stage::Preflight, "identity", (), identity::check)
+        .id();
+    g.step(Stage::Preflight, "ownership", (), guards::before_a_change)
+        .after([at_home], HOME);
+    g
+}
+
+pub(crate) fn deprovision() -> Steps {
+    let mut g = Steps::new();
+    g.revisit_finished_steps();
+    let at_home = g
+        .step(Stage::Preflight, "identity", (), identity::check)
+        .id();
+    g.step(Stage::Preflight, "ownership", (), guards::before_a_deletion)
+        .after([at_home], HOME);
+    let settled = g.step(Stage::Aws, "settling", (), settling::wait).id();
+    cleanup(
+        &mut g,
+        &[settled],
+        "a list may not yet show what was just made",
+        None,
+    );
+    let all = g.ends();
+    g.step(Stage::Verify, "nothing-left", (), guards::after_a_deletion)
+        .after(all, "it looks for what they passed over");
+    g
+}
+
+pub(crate) fn refresh_nodes() -> Steps {
+    let mut g = ownership();
+    g.step(Stage::Aws, "node-images", (), upgrade::nodes::refresh)
+        .deadline(Duration::from_mins(upgrade::MINUTES));
+    g
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::path::Path;
+
+    use eks_broker_catalog::{Catalog, Parameters, ProvisionContext};
+
+    use super::*;
+    use eks_broker_engine::NullJournal;
+
+    #[test]
+    fn each_plans_graph_is_as_reviewed() {
+        let context = ProvisionContext {
+            instance_id: "team",
+            parent_zone: "example.gov",
+            egress_cidrs: &BTreeSet::new(),
+        };
+        for plan in &Catalog::built_in().unwrap().services()[0].plans {
+            let spec = plan.resolve(&Parameters::new(), &context).unwrap();
+            insta::assert_snapshot!(
+                &*plan.name,
+                converge(None, &spec, Arc::new(NullJournal::default()))
+            );
+        }
+    }
+
+    /// Attempts are filed under these names, so a name may be added here but never changed.
+    #[test]
+    fn every_step_keeps_its_name() {
+        let context = ProvisionContext {
+            instance_id: "team",
+            parent_zone: "example.gov",
+            egress_cidrs: &BTreeSet::new(),
+        };
+        let pak = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/every-step/manifest.yml");
+        let ledger = Arc::new(NullJournal::default());
+        let mut graphs = vec![
+            label_cluster(),
+            mend_access(),
+            record(),
+            record_protection(),
+            deprovision(),
+            refresh_nodes(),
+        ];
+        for plan in &Catalog::load(&pak).unwrap().services()[0].plans {
+            let spec = plan.resolve(&Parameters::new(), &context).unwrap();
+            graphs.extend([converge(None, &spec, ledger.clone()), serving(&spec)]);
+            for intent in [Intent::Update, Intent::Upgrade, Intent::Repair] {
+                let from = ClusterSpec {
+                    safeguards: BTreeSet::new(),
+                    ..spec.clone()
+                };
+                let revision = Revision {
+                    from,
+                    intent,
+                    set_node_count: false,
+                };
+                graphs.push(converge(Some(&revision), &spec, ledger.clone()));
+            }
+        }
+        let names: BTreeSet<_> = graphs.iter().flat_map(Steps::names).collect();
+        insta::assert_snapshot!("step-names", itertools::join(names, "\n"));
+    }
+
+    #[test]
+    fn the_deprovision_graph_is_as_reviewed() {
+        insta::assert_snapshot!("deprovision", deprovision());
+    }
+}

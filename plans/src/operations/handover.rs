@@ -1,0 +1,69 @@
+//! Giving a cluster that was built in advance to its first tenant.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::Stopped;
+
+use super::graphs;
+use super::provisioner::{Cloud, Cluster, Run, Target};
+use super::update::{Intent, Revision};
+use crate::components::control_plane::cluster;
+use crate::scope::tags::{Tagged, tag_value};
+
+impl Cloud {
+    /// Brings a cluster that was built as `from`, and that nobody has used, to `target`. Unlike
+    /// an update, it can give the cluster another subdomain.
+    ///
+    /// The EKS cluster is labelled first, so that AWS too knows that it is in use. If the two
+    /// specs build the same and the cluster serves, that is all, and a repair is to follow.
+    pub async fn hand_over(
+        &self,
+        run: Run,
+        from: &ClusterSpec,
+        target: &Target,
+    ) -> Result<String, Stopped> {
+        let revision = Revision {
+            from: from.clone(),
+            intent: Intent::Update,
+            set_node_count: true,
+        };
+        let site = self
+            .site(&run.cluster)
+            .aiming_at(target)
+            .revising(Some(&revision));
+        let timing = self.timing(run.requested_at, true);
+        run.walk(&graphs::label_cluster(), site, timing).await?;
+        if target.spec.builds_the_same_as(from) && self.is_serving(&run.cluster, from).await {
+            self.write_record(&run, target).await?;
+            return Ok(self
+                .ready_message(&run.cluster, &target.spec, BTreeSet::new())
+                .await);
+        }
+        // To its platform this is a create, which has longer.
+        let limit = self.0.settings.pacing.blocked_limit;
+        self.revise(run, &revision, target, limit).await
+    }
+
+    /// Whether the EKS cluster has the label `key` with a value that is not `ours`.
+    pub async fn is_labelled_otherwise(
+        &self,
+        cluster: &Cluster,
+        key: &str,
+        ours: Option<&str>,
+    ) -> Result<bool, String> {
+        let found = cluster::find_ours(&self.site(cluster)).await;
+        let found = found.map_err(|fault| fault.message)?;
+        let label = found.as_ref().and_then(|found| found.tags().tag(key));
+        Ok(label.is_some_and(|label| Some(label) != ours.map(tag_value).as_deref()))
+    }
+
+    async fn is_serving(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
+        let (steps, site) = (graphs::serving(spec), Arc::new(self.site(cluster)));
+        steps
+            .dry_run(site, self.one_look(Vec::new()))
+            .await
+            .is_clean()
+    }
+}

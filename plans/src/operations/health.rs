@@ -1,0 +1,330 @@
+//! Whether a cluster works now, which drift does not tell: all can be as asked for, and no pod run.
+
+use std::time::Duration;
+
+use ConditionStatus::{Healthy, Progressing, Unhealthy, Unknown};
+use aws_sdk_acm::types::{CertificateDetail, CertificateStatus};
+use eks_broker_catalog::{ClusterSpec, Safeguard};
+use eks_broker_engine::{StepContext, explained};
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+use serde::{Deserialize, Serialize};
+
+use super::provisioner::{Cloud, Cluster};
+use crate::aws::identity;
+use crate::components::compute::node_group;
+use crate::components::control_plane::addon_offer::COREDNS;
+use crate::components::control_plane::cluster;
+use crate::components::dns::external_dns;
+use crate::components::dns::probe::{self, Heartbeat};
+use crate::components::ingress::{certificate, lb_controller, target_group, traefik};
+use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::{INGRESS, SYSTEM};
+use crate::components::kube::{addon_workloads, nodes, reasons, workloads};
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::Seen;
+
+/// In settling times: how long a node or a pod may take to come up before it counts as trouble.
+const STARTING: u32 = 5;
+/// ACM renews a certificate well before this.
+const CERTIFICATE_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// Every cluster has these Deployments, and its sites need them.
+const ESSENTIAL: [(&str, &str); 4] = [
+    (addon_workloads::NAMESPACE, COREDNS),
+    (INGRESS, traefik::NAME),
+    (SYSTEM, external_dns::NAME),
+    (SYSTEM, lb_controller::NAME),
+];
+const NAMED: usize = 3;
+const TRIES: u32 = 3;
+
+/// Its serialised form is stored data, and what `--json` prints.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub kind: ConditionKind,
+    pub status: ConditionStatus,
+    pub message: String,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ConditionKind {
+    ControlPlane,
+    Nodes,
+    /// The system's, and not a tenant's.
+    Workloads,
+    Targets,
+    Certificate,
+    /// Only of a cluster with [`Safeguard::DnsProbe`].
+    DnsRecords,
+}
+
+/// Worst last.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum ConditionStatus {
+    Healthy,
+    /// Something is coming up, and has not been long about it.
+    Progressing,
+    Unknown,
+    Unhealthy,
+}
+
+type Finding = (ConditionStatus, String);
+
+impl Cloud {
+    /// One of each kind. It changes nothing but for the `heartbeat`.
+    pub async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition> {
+        let cx = &StepContext::outside_a_run(self.site(cluster), Vec::new());
+        let reached = retried(cx, || reach(cx)).await;
+        let kube = || match &reached {
+            Ok((kube, _)) => Ok(kube),
+            Err(fault) => Err(StepError::needs_operator(&fault.message)),
+        };
+        let client = async || kube()?.client().await;
+        let findings = tokio::join!(
+            retried(cx, || async { of_nodes(cx, &client().await?, spec).await }),
+            retried(cx, || async { of_workloads(cx, &client().await?).await }),
+            retried(cx, || async { of_targets(cx, kube()?).await }),
+            retried(cx, || async {
+                kube().map(drop)?;
+                of_certificate(cx, spec).await
+            }),
+            async {
+                let look = || async { of_records(cx, &client().await?, spec, heartbeat).await };
+                match spec.has(Safeguard::DnsProbe) {
+                    true => Some((ConditionKind::DnsRecords, retried(cx, look).await)),
+                    false => None,
+                }
+            },
+        );
+        let control_plane = match reached {
+            Ok((kube, issues)) => Ok(of_control_plane(cx, &kube, &issues).await),
+            Err(fault) => Err(fault),
+        };
+        let all = [
+            (ConditionKind::ControlPlane, control_plane),
+            (ConditionKind::Nodes, findings.0),
+            (ConditionKind::Workloads, findings.1),
+            (ConditionKind::Targets, findings.2),
+            (ConditionKind::Certificate, findings.3),
+        ];
+        let condition = |(kind, finding): (_, Result<Finding, StepError>)| {
+            let (status, message) = finding.unwrap_or_else(|fault| (Unknown, fault.message));
+            Condition {
+                kind,
+                status,
+                message,
+            }
+        };
+        all.into_iter().chain(findings.4).map(condition).collect()
+    }
+}
+
+async fn retried<T, F: Future<Output = Result<T, StepError>>>(
+    cx: &Cx,
+    look: impl Fn() -> F,
+) -> Result<T, StepError> {
+    let pause = cx.settings.pacing.poll_interval.min(Duration::from_secs(1));
+    for _ in 1..TRIES {
+        match look().await {
+            Err(fault) if fault.is_transient() => tokio::time::sleep(pause).await,
+            result => return result,
+        }
+    }
+    look().await
+}
+
+/// Also gives the issues that EKS reports of the cluster.
+async fn reach(cx: &Cx) -> Result<(Kube, String), StepError> {
+    identity::at_home(cx).await?;
+    let cluster = cluster::find_ours(cx).await?;
+    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
+    let issues = cluster::issues(&cluster);
+    Ok((Kube::new(cx, cluster.try_into()?), issues))
+}
+
+async fn of_control_plane(cx: &Cx, kube: &Kube, issues: &str) -> Finding {
+    match retried(cx, || kube.probe()).await {
+        _ if !issues.is_empty() => (Unhealthy, format!("EKS reports: {issues:.400}")),
+        Ok(()) => (Healthy, "the Kubernetes API answers".to_owned()),
+        Err(fault) => (Unhealthy, fault.message),
+    }
+}
+
+fn unless_starting(cx: &Cx, since: Option<Timestamp>) -> ConditionStatus {
+    let allowed = cx.settings.pacing.settle_time * STARTING;
+    match since.map(|since| Duration::try_from(Timestamp::now().duration_since(since))) {
+        Some(Ok(lasted)) if lasted > allowed => Unhealthy,
+        Some(_) => Progressing,
+        None => Unhealthy,
+    }
+}
+
+/// The worst come first.
+fn summed_up(mut troubles: Vec<Finding>, otherwise: String) -> Finding {
+    troubles.sort_by_key(|(status, _)| std::cmp::Reverse(*status));
+    let Some((worst, _)) = troubles.first() else {
+        return (Healthy, otherwise);
+    };
+    let mut message = troubles.iter().take(NAMED).map(|(_, text)| text).join("; ");
+    if troubles.len() > NAMED {
+        message += &format!("; and {} more", troubles.len() - NAMED);
+    }
+    (*worst, message)
+}
+
+async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Finding, StepError> {
+    let (count, unready) = nodes::survey(client).await?;
+    let mut troubles =
+        Vec::from_iter((count == 0).then(|| (Unhealthy, "there is no node".to_owned())));
+    troubles.extend(unready.iter().map(|node| {
+        let text = explained(format!("{} is not ready", node.name), &node.why);
+        (unless_starting(cx, node.since), text)
+    }));
+    if !spec.compute.pools().is_empty() {
+        for group in node_group::ours(cx).await? {
+            let (name, issues) = (
+                group.nodegroup_name().unwrap_or_default(),
+                node_group::issues(&group),
+            );
+            if !issues.is_empty() {
+                troubles.push((Unhealthy, explained(format!("node group {name}"), &issues)));
+            }
+        }
+    }
+    Ok(summed_up(troubles, format!("{count} of {count} are ready")))
+}
+
+async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, StepError> {
+    let (all, mut troubles) = (workloads::all(client).await?, Vec::new());
+    for rollout in &all {
+        let (title, available, wanted) = (rollout.title(), rollout.available, rollout.wanted);
+        if rollout.is_short() {
+            let why = reasons::of_workload(client, rollout).await?;
+            let status = unless_starting(cx, why.since.filter(|_| available > 0));
+            let text = format!("{title} has {available} of {wanted} pods available");
+            troubles.push((status, explained(text, &why.text)));
+        } else if !rollout.is_current {
+            // Its old pods serve, but every update would wait for it.
+            let why = reasons::of_workload(client, rollout).await?;
+            let text = explained(
+                format!("{title} has a new pod that is not ready"),
+                &why.text,
+            );
+            troubles.extend(
+                why.since
+                    .map(|since| (unless_starting(cx, Some(since)), text)),
+            );
+        }
+    }
+    for (namespace, name) in ESSENTIAL {
+        match all
+            .iter()
+            .find(|it| it.namespace == namespace && it.name == name)
+        {
+            None => troubles.push((Unhealthy, format!("{namespace}/{name} is gone"))),
+            Some(it) if it.wanted == 0 => {
+                troubles.push((Unhealthy, format!("{} is scaled to zero", it.title())));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(summed_up(
+        troubles,
+        format!("all {} of the system's are available", all.len()),
+    ))
+}
+
+async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, StepError> {
+    let seen = match target_group::existing(cx.clone(), ()).await? {
+        Seen::InSync(groups) => {
+            target_group::each_has_a_healthy_target(cx.clone(), (groups, kube.clone())).await?
+        }
+        _ => return Ok((Unhealthy, "a target group is gone".to_owned())),
+    };
+    Ok(match seen {
+        Seen::Waiting(what, _) => (Unhealthy, format!("the load balancer lacks {what}")),
+        _ => (Healthy, "the load balancer reaches the ingress".to_owned()),
+    })
+}
+
+async fn of_records(
+    cx: &Cx,
+    client: &Client,
+    spec: &ClusterSpec,
+    heartbeat: Heartbeat,
+) -> Result<Finding, StepError> {
+    let domain = spec.domain(&cx.cluster.parent_zone);
+    let stopped = probe::why_stopped(cx, client, &domain, heartbeat).await?;
+    Ok(match stopped {
+        Some(why) => (Unhealthy, why),
+        None => (Healthy, "external-dns writes to the zone".to_owned()),
+    })
+}
+
+async fn of_certificate(cx: &Cx, spec: &ClusterSpec) -> Result<Finding, StepError> {
+    let domain = spec.domain(&cx.cluster.parent_zone);
+    let all = certificate::find(cx, |name, _| name == domain).await?;
+    let served = all.iter().find(|it| !it.in_use_by().is_empty());
+    Ok(match served {
+        Some(certificate) => judged(certificate, Timestamp::now()),
+        None => (
+            Unhealthy,
+            format!("the load balancer has none for {domain}"),
+        ),
+    })
+}
+
+fn judged(certificate: &CertificateDetail, now: Timestamp) -> Finding {
+    let end = certificate
+        .not_after
+        .and_then(|end| Timestamp::from_second(end.secs()).ok());
+    let (Some(CertificateStatus::Issued), Some(end)) = (certificate.status(), end) else {
+        let status = certificate
+            .status()
+            .map_or("unknown", CertificateStatus::as_str);
+        return (Unhealthy, format!("ACM says that it is {status}"));
+    };
+    let valid = format!("it is valid until {}", end.strftime("%F"));
+    if end.duration_since(now) > CERTIFICATE_NOTICE {
+        return (Healthy, valid);
+    }
+    let renewal = certificate.renewal_summary().map(|renewal| {
+        let reason = renewal.renewal_status_reason().map(|it| format!(", {it}"));
+        format!(
+            " ({}{})",
+            renewal.renewal_status(),
+            reason.unwrap_or_default()
+        )
+    });
+    let message = format!(
+        "{valid}, and ACM has not renewed it{}. That needs its validation record, a chain of trust \
+         that holds, and no CAA record that leaves Amazon out",
+        renewal.unwrap_or_default()
+    );
+    (Unhealthy, message)
+}

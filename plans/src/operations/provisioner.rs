@@ -1,0 +1,250 @@
+//! The crate's front door: operations on a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use eks_broker_catalog::{ClusterSpec, Network};
+use eks_broker_dnssec::Validator;
+use eks_broker_engine::{Destruction, Journal, JournalError, NullJournal, RunOptions, Stopped};
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::graphs;
+use super::record::{BindingRecord, InstanceRecord};
+use crate::components::control_plane::{cluster, log_group};
+use crate::components::network::egress;
+use crate::scope::attribution::CURRENT_CLUSTER;
+use crate::scope::clients::Aws;
+use crate::scope::cluster_scope::{Site, Steps, digest};
+use crate::scope::settings::Settings;
+use crate::scope::step::Stage;
+
+/// One AWS account and region, and the parent zone in it.
+#[derive(Clone)]
+pub struct Cloud(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub aws: Aws,
+    pub validator: Validator,
+}
+
+/// A cluster's name and where it lives. No step runs if the broker is somewhere else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: String,
+    /// `None` until a preflight has passed, so nothing has been built.
+    pub account: Option<String>,
+    pub region: String,
+    pub parent_zone: String,
+    pub deployment: String,
+}
+
+/// What a provision aims at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub spec: ClusterSpec,
+    /// Tags that say whose the cluster is. The values may be any text.
+    pub labels: BTreeMap<String, String>,
+    /// `None` for a cluster in a warm pool.
+    pub instance: Option<InstanceRecord>,
+    /// Those whose tokens may work.
+    pub bindings: Vec<BindingRecord>,
+}
+
+impl Target {
+    /// For a cluster that no instance holds.
+    pub fn unowned(spec: ClusterSpec) -> Self {
+        Self {
+            spec,
+            labels: BTreeMap::new(),
+            instance: None,
+            bindings: Vec::new(),
+        }
+    }
+}
+
+/// One claim on an operation.
+pub struct Run {
+    pub cluster: Cluster,
+    pub requested_at: Timestamp,
+    pub ledger: Arc<dyn Ledger>,
+}
+
+impl Run {
+    pub(crate) async fn walk(
+        &self,
+        steps: &Steps,
+        site: Site,
+        timing: RunOptions,
+    ) -> Result<(), Stopped> {
+        let running = steps.run(Arc::new(site), self.ledger.clone(), timing);
+        CURRENT_CLUSTER
+            .scope(self.cluster.name.clone(), running)
+            .await
+    }
+}
+
+#[async_trait]
+pub trait Ledger: Journal<Stage> {
+    /// Stores [`Cluster::account`], before the first change is made.
+    async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    #[error("no AWS region is set. Set AWS_REGION to the region that clusters are to run in")]
+    NoRegion,
+}
+
+impl Cloud {
+    /// Reads the AWS SDK's own settings, and makes no call.
+    pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
+        let aws = Aws::from_environment(&settings.pacing).await?;
+        Ok(Self(Arc::new(Shared {
+            settings,
+            aws,
+            validator,
+        })))
+    }
+
+    pub fn cluster_for(&self, instance_id: &str) -> Cluster {
+        Cluster {
+            name: format!("k8s-{}", digest(instance_id, 16)),
+            account: None,
+            region: self.0.aws.region.clone(),
+            parent_zone: self.0.settings.parent_zone.clone(),
+            deployment: self.0.settings.deployment.clone(),
+        }
+    }
+
+    /// Makes the cluster match `target` and returns the message for its owner. Drop the future
+    /// to stop, and call again to resume.
+    pub async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
+        let steps = graphs::converge(None, &target.spec, run.ledger.clone());
+        let site = self.site(&run.cluster).aiming_at(target);
+        let findings = site.findings.clone();
+        self.run(&steps, &run, site).await?;
+        Ok(self
+            .ready_message(&run.cluster, &target.spec, findings.remarks())
+            .await)
+    }
+
+    /// Removes all that the cluster owns, and returns the message for its owner, which names
+    /// whatever stays. It needs no spec and no Kubernetes API.
+    pub async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
+        let site = self.site(&run.cluster);
+        if run.cluster.account.is_none() {
+            return Ok(nothing_was_built(&site).await);
+        }
+        let findings = site.findings.clone();
+        self.run(&graphs::deprovision(), &run, site).await?;
+        let mut message = "The cluster and its zone are deleted.".to_owned();
+        message.extend(self.retained_logs_notice(&run.cluster).await);
+        let left = findings.left().join(", ");
+        if !left.is_empty() {
+            message +=
+                &format!(" These are named after it but are not the broker's, and stay: {left}.");
+        }
+        Ok(message)
+    }
+
+    /// `None` if no log group stays, or if AWS does not say.
+    async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
+        let groups = log_group::retained(&self.site(cluster)).await.ok()?;
+        let last = groups
+            .iter()
+            .map(|(_, end)| end.unwrap_or(Timestamp::MAX))
+            .max()?;
+        let until = match last == Timestamp::MAX {
+            true => String::new(),
+            false => last.strftime(" until %F").to_string(),
+        };
+        let names = groups.iter().map(|(name, _)| name).join(" and ");
+        let region = &cluster.region;
+        Some(format!(
+            " Its logs stay in CloudWatch in {region}{until}, as {names}."
+        ))
+    }
+
+    async fn run(&self, steps: &Steps, run: &Run, site: Site) -> Result<(), Stopped> {
+        let timing = self.timing(run.requested_at, run.cluster.account.is_some());
+        run.walk(steps, site, timing).await
+    }
+
+    pub(crate) fn timing(&self, requested_at: Timestamp, begun: bool) -> RunOptions {
+        let pacing = &self.0.settings.pacing;
+        RunOptions {
+            poll_interval: pacing.poll_interval,
+            settle_time: pacing.settle_time,
+            blocked_limit: pacing.blocked_limit,
+            requested_at,
+            begun,
+            destruction: Destruction::Allowed,
+        }
+    }
+
+    pub(crate) fn site(&self, cluster: &Cluster) -> Site {
+        Site::new(self, cluster)
+    }
+
+    pub(crate) async fn ready_message(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        remarks: BTreeSet<String>,
+    ) -> String {
+        let domain = spec.domain(&cluster.parent_zone);
+        let support = self.version_support(cluster).await.ok();
+        let notice = support.and_then(|support| support.notice(Timestamp::now()));
+        let notice: String = (remarks.iter().chain(&notice))
+            .flat_map(|it| [" ", it])
+            .collect();
+        let broker = self.0.settings.egress_cidrs.iter().join(", ");
+        let others = match spec.all_control_plane_ingress_cidrs().iter().join(", ") {
+            none if none.is_empty() => none,
+            cidrs => format!(" and {cidrs}"),
+        };
+        let egress = self.egress_notice(cluster, spec).await.unwrap_or_default();
+        format!(
+            "Ready at {domain}, signed with DNSSEC.{notice} To let another address reach the \
+             cluster's API, give the whole list: cf update-service NAME -c \
+             '{{\"control_plane_ingress_cidrs\": [\"ADDRESS/32\"]}}'. The API now accepts only \
+             {broker} (the broker){others}.{egress}"
+        )
+    }
+
+    /// Where the plan chooses the network, these can change after a binding has been given them.
+    async fn egress_notice(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<String> {
+        if spec.network == Network::default() {
+            return None;
+        }
+        let found = egress::addresses(&self.site(cluster), &spec.network).await;
+        let addresses = found.ok().filter(|found| !found.is_empty())?.join(", ");
+        Some(format!(" Its traffic leaves from {addresses}."))
+    }
+}
+
+/// The provision may have been refused because its cluster was there already.
+async fn nothing_was_built(site: &Site) -> String {
+    const NOTHING: &str = "The instance is deleted. Nothing was built for it.";
+    let found = tokio::time::timeout(Duration::from_secs(10), cluster::find(site)).await;
+    match found {
+        Ok(Ok(Some(_))) => format!(
+            "{NOTHING} The cluster {} was there before it, and stays. The broker's operator can \
+             see whose it is with `eks-broker recover`.",
+            site.cluster.name
+        ),
+        _ => NOTHING.to_owned(),
+    }
+}
+
+#[async_trait]
+impl Ledger for NullJournal {
+    async fn pin_account(&self, _: &str) -> Result<(), JournalError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Learning from AWS and the clusters what the database may not know.
+
+use std::io::Read;
+use std::time::Duration;
+
+use eks_broker_catalog::read_whole;
+use eks_broker_engine::{Attempt, StepContext};
+use flate2::read::GzDecoder;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt};
+
+use super::{ClusterRecord, KEY, PREFIX, Stamp, digest_of};
+use crate::aws::{iam_role, identity};
+use crate::components::control_plane::{cluster, record_stamp};
+use crate::components::dns::zone;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::BINDINGS;
+use crate::operations::bind::tokens::Token;
+use crate::operations::bind::{self, AccessError, Reach};
+use crate::operations::orphans::is_cluster_name;
+use crate::operations::ownership::guards;
+use crate::operations::provisioner::{Cloud, Cluster};
+use crate::scope::error::StepError;
+use crate::scope::tags::{Tagged, tag_value};
+
+/// Far more than any spec.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// What a cluster says of itself.
+#[derive(Debug)]
+pub struct Recorded {
+    /// With the attempt that a journal holds once its database knows this record.
+    pub record: Option<(ClusterRecord, Attempt)>,
+    pub tokens: Vec<Token>,
+    /// A journal's note of the ids of its resources. Only a mend needs one.
+    pub resources: Option<Attempt>,
+}
+
+/// Something of an instance's that is still in AWS.
+#[derive(Debug)]
+pub struct Trace {
+    pub cluster: Cluster,
+    /// Its kind and id.
+    pub resource: String,
+}
+
+/// `None` unless the ConfigMap holds what its name is the digest of.
+pub(super) fn whole_json(map: &ConfigMap) -> Option<String> {
+    let packed = map.binary_data.as_ref()?.get(KEY)?;
+    let json = std::io::read_to_string(GzDecoder::new(&*packed.0).take(MAX_BYTES)).ok()?;
+    (map.name_any() == format!("{PREFIX}{}", digest_of(&json))).then_some(json)
+}
+
+async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, StepError> {
+    let name = format!("{PREFIX}{}", stamp.digest());
+    let maps = Api::<ConfigMap>::namespaced(kube.client().await?, BINDINGS);
+    let json = maps.get_opt(&name).await?.as_ref().and_then(whole_json);
+    let json = json.ok_or_else(|| {
+        StepError::fatal(format!(
+            "Its record, the ConfigMap {BINDINGS}/{name}, was deleted or edited. If the database \
+             is right about the instance, remove the EKS cluster's tag eks-broker:record and \
+             repair it. If it lacks the instance, remove that tag and repeat the create."
+        ))
+    })?;
+    read_whole(&json).map_err(|refusal| StepError::fatal(refusal.to_string()))
+}
+
+impl Cloud {
+    /// `None` if there is no control plane, or it is not yet made. Only if it `may_mend` does the
+    /// broker let itself in to a cluster that refuses it.
+    pub async fn recorded(
+        &self,
+        cluster: &Cluster,
+        may_mend: bool,
+        patience: Duration,
+    ) -> Result<Option<Recorded>, AccessError> {
+        let reach = Reach::new(self, cluster, patience);
+        let Some(control_plane) = reach.cluster(may_mend).await? else {
+            return Ok(None);
+        };
+        let kube = Kube::new(&reach.site, control_plane);
+        let found = reach.persist(|| cluster::find_ours(&reach.site)).await?;
+        let (mut record, mut resources) = (None, None);
+        if let Some(stamp) = found.as_ref().and_then(Stamp::of) {
+            let read = reach.persist(|| read(&kube, &stamp)).await?;
+            let protection = found.as_ref().and_then(record_stamp::protection);
+            record = Some((read.with_protection(protection), stamp.receipt()));
+            if may_mend {
+                let cx = StepContext::outside_a_run(self.site(cluster), Vec::new());
+                resources = Some(reach.persist(|| guards::note_of_resources(&cx)).await?);
+            }
+        }
+        let tokens = reach.persist(|| bind::tokens(&kube)).await?;
+        Ok(Some(Recorded {
+            record,
+            tokens,
+            resources,
+        }))
+    }
+
+    /// Something of this cluster that is in AWS. Unless `thorough`, only if its control plane is.
+    pub async fn trace_by_name(
+        &self,
+        cluster: Cluster,
+        thorough: bool,
+    ) -> Result<Option<Trace>, String> {
+        let found = self.left_of(cluster, thorough).await;
+        found.map_err(|fault| fault.message)
+    }
+
+    /// A control plane that has this label, and is not among those `held`.
+    pub async fn trace_by_label(
+        &self,
+        label: (&str, &str),
+        held: &[String],
+    ) -> Result<Option<Trace>, String> {
+        let found = self.labelled(label, held).await;
+        found.map_err(|fault| fault.message)
+    }
+
+    async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {
+        let cx = StepContext::outside_a_run(self.site(&cluster), Vec::new());
+        identity::at_home(&cx).await?;
+        let control_plane = cluster::find(&cx).await?;
+        let mut resource = None;
+        if thorough || control_plane.is_some() {
+            resource = guards::anything_left(&cx).await?;
+        }
+        if thorough && resource.is_none() {
+            resource =
+                (zone::ours(&cx).await?.first()).map(|zone| format!("the zone {}", zone.name));
+        }
+        Ok(resource.map(|resource| Trace { cluster, resource }))
+    }
+
+    /// A cluster from a warm pool has a name of its own. Its role shows it, and outlasts it.
+    async fn labelled(
+        &self,
+        (key, value): (&str, &str),
+        held: &[String],
+    ) -> Result<Option<Trace>, StepError> {
+        for role in iam_role::names(&self.0.aws).await? {
+            let name = role.strip_suffix("-cluster").unwrap_or_default();
+            if !is_cluster_name(name) || held.iter().any(|it| it == name) {
+                continue;
+            }
+            let cluster = Cluster {
+                name: name.to_owned(),
+                ..self.cluster_for("")
+            };
+            let found = cluster::find(&self.site(&cluster)).await?;
+            if found.is_some_and(|it| it.tags().tag(key) == Some(&tag_value(value)))
+                && let Some(trace) = self.left_of(cluster, false).await?
+            {
+                return Ok(Some(trace));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,37 @@
+//! Giving a cluster's resources the tags of a new name, and changing nothing else.
+
+use eks_broker_engine::Stopped;
+
+use super::graphs;
+use super::provisioner::{Cloud, Run, Target};
+use super::update::{Intent, Revision};
+use crate::scope::cluster_scope::Site;
+
+impl Cloud {
+    /// A look by each step notes whose tags are out of date, so what has drifted stays as it is.
+    pub async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
+        let revision = Revision {
+            from: target.spec.clone(),
+            intent: Intent::Repair,
+            set_node_count: false,
+        };
+        let site = || (self.site(&run.cluster).aiming_at(target)).revising(Some(&revision));
+        let (looking, attempts) = (site(), run.ledger.attempts().await?);
+        let tagging = Site {
+            findings: looking.findings.clone(),
+            ..site()
+        };
+        let preview = self.survey(looking, attempts, target).await;
+        let timing = self.revision_timing(&run, self.unattended_limit()).await?;
+        run.walk(&graphs::tag(), tagging, timing).await?;
+        self.write_record(&run, target).await?;
+        Ok(match preview.problems.first() {
+            None => "The tags have the new name.".to_owned(),
+            Some(problem) => format!(
+                "Not every resource could be looked at ({}). The rest of the tags follow after a \
+                 scheduled check.",
+                problem.message
+            ),
+        })
+    }
+}

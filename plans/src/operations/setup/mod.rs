@@ -1,0 +1,228 @@
+//! Preparing an account, with an administrator's rights: the signed parent zone, the broker's
+//! policies and its roles' boundaries. It keeps no journal, since each step finds what it made.
+
+mod parent_zone;
+mod policies;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use eks_broker_catalog::Catalog;
+use eks_broker_dnssec::Chain;
+use eks_broker_engine::{Attempt, Given, Handle, Journal, JournalError, Preview, Stopped};
+use jiff::Timestamp;
+
+use self::policies::Managed;
+use super::iam_policy::{Policies, PoliciesError};
+use super::provisioner::{Cloud, Cluster};
+use crate::aws::identity;
+use crate::aws::kms_key::KeyArn;
+use crate::components::dns::signing::Ds;
+use crate::components::dns::zone::Zone;
+use crate::scope::cluster_scope::{Site, Steps};
+use crate::scope::governance::Governance;
+use crate::scope::step::Progress;
+use crate::scope::step::Stage::{self, Aws, Preflight};
+
+/// Stands in the tags where a deployment would, and can be none's name. The broker's policies
+/// reach only what has its own, so it cannot touch the parent's key. It is stored data.
+const OWNER: (&str, &str) = ("eks-broker:setup", "eks-broker-parent");
+
+/// The broker's IAM principal, by its name.
+#[derive(Clone, Debug, strum::Display)]
+pub enum Grantee {
+    #[strum(to_string = "role {0}")]
+    Role(String),
+    #[strum(to_string = "user {0}")]
+    User(String),
+}
+
+pub struct Setup {
+    cloud: Cloud,
+    wanted: Arc<Wanted>,
+    policies: Vec<Managed>,
+    grantee: Option<Grantee>,
+}
+
+/// What the documents are made from.
+struct Wanted {
+    governance: Governance,
+    catalog: Catalog,
+}
+
+impl Setup {
+    /// With no boundary in the settings, it is named after the deployment.
+    pub async fn new(
+        cloud: Cloud,
+        catalog: Catalog,
+        grantee: Option<Grantee>,
+    ) -> Result<Self, PoliciesError> {
+        let (id, settings) = (identity::of_caller(&cloud.0.aws).await?, &cloud.0.settings);
+        let mut governance = settings.governance.clone();
+        let default = id.arn(
+            "iam",
+            "",
+            &format!("policy/{}-boundary", settings.deployment),
+        );
+        let boundary = governance
+            .permissions_boundary
+            .get_or_insert(default)
+            .clone();
+        id.check_boundary("EKS_BROKER_PERMISSIONS_BOUNDARY", &boundary)?;
+        let mut policies = Managed::beside(&id, &settings.deployment, &boundary);
+        let of_workloads = governance.boundary_of_workloads();
+        if let Some(arn) = of_workloads.filter(|_| !catalog.workload_identities().is_empty()) {
+            id.check_boundary("EKS_BROKER_WORKLOAD_BOUNDARY", &arn)?;
+            let name = Policies::WORKLOAD_BOUNDARY;
+            policies.push(Managed { name, arn });
+        }
+        Ok(Self {
+            wanted: Arc::new(Wanted {
+                governance,
+                catalog,
+            }),
+            cloud,
+            policies,
+            grantee,
+        })
+    }
+
+    /// Each document's name, as `iam-policy` has it, and its ARN.
+    pub fn policies(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.policies.iter().map(|it| (it.name, it.arn.as_str()))
+    }
+
+    /// Also gives remarks on what it would leave alone.
+    pub async fn preview(&self) -> (Preview, Vec<String>) {
+        let site = Arc::new(self.site());
+        let look = self.cloud.one_look(Vec::new());
+        let preview = self.all_steps(true).0.dry_run(site.clone(), look).await;
+        (preview, site.findings.remarks().into_iter().collect())
+    }
+
+    /// Makes all but the signing, which needs the zone to be delegated. Gives its name servers.
+    pub async fn prepare(&self, show: impl Show) -> Result<Vec<String>, Stopped> {
+        let mut g = Steps::new();
+        let (zone, _) = self.add_preparation(&mut g);
+        let zone = self.run(&g, &zone, show).await?;
+        Ok(zone.name_servers.into_iter().collect())
+    }
+
+    /// Gives the value of the DS record. Unless it `waits`, it fails while the zone is not delegated.
+    pub async fn sign(&self, waits: bool, show: impl Show) -> Result<String, Stopped> {
+        let (g, ds) = self.all_steps(waits);
+        Ok(self.run(&g, &ds, show).await?.0)
+    }
+
+    async fn run<T: Clone>(
+        &self,
+        steps: &Steps,
+        output: &Handle<T>,
+        show: impl Show,
+    ) -> Result<T, Stopped> {
+        let timing = self.cloud.timing(Timestamp::now(), false);
+        (steps.run(Arc::new(self.site()), Arc::new(Shown(show)), timing)).await?;
+        (output.get().cloned()).ok_or_else(|| Stopped::Failed("a step did not finish".to_owned()))
+    }
+
+    pub async fn chain_of_trust(&self) -> Chain {
+        let shared = &self.cloud.0;
+        shared
+            .validator
+            .check_zone(&shared.settings.parent_zone)
+            .await
+    }
+
+    fn site(&self) -> Site {
+        self.cloud.site(&Cluster {
+            deployment: OWNER.0.to_owned(),
+            name: OWNER.1.to_owned(),
+            ..self.cloud.cluster_for("")
+        })
+    }
+
+    fn all_steps(&self, waits: bool) -> (Steps, Handle<Ds>) {
+        let mut g = Steps::new();
+        let (zone, key) = self.add_preparation(&mut g);
+        let ds = g.step(
+            Aws,
+            "signing",
+            (&zone, &key, Given(waits)),
+            parent_zone::sign,
+        );
+        let ds = ds.deadline(Duration::from_mins(12)).handle();
+        (g, ds)
+    }
+
+    fn add_preparation(&self, g: &mut Steps) -> (Handle<Zone>, Handle<KeyArn>) {
+        let identity = g.step(Preflight, "identity", (), identity::caller).handle();
+        let all = Given(self.policies.clone());
+        g.step(Preflight, "policy-names", all, policies::check_names);
+        if let Some(grantee) = &self.grantee {
+            g.step(
+                Preflight,
+                "principal",
+                Given(grantee.clone()),
+                policies::check_grantee,
+            );
+        }
+
+        let zone = g.step(Aws, "parent-zone", (), parent_zone::ensure).handle();
+        g.step(
+            Aws,
+            "negative-ttl",
+            &zone,
+            parent_zone::shorten_negative_ttl,
+        );
+        let key = g
+            .step(Aws, "dnssec-key", (&identity, &zone), parent_zone::key)
+            .handle();
+
+        for policy in &self.policies {
+            let inputs = (
+                &identity,
+                &zone,
+                Given(self.wanted.clone()),
+                Given(policy.clone()),
+            );
+            let name = format!("policy:{}", policy.name);
+            let made = g.step(Aws, &name, inputs, policies::ensure).id();
+            if let Some(grantee) = self.grantee.clone().filter(|_| policy.is_the_brokers()) {
+                let inputs = (Given(grantee), Given(policy.clone()));
+                g.step(
+                    Aws,
+                    &format!("attachment:{}", policy.name),
+                    inputs,
+                    policies::attach,
+                )
+                .after([made], "it must exist");
+            }
+        }
+        (zone, key)
+    }
+}
+
+/// Is told of each change in progress.
+pub trait Show: Fn(&Progress) + Send + Sync + 'static {}
+
+impl<F: Fn(&Progress) + Send + Sync + 'static> Show for F {}
+
+/// Stores nothing, and passes progress on.
+struct Shown<F>(F);
+
+#[async_trait]
+impl<F: Show> Journal<Stage> for Shown<F> {
+    async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
+        Ok(Vec::new())
+    }
+
+    async fn record(&self, _: &Attempt) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    async fn report(&self, progress: &Progress) -> Result<(), JournalError> {
+        (self.0)(progress);
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! A provision that comes second, as after the loss of the database. If its cluster is already
+//! there, it goes on only if that takes nothing from the cluster.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_eks::types::{Cluster, ClusterStatus};
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::{Effect, ProblemKind};
+use itertools::Itertools;
+
+use super::bind::Reach;
+use super::provisioner::{Cloud, Target};
+use super::record::{self, Stamp};
+use crate::components::control_plane::log_group;
+use crate::components::efs::file_system;
+use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces;
+use crate::components::tenancy::conflicts::{self, Tightening};
+use crate::scope::cluster_scope::Cx;
+use crate::scope::error::StepError;
+use crate::scope::step::{Observed, Seen};
+use crate::scope::tags::{Tagged, tag_value};
+
+/// EKS takes minutes to let a new address in.
+const PATIENCE: Duration = Duration::from_mins(10);
+
+pub(crate) async fn check(
+    cx: Cx,
+    (existing, spec): (Option<Cluster>, Arc<ClusterSpec>),
+) -> Observed<()> {
+    let Some(cluster) = existing else {
+        return check_still_wanted(&cx).await.map(Seen::InSync);
+    };
+    let refusal = |why: &str, cure: &str| {
+        StepError::fatal(format!(
+            "the cluster {} exists already, and {why}, so nothing was changed. {cure}",
+            cx.cluster.name
+        ))
+    };
+    // A preview has no record to compare.
+    if let Some(stamp) = Stamp::of(&cluster).filter(|_| !cx.is_preview) {
+        let is_the_same = (cx.record.as_ref()).is_some_and(|it| it.digest() == stamp.digest())
+            && record::is_protected(&cluster) == spec.deletion_protection;
+        return match is_the_same || stamp.is_known(&cx) {
+            true => Ok(Seen::InSync(())),
+            false => Err(refusal(
+                "its record differs from this request",
+                "The broker's operator can bring the instance back with `eks-broker recover`.",
+            )),
+        };
+    }
+    // Past preflight, the provision has either made the cluster or passed this check.
+    if cx.cluster.account.is_some() || cluster.status == Some(ClusterStatus::Creating) {
+        return Ok(Seen::InSync(()));
+    }
+    match loss(&cx, cluster, &spec).await? {
+        None => Ok(Seen::InSync(())),
+        Some(why) => Err(refusal(
+            &why,
+            "Delete this instance, which leaves the cluster, and create it again with the plan and \
+             parameters that it had.",
+        )),
+    }
+}
+
+/// A database that is restored from a backup resumes the provisions that ran when it was taken.
+async fn check_still_wanted(cx: &Cx) -> Result<(), StepError> {
+    let is_resumed = cx.cluster.account.is_some();
+    if is_resumed && log_group::show_a_later_deletion(cx).await? {
+        return Err(StepError::fatal(
+            "the instance has since been deleted, as its retained logs show, and the broker's \
+             database is older than that. It was not built again. Delete it, with `eks-broker \
+             client delete-service` if the platform no longer has it.",
+        ));
+    }
+    Ok(())
+}
+
+/// For a cluster with no record, which can only be compared with what the provision would do.
+async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<String>, StepError> {
+    let lacking = |what: &str| Ok(Some(format!("has {what}, which this request lacks")));
+    for (key, value) in cx.labels.iter().filter(|(key, _)| key.ends_with("-guid")) {
+        if (cluster.tags().tag(key)).is_some_and(|its| its != tag_value(value)) {
+            return Ok(Some(format!("has another {key}")));
+        }
+    }
+    if !spec.deletion_protection && record::is_protected(&cluster) {
+        return lacking("deletion_protection");
+    }
+    if !spec.efs && file_system::exists(cx).await? {
+        return lacking("a file system");
+    }
+    let cloud = Cloud(cx.shared.clone());
+    if !cx.is_preview {
+        let reach = Reach::new(&cloud, &cx.cluster, PATIENCE);
+        let reached = reach.cluster(true).await;
+        reached.map_err(|error| StepError::needs_operator(error.to_string()))?;
+    }
+    let client = Kube::new(cx, cluster.try_into()?).client().await?;
+    let dropped = namespaces::dropped_by(&client, spec).await?;
+    if !dropped.is_empty() {
+        return lacking(&format!("namespaces ({})", dropped.join(", ")));
+    }
+    // What is left to compare is the preview itself.
+    if cx.is_preview {
+        return Ok(None);
+    }
+    let unfenced = ClusterSpec {
+        safeguards: BTreeSet::new(),
+        ..spec.clone()
+    };
+    if let Some(tightening) = Tightening::between(&unfenced, spec) {
+        conflicts::check(cx.clone(), tightening).await?;
+    }
+    let target = Target::unowned(spec.clone());
+    let preview = Box::pin(cloud.preview(&cx.cluster, Vec::new(), None, &target)).await;
+    let losses = preview
+        .changes
+        .iter()
+        .filter(|it| it.effect == Effect::Destroy);
+    let losses = losses.take(3).map(|it| &it.summary).join(", ");
+    match preview.problems.into_iter().next() {
+        _ if !losses.is_empty() => Ok(Some(format!("this request would mean {losses}"))),
+        Some(problem) if problem.kind == ProblemKind::Unknown => {
+            Err(StepError::not_yet(problem.message))
+        }
+        Some(problem) => Err(StepError::needs_operator(problem.message)),
+        None => Ok(None),
+    }
+}

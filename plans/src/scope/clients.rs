@@ -1,0 +1,116 @@
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+
+use super::attribution::Attribution;
+use super::call_metrics::Counting;
+use super::route53_rate::Route53Rate;
+use super::settings::Pacing;
+use crate::operations::provisioner::SetupError;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_ATTEMPTS: u32 = 6;
+
+pub(crate) struct Aws {
+    pub region: String,
+    pub config: SdkConfig,
+    /// For calls that only look. The SDK retries them.
+    pub read: Clients,
+    /// For calls that change something. Only the engine may repeat one: it alone knows whether
+    /// the lease still holds, and a hidden retry would mask a lost reply.
+    pub write: Clients,
+    route53_rate: Route53Rate,
+}
+
+pub(crate) struct Clients {
+    pub acm: aws_sdk_acm::Client,
+    pub ec2: aws_sdk_ec2::Client,
+    pub efs: aws_sdk_efs::Client,
+    pub elb: aws_sdk_elasticloadbalancingv2::Client,
+    pub eks: aws_sdk_eks::Client,
+    pub iam: aws_sdk_iam::Client,
+    pub kms: aws_sdk_kms::Client,
+    pub dnssec_kms: aws_sdk_kms::Client,
+    pub logs: aws_sdk_cloudwatchlogs::Client,
+    pub quotas: aws_sdk_servicequotas::Client,
+    pub sts: aws_sdk_sts::Client,
+    route53: aws_sdk_route53::Client,
+}
+
+pub(crate) fn is_govcloud(region: &str) -> bool {
+    region.starts_with("us-gov-")
+}
+
+impl Aws {
+    pub async fn from_environment(pacing: &Pacing) -> Result<Self, SetupError> {
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(CALL_TIMEOUT);
+        let retries = RetryConfig::standard()
+            .with_max_attempts(READ_ATTEMPTS)
+            .with_initial_backoff(pacing.poll_interval / 20)
+            .with_max_backoff(pacing.poll_interval);
+        let config = aws_config::defaults(BehaviorVersion::v2026_12_14())
+            .timeout_config(timeouts.build())
+            .retry_config(retries)
+            .load()
+            .await;
+        let region = config.region().ok_or(SetupError::NoRegion)?.to_string();
+        // Route 53 takes a zone's key from one region only.
+        let dnssec_region = if is_govcloud(&region) {
+            "us-gov-west-1"
+        } else {
+            "us-east-1"
+        };
+        let unretried = config.to_builder().retry_config(RetryConfig::disabled());
+        let route53_rate = Route53Rate::new(pacing.route53_rate);
+        Ok(Self {
+            read: Clients::new(&config, dnssec_region, &route53_rate),
+            write: Clients::new(&unretried.build(), dnssec_region, &route53_rate),
+            route53_rate,
+            region,
+            config,
+        })
+    }
+
+    /// Waits for a turn, good for one call that only looks.
+    pub async fn read_route53(&self) -> &aws_sdk_route53::Client {
+        self.route53_rate.take_turn().await;
+        &self.read.route53
+    }
+
+    /// Waits for a turn, good for one change.
+    pub async fn write_route53(&self) -> &aws_sdk_route53::Client {
+        self.route53_rate.take_turn().await;
+        &self.write.route53
+    }
+}
+
+/// Each service has a configuration type of its own, and the shared one takes no interceptor.
+macro_rules! client {
+    ($sdk:ident, $shared:expr $(, $interceptor:expr)?) => {{
+        let config = $sdk::config::Builder::from($shared).interceptor(Attribution);
+        let config = config.interceptor(Counting)$(.interceptor($interceptor))?;
+        $sdk::Client::from_conf(config.build())
+    }};
+}
+
+impl Clients {
+    fn new(config: &SdkConfig, dnssec_region: &'static str, rate: &Route53Rate) -> Self {
+        let dnssec = config.to_builder().region(Region::new(dnssec_region));
+        Self {
+            acm: client!(aws_sdk_acm, config),
+            ec2: client!(aws_sdk_ec2, config),
+            efs: client!(aws_sdk_efs, config),
+            elb: client!(aws_sdk_elasticloadbalancingv2, config),
+            eks: client!(aws_sdk_eks, config),
+            iam: client!(aws_sdk_iam, config),
+            kms: client!(aws_sdk_kms, config),
+            dnssec_kms: client!(aws_sdk_kms, &dnssec.build()),
+            logs: client!(aws_sdk_cloudwatchlogs, config),
+            quotas: client!(aws_sdk_servicequotas, config),
+            sts: client!(aws_sdk_sts, config),
+            route53: client!(aws_sdk_route53, config, rate.clone()),
+        }
+    }
+}

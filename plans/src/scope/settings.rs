@@ -1,0 +1,54 @@
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use eks_broker_catalog::HeldCharts;
+use ipnet::Ipv4Net;
+
+/// What the operator decides for every cluster of a deployment.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Names this deployment in ownership tags.
+    pub deployment: String,
+    /// In lower case, with no final dot.
+    pub parent_zone: String,
+    /// Where the broker's own traffic comes from.
+    pub egress_cidrs: BTreeSet<Ipv4Net>,
+    /// The charts in the pak, which come before any other.
+    pub held_charts: HeldCharts,
+    /// Holds the Helm charts, in place of their repositories.
+    pub charts_dir: Option<PathBuf>,
+    /// A host and perhaps a path, with no final slash, that replaces each image's registry.
+    pub image_registry: Option<String>,
+    pub governance: crate::scope::governance::Governance,
+    pub pacing: Pacing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pacing {
+    pub poll_interval: Duration,
+    /// How long AWS's reads may lag behind a write.
+    pub settle_time: Duration,
+    /// How long a create or a deletion may be blocked before it fails.
+    pub blocked_limit: Duration,
+    /// The same for an update or an upgrade, during which a platform refuses a team all else.
+    pub update_blocked_limit: Duration,
+    /// The TTL of NS and DS records in the parent zone. A deletion waits out each.
+    pub delegation_ttl: Duration,
+    /// Calls a second. Route 53 allows ten for the whole account.
+    pub route53_rate: NonZeroU32,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self {
+            poll_interval: Duration::from_secs(5),
+            settle_time: Duration::from_mins(1),
+            blocked_limit: Duration::from_hours(24),
+            update_blocked_limit: Duration::from_mins(30),
+            delegation_ttl: Duration::from_mins(1),
+            route53_rate: const { NonZeroU32::new(8).unwrap() },
+        }
+    }
+}
