@@ -54,7 +54,9 @@ pub(crate) fn proves_absent(reply: &Message, name: &Name, zone: &Zone) -> bool {
 }
 
 fn denials(reply: &Message) -> impl Iterator<Item = &Record> {
-    (reply.authorities.iter())
+    reply
+        .authorities
+        .iter()
         .filter(|record| matches!(record.record_type(), RecordType::NSEC | RecordType::NSEC3))
         .take(MAX_RECORDS)
 }

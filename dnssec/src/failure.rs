@@ -83,7 +83,8 @@ impl Failure {
     }
 
     pub(crate) fn no_ds(zone: &Name, parent: &Name) -> Box<Self> {
-        let (child, parent) = (spoken(zone), spoken(parent));
+        let child = spoken(zone);
+        let parent = spoken(parent);
         Self::new(
             zone,
             BreakKind::NoDs,
@@ -240,7 +241,8 @@ impl Failure {
     }
 
     pub(crate) fn no_such_zone(name: &Name, holder: &Name) -> Box<Self> {
-        let (child, holder) = (spoken(name), spoken(holder));
+        let child = spoken(name);
+        let holder = spoken(holder);
         Self::new(
             name,
             BreakKind::NoSuchZone,
@@ -260,7 +262,8 @@ impl Failure {
     }
 
     pub(crate) fn no_such_name(name: &Name, holder: &Name) -> Box<Self> {
-        let (missing, holder) = (spoken(name), spoken(holder));
+        let missing = spoken(name);
+        let holder = spoken(holder);
         Self::new(
             name,
             BreakKind::NoRecord,

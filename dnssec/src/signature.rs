@@ -112,7 +112,9 @@ impl<'a> RecordSet<'a> {
         if !input.algorithm.is_supported() {
             return Err(Flaw::UnsupportedAlgorithm(input.algorithm.into()));
         }
-        let keys: Vec<_> = (zone.keys.iter())
+        let keys: Vec<_> = zone
+            .keys
+            .iter()
             .filter(|key| may_sign(key) && key.algorithm() == input.algorithm)
             .filter(|key| key_tag(key) == input.key_tag)
             .collect();

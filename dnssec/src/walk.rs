@@ -190,7 +190,12 @@ impl<'a> Walk<'a> {
                     && ds.covers(name, key).unwrap_or(false)
             })
         };
-        let ttl = (reply.answers.iter().map(|record| record.ttl).max()).unwrap_or_default();
+        let ttl = reply
+            .answers
+            .iter()
+            .map(|record| record.ttl)
+            .max()
+            .unwrap_or_default();
         self.enter(&keys, &reply, is_named)?.ok_or_else(|| {
             Failure::ds_matches_no_key(name, &key_tags(ds_set), &key_tags(&keys), ttl)
         })
@@ -276,7 +281,8 @@ fn usable_ds<'a>(set: &'a RecordSet<'_>) -> Result<Vec<&'a DS>> {
         .data::<DS>()
         .partition(|ds| ds.algorithm().is_supported() && ds.digest_type().is_supported());
     if let ([], [ds, ..]) = (usable.as_slice(), unsupported.as_slice()) {
-        let (algorithm, digest) = (ds.algorithm().into(), ds.digest_type().into());
+        let algorithm = ds.algorithm().into();
+        let digest = ds.digest_type().into();
         return Err(Failure::unsupported_ds(set.owner, algorithm, digest));
     }
     // SHA-1 counts only where there is nothing stronger (RFC 4509, section 3).

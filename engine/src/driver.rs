@@ -326,7 +326,8 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         if age(self.since) <= deadline {
             return self.go_on(activity).await;
         }
-        let (deadline, activity) = (spoken(deadline), activity.trim_end_matches('.'));
+        let deadline = spoken(deadline);
+        let activity = activity.trim_end_matches('.');
         self.block(format!(
             "past its deadline of {deadline} and still {activity}."
         ))

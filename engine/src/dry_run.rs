@@ -107,14 +107,16 @@ impl<S: Scope> Graph<S> {
         let mut unstarted: Vec<_> = (0..self.nodes.len()).collect();
         unstarted.retain(|index| self.nodes[*index].stage.phase() != Phase::Confirm);
         let mut passed = vec![false; self.nodes.len()];
-        let (mut looking, mut preview) = (FuturesUnordered::new(), Preview::default());
+        let mut looking = FuturesUnordered::new();
+        let mut preview = Preview::default();
         // Cleanup would list whatever a step that could not look did not get to keep.
         let mut blind = None;
         // Steps that are in flux, and those that need them.
         let mut stalled = Vec::new();
         loop {
             for index in self.take_ready(&mut unstarted, &passed) {
-                let (node, cx) = (&self.nodes[index], root.for_step(&self.nodes[index].name));
+                let node = &self.nodes[index];
+                let cx = root.for_step(&self.nodes[index].name);
                 if !(node.is_cleanup && (blind.is_some() || !stalled.is_empty())) {
                     looking.push(async move { (index, look(node, cx, pause).await) });
                 }

@@ -167,7 +167,8 @@ impl<S: Scope> Graph<S> {
         let read = inputs.connect(&mut sources);
         let slot = handle.output.clone();
         let observe = move |cx, foresee: bool| {
-            let (observing, slot) = (observe(cx, read()?), slot.clone());
+            let observing = observe(cx, read()?);
+            let slot = slot.clone();
             let erased = async move {
                 let (seen, output) = match observing.await? {
                     Seen::InSync(output) => (Seen::InSync(()), Some(output)),

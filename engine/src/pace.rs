@@ -76,7 +76,8 @@ mod tests {
 
     /// How many looks it takes to see the end of a wait of `seconds`, and how late that is seen.
     async fn watch(mut pace: Pace, seconds: u64) -> (u32, Duration) {
-        let (end, mut looks) = (Instant::now() + Duration::from_secs(seconds), 0);
+        let end = Instant::now() + Duration::from_secs(seconds);
+        let mut looks = 0;
         while Instant::now() < end {
             tokio::time::advance(pace.waiting(None)).await;
             looks += 1;

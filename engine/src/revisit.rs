@@ -72,7 +72,8 @@ impl<S: Scope> Graph<S> {
 
     /// Direct or not, in the graph's order, and without the checks.
     fn all_sources(&self, index: usize) -> BTreeSet<usize> {
-        let (mut found, mut next) = (BTreeSet::new(), vec![index]);
+        let mut found = BTreeSet::new();
+        let mut next = vec![index];
         while let Some(index) = next.pop() {
             let sources = self.nodes[index].sources().map(|id| id.0);
             next.extend(sources.filter(|source| found.insert(*source)));

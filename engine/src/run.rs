@@ -93,7 +93,8 @@ impl<S: Scope> Graph<S> {
         let turns = &Vec::from_iter(self.nodes.iter().map(|_| tokio::sync::Mutex::new(())));
         let mut unstarted: Vec<_> = (0..self.nodes.len()).collect();
         let mut done = vec![false; self.nodes.len()];
-        let (mut running, mut withheld) = (FuturesUnordered::new(), Vec::new());
+        let mut running = FuturesUnordered::new();
+        let mut withheld = Vec::new();
         let mut set_aside = Vec::new();
         loop {
             let ready = self.take_ready(&mut unstarted, &done).into_iter();

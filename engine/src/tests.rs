@@ -380,7 +380,9 @@ async fn a_survey_goes_on_past_a_step_in_flux_but_guesses_nothing_from_it() {
         .after([flux.id], "it comes later")
         .id();
     graph.cleanup(|graph| {
-        (graph.step(Stage::Build, "sweep", Given(true), thing)).after([later], "it comes last");
+        graph
+            .step(Stage::Build, "sweep", Given(true), thing)
+            .after([later], "it comes last");
     });
     let service = Arc::new(Service::default());
     let survey = DryRun {
@@ -408,7 +410,9 @@ async fn a_step_with_a_head_start_acts_before_its_source_and_ends_after_it() {
         }
     });
     let source = source.id();
-    (graph.step(Stage::Build, "thing", Given(true), thing)).head_start_on(source, "a reason");
+    graph
+        .step(Stage::Build, "thing", Given(true), thing)
+        .head_start_on(source, "a reason");
     trial.graph = graph;
     let run = tokio::time::timeout(Duration::from_secs(60), trial.run(options()));
     run.await.unwrap().unwrap();

@@ -13,6 +13,7 @@ pub use eks_broker_engine::{
     StepState, Stopped,
 };
 
+pub use aws::inventory::{Resource, ResourceKind};
 pub use components::control_plane::version::Support;
 pub use components::dns::probe::Heartbeat;
 pub use components::kube::helm::fetch_chart;
@@ -20,13 +21,19 @@ pub use operations::bind::{AccessError, Credentials, Token, TokenName};
 pub use operations::doctor::{Check, Verdict};
 pub use operations::health::{Condition, ConditionKind, ConditionStatus};
 pub use operations::iam_policy::{Policies, PoliciesError};
-pub use operations::orphans::{Holding, InventoryError, Resource, ResourceKind};
-pub use operations::provisioner::{Cloud, Cluster, Ledger, Run, SetupError, Target};
-pub use operations::record::{BindingRecord, ClusterRecord, InstanceRecord, Recorded, Trace};
+pub use operations::orphans::{Holding, InventoryError};
+pub use operations::provisioner::{Cloud, Run};
+pub use operations::record::{Recorded, Trace};
 pub use operations::setup::{Grantee, Setup, Show};
-pub use operations::update::{Drift, Intent, Revision, mermaid};
+pub use operations::update::{Drift, mermaid};
 pub use scope::call_metrics::register_aws_calls;
+pub use scope::clients::SetupError;
+pub use scope::cluster::Cluster;
 pub use scope::error::StepError;
 pub use scope::governance::Governance;
+pub use scope::journal::Ledger;
+pub use scope::record::{BindingRecord, ClusterRecord, InstanceRecord};
+pub use scope::revision::{Intent, Revision};
 pub use scope::settings::{Pacing, Settings};
 pub use scope::step::{Progress, Stage, StepTime};
+pub use scope::target::Target;

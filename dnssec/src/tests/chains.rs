@@ -14,7 +14,8 @@ const SHA256: DigestType = DigestType::SHA256;
 
 /// An NSEC3 record with the settings of RFC 5155, appendix A.
 fn nsec3(key: &Key, label: &str, opt_out: bool, types: &[RecordType]) -> Vec<Record> {
-    let (salt, last) = (vec![0xaa, 0xbb, 0xcc, 0xdd], vec![0xff; 20]);
+    let salt = vec![0xaa, 0xbb, 0xcc, 0xdd];
+    let last = vec![0xff; 20];
     let data = NSEC3::try_new(
         Nsec3HashAlgorithm::SHA1,
         opt_out,
@@ -79,7 +80,9 @@ async fn a_ds_of_an_unsupported_algorithm_is_reported_as_such() {
 #[tokio::test]
 async fn a_rollover_validates_with_stale_ds_records_keys_and_signatures() {
     let mut world = World::new();
-    let (mut old, gone, zone_signing) = (Key::new(TEAM), Key::new(TEAM), Key::new(TEAM));
+    let mut old = Key::new(TEAM);
+    let gone = Key::new(TEAM);
+    let zone_signing = Key::new(TEAM);
     old.hours = -9..-8;
     let ds = [
         gone.ds(SHA256),
@@ -233,7 +236,8 @@ async fn an_nsec3_parent_shows_a_missing_ds_with_or_without_opt_out() {
 async fn labels_that_are_no_zone_cut_are_passed_over() {
     let mut world = World::new();
     world.delegate(&world.parent.clone(), &Key::new("deep.a.example."));
-    let (parent, only_nsec) = (world.parent.clone(), [RecordType::RRSIG, RecordType::NSEC]);
+    let parent = world.parent.clone();
+    let only_nsec = [RecordType::RRSIG, RecordType::NSEC];
     for denial in [
         parent.sign("a.example.", &[nsec("0.a.example.", &only_nsec)]),
         parent.sign(PARENT, &[nsec("deep.a.example.", &[RecordType::NS])]),
@@ -362,7 +366,8 @@ async fn an_anchor_below_the_root_covers_its_own_names_only() {
 async fn text_that_is_no_name_is_refused_without_a_question() {
     let world = World::new();
     let validator = world.validator().await;
-    let (long_label, long_name) = ("a".repeat(64), "a.".repeat(200));
+    let long_label = "a".repeat(64);
+    let long_name = "a.".repeat(200);
     for text in [
         "",
         "a..b",

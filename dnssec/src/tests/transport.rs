@@ -141,7 +141,8 @@ async fn a_resolver_that_holds_an_earlier_zones_keys_gives_way_to_the_next() {
         }
     }
     let world = World::new();
-    let (behind, current) = (world.serve(stale).await, world.serve(|_, _| {}).await);
+    let behind = world.serve(stale).await;
+    let current = world.serve(|_, _| {}).await;
     let check = async |resolvers: &[_]| world.validator_at(resolvers).check_zone(TEAM).await;
     assert_broken(&check(&[behind]).await, "team.example", DsMatchesNoKey);
     assert_secure(&check(&[behind, current]).await);

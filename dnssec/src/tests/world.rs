@@ -164,7 +164,9 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        let (root, parent, team) = (Key::new("."), Key::new(PARENT), Key::new(TEAM));
+        let root = Key::new(".");
+        let parent = Key::new(PARENT);
+        let team = Key::new(TEAM);
         let mut world = Self {
             root: root.clone(),
             parent: parent.clone(),
@@ -188,7 +190,8 @@ impl World {
 
     /// Answers the question for the first record's name and type.
     pub fn put(&mut self, answers: Vec<Record>) {
-        let (owner, record_type) = (answers[0].name.to_ascii(), answers[0].record_type());
+        let owner = answers[0].name.to_ascii();
+        let record_type = answers[0].record_type();
         self.reply(&owner, record_type).answers = answers;
     }
 
@@ -226,7 +229,8 @@ impl World {
             }
         };
         let address = tcp.local_addr().unwrap();
-        let (replies, asked) = (self.replies.clone(), self.asked.clone());
+        let replies = self.replies.clone();
+        let asked = self.asked.clone();
         let answer = move |request: &[u8], via| {
             let mut message = Message::from_vec(request).unwrap().into_response();
             assert!(message.metadata.checking_disabled && message.metadata.recursion_desired);

@@ -4,10 +4,8 @@ use aws_sdk_ec2::types::{ArchitectureType, InstanceTypeInfo, LocationType};
 use eks_broker_catalog::{Architecture, NodePool};
 use itertools::Itertools;
 
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
 use crate::scope::tags::filter;
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 /// EKS refuses subnets in these.
 pub(crate) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
@@ -36,7 +34,9 @@ impl Hardware {
         let mut makers = gpus
             .flat_map(|info| info.gpus())
             .map(|gpu| gpu.manufacturer());
-        let vcpus = (types.iter()).filter_map(|it| it.v_cpu_info()?.default_v_cpus);
+        let vcpus = types
+            .iter()
+            .filter_map(|it| it.v_cpu_info()?.default_v_cpus);
         let pods = types.iter().filter_map(|it| {
             let network = it.network_info()?;
             let addresses = network.ipv4_addresses_per_interface? - 1;
@@ -99,11 +99,13 @@ pub(crate) struct AvailabilityZone {
 
 impl AvailabilityZone {
     fn offers(&self, pool: &NodePool) -> bool {
-        (pool.instance_types.iter()).all(|wanted| self.instance_types.contains(wanted))
+        pool.instance_types
+            .iter()
+            .all(|wanted| self.instance_types.contains(wanted))
     }
 }
 
-pub(crate) async fn survey(cx: Cx, pools: Vec<NodePool>) -> Observed<Machines> {
+pub(crate) async fn survey(cx: StepContext, pools: Vec<NodePool>) -> Observed<Machines> {
     let ec2 = &cx.aws.read.ec2;
     let listed = ec2
         .describe_availability_zones()
@@ -123,7 +125,8 @@ pub(crate) async fn survey(cx: Cx, pools: Vec<NodePool>) -> Observed<Machines> {
         )));
     }
 
-    let (mut hardware, mut offerings) = (Vec::new(), Vec::new());
+    let mut hardware = Vec::new();
+    let mut offerings = Vec::new();
     for pool in &pools {
         // A filter, unlike the parameter, does not fail on an unknown type.
         let types = || filter("instance-type", &pool.instance_types);
@@ -148,7 +151,10 @@ pub(crate) async fn survey(cx: Cx, pools: Vec<NodePool>) -> Observed<Machines> {
     let zones: Vec<_> = zones
         .sorted_by_key(|z| (lacking(z), z.name.clone()))
         .collect();
-    if let Some(pool) = (pools.iter()).find(|pool| !zones.iter().any(|zone| zone.offers(pool))) {
+    if let Some(pool) = pools
+        .iter()
+        .find(|pool| !zones.iter().any(|zone| zone.offers(pool)))
+    {
         return Err(StepError::fatal(format!(
             "no availability zone of {} offers all of {} ({}). Choose others.",
             cx.aws.region,

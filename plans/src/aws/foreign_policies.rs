@@ -3,8 +3,7 @@
 //! One that only denies is an account's guard rail, and taking it off would widen the role.
 
 use super::iam_policy;
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::scope::{Aws, StepError};
 
 /// What Systems Manager's Quick Setup and CloudWatch attach to every instance's role, and attach
 /// again when they find it gone.
@@ -35,5 +34,7 @@ pub(crate) fn inline_widens(purpose: &str, name: &str, document: &str) -> bool {
 }
 
 fn allows(text: &str) -> bool {
-    (iam_policy::statements(text).iter()).any(|statement| statement["Effect"] != "Deny")
+    iam_policy::statements(text)
+        .iter()
+        .any(|statement| statement["Effect"] != "Deny")
 }

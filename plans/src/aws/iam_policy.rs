@@ -8,9 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::scope::{Aws, Optional, Present, StepError};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -40,13 +38,13 @@ pub(crate) struct Statement {
     pub condition: BTreeMap<&'static str, BTreeMap<String, Vec<String>>>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 enum Effect {
     Allow,
     Deny,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) enum Principal {
     #[serde(rename = "AWS")]
     Aws(String),
@@ -76,6 +74,13 @@ pub(crate) fn deny(actions: impl IntoIterator<Item = impl Into<String>>) -> Stat
 }
 
 impl Statement {
+    fn has_the_reach_of(&self, other: &Self) -> bool {
+        self.effect == other.effect
+            && self.principal == other.principal
+            && self.resource == other.resource
+            && self.condition == other.condition
+    }
+
     pub fn to(mut self, principal: Principal) -> Self {
         self.principal = Some(principal);
         self
@@ -104,6 +109,22 @@ impl Policy {
             version: "2012-10-17",
             statement: statements.into_iter().map(Clause::Own).collect(),
         }
+    }
+
+    /// Statements that differ only in their actions become one.
+    pub fn merged(statements: Vec<Statement>) -> Self {
+        let mut merged: Vec<Statement> = Vec::new();
+        for statement in statements {
+            match merged.iter_mut().find(|it| it.has_the_reach_of(&statement)) {
+                Some(earlier) => earlier.action.extend(statement.action),
+                None => merged.push(statement),
+            }
+        }
+        for statement in &mut merged {
+            statement.action.sort();
+            statement.action.dedup();
+        }
+        Self::new(merged)
     }
 
     /// Adds statements that someone else wrote.
@@ -143,7 +164,9 @@ impl Policy {
     /// Whether `document` has each of these statements, and perhaps more.
     pub fn is_part_of(&self, document: &str) -> bool {
         let live = statements(document);
-        (statements(&self.to_string()).iter()).all(|wanted| live.contains(wanted))
+        statements(&self.to_string())
+            .iter()
+            .all(|wanted| live.contains(wanted))
     }
 
     /// Whether `document`, as AWS hands it back, says the same.
@@ -193,7 +216,9 @@ pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>, Step
     let request = aws.read.iam.get_policy_version().policy_arn(arn);
     let request = request.set_version_id(policy.default_version_id);
     let version = request.send().await?.policy_version;
-    let encoded = (version.and_then(|version| version.document)).present("the policy's text")?;
+    let encoded = version
+        .and_then(|version| version.document)
+        .present("the policy's text")?;
     Ok(Some(decoded(&encoded)))
 }
 

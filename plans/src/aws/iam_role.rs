@@ -4,13 +4,10 @@ use aws_sdk_iam::types;
 use eks_broker_engine::ChangeKey;
 
 use super::iam_policy::{Policy, Principal, Statement, allow, decoded};
-use super::tagging::Tagger;
 use super::{foreign_policies, identity};
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::resource::aws_resource;
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const INLINE_POLICY: &str = "eks-broker";
 
@@ -35,11 +32,13 @@ pub(crate) struct Role {
 #[derive(Clone, Debug)]
 pub(crate) struct RoleArn(pub String);
 
+aws_resource!(aws_sdk_iam::types::Role, "IAM role", TAGGER, role_name);
+
 pub(crate) fn trust_service(service: &'static str) -> Statement {
     allow(["sts:AssumeRole"]).to(Principal::Service(service))
 }
 
-pub(crate) async fn ensure(cx: Cx, spec: RoleSpec) -> Observed<RoleArn> {
+pub(crate) async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
     let role = Role {
         purpose: spec.purpose.to_owned(),
         trust: spec.trust,
@@ -85,14 +84,18 @@ pub(crate) async fn named_like(
     Ok(roles)
 }
 
-pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
-    let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
-    let (name, purpose) = (cx.name(&spec.purpose), &spec.purpose);
+pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
+    let read = &cx.aws.read.iam;
+    let write = &cx.aws.write.iam;
+    let name = cx.name(&spec.purpose);
+    let purpose = &spec.purpose;
     let trust = Policy::new([spec.trust]);
     let governance = &cx.settings.governance;
     let activity = format!("setting the {purpose} role's policies");
     let Some(role) = find(&cx.aws, &name).await? else {
-        let create = (write.create_role().role_name(&name))
+        let create = write
+            .create_role()
+            .role_name(&name)
             .path(&governance.role_path)
             .set_permissions_boundary(spec.boundary)
             .assume_role_policy_document(trust.to_string())
@@ -102,13 +105,11 @@ pub(crate) async fn keep(cx: Cx, spec: Role) -> Observed<RoleArn> {
             format!("creating the {purpose} role"),
             create.send(),
         );
-        let id = identity::at_home(&cx).await?;
+        let id = identity::verify_location(&cx).await?;
         let arn = RoleArn(id.arn("iam", "", &format!("role{}{name}", governance.role_path)));
         return Seen::needs_for(create.followed_by(activity), arn);
     };
-    cx.adopt(Tagger::Role, "IAM role", &name, role.tags())?;
-    cx.keep(&name);
-    cx.check_labels(Tagger::Role, Some(&name), role.tags());
+    cx.adopt(&role)?;
 
     let mut changes = Vec::new();
     // First, since the broker may change only the roles that are within today's boundary.
@@ -209,7 +210,7 @@ fn says(policy: &Policy, encoded: &str) -> bool {
     policy.matches(&decoded(encoded))
 }
 
-async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
+async fn attached(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
     let request = cx
         .aws
         .read
@@ -225,7 +226,7 @@ async fn attached(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
     Ok(policies.into_iter().filter_map(|p| p.policy_arn).collect())
 }
 
-async fn inline(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
+async fn inline(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
     let request = cx.aws.read.iam.list_role_policies().role_name(role);
     Ok(request
         .into_paginator()
@@ -235,8 +236,9 @@ async fn inline(cx: &Cx, role: &str) -> Result<Vec<String>, StepError> {
         .await?)
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    let (prefix, mut changes) = (cx.name(""), Vec::new());
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    let prefix = cx.name("");
+    let mut changes = Vec::new();
     let is_unwanted = |name: &str| name.starts_with(&prefix) && !cx.keeps(name);
     for role in named_like(&cx.aws, is_unwanted).await? {
         if cx.owns(role.tags()) {
@@ -247,8 +249,9 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// IAM deletes only a role that nothing is attached to.
-async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, StepError> {
-    let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
+async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError> {
+    let read = &cx.aws.read.iam;
+    let write = &cx.aws.write.iam;
     let activity = format!("emptying role {name}");
     let mut changes = Vec::new();
     for arn in attached(cx, name).await? {
@@ -295,3 +298,12 @@ async fn removal(cx: &Cx, name: &str) -> Result<Vec<Change>, StepError> {
     ));
     Ok(changes)
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "iam tag-role --role-name",
+    TagSyntax::List,
+    |cx, id, tags| {
+        let call = cx.aws.write.iam.tag_role().role_name(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);

@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::operations::provisioner::Ledger;
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::journal::Ledger;
+use crate::scope::{Aws, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
@@ -48,19 +44,20 @@ impl Identity {
     }
 }
 
-pub(crate) async fn check(cx: Cx, (): ()) -> Observed<Identity> {
-    at_home(&cx).await.map(Seen::InSync)
+pub(crate) async fn check(cx: StepContext, (): ()) -> Observed<Identity> {
+    verify_location(&cx).await.map(Seen::InSync)
 }
 
 /// For work on the account itself, which belongs to no deployment.
-pub(crate) async fn caller(cx: Cx, (): ()) -> Observed<Identity> {
+pub(crate) async fn caller(cx: StepContext, (): ()) -> Observed<Identity> {
     of_caller(&cx.aws).await.map(Seen::InSync)
 }
 
 /// A broker that looked in another account or region would take everything for deleted.
-pub(crate) async fn at_home(site: &Site) -> Result<Identity, StepError> {
-    let (home, settings) = (&site.cluster, &site.settings);
-    same("AWS_REGION", &home.region, &site.aws.region)?;
+pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity, StepError> {
+    let home = &scope.cluster;
+    let settings = &scope.settings;
+    same("AWS_REGION", &home.region, &scope.aws.region)?;
     same("AWS_ZONE", &home.parent_zone, &settings.parent_zone)?;
     same(
         "EKS_BROKER_DEPLOYMENT",
@@ -68,7 +65,7 @@ pub(crate) async fn at_home(site: &Site) -> Result<Identity, StepError> {
         &settings.deployment,
     )?;
 
-    let id = of_caller(&site.aws).await?;
+    let id = of_caller(&scope.aws).await?;
     let expected = home.account.as_ref().unwrap_or(&id.account);
     same("AWS account", expected, &id.account)?;
     Ok(id)
@@ -98,9 +95,14 @@ fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), StepError> {
     Err(StepError::needs_operator(message).inconclusive())
 }
 
-pub(crate) async fn pin(cx: Cx, (identity, ledger): (Identity, Arc<dyn Ledger>)) -> Observed<()> {
+pub(crate) async fn pin(
+    cx: StepContext,
+    (identity, ledger): (Identity, Arc<dyn Ledger>),
+) -> Observed<()> {
     if cx.cluster.account.is_none() {
         ledger.pin_account(&identity.account).await?;
     }
     Ok(Seen::InSync(()))
 }
+
+pub(crate) const SAME_LOCATION: &str = "the broker must be where the cluster is";

@@ -5,17 +5,13 @@ use std::collections::BTreeSet;
 
 use aws_sdk_kms::Client;
 use aws_sdk_kms::types::{AliasListEntry, KeyMetadata, KeySpec, KeyState, KeyUsageType, Tag};
-use eks_broker_engine::{Attempt, ChangeKey, Effect};
+use eks_broker_engine::{Attempt, ChangeKey, Effect, ErrorKind};
 
 use super::iam_policy::{Policy, Principal, Statement, allow};
 use super::identity::Identity;
-use super::tagging::Tagger;
-use crate::components::control_plane::secrets_key;
-use crate::scope::aws_errors::{Optional, Present};
 use crate::scope::clients::Clients;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const ROTATING: &str = "turning on key rotation";
 pub(crate) const CREATE: &str = "create-key";
@@ -34,6 +30,13 @@ pub(crate) enum KeyKind {
 }
 
 impl KeyKind {
+    pub fn tagger(self) -> Tagger {
+        match self {
+            Self::Dnssec => DNSSEC_TAGGER,
+            Self::Storage | Self::Secrets => TAGGER,
+        }
+    }
+
     pub fn client(self, clients: &Clients) -> &Client {
         match self {
             Self::Dnssec => &clients.dnssec_kms,
@@ -93,7 +96,11 @@ pub(crate) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, Step
 }
 
 /// The ids of the keys that these tries made. If a reply was lost, every key's tags are read.
-async fn made_by(cx: &Cx, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<String>, StepError> {
+async fn made_by(
+    cx: &StepContext,
+    kms: &Client,
+    tries: &[Attempt],
+) -> Result<BTreeSet<String>, StepError> {
     let mut ids: BTreeSet<_> = tries.iter().filter_map(|t| t.receipt.clone()).collect();
     if tries.iter().any(|t| t.repeated || t.receipt.is_none()) {
         ids.extend(by_tags(cx, kms).await?);
@@ -101,7 +108,7 @@ async fn made_by(cx: &Cx, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<St
     Ok(ids)
 }
 
-async fn by_tags(cx: &Cx, kms: &Client) -> Result<BTreeSet<String>, StepError> {
+async fn by_tags(cx: &StepContext, kms: &Client) -> Result<BTreeSet<String>, StepError> {
     let mut ids = BTreeSet::new();
     let keys = kms.list_keys().limit(1000).into_paginator().items();
     for id in keys
@@ -120,20 +127,19 @@ async fn by_tags(cx: &Cx, kms: &Client) -> Result<BTreeSet<String>, StepError> {
     Ok(ids)
 }
 
-pub(crate) async fn ensure(cx: Cx, plan: KeyPlan) -> Observed<KeyArn> {
-    let (read, write) = (
-        plan.kind.client(&cx.aws.read),
-        plan.kind.client(&cx.aws.write),
-    );
-    let (kind, alias) = (plan.kind, format!("alias/{}", cx.name(&plan.purpose)));
+pub(crate) async fn ensure(cx: StepContext, plan: KeyPlan) -> Observed<KeyArn> {
+    let read = plan.kind.client(&cx.aws.read);
+    let write = plan.kind.client(&cx.aws.write);
+    let kind = plan.kind;
+    let alias = format!("alias/{}", cx.name(&plan.purpose));
     let Some(key) = describe(read, &alias).await? else {
         return create(&cx, &plan, &alias).await;
     };
     let id = &key.metadata.key_id;
-    cx.adopt(Tagger::Key(kind), "KMS key", id, &*key.tags)?;
-    cx.keep(id);
-    cx.keep(&alias);
-    cx.check_labels(Tagger::Key(kind), Some(id), &*key.tags);
+    cx.check_owned(kind.tagger(), "KMS key", id, &*key.tags)?;
+    cx.keep_named(id);
+    cx.keep_named(&alias);
+    cx.check_labels(kind.tagger(), Some(id), &*key.tags);
     let arn = KeyArn(key.metadata.arn.clone().present("the key's ARN")?);
     if let Some(change) = revival(write, &key.metadata) {
         return Seen::needs_for(change, arn);
@@ -167,11 +173,9 @@ pub(crate) async fn ensure(cx: Cx, plan: KeyPlan) -> Observed<KeyArn> {
     Ok(Seen::InSync(arn))
 }
 
-async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
-    let (read, write) = (
-        plan.kind.client(&cx.aws.read),
-        plan.kind.client(&cx.aws.write),
-    );
+async fn create(cx: &StepContext, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
+    let read = plan.kind.client(&cx.aws.read);
+    let write = plan.kind.client(&cx.aws.write);
     let KeyPlan { kind, purpose, .. } = plan;
     let change_key = ChangeKey::new(Effect::Add, format!("{CREATE} {kind} {purpose}"));
     let naming = format!("naming the {kind} key");
@@ -195,9 +199,9 @@ async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
         }
     }
     if *kind == KeyKind::Secrets && cx.had(|old| old.secrets_key) {
-        return Err(secrets_key::lost(alias));
+        return Err(lost(alias));
     }
-    cx.first_time(&format!("the {kind} key"), |old| match &plan.signs {
+    cx.refuse_if_existed(&format!("the {kind} key"), |old| match &plan.signs {
         Some(domain) => *domain == old.domain(&cx.cluster.parent_zone),
         None => *kind != KeyKind::Secrets,
     })?;
@@ -207,7 +211,10 @@ async fn create(cx: &Cx, plan: &KeyPlan, alias: &str) -> Observed<KeyArn> {
             (KeySpec::SymmetricDefault, KeyUsageType::EncryptDecrypt)
         }
     };
-    let create = (write.create_key().key_spec(spec).key_usage(usage))
+    let create = write
+        .create_key()
+        .key_spec(spec)
+        .key_usage(usage)
         .description(cx.name(purpose))
         .policy(plan.policy.to_string())
         // KMS's check would need kms:PutKeyPolicy on keys that are not yet ours. No lockout can
@@ -250,30 +257,37 @@ fn revival(kms: &Client, key: &KeyMetadata) -> Option<Change> {
 }
 
 /// Route 53 signs with a zone's key even to stop signing, so ours must work until then.
-pub(crate) async fn revive_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, StepError> {
+pub(crate) async fn revive_dnssec_key(
+    cx: &StepContext,
+    arn: &str,
+) -> Result<Option<Change>, StepError> {
     let key = describe(&cx.aws.read.dnssec_kms, arn).await?;
     let ours = key.filter(|key| cx.owns(&*key.tags));
     Ok(ours.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key.metadata)))
 }
 
 /// For `setup`, whose administrator is shown the change first, whoever made the key.
-pub(crate) async fn revive_any_dnssec_key(cx: &Cx, arn: &str) -> Result<Option<Change>, StepError> {
+pub(crate) async fn revive_any_dnssec_key(
+    cx: &StepContext,
+    arn: &str,
+) -> Result<Option<Change>, StepError> {
     let found = cx.aws.read.dnssec_kms.describe_key().key_id(arn).send();
     let key = found.await.optional()?.and_then(|it| it.key_metadata);
     Ok(key.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key)))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let mut changes = removal(&cx, KeyKind::Dnssec).await?;
     changes.extend(removal(&cx, KeyKind::Storage).await?);
-    if cx.is_doomed() {
+    if cx.is_teardown() {
         changes.extend(removal(&cx, KeyKind::Secrets).await?);
     }
     Seen::after(changes, ())
 }
 
-async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, StepError> {
-    let (read, write) = (kind.client(&cx.aws.read), kind.client(&cx.aws.write));
+async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepError> {
+    let read = kind.client(&cx.aws.read);
+    let write = kind.client(&cx.aws.write);
     let prefix = format!("alias/{}", cx.name(&kind.to_string()));
     let mut aliases = aliases(read).await?;
     aliases.retain(|a| {
@@ -283,7 +297,7 @@ async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, StepError> {
 
     let mut tries = cx.history();
     // An orphan's attempts were lost with its database, and its key may have no alias.
-    let forgotten = cx.is_doomed() && !tries.iter().any(|t| t.is_create());
+    let forgotten = cx.is_teardown() && !tries.iter().any(|t| t.is_create());
     tries.retain(|attempt| attempt.change.starts_with(&format!("{CREATE} {kind} ")));
     // The search for storage keys finds every key of their region.
     let mut ids = match forgotten && kind != KeyKind::Secrets {
@@ -302,7 +316,7 @@ async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, StepError> {
             continue;
         };
         // Whatever the spec says: an update that failed may have given it to EKS, which is for good.
-        if !cx.is_doomed() && cx.owns_as(&KeyKind::Secrets.to_string(), &*key.tags) {
+        if !cx.is_teardown() && cx.owns_as(&KeyKind::Secrets.to_string(), &*key.tags) {
             continue;
         }
         // A provision removes only duplicates, which never got an alias. This one may guard data.
@@ -329,3 +343,31 @@ async fn removal(cx: &Cx, kind: KeyKind) -> Result<Vec<Change>, StepError> {
     }
     Ok(changes)
 }
+
+pub(crate) fn lost(alias: &str) -> StepError {
+    let message = format!(
+        "the secrets key {alias} is gone, and EKS can use no other. If only its alias was \
+         deleted, create that again. Otherwise the cluster cannot be recovered: create a new \
+         service."
+    );
+    StepError::new(ErrorKind::WouldDestroy, message)
+}
+
+const TAGGER: Tagger = Tagger::new(
+    "kms tag-resource --key-id",
+    TagSyntax::Kms,
+    |cx, id, tags| {
+        let call = cx.aws.write.kms.tag_resource().key_id(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);
+
+const DNSSEC_TAGGER: Tagger = Tagger::new(
+    "kms tag-resource --key-id",
+    TagSyntax::Kms,
+    |cx, id, tags| {
+        let call = cx.aws.write.dnssec_kms.tag_resource().key_id(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+)
+.in_dnssec_region();

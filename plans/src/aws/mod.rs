@@ -1,11 +1,17 @@
 //! What several components ask of AWS: roles, keys, records, tags and the search for what is ours.
 
 pub(crate) mod availability;
+pub(crate) mod eks_addons;
+pub(crate) mod eks_cluster;
 pub(crate) mod foreign_policies;
 pub(crate) mod iam_policy;
 pub(crate) mod iam_role;
 pub(crate) mod identity;
+pub(crate) mod inventory;
 pub(crate) mod kms_key;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod route53;
 pub(crate) mod service_quotas;
+pub(crate) mod shared_permissions;
 pub(crate) mod tagging;

@@ -7,11 +7,7 @@ use aws_sdk_route53::types::{
 };
 use eks_broker_engine::{Attempt, ChangeKey};
 
-use crate::scope::aws_errors::Optional;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Aws, Change, Observed, Optional, Seen, StepContext, StepError};
 
 /// In settling times. Route 53 is usually in sync within one.
 const UNTRACKED_SYNC: u32 = 2;
@@ -72,9 +68,13 @@ async fn list(
     page_size: i32,
     wanted: impl Fn(&ResourceRecordSet) -> bool,
 ) -> Result<Vec<ResourceRecordSet>, StepError> {
-    let (mut found, mut cursor) = (Vec::new(), (Some(name.to_owned()), kind, None));
+    let mut found = Vec::new();
+    let mut cursor = (Some(name.to_owned()), kind, None);
     loop {
-        let page = (aws.read_route53().await.list_resource_record_sets())
+        let page = aws
+            .read_route53()
+            .await
+            .list_resource_record_sets()
             .hosted_zone_id(zone)
             .set_start_record_name(cursor.0)
             .set_start_record_type(cursor.1)
@@ -97,7 +97,7 @@ async fn list(
 
 /// One atomic batch.
 pub(crate) fn batch(
-    cx: &Cx,
+    cx: &StepContext,
     zone: &str,
     key: ChangeKey,
     activity: impl Into<String>,
@@ -109,7 +109,8 @@ pub(crate) fn batch(
         let change = aws_sdk_route53::types::Change::builder().action(action.clone());
         batch = batch.changes(change.resource_record_set(set).build()?);
     }
-    let (batch, zone) = (batch.build()?, zone.to_owned());
+    let batch = batch.build()?;
+    let zone = zone.to_owned();
     Ok(change(cx, key, activity, |route53, _| async move {
         let request = route53.change_resource_record_sets().hosted_zone_id(zone);
         Ok(request.change_batch(batch).send().await?.change_info)
@@ -118,7 +119,7 @@ pub(crate) fn batch(
 
 /// Any Route 53 change. `call` gets the client and the nonce; the change's id is its receipt.
 pub(crate) fn change<F>(
-    cx: &Cx,
+    cx: &StepContext,
     key: ChangeKey,
     activity: impl Into<String>,
     call: impl FnOnce(aws_sdk_route53::Client, String) -> F + Send + 'static,
@@ -135,7 +136,7 @@ where
 }
 
 /// Whether all of Route 53's servers have the change.
-pub(crate) async fn is_served(cx: &Cx, attempt: &Attempt) -> Result<bool, StepError> {
+pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<bool, StepError> {
     let Some(id) = &attempt.receipt else {
         return Ok(attempt.age() > cx.settings.pacing.settle_time * UNTRACKED_SYNC);
     };
@@ -154,14 +155,14 @@ pub(crate) async fn is_served(cx: &Cx, attempt: &Attempt) -> Result<bool, StepEr
 }
 
 /// Whether this step's last change, if it made any, is served.
-pub(crate) async fn step_is_served(cx: &Cx) -> Result<bool, StepError> {
+pub(crate) async fn step_is_served(cx: &StepContext) -> Result<bool, StepError> {
     match cx.latest("") {
         Some(attempt) => is_served(cx, &attempt).await,
         None => Ok(true),
     }
 }
 
-pub(crate) async fn once_served<O>(cx: &Cx, what: &str, output: O) -> Observed<O> {
+pub(crate) async fn once_served<O>(cx: &StepContext, what: &str, output: O) -> Observed<O> {
     if step_is_served(cx).await? {
         Ok(Seen::InSync(output))
     } else {

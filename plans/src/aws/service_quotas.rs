@@ -1,8 +1,6 @@
 //! The account's quotas, as Service Quotas has them.
 
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::scope::{Aws, Optional, Present, StepError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Quota {

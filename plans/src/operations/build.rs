@@ -1,27 +1,27 @@
-//! The build graph: all that a spec asks for, a file for each part. Step names are stored data.
+//! The build graph: all that a spec asks for, from the components. Step names are stored data.
 //!
 //! A step depends on those whose handles it takes. Any other edge is declared with its reason.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
-use eks_broker_engine::{Handle, StepId};
+use eks_broker_engine::{Given, Handle, StepId};
 
-use super::preflight;
-use super::provisioner::Ledger;
-use super::update::Revision;
+use super::conflicts::{self, Tightening};
+use super::preflight::{self, Checked};
+use super::upgrade;
 use crate::aws::availability::Machines;
 use crate::aws::identity::Identity;
 use crate::aws::tagging;
 use crate::components::dns::zone::Zone;
-use crate::components::extras::{self, operator_steps};
 use crate::components::ingress::target_group::TargetGroups;
-use crate::components::ingress::{self, aws_steps};
+use crate::components::kube::base::Base;
 use crate::components::kube::connection::Kube;
-use crate::components::tenancy::{self, isolation_steps, workload_steps};
-use crate::components::{compute, control_plane, efs};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage;
+use crate::components::{self, control_plane, extras, kube, network};
+use crate::scope::journal::Ledger;
+use crate::scope::revision::Revision;
+use crate::scope::{Stage, Steps};
 
 /// What the steps after the build look at.
 pub(crate) struct Built {
@@ -40,29 +40,80 @@ pub(crate) fn build(
     ledger: Arc<dyn Ledger>,
 ) -> Built {
     let checked = preflight::add(g, revision, spec, identity, ledger);
-    let base = control_plane::add(g, revision, spec, identity, &checked);
-    let entrance = aws_steps::add(g, &base, &checked.parent);
-    let pods = compute::add(g, &base, &checked, revision.is_none());
-    let files = efs::add(g, &base, &pods);
-    let tenants = tenancy::add(g, &base, files.as_ref());
-    if let Some(files) = &files {
-        efs::admit_clients(g, &base, files, tenants.as_ref());
+    let base = add_base(g, revision, spec, identity, &checked);
+    let added = components::add(
+        g,
+        &base,
+        &checked.parent,
+        &checked.own_images,
+        revision.is_none(),
+    );
+    if let Some(tightening) = revision.and_then(|by| Tightening::between(&by.from, spec)) {
+        let inputs = (&base.kube, Given(tightening));
+        g.step(
+            Stage::K8s,
+            "conflicts-again",
+            inputs,
+            conflicts::check_again,
+        )
+        .after(added.limits, "until they hold, a tenant can add another");
     }
-    let roles = workload_steps::add(g, &base);
-    let own_namespaces = extras::add_namespaces(g, &base, &roles);
-    let served = Vec::from_iter(own_namespaces.into_iter().chain([base.namespaces]));
-    let registrar = operator_steps::add(g, &base, &pods, &entrance, &served);
-    let ingresses = ingress::add(g, &base, &pods, &entrance, registrar);
-    isolation_steps::add(g, revision, &base, ingresses.policed);
-    extras::add(g, &base, &pods, &roles);
+    extras::add(g, &base, &added.pods, &added.roles);
     let all = g.ends();
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
         .after(all, "each notes whose tags are out of date");
     Built {
         kube: base.kube,
         machines: checked.machines,
-        targets: entrance.targets,
-        zone: entrance.zone,
-        external_dns: ingresses.published,
+        targets: added.targets,
+        zone: added.zone,
+        external_dns: added.external_dns,
+    }
+}
+
+/// The network, the control plane and its API. An upgrade comes here, so that all else is built on
+/// the version that it ends at.
+fn add_base(
+    g: &mut Steps,
+    revision: Option<&Revision>,
+    spec: &ClusterSpec,
+    identity: &Handle<Identity>,
+    checked: &Checked,
+) -> Base {
+    let spec = Arc::new(spec.clone());
+    let routed = network::add(g, &spec, &checked.network, &checked.machines);
+    let admins = checked.admins.as_ref();
+    let eks = control_plane::add(
+        g,
+        revision,
+        &spec,
+        identity,
+        &routed.subnets,
+        &checked.version,
+        admins,
+    );
+    let kube = kube::connect(g, &eks);
+    let cluster = if revision.is_some_and(|revision| revision.changes_versions(&spec)) {
+        let inputs = (&kube, Given(spec.clone()));
+        g.step(Stage::Aws, "versions", inputs, upgrade::ensure)
+            .after([routed.private_routes], "new nodes and pods pull images")
+            .deadline(Duration::from_mins(upgrade::MINUTES))
+            .handle()
+    } else {
+        eks.cluster
+    };
+    Base {
+        namespaces: kube::add_namespaces(g, &kube, &spec),
+        spec,
+        identity: identity.clone(),
+        machines: checked.machines.clone(),
+        subnets: routed.subnets,
+        public_routes: routed.public_routes,
+        private_routes: routed.private_routes,
+        workload_logs: eks.workload_logs,
+        cluster,
+        settled: eks.encrypted.unwrap_or(eks.configured),
+        issuer: eks.issuer,
+        kube,
     }
 }

@@ -24,8 +24,8 @@ use crate::components::network::{
     egress_only_gateway, elastic_ip, internet_gateway, nat_gateway, network_interface, route_table,
     security_group, subnet, vpc, vpc_endpoint,
 };
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
 
 /// What goes with the cluster if that goes, and must be removed from it if it stays.
 pub(crate) fn prune(

@@ -10,17 +10,16 @@ use futures::FutureExt;
 use super::build::build;
 use super::cleanup::{cleanup, prune};
 use super::ownership::guards;
-use super::preflight::HOME;
-use super::provisioner::Ledger;
-use super::update::{Intent, Revision};
 use super::{record, settling, upgrade};
-use crate::aws::{identity, tagging};
-use crate::components::control_plane::{access_entry, cluster, cluster_config};
+use crate::aws::identity::{self, SAME_LOCATION};
+use crate::aws::tagging;
+use crate::components::control_plane::{access_entry, cluster, cluster_config, record_stamp};
 use crate::components::dns::{gate, probe};
 use crate::components::ingress::target_group;
 use crate::components::kube::{connection, workloads};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage;
+use crate::scope::journal::Ledger;
+use crate::scope::revision::{Intent, Revision};
+use crate::scope::{Stage, Steps};
 
 /// A provision, or with a `revision` an update, upgrade or repair.
 pub(crate) fn converge(
@@ -53,7 +52,7 @@ pub(crate) fn converge(
         all_built
     };
     if spec.has(Safeguard::Record) {
-        g.step(Stage::K8s, record::STEP, &built.kube, record::ensure)
+        g.step(Stage::K8s, record_stamp::STEP, &built.kube, record::ensure)
             .after(settled.clone(), "it says what the cluster has become");
     }
 
@@ -166,7 +165,7 @@ pub(crate) fn record() -> Steps {
     let cluster = cluster.handle();
     let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect);
     let kube = kube.handle();
-    g.step(Stage::K8s, record::STEP, &kube, record::ensure);
+    g.step(Stage::K8s, record_stamp::STEP, &kube, record::ensure);
     g
 }
 
@@ -174,29 +173,34 @@ pub(crate) fn record() -> Steps {
 pub(crate) fn record_protection() -> Steps {
     let mut g = Steps::new();
     g.step(Stage::Preflight, "identity", (), identity::check);
-    g.step(Stage::Aws, record::STEP, (), record::ensure_protection);
+    g.step(
+        Stage::Aws,
+        record_stamp::STEP,
+        (),
+        record::ensure_protection,
+    );
     g
 }
 
 /// A preflight of nothing but the proof that the cluster's resources are ours.
 pub(crate) fn ownership() -> Steps {
     let mut g = Steps::new();
-    let at_home = g
+    let located = g
         .step(Stage::Preflight, "identity", (), identity::check)
         .id();
     g.step(Stage::Preflight, "ownership", (), guards::before_a_change)
-        .after([at_home], HOME);
+        .after([located], SAME_LOCATION);
     g
 }
 
 pub(crate) fn deprovision() -> Steps {
     let mut g = Steps::new();
     g.revisit_finished_steps();
-    let at_home = g
+    let located = g
         .step(Stage::Preflight, "identity", (), identity::check)
         .id();
     g.step(Stage::Preflight, "ownership", (), guards::before_a_deletion)
-        .after([at_home], HOME);
+        .after([located], SAME_LOCATION);
     let settled = g.step(Stage::Aws, "settling", (), settling::wait).id();
     cleanup(
         &mut g,

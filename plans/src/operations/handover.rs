@@ -7,10 +7,12 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::Stopped;
 
 use super::graphs;
-use super::provisioner::{Cloud, Cluster, Run, Target};
-use super::update::{Intent, Revision};
-use crate::components::control_plane::cluster;
+use super::provisioner::{Cloud, Run};
+use crate::aws::eks_cluster;
+use crate::scope::cluster::Cluster;
+use crate::scope::revision::{Intent, Revision};
 use crate::scope::tags::{Tagged, tag_value};
+use crate::scope::target::Target;
 
 impl Cloud {
     /// Brings a cluster that was built as `from`, and that nobody has used, to `target`. Unlike
@@ -29,12 +31,12 @@ impl Cloud {
             intent: Intent::Update,
             set_node_count: true,
         };
-        let site = self
-            .site(&run.cluster)
+        let scope = self
+            .scope(&run.cluster)
             .aiming_at(target)
             .revising(Some(&revision));
         let timing = self.timing(run.requested_at, true);
-        run.walk(&graphs::label_cluster(), site, timing).await?;
+        run.walk(&graphs::label_cluster(), scope, timing).await?;
         if target.spec.builds_the_same_as(from) && self.is_serving(&run.cluster, from).await {
             self.write_record(&run, target).await?;
             return Ok(self
@@ -53,16 +55,17 @@ impl Cloud {
         key: &str,
         ours: Option<&str>,
     ) -> Result<bool, String> {
-        let found = cluster::find_ours(&self.site(cluster)).await;
-        let found = found.map_err(|fault| fault.message)?;
+        let found = eks_cluster::find_ours(&self.scope(cluster)).await;
+        let found = found.map_err(|error| error.message)?;
         let label = found.as_ref().and_then(|found| found.tags().tag(key));
         Ok(label.is_some_and(|label| Some(label) != ours.map(tag_value).as_deref()))
     }
 
     async fn is_serving(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
-        let (steps, site) = (graphs::serving(spec), Arc::new(self.site(cluster)));
+        let steps = graphs::serving(spec);
+        let scope = Arc::new(self.scope(cluster));
         steps
-            .dry_run(site, self.one_look(Vec::new()))
+            .dry_run(scope, self.one_look(Vec::new()))
             .await
             .is_clean()
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use ConditionStatus::{Healthy, Progressing, Unhealthy, Unknown};
 use aws_sdk_acm::types::{CertificateDetail, CertificateStatus};
 use eks_broker_catalog::{ClusterSpec, Safeguard};
-use eks_broker_engine::{StepContext, explained};
+use eks_broker_engine::explained;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use serde::{Deserialize, Serialize};
 
-use super::provisioner::{Cloud, Cluster};
-use crate::aws::identity;
+use super::provisioner::Cloud;
+use crate::aws::{eks_cluster, identity};
 use crate::components::compute::node_group;
 use crate::components::control_plane::addon_offer::COREDNS;
 use crate::components::control_plane::cluster;
@@ -22,9 +22,8 @@ use crate::components::ingress::{certificate, lb_controller, target_group, traef
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
 use crate::components::kube::{addon_workloads, nodes, reasons, workloads};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Seen;
+use crate::scope::cluster::Cluster;
+use crate::scope::{Seen, StepContext, StepError};
 
 /// In settling times: how long a node or a pod may take to come up before it counts as trouble.
 const STARTING: u32 = 5;
@@ -98,11 +97,11 @@ impl Cloud {
         spec: &ClusterSpec,
         heartbeat: Heartbeat,
     ) -> Vec<Condition> {
-        let cx = &StepContext::outside_a_run(self.site(cluster), Vec::new());
+        let cx = &StepContext::outside_a_run(self.scope(cluster), Vec::new());
         let reached = retried(cx, || reach(cx)).await;
         let kube = || match &reached {
             Ok((kube, _)) => Ok(kube),
-            Err(fault) => Err(StepError::needs_operator(&fault.message)),
+            Err(error) => Err(StepError::needs_operator(&error.message)),
         };
         let client = async || kube()?.client().await;
         let findings = tokio::join!(
@@ -123,7 +122,7 @@ impl Cloud {
         );
         let control_plane = match reached {
             Ok((kube, issues)) => Ok(of_control_plane(cx, &kube, &issues).await),
-            Err(fault) => Err(fault),
+            Err(error) => Err(error),
         };
         let all = [
             (ConditionKind::ControlPlane, control_plane),
@@ -133,7 +132,7 @@ impl Cloud {
             (ConditionKind::Certificate, findings.3),
         ];
         let condition = |(kind, finding): (_, Result<Finding, StepError>)| {
-            let (status, message) = finding.unwrap_or_else(|fault| (Unknown, fault.message));
+            let (status, message) = finding.unwrap_or_else(|error| (Unknown, error.message));
             Condition {
                 kind,
                 status,
@@ -145,13 +144,13 @@ impl Cloud {
 }
 
 async fn retried<T, F: Future<Output = Result<T, StepError>>>(
-    cx: &Cx,
+    cx: &StepContext,
     look: impl Fn() -> F,
 ) -> Result<T, StepError> {
     let pause = cx.settings.pacing.poll_interval.min(Duration::from_secs(1));
     for _ in 1..TRIES {
         match look().await {
-            Err(fault) if fault.is_transient() => tokio::time::sleep(pause).await,
+            Err(error) if error.is_transient() => tokio::time::sleep(pause).await,
             result => return result,
         }
     }
@@ -159,23 +158,23 @@ async fn retried<T, F: Future<Output = Result<T, StepError>>>(
 }
 
 /// Also gives the issues that EKS reports of the cluster.
-async fn reach(cx: &Cx) -> Result<(Kube, String), StepError> {
-    identity::at_home(cx).await?;
-    let cluster = cluster::find_ours(cx).await?;
+async fn reach(cx: &StepContext) -> Result<(Kube, String), StepError> {
+    identity::verify_location(cx).await?;
+    let cluster = eks_cluster::find_ours(cx).await?;
     let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let issues = cluster::issues(&cluster);
     Ok((Kube::new(cx, cluster.try_into()?), issues))
 }
 
-async fn of_control_plane(cx: &Cx, kube: &Kube, issues: &str) -> Finding {
+async fn of_control_plane(cx: &StepContext, kube: &Kube, issues: &str) -> Finding {
     match retried(cx, || kube.probe()).await {
         _ if !issues.is_empty() => (Unhealthy, format!("EKS reports: {issues:.400}")),
         Ok(()) => (Healthy, "the Kubernetes API answers".to_owned()),
-        Err(fault) => (Unhealthy, fault.message),
+        Err(error) => (Unhealthy, error.message),
     }
 }
 
-fn unless_starting(cx: &Cx, since: Option<Timestamp>) -> ConditionStatus {
+fn unless_starting(cx: &StepContext, since: Option<Timestamp>) -> ConditionStatus {
     let allowed = cx.settings.pacing.settle_time * STARTING;
     match since.map(|since| Duration::try_from(Timestamp::now().duration_since(since))) {
         Some(Ok(lasted)) if lasted > allowed => Unhealthy,
@@ -197,7 +196,11 @@ fn summed_up(mut troubles: Vec<Finding>, otherwise: String) -> Finding {
     (*worst, message)
 }
 
-async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Finding, StepError> {
+async fn of_nodes(
+    cx: &StepContext,
+    client: &Client,
+    spec: &ClusterSpec,
+) -> Result<Finding, StepError> {
     let (count, unready) = nodes::survey(client).await?;
     let mut troubles =
         Vec::from_iter((count == 0).then(|| (Unhealthy, "there is no node".to_owned())));
@@ -207,10 +210,8 @@ async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Findin
     }));
     if !spec.compute.pools().is_empty() {
         for group in node_group::ours(cx).await? {
-            let (name, issues) = (
-                group.nodegroup_name().unwrap_or_default(),
-                node_group::issues(&group),
-            );
+            let name = group.nodegroup_name().unwrap_or_default();
+            let issues = node_group::issues(&group);
             if !issues.is_empty() {
                 troubles.push((Unhealthy, explained(format!("node group {name}"), &issues)));
             }
@@ -219,10 +220,13 @@ async fn of_nodes(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<Findin
     Ok(summed_up(troubles, format!("{count} of {count} are ready")))
 }
 
-async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, StepError> {
-    let (all, mut troubles) = (workloads::all(client).await?, Vec::new());
+async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding, StepError> {
+    let all = workloads::all(client).await?;
+    let mut troubles = Vec::new();
     for rollout in &all {
-        let (title, available, wanted) = (rollout.title(), rollout.available, rollout.wanted);
+        let title = rollout.title();
+        let available = rollout.available;
+        let wanted = rollout.wanted;
         if rollout.is_short() {
             let why = reasons::of_workload(client, rollout).await?;
             let status = unless_starting(cx, why.since.filter(|_| available > 0));
@@ -259,7 +263,7 @@ async fn of_workloads(cx: &Cx, client: &Client) -> Result<Finding, StepError> {
     ))
 }
 
-async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, StepError> {
+async fn of_targets(cx: &StepContext, kube: &Kube) -> Result<Finding, StepError> {
     let seen = match target_group::existing(cx.clone(), ()).await? {
         Seen::InSync(groups) => {
             target_group::each_has_a_healthy_target(cx.clone(), (groups, kube.clone())).await?
@@ -273,7 +277,7 @@ async fn of_targets(cx: &Cx, kube: &Kube) -> Result<Finding, StepError> {
 }
 
 async fn of_records(
-    cx: &Cx,
+    cx: &StepContext,
     client: &Client,
     spec: &ClusterSpec,
     heartbeat: Heartbeat,
@@ -286,7 +290,7 @@ async fn of_records(
     })
 }
 
-async fn of_certificate(cx: &Cx, spec: &ClusterSpec) -> Result<Finding, StepError> {
+async fn of_certificate(cx: &StepContext, spec: &ClusterSpec) -> Result<Finding, StepError> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let all = certificate::find(cx, |name, _| name == domain).await?;
     let served = all.iter().find(|it| !it.in_use_by().is_empty());

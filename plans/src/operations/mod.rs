@@ -3,12 +3,15 @@
 pub(crate) mod bind;
 pub(crate) mod build;
 pub(crate) mod cleanup;
+pub(crate) mod conflicts;
 pub(crate) mod data_loss;
 pub(crate) mod doctor;
+pub(crate) mod expired_logs;
 pub(crate) mod graphs;
 pub(crate) mod handover;
 pub(crate) mod health;
 pub(crate) mod iam_policy;
+pub(crate) mod namespace_contents;
 pub(crate) mod orphans;
 pub(crate) mod ownership;
 pub(crate) mod preflight;

@@ -1,70 +1,31 @@
 //! The crate's front door: operations on a cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use eks_broker_catalog::{ClusterSpec, Network};
 use eks_broker_dnssec::Validator;
-use eks_broker_engine::{Destruction, Journal, JournalError, NullJournal, RunOptions, Stopped};
+use eks_broker_engine::{Destruction, RunOptions, Stopped};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::graphs;
-use super::record::{BindingRecord, InstanceRecord};
-use crate::components::control_plane::{cluster, log_group};
+use crate::aws::eks_cluster;
+use crate::components::control_plane::log_group;
 use crate::components::network::egress;
 use crate::scope::attribution::CURRENT_CLUSTER;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::{Site, Steps, digest};
+use crate::scope::clients::SetupError;
+use crate::scope::cluster::Cluster;
+use crate::scope::environment::Environment;
+use crate::scope::journal::Ledger;
 use crate::scope::settings::Settings;
-use crate::scope::step::Stage;
+use crate::scope::target::Target;
+use crate::scope::{Aws, ClusterScope, Steps, digest};
 
 /// One AWS account and region, and the parent zone in it.
 #[derive(Clone)]
-pub struct Cloud(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub settings: Settings,
-    pub aws: Aws,
-    pub validator: Validator,
-}
-
-/// A cluster's name and where it lives. No step runs if the broker is somewhere else.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cluster {
-    pub name: String,
-    /// `None` until a preflight has passed, so nothing has been built.
-    pub account: Option<String>,
-    pub region: String,
-    pub parent_zone: String,
-    pub deployment: String,
-}
-
-/// What a provision aims at.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    pub spec: ClusterSpec,
-    /// Tags that say whose the cluster is. The values may be any text.
-    pub labels: BTreeMap<String, String>,
-    /// `None` for a cluster in a warm pool.
-    pub instance: Option<InstanceRecord>,
-    /// Those whose tokens may work.
-    pub bindings: Vec<BindingRecord>,
-}
-
-impl Target {
-    /// For a cluster that no instance holds.
-    pub fn unowned(spec: ClusterSpec) -> Self {
-        Self {
-            spec,
-            labels: BTreeMap::new(),
-            instance: None,
-            bindings: Vec::new(),
-        }
-    }
-}
+pub struct Cloud(pub(crate) Arc<Environment>);
 
 /// One claim on an operation.
 pub struct Run {
@@ -77,34 +38,21 @@ impl Run {
     pub(crate) async fn walk(
         &self,
         steps: &Steps,
-        site: Site,
+        scope: ClusterScope,
         timing: RunOptions,
     ) -> Result<(), Stopped> {
-        let running = steps.run(Arc::new(site), self.ledger.clone(), timing);
+        let running = steps.run(Arc::new(scope), self.ledger.clone(), timing);
         CURRENT_CLUSTER
             .scope(self.cluster.name.clone(), running)
             .await
     }
 }
 
-#[async_trait]
-pub trait Ledger: Journal<Stage> {
-    /// Stores [`Cluster::account`], before the first change is made.
-    async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
-}
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum SetupError {
-    #[error("no AWS region is set. Set AWS_REGION to the region that clusters are to run in")]
-    NoRegion,
-}
-
 impl Cloud {
     /// Reads the AWS SDK's own settings, and makes no call.
     pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
         let aws = Aws::from_environment(&settings.pacing).await?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(Environment {
             settings,
             aws,
             validator,
@@ -125,9 +73,9 @@ impl Cloud {
     /// to stop, and call again to resume.
     pub async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
         let steps = graphs::converge(None, &target.spec, run.ledger.clone());
-        let site = self.site(&run.cluster).aiming_at(target);
-        let findings = site.findings.clone();
-        self.run(&steps, &run, site).await?;
+        let scope = self.scope(&run.cluster).aiming_at(target);
+        let findings = scope.findings.clone();
+        self.run(&steps, &run, scope).await?;
         Ok(self
             .ready_message(&run.cluster, &target.spec, findings.remarks())
             .await)
@@ -136,12 +84,12 @@ impl Cloud {
     /// Removes all that the cluster owns, and returns the message for its owner, which names
     /// whatever stays. It needs no spec and no Kubernetes API.
     pub async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
-        let site = self.site(&run.cluster);
+        let scope = self.scope(&run.cluster).tearing_down();
         if run.cluster.account.is_none() {
-            return Ok(nothing_was_built(&site).await);
+            return Ok(nothing_was_built(&scope).await);
         }
-        let findings = site.findings.clone();
-        self.run(&graphs::deprovision(), &run, site).await?;
+        let findings = scope.findings.clone();
+        self.run(&graphs::deprovision(), &run, scope).await?;
         let mut message = "The cluster and its zone are deleted.".to_owned();
         message.extend(self.retained_logs_notice(&run.cluster).await);
         let left = findings.left().join(", ");
@@ -154,7 +102,7 @@ impl Cloud {
 
     /// `None` if no log group stays, or if AWS does not say.
     async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
-        let groups = log_group::retained(&self.site(cluster)).await.ok()?;
+        let groups = log_group::retained(&self.scope(cluster)).await.ok()?;
         let last = groups
             .iter()
             .map(|(_, end)| end.unwrap_or(Timestamp::MAX))
@@ -170,9 +118,9 @@ impl Cloud {
         ))
     }
 
-    async fn run(&self, steps: &Steps, run: &Run, site: Site) -> Result<(), Stopped> {
+    async fn run(&self, steps: &Steps, run: &Run, scope: ClusterScope) -> Result<(), Stopped> {
         let timing = self.timing(run.requested_at, run.cluster.account.is_some());
-        run.walk(steps, site, timing).await
+        run.walk(steps, scope, timing).await
     }
 
     pub(crate) fn timing(&self, requested_at: Timestamp, begun: bool) -> RunOptions {
@@ -187,8 +135,8 @@ impl Cloud {
         }
     }
 
-    pub(crate) fn site(&self, cluster: &Cluster) -> Site {
-        Site::new(self, cluster)
+    pub(crate) fn scope(&self, cluster: &Cluster) -> ClusterScope {
+        ClusterScope::new(&self.0, cluster)
     }
 
     pub(crate) async fn ready_message(
@@ -200,7 +148,9 @@ impl Cloud {
         let domain = spec.domain(&cluster.parent_zone);
         let support = self.version_support(cluster).await.ok();
         let notice = support.and_then(|support| support.notice(Timestamp::now()));
-        let notice: String = (remarks.iter().chain(&notice))
+        let notice: String = remarks
+            .iter()
+            .chain(&notice)
             .flat_map(|it| [" ", it])
             .collect();
         let broker = self.0.settings.egress_cidrs.iter().join(", ");
@@ -222,29 +172,22 @@ impl Cloud {
         if spec.network == Network::default() {
             return None;
         }
-        let found = egress::addresses(&self.site(cluster), &spec.network).await;
+        let found = egress::addresses(&self.scope(cluster), &spec.network).await;
         let addresses = found.ok().filter(|found| !found.is_empty())?.join(", ");
         Some(format!(" Its traffic leaves from {addresses}."))
     }
 }
 
 /// The provision may have been refused because its cluster was there already.
-async fn nothing_was_built(site: &Site) -> String {
+async fn nothing_was_built(scope: &ClusterScope) -> String {
     const NOTHING: &str = "The instance is deleted. Nothing was built for it.";
-    let found = tokio::time::timeout(Duration::from_secs(10), cluster::find(site)).await;
+    let found = tokio::time::timeout(Duration::from_secs(10), eks_cluster::find(scope)).await;
     match found {
         Ok(Ok(Some(_))) => format!(
             "{NOTHING} The cluster {} was there before it, and stays. The broker's operator can \
              see whose it is with `eks-broker recover`.",
-            site.cluster.name
+            scope.cluster.name
         ),
         _ => NOTHING.to_owned(),
-    }
-}
-
-#[async_trait]
-impl Ledger for NullJournal {
-    async fn pin_account(&self, _: &str) -> Result<(), JournalError> {
-        Ok(())
     }
 }

@@ -9,15 +9,14 @@ use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
-use super::data_loss;
+use super::namespace_contents;
 use crate::components::extras::operator_rights;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::mutation::ApiVersion;
 use crate::components::kube::namespaces::USE_LABEL;
 use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY};
 use crate::components::tenancy::workload_accounts;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext};
 
 /// What lives in a namespace goes with it, so only cluster-wide kinds are listed.
 fn kinds() -> [ApiResource; 8] {
@@ -33,9 +32,11 @@ fn kinds() -> [ApiResource; 8] {
     ]
 }
 
-pub(crate) async fn remove(cx: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     let ours = ListParams::default().labels(&format!("{MANAGED_BY}={FIELD_MANAGER}"));
-    let (client, mut changes, mut going) = (kube.client().await?, Vec::new(), None);
+    let client = kube.client().await?;
+    let mut changes = Vec::new();
+    let mut going = None;
     changes.extend(workload_accounts::removals(&cx, &client).await?);
     changes.extend(operator_rights::removals(&cx, &client).await?);
     let mutating = ApiVersion::discover(&client).await?.into_iter();
@@ -45,7 +46,8 @@ pub(crate) async fn remove(cx: Cx, kube: Kube) -> Observed<()> {
     {
         let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
         for object in api.list_metadata(&ours).await? {
-            let (api, name) = (api.clone(), object.name_any());
+            let api = api.clone();
+            let name = object.name_any();
             let title = format!("{} {name}", kind.kind);
             // A binding is no part of the build.
             if cx.keeps(&title) || name.starts_with(crate::operations::bind::BINDING_PREFIX) {
@@ -62,7 +64,7 @@ pub(crate) async fn remove(cx: Cx, kube: Kube) -> Observed<()> {
                     .get(USE_LABEL)
                     .is_some_and(|of| of == "tenant")
             {
-                data_loss::is_empty(&client, &name).await?;
+                namespace_contents::is_empty(&client, &name).await?;
             }
             changes.push(objects::deletion(api, name, &title));
         }

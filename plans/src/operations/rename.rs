@@ -3,9 +3,10 @@
 use eks_broker_engine::Stopped;
 
 use super::graphs;
-use super::provisioner::{Cloud, Run, Target};
-use super::update::{Intent, Revision};
-use crate::scope::cluster_scope::Site;
+use super::provisioner::{Cloud, Run};
+use crate::scope::ClusterScope;
+use crate::scope::revision::{Intent, Revision};
+use crate::scope::target::Target;
 
 impl Cloud {
     /// A look by each step notes whose tags are out of date, so what has drifted stays as it is.
@@ -15,11 +16,16 @@ impl Cloud {
             intent: Intent::Repair,
             set_node_count: false,
         };
-        let site = || (self.site(&run.cluster).aiming_at(target)).revising(Some(&revision));
-        let (looking, attempts) = (site(), run.ledger.attempts().await?);
-        let tagging = Site {
+        let scope = || {
+            self.scope(&run.cluster)
+                .aiming_at(target)
+                .revising(Some(&revision))
+        };
+        let looking = scope();
+        let attempts = run.ledger.attempts().await?;
+        let tagging = ClusterScope {
             findings: looking.findings.clone(),
-            ..site()
+            ..scope()
         };
         let preview = self.survey(looking, attempts, target).await;
         let timing = self.revision_timing(&run, self.unattended_limit()).await?;

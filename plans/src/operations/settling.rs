@@ -1,8 +1,7 @@
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext};
 
 /// A deletion that interrupts a provision must not trust a list until its last create shows.
-pub(crate) async fn wait(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn wait(cx: StepContext, (): ()) -> Observed<()> {
     let mut history = cx.history().into_iter();
     let last = history.rfind(|attempt| attempt.is_create());
     match last.and_then(|last| cx.settings.pacing.settle_time.checked_sub(last.age())) {

@@ -11,23 +11,22 @@ use eks_broker_engine::{Effect, ProblemKind};
 use itertools::Itertools;
 
 use super::bind::Reach;
-use super::provisioner::{Cloud, Target};
-use super::record::{self, Stamp};
+use super::conflicts::{self, Tightening};
+use super::provisioner::Cloud;
+use crate::components;
 use crate::components::control_plane::log_group;
-use crate::components::efs::file_system;
+use crate::components::control_plane::record_stamp::{self, Stamp};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces;
-use crate::components::tenancy::conflicts::{self, Tightening};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
 use crate::scope::tags::{Tagged, tag_value};
+use crate::scope::target::Target;
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 /// EKS takes minutes to let a new address in.
 const PATIENCE: Duration = Duration::from_mins(10);
 
 pub(crate) async fn check(
-    cx: Cx,
+    cx: StepContext,
     (existing, spec): (Option<Cluster>, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let Some(cluster) = existing else {
@@ -41,8 +40,11 @@ pub(crate) async fn check(
     };
     // A preview has no record to compare.
     if let Some(stamp) = Stamp::of(&cluster).filter(|_| !cx.is_preview) {
-        let is_the_same = (cx.record.as_ref()).is_some_and(|it| it.digest() == stamp.digest())
-            && record::is_protected(&cluster) == spec.deletion_protection;
+        let is_the_same = cx
+            .record
+            .as_ref()
+            .is_some_and(|it| it.digest() == stamp.digest())
+            && record_stamp::is_protected(&cluster) == spec.deletion_protection;
         return match is_the_same || stamp.is_known(&cx) {
             true => Ok(Seen::InSync(())),
             false => Err(refusal(
@@ -66,7 +68,7 @@ pub(crate) async fn check(
 }
 
 /// A database that is restored from a backup resumes the provisions that ran when it was taken.
-async fn check_still_wanted(cx: &Cx) -> Result<(), StepError> {
+async fn check_still_wanted(cx: &StepContext) -> Result<(), StepError> {
     let is_resumed = cx.cluster.account.is_some();
     if is_resumed && log_group::show_a_later_deletion(cx).await? {
         return Err(StepError::fatal(
@@ -79,20 +81,28 @@ async fn check_still_wanted(cx: &Cx) -> Result<(), StepError> {
 }
 
 /// For a cluster with no record, which can only be compared with what the provision would do.
-async fn loss(cx: &Cx, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<String>, StepError> {
+async fn loss(
+    cx: &StepContext,
+    cluster: Cluster,
+    spec: &ClusterSpec,
+) -> Result<Option<String>, StepError> {
     let lacking = |what: &str| Ok(Some(format!("has {what}, which this request lacks")));
     for (key, value) in cx.labels.iter().filter(|(key, _)| key.ends_with("-guid")) {
-        if (cluster.tags().tag(key)).is_some_and(|its| its != tag_value(value)) {
+        if cluster
+            .tags()
+            .tag(key)
+            .is_some_and(|its| its != tag_value(value))
+        {
             return Ok(Some(format!("has another {key}")));
         }
     }
-    if !spec.deletion_protection && record::is_protected(&cluster) {
+    if !spec.deletion_protection && record_stamp::is_protected(&cluster) {
         return lacking("deletion_protection");
     }
-    if !spec.efs && file_system::exists(cx).await? {
-        return lacking("a file system");
+    if let Some(what) = components::data_unasked_for(cx, spec).await? {
+        return lacking(what);
     }
-    let cloud = Cloud(cx.shared.clone());
+    let cloud = Cloud(cx.environment.clone());
     if !cx.is_preview {
         let reach = Reach::new(&cloud, &cx.cluster, PATIENCE);
         let reached = reach.cluster(true).await;

@@ -6,67 +6,23 @@ use std::time::Duration;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_dnssec::Chain;
 use eks_broker_engine::{
-    Attempt, Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind, RunOptions,
-    StepContext, Stopped,
+    Attempt, Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind, RunOptions, Stopped,
 };
-use serde::{Deserialize, Serialize};
 
-use super::provisioner::{Cloud, Cluster, Run, Target};
-use super::{graphs, record};
+use super::graphs;
+use super::provisioner::{Cloud, Run};
 use crate::aws::tagging;
-use crate::components::control_plane::foreign_access;
 use crate::components::control_plane::version::{self, Support};
+use crate::components::control_plane::{foreign_access, record_stamp};
 use crate::components::network::egress;
 use crate::components::tenancy::ungrouped_pods;
-use crate::scope::cluster_scope::{Site, Steps};
+use crate::scope::cluster::Cluster;
+use crate::scope::revision::{Intent, Revision};
+use crate::scope::target::Target;
+use crate::scope::{ClusterScope, StepContext, Steps};
 
 /// In settling times. Nothing looks for drift while work that nobody waits for is blocked.
 const UNATTENDED_BLOCKED_LIMIT: u32 = 30;
-
-/// Its serialised form is stored data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Revision {
-    /// The last spec that succeeded.
-    pub from: ClusterSpec,
-    pub intent: Intent,
-    /// The request named a number of nodes. Otherwise the autoscaler's number stands.
-    pub set_node_count: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Intent {
-    /// Changes a version only if the target asks for a later Kubernetes.
-    Update,
-    /// Also brings nodes, add-ons and Fargate pods level with the control plane.
-    Upgrade,
-    /// Changes no version and deletes nothing.
-    Repair,
-}
-
-impl Intent {
-    pub(crate) fn destruction(self) -> Destruction {
-        match self {
-            Self::Update | Self::Upgrade => Destruction::Allowed,
-            Self::Repair => Destruction::Refused(|activity| {
-                format!(
-                    "mending it would mean {activity}, and a repair deletes nothing. To do that, \
-                     run: cf update-service NAME -c '{{}}'"
-                )
-            }),
-        }
-    }
-}
-
-impl Revision {
-    pub(crate) fn changes_versions(&self, target: &ClusterSpec) -> bool {
-        match self.intent {
-            Intent::Update => target.version_floor() > self.from.version_floor(),
-            Intent::Upgrade => true,
-            Intent::Repair => false,
-        }
-    }
-}
 
 /// What the preview of a repair says of a cluster's drift.
 pub trait Drift {
@@ -85,8 +41,10 @@ impl Drift for Preview {
     }
 
     fn needs_no_consent(&self) -> bool {
-        let steps = [ungrouped_pods::STEP, record::STEP];
-        (self.changes.iter()).all(|change| steps.contains(&change.step.as_str()))
+        let steps = [ungrouped_pods::STEP, record_stamp::STEP];
+        self.changes
+            .iter()
+            .all(|change| steps.contains(&change.step.as_str()))
     }
 }
 
@@ -114,16 +72,16 @@ impl Cloud {
         blocked_limit: Duration,
     ) -> Result<String, Stopped> {
         let steps = graphs::converge(Some(revision), &target.spec, run.ledger.clone());
-        let site = self
-            .site(&run.cluster)
+        let scope = self
+            .scope(&run.cluster)
             .aiming_at(target)
             .revising(Some(revision));
-        let findings = site.findings.clone();
+        let findings = scope.findings.clone();
         let timing = RunOptions {
             destruction: revision.intent.destruction(),
             ..self.revision_timing(&run, blocked_limit).await?
         };
-        run.walk(&steps, site, timing).await?;
+        run.walk(&steps, scope, timing).await?;
         let mut remarks = findings.remarks();
         remarks.extend(self.new_egress_notice(&run, &target.spec).await?);
         Ok(self
@@ -145,7 +103,7 @@ impl Cloud {
         if !has_allocated {
             return Ok(None);
         }
-        let found = egress::addresses(&self.site(&run.cluster), &spec.network).await;
+        let found = egress::addresses(&self.scope(&run.cluster), &spec.network).await;
         let now = found.map(|all| format!(" to {}", all.join(", ")));
         Ok(Some(format!(
             "Its egress_ips have changed{}: mend every allow-list that names them. Keys that were \
@@ -156,15 +114,15 @@ impl Cloud {
 
     /// Access that someone else has given, and that no operation takes away.
     pub async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
-        let cx = StepContext::outside_a_run(self.site(cluster), Vec::new());
+        let cx = StepContext::outside_a_run(self.scope(cluster), Vec::new());
         foreign_access::problem(&cx, spec).await
     }
 
     /// Replaces the nodes with ones on the newest image of their Kubernetes version.
     pub async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped> {
         let timing = self.revision_timing(&run, self.unattended_limit()).await?;
-        let site = self.site(&run.cluster);
-        run.walk(&graphs::refresh_nodes(), site, timing).await?;
+        let scope = self.scope(&run.cluster);
+        run.walk(&graphs::refresh_nodes(), scope, timing).await?;
         Ok("Each node whose image comes from EKS runs the newest.".to_owned())
     }
 
@@ -177,56 +135,67 @@ impl Cloud {
         revision: Option<&Revision>,
         target: &Target,
     ) -> Preview {
-        let site = || self.site(cluster).aiming_at(target).revising(revision);
-        let mut preview = self.survey(site(), attempts.clone(), target).await;
+        let scope = || self.scope(cluster).aiming_at(target).revising(revision);
+        let mut preview = self.survey(scope(), attempts.clone(), target).await;
         let Some(revision) = revision else {
             return preview;
         };
         // A resource that has lost its tags shows as one to make, so only then is it looked for.
         if !preview.is_clean() {
             let guarded = graphs::ownership()
-                .dry_run(Arc::new(site()), self.one_look(attempts))
+                .dry_run(Arc::new(scope()), self.one_look(attempts))
                 .await;
-            if (guarded.problems.iter()).any(|it| it.kind == ProblemKind::Refused) {
+            if guarded
+                .problems
+                .iter()
+                .any(|it| it.kind == ProblemKind::Refused)
+            {
                 return guarded;
             }
         }
         // An entry that the plan is about to name, or to stop naming, is no stranger's.
         let mut named = target.spec.clone();
-        (named.admin_principals).extend(revision.from.admin_principals.iter().cloned());
+        named
+            .admin_principals
+            .extend(revision.from.admin_principals.iter().cloned());
         preview
             .problems
             .extend(self.widened_access(cluster, &named).await);
         preview
     }
 
-    /// One look by each step of the provision or revision that `site` is for.
+    /// One look by each step of the provision or revision that `scope` is for.
     pub(crate) async fn survey(
         &self,
-        site: Site,
+        scope: ClusterScope,
         attempts: Vec<Attempt>,
         target: &Target,
     ) -> Preview {
-        let revision = site.revision.as_ref();
+        let revision = scope.revision();
         let survey = DryRun {
             built_by: revision.map(|revision| unrecorded(None, &revision.from)),
             destruction: revision.map_or(Destruction::Allowed, |it| it.intent.destruction()),
             ..self.one_look(attempts)
         };
         let steps = unrecorded(revision, &target.spec);
-        let looking = Site {
+        let looking = ClusterScope {
             is_preview: true,
-            ..site
+            ..scope
         };
         steps.dry_run(Arc::new(looking), survey).await
     }
 
-    pub(crate) fn one_look(&self, attempts: Vec<Attempt>) -> DryRun<Site> {
+    pub(crate) fn one_look(&self, attempts: Vec<Attempt>) -> DryRun<ClusterScope> {
         DryRun {
             attempts,
             built_by: None,
             destruction: Destruction::Allowed,
-            pause: (self.0.settings.pacing.poll_interval).min(Duration::from_secs(1)),
+            pause: self
+                .0
+                .settings
+                .pacing
+                .poll_interval
+                .min(Duration::from_secs(1)),
         }
     }
 
@@ -239,9 +208,9 @@ impl Cloud {
 
     /// How long EKS supports the version that the cluster runs now.
     pub async fn version_support(&self, cluster: &Cluster) -> Result<Support, String> {
-        version::support(&self.site(cluster))
+        version::support(&self.scope(cluster))
             .await
-            .map_err(|fault| fault.message)
+            .map_err(|error| error.message)
     }
 
     /// Preflight fails at once until this operation, rather than an earlier one, has acted.
@@ -262,7 +231,9 @@ impl Cloud {
 
     pub(crate) fn unattended_limit(&self) -> Duration {
         let pacing = &self.0.settings.pacing;
-        (pacing.blocked_limit).min(pacing.settle_time * UNATTENDED_BLOCKED_LIMIT)
+        pacing
+            .blocked_limit
+            .min(pacing.settle_time * UNATTENDED_BLOCKED_LIMIT)
     }
 }
 

@@ -34,7 +34,8 @@ impl Intercept for Attribution {
         let sdk = headers.get(HEADER).unwrap_or_default();
         let cluster = CURRENT_CLUSTER.try_with(|name| format!(" cluster/{name}"));
         let step = CURRENT_STEP.try_with(|name| format!(" step/{name}"));
-        let (cluster, step) = (cluster.unwrap_or_default(), step.unwrap_or_default());
+        let cluster = cluster.unwrap_or_default();
+        let step = step.unwrap_or_default();
         headers.try_insert(HEADER, format!("{sdk} {PRODUCT}{cluster}{step}"))?;
         Ok(())
     }

@@ -12,6 +12,7 @@ use aws_smithy_types::error::operation::BuildError;
 use eks_broker_engine::ErrorKind;
 use itertools::Itertools;
 
+use super::clients::action_of;
 use super::error::StepError;
 
 const THROTTLED: &[&str] = &[
@@ -215,8 +216,9 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
         || action == "ec2:CreateRoute" && code == "InvalidParameterException"
     {
         StepError::not_yet(format!("{action} answered {said}"))
-    } else if let Some((_, cure)) =
-        (UNREADY_TO_UPGRADE.iter()).find(|(words, _)| message.contains(words))
+    } else if let Some((_, cure)) = UNREADY_TO_UPGRADE
+        .iter()
+        .find(|(words, _)| message.contains(words))
     {
         StepError::needs_operator(format!("EKS is not ready for {action} ({said}). {cure}"))
     } else if has_any(code, HOPELESS_CODES) || has_any(message, HOPELESS_MESSAGES) {
@@ -235,21 +237,6 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
 fn brief(message: &str) -> String {
     let readable = message.split(ENCODED).next();
     readable.unwrap_or_default().chars().take(400).collect()
-}
-
-/// `ec2:CreateVpc`, from `aws_sdk_ec2::operation::create_vpc::CreateVpcError`. An SDK error
-/// carries its operation nowhere but in its type.
-fn action_of<E>() -> String {
-    let path = std::any::type_name::<E>().trim_start_matches("aws_sdk_");
-    let service = match path.split("::").next().unwrap_or_default() {
-        "cloudwatchlogs" => "logs",
-        "efs" => "elasticfilesystem",
-        "elasticloadbalancingv2" => "elasticloadbalancing",
-        service => service,
-    };
-    let operation = path.rsplit("::").next().unwrap_or_default();
-    let operation = operation.trim_end_matches("Error");
-    format!("{service}:{operation}")
 }
 
 impl<E: ProvideErrorMetadata + Error + Send + Sync + 'static> From<SdkError<E, HttpResponse>>
@@ -417,8 +404,8 @@ mod tests {
             ),
             (400, "InvalidVpcID.NotFound", "", NotYet),
         ] {
-            let fault = classify("x:Y", status, code, message);
-            assert_eq!(fault.kind, kind, "{code} {message}");
+            let error = classify("x:Y", status, code, message);
+            assert_eq!(error.kind, kind, "{code} {message}");
         }
     }
 

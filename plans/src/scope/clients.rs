@@ -8,13 +8,13 @@ use super::attribution::Attribution;
 use super::call_metrics::Counting;
 use super::route53_rate::Route53Rate;
 use super::settings::Pacing;
-use crate::operations::provisioner::SetupError;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_ATTEMPTS: u32 = 6;
 
 pub(crate) struct Aws {
     pub region: String,
+    pub dnssec_region: &'static str,
     pub config: SdkConfig,
     /// For calls that only look. The SDK retries them.
     pub read: Clients,
@@ -69,6 +69,7 @@ impl Aws {
             write: Clients::new(&unretried.build(), dnssec_region, &route53_rate),
             route53_rate,
             region,
+            dnssec_region,
             config,
         })
     }
@@ -113,4 +114,26 @@ impl Clients {
             route53: client!(aws_sdk_route53, config, rate.clone()),
         }
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    #[error("no AWS region is set. Set AWS_REGION to the region that clusters are to run in")]
+    NoRegion,
+}
+
+/// `ec2:CreateVpc`, from `aws_sdk_ec2::operation::create_vpc::CreateVpcError`. An SDK error
+/// carries its operation nowhere but in its type.
+pub(crate) fn action_of<E>() -> String {
+    let path = std::any::type_name::<E>().trim_start_matches("aws_sdk_");
+    let service = match path.split("::").next().unwrap_or_default() {
+        "cloudwatchlogs" => "logs",
+        "efs" => "elasticfilesystem",
+        "elasticloadbalancingv2" => "elasticloadbalancing",
+        service => service,
+    };
+    let operation = path.rsplit("::").next().unwrap_or_default();
+    let operation = operation.trim_end_matches("Error");
+    format!("{service}:{operation}")
 }

@@ -5,41 +5,55 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, References};
-use eks_broker_engine::{Graph, StepContext};
-use sha2::{Digest, Sha256};
+use eks_broker_engine::Graph;
+use sha2::Digest;
 
+use super::cluster::Cluster;
+use super::environment::Environment;
 use super::error::StepError;
 use super::findings::Findings;
-use crate::operations::provisioner::{Cluster, Shared, Target};
-use crate::operations::record::{BindingRecord, ClusterRecord};
-use crate::operations::update::Revision;
+use super::kept::KeptResources;
+use super::record::{BindingRecord, ClusterRecord};
+use super::revision::Revision;
+use super::target::Target;
 
-pub(crate) type Cx = StepContext<Site>;
-pub(crate) type Steps = Graph<Site>;
+pub(crate) type StepContext = eks_broker_engine::StepContext<ClusterScope>;
+pub(crate) type Steps = Graph<ClusterScope>;
 
-pub(crate) struct Site {
-    pub shared: Arc<Shared>,
+/// What an operation does to its cluster.
+pub(crate) enum Mode {
+    /// A provision, or a look at the cluster that removes nothing.
+    Build,
+    Revise(Box<Revision>),
+    /// The cluster itself is to go, and with it whatever its controllers made.
+    Teardown,
+}
+
+pub(crate) struct ClusterScope {
+    pub environment: Arc<Environment>,
     pub cluster: Cluster,
     pub labels: BTreeMap<String, String>,
     /// What the cluster is to say of itself and of its bindings.
     pub record: Option<ClusterRecord>,
     pub bindings: Vec<BindingRecord>,
-    pub revision: Option<Revision>,
+    pub mode: Mode,
     /// No change is made, so the guards of a run need not be read.
     pub is_preview: bool,
+    pub kept: Arc<KeptResources>,
     pub findings: Arc<Findings>,
 }
 
-impl Site {
-    pub fn new(cloud: &crate::operations::provisioner::Cloud, cluster: &Cluster) -> Self {
+impl ClusterScope {
+    pub fn new(environment: &Arc<Environment>, cluster: &Cluster) -> Self {
         Self {
-            shared: cloud.0.clone(),
+            environment: environment.clone(),
             cluster: cluster.clone(),
             labels: BTreeMap::new(),
             record: None,
             bindings: Vec::new(),
-            revision: None,
+            mode: Mode::Build,
             is_preview: false,
+            kept: Arc::default(),
             findings: Arc::default(),
         }
     }
@@ -69,20 +83,18 @@ impl Site {
 
     pub fn revising(self, revision: Option<&Revision>) -> Self {
         Self {
-            revision: revision.cloned(),
+            mode: revision.map_or(Mode::Build, |it| Mode::Revise(Box::new(it.clone()))),
             ..self
         }
     }
 
     /// Whether the cluster was once ready, with a spec of which `test` holds.
     pub fn had(&self, test: impl FnOnce(&ClusterSpec) -> bool) -> bool {
-        self.revision
-            .as_ref()
-            .is_some_and(|revision| test(&revision.from))
+        self.revision().is_some_and(|revision| test(&revision.from))
     }
 
     /// For a step that is about to make `what`, which holds data. Fails if there was one before.
-    pub fn first_time(
+    pub fn refuse_if_existed(
         &self,
         what: &str,
         had: impl FnOnce(&ClusterSpec) -> bool,
@@ -94,49 +106,46 @@ impl Site {
         }
     }
 
-    /// Spares a resource from cleanup, which removes all that is ours and was not kept.
-    pub fn keep(&self, id: &str) {
-        self.findings.keep(id);
+    pub fn tearing_down(self) -> Self {
+        Self {
+            mode: Mode::Teardown,
+            ..self
+        }
     }
 
-    pub fn keeps(&self, id: &str) -> bool {
-        self.findings.keeps(id)
+    pub fn revision(&self) -> Option<&Revision> {
+        match &self.mode {
+            Mode::Revise(revision) => Some(revision),
+            Mode::Build | Mode::Teardown => None,
+        }
     }
 
     /// A provision destroys no data, whatever it finds that its spec does not ask for.
     pub fn is_provision(&self) -> bool {
-        self.revision.is_none() && !self.is_doomed()
+        matches!(self.mode, Mode::Build)
     }
 
-    /// Whether the cluster itself is to go, and with it whatever its controllers made.
-    pub fn is_doomed(&self) -> bool {
-        !self.keeps(&self.cluster.name)
+    pub fn is_teardown(&self) -> bool {
+        matches!(self.mode, Mode::Teardown)
     }
 }
 
-impl eks_broker_engine::Scope for Site {
+impl eks_broker_engine::Scope for ClusterScope {
     type Error = StepError;
     type Stage = crate::scope::step::Stage;
 }
 
 /// A resource that AWS failed to make never recovers. Its reason stays on show for a while,
 /// and then it is made again, in case the cause has been mended.
-pub(crate) async fn failure_is_fresh(cx: &Cx, id: &str) -> Result<bool, StepError> {
+pub(crate) async fn failure_is_fresh(cx: &StepContext, id: &str) -> Result<bool, StepError> {
     let shown_for = cx.since_first(&format!("failed {id}")).await?;
     Ok(shown_for < cx.settings.pacing.settle_time * 10)
 }
 
-impl Deref for Site {
-    type Target = Shared;
+impl Deref for ClusterScope {
+    type Target = Environment;
 
-    fn deref(&self) -> &Shared {
-        &self.shared
+    fn deref(&self) -> &Environment {
+        &self.environment
     }
-}
-
-/// The first `digits` hex digits of the SHA-256 of `text`.
-pub(crate) fn digest(text: &str, digits: usize) -> String {
-    let mut digest = hex::encode(Sha256::digest(text));
-    digest.truncate(digits);
-    digest
 }

@@ -1,13 +1,12 @@
 //! What the build's steps note for the steps that come after them all.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::aws::tagging::Tagger;
+use super::tagger::Tagger;
 
 #[derive(Default)]
 pub(crate) struct Findings {
-    kept: Mutex<HashSet<String>>,
     mislabelled: Mutex<BTreeMap<String, Tagger>>,
     owned: Mutex<BTreeSet<String>>,
     /// The kind of each resource that a deletion leaves, by its id.
@@ -16,19 +15,11 @@ pub(crate) struct Findings {
     remarks: Mutex<BTreeSet<String>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Findings {
-    pub fn keep(&self, id: &str) {
-        lock(&self.kept).insert(id.to_owned());
-    }
-
-    pub fn keeps(&self, id: &str) -> bool {
-        lock(&self.kept).contains(id)
-    }
-
     pub fn note_owned(&self, id: &str) {
         lock(&self.owned).insert(id.to_owned());
     }

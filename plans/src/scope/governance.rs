@@ -88,13 +88,16 @@ impl Governance {
 /// Leaves out the wildcards, which would widen a policy that holds the path.
 fn is_iam_path(text: &str) -> bool {
     let fits = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c);
-    (text.split('/')).all(|part| !part.is_empty() && part.chars().all(fits))
+    text.split('/')
+        .all(|part| !part.is_empty() && part.chars().all(fits))
 }
 
 fn tag(pair: &str) -> Result<(&str, &str), &'static str> {
-    let (key, value) =
-        (pair.split_once('=')).ok_or("is not KEY=VALUE, as in team=data,env=prod")?;
-    let (key, value) = (key.trim(), value.trim());
+    let (key, value) = pair
+        .split_once('=')
+        .ok_or("is not KEY=VALUE, as in team=data,env=prod")?;
+    let key = key.trim();
+    let value = value.trim();
     let lower = key.to_ascii_lowercase();
     let fits = |c: char| c.is_ascii_alphanumeric() || " _.:/=+-@".contains(c);
     // The EBS driver gets its tags inside YAML, where such a colon would start a mapping.

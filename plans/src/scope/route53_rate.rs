@@ -36,12 +36,15 @@ impl Route53Rate {
     }
 
     fn spent_until(&self) -> MutexGuard<'_, Instant> {
-        (self.spent_until.lock()).unwrap_or_else(PoisonError::into_inner)
+        self.spent_until
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn take_turn(&self) {
         let wait = {
-            let (mut spent_until, now) = (self.spent_until(), Instant::now());
+            let mut spent_until = self.spent_until();
+            let now = Instant::now();
             *spent_until = now.max(*spent_until) + self.interval;
             (*spent_until - now).saturating_sub(self.burst)
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use aws_sdk_ec2::types::{Filter, ResourceType, TagSpecification};
 use aws_smithy_types::error::operation::BuildError;
 
-use super::cluster_scope::Site;
+use super::cluster_scope::ClusterScope;
 
 pub(crate) const DEPLOYMENT: &str = "eks-broker:deployment";
 pub(crate) const CLUSTER: &str = "eks-broker:cluster";
@@ -51,8 +51,11 @@ pub(crate) trait Tag: Sized {
 /// Each SDK has its own tag type, and they differ in which fields are optional.
 macro_rules! tag_type {
     ($tag:ty, $key:ident, $value:ident, $finish:expr) => {
-        impl Tag for $tag {
-            fn new(key: String, value: String) -> Result<Self, BuildError> {
+        impl $crate::scope::tags::Tag for $tag {
+            fn new(
+                key: String,
+                value: String,
+            ) -> Result<Self, aws_smithy_types::error::operation::BuildError> {
                 $finish(Self::builder().$key(key).$value(value).build())
             }
 
@@ -64,8 +67,9 @@ macro_rules! tag_type {
     };
 }
 
+pub(crate) use tag_type;
+
 tag_type!(aws_sdk_acm::types::Tag, key, value, std::convert::identity);
-tag_type!(aws_sdk_efs::types::Tag, key, value, std::convert::identity);
 tag_type!(aws_sdk_elasticloadbalancingv2::types::Tag, key, value, Ok);
 tag_type!(aws_sdk_ec2::types::Tag, key, value, Ok);
 tag_type!(aws_sdk_iam::types::Tag, key, value, std::convert::identity);
@@ -94,7 +98,7 @@ impl<'a> Tagged<'a> for Option<&'a HashMap<String, String>> {
     }
 }
 
-impl Site {
+impl ClusterScope {
     /// Only what proves ownership, for settings that must not change with a rename.
     pub fn ownership(&self) -> Tags {
         Tags(BTreeMap::new())

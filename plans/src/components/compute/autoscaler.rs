@@ -18,14 +18,13 @@ use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
 use crate::components::kube::namespaces::SYSTEM;
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{ClusterScope, Observed, StepContext, StepError};
 
 const NAME: &str = "cluster-autoscaler";
 
-pub(crate) fn role(site: &Site, id: &Identity, issuer: &Issuer) -> RoleSpec {
-    let (cluster, region) = (&site.cluster.name, &site.aws.region);
+pub(crate) fn role(scope: &ClusterScope, id: &Identity, issuer: &Issuer) -> RoleSpec {
+    let cluster = &scope.cluster.name;
+    let region = &scope.aws.region;
     let resize = allow([
         "autoscaling:SetDesiredCapacity",
         "autoscaling:TerminateInstanceInAutoScalingGroup",
@@ -62,7 +61,7 @@ pub(crate) fn role(site: &Site, id: &Identity, issuer: &Issuer) -> RoleSpec {
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, role, cluster, spec): (Kube, RoleArn, ControlPlane, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let version = cluster.version.parse().map_err(StepError::fatal)?;

@@ -7,24 +7,23 @@
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::iam_role::RoleArn;
-use crate::aws::tagging::Tagger;
+use crate::aws::tagging::EKS;
 use crate::components::control_plane::access_entry::PRINCIPAL_ID;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
 use crate::scope::tags::Tagged;
+use crate::scope::{Change, Observed, Optional, Seen, StepContext};
 
-pub(crate) async fn for_nodes(cx: Cx, role: RoleArn) -> Observed<()> {
+pub(crate) async fn for_nodes(cx: StepContext, role: RoleArn) -> Observed<()> {
     ensure(cx, role, "EC2_LINUX").await
 }
 
-pub(crate) async fn for_fargate(cx: Cx, role: RoleArn) -> Observed<()> {
+pub(crate) async fn for_fargate(cx: StepContext, role: RoleArn) -> Observed<()> {
     ensure(cx, role, "FARGATE_LINUX").await
 }
 
-async fn ensure(cx: Cx, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<()> {
-    let (eks, cluster) = (&cx.aws.write.eks, &cx.cluster.name);
-    cx.keep(&arn);
+async fn ensure(cx: StepContext, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<()> {
+    let eks = &cx.aws.write.eks;
+    let cluster = &cx.cluster.name;
+    cx.keep_named(&arn);
     let request = cx.aws.read.eks.describe_access_entry();
     let request = request.cluster_name(cluster).principal_arn(&arn);
     let found = request.send().await.optional()?;
@@ -55,7 +54,7 @@ async fn ensure(cx: Cx, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<(
     };
     if !is_stale {
         if cx.owns(entry.tags()) {
-            cx.check_labels(Tagger::Eks, entry.access_entry_arn(), entry.tags());
+            cx.check_labels(EKS, entry.access_entry_arn(), entry.tags());
         }
         return Ok(Seen::InSync(()));
     }

@@ -5,12 +5,9 @@ use aws_sdk_eks::types::{AmiTypes, Nodegroup};
 use eks_broker_catalog::{Architecture, KubernetesVersion, NodeImage, NodePool, OwnImage};
 
 use super::node_group;
-use crate::components::control_plane::cluster;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::aws::eks_cluster;
 use crate::scope::tags::filter;
+use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
 /// How many minors a kubelet may be behind the API server. It may be none ahead.
 const MOST_SKEW: u16 = 3;
@@ -37,7 +34,7 @@ pub(crate) fn is_run_by(group: &Nodegroup) -> bool {
 
 /// `version` is the one that the cluster is to have.
 pub(crate) async fn check(
-    cx: Cx,
+    cx: StepContext,
     (pool, own, version): (NodePool, OwnImage, String),
 ) -> Observed<Disks> {
     // A filter, unlike the parameter, does not fail on an unknown id.
@@ -103,7 +100,10 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
     let mut others: Vec<_> = disks.collect();
     let is_root = |disk: &Disk| image.root_device_name() == Some(&disk.device);
     let data = match pool.image {
-        NodeImage::Al2023 => (others.iter().position(is_root)).ok_or("lists no root disk")?,
+        NodeImage::Al2023 => others
+            .iter()
+            .position(is_root)
+            .ok_or("lists no root disk")?,
         NodeImage::Bottlerocket | NodeImage::BottlerocketFips => {
             let second = others.iter().position(|disk| !is_root(disk));
             second.ok_or("has one disk, and Bottlerocket has two")?
@@ -115,9 +115,9 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
 
 /// EKS upgrades a control plane only while every group is level with it. One with its own image
 /// gets there only by being replaced, which comes after the upgrade.
-pub(crate) async fn check_upgrade(cx: Cx, goal: String) -> Observed<()> {
+pub(crate) async fn check_upgrade(cx: StepContext, goal: String) -> Observed<()> {
     let goal: KubernetesVersion = goal.parse().map_err(StepError::fatal)?;
-    let cluster = cluster::find_ours(&cx).await?;
+    let cluster = eks_cluster::find_ours(&cx).await?;
     let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let live = minor(cluster.version())?;
     for group in node_group::ours(&cx).await? {
@@ -136,5 +136,7 @@ pub(crate) async fn check_upgrade(cx: Cx, goal: String) -> Observed<()> {
 }
 
 fn minor(version: Option<&str>) -> Result<KubernetesVersion, StepError> {
-    (version.and_then(|text| text.parse().ok())).present("a readable version")
+    version
+        .and_then(|text| text.parse().ok())
+        .present("a readable version")
 }

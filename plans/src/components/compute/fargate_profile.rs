@@ -2,21 +2,30 @@ use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector, FargateProfileS
 use eks_broker_engine::{ChangeKey, explained};
 use itertools::Itertools;
 
+use crate::aws::eks_cluster;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
-use crate::aws::tagging::Tagger;
-use crate::components::control_plane::cluster;
+use crate::aws::tagging::EKS;
 use crate::components::control_plane::log_group::Logs;
 use crate::components::network::subnet::{self, Subnets};
-use crate::scope::aws_errors::{Optional, Present, means_not_offered};
+use crate::scope::aws_errors::means_not_offered;
 use crate::scope::clients::is_govcloud;
-use crate::scope::cluster_scope::{Cx, Site, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::resource::aws_resource;
+use crate::scope::{
+    Change, ClusterScope, Observed, Optional, Present, Seen, StepContext, StepError, digest,
+};
 
-pub(crate) fn role(site: &Site, id: &Identity, logs: &Logs) -> RoleSpec {
-    let profiles = format!("fargateprofile/{}/*", site.cluster.name);
-    let profiles = id.arn("eks", &site.aws.region, &profiles);
+aws_resource!(
+    FargateProfile,
+    "Fargate profile",
+    EKS,
+    fargate_profile_arn,
+    fargate_profile_name
+);
+
+pub(crate) fn role(scope: &ClusterScope, id: &Identity, logs: &Logs) -> RoleSpec {
+    let profiles = format!("fargateprofile/{}/*", scope.cluster.name);
+    let profiles = id.arn("eks", &scope.aws.region, &profiles);
     RoleSpec {
         purpose: "fargate",
         trust: trust_service("eks-fargate-pods.amazonaws.com").when(
@@ -29,14 +38,14 @@ pub(crate) fn role(site: &Site, id: &Identity, logs: &Logs) -> RoleSpec {
     }
 }
 
-async fn describe(cx: &Cx, name: &str) -> Result<Option<FargateProfile>, StepError> {
+async fn describe(cx: &StepContext, name: &str) -> Result<Option<FargateProfile>, StepError> {
     let request = cx.aws.read.eks.describe_fargate_profile();
     let request = request.cluster_name(&cx.cluster.name);
     let found = request.fargate_profile_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.fargate_profile))
 }
 
-pub(crate) async fn find(cx: &Cx) -> Result<Vec<FargateProfile>, StepError> {
+pub(crate) async fn find(cx: &StepContext) -> Result<Vec<FargateProfile>, StepError> {
     let names = cx.aws.read.eks.list_fargate_profiles();
     let names = names.cluster_name(&cx.cluster.name).into_paginator();
     let mut profiles = Vec::new();
@@ -48,7 +57,7 @@ pub(crate) async fn find(cx: &Cx) -> Result<Vec<FargateProfile>, StepError> {
 }
 
 /// In preflight. The cluster need not exist: EKS looks at the account first.
-pub(crate) async fn check_offered(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn check_offered(cx: StepContext, (): ()) -> Observed<()> {
     let request = cx.aws.read.eks.list_fargate_profiles();
     let is_offered = !is_govcloud(&cx.aws.region)
         && match request.cluster_name(&cx.cluster.name).send().await {
@@ -74,7 +83,11 @@ fn is_busy(profile: &FargateProfile) -> bool {
 }
 
 /// A cluster creates or deletes one profile at a time. `None` if it is at neither.
-fn wait_for_turn(cx: &Cx, profiles: &[FargateProfile], what: &str) -> Option<Observed<()>> {
+fn wait_for_turn(
+    cx: &StepContext,
+    profiles: &[FargateProfile],
+    what: &str,
+) -> Option<Observed<()>> {
     let busy = profiles.iter().find(|profile| is_busy(profile))?;
     let watched = (cx.clone(), busy.fargate_profile_name.clone()?);
     Some(Seen::waiting_while(
@@ -84,7 +97,7 @@ fn wait_for_turn(cx: &Cx, profiles: &[FargateProfile], what: &str) -> Option<Obs
     ))
 }
 
-fn deletion(cx: &Cx, name: &str) -> Change {
+fn deletion(cx: &StepContext, name: &str) -> Change {
     let delete = cx
         .aws
         .write
@@ -99,7 +112,7 @@ fn deletion(cx: &Cx, name: &str) -> Change {
     .taking_seconds(128)
 }
 
-pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Observed<()> {
+pub(crate) async fn ensure(cx: StepContext, (role, subnets): (RoleArn, Subnets)) -> Observed<()> {
     // A profile cannot change, so its settings are in its name.
     let subnet_ids = subnets.private.iter().map(|subnet| &subnet.id).join(" ");
     let name = format!("all-{}", digest(&format!("{} {subnet_ids}", role.0), 8));
@@ -109,9 +122,8 @@ pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Obser
         .find(|p| p.fargate_profile_name() == Some(&name));
     match ours.and_then(|profile| profile.status()) {
         Some(Status::Active) => {
-            cx.keep(&name);
             if let Some(profile) = ours {
-                cx.check_labels(Tagger::Eks, profile.fargate_profile_arn(), profile.tags());
+                cx.keep(profile)?;
             }
             Ok(Seen::InSync(()))
         }
@@ -124,7 +136,11 @@ pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Obser
             Seen::needs(deletion(&cx, &name).described(format!("replacing {failed}")))
         }
         None => {
-            let create = (cx.aws.write.eks.create_fargate_profile())
+            let create = cx
+                .aws
+                .write
+                .eks
+                .create_fargate_profile()
                 .cluster_name(&cx.cluster.name)
                 .fargate_profile_name(&name)
                 .pod_execution_role_arn(role.0)
@@ -141,15 +157,15 @@ pub(crate) async fn ensure(cx: Cx, (role, subnets): (RoleArn, Subnets)) -> Obser
     }
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    if cluster::find_ours(&cx).await?.is_none() {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    if eks_cluster::find_ours(&cx).await?.is_none() {
         return Ok(Seen::InSync(()));
     }
     let profiles = find(&cx).await?;
     for profile in &profiles {
         let name = profile.fargate_profile_name().present("a profile's name")?;
         // Anyone's profile would block the cluster's deletion.
-        if cx.is_doomed() || cx.discards(name, profile.tags()) {
+        if cx.is_teardown() || cx.discards(name, profile.tags()) {
             return wait_for_turn(&cx, &profiles, "the Fargate profile to go")
                 .unwrap_or_else(|| Seen::needs(deletion(&cx, name)));
         }

@@ -14,8 +14,7 @@ use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
 use crate::components::kube::namespaces;
 use crate::components::kube::objects::Object;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 const NAME: &str = "aws-for-fluent-bit";
 pub(crate) const NAMESPACE: &str = "eks-broker-logs";
@@ -45,7 +44,7 @@ pub(crate) fn role(issuer: &Issuer, logs: &Logs) -> RoleSpec {
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, role, logs, spec): (Kube, RoleArn, Logs, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let mut values = json!({

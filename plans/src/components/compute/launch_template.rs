@@ -12,20 +12,20 @@ use itertools::Itertools;
 
 use super::custom_ami::Disks;
 use super::user_data::{self, Join};
-use crate::aws::tagging::Tagger;
+use crate::aws::tagging::EC2;
 use crate::components::control_plane::cluster::ControlPlane;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::NAME;
+use crate::scope::{Change, Id, Observed, Seen, StepContext, StepError, digest};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
-    pub id: String,
+    pub id: Id<LaunchTemplate>,
 }
 
-async fn find(cx: &Cx) -> Result<Vec<LaunchTemplate>, StepError> {
+aws_resource!(LaunchTemplate, "launch template", EC2, launch_template_id);
+
+async fn find(cx: &StepContext) -> Result<Vec<LaunchTemplate>, StepError> {
     let request = cx
         .aws
         .read
@@ -40,7 +40,10 @@ async fn find(cx: &Cx) -> Result<Vec<LaunchTemplate>, StepError> {
         .await?;
     templates.retain(|template| cx.owns(template.tags()));
     // Nodes start from a copy that EKS makes and names, which must stay whatever its tags.
-    templates.retain(|t| (t.launch_template_name()).is_some_and(|n| n.starts_with(&cx.name(""))));
+    templates.retain(|t| {
+        t.launch_template_name()
+            .is_some_and(|n| n.starts_with(&cx.name("")))
+    });
     Ok(templates)
 }
 
@@ -63,13 +66,14 @@ fn disks(pool: &NodePool, own: Option<Disks>) -> Vec<(String, Option<i32>)> {
 
 /// Node groups use version 1 only. Other settings get a template of another name.
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (pool, own): (NodePool, Option<(Disks, ControlPlane)>),
 ) -> Observed<Template> {
     let (own_disks, cluster) = own.unzip();
     let name = &cx.cluster.name;
     let join = cluster.as_ref().map(|cluster| Join { name, cluster });
-    let (disks, user_data) = (disks(&pool, own_disks), user_data::text(&pool, join));
+    let disks = disks(&pool, own_disks);
+    let user_data = user_data::text(&pool, join);
     let image = pool.own_image.map(|own| own.id);
     let purpose = &match (pool.name, pool.image) {
         (Some(pool), _) => {
@@ -82,9 +86,7 @@ pub(crate) async fn ensure(
     let name = cx.name(purpose);
     let mut templates = find(&cx).await?.into_iter();
     if let Some(template) = templates.find(|t| t.launch_template_name() == Some(&name)) {
-        cx.check_labels(Tagger::Ec2, template.launch_template_id(), template.tags());
-        let id = template.launch_template_id.present("the template's id")?;
-        cx.keep(&id);
+        let id = cx.keep(&template)?;
         return Ok(Seen::InSync(Template { id }));
     }
 
@@ -112,7 +114,11 @@ pub(crate) async fn ensure(
         let tagging = LaunchTemplateTagSpecificationRequest::builder().resource_type(kind);
         data = data.tag_specifications(tagging.set_tags(tags).build());
     }
-    let create = (cx.aws.write.ec2.create_launch_template())
+    let create = cx
+        .aws
+        .write
+        .ec2
+        .create_launch_template()
         .launch_template_name(&name)
         .launch_template_data(data.build())
         .tag_specifications(cx.tags(purpose).ec2(ResourceType::LaunchTemplate)?);
@@ -127,7 +133,7 @@ pub(crate) async fn ensure(
     ))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let ids = find(&cx)
         .await?
         .into_iter()

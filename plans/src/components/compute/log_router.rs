@@ -7,14 +7,13 @@ use crate::components::control_plane::log_group::Logs;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, named_in, pairs};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 /// Fargate looks for exactly these names.
 const NAMESPACE: &str = "aws-observability";
 const CONFIG_MAP: &str = "aws-logging";
 
-pub(crate) async fn ensure(cx: Cx, (kube, logs): (Kube, Logs)) -> Observed<()> {
+pub(crate) async fn ensure(cx: StepContext, (kube, logs): (Kube, Logs)) -> Observed<()> {
     let output = [
         "[OUTPUT]",
         "Name cloudwatch_logs",

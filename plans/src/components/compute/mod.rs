@@ -1,36 +1,43 @@
 //! Where pods run, and the add-ons that every pod relies on.
 
+pub(crate) mod addons;
 pub(crate) mod autoscaler;
 pub(crate) mod compute_access;
+pub(crate) mod controller_steps;
 pub(crate) mod custom_ami;
 pub(crate) mod fargate_profile;
 pub(crate) mod fluent_bit;
+pub(crate) mod inventory;
 pub(crate) mod launch_template;
 pub(crate) mod log_router;
 pub(crate) mod nitro;
 pub(crate) mod node_group;
 pub(crate) mod node_group_config;
-pub(crate) mod pod_capacity;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod stranded_pods;
 pub(crate) mod user_data;
 pub(crate) mod vcpu_quota;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use eks_broker_catalog::{Compute, IpFamily, NodePool, Safeguard};
 use eks_broker_engine::{Added, Given, Handle, Inputs, PreviewFallback, StepId};
 use futures::TryFutureExt;
 
+use self::custom_ami::Disks;
 use crate::aws::iam_role::{self, RoleArn};
-use crate::components::control_plane::Base;
-use crate::components::kube::{addon, addon_workloads};
-use crate::operations::preflight::{Checked, step_name};
-use crate::scope::cluster_scope::{Cx, Site, Steps};
-use crate::scope::step::Stage::{Aws, K8s};
-use crate::scope::step::{Observed, Seen};
+use crate::components::kube::addon_workloads;
+use crate::components::kube::base::Base;
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::{ClusterScope, Observed, Seen, StepContext, Steps};
 
 pub(crate) const PODS: &str = "its pods need somewhere to run";
 const NOT_UPDATING: &str = "EKS refuses compute while the cluster is updating";
+
+/// The disks of each pool that has an AMI of its own, by the name of the pool.
+pub(crate) type CustomImages = BTreeMap<Option<String>, Handle<Disks>>;
 
 pub(crate) struct Pods {
     /// After this step a pod may be made.
@@ -47,7 +54,7 @@ pub(crate) trait NeedsPods {
     fn needs(self, pods: &Pods) -> Self;
 }
 
-impl<O> NeedsPods for Added<'_, Site, O> {
+impl<O> NeedsPods for Added<'_, ClusterScope, O> {
     fn needs(self, pods: &Pods) -> Self {
         match pods.can_wait {
             true => self.head_start_on(pods.can_run, PODS),
@@ -57,31 +64,42 @@ impl<O> NeedsPods for Added<'_, Site, O> {
 }
 
 /// In a cluster that `is_new`, no pod is yet running that could lose its place.
-pub(crate) fn add(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) -> Pods {
+pub(crate) fn add(
+    g: &mut Steps,
+    base: &Base,
+    images: &CustomImages,
+    addon_deployments: &'static [&'static str],
+    is_new: bool,
+) -> Pods {
     let pods = match &base.spec.compute {
         Compute::Fargate => Pods {
             can_run: fargate(g, base),
             can_wait: false,
             node_role: None,
         },
-        _ => managed_nodes(g, base, checked, is_new),
+        _ => managed_nodes(g, base, images, is_new),
     };
     let scaled = (!is_new).then(|| {
         g.step(
             K8s,
             "addon-replicas",
-            &base.kube,
+            (&base.kube, Given(addon_deployments)),
             addon_workloads::keep_running,
         )
         .preview_fallback(PreviewFallback::Idle)
         .id()
     });
-    g.step(Aws, "coredns", (&base.cluster, base.spec()), addon::coredns)
-        .after([pods.can_run], PODS)
-        .after(scaled, "EKS leaves its number of pods alone")
-        .deadline(Duration::from_mins(20));
+    g.step(
+        Aws,
+        "coredns",
+        (&base.cluster, base.spec()),
+        addons::coredns,
+    )
+    .after([pods.can_run], PODS)
+    .after(scaled, "EKS leaves its number of pods alone")
+    .deadline(Duration::from_mins(20));
     let inputs = (&base.cluster, base.spec());
-    g.step(Aws, "metrics-server", inputs, addon::metrics_server)
+    g.step(Aws, "metrics-server", inputs, addons::metrics_server)
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
     pods
@@ -128,7 +146,7 @@ fn fargate(g: &mut Steps, base: &Base) -> StepId {
         .step(K8s, "log-router", (kube, workload_logs), log_router::ensure)
         .id();
     let proxy = base.spec.has(Safeguard::KubeProxy).then(|| {
-        g.step(Aws, "kube-proxy", &base.cluster, addon::kube_proxy)
+        g.step(Aws, "kube-proxy", &base.cluster, addons::kube_proxy)
             .deadline(Duration::from_mins(20))
             .id()
     });
@@ -139,7 +157,7 @@ fn fargate(g: &mut Steps, base: &Base) -> StepId {
         .id()
 }
 
-fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) -> Pods {
+fn managed_nodes(g: &mut Steps, base: &Base, images: &CustomImages, is_new: bool) -> Pods {
     let Base {
         identity,
         issuer,
@@ -151,15 +169,15 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
     let inputs = (identity, issuer, Given(base.spec.ip_family));
     let cni_role = g
         .step(Aws, "cni-role", inputs, |cx, (id, issuer, family)| {
-            let role = addon::cni_role(&id, &cx.aws.region, &issuer, family);
+            let role = addons::cni_role(&id, &cx.aws.region, &issuer, family);
             iam_role::ensure(cx, role)
         })
         .handle();
     // With IPv6, a new group's limit of pods follows from how the CNI is set up by then.
     let overlap = is_new && base.spec.ip_family == IpFamily::Ipv4;
     let inputs = || (cluster, &cni_role, base.spec());
-    let cni = add_before_nodes(g, "vpc-cni", inputs, addon::cni, overlap);
-    let proxy = add_before_nodes(g, "kube-proxy", || cluster, addon::kube_proxy, overlap);
+    let cni = add_before_nodes(g, "vpc-cni", inputs, addons::cni, overlap);
+    let proxy = add_before_nodes(g, "kube-proxy", || cluster, addons::kube_proxy, overlap);
     let role = g
         .step(Aws, "node-role", identity, |cx, id| {
             iam_role::ensure(cx, node_group::role(&id))
@@ -170,11 +188,9 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
         .after([cluster.id], "it is part of the cluster")
         .id();
     let mut add_pool = |pool: &NodePool| {
-        let own = (checked.own_images.get(&pool.name)).map(|disks| (disks, cluster));
-        let (name, inputs) = (
-            step_name("launch-template", pool),
-            (Given(pool.clone()), own),
-        );
+        let own = images.get(&pool.name).map(|disks| (disks, cluster));
+        let name = step_name("launch-template", pool);
+        let inputs = (Given(pool.clone()), own);
         let template = g.step(Aws, &name, inputs, launch_template::ensure).handle();
         let name = step_name("node-group", pool);
         let inputs = (
@@ -196,7 +212,8 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
         .deadline(Duration::from_mins(35))
         .id()
     };
-    let (awaited, mut for_system_pods) = (node_group::for_system_pods(&base.spec.compute), None);
+    let awaited = node_group::for_system_pods(&base.spec.compute);
+    let mut for_system_pods = None;
     for pool in base.spec.compute.pools() {
         let group = add_pool(&pool);
         if awaited.as_ref() == Some(&pool) {
@@ -208,7 +225,7 @@ fn managed_nodes(g: &mut Steps, base: &Base, checked: &Checked, is_new: bool) ->
         can_wait: is_new,
         node_role: Some(role),
     };
-    g.step(Aws, "node-monitoring", cluster, addon::node_monitoring)
+    g.step(Aws, "node-monitoring", cluster, addons::node_monitoring)
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
     pods
@@ -220,7 +237,7 @@ fn add_before_nodes<I: Inputs, F: Future<Output = Observed<()>> + Send + 'static
     g: &mut Steps,
     name: &str,
     inputs: impl Fn() -> I,
-    ensure: impl Fn(Cx, I::Value) -> F + Copy + Send + Sync + 'static,
+    ensure: impl Fn(StepContext, I::Value) -> F + Copy + Send + Sync + 'static,
     overlap: bool,
 ) -> StepId {
     if !overlap {
@@ -236,4 +253,11 @@ fn add_before_nodes<I: Inputs, F: Future<Output = Observed<()>> + Send + 'static
         .preview_fallback(PreviewFallback::Idle)
         .deadline(Duration::from_mins(20));
     asked
+}
+
+/// The one pool of a plan without `node_pools` has no name to add.
+pub(crate) fn step_name(step: &str, pool: &NodePool) -> String {
+    pool.name
+        .as_ref()
+        .map_or(step.to_owned(), |name| format!("{step}:{name}"))
 }

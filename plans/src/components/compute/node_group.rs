@@ -14,20 +14,27 @@ use super::launch_template::Template;
 use super::node_group_config as config;
 use super::node_group_config::{scaling, sets_count};
 use crate::aws::availability::Machines;
+use crate::aws::eks_cluster;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
-use crate::aws::tagging::Tagger;
-use crate::components::control_plane::cluster;
-use crate::components::ebs::volume;
+use crate::aws::tagging::EKS;
 use crate::components::network::subnet::{self, Subnet, Subnets};
-use crate::operations::update::Intent;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::{Cx, digest, failure_is_fresh};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::cluster_scope::failure_is_fresh;
+use crate::scope::resource::aws_resource;
+use crate::scope::revision::Intent;
+use crate::scope::tags::filter;
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError, digest};
 
 /// Without it, the autoscaler takes an empty pool's nodes to have no disk.
 const DISK_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage";
+
+aws_resource!(
+    aws_sdk_eks::types::Nodegroup,
+    "node group",
+    EKS,
+    nodegroup_arn,
+    nodegroup_name
+);
 
 pub(crate) fn role(id: &Identity) -> RoleSpec {
     let policies = [
@@ -74,12 +81,16 @@ fn ami_type(pool: &NodePool, architecture: Architecture, nvidia: bool) -> AmiTyp
 pub(crate) fn for_system_pods(compute: &Compute) -> Option<NodePool> {
     let mut pools = compute.pools();
     pools.retain(|pool| compute.runs_system_pods_on(pool));
-    (pools.iter().rfind(|pool| pool.min > 0).or(pools.first())).cloned()
+    pools
+        .iter()
+        .rfind(|pool| pool.min > 0)
+        .or(pools.first())
+        .cloned()
 }
 
 /// The autoscaler is one of those pods, so with no node for them only the broker can bring one.
 async fn must_be_started(
-    cx: &Cx,
+    cx: &StepContext,
     compute: &Compute,
     pool: &NodePool,
     group: &Nodegroup,
@@ -88,14 +99,17 @@ async fn must_be_started(
     if !is_empty || for_system_pods(compute).as_ref() != Some(pool) {
         return Ok(false);
     }
-    let (groups, pools) = (ours(cx).await?, compute.pools());
+    let groups = ours(cx).await?;
+    let pools = compute.pools();
     let mut fit = pools.iter().filter(|it| compute.runs_system_pods_on(it));
     Ok(!fit.any(|pool| running(pool, &groups) > Some(0)))
 }
 
 /// A pool's groups are named this, a hyphen and a hash. It is stored data.
 fn stem(pool: &NodePool) -> String {
-    (pool.name.as_ref()).map_or("nodes".to_owned(), |name| format!("pool-{name}"))
+    pool.name
+        .as_ref()
+        .map_or("nodes".to_owned(), |name| format!("pool-{name}"))
 }
 
 fn is_of(pool: &NodePool, group: &Nodegroup) -> bool {
@@ -114,7 +128,7 @@ fn name(pool: &NodePool, ami: &AmiTypes, role: &str, template: &str, subnets: &[
     format!("{}-{}", stem(pool), digest(&fixed.join(" "), 8))
 }
 
-async fn find(cx: &Cx, name: &str) -> Result<Option<Nodegroup>, StepError> {
+async fn find(cx: &StepContext, name: &str) -> Result<Option<Nodegroup>, StepError> {
     let request = cx
         .aws
         .read
@@ -125,7 +139,7 @@ async fn find(cx: &Cx, name: &str) -> Result<Option<Nodegroup>, StepError> {
     Ok(found.and_then(|found| found.nodegroup))
 }
 
-pub(crate) async fn all(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
+pub(crate) async fn all(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
     let request = cx
         .aws
         .read
@@ -146,7 +160,7 @@ pub(crate) async fn all(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
 }
 
 /// Those that are not on their way out.
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
+pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
     let mut groups = all(cx).await?;
     groups.retain(|group| cx.owns(group.tags()) && group.status != Some(Status::Deleting));
     Ok(groups)
@@ -156,7 +170,9 @@ pub(crate) async fn ours(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
 pub(crate) fn running(pool: &NodePool, groups: &[Nodegroup]) -> Option<i32> {
     let groups = groups.iter().filter(|group| is_of(pool, group));
     let working = groups.filter(|group| group.status != Some(Status::CreateFailed));
-    (working.filter_map(|group| group.scaling_config()?.desired_size)).max()
+    working
+        .filter_map(|group| group.scaling_config()?.desired_size)
+        .max()
 }
 
 /// A replacement starts as large as the group that it takes over from. One that pods may move to
@@ -165,10 +181,10 @@ pub(crate) fn first_count(pool: &NodePool, running: Option<i32>, zones: usize) -
     let takes_pods = running.map_or(pool.taints.is_empty(), |count| count > 0);
     let spread = i32::try_from(zones).ok().filter(|it| takes_pods && *it > 1);
     let count = running.unwrap_or(pool.desired.into());
-    (count.max(spread.unwrap_or_default())).min(pool.max.into())
+    count.max(spread.unwrap_or_default()).min(pool.max.into())
 }
 
-pub(crate) fn deletion(cx: &Cx, name: &str) -> Change {
+pub(crate) fn deletion(cx: &StepContext, name: &str) -> Change {
     let delete = cx
         .aws
         .write
@@ -197,7 +213,7 @@ fn likely_cause(pool: &NodePool) -> &'static str {
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (role, subnets, template, machines, pool, spec): (
         RoleArn,
         Subnets,
@@ -217,7 +233,8 @@ pub(crate) async fn ensure(
     let Some(group) = find(&cx, &name).await? else {
         let mut old = ours(&cx).await?;
         old.retain(|group| is_of(&pool, group) && group.status != Some(Status::CreateFailed));
-        let has_volumes = cx.revision.is_some() && !pool.system && volume::is_claimed(&cx).await?;
+        let has_volumes =
+            cx.revision().is_some() && !pool.system && has_claimed_volumes(&cx).await?;
         let zones = if has_volumes { placement.len() } else { 1 };
         let count = first_count(&pool, running(&pool, &old), zones);
         let scaling = scaling(&pool, (!sets_count(&cx)).then_some(count));
@@ -239,7 +256,11 @@ pub(crate) async fn ensure(
             tags = tags.with(DISK_TAG, &format!("{for_pods}Gi"));
         }
         let labels = pool.labels.clone().into_iter().collect();
-        let create = (cx.aws.write.eks.create_nodegroup())
+        let create = cx
+            .aws
+            .write
+            .eks
+            .create_nodegroup()
             .cluster_name(&cx.cluster.name)
             .nodegroup_name(&name)
             .node_role(role.0)
@@ -258,16 +279,12 @@ pub(crate) async fn ensure(
         let create = |token| create.client_request_token(token).send();
         let create = Change::with_token(key, activity, create).taking_seconds(88);
         // An update's cleanup removes them. A repair has none, and must not leave both running.
-        let is_repair = cx
-            .revision
-            .as_ref()
-            .is_some_and(|r| r.intent == Intent::Repair);
+        let is_repair = cx.revision().is_some_and(|r| r.intent == Intent::Repair);
         let replaced = old.iter().filter_map(Nodegroup::nodegroup_name);
         let removals = replaced.filter(|_| is_repair).map(|old| deletion(&cx, old));
         return Seen::needs(create.leading_to(removals));
     };
-    cx.keep(&name);
-    cx.check_labels(Tagger::Eks, group.nodegroup_arn(), group.tags());
+    cx.keep(&group)?;
     let start = must_be_started(&cx, &spec.compute, &pool, &group).await?;
     match group.status() {
         Some(Status::Active) => config::ensure(&cx, &name, &group, &pool, start).await,
@@ -293,15 +310,16 @@ pub(crate) async fn ensure(
     }
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    if cluster::find_ours(&cx).await?.is_none() {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    if eks_cluster::find_ours(&cx).await?.is_none() {
         return Ok(Seen::InSync(()));
     }
-    let (mut changes, mut deleting) = (Vec::new(), None);
+    let mut changes = Vec::new();
+    let mut deleting = None;
     for group in all(&cx).await? {
         let name = group.nodegroup_name().present("a node group's name")?;
         // Anyone's group would block the cluster's deletion.
-        if !cx.is_doomed() && !cx.discards(name, group.tags()) {
+        if !cx.is_teardown() && !cx.discards(name, group.tags()) {
             continue;
         }
         match group.status() {
@@ -323,6 +341,14 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
             Ok(find(&cx, &name).await?.and_then(|group| group.status) == Some(Status::Deleting))
         },
     )
+}
+
+/// Whether the EBS driver has made a volume for a claim.
+pub(crate) async fn has_claimed_volumes(cx: &StepContext) -> Result<bool, StepError> {
+    let request = cx.aws.read.ec2.describe_volumes().set_filters(cx.owned());
+    let request = request.filters(filter("tag:ebs.csi.aws.com/cluster", ["true"]));
+    let mut volumes = request.into_paginator().items().send();
+    Ok(volumes.try_next().await?.is_some())
 }
 
 #[cfg(test)]

@@ -9,24 +9,22 @@ use itertools::Itertools;
 
 use super::node_group::issues;
 use crate::components::control_plane::eks_update::{self, Standing, Subject};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Present, Seen, StepContext, digest};
 
-pub(crate) fn sets_count(cx: &Cx) -> bool {
-    cx.revision
-        .as_ref()
+pub(crate) fn sets_count(cx: &StepContext) -> bool {
+    cx.revision()
         .is_some_and(|revision| revision.set_node_count)
 }
 
-fn asks_for_fewer(cx: &Cx, pool: &NodePool) -> bool {
+fn asks_for_fewer(cx: &StepContext, pool: &NodePool) -> bool {
     let was_larger = |old: &NodePool| old.name == pool.name && old.max > pool.max;
     sets_count(cx) || cx.had(|old| old.compute.pools().iter().any(was_larger))
 }
 
 /// `running` is the autoscaler's count, which stands as far as the bounds allow.
 pub(crate) fn scaling(pool: &NodePool, running: Option<i32>) -> NodegroupScalingConfig {
-    let (min, max) = (i32::from(pool.min), i32::from(pool.max));
+    let min = i32::from(pool.min);
+    let max = i32::from(pool.max);
     let desired = running.map_or(pool.desired.into(), |count| count.max(min).min(max));
     NodegroupScalingConfig::builder()
         .min_size(min)
@@ -51,7 +49,7 @@ pub(crate) fn taints(pool: &NodePool) -> Vec<types::Taint> {
 
 /// EKS runs one update of a group at a time, so all that differs goes in one call.
 pub(crate) async fn ensure(
-    cx: &Cx,
+    cx: &StepContext,
     name: &str,
     group: &Nodegroup,
     pool: &NodePool,
@@ -86,7 +84,10 @@ pub(crate) async fn ensure(
     let request = cx.aws.write.eks.update_nodegroup_config();
     let mut request = request.cluster_name(&cx.cluster.name).nodegroup_name(name);
     let mut activities = Vec::new();
-    let title = (pool.name.as_ref()).map_or("the node group".into(), |name| format!("pool {name}"));
+    let title = pool
+        .name
+        .as_ref()
+        .map_or("the node group".into(), |name| format!("pool {name}"));
     if *live != wanted {
         activities.push(format!(
             "resizing {title} to {} nodes, between {} and {}",
@@ -143,7 +144,8 @@ fn label_changes(group: &Nodegroup, pool: &NodePool) -> Option<UpdateLabelsPaylo
 
 /// A taint is known by its key and effect, so one with a new value is not also removed.
 fn taint_changes(group: &Nodegroup, pool: &NodePool) -> Option<UpdateTaintsPayload> {
-    let (live, wanted) = (group.taints(), taints(pool));
+    let live = group.taints();
+    let wanted = taints(pool);
     let alike = |a: &types::Taint, b: &types::Taint| a.key == b.key && a.effect == b.effect;
     let mut changes = UpdateTaintsPayload::builder();
     for taint in &wanted {

@@ -7,10 +7,9 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
 use crate::components::kube::connection::Kube;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext};
 
-pub(crate) async fn replace(_: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn replace(_: StepContext, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
     let unmatched = ListParams::default()
         .labels("!eks.amazonaws.com/fargate-profile")

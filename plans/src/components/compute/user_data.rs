@@ -57,7 +57,9 @@ fn for_nodeadm(age: Option<String>, join: Option<Join>, taints: &[Taint]) -> Str
         }
     }
     if !taints.is_empty() {
-        let mut each = (taints.iter()).map(|t| format!("{}={}:{}", t.key, t.value, t.effect));
+        let mut each = taints
+            .iter()
+            .map(|t| format!("{}={}:{}", t.key, t.value, t.effect));
         spec["kubelet"]["flags"] = json!([format!("--register-with-taints={}", each.join(","))]);
     }
     let mut config =
@@ -98,7 +100,8 @@ fn for_bottlerocket(age: Option<String>, join: Option<Join>, taints: &[Taint]) -
     }
     for alike in taints.chunk_by(|one, next| one.key == next.key) {
         let values = alike.iter().map(|t| format!("{}:{}", t.value, t.effect));
-        let (key, values) = (json!(alike[0].key), json!(values.collect_vec()));
+        let key = json!(alike[0].key);
+        let values = json!(values.collect_vec());
         lines.push(format!("{key} = {values}"));
     }
     lines.join("\n") + "\n"
@@ -146,7 +149,8 @@ mod tests {
 
     #[test]
     fn an_own_image_follows_the_family_of_the_services() {
-        let (v4, v6) = ("172.20.0.0/16", "fd12:3456:789a::/108");
+        let v4 = "172.20.0.0/16";
+        let v6 = "fd12:3456:789a::/108";
         for (image, services, line, has_max_pods) in [
             (NodeImage::Al2023, v4, r#""cidr": "172.20.0.0/16""#, false),
             (NodeImage::Al2023, v6, "fd12:3456:789a::/108", true),

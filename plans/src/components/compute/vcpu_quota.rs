@@ -10,11 +10,9 @@ use itertools::Itertools;
 use crate::aws::availability::Machines;
 use crate::aws::service_quotas::Quota;
 use crate::components::network::subnet::ZONES;
-use crate::operations::update::Intent;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::revision::Intent;
 use crate::scope::tags::{Tagged, filter};
+use crate::scope::{ClusterScope, Observed, Seen, StepContext, StepError};
 
 /// The system's eight pods, each of Fargate's least size.
 const FARGATE_LEAST: u32 = 2;
@@ -65,19 +63,21 @@ pub(crate) fn nodes_in_a_roll(pool: &NodePool) -> u32 {
 }
 
 /// By all but the site's own cluster. Only CloudWatch has Fargate's, so there it is none.
-pub(crate) async fn used_by_others(site: &Site) -> Result<Vcpus, StepError> {
+pub(crate) async fn used_by_others(scope: &ClusterScope) -> Result<Vcpus, StepError> {
     let running = filter("instance-state-name", ["pending", "running"]);
-    let request = site.aws.read.ec2.describe_instances().filters(running);
+    let request = scope.aws.read.ec2.describe_instances().filters(running);
     let pages = request.max_results(1000).into_paginator().items();
     let mut used = Vcpus::new();
     for reservation in pages.send().try_collect().await? {
         for instance in reservation.instances() {
             let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
-            let quota = (instance.instance_type()).and_then(|it| quota_of(it.as_str(), is_spot));
+            let quota = instance
+                .instance_type()
+                .and_then(|it| quota_of(it.as_str(), is_spot));
             let cpu = instance.cpu_options();
             let vcpus = cpu.and_then(|cpu| Some(cpu.core_count? * cpu.threads_per_core?));
             if let (Some(quota), Some(vcpus)) = (quota, vcpus)
-                && instance.tags().tag("eks:cluster-name") != Some(&site.cluster.name)
+                && instance.tags().tag("eks:cluster-name") != Some(&scope.cluster.name)
             {
                 *used.entry(quota).or_default() += vcpus.unsigned_abs();
             }
@@ -87,8 +87,11 @@ pub(crate) async fn used_by_others(site: &Site) -> Result<Vcpus, StepError> {
 }
 
 /// In preflight. It refuses only what cannot fit, and a quota that cannot be read refuses nothing.
-pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)) -> Observed<()> {
-    let needed = match &cx.revision {
+pub(crate) async fn check(
+    cx: StepContext,
+    (spec, machines): (Arc<ClusterSpec>, Machines),
+) -> Observed<()> {
+    let needed = match cx.revision() {
         None => taken(&spec, &machines, |pool| pool.desired.into()),
         Some(by) if by.intent == Intent::Repair || spec.compute == Compute::Fargate => Vcpus::new(),
         Some(by) => {
@@ -110,18 +113,19 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
     match shortage(&cx, needed).await {
         Ok(Some(why)) => return Err(StepError::needs_operator(why)),
         Ok(None) => {}
-        Err(fault) => tracing::warn!(%fault, "the vCPU quotas were not checked"),
+        Err(error) => tracing::warn!(%error, "the vCPU quotas were not checked"),
     }
     Ok(Seen::InSync(()))
 }
 
-async fn shortage(cx: &Cx, needed: Vcpus) -> Result<Option<String>, StepError> {
+async fn shortage(cx: &StepContext, needed: Vcpus) -> Result<Option<String>, StepError> {
     let used = match needed.keys().any(|it| *it != Quota::FARGATE_VCPUS) {
         true => used_by_others(cx).await?,
         false => Vcpus::new(),
     };
     for (quota, needed) in needed {
-        let (limit, used) = (quota.limit(&cx.aws).await?, used.get(&quota).unwrap_or(&0));
+        let limit = quota.limit(&cx.aws).await?;
+        let used = used.get(&quota).unwrap_or(&0);
         if used + needed > limit {
             return Ok(Some(format!(
                 "the cluster needs {needed} {}, and the account's quota is {limit}, of which \

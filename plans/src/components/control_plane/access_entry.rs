@@ -5,13 +5,10 @@ use eks_broker_engine::ChangeKey;
 
 use super::cluster::ControlPlane;
 use crate::aws::identity::Identity;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EKS;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::{NAME, Tagged};
+use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 /// EKS ties an entry to the principal's hidden id, so it stops working, silently, when the role
 /// is made again under the same name. This tag records the id.
@@ -28,7 +25,15 @@ pub(crate) struct Admin {
     pub purpose: &'static str,
 }
 
-pub(crate) async fn ensure(cx: Cx, id: Identity) -> Observed<()> {
+aws_resource!(
+    aws_sdk_eks::types::AccessEntry,
+    "access entry",
+    EKS,
+    access_entry_arn,
+    principal_arn
+);
+
+pub(crate) async fn ensure(cx: StepContext, id: Identity) -> Observed<()> {
     let broker = Admin {
         arn: principal_arn(&cx.aws, &id).await?,
         id: id.principal_id.clone(),
@@ -40,7 +45,10 @@ pub(crate) async fn ensure(cx: Cx, id: Identity) -> Observed<()> {
     Seen::after(Vec::from_iter(change), ())
 }
 
-pub(crate) async fn find(cx: &Cx, principal: &str) -> Result<Option<AccessEntry>, StepError> {
+pub(crate) async fn find(
+    cx: &StepContext,
+    principal: &str,
+) -> Result<Option<AccessEntry>, StepError> {
     let request = cx.aws.read.eks.describe_access_entry();
     let request = request.cluster_name(&cx.cluster.name);
     let found = request.principal_arn(principal).send().await.optional()?;
@@ -48,12 +56,14 @@ pub(crate) async fn find(cx: &Cx, principal: &str) -> Result<Option<AccessEntry>
 }
 
 pub(crate) async fn next_change(
-    cx: &Cx,
+    cx: &StepContext,
     id: &Identity,
     admin: &Admin,
     entry: Option<AccessEntry>,
 ) -> Result<Option<Change>, StepError> {
-    let (write, cluster, principal) = (&cx.aws.write.eks, &cx.cluster.name, &admin.arn);
+    let write = &cx.aws.write.eks;
+    let cluster = &cx.cluster.name;
+    let principal = &admin.arn;
     let empowering = format!("making {} cluster admin", admin.title);
     let tags = cx.tags(admin.purpose).with(PRINCIPAL_ID, &admin.id);
     let create = write.create_access_entry().cluster_name(cluster);
@@ -67,19 +77,25 @@ pub(crate) async fn next_change(
     let Some(entry) = entry else {
         return Ok(Some(create));
     };
-    cx.keep(principal);
-    if (entry.tags().tag(PRINCIPAL_ID)).is_some_and(|was| was != admin.id) {
+    cx.keep_named(principal);
+    if entry
+        .tags()
+        .tag(PRINCIPAL_ID)
+        .is_some_and(|was| was != admin.id)
+    {
         let delete = write.delete_access_entry().cluster_name(cluster);
         let delete = delete.principal_arn(principal).send();
         let delete = Change::delete("stale access entry", principal, delete);
         return Ok(Some(delete.leading_to([create])));
     }
-    cx.check_labels(Tagger::Eks, entry.access_entry_arn(), entry.tags());
+    cx.check_labels(EKS, entry.access_entry_arn(), entry.tags());
     if is_admin(cx, id, principal).await? {
         return Ok(None);
     }
     let everywhere = AccessScope::builder().r#type(AccessScopeType::Cluster);
-    let associate = (write.associate_access_policy().cluster_name(cluster))
+    let associate = write
+        .associate_access_policy()
+        .cluster_name(cluster)
         .principal_arn(principal)
         .policy_arn(admin_policy(id))
         .access_scope(everywhere.build());
@@ -95,18 +111,23 @@ fn admin_policy(Identity { partition, .. }: &Identity) -> String {
     format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy")
 }
 
-pub(crate) async fn is_admin(cx: &Cx, id: &Identity, principal: &str) -> Result<bool, StepError> {
+pub(crate) async fn is_admin(
+    cx: &StepContext,
+    id: &Identity,
+    principal: &str,
+) -> Result<bool, StepError> {
     let request = cx.aws.read.eks.list_associated_access_policies();
     let request = request.cluster_name(&cx.cluster.name);
     let pages = request.principal_arn(principal).into_paginator();
-    let (policies, admin) = (pages.items().send().try_collect().await?, admin_policy(id));
+    let policies = pages.items().send().try_collect().await?;
+    let admin = admin_policy(id);
     Ok(policies.iter().any(|policy| {
         let scope = policy.access_scope().and_then(|scope| scope.r#type());
         policy.policy_arn() == Some(&admin) && scope == Some(&AccessScopeType::Cluster)
     }))
 }
 
-pub(crate) async fn principals(cx: &Cx) -> Result<Vec<String>, StepError> {
+pub(crate) async fn principals(cx: &StepContext) -> Result<Vec<String>, StepError> {
     let request = cx.aws.read.eks.list_access_entries();
     let pages = request.cluster_name(&cx.cluster.name).into_paginator();
     Ok(pages.items().send().try_collect().await?)
@@ -114,8 +135,9 @@ pub(crate) async fn principals(cx: &Cx) -> Result<Vec<String>, StepError> {
 
 /// Takes the cluster from principals that the broker no longer runs as. That destroys nothing, so
 /// a repair does it too: a replica that still runs as one lets itself in again when it needs to.
-pub(crate) async fn revoke_former_brokers(cx: Cx, _: ControlPlane) -> Observed<()> {
-    let (name, mut changes) = (cx.name(BROKER), Vec::new());
+pub(crate) async fn revoke_former_brokers(cx: StepContext, _: ControlPlane) -> Observed<()> {
+    let name = cx.name(BROKER);
+    let mut changes = Vec::new();
     for principal in principals(&cx).await? {
         let is_a_brokers =
             |it: AccessEntry| cx.owns(it.tags()) && it.tags().tag(NAME) == Some(&name);
@@ -134,8 +156,10 @@ pub(crate) async fn revoke_former_brokers(cx: Cx, _: ControlPlane) -> Observed<(
 }
 
 /// Takes the cluster from principals that the plan no longer names.
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    let (cluster, broker, mut changes) = (&cx.cluster.name, cx.name(BROKER), Vec::new());
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    let cluster = &cx.cluster.name;
+    let broker = cx.name(BROKER);
+    let mut changes = Vec::new();
     for principal in principals(&cx).await? {
         let entry = find(&cx, &principal).await?;
         let is_the_brokers = |entry: &AccessEntry| {

@@ -1,14 +1,6 @@
 //! Which add-ons a region offers, and at which versions.
 
-use std::sync::Arc;
-
-use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
-
-use crate::components::ebs::ebs_driver;
-use crate::components::efs::efs_driver;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{StepContext, StepError};
 
 pub(crate) const CNI: &str = "vpc-cni";
 pub(crate) const COREDNS: &str = "coredns";
@@ -38,7 +30,7 @@ pub(crate) fn numbers(version: &str) -> Vec<u64> {
 }
 
 pub(crate) async fn find(
-    cx: &Cx,
+    cx: &StepContext,
     name: &str,
     kubernetes: &str,
 ) -> Result<Option<Offer>, StepError> {
@@ -66,7 +58,11 @@ pub(crate) async fn find(
     }))
 }
 
-pub(crate) async fn require(cx: &Cx, name: &str, kubernetes: &str) -> Result<Offer, StepError> {
+pub(crate) async fn require(
+    cx: &StepContext,
+    name: &str,
+    kubernetes: &str,
+) -> Result<Offer, StepError> {
     find(cx, name, kubernetes).await?.ok_or_else(|| {
         StepError::needs_operator(format!(
             "EKS offers no {name} add-on for Kubernetes {kubernetes} in {}. Wait until it does, \
@@ -83,34 +79,6 @@ fn sound_version<'a>(name: &str, default: &'a str, versions: &'a [String]) -> &'
         Some(least) if !is_sound(default) => least,
         _ => default,
     }
-}
-
-/// The broker's own that a cluster cannot do without.
-fn required(spec: &ClusterSpec) -> Vec<&'static str> {
-    let has_nodes = spec.compute != Compute::Fargate;
-    let all = [
-        (COREDNS, true),
-        (KUBE_PROXY, has_nodes || spec.has(Safeguard::KubeProxy)),
-        (CNI, has_nodes),
-        (ebs_driver::ADDON, has_nodes),
-        (efs_driver::ADDON, has_nodes && spec.efs),
-    ];
-    let wanted = all.into_iter().filter(|(_, is_wanted)| *is_wanted);
-    wanted.map(|(name, _)| name).collect()
-}
-
-/// In preflight, for the Kubernetes version that the cluster is to have.
-pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)) -> Observed<()> {
-    for name in required(&spec) {
-        // What is installed goes on working when EKS stops offering it.
-        let stays = |old: &ClusterSpec| {
-            old.version_floor() == spec.version_floor() && required(old).contains(&name)
-        };
-        if !cx.had(stays) {
-            require(&cx, name, &kubernetes).await?;
-        }
-    }
-    Ok(Seen::InSync(()))
 }
 
 #[cfg(test)]

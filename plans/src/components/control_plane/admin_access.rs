@@ -4,16 +4,13 @@ use std::collections::BTreeSet;
 
 use super::access_entry::{self, Admin};
 use crate::aws::identity::Identity;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Optional, Seen, StepContext, StepError, digest};
 
 const CURE: &str = "Ask the broker's operator to correct the plan.";
 
 /// In preflight. It leaves out the broker, which has its entry anyway.
 pub(crate) async fn look_up(
-    cx: Cx,
+    cx: StepContext,
     (id, arns): (Identity, BTreeSet<String>),
 ) -> Observed<Vec<Admin>> {
     let refusal = |arn: &str, why: &str| {
@@ -51,26 +48,33 @@ pub(crate) async fn look_up(
 }
 
 /// The ARN and hidden id of the account's role or user of that name, under whatever path.
-async fn of_that_name(cx: &Cx, arn: &str) -> Result<Option<(String, String)>, StepError> {
+async fn of_that_name(cx: &StepContext, arn: &str) -> Result<Option<(String, String)>, StepError> {
     let iam = &cx.aws.read.iam;
     let name = arn.rsplit('/').next().unwrap_or_default();
-    let is_role = (arn.split('/').next()).is_some_and(|start| start.ends_with(":role"));
+    let is_role = arn
+        .split('/')
+        .next()
+        .is_some_and(|start| start.ends_with(":role"));
     Ok(if is_role {
         let found = iam.get_role().role_name(name).send().await.optional()?;
-        (found.and_then(|found| found.role)).map(|role| (role.arn, role.role_id))
+        found
+            .and_then(|found| found.role)
+            .map(|role| (role.arn, role.role_id))
     } else {
         let found = iam.get_user().user_name(name).send().await.optional()?;
-        (found.and_then(|found| found.user)).map(|user| (user.arn, user.user_id))
+        found
+            .and_then(|found| found.user)
+            .map(|user| (user.arn, user.user_id))
     })
 }
 
-pub(crate) async fn ensure(cx: Cx, (id, admins): (Identity, Vec<Admin>)) -> Observed<()> {
+pub(crate) async fn ensure(cx: StepContext, (id, admins): (Identity, Vec<Admin>)) -> Observed<()> {
     let mut changes = Vec::new();
     for admin in admins {
         let arn = admin.arn.clone();
         let entry = access_entry::find(&cx, &arn).await?;
         if entry.as_ref().is_none_or(|entry| cx.owns(entry.tags())) {
-            let explain = move |fault| explained(&arn, fault);
+            let explain = move |error| explained(&arn, error);
             let change = access_entry::next_change(&cx, &id, &admin, entry).await?;
             changes.extend(change.map(|change| change.explaining(explain)));
         } else if !access_entry::is_admin(&cx, &id, &arn).await? {
@@ -84,9 +88,9 @@ pub(crate) async fn ensure(cx: Cx, (id, admins): (Identity, Vec<Admin>)) -> Obse
 }
 
 /// Only EKS can tell whether a principal of another account exists.
-fn explained(arn: &str, fault: StepError) -> StepError {
-    if !fault.message.contains("invalid principal") {
-        return fault;
+fn explained(arn: &str, error: StepError) -> StepError {
+    if !error.message.contains("invalid principal") {
+        return error;
     }
     StepError::needs_operator(format!(
         "the plan's admin_principals names {arn}, which EKS cannot find. It must exist, with \

@@ -11,17 +11,14 @@ use eks_broker_engine::ChangeKey;
 use ipnet::IpNet;
 use itertools::Itertools;
 
-use super::{cluster_config, secrets_key};
+use super::{cluster_config, record_stamp, secrets_key};
+use crate::aws::eks_cluster::find_ours;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
 use crate::aws::kms_key::KeyArn;
-use crate::aws::tagging::Tagger;
+use crate::aws::tagging::EKS;
 use crate::components::network::subnet::{self, Subnets};
-use crate::operations::record;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ControlPlane {
@@ -44,7 +41,7 @@ impl TryFrom<Cluster> for ControlPlane {
         let group = cluster
             .resources_vpc_config
             .and_then(|vpc| vpc.cluster_security_group_id);
-        let services = (cluster.kubernetes_network_config).and_then(|net| {
+        let services = cluster.kubernetes_network_config.and_then(|net| {
             net.service_ipv6_cidr
                 .or(net.service_ipv4_cidr)?
                 .parse()
@@ -75,49 +72,16 @@ pub(crate) fn role(id: &Identity, spec: &ClusterSpec) -> RoleSpec {
     }
 }
 
-/// The cluster of our name, whoever's it is.
-pub(crate) async fn find(site: &Site) -> Result<Option<Cluster>, StepError> {
-    let request = site
-        .aws
-        .read
-        .eks
-        .describe_cluster()
-        .name(&site.cluster.name);
-    Ok(request
-        .send()
-        .await
-        .optional()?
-        .and_then(|found| found.cluster))
-}
-
-/// `None` if there is none, or a deletion has found it to be another deployment's. Any other that
-/// is not tagged as ours is an error, and never absent.
-pub(crate) async fn find_ours(site: &Site) -> Result<Option<Cluster>, StepError> {
-    let Some(cluster) = find(site).await? else {
-        return Ok(None);
-    };
-    if cluster.arn().is_some_and(|arn| site.findings.leaves(arn)) {
-        return Ok(None);
-    }
-    check_ours(site, &cluster)?;
-    Ok(Some(cluster))
-}
-
-pub(crate) fn check_ours(site: &Site, cluster: &Cluster) -> Result<(), StepError> {
-    let arn = cluster.arn().present("the cluster's ARN")?;
-    site.adopt(Tagger::Eks, "EKS cluster", arn, cluster.tags())
-}
-
-async fn adopt(cx: &Cx) -> Result<Option<Cluster>, StepError> {
+async fn adopt(cx: &StepContext) -> Result<Option<Cluster>, StepError> {
     let found = find_ours(cx).await?;
     if found.is_none() {
-        cx.first_time("the cluster", |_| true)?;
+        cx.refuse_if_existed("the cluster", |_| true)?;
     }
     Ok(found)
 }
 
 /// For a look at a cluster that was built.
-pub(crate) async fn active(cx: Cx, (): ()) -> Observed<ControlPlane> {
+pub(crate) async fn active(cx: StepContext, (): ()) -> Observed<ControlPlane> {
     let cluster = find_ours(&cx).await?;
     match cluster.filter(|cluster| cluster.status == Some(ClusterStatus::Active)) {
         Some(cluster) => Ok(Seen::InSync(cluster.try_into()?)),
@@ -126,27 +90,28 @@ pub(crate) async fn active(cx: Cx, (): ()) -> Observed<ControlPlane> {
 }
 
 /// Only notes whether its labels are out of date.
-pub(crate) async fn check_labels(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn check_labels(cx: StepContext, (): ()) -> Observed<()> {
     if let Some(cluster) = adopt(&cx).await? {
-        cx.check_labels(Tagger::Eks, cluster.arn(), cluster.tags());
+        cx.check_labels(EKS, cluster.arn(), cluster.tags());
     }
     Ok(Seen::InSync(()))
 }
 
 /// Gives the cluster, if there is one already.
-pub(crate) async fn check_name(cx: Cx, (): ()) -> Observed<Option<Cluster>> {
+pub(crate) async fn check_name(cx: StepContext, (): ()) -> Observed<Option<Cluster>> {
     let found = adopt(&cx).await?;
-    if let Some(cluster) = found.as_ref().filter(|_| cx.revision.is_some()) {
-        record::check_known(&cx, cluster)?;
+    if let Some(cluster) = found.as_ref().filter(|_| cx.revision().is_some()) {
+        record_stamp::check_known(&cx, cluster)?;
     }
     Ok(Seen::InSync(found))
 }
 
-pub(crate) fn check_unprotected(site: &Site, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_unprotected(scope: &ClusterScope, cluster: &Cluster) -> Result<(), StepError> {
     if cluster.deletion_protection != Some(true) {
         return Ok(());
     }
-    let (name, region) = (&site.cluster.name, &site.aws.region);
+    let name = &scope.cluster.name;
+    let region = &scope.aws.region;
     Err(StepError::needs_operator(format!(
         "someone turned on EKS's deletion protection for {name}. If the cluster and all its data \
          are to go, run `aws eks update-cluster-config --name {name} --no-deletion-protection \
@@ -158,7 +123,7 @@ pub(crate) fn check_unprotected(site: &Site, cluster: &Cluster) -> Result<(), St
 type Rights = (RoleArn, Option<KeyArn>);
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     ((role, key), subnets, version, cidrs): (Rights, Subnets, String, BTreeSet<IpNet>),
 ) -> Observed<ControlPlane> {
     let Some(cluster) = adopt(&cx).await? else {
@@ -170,11 +135,15 @@ pub(crate) async fn ensure(
         let config = KubernetesNetworkConfigRequest::builder();
         let services = match subnets.is_ipv6() {
             true => Some(config.ip_family(IpFamily::Ipv6).build()),
-            false => {
-                (subnets.services).map(|range| config.service_ipv4_cidr(range.to_string()).build())
-            }
+            false => subnets
+                .services
+                .map(|range| config.service_ipv4_cidr(range.to_string()).build()),
         };
-        let create = (cx.aws.write.eks.create_cluster())
+        let create = cx
+            .aws
+            .write
+            .eks
+            .create_cluster()
             .name(&cx.cluster.name)
             .version(version)
             .role_arn(role.0)
@@ -199,10 +168,9 @@ pub(crate) async fn ensure(
     };
     match cluster.status() {
         Some(ClusterStatus::Active | ClusterStatus::Updating) => {
-            cx.check_labels(Tagger::Eks, cluster.arn(), cluster.tags());
+            cx.keep(&cluster)?;
             let control_plane = ControlPlane::try_from(cluster)?;
-            cx.keep(&cx.cluster.name);
-            cx.keep(&control_plane.security_group);
+            cx.keep_named(&control_plane.security_group);
             Ok(Seen::InSync(control_plane))
         }
         Some(ClusterStatus::Failed) => Err(StepError::fatal(format!(
@@ -218,8 +186,8 @@ pub(crate) fn issues(cluster: &Cluster) -> String {
     issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    if !cx.is_doomed() {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    if !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
     let Some(cluster) = find_ours(&cx).await? else {

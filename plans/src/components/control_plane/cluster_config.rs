@@ -11,9 +11,8 @@ use itertools::Itertools;
 
 use super::cluster::{self, ControlPlane};
 use super::eks_update::{self, Subject};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site, digest};
-use crate::scope::step::{Observed, Seen};
+use crate::aws::eks_cluster;
+use crate::scope::{ClusterScope, Observed, Present, Seen, StepContext, digest};
 
 const LOG_TYPES: [LogType; 5] = [
     LogType::Api,
@@ -31,12 +30,12 @@ pub(crate) fn all_logs() -> Logging {
 }
 
 /// The broker is always allowed in, by IPv4, which an IPv6 cluster's endpoint has too.
-pub(crate) fn allowed(site: &Site, others: &BTreeSet<IpNet>) -> BTreeSet<IpNet> {
-    own(site).chain(others.iter().copied()).collect()
+pub(crate) fn allowed(scope: &ClusterScope, others: &BTreeSet<IpNet>) -> BTreeSet<IpNet> {
+    own(scope).chain(others.iter().copied()).collect()
 }
 
-fn own(site: &Site) -> impl Iterator<Item = IpNet> {
-    site.settings.egress_cidrs.iter().copied().map(IpNet::V4)
+fn own(scope: &ClusterScope) -> impl Iterator<Item = IpNet> {
+    scope.settings.egress_cidrs.iter().copied().map(IpNet::V4)
 }
 
 /// With the public endpoint restricted, nodes can only join through the private one.
@@ -55,8 +54,11 @@ fn admitted(cluster: &Cluster) -> BTreeSet<IpNet> {
     cidrs.filter_map(|cidr| cidr.parse().ok()).collect()
 }
 
-pub(crate) async fn ensure(cx: Cx, (_, cidrs): (ControlPlane, BTreeSet<IpNet>)) -> Observed<()> {
-    let cluster = cluster::find_ours(&cx).await?.present("the cluster")?;
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (_, cidrs): (ControlPlane, BTreeSet<IpNet>),
+) -> Observed<()> {
+    let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let wanted = allowed(&cx, &cidrs);
     let private = cluster
         .resources_vpc_config()
@@ -78,8 +80,8 @@ pub(crate) async fn ensure(cx: Cx, (_, cidrs): (ControlPlane, BTreeSet<IpNet>)) 
 }
 
 /// Adds the broker's addresses to those that the cluster admits. It needs no spec.
-pub(crate) async fn admit_broker(cx: Cx, (): ()) -> Observed<()> {
-    let cluster = cluster::find_ours(&cx).await?.present("the cluster")?;
+pub(crate) async fn admit_broker(cx: StepContext, (): ()) -> Observed<()> {
+    let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let admitted = admitted(&cluster);
     let covered = |own: IpNet| admitted.iter().any(|cidr| cidr.contains(&own));
     if own(&cx).all(covered) {
@@ -88,7 +90,7 @@ pub(crate) async fn admit_broker(cx: Cx, (): ()) -> Observed<()> {
     admit(&cx, &cluster, &allowed(&cx, &admitted)).await
 }
 
-async fn admit(cx: &Cx, cluster: &Cluster, cidrs: &BTreeSet<IpNet>) -> Observed<()> {
+async fn admit(cx: &StepContext, cluster: &Cluster, cidrs: &BTreeSet<IpNet>) -> Observed<()> {
     let request = cx.aws.write.eks.update_cluster_config();
     let request = request.resources_vpc_config(endpoint(cidrs).build());
     let key = format!("endpoint {}", digest(&cidrs.iter().join(","), 8));
@@ -97,7 +99,7 @@ async fn admit(cx: &Cx, cluster: &Cluster, cidrs: &BTreeSet<IpNet>) -> Observed<
 }
 
 async fn update(
-    cx: &Cx,
+    cx: &StepContext,
     cluster: &Cluster,
     key: &str,
     what: &str,

@@ -6,8 +6,7 @@ use ipnet::{Ipv4Net, Ipv6Net};
 
 use super::cluster::ControlPlane;
 use crate::components::network::security_rules::{self, Peer, Rule, Rules, Scope, description};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 /// Other steps answer for the rules that are described so.
 pub(crate) const LOAD_BALANCER: &str = "load balancer";
@@ -16,7 +15,7 @@ pub(crate) const TENANT_PODS: &str = "tenant pods";
 /// A Load Balancer Controller of a plan's own admits its balancers with this description.
 const CONTROLLER: &str = "elbv2.k8s.aws/";
 
-pub(crate) async fn ensure(cx: Cx, cluster: ControlPlane) -> Observed<()> {
+pub(crate) async fn ensure(cx: StepContext, cluster: ControlPlane) -> Observed<()> {
     let mut outbound = vec![Rule::any(Peer::Range(Ipv4Net::default()))];
     if cluster.service_cidr.addr().is_ipv6() {
         outbound.push(Rule::any(Peer::Ipv6Range(Ipv6Net::default())));

@@ -5,10 +5,8 @@ use aws_sdk_eks::types::{ErrorCode, Update, UpdateStatus};
 use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::{Cx, failure_is_fresh};
-use crate::scope::error::StepError;
-use crate::scope::step::Change;
+use crate::scope::cluster_scope::failure_is_fresh;
+use crate::scope::{Change, Optional, StepContext, StepError};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
@@ -38,7 +36,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     /// Blocks with EKS's words, and in the end lets the update be started again.
-    pub async fn show_a_while(&self, cx: &Cx) -> Result<(), StepError> {
+    pub async fn show_a_while(&self, cx: &StepContext) -> Result<(), StepError> {
         let Self { id, why, .. } = self;
         match failure_is_fresh(cx, id).await? {
             true => Err(StepError::needs_operator(format!(
@@ -75,7 +73,7 @@ where
 
 /// How the update stands that this step started under `key`.
 pub(crate) async fn standing(
-    cx: &Cx,
+    cx: &StepContext,
     key: &str,
     subject: Subject<'_>,
 ) -> Result<Standing, StepError> {
@@ -120,7 +118,7 @@ pub(crate) async fn standing(
 
 /// Whether it still runs.
 pub(crate) async fn is_running(
-    cx: &Cx,
+    cx: &StepContext,
     key: &str,
     subject: Subject<'_>,
 ) -> Result<bool, StepError> {

@@ -5,13 +5,12 @@ use eks_broker_engine::{Problem, ProblemKind};
 use itertools::Itertools;
 
 use super::access_entry;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
+use crate::scope::{StepContext, StepError};
 
 const NAMED: usize = 5;
 
 /// `None` also if AWS does not say, which the rest of a check shows.
-pub(crate) async fn problem(cx: &Cx, spec: &ClusterSpec) -> Option<Problem> {
+pub(crate) async fn problem(cx: &StepContext, spec: &ClusterSpec) -> Option<Problem> {
     let strangers = find(cx, spec).await.ok()?;
     let first = strangers.first()?;
     Some(Problem {
@@ -28,7 +27,7 @@ pub(crate) async fn problem(cx: &Cx, spec: &ClusterSpec) -> Option<Problem> {
     })
 }
 
-async fn find(cx: &Cx, spec: &ClusterSpec) -> Result<Vec<String>, StepError> {
+async fn find(cx: &StepContext, spec: &ClusterSpec) -> Result<Vec<String>, StepError> {
     let compute = ["node", "fargate"].map(|purpose| format!("/{}", cx.name(purpose)));
     let mut strangers = Vec::new();
     for principal in access_entry::principals(cx).await? {

@@ -7,18 +7,15 @@ use aws_sdk_cloudwatchlogs::types::LogGroup;
 use eks_broker_engine::ChangeKey;
 use jiff::Timestamp;
 
-use super::cluster;
 use super::retained_logs::Fate;
 use crate::aws::iam_policy::{Statement, allow};
-use crate::aws::identity;
-use crate::aws::tagging::Tagger;
-use crate::operations::update::Intent;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::{eks_cluster, identity};
+use crate::scope::revision::Intent;
+use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::tags::{DEPLOYMENT, Tagged, Tags};
+use crate::scope::{
+    Aws, Change, ClusterScope, Observed, Optional, Present, Seen, StepContext, StepError,
+};
 
 /// EKS chooses this name.
 const CONTROL_PLANE: &str = "cluster";
@@ -41,7 +38,7 @@ enum Owner {
     Another,
 }
 
-fn prefix(cx: &Site) -> String {
+fn prefix(cx: &ClusterScope) -> String {
     format!("/aws/eks/{}/", cx.cluster.name)
 }
 
@@ -51,11 +48,11 @@ pub(crate) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>, StepE
     Ok(pages.items().send().try_collect().await?)
 }
 
-pub(crate) async fn all(site: &Site) -> Result<Vec<LogGroup>, StepError> {
-    find(&site.aws, &prefix(site)).await
+pub(crate) async fn all(scope: &ClusterScope) -> Result<Vec<LogGroup>, StepError> {
+    find(&scope.aws, &prefix(scope)).await
 }
 
-async fn named(cx: &Site, name: &str) -> Result<Option<LogGroup>, StepError> {
+async fn named(cx: &ClusterScope, name: &str) -> Result<Option<LogGroup>, StepError> {
     let mut groups = find(&cx.aws, name).await?.into_iter();
     Ok(groups.find(|group| group.log_group_name() == Some(name)))
 }
@@ -77,7 +74,7 @@ pub(crate) async fn tags(
     Ok(listed.and_then(|listed| listed.tags))
 }
 
-async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, StepError> {
+async fn owner(cx: &ClusterScope, group: &LogGroup) -> Result<Owner, StepError> {
     let tags = tags(&cx.aws, group).await?;
     let tags = tags.as_ref();
     Ok(match tags.tag(DEPLOYMENT) {
@@ -86,7 +83,7 @@ async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, StepError> {
             // A retained group goes on saying whose logs it was kept for.
             let is_kept = cx.keeps(group.log_group_name().unwrap_or_default());
             if is_kept && !matches!(fate, Fate::Retained(_)) {
-                cx.check_labels(Tagger::Logs, Some(arn(group)?), tags);
+                cx.check_labels(TAGGER, Some(arn(group)?), tags);
             }
             Owner::Us(fate)
         }
@@ -96,7 +93,7 @@ async fn owner(cx: &Site, group: &LogGroup) -> Result<Owner, StepError> {
 }
 
 /// Whether an instance of this name was deleted after the running operation was requested.
-pub(crate) async fn show_a_later_deletion(cx: &Cx) -> Result<bool, StepError> {
+pub(crate) async fn show_a_later_deletion(cx: &StepContext) -> Result<bool, StepError> {
     for group in all(cx).await? {
         if let Owner::Us(Fate::Retained(since)) = owner(cx, &group).await?
             && since > cx.requested_at() + ROUNDING
@@ -122,20 +119,22 @@ impl Logs {
 /// For how many days events are kept, and whether beyond the instance's end.
 type Keeping = (u16, bool);
 
-pub(crate) async fn ensure_workloads(cx: Cx, keeping: Keeping) -> Observed<Logs> {
+pub(crate) async fn ensure_workloads(cx: StepContext, keeping: Keeping) -> Observed<Logs> {
     ensure(cx, "workloads", keeping).await
 }
 
-pub(crate) async fn ensure_control_plane(cx: Cx, keeping: Keeping) -> Observed<Logs> {
+pub(crate) async fn ensure_control_plane(cx: StepContext, keeping: Keeping) -> Observed<Logs> {
     ensure(cx, CONTROL_PLANE, keeping).await
 }
 
-async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs> {
-    let (logs, name) = (&cx.aws.write.logs, prefix(&cx) + purpose);
+async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Observed<Logs> {
+    let logs = &cx.aws.write.logs;
+    let name = prefix(&cx) + purpose;
     // A cluster in a warm pool is nobody's yet, so it holds no tenant's trail.
     let retain = retain && !cx.labels.is_empty();
-    let is_upgrade = (cx.revision.as_ref()).is_some_and(|by| by.intent == Intent::Upgrade);
-    let (retaining, wanted) = (format!("keeping logs for {days} days"), Fate::asked(retain));
+    let is_upgrade = cx.revision().is_some_and(|by| by.intent == Intent::Upgrade);
+    let retaining = format!("keeping logs for {days} days");
+    let wanted = Fate::asked(retain);
     let tags = wanted.mark(cx.tags(purpose));
     let Some(group) = named(&cx, &name).await? else {
         let create = logs.create_log_group().log_group_name(&name);
@@ -145,14 +144,17 @@ async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs
             format!("creating log group {name}"),
             create,
         );
-        let id = identity::at_home(&cx).await?;
+        let id = identity::verify_location(&cx).await?;
         let arn = id.arn("logs", &cx.aws.region, &format!("log-group:{name}"));
         return Seen::needs_for(create.followed_by(retaining), Logs { name, arn });
     };
-    let (arn, mut changes) = (arn(&group)?.to_owned(), Vec::new());
+    let arn = arn(&group)?.to_owned();
+    let mut changes = Vec::new();
     // A shorter retention would erase the older events.
-    let mut long_enough = (group.retention_in_days).is_some_and(|kept| kept >= days.into());
-    cx.keep(&name);
+    let mut long_enough = group
+        .retention_in_days
+        .is_some_and(|kept| kept >= days.into());
+    cx.keep_named(&name);
     match owner(&cx, &group).await? {
         Owner::Us(Fate::Retained(_)) => long_enough |= group.retention_in_days.is_none(),
         Owner::Us(fate) if fate == wanted => {}
@@ -169,7 +171,7 @@ async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs
                 mark,
             ));
         }
-        Owner::Another => cx.adopt(Tagger::Logs, "log group", &arn, None)?,
+        Owner::Another => cx.check_owned(TAGGER, "log group", &arn, None)?,
         Owner::Nobody => {
             let tag = tagging(&cx, &arn, tags);
             changes.push(Change::new(
@@ -191,7 +193,11 @@ async fn ensure(cx: Cx, purpose: &str, (days, retain): Keeping) -> Observed<Logs
     Seen::after(changes, Logs { name, arn })
 }
 
-fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), StepError>> + use<> {
+fn tagging(
+    cx: &StepContext,
+    arn: &str,
+    tags: Tags,
+) -> impl Future<Output = Result<(), StepError>> + use<> {
     let tag = cx.aws.write.logs.tag_resource().resource_arn(arn);
     async { Ok(tag.set_tags(tags.map()).send().await.map(drop)?) }
 }
@@ -199,12 +205,12 @@ fn tagging(cx: &Cx, arn: &str, tags: Tags) -> impl Future<Output = Result<(), St
 /// A last batch of control plane logs can arrive after the cluster is gone, and EKS then makes
 /// the group again. So a group that is to go is deleted at once: its return shows that the batch
 /// has come. Without that sign, the wait lasts the settling time. One that stays needs no wait.
-pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn await_last_batch(cx: StepContext, (): ()) -> Observed<()> {
     const WHAT: &str = "the control plane's last logs";
     let mut history = cx.history().into_iter();
     let deletion =
         history.rfind(|attempt| attempt.change == ChangeKey::delete(&cx.cluster.name).as_str());
-    let Some(deletion) = deletion.filter(|_| cx.is_doomed()) else {
+    let Some(deletion) = deletion.filter(|_| cx.is_teardown()) else {
         return Ok(Seen::InSync(()));
     };
     let gone_for = cx.since_first(&format!("gone {}", deletion.nonce)).await?;
@@ -237,32 +243,34 @@ pub(crate) async fn await_last_batch(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// The cluster's groups that the build did not keep, with their owners.
-async fn unkept(site: &Site) -> Result<Vec<(LogGroup, Owner)>, StepError> {
+async fn unkept(scope: &ClusterScope) -> Result<Vec<(LogGroup, Owner)>, StepError> {
     let mut groups = Vec::new();
-    for group in all(site).await? {
-        if !site.keeps(group.log_group_name().present("a log group's name")?) {
-            let owner = owner(site, &group).await?;
+    for group in all(scope).await? {
+        if !scope.keeps(group.log_group_name().present("a log group's name")?) {
+            let owner = owner(scope, &group).await?;
             groups.push((group, owner));
         }
     }
     Ok(groups)
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    let (logs, groups, mut changes) = (&cx.aws.write.logs, unkept(&cx).await?, Vec::new());
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    let logs = &cx.aws.write.logs;
+    let groups = unkept(&cx).await?;
+    let mut changes = Vec::new();
     let stays = |owner| matches!(owner, Owner::Us(fate) if fate != Fate::GoesWithInstance);
     let staying: Vec<_> = groups.iter().filter(|(_, owner)| stays(*owner)).collect();
     for (group, owner) in &groups {
         let name = group.log_group_name().present("a log group's name")?;
         match owner {
             Owner::Another => continue,
-            _ if stays(*owner) && !cx.is_doomed() => continue,
+            _ if stays(*owner) && !cx.is_teardown() => continue,
             // One that was retained earlier was so for an earlier instance, and has newer events.
             Owner::Us(Fate::Retained(since)) if *since >= first_look(&cx).await? - ROUNDING => {
                 continue;
             }
             // Someone else may since have made a cluster of this name.
-            Owner::Nobody if cluster::find(&cx).await?.is_some() => continue,
+            Owner::Nobody if eks_cluster::find(&cx).await?.is_some() => continue,
             Owner::Us(_) | Owner::Nobody => {}
         }
         // A group that EKS made again has no tags, and shares the fate of the one beside it.
@@ -295,14 +303,16 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// When this cluster's deletion first came to its logs.
-async fn first_look(cx: &Cx) -> Result<Timestamp, StepError> {
+async fn first_look(cx: &StepContext) -> Result<Timestamp, StepError> {
     let ago = cx.since_first("retaining").await?;
     Ok(Timestamp::now() - ago)
 }
 
 /// The groups that a deleted cluster has left on purpose, and when each ends.
-pub(crate) async fn retained(site: &Site) -> Result<Vec<(String, Option<Timestamp>)>, StepError> {
-    let groups = unkept(site).await?.into_iter();
+pub(crate) async fn retained(
+    scope: &ClusterScope,
+) -> Result<Vec<(String, Option<Timestamp>)>, StepError> {
+    let groups = unkept(scope).await?.into_iter();
     let retained = groups.filter_map(|(group, owner)| match owner {
         Owner::Us(fate @ Fate::Retained(_)) => {
             let end = fate.end(&group);
@@ -312,3 +322,12 @@ pub(crate) async fn retained(site: &Site) -> Result<Vec<(String, Option<Timestam
     });
     Ok(retained.collect())
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "logs tag-resource --resource-arn",
+    TagSyntax::Map,
+    |cx, id, tags| {
+        let call = cx.aws.write.logs.tag_resource().resource_arn(id);
+        Ok(Tagger::change(id, call.set_tags(tags.map()).send()))
+    },
+);

@@ -1,4 +1,4 @@
-//! The control plane, on its network.
+//! The EKS cluster, who may reach it, its key and its logs.
 
 pub(crate) mod access_entry;
 pub(crate) mod addon_offer;
@@ -8,8 +8,11 @@ pub(crate) mod cluster_config;
 pub(crate) mod cluster_rules;
 pub(crate) mod eks_update;
 pub(crate) mod foreign_access;
+pub(crate) mod inventory;
 pub(crate) mod log_group;
 pub(crate) mod oidc;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod record_stamp;
 pub(crate) mod retained_logs;
 pub(crate) mod secrets_key;
@@ -21,62 +24,39 @@ use std::time::Duration;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Given, Handle, PreviewFallback, StepId};
 
+use self::access_entry::Admin;
 use self::cluster::ControlPlane;
 use self::log_group::Logs;
 use self::oidc::Issuer;
-use crate::aws::availability::Machines;
 use crate::aws::iam_role;
 use crate::aws::identity::Identity;
-use crate::components::kube::connection::{self, Kube};
-use crate::components::kube::namespaces;
 use crate::components::network::subnet::Subnets;
-use crate::components::network::{self, Routed};
-use crate::operations::preflight::Checked;
-use crate::operations::update::Revision;
-use crate::operations::upgrade;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::scope::Stage::Aws;
+use crate::scope::Steps;
+use crate::scope::revision::Revision;
 
-/// What the other parts build on.
-pub(crate) struct Base {
-    pub spec: Arc<ClusterSpec>,
-    pub identity: Handle<Identity>,
-    pub machines: Handle<Machines>,
-    pub subnets: Handle<Subnets>,
-    pub public_routes: StepId,
-    pub private_routes: StepId,
-    pub workload_logs: Handle<Logs>,
+pub(crate) struct ControlPlaneSteps {
     pub cluster: Handle<ControlPlane>,
-    /// After this step the cluster is `ACTIVE`, and stays so.
-    pub settled: StepId,
     pub issuer: Handle<Issuer>,
-    pub kube: Handle<Kube>,
-    /// The tenant's, and those of `k8s::namespaces`.
-    pub namespaces: StepId,
-}
-
-impl Base {
-    pub fn spec(&self) -> Given<Arc<ClusterSpec>> {
-        Given(self.spec.clone())
-    }
+    pub workload_logs: Handle<Logs>,
+    /// After these two, the API lets the broker in.
+    pub configured: StepId,
+    pub admitted: StepId,
+    /// The step that gives a cluster that exists its key.
+    pub encrypted: Option<StepId>,
 }
 
 pub(crate) fn add(
     g: &mut Steps,
     revision: Option<&Revision>,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
-    checked: &Checked,
-) -> Base {
-    let spec = Arc::new(spec.clone());
+    subnets: &Handle<Subnets>,
+    version: &Handle<String>,
+    admins: Option<&Handle<Vec<Admin>>>,
+) -> ControlPlaneSteps {
     let cidrs = || Given(spec.all_control_plane_ingress_cidrs());
     let days = || Given((spec.log_retention_days, spec.retain_logs));
-
-    let Routed {
-        subnets,
-        public_routes,
-        private_routes,
-    } = network::add(g, &spec, &checked.ground, &checked.machines);
 
     let workload_logs = g
         .step(Aws, "workload-logs", days(), log_group::ensure_workloads)
@@ -106,12 +86,7 @@ pub(crate) fn add(
         None => (key, None),
         Some(_) => (None, key),
     };
-    let inputs = (
-        (&role, first_key.as_ref()),
-        &subnets,
-        &checked.version,
-        cidrs(),
-    );
+    let inputs = ((&role, first_key.as_ref()), subnets, version, cidrs());
     let cluster = g
         .step(Aws, "control-plane", inputs, cluster::ensure)
         .after([logs], "or EKS makes a group that never expires")
@@ -135,7 +110,7 @@ pub(crate) fn add(
     });
     g.step(Aws, "cluster-rules", &cluster, cluster_rules::ensure)
         .preview_fallback(PreviewFallback::Idle);
-    let admins = checked.admins.as_ref().map(|admins| {
+    let admins = admins.map(|admins| {
         g.step(
             Aws,
             "admin-access",
@@ -164,39 +139,12 @@ pub(crate) fn add(
         .step(Aws, "oidc-provider", (identity, &cluster), oidc::ensure)
         .handle();
 
-    let kube = g
-        .step(K8s, "kubernetes-api", &cluster, connection::connect)
-        .after([configured, admitted], "the API must let the broker in")
-        .after(encrypted, "what is written next is to be under the key")
-        .preview_fallback(PreviewFallback::Idle)
-        .handle();
-    let cluster = match revision.filter(|revision| revision.changes_versions(&spec)) {
-        Some(_) => g
-            .step(
-                Aws,
-                "versions",
-                (&kube, Given(spec.clone())),
-                upgrade::ensure,
-            )
-            .after([private_routes], "new nodes and pods pull images")
-            .deadline(Duration::from_mins(upgrade::MINUTES))
-            .handle(),
-        None => cluster,
-    };
-    let inputs = (&kube, Given(spec.clone()));
-    let namespaces = g.step(K8s, "namespaces", inputs, namespaces::ensure).id();
-    Base {
-        spec,
-        identity: identity.clone(),
-        machines: checked.machines.clone(),
-        subnets,
-        public_routes,
-        private_routes,
-        workload_logs,
+    ControlPlaneSteps {
         cluster,
-        settled: encrypted.unwrap_or(configured),
         issuer,
-        kube,
-        namespaces,
+        workload_logs,
+        configured,
+        admitted,
+        encrypted,
     }
 }

@@ -5,10 +5,8 @@ use eks_broker_engine::ChangeKey;
 use super::cluster::ControlPlane;
 use crate::aws::iam_policy::{Principal, Statement, allow};
 use crate::aws::identity::Identity;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::{Change, Observed, Optional, Seen, StepContext};
 
 const AUDIENCE: &str = "sts.amazonaws.com";
 
@@ -42,7 +40,10 @@ impl Issuer {
     }
 }
 
-pub(crate) async fn ensure(cx: Cx, (id, cluster): (Identity, ControlPlane)) -> Observed<Issuer> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (id, cluster): (Identity, ControlPlane),
+) -> Observed<Issuer> {
     let host_and_path = cluster
         .oidc_issuer
         .trim_start_matches("https://")
@@ -51,7 +52,11 @@ pub(crate) async fn ensure(cx: Cx, (id, cluster): (Identity, ControlPlane)) -> O
     let request = cx.aws.read.iam.get_open_id_connect_provider();
     let request = request.open_id_connect_provider_arn(&provider_arn);
     let Some(provider) = request.send().await.optional()? else {
-        let create = (cx.aws.write.iam.create_open_id_connect_provider())
+        let create = cx
+            .aws
+            .write
+            .iam
+            .create_open_id_connect_provider()
             .url(&cluster.oidc_issuer)
             .client_id_list(AUDIENCE)
             .set_tags(cx.tags("oidc").list()?);
@@ -67,18 +72,18 @@ pub(crate) async fn ensure(cx: Cx, (id, cluster): (Identity, ControlPlane)) -> O
         return Seen::needs_for(create, issuer);
     };
     let tags = provider.tags();
-    cx.adopt(Tagger::OidcProvider, "OIDC provider", &provider_arn, tags)?;
-    cx.keep(&provider_arn);
-    cx.check_labels(Tagger::OidcProvider, Some(&provider_arn), provider.tags());
+    cx.check_owned(TAGGER, "OIDC provider", &provider_arn, tags)?;
+    cx.keep_named(&provider_arn);
+    cx.check_labels(TAGGER, Some(&provider_arn), provider.tags());
     Ok(Seen::InSync(Issuer {
         provider_arn,
         host_and_path,
     }))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     // A provider's URL is unique, so a cluster that stays has no second one to look for.
-    if !cx.is_doomed() {
+    if !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
     let iam = &cx.aws.read.iam;
@@ -99,3 +104,17 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
     }
     Seen::after(changes, ())
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "iam tag-open-id-connect-provider --open-id-connect-provider-arn",
+    TagSyntax::List,
+    |cx, id, tags| {
+        let call = cx
+            .aws
+            .write
+            .iam
+            .tag_open_id_connect_provider()
+            .open_id_connect_provider_arn(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);

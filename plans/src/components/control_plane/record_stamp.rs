@@ -5,10 +5,8 @@ use aws_sdk_eks::types::{Cluster, ClusterStatus};
 use eks_broker_engine::{Attempt, AttemptOutcome, ChangeKey};
 use jiff::Timestamp;
 
-use crate::operations::record::STEP;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
 use crate::scope::tags::{Tagged, Tags};
+use crate::scope::{StepContext, StepError};
 
 const RECORD: &str = "eks-broker:record";
 /// So that a deletion needs no Kubernetes API.
@@ -40,7 +38,7 @@ impl Stamp {
         format!("stamp {}", self.0)
     }
 
-    pub fn is_known(&self, cx: &Cx) -> bool {
+    pub fn is_known(&self, cx: &StepContext) -> bool {
         cx.attempt_of(STEP, &self.key()).is_some()
     }
 
@@ -50,7 +48,9 @@ impl Stamp {
     }
 
     pub(crate) fn tags(&self, others: Tags, is_protected: bool) -> Tags {
-        (others.with(RECORD, &self.0)).with(PROTECTED, &is_protected.to_string())
+        others
+            .with(RECORD, &self.0)
+            .with(PROTECTED, &is_protected.to_string())
     }
 }
 
@@ -63,12 +63,12 @@ pub(crate) fn is_protected(cluster: &Cluster) -> bool {
     protection(cluster) == Some(true)
 }
 
-pub(crate) fn is_unknown(cx: &Cx, cluster: &Cluster) -> bool {
+pub(crate) fn is_unknown(cx: &StepContext, cluster: &Cluster) -> bool {
     Stamp::of(cluster).is_some_and(|stamp| !stamp.is_known(cx))
 }
 
 /// A change made from older settings would undo the newer ones.
-pub(crate) fn check_known(cx: &Cx, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_known(cx: &StepContext, cluster: &Cluster) -> Result<(), StepError> {
     match is_unknown(cx, cluster) {
         true => Err(StepError::needs_operator(STALE)),
         false => Ok(()),
@@ -76,7 +76,7 @@ pub(crate) fn check_known(cx: &Cx, cluster: &Cluster) -> Result<(), StepError> {
 }
 
 /// Where the database knows the record, it has already been asked.
-pub(crate) fn check_deletable(cx: &Cx, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_deletable(cx: &StepContext, cluster: &Cluster) -> Result<(), StepError> {
     if !is_unknown(cx, cluster) || cluster.status == Some(ClusterStatus::Deleting) {
         return Ok(());
     }
@@ -102,3 +102,6 @@ pub(crate) fn check_deletable(cx: &Cx, cluster: &Cluster) -> Result<(), StepErro
     }
     Ok(())
 }
+
+/// The step that writes the record.
+pub(crate) const STEP: &str = "record";

@@ -5,12 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_cloudwatchlogs::types::LogGroup;
 use jiff::{SignedDuration, Timestamp};
 
-use super::log_group;
-use crate::operations::orphans::is_cluster_name;
-use crate::operations::provisioner::Cloud;
-use crate::scope::aws_errors::Optional;
-use crate::scope::error::StepError;
-use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged, Tags};
+use crate::scope::tags::{Tagged, Tags};
 
 const RETAIN: &str = "eks-broker:retain";
 const RETAINED_SINCE: &str = "eks-broker:retained-since";
@@ -65,42 +60,5 @@ impl Fate {
         };
         let hours = i64::from(group.retention_in_days?) * 24;
         since.checked_add(SignedDuration::from_hours(hours)).ok()
-    }
-}
-
-impl Cloud {
-    /// Deletes the deployment's retained log groups whose events have all expired. CloudWatch
-    /// would keep them for ever.
-    pub async fn delete_expired_logs(&self) -> Result<(), String> {
-        self.sweep_expired_logs()
-            .await
-            .map_err(|fault| fault.message)
-    }
-
-    async fn sweep_expired_logs(&self) -> Result<(), StepError> {
-        let aws = &self.0.aws;
-        for group in log_group::find(aws, "/aws/eks/k8s-").await? {
-            let name = group.log_group_name().unwrap_or_default();
-            let cluster = name.split('/').nth(3).unwrap_or_default();
-            // Expired events do not count as stored.
-            if !is_cluster_name(cluster) || group.stored_bytes.unwrap_or_default() > 0 {
-                continue;
-            }
-            let tags = log_group::tags(aws, &group).await?;
-            let tags = tags.as_ref();
-            let is_ours = tags.tag(DEPLOYMENT) == Some(&self.0.settings.deployment)
-                && tags.tag(CLUSTER) == Some(cluster);
-            let end = Fate::of(tags).end(&group);
-            if !is_ours || end.is_none_or(|end| end > Timestamp::now()) {
-                continue;
-            }
-            let namesake = aws.read.eks.describe_cluster().name(cluster);
-            if namesake.send().await.optional()?.is_none() {
-                tracing::info!(name, "deleting a log group whose events have expired");
-                let delete = aws.write.logs.delete_log_group().log_group_name(name);
-                delete.send().await.optional()?;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,22 +1,20 @@
 //! The key that a control plane encrypts its data under. EKS can never drop or replace it.
 
 use aws_sdk_eks::types::{ClusterStatus, EncryptionConfig, Provider};
-use eks_broker_engine::{ChangeKey, ErrorKind};
+use eks_broker_engine::ChangeKey;
 
-use super::cluster::{self, ControlPlane};
+use super::cluster::ControlPlane;
 use super::eks_update::{self, Subject};
+use crate::aws::eks_cluster;
 use crate::aws::iam_policy::{Policy, Principal, allow};
 use crate::aws::iam_role::RoleArn;
 use crate::aws::identity::Identity;
 use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
 const ASSOCIATE: &str = "associate";
 
-pub(crate) async fn ensure(cx: Cx, (id, role): (Identity, RoleArn)) -> Observed<KeyArn> {
+pub(crate) async fn ensure(cx: StepContext, (id, role): (Identity, RoleArn)) -> Observed<KeyArn> {
     // EKS makes itself a grant in the broker's name, and checks on it as the cluster's role.
     let usage = [
         "kms:Decrypt",
@@ -45,19 +43,10 @@ pub(crate) fn config(key: KeyArn) -> Vec<EncryptionConfig> {
     vec![config.provider(provider).build()]
 }
 
-pub(crate) fn lost(alias: &str) -> StepError {
-    let message = format!(
-        "the secrets key {alias} is gone, and EKS can use no other. If only its alias was \
-         deleted, create that again. Otherwise the cluster cannot be recovered: create a new \
-         service."
-    );
-    StepError::new(ErrorKind::WouldDestroy, message)
-}
-
 /// For a cluster that was made without it.
-pub(crate) async fn associate(cx: Cx, (_, key): (ControlPlane, KeyArn)) -> Observed<()> {
+pub(crate) async fn associate(cx: StepContext, (_, key): (ControlPlane, KeyArn)) -> Observed<()> {
     let running = eks_update::is_running(&cx, ASSOCIATE, Subject::Cluster).await?;
-    let cluster = cluster::find_ours(&cx).await?;
+    let cluster = eks_cluster::find_ours(&cx).await?;
     let cluster = cluster.present("the cluster")?;
     let mut configs = cluster.encryption_config().iter();
     match configs.find_map(|config| config.provider()?.key_arn()) {
@@ -70,7 +59,11 @@ pub(crate) async fn associate(cx: Cx, (_, key): (ControlPlane, KeyArn)) -> Obser
             Seen::waiting("EKS to encrypt the cluster under its own key")
         }
         _ => {
-            let request = (cx.aws.write.eks.associate_encryption_config())
+            let request = cx
+                .aws
+                .write
+                .eks
+                .associate_encryption_config()
                 .cluster_name(&cx.cluster.name)
                 .set_encryption_config(Some(config(key)));
             let activity = "encrypting the cluster under its own key, for good";

@@ -6,11 +6,8 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::cluster;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::aws::eks_cluster;
+use crate::scope::{ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -28,9 +25,8 @@ impl Support {
         let standard_ends = self
             .standard_ends
             .filter(|end| end.duration_since(now) <= NOTICE)?;
-        let (version, day) = (&self.version, |time: Timestamp| {
-            time.strftime("%F").to_string()
-        });
+        let version = &self.version;
+        let day = |time: Timestamp| time.strftime("%F").to_string();
         let state = match self.extended_ends {
             Some(end) if standard_ends <= now => format!(
                 "is in extended support, which costs more, until EKS upgrades it by force after {}",
@@ -47,8 +43,8 @@ impl Support {
     }
 }
 
-async fn offered(site: &Site) -> Result<Vec<ClusterVersionInformation>, StepError> {
-    let pages = site
+async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>, StepError> {
+    let pages = scope
         .aws
         .read
         .eks
@@ -59,13 +55,13 @@ async fn offered(site: &Site) -> Result<Vec<ClusterVersionInformation>, StepErro
     Ok(offered)
 }
 
-pub(crate) async fn support(site: &Site) -> Result<Support, StepError> {
-    let cluster = cluster::find_ours(site).await?;
+pub(crate) async fn support(scope: &ClusterScope) -> Result<Support, StepError> {
+    let cluster = eks_cluster::find_ours(scope).await?;
     let version = cluster
         .ok_or_else(|| StepError::lost("the cluster"))?
         .version
         .present("its version")?;
-    let mut offered = offered(site).await?.into_iter();
+    let mut offered = offered(scope).await?.into_iter();
     let dates = offered.find(|offer| offer.cluster_version() == Some(&version));
     let time = |date: Option<aws_smithy_types::DateTime>| Timestamp::from_second(date?.secs()).ok();
     Ok(Support {
@@ -82,10 +78,10 @@ pub(crate) async fn support(site: &Site) -> Result<Support, StepError> {
 /// The version to create the cluster at: the one asked for, or else EKS's default, and no less
 /// than the plan's minimum. For a cluster that exists, it checks that this can be reached.
 pub(crate) async fn choose(
-    cx: Cx,
+    cx: StepContext,
     (asked, minimum): (Option<KubernetesVersion>, Option<KubernetesVersion>),
 ) -> Observed<String> {
-    let live = cluster::find(&cx)
+    let live = eks_cluster::find(&cx)
         .await?
         .and_then(|cluster| cluster.version?.parse().ok());
     match (asked, live) {
@@ -101,7 +97,9 @@ pub(crate) async fn choose(
         _ => {}
     }
     let offered = offered(&cx).await?.into_iter();
-    let default = (offered.clone().filter(|offer| offer.default_version))
+    let default = offered
+        .clone()
+        .filter(|offer| offer.default_version)
         .find_map(|offer| offer.cluster_version?.parse().ok());
     let wanted = asked.or(live).or(default).max(minimum);
     let wanted = wanted.present("a default Kubernetes version")?.to_string();
@@ -121,7 +119,7 @@ pub(crate) async fn choose(
 }
 
 /// A stored version is only a floor.
-fn is_newly_asked_for(cx: &Cx, wanted: KubernetesVersion) -> bool {
+fn is_newly_asked_for(cx: &StepContext, wanted: KubernetesVersion) -> bool {
     cx.had(|old| old.kubernetes_version != Some(wanted))
 }
 

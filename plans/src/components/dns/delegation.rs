@@ -13,10 +13,7 @@ use serde_json::json;
 use super::parent::{self, Parent};
 use super::zone::{self, Zone};
 use crate::aws::route53::{self, name_of, record_set, values};
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Aws, Observed, Seen, StepContext, StepError};
 
 const CLAIMS_LABEL: &str = "_eks-broker";
 
@@ -35,19 +32,19 @@ fn claimed_domain(claim: &ResourceRecordSet) -> String {
     name_of(claim).replacen(&format!(".{CLAIMS_LABEL}"), "", 1)
 }
 
-fn claim_text(cx: &Cx) -> String {
+fn claim_text(cx: &StepContext) -> String {
     format!(
         "\"deployment={} cluster={}\"",
         cx.cluster.deployment, cx.cluster.name
     )
 }
 
-fn is_ours(cx: &Cx, claim: &ResourceRecordSet) -> bool {
+fn is_ours(cx: &StepContext, claim: &ResourceRecordSet) -> bool {
     claim.r#type == RrType::Txt && values(claim).contains(&*claim_text(cx))
 }
 
 pub(crate) async fn find_ours(
-    cx: &Cx,
+    cx: &StepContext,
     parent: &Parent,
     domain: &str,
 ) -> Result<Option<ResourceRecordSet>, StepError> {
@@ -56,7 +53,7 @@ pub(crate) async fn find_ours(
 }
 
 /// Whether we hold the name already. Fails if anyone else uses it.
-async fn held(cx: &Cx, parent: &Parent, domain: &str) -> Result<bool, StepError> {
+async fn held(cx: &StepContext, parent: &Parent, domain: &str) -> Result<bool, StepError> {
     // In this order, so that a claim of ours that lands in between is still seen as ours.
     let used = route53::subtree(&cx.aws, &parent.id, domain).await?;
     let claim = route53::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
@@ -79,11 +76,9 @@ async fn held(cx: &Cx, parent: &Parent, domain: &str) -> Result<bool, StepError>
     )))
 }
 
-fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> StepError {
-    let (name, ttl) = (
-        claim_name(domain),
-        cx.settings.pacing.delegation_ttl.as_secs(),
-    );
+fn unproven(cx: &StepContext, parent: &Parent, domain: &str) -> StepError {
+    let name = claim_name(domain);
+    let ttl = cx.settings.pacing.delegation_ttl.as_secs();
     let record = json!({
         "Name": name, "Type": "TXT", "TTL": ttl, "ResourceRecords": [{"Value": claim_text(cx)}],
     });
@@ -97,7 +92,7 @@ fn unproven(cx: &Cx, parent: &Parent, domain: &str) -> StepError {
 }
 
 /// A delegation that cannot be withdrawn would stop a deletion part of the way.
-pub(crate) async fn check_delegations(cx: &Cx) -> Result<(), StepError> {
+pub(crate) async fn check_delegations(cx: &StepContext) -> Result<(), StepError> {
     let zones = zone::ours(cx).await?;
     if zones.is_empty() {
         return Ok(());
@@ -114,13 +109,17 @@ pub(crate) async fn check_delegations(cx: &Cx) -> Result<(), StepError> {
     Ok(())
 }
 
-pub(crate) async fn check_free(cx: Cx, (parent, subdomain): (Parent, String)) -> Observed<()> {
+pub(crate) async fn check_free(
+    cx: StepContext,
+    (parent, subdomain): (Parent, String),
+) -> Observed<()> {
     let domain = format!("{subdomain}.{}", cx.cluster.parent_zone);
     held(&cx, &parent, &domain).await.map(|_| Seen::InSync(()))
 }
 
-pub(crate) async fn ensure(cx: Cx, (parent, zone): (Parent, Zone)) -> Observed<()> {
-    let (domain, ttl) = (&zone.domain, cx.settings.pacing.delegation_ttl.as_secs());
+pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> Observed<()> {
+    let domain = &zone.domain;
+    let ttl = cx.settings.pacing.delegation_ttl.as_secs();
     let servers = zone.name_servers.iter().map(|server| format!("{server}."));
     let delegation = record_set(domain, RrType::Ns, ttl, servers)?;
     let (key, action, sets) = if held(&cx, &parent, domain).await? {
@@ -147,7 +146,7 @@ pub(crate) async fn ensure(cx: Cx, (parent, zone): (Parent, Zone)) -> Observed<(
     )?)
 }
 
-pub(crate) async fn list_unwanted(cx: Cx, (): ()) -> Observed<Claims> {
+pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
     let all = format!("{CLAIMS_LABEL}.{}", cx.cluster.parent_zone);
     let parents = parent::candidates(&cx.aws, &cx.cluster.parent_zone).await?;
     let mut held = Vec::new();
@@ -182,12 +181,12 @@ pub(crate) async fn of_deployment(
     Ok(held)
 }
 
-pub(crate) async fn undelegate(cx: Cx, claims: Claims) -> Observed<()> {
+pub(crate) async fn undelegate(cx: StepContext, claims: Claims) -> Observed<()> {
     withdraw(&cx, &claims, RrType::Ns).await
 }
 
 /// Deletes each name's `kind` records from the parent, and waits until no resolver has them.
-pub(crate) async fn withdraw(cx: &Cx, claims: &Claims, kind: RrType) -> Observed<()> {
+pub(crate) async fn withdraw(cx: &StepContext, claims: &Claims, kind: RrType) -> Observed<()> {
     for (parent, domain) in &claims.held {
         if let Some(set) = route53::find(&cx.aws, &parent.id, domain, kind.clone()).await? {
             if find_ours(cx, parent, domain).await?.is_none() {
@@ -204,10 +203,8 @@ pub(crate) async fn withdraw(cx: &Cx, claims: &Claims, kind: RrType) -> Observed
                 [set],
             )?);
         }
-        let (mut ttl, mut event) = (
-            cx.settings.pacing.delegation_ttl.as_secs(),
-            format!("gone {domain}"),
-        );
+        let mut ttl = cx.settings.pacing.delegation_ttl.as_secs();
+        let mut event = format!("gone {domain}");
         if let Some(Withdrawal {
             deletion,
             record_ttl,
@@ -245,7 +242,7 @@ impl Withdrawal {
         ChangeKey::update(format!("{}{ttl}", Self::prefix(domain)))
     }
 
-    fn latest(cx: &Cx, domain: &str) -> Option<Self> {
+    fn latest(cx: &StepContext, domain: &str) -> Option<Self> {
         let prefix = Self::prefix(domain);
         let deletion = cx.latest(&prefix)?;
         let record_ttl = deletion.change.strip_prefix(&prefix)?.parse().ok();
@@ -256,11 +253,12 @@ impl Withdrawal {
     }
 }
 
-pub(crate) async fn release(cx: Cx, claims: Claims) -> Observed<()> {
+pub(crate) async fn release(cx: StepContext, claims: Claims) -> Observed<()> {
     let mut changes = Vec::new();
     for (parent, domain) in &claims.held {
         if let Some(claim) = find_ours(&cx, parent, domain).await? {
-            let (key, activity) = (format!("release {domain}"), format!("releasing {domain}"));
+            let key = format!("release {domain}");
+            let activity = format!("releasing {domain}");
             changes.push(route53::batch(
                 &cx,
                 &parent.id,

@@ -8,11 +8,12 @@ use super::parent::Parent;
 use super::signing::Ds;
 use super::zone::Zone;
 use crate::aws::route53::{self, record_set, values};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Present, Seen, StepContext};
 
-pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Observed<()> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (parent, zone, ds): (Parent, Zone, Ds),
+) -> Observed<()> {
     let domain = &zone.domain;
     let live = route53::find(&cx.aws, &parent.id, domain, RrType::Ds).await?;
     if live.is_some_and(|live| values(&live).iter().any(|v| v.eq_ignore_ascii_case(&ds.0))) {
@@ -23,7 +24,8 @@ pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Ob
         .present("our claim on the name")?;
     let ttl = cx.settings.pacing.delegation_ttl.as_secs();
     let set = record_set(domain, RrType::Ds, ttl, [ds.0])?;
-    let (key, activity) = (format!("publish {domain}"), "publishing the DS record");
+    let key = format!("publish {domain}");
+    let activity = "publishing the DS record";
     Seen::needs(route53::batch(
         &cx,
         &parent.id,
@@ -34,6 +36,6 @@ pub(crate) async fn ensure(cx: Cx, (parent, zone, ds): (Parent, Zone, Ds)) -> Ob
     )?)
 }
 
-pub(crate) async fn remove(cx: Cx, claims: Claims) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, claims: Claims) -> Observed<()> {
     delegation::withdraw(&cx, &claims, RrType::Ds).await
 }

@@ -19,8 +19,7 @@ use crate::components::kube::parts::{
     READ, container, controller_account, deployment, env, image, rule, strings,
 };
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "external-dns";
 
@@ -54,7 +53,7 @@ pub(crate) fn role(id: &Identity, issuer: &Issuer, zone: &Zone) -> RoleSpec {
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, zone, role, spec): (Kube, Zone, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let mut args = strings([
@@ -106,3 +105,5 @@ pub(crate) async fn ensure(
     }
     objects::ensure(kube, all).await
 }
+
+pub(crate) const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/";

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::external_dns::NAME;
 use crate::components::kube::namespaces::SYSTEM;
 use crate::components::kube::parts::NAME_LABEL;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 const TAIL_LINES: i64 = 50;
 /// Far more than those lines take, since the limit cuts off the newest.
@@ -41,7 +41,7 @@ impl Cause {
         match tokio::time::timeout(PATIENCE, tail(client)).await {
             Ok(Ok(Some(log))) => Self::of(&log),
             Ok(Ok(None)) => Self::NoPod,
-            Ok(Err(fault)) => Self::Unreadable(fault.message),
+            Ok(Err(error)) => Self::Unreadable(error.message),
             Err(_) => Self::Unreadable("its node did not answer".to_owned()),
         }
     }
@@ -117,7 +117,8 @@ async fn tail(client: &Client) -> Result<Option<String>, StepError> {
 /// The level and message of a line such as `time="..." level=error msg="..." zoneID=...`.
 fn entry(line: &str) -> Option<(&str, String)> {
     let (level, rest) = line.split_once(" level=")?.1.split_once(" msg=\"")?;
-    let (mut message, mut rest) = (String::new(), rest.chars());
+    let mut message = String::new();
+    let mut rest = rest.chars();
     while let Some(next) = rest.next().filter(|next| *next != '"') {
         let is_escape = next == '\\';
         message.push(match if is_escape { rest.next()? } else { next } {

@@ -7,18 +7,16 @@ use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 use eks_broker_dnssec::{BreakKind, Chain};
 
 use super::{probe, signing};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 /// Twice the TTL that Route 53 gives a zone's keys.
 const LONGEST_STALE: Duration = Duration::from_hours(2);
 
-pub(crate) async fn parent_is_secure(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn parent_is_secure(cx: StepContext, (): ()) -> Observed<()> {
     verdict(cx.validator.check_zone(&cx.cluster.parent_zone).await)
 }
 
-pub(crate) async fn zone_is_secure(cx: Cx, spec: Arc<ClusterSpec>) -> Observed<()> {
+pub(crate) async fn zone_is_secure(cx: StepContext, spec: Arc<ClusterSpec>) -> Observed<()> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     // The walk to the address passes every link of the zone's own chain.
     let mut chain = cx.validator.check_address(&domain).await;
@@ -29,7 +27,11 @@ pub(crate) async fn zone_is_secure(cx: Cx, spec: Arc<ClusterSpec>) -> Observed<(
         let name = probe::name(&domain);
         chain = cx.validator.check_address(&name).await;
         // Route 53 lists it, so a server was slow or someone else asked too early.
-        if (chain.broken.as_ref()).is_some_and(|it| it.kind == BreakKind::NoRecord) {
+        if chain
+            .broken
+            .as_ref()
+            .is_some_and(|it| it.kind == BreakKind::NoRecord)
+        {
             return Seen::waiting(format!("resolvers to find {name}"));
         }
     }
@@ -46,7 +48,11 @@ pub(crate) async fn zone_is_secure(cx: Cx, spec: Arc<ClusterSpec>) -> Observed<(
 }
 
 /// How long the resolvers may go on giving other keys than the one that the DS rightly names.
-async fn stale_keys(cx: &Cx, domain: &str, chain: &Chain) -> Result<Option<Duration>, StepError> {
+async fn stale_keys(
+    cx: &StepContext,
+    domain: &str,
+    chain: &Chain,
+) -> Result<Option<Duration>, StepError> {
     let broken = chain.broken.as_ref().filter(|broken| broken.zone == domain);
     let (Some(rest), Some(ds)) = (broken.and_then(|it| it.keys_cached_for), chain.links.last())
     else {
@@ -58,7 +64,7 @@ async fn stale_keys(cx: &Cx, domain: &str, chain: &Chain) -> Result<Option<Durat
     Ok((is_right && cx.since_first(&event).await? < LONGEST_STALE).then_some(rest))
 }
 
-pub(crate) async fn amazon_may_issue(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn amazon_may_issue(cx: StepContext, (): ()) -> Observed<()> {
     match cx
         .validator
         .caa_against_amazon(&cx.cluster.parent_zone)

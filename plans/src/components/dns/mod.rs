@@ -5,8 +5,81 @@ pub(crate) mod ds_record;
 pub(crate) mod external_dns;
 pub(crate) mod external_dns_log;
 pub(crate) mod gate;
+pub(crate) mod inventory;
 pub(crate) mod negative_ttl;
 pub(crate) mod parent;
+pub(crate) mod permissions;
 pub(crate) mod probe;
 pub(crate) mod signing;
 pub(crate) mod zone;
+
+use std::time::Duration;
+
+use eks_broker_engine::{Handle, StepId};
+
+use self::parent::Parent;
+use self::zone::Zone;
+use crate::aws::{iam_role, kms_key};
+use crate::components::compute::{NeedsPods, Pods};
+use crate::components::kube::base::Base;
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
+
+pub(crate) struct SignedZone {
+    pub zone: Handle<Zone>,
+    /// After this step the parent zone serves its DS.
+    pub trusted: StepId,
+}
+
+pub(crate) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> SignedZone {
+    let identity = &base.identity;
+    let zone = g
+        .step(Aws, "zone", (parent, base.spec()), zone::ensure)
+        .handle();
+    let delegated = g
+        .step(Aws, "delegation", (parent, &zone), delegation::ensure)
+        .deadline(Duration::from_mins(12))
+        .id();
+    let key = g
+        .step(Aws, "dnssec-key", (identity, &zone), |cx, (id, zone)| {
+            kms_key::ensure(cx, signing::key(&id, &zone))
+        })
+        .handle();
+    let ds = g
+        .step(Aws, "signing", (&zone, &key), signing::ensure)
+        .after([delegated], "Route 53 checks the delegation")
+        .deadline(Duration::from_mins(12))
+        .handle();
+    let trusted = g
+        .step(Aws, "ds-record", (parent, &zone, &ds), ds_record::ensure)
+        .deadline(Duration::from_mins(12))
+        .id();
+    SignedZone { zone, trusted }
+}
+
+/// Returns the step after which external-dns is installed and has somewhere to run.
+pub(crate) fn add_external_dns(
+    g: &mut Steps,
+    base: &Base,
+    pods: &Pods,
+    zone: &Handle<Zone>,
+) -> StepId {
+    let inputs = (&base.identity, &base.issuer, zone);
+    let role = g
+        .step(
+            Aws,
+            "external-dns-role",
+            inputs,
+            |cx, (id, issuer, zone)| iam_role::ensure(cx, external_dns::role(&id, &issuer, &zone)),
+        )
+        .handle();
+    g.step(
+        K8s,
+        "external-dns",
+        (&base.kube, zone, &role, base.spec()),
+        external_dns::ensure,
+    )
+    .after([base.namespaces], "it lives in one")
+    .needs(pods)
+    .id()
+}

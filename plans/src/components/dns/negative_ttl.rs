@@ -7,17 +7,15 @@ use aws_sdk_route53::types::{ChangeAction, ResourceRecordSet, RrType};
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::route53;
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Change;
+use crate::scope::{Aws, Change, Present, StepContext, StepError};
 
 const SECONDS: i64 = 60;
 pub(crate) const SHORTENING: &str = "shortening the zone's negative TTL";
 
 async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet, StepError> {
-    (route53::find(aws, zone_id, domain, RrType::Soa).await?).present("the zone's SOA")
+    route53::find(aws, zone_id, domain, RrType::Soa)
+        .await?
+        .present("the zone's SOA")
 }
 
 /// The longer of the two, in seconds.
@@ -29,7 +27,7 @@ pub(crate) async fn of(aws: &Aws, zone_id: &str, domain: &str) -> Result<i64, St
 }
 
 pub(crate) async fn shortening(
-    cx: &Cx,
+    cx: &StepContext,
     zone_id: &str,
     domain: &str,
     minimum_too: bool,
@@ -37,7 +35,12 @@ pub(crate) async fn shortening(
     let live = soa(&cx.aws, zone_id, domain).await?;
     let mut wanted = live.clone();
     wanted.ttl = Some(SECONDS);
-    for record in (wanted.resource_records.iter_mut().flatten()).filter(|_| minimum_too) {
+    for record in wanted
+        .resource_records
+        .iter_mut()
+        .flatten()
+        .filter(|_| minimum_too)
+    {
         if let Some((rest, _)) = record.value.trim_end().rsplit_once(' ') {
             record.value = format!("{rest} {SECONDS}");
         }

@@ -4,10 +4,7 @@ use eks_broker_engine::explained;
 
 use super::signing::SIGNING;
 use super::zone;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Aws, Observed, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Parent {
@@ -25,7 +22,7 @@ pub(crate) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>, Ste
         .collect())
 }
 
-pub(crate) async fn find_signed(cx: Cx, (): ()) -> Observed<Parent> {
+pub(crate) async fn find_signed(cx: StepContext, (): ()) -> Observed<Parent> {
     signed(&cx.aws, &cx.cluster.parent_zone)
         .await
         .map(Seen::InSync)
@@ -33,7 +30,8 @@ pub(crate) async fn find_signed(cx: Cx, (): ()) -> Observed<Parent> {
 
 pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, StepError> {
     let candidates = candidates(aws, name).await?;
-    let (mut signed, mut ailing) = (Vec::new(), None);
+    let mut signed = Vec::new();
+    let mut ailing = None;
     for parent in &candidates {
         let request = aws
             .read_route53()

@@ -15,20 +15,17 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::external_dns;
+use super::external_dns::{self, EXTERNAL_DNS};
 use super::external_dns_log::Cause;
 use super::zone::{self, Zone};
 use crate::aws::route53;
-use crate::components::ingress::annotations::EXTERNAL_DNS;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::SYSTEM;
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::reasons;
 use crate::components::kube::workloads::Rollout;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 pub(crate) const STEP: &str = "dns-probe";
 const INGRESS: &str = "dns-probe";
@@ -69,8 +66,9 @@ pub(crate) fn ingress(domain: &str) -> Object {
 }
 
 /// In sync once all of Route 53's servers should have the record.
-pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()> {
-    let (client, settle_time) = (kube.client().await?, cx.settings.pacing.settle_time);
+pub(crate) async fn published(cx: StepContext, (kube, zone): (Kube, Zone)) -> Observed<()> {
+    let client = kube.client().await?;
+    let settle_time = cx.settings.pacing.settle_time;
     let deployments = Api::<Deployment>::namespaced(client.clone(), SYSTEM);
     let rollout = Rollout::from(deployments.get(external_dns::NAME).await?);
     if rollout.is_short() || !rollout.is_current {
@@ -81,7 +79,8 @@ pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()
         return Seen::waiting_with(format!("{} to be available", rollout.title()), &why);
     }
 
-    let (name, ingress) = (name(&zone.domain), api(&client).get(INGRESS).await?);
+    let name = name(&zone.domain);
+    let ingress = api(&client).get(INGRESS).await?;
     if let Some(live) = record(&cx, &zone.id, &zone.domain).await? {
         // Only external-dns has the change's id. AWS says that a change is generally in sync
         // within a minute. A new Ingress or zone means a new record.
@@ -119,7 +118,7 @@ pub(crate) async fn published(cx: Cx, (kube, zone): (Kube, Zone)) -> Observed<()
 
 /// This operation may have mended what held up the last heartbeat. If it has not, the condition
 /// says so, and the operation goes on.
-async fn given_another_try(cx: &Cx, client: Client, name: &str) -> Observed<()> {
+async fn given_another_try(cx: &StepContext, client: Client, name: &str) -> Observed<()> {
     let settle_time = cx.settings.pacing.settle_time;
     let owed_for = lasted(cx, "heartbeat", format!("owed {}", cx.requested_at())).await?;
     match nudged(cx) {
@@ -139,12 +138,12 @@ fn nudge(client: Client) -> Change {
     )
 }
 
-fn nudged(cx: &Cx) -> Option<Attempt> {
+fn nudged(cx: &StepContext) -> Option<Attempt> {
     cx.current_latest(NUDGE)
 }
 
 /// For how long each look has found this `state`, across restarts and operations.
-async fn lasted(cx: &Cx, key: &str, state: String) -> Result<Duration, StepError> {
+async fn lasted(cx: &StepContext, key: &str, state: String) -> Result<Duration, StepError> {
     match cx.attempt(key) {
         Some(note) if note.receipt.as_ref() == Some(&state) => Ok(note.age()),
         _ => {
@@ -169,7 +168,7 @@ enum Answer {
 }
 
 impl Answer {
-    fn of(cx: &Cx, ingress: &Ingress, live: &ResourceRecordSet) -> Self {
+    fn of(cx: &StepContext, ingress: &Ingress, live: &ResourceRecordSet) -> Self {
         let annotation = |key: &str| ingress.annotations().get(key);
         let wanted = annotation(&ttl_key()).and_then(|ttl| ttl.parse().ok());
         if wanted.is_none() || live.ttl == wanted {
@@ -190,7 +189,7 @@ impl Answer {
 /// An idle one writes nothing, so each heartbeat changes the record's TTL. Nobody waits for that:
 /// the next look sees whether Route 53 followed, and only then sends another.
 pub(crate) async fn why_stopped(
-    cx: &Cx,
+    cx: &StepContext,
     client: &Client,
     domain: &str,
     heartbeat: Heartbeat,
@@ -218,7 +217,8 @@ pub(crate) async fn why_stopped(
         },
         None => "has not written",
     };
-    let (name, cause) = (name(domain), Cause::read(client).await);
+    let name = name(domain);
+    let cause = Cause::read(client).await;
     Ok(Some(format!(
         "external-dns {failure} {name}, so a new host would get no record. Repair any drift \
          first. {cause}"
@@ -226,7 +226,7 @@ pub(crate) async fn why_stopped(
 }
 
 async fn record(
-    cx: &Cx,
+    cx: &StepContext,
     zone_id: &str,
     domain: &str,
 ) -> Result<Option<ResourceRecordSet>, StepError> {

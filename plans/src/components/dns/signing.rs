@@ -9,10 +9,7 @@ use crate::aws::iam_policy::{Policy, Principal, allow};
 use crate::aws::identity::Identity;
 use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
 use crate::aws::route53::{self, change};
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError, digest};
 
 pub(crate) const SIGNING: &str = "SIGNING";
 const NOT_SIGNING: &str = "NOT_SIGNING";
@@ -26,12 +23,12 @@ pub(crate) struct Ds(pub String);
 
 pub(crate) fn key(id: &Identity, zone: &Zone) -> KeyPlan {
     let route53 = || Principal::Service("dnssec-route53.amazonaws.com");
-    let sign = (allow(["kms:DescribeKey", "kms:GetPublicKey", "kms:Sign"])
+    let sign = allow(["kms:DescribeKey", "kms:GetPublicKey", "kms:Sign"])
         .to(route53())
-        .on(["*"]))
-    .when("StringEquals", "aws:SourceAccount", [&id.account])
-    .when("ArnLike", "aws:SourceArn", [zone.arn(id)]);
-    let grant = (allow(["kms:CreateGrant"]).to(route53()).on(["*"])).when(
+        .on(["*"])
+        .when("StringEquals", "aws:SourceAccount", [&id.account])
+        .when("ArnLike", "aws:SourceArn", [zone.arn(id)]);
+    let grant = allow(["kms:CreateGrant"]).to(route53()).on(["*"]).when(
         "Bool",
         "kms:GrantIsForAWSResource",
         ["true"],
@@ -45,7 +42,10 @@ pub(crate) fn key(id: &Identity, zone: &Zone) -> KeyPlan {
     }
 }
 
-pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecOutput>, StepError> {
+pub(crate) async fn describe(
+    cx: &StepContext,
+    zone_id: &str,
+) -> Result<Option<GetDnssecOutput>, StepError> {
     let request = cx
         .aws
         .read_route53()
@@ -56,7 +56,7 @@ pub(crate) async fn describe(cx: &Cx, zone_id: &str) -> Result<Option<GetDnssecO
 }
 
 /// Of the cluster's zones of that name.
-pub(crate) async fn active_key_tags(cx: &Cx, domain: &str) -> Result<Vec<u16>, StepError> {
+pub(crate) async fn active_key_tags(cx: &StepContext, domain: &str) -> Result<Vec<u16>, StepError> {
     let mut tags = Vec::new();
     for found in zone::named(&cx.aws, domain).await? {
         if zone::belongs_to(&found, &cx.cluster.deployment, &cx.cluster.name) {
@@ -73,7 +73,7 @@ fn serving(dnssec: &GetDnssecOutput) -> Option<&str> {
     dnssec.status()?.serve_signature()
 }
 
-pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> {
+pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Observed<Ds> {
     // Each change builds on the one before.
     if !route53::step_is_served(&cx).await? {
         return Seen::waiting("Route 53 to sign the zone");
@@ -129,7 +129,7 @@ pub(crate) async fn ensure(cx: Cx, (zone, key): (Zone, KeyArn)) -> Observed<Ds> 
     Ok(Seen::InSync(ds))
 }
 
-pub(crate) async fn remove(cx: Cx, zones: Vec<Zone>) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
     if !zones.is_empty() && !route53::step_is_served(&cx).await? {
         return Seen::waiting("Route 53 to stop signing the zone");
     }
@@ -174,7 +174,7 @@ pub(crate) async fn remove(cx: Cx, zones: Vec<Zone>) -> Observed<()> {
 }
 
 /// Only an inactive KSK can be deleted; one in `ACTION_NEEDED` must be deactivated too.
-fn retirement(cx: &Cx, zone_id: String, ksk: &KeySigningKey) -> Result<Change, StepError> {
+fn retirement(cx: &StepContext, zone_id: String, ksk: &KeySigningKey) -> Result<Change, StepError> {
     let name = ksk.name.clone().present("the KSK's name")?;
     Ok(if ksk.status() == Some(INACTIVE) {
         change(

@@ -15,12 +15,11 @@ use super::negative_ttl::{self, SHORTENING};
 use super::parent::Parent;
 use crate::aws::identity::Identity;
 use crate::aws::route53::{self, name_of, values};
-use crate::aws::tagging::{self, Tagger};
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::tags::Tags;
+use crate::scope::{
+    Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError, digest,
+};
 
 const TAGGING: &str = "tagging the zone";
 /// What one batch may hold.
@@ -51,18 +50,20 @@ fn reference_prefix_of(deployment: &str, cluster: &str) -> String {
     format!("eks-broker-{}-", digest(&owner, 32))
 }
 
-fn reference_prefix(cx: &Cx) -> String {
+fn reference_prefix(cx: &StepContext) -> String {
     reference_prefix_of(&cx.cluster.deployment, &cx.cluster.name)
 }
 
 pub(crate) fn belongs_to(zone: &HostedZone, deployment: &str, cluster: &str) -> bool {
-    (zone.caller_reference).starts_with(&reference_prefix_of(deployment, cluster))
+    zone.caller_reference
+        .starts_with(&reference_prefix_of(deployment, cluster))
 }
 
 /// The public zones of exactly this name. Route 53 lists onward from it.
 pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, StepError> {
     let is_it = |zone: &HostedZone| zone.name.trim_end_matches('.') == name;
-    let (mut found, mut cursor) = (Vec::new(), (Some(name.to_owned()), None));
+    let mut found = Vec::new();
+    let mut cursor = (Some(name.to_owned()), None);
     loop {
         let request = aws.read_route53().await.list_hosted_zones_by_name();
         let request = request.set_dns_name(cursor.0).set_hosted_zone_id(cursor.1);
@@ -77,7 +78,7 @@ pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, Step
     }
 }
 
-pub(crate) async fn describe(cx: &Cx, id: &str) -> Result<Option<Zone>, StepError> {
+pub(crate) async fn describe(cx: &StepContext, id: &str) -> Result<Option<Zone>, StepError> {
     let request = cx.aws.read_route53().await.get_hosted_zone().id(id);
     let Some(found) = request.send().await.optional()? else {
         return Ok(None);
@@ -97,8 +98,9 @@ pub(crate) async fn describe(cx: &Cx, id: &str) -> Result<Option<Zone>, StepErro
     }))
 }
 
-async fn describe_ours(cx: &Cx, zones: &[HostedZone]) -> Result<Vec<Zone>, StepError> {
-    let (prefix, mut ours) = (reference_prefix(cx), Vec::new());
+async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zone>, StepError> {
+    let prefix = reference_prefix(cx);
+    let mut ours = Vec::new();
     for zone in zones
         .iter()
         .filter(|zone| zone.caller_reference.starts_with(&prefix))
@@ -108,14 +110,14 @@ async fn describe_ours(cx: &Cx, zones: &[HostedZone]) -> Result<Vec<Zone>, StepE
     Ok(ours)
 }
 
-async fn is_delegated(cx: &Cx, parent: &Parent, zone: &Zone) -> Result<bool, StepError> {
+async fn is_delegated(cx: &StepContext, parent: &Parent, zone: &Zone) -> Result<bool, StepError> {
     let delegation = route53::find(&cx.aws, &parent.id, &zone.domain, RrType::Ns).await?;
     let servers = zone.name_servers.iter().map(String::as_str).collect();
     Ok(delegation.is_some_and(|ns| values(&ns).is_superset(&servers)))
 }
 
 pub(crate) async fn is_delegated_to_ours(
-    cx: &Cx,
+    cx: &StepContext,
     parent: &Parent,
     domain: &str,
 ) -> Result<bool, StepError> {
@@ -127,13 +129,16 @@ pub(crate) async fn is_delegated_to_ours(
     Ok(false)
 }
 
-pub(crate) async fn ensure(cx: Cx, (parent, spec): (Parent, Arc<ClusterSpec>)) -> Observed<Zone> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (parent, spec): (Parent, Arc<ClusterSpec>),
+) -> Observed<Zone> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let mut zones = describe_ours(&cx, &named(&cx.aws, &domain).await?)
         .await?
         .into_iter();
     let Some(mut zone) = zones.next() else {
-        cx.first_time(&format!("the zone {domain}"), |old| {
+        cx.refuse_if_existed(&format!("the zone {domain}"), |old| {
             old.subdomain == spec.subdomain
         })?;
         return Seen::needs(
@@ -147,8 +152,8 @@ pub(crate) async fn ensure(cx: Cx, (parent, spec): (Parent, Arc<ClusterSpec>)) -
             zone = duplicate;
         }
     }
-    cx.keep(&zone.id);
-    cx.keep(&domain);
+    cx.keep_named(&zone.id);
+    cx.keep_named(&domain);
 
     let mut changes = Vec::new();
     let request = cx.aws.read_route53().await.list_tags_for_resource();
@@ -157,24 +162,21 @@ pub(crate) async fn ensure(cx: Cx, (parent, spec): (Parent, Arc<ClusterSpec>)) -
         .resource_id(&zone.id);
     let tagged = request.send().await?.resource_tag_set;
     match tagged.filter(|tagged| cx.owns(tagged.tags())) {
-        Some(tagged) => cx.check_labels(Tagger::Zone, Some(&zone.id), tagged.tags()),
-        None => changes.push(
-            tagging::tagging(&cx, Tagger::Zone, zone.id.clone(), cx.tags("zone"))?
-                .described(TAGGING.to_owned()),
-        ),
+        Some(tagged) => cx.check_labels(TAGGER, Some(&zone.id), tagged.tags()),
+        None => {
+            changes.push(tagging(&cx, &zone.id, cx.tags("zone"))?.described(TAGGING.to_owned()))
+        }
     }
     let minimum_too = spec.has(Safeguard::DnsCaching);
     changes.extend(negative_ttl::shortening(&cx, &zone.id, &domain, minimum_too).await?);
     Seen::after(changes, zone)
 }
 
-pub(crate) fn creation(cx: &Cx, domain: String) -> Change {
+pub(crate) fn creation(cx: &StepContext, domain: String) -> Change {
     let prefix = reference_prefix(cx);
     let comment = format!("eks-broker {} {}", cx.cluster.deployment, cx.cluster.name);
-    let (key, activity) = (
-        ChangeKey::create(&domain),
-        format!("creating the zone {domain}"),
-    );
+    let key = ChangeKey::create(&domain);
+    let activity = format!("creating the zone {domain}");
     route53::change(cx, key, activity, |route53, nonce| async move {
         let create = route53
             .create_hosted_zone()
@@ -186,7 +188,8 @@ pub(crate) fn creation(cx: &Cx, domain: String) -> Change {
 }
 
 pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, StepError> {
-    let (mut zones, mut marker) = (Vec::new(), None);
+    let mut zones = Vec::new();
+    let mut marker = None;
     loop {
         let request = aws.read_route53().await.list_hosted_zones();
         let page = request.set_marker(marker).send().await?;
@@ -198,19 +201,19 @@ pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, StepError> {
     }
 }
 
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<HostedZone>, StepError> {
+pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<HostedZone>, StepError> {
     let mut zones = all(&cx.aws).await?;
     zones.retain(|zone| belongs_to(zone, &cx.cluster.deployment, &cx.cluster.name));
     Ok(zones)
 }
 
-pub(crate) async fn list_unwanted(cx: Cx, (): ()) -> Observed<Vec<Zone>> {
+pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Vec<Zone>> {
     let mut zones = ours(&cx).await?;
     zones.retain(|zone| !cx.keeps(&id_of(zone)));
     Ok(Seen::InSync(describe_ours(&cx, &zones).await?))
 }
 
-pub(crate) async fn remove(cx: Cx, (zones, claims): (Vec<Zone>, Claims)) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (zones, claims): (Vec<Zone>, Claims)) -> Observed<()> {
     let mut changes = Vec::new();
     for Zone { id, .. } in zones {
         let Some(zone) = describe(&cx, &id).await? else {
@@ -263,8 +266,10 @@ pub(crate) async fn remove(cx: Cx, (zones, claims): (Vec<Zone>, Claims)) -> Obse
 }
 
 fn batches(sets: Vec<ResourceRecordSet>) -> Vec<Vec<ResourceRecordSet>> {
-    let (mut batches, mut batch) = (Vec::new(), Vec::new());
-    let (mut count, mut characters) = (0, 0);
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut count = 0;
+    let mut characters = 0;
     for set in sets {
         let values = set.resource_records().len().max(1);
         let length: usize = set.resource_records().iter().map(|r| r.value.len()).sum();
@@ -278,4 +283,33 @@ fn batches(sets: Vec<ResourceRecordSet>) -> Vec<Vec<ResourceRecordSet>> {
     batches.push(batch);
     batches.retain(|batch| !batch.is_empty());
     batches
+}
+
+const TAGGER: Tagger = Tagger::new(
+    "route53 change-tags-for-resource --resource-type hostedzone --resource-id",
+    TagSyntax::Route53,
+    tagging,
+);
+
+fn tagging(cx: &StepContext, id: &str, tags: Tags) -> Result<Change, StepError> {
+    let id = id.to_owned();
+    // Route 53 takes ten tags a call.
+    let batches = tags.batches(10)?;
+    Ok(route53::change(
+        cx,
+        Tagger::key(&id),
+        format!("tagging {id}"),
+        |route53, _| async move {
+            for batch in batches {
+                let call = route53
+                    .change_tags_for_resource()
+                    .resource_type(TagResourceType::Hostedzone);
+                call.resource_id(&id)
+                    .set_add_tags(Some(batch))
+                    .send()
+                    .await?;
+            }
+            Ok(None)
+        },
+    ))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Compute};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{TopologySelectorLabelRequirement, TopologySelectorTerm};
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -23,15 +23,15 @@ use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs};
 use crate::components::kube::placement::Placement;
 use crate::components::network::subnet::Subnets;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) const ADDON: &str = "aws-ebs-csi-driver";
+pub(crate) const DEPLOYMENT: &str = "ebs-csi-controller";
 
 const CLASS: &str = "ebs-sc";
 pub(crate) const DRIVER: &str = "ebs.csi.aws.com";
 
-pub(crate) async fn key(cx: Cx, id: Identity) -> Observed<KeyArn> {
+pub(crate) async fn key(cx: StepContext, id: Identity) -> Observed<KeyArn> {
     let plan = KeyPlan {
         kind: KeyKind::Storage,
         purpose: KeyKind::Storage.to_string(),
@@ -63,13 +63,14 @@ pub(crate) fn role(id: &Identity, issuer: &Issuer, key: &KeyArn) -> RoleSpec {
 }
 
 pub(crate) async fn driver(
-    cx: Cx,
+    cx: StepContext,
     (cluster, role, spec): (ControlPlane, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     // These tags are how a deletion finds the volumes.
     let controller = json!({ "extraVolumeTags": cx.inherited_tags().0 });
     let addon = Addon {
         name: ADDON,
+        workload: Some(DEPLOYMENT),
         role: Some(role),
         values: Some(json!({ "controller": Placement::system(&spec).values(controller) })),
     };
@@ -77,11 +78,13 @@ pub(crate) async fn driver(
 }
 
 pub(crate) async fn class(
-    _: Cx,
+    _: StepContext,
     (kube, key, spec, subnets, machines): (Kube, KeyArn, Arc<ClusterSpec>, Subnets, Machines),
 ) -> Observed<()> {
     let pools = spec.compute.pools();
-    let zones = (pools.iter()).flat_map(|pool| node_group::placement(pool, &subnets, &machines));
+    let zones = pools
+        .iter()
+        .flat_map(|pool| node_group::placement(pool, &subnets, &machines));
     let zones = TopologySelectorLabelRequirement {
         key: "topology.kubernetes.io/zone".to_owned(),
         values: zones.map(|subnet| subnet.zone).unique().collect(),
@@ -103,4 +106,8 @@ pub(crate) async fn class(
         ..StorageClass::default()
     };
     objects::ensure(kube, vec![Object::new(class)]).await
+}
+
+pub(crate) fn required(spec: &ClusterSpec) -> Option<&'static str> {
+    (spec.compute != Compute::Fargate).then_some(ADDON)
 }

@@ -1,5 +1,50 @@
 //! EBS volumes for claims, on nodes.
 
 pub(crate) mod ebs_driver;
+pub(crate) mod inventory;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod volume;
 pub(crate) mod volume_zones;
+
+use std::time::Duration;
+
+use eks_broker_catalog::Compute;
+
+use crate::aws::iam_role;
+use crate::components::compute::{PODS, Pods};
+use crate::components::kube::base::Base;
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
+
+pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
+    if base.spec.compute == Compute::Fargate {
+        return;
+    }
+    let Base {
+        identity,
+        issuer,
+        cluster,
+        kube,
+        subnets,
+        machines,
+        ..
+    } = base;
+    let key = g
+        .step(Aws, "storage-key", identity, ebs_driver::key)
+        .handle();
+    let role = g
+        .step(
+            Aws,
+            "ebs-role",
+            (identity, issuer, &key),
+            |cx, (id, issuer, key)| iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key)),
+        )
+        .handle();
+    let inputs = (cluster, &role, base.spec());
+    g.step(Aws, "ebs-driver", inputs, ebs_driver::driver)
+        .after([pods.can_run], PODS)
+        .deadline(Duration::from_mins(19));
+    let inputs = (kube, &key, base.spec(), subnets, machines);
+    g.step(K8s, "ebs-class", inputs, ebs_driver::class);
+}

@@ -2,14 +2,14 @@
 
 use aws_sdk_ec2::types::{Filter, Volume, VolumeState};
 
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
-use crate::scope::tags::filter;
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
+use crate::scope::{Change, Observed, Present, Seen, StepContext, StepError};
+
+aws_resource!(Volume, "volume", EC2, volume_id);
 
 pub(crate) async fn matching(
-    cx: &Cx,
+    cx: &StepContext,
     filters: Option<Vec<Filter>>,
 ) -> Result<Vec<Volume>, StepError> {
     let request = cx.aws.read.ec2.describe_volumes().set_filters(filters);
@@ -17,20 +17,13 @@ pub(crate) async fn matching(
     Ok(pages.items().send().try_collect().await?)
 }
 
-/// Whether the driver has made any for a claim.
-pub(crate) async fn is_claimed(cx: &Cx) -> Result<bool, StepError> {
-    let request = cx.aws.read.ec2.describe_volumes().set_filters(cx.owned());
-    let request = request.filters(filter("tag:ebs.csi.aws.com/cluster", ["true"]));
-    let mut volumes = request.into_paginator().items().send();
-    Ok(volumes.try_next().await?.is_some())
-}
-
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    if !cx.is_doomed() {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    if !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
     let volumes = matching(&cx, cx.owned()).await?;
-    let (mut changes, mut held) = (Vec::new(), None);
+    let mut changes = Vec::new();
+    let mut held = None;
     for volume in volumes.iter().filter(|volume| cx.owns(volume.tags())) {
         let id = volume.volume_id().present("a volume's id")?;
         match volume.state() {

@@ -11,12 +11,11 @@ use kube::{Api, Client, ResourceExt};
 
 use super::ebs_driver;
 use crate::aws::availability::Machines;
+use crate::aws::eks_cluster;
 use crate::components::compute::node_group;
-use crate::components::control_plane::cluster;
+use crate::components::kube::in_use::{bound_volumes, claim_of};
 use crate::components::network::subnet;
-use crate::operations::data_loss::{bound_volumes, claim_of};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
+use crate::scope::{StepContext, StepError};
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
@@ -87,17 +86,18 @@ fn reach(
 
 /// `None` if the update can strand no volume, wherever they lie. It does not ask Kubernetes.
 pub(crate) async fn outlook(
-    cx: &Cx,
+    cx: &StepContext,
     spec: &ClusterSpec,
     machines: &Machines,
 ) -> Result<Option<Outlook>, StepError> {
-    let (Some(revision), pools) = (&cx.revision, spec.compute.pools()) else {
+    let (Some(revision), pools) = (cx.revision(), spec.compute.pools()) else {
         return Ok(None);
     };
-    if pools.is_empty() || cluster::find_ours(cx).await?.is_none() {
+    if pools.is_empty() || eks_cluster::find_ours(cx).await?.is_none() {
         return Ok(None);
     }
-    let (groups, sets_count) = (node_group::ours(cx).await?, revision.set_node_count);
+    let groups = node_group::ours(cx).await?;
+    let sets_count = revision.set_node_count;
     // One group more may be a failed update's, with volumes in its zones by now.
     if revision.from.compute == spec.compute && !sets_count && groups.len() <= pools.len() {
         return Ok(None);
@@ -135,7 +135,9 @@ impl Outlook {
         let everything = ListParams::default();
         let pods = Api::<Pod>::all(client.clone()).list(&everything).await?;
         let nodes = Api::<Node>::all(client.clone()).list(&everything).await?;
-        (volumes.iter()).try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
+        volumes
+            .iter()
+            .try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
     }
 
     fn serves(
@@ -147,8 +149,12 @@ impl Outlook {
         let zones = zones_of(volume);
         let users = pods.iter().filter_map(|pod| running_on(volume, pod));
         let users = users.collect_vec();
-        let nearby = (self.after.iter()).filter(|it| it.zones.iter().any(|z| zones.contains(&z)));
-        let suitable = (nearby.clone())
+        let nearby = self
+            .after
+            .iter()
+            .filter(|it| it.zones.iter().any(|z| zones.contains(&z)));
+        let suitable = nearby
+            .clone()
             .filter(|it| users.iter().all(|pod| self.suits(&it.pool, pod)))
             .collect_vec();
         let is_there = |it: &&Prospect| match it.reach {
@@ -188,7 +194,11 @@ impl Outlook {
         let mut selector = pod.node_selector.iter().flatten();
         let is_passed = |taint: &Taint| {
             taint.effect == TaintEffect::PreferNoSchedule
-                || (pod.tolerations.iter().flatten()).any(|it| tolerates(it, taint))
+                || pod
+                    .tolerations
+                    .iter()
+                    .flatten()
+                    .any(|it| tolerates(it, taint))
         };
         selector.all(|(key, value)| !is_a_pools(key) || pool.labels.get(key) == Some(value))
             && pool.taints.iter().all(is_passed)
@@ -198,7 +208,8 @@ impl Outlook {
 impl Prospect {
     /// What the update would do, and the cure.
     fn shortfall(&self) -> (String, String) {
-        let (max, zones) = (i32::from(self.pool.max), self.zones.len());
+        let max = i32::from(self.pool.max);
+        let zones = self.zones.len();
         let count = match self.reach {
             Reach::OutcomeUnknown(count) => count,
             Reach::EachZone | Reach::WhereItIs => max,
@@ -226,16 +237,25 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 
 fn zones_of(volume: &PersistentVolume) -> Vec<&String> {
     let affinity = volume.spec.iter().flat_map(|spec| &spec.node_affinity);
-    let terms = (affinity.flat_map(|it| &it.required)).flat_map(|it| &it.node_selector_terms);
+    let terms = affinity
+        .flat_map(|it| &it.required)
+        .flat_map(|it| &it.node_selector_terms);
     let demands = terms.flat_map(|term| term.match_expressions.iter().flatten());
-    (demands.flat_map(|demand| demand.values.iter().flatten())).collect()
+    demands
+        .flat_map(|demand| demand.values.iter().flatten())
+        .collect()
 }
 
 /// The pod's spec, if it has a node and mounts the volume.
 fn running_on<'a>(volume: &PersistentVolume, pod: &'a Pod) -> Option<&'a PodSpec> {
     let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
-    let (spec, phase) = (pod.spec.as_ref()?, pod.status.as_ref()?.phase.as_deref()?);
-    let mut claims = (spec.volumes.iter().flatten()).flat_map(|it| &it.persistent_volume_claim);
+    let spec = pod.spec.as_ref()?;
+    let phase = pod.status.as_ref()?.phase.as_deref()?;
+    let mut claims = spec
+        .volumes
+        .iter()
+        .flatten()
+        .flat_map(|it| &it.persistent_volume_claim);
     let mounts = spec.node_name.is_some()
         && ["Pending", "Running"].contains(&phase)
         && pod.metadata.namespace == claim.namespace
@@ -314,7 +334,9 @@ mod tests {
                     "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}],
                 },
             });
-            (outlook.serves(&volume, &[from_value(pod).unwrap()], &[])).is_ok()
+            outlook
+                .serves(&volume, &[from_value(pod).unwrap()], &[])
+                .is_ok()
         };
         let tolerant = json!([{"key": "ci", "operator": "Exists"}]);
         assert!(serves(&tolerant, json!({ZONE_LABEL: "a"})));

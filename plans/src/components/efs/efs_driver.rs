@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use eks_broker_catalog::{ClusterSpec, Safeguard};
+use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::Api;
@@ -20,11 +20,11 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs};
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::components::kube::pod_count::PodCount;
+use crate::scope::{Observed, StepContext, StepError};
 
 pub(crate) const ADDON: &str = "aws-efs-csi-driver";
+pub(crate) const DEPLOYMENT: &str = "efs-csi-controller";
 
 pub(crate) const CLASS: &str = "efs-sc";
 pub(crate) const DRIVER: &str = "efs.csi.aws.com";
@@ -41,21 +41,21 @@ pub(crate) fn role(id: &Identity, issuer: &Issuer) -> RoleSpec {
 }
 
 pub(crate) async fn driver(
-    cx: Cx,
+    cx: StepContext,
     (cluster, role, spec): (ControlPlane, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let controller = Placement::system(&spec).alone();
     let addon = Addon {
         role: Some(role),
         values: controller.map(|controller| serde_json::json!({ "controller": controller })),
-        ..Addon::named(ADDON)
+        ..Addon::running(ADDON, DEPLOYMENT)
     };
     addon::ensure(cx, cluster, addon).await
 }
 
 /// On nodes, the driver makes a volume for each claim.
 pub(crate) async fn dynamic_class(
-    cx: Cx,
+    cx: StepContext,
     (kube, system, spec): (Kube, FileSystem, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let parameters = [
@@ -110,4 +110,12 @@ pub(crate) async fn anonymous_access_points(
     });
     let points = anonymous.filter_map(|volume| handle(volume).split(':').nth(2));
     Ok(points.map(str::to_owned).collect())
+}
+
+pub(crate) fn required(spec: &ClusterSpec) -> Option<&'static str> {
+    (spec.efs && spec.compute != Compute::Fargate).then_some(ADDON)
+}
+
+pub(crate) fn pods(spec: &ClusterSpec) -> PodCount {
+    PodCount::of(spec.efs, 1, 2)
 }

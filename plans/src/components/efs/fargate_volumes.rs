@@ -19,15 +19,12 @@ use kube::ResourceExt;
 
 use super::efs_driver::{self, CLASS, DRIVER};
 use super::file_system::{self, FileSystem};
-use crate::aws::tagging::Tagger;
 use crate::components::kube::connection::Kube;
+use crate::components::kube::in_use;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs, strings};
-use crate::operations::data_loss;
-use crate::operations::update::Intent;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::revision::Intent;
+use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 /// The first places have no class, as a claim with `storageClassName: ""` requires.
 const CLASSLESS: usize = 4;
@@ -101,7 +98,9 @@ fn was_offered(history: &[Attempt], point: &str) -> bool {
 fn lacking(points: &[Point], size: usize, is_repair: bool) -> Vec<String> {
     let has_free = |place: usize| {
         let same_class = |point: &Point| (point.place > CLASSLESS) == (place > CLASSLESS);
-        (points.iter()).any(|point| same_class(point) && point.state == State::Free)
+        points
+            .iter()
+            .any(|point| same_class(point) && point.state == State::Free)
     };
     let lacks = |place: usize| {
         let here = || points.iter().filter(|point| point.place == place);
@@ -118,14 +117,17 @@ fn lacking(points: &[Point], size: usize, is_repair: bool) -> Vec<String> {
 }
 
 pub(crate) async fn ensure_access_points(
-    cx: Cx,
+    cx: StepContext,
     (kube, system, size): (Kube, FileSystem, usize),
 ) -> Observed<Stock> {
     let volumes = efs_driver::volumes(&kube, &system).await?;
-    let mut states: BTreeMap<_, _> = (volumes.iter())
+    let mut states: BTreeMap<_, _> = volumes
+        .iter()
         .map(|volume| (volume.name_any(), state_of(volume)))
         .collect();
-    let (history, mut points, mut is_waiting) = (cx.history(), Vec::new(), false);
+    let history = cx.history();
+    let mut points = Vec::new();
+    let mut is_waiting = false;
     for found in file_system::access_points(&cx, &system.id).await? {
         let token = found.client_token().unwrap_or_default();
         let (Some(id), Some((place, round))) = (found.access_point_id(), place_and_round(token))
@@ -133,7 +135,9 @@ pub(crate) async fn ensure_access_points(
             continue;
         };
         let creation = ChangeKey::create(token);
-        let is_new = (history.iter()).any(|it| it.change == creation.as_str() && cx.is_current(it))
+        let is_new = history
+            .iter()
+            .any(|it| it.change == creation.as_str() && cx.is_current(it))
             && !was_offered(&history, id);
         let state = match (states.remove(id), &found.life_cycle_state) {
             (_, Some(LifeCycleState::Deleting | LifeCycleState::Error)) => State::Spent,
@@ -142,7 +146,7 @@ pub(crate) async fn ensure_access_points(
             (None, _) => State::Spent,
         };
         is_waiting |= found.life_cycle_state == Some(LifeCycleState::Creating);
-        cx.check_labels(Tagger::Efs, Some(id), found.tags());
+        cx.check_labels(file_system::TAGGER, Some(id), found.tags());
         points.push(Point {
             id: id.to_owned(),
             place,
@@ -159,12 +163,12 @@ pub(crate) async fn ensure_access_points(
             "the access point {} of {} is gone, so no pod can mount it. Its files are still in \
              {}. Have the broker's operator copy what you need, then delete the claim.",
             volume.name_any(),
-            data_loss::claim_of(volume),
+            in_use::claim_of(volume),
             system.id
         );
         return Err(StepError::new(ErrorKind::WouldDestroy, message));
     }
-    let is_repair = (cx.revision.as_ref()).is_some_and(|by| by.intent == Intent::Repair);
+    let is_repair = cx.revision().is_some_and(|by| by.intent == Intent::Repair);
     let changes = lacking(&points, size, is_repair).into_iter();
     let changes = changes.map(|it| file_system::access_point_creation(&cx, &system.id, &it));
     let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
@@ -176,7 +180,7 @@ pub(crate) async fn ensure_access_points(
 }
 
 pub(crate) async fn ensure_volumes(
-    cx: Cx,
+    cx: StepContext,
     (kube, system, stock): (Kube, FileSystem, Stock),
 ) -> Observed<()> {
     // Without this object a pod waits for ever for its volume to be attached. EKS is not
@@ -197,11 +201,12 @@ pub(crate) async fn ensure_volumes(
         ..StorageClass::default()
     });
     let live = efs_driver::volumes(&kube, &system).await?;
-    let (history, mut all) = (cx.history(), vec![driver, class]);
+    let history = cx.history();
+    let mut all = vec![driver, class];
     for point in &stock.points {
         let found = live.iter().find(|volume| volume.name_any() == point.id);
         match found.map(state_of) {
-            Some(State::Spent) => cx.keep(&title(&point.id)),
+            Some(State::Spent) => cx.keep_named(&title(&point.id)),
             Some(_) => all.push(volume(&system, point).holding_data(true)),
             None if point.state == State::New && !was_offered(&history, &point.id) => {
                 all.push(volume(&system, point));

@@ -6,14 +6,13 @@ use aws_sdk_efs::types::{
 };
 use eks_broker_engine::ChangeKey;
 
-use crate::aws::tagging::Tagger;
 use crate::components::network::security_group::GroupId;
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
 use crate::components::network::subnet::Subnets;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::resource::aws_resource;
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::tags::tag_type;
+use crate::scope::{Change, Id, Observed, Optional, Seen, StepContext, StepError};
 
 pub(crate) const NFS_PORT: u16 = 2049;
 /// Through an access point every pod is this user, whichever it runs as.
@@ -21,12 +20,22 @@ const OWNER: i64 = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileSystem {
-    pub id: String,
+    pub id: Id<FileSystemDescription>,
 }
+
+tag_type!(aws_sdk_efs::types::Tag, key, value, std::convert::identity);
+aws_resource!(
+    AccessPointDescription,
+    "access point",
+    TAGGER,
+    access_point_id
+);
+
+aws_resource!(FileSystemDescription, "file system", TAGGER, file_system_id);
 
 pub(crate) fn rules(group: GroupId, clients: impl Iterator<Item = Peer>) -> Rules {
     Rules {
-        group: group.0,
+        group: group.into(),
         scope: Scope::Whole,
         inbound: clients.map(|peer| Rule::tcp(NFS_PORT, peer)).collect(),
         outbound: Vec::new(),
@@ -34,7 +43,7 @@ pub(crate) fn rules(group: GroupId, clients: impl Iterator<Item = Peer>) -> Rule
 }
 
 /// A creation token is unique among living file systems, so it serves as the name.
-pub(crate) async fn find(cx: &Cx) -> Result<Option<FileSystemDescription>, StepError> {
+pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescription>, StepError> {
     let request = cx
         .aws
         .read
@@ -47,11 +56,14 @@ pub(crate) async fn find(cx: &Cx) -> Result<Option<FileSystemDescription>, StepE
     Ok(found.find(|system| system.life_cycle_state != State::Deleted))
 }
 
-pub(crate) async fn exists(cx: &Cx) -> Result<bool, StepError> {
+pub(crate) async fn exists(cx: &StepContext) -> Result<bool, StepError> {
     Ok(find(cx).await?.is_some_and(|system| cx.owns(system.tags())))
 }
 
-async fn mount_targets(cx: &Cx, id: &str) -> Result<Vec<MountTargetDescription>, StepError> {
+async fn mount_targets(
+    cx: &StepContext,
+    id: &str,
+) -> Result<Vec<MountTargetDescription>, StepError> {
     let request = cx.aws.read.efs.describe_mount_targets().file_system_id(id);
     let mut targets = request
         .into_paginator()
@@ -63,18 +75,18 @@ async fn mount_targets(cx: &Cx, id: &str) -> Result<Vec<MountTargetDescription>,
     Ok(targets)
 }
 
-pub(crate) async fn ensure(cx: Cx, (): ()) -> Observed<FileSystem> {
+pub(crate) async fn ensure(cx: StepContext, (): ()) -> Observed<FileSystem> {
     let Some(system) = find(&cx).await? else {
-        cx.first_time("the file system", |old| old.efs)?;
-        let create = (cx
+        cx.refuse_if_existed("the file system", |old| old.efs)?;
+        let create = cx
             .aws
             .write
             .efs
             .create_file_system()
-            .creation_token(cx.name("efs")))
-        .encrypted(true)
-        .throughput_mode(ThroughputMode::Elastic)
-        .set_tags(cx.tags("efs").list()?);
+            .creation_token(cx.name("efs"))
+            .encrypted(true)
+            .throughput_mode(ThroughputMode::Elastic)
+            .set_tags(cx.tags("efs").list()?);
         let create = |_| async { Ok(Some(create.send().await?.file_system_id)) };
         return Seen::needs(Change::tracked(
             ChangeKey::create(""),
@@ -82,26 +94,22 @@ pub(crate) async fn ensure(cx: Cx, (): ()) -> Observed<FileSystem> {
             create,
         ));
     };
-    let id = &system.file_system_id;
-    cx.adopt(Tagger::Efs, "file system", id, system.tags())?;
+    let id = cx.adopt(&system)?;
     if system.life_cycle_state != State::Available {
         return Seen::waiting("the file system");
     }
-    cx.check_labels(Tagger::Efs, Some(&system.file_system_id), system.tags());
-    let id = system.file_system_id;
-    cx.keep(&id);
     Ok(Seen::InSync(FileSystem { id }))
 }
 
 pub(crate) async fn ensure_mount_targets(
-    cx: Cx,
+    cx: StepContext,
     (system, subnets, group): (FileSystem, Subnets, GroupId),
 ) -> Observed<()> {
     let targets = mount_targets(&cx, &system.id).await?;
     let bare = subnets
         .private
         .iter()
-        .filter(|s| !targets.iter().any(|t| t.subnet_id == s.id));
+        .filter(|s| !targets.iter().any(|t| t.subnet_id == *s.id));
     let changes: Vec<_> = bare
         .map(|subnet| {
             let create = cx
@@ -110,12 +118,9 @@ pub(crate) async fn ensure_mount_targets(
                 .efs
                 .create_mount_target()
                 .file_system_id(&system.id);
-            let create = create
-                .subnet_id(&subnet.id)
-                .security_groups(&group.0)
-                .send();
+            let create = create.subnet_id(&subnet.id).security_groups(&group).send();
             let activity = format!("mounting the file system in {}", subnet.zone);
-            Change::new(ChangeKey::create(&subnet.id), activity, create)
+            Change::new(ChangeKey::create(&*subnet.id), activity, create)
         })
         .collect();
     if changes.is_empty()
@@ -129,7 +134,7 @@ pub(crate) async fn ensure_mount_targets(
 }
 
 pub(crate) async fn access_points(
-    cx: &Cx,
+    cx: &StepContext,
     id: &str,
 ) -> Result<Vec<AccessPointDescription>, StepError> {
     let request = cx.aws.read.efs.describe_access_points().file_system_id(id);
@@ -141,9 +146,18 @@ pub(crate) async fn access_points(
 
 /// `purpose` is in its token, so a repeat can never make a second. Its directory is named by the
 /// attempt, since one that an earlier access point had may still hold files.
-pub(crate) fn access_point_creation(cx: &Cx, id: &str, purpose: &str) -> Result<Change, StepError> {
+pub(crate) fn access_point_creation(
+    cx: &StepContext,
+    id: &str,
+    purpose: &str,
+) -> Result<Change, StepError> {
     let token = format!("{id}-{purpose}");
-    let create = (cx.aws.write.efs.create_access_point().file_system_id(id))
+    let create = cx
+        .aws
+        .write
+        .efs
+        .create_access_point()
+        .file_system_id(id)
         .client_token(&token)
         .posix_user(PosixUser::builder().uid(OWNER).gid(OWNER).build()?)
         .set_tags(cx.tags(purpose).list()?);
@@ -160,7 +174,7 @@ pub(crate) fn access_point_creation(cx: &Cx, id: &str, purpose: &str) -> Result<
     ))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     if cx.is_provision() {
         return Ok(Seen::InSync(()));
     }
@@ -169,7 +183,8 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
     let Some(system) = find(&cx).await?.filter(unwanted) else {
         return Ok(Seen::InSync(()));
     };
-    let (efs, id) = (&cx.aws.write.efs, &system.file_system_id);
+    let efs = &cx.aws.write.efs;
+    let id = &system.file_system_id;
     if system.life_cycle_state == State::Deleting {
         return Seen::waiting("the file system to go");
     }
@@ -210,3 +225,12 @@ fn before(mut changes: Vec<Change>, later: impl IntoIterator<Item = Change>) -> 
     let last = changes.pop().map(|last| last.leading_to(later));
     changes.into_iter().chain(last).collect()
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "efs tag-resource --resource-id",
+    TagSyntax::List,
+    |cx, id, tags| {
+        let call = cx.aws.write.efs.tag_resource().resource_id(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);

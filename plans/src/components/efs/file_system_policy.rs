@@ -10,10 +10,7 @@ use crate::aws::iam_policy::{Policy, Principal, allow, deny};
 use crate::aws::iam_role::RoleArn;
 use crate::aws::identity::Identity;
 use crate::components::kube::connection::Kube;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Optional, Seen, StepContext, StepError};
 
 pub(crate) const USE: [&str; 2] = [
     "elasticfilesystem:ClientMount",
@@ -27,7 +24,10 @@ const MOST_NAMED: usize = 150;
 
 /// Fargate is not documented to mount as a role. So there a volume is guarded by the random id of
 /// its access point, which only its claim shows.
-pub(crate) async fn for_fargate(cx: Cx, (id, system): (Identity, FileSystem)) -> Observed<()> {
+pub(crate) async fn for_fargate(
+    cx: StepContext,
+    (id, system): (Identity, FileSystem),
+) -> Observed<()> {
     let any = BTreeSet::from(["*".to_owned()]);
     let wanted = policy(&id, &cx.aws.region, &system, &[], &any);
     match wanted.matches(&current(&cx, &system).await?) {
@@ -39,10 +39,11 @@ pub(crate) async fn for_fargate(cx: Cx, (id, system): (Identity, FileSystem)) ->
 /// The driver signs in as its own role or as the node's, depending on the add-on's version. A
 /// volume from before the policy is mounted with no identity, and its pods are left running.
 pub(crate) async fn for_nodes(
-    cx: Cx,
+    cx: StepContext,
     (id, system, kube, (driver, node)): (Identity, FileSystem, Kube, (RoleArn, RoleArn)),
 ) -> Observed<()> {
-    let (roles, live) = ([driver, node], current(&cx, &system).await?);
+    let roles = [driver, node];
+    let live = current(&cx, &system).await?;
     let admitting = |points: &_| policy(&id, &cx.aws.region, &system, &roles, points);
     let mut anonymous = efs_driver::anonymous_access_points(&kube, &system).await?;
     if anonymous.len() > MOST_NAMED {
@@ -55,7 +56,9 @@ pub(crate) async fn for_nodes(
     // An access point that went with its claim admits nobody, so its name is no drift.
     let existing = file_system::access_points(&cx, &system.id).await?;
     let is_gone = |name: &&str| existing.iter().all(|it| it.access_point_id() != Some(name));
-    let named = (live.split(['/', '"'])).filter(|word| is_access_point_id(word));
+    let named = live
+        .split(['/', '"'])
+        .filter(|word| is_access_point_id(word));
     anonymous.extend(named.filter(is_gone).map(str::to_owned));
     match admitting(&anonymous).matches(&live) {
         true => Ok(Seen::InSync(())),
@@ -64,21 +67,22 @@ pub(crate) async fn for_nodes(
 }
 
 fn is_access_point_id(word: &str) -> bool {
-    (word.strip_prefix("fsap-")).is_some_and(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))
+    word.strip_prefix("fsap-")
+        .is_some_and(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))
 }
 
-pub(crate) fn was_put(cx: &Cx) -> bool {
+pub(crate) fn was_put(cx: &StepContext) -> bool {
     cx.history().iter().any(|attempt| attempt.change == KEY)
 }
 
 /// Empty if there is none.
-async fn current(cx: &Cx, system: &FileSystem) -> Result<String, StepError> {
+async fn current(cx: &StepContext, system: &FileSystem) -> Result<String, StepError> {
     let request = cx.aws.read.efs.describe_file_system_policy();
     let found = request.file_system_id(&system.id).send().await.optional()?;
     Ok(found.and_then(|found| found.policy).unwrap_or_default())
 }
 
-fn put(cx: &Cx, system: &FileSystem, policy: &Policy) -> Change {
+fn put(cx: &StepContext, system: &FileSystem, policy: &Policy) -> Change {
     let put = cx.aws.write.efs.put_file_system_policy();
     let put = put.file_system_id(&system.id).policy(policy.to_string());
     // The policy denies only what clients do, so it can lock nobody out of changing it.
@@ -105,7 +109,9 @@ fn policy(
         let by_mount_target = "elasticfilesystem:AccessedViaMountTarget";
         allow(USE).to(who).when("Bool", by_mount_target, ["true"])
     };
-    let by_role = (roles.iter()).map(|role| mount(Principal::Aws(role.0.clone())));
+    let by_role = roles
+        .iter()
+        .map(|role| mount(Principal::Aws(role.0.clone())));
     let points = anonymous.iter().map(|id| point(id));
     let by_point =
         (!anonymous.is_empty()).then(|| mount(anyone()).when("StringLike", ACCESS_POINT, points));

@@ -1,49 +1,52 @@
-//! What claims are served from.
+//! The EFS file system, for claims that several pods share.
 
 pub(crate) mod efs_driver;
 pub(crate) mod fargate_volumes;
 pub(crate) mod file_system;
 pub(crate) mod file_system_policy;
+pub(crate) mod in_use;
+pub(crate) mod inventory;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 
 use std::time::Duration;
 
-use eks_broker_catalog::{Compute, Safeguard};
+use eks_broker_catalog::Safeguard;
 use eks_broker_engine::{Given, Handle};
 
 use crate::aws::iam_role;
 use crate::components::compute::{PODS, Pods};
-use crate::components::control_plane::Base;
-use crate::components::ebs::ebs_driver;
+use crate::components::kube::base::Base;
 use crate::components::network::security_group::{self, GroupId};
-use crate::components::network::security_rules::{self, Peer};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::components::network::security_rules::{self, Peer, VpcService};
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
 
-/// Returns the file system's group, if there is one, for [`admit_clients`].
-pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<Handle<GroupId>> {
-    if base.spec.compute != Compute::Fargate {
-        ebs(g, base, pods);
-    }
-    base.spec.efs.then(|| efs(g, base, pods))
+/// Returns where the file system is served, if there is one.
+pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<VpcService> {
+    base.spec.efs.then(|| VpcService {
+        group: add_file_system(g, base, pods),
+        port: file_system::NFS_PORT,
+    })
 }
 
 /// `tenants` is the group of those pods that are not in the cluster's.
 pub(crate) fn admit_clients(
     g: &mut Steps,
     base: &Base,
-    files: &Handle<GroupId>,
+    service: &VpcService,
     tenants: Option<&Handle<GroupId>>,
 ) {
     if base.spec.network.existing().is_some() {
         // Neighbours have addresses in the same subnets.
-        let inputs = (files, &base.cluster, tenants);
+        let inputs = (&service.group, &base.cluster, tenants);
         g.step(Aws, "efs-rules", inputs, |cx, (group, cluster, tenants)| {
-            let clients = tenants.map(|tenants| tenants.0).into_iter();
+            let clients = tenants.map(|tenants| tenants.into()).into_iter();
             let clients = clients.chain([cluster.security_group]).map(Peer::Group);
             security_rules::ensure(cx, file_system::rules(group, clients))
         });
     } else {
-        let inputs = (files, &base.subnets);
+        let inputs = (&service.group, &base.subnets);
         g.step(Aws, "efs-rules", inputs, |cx, (group, subnets)| {
             let clients = subnets.private.iter().map(|s| Peer::Range(s.cidr));
             security_rules::ensure(cx, file_system::rules(group, clients))
@@ -51,36 +54,7 @@ pub(crate) fn admit_clients(
     }
 }
 
-fn ebs(g: &mut Steps, base: &Base, pods: &Pods) {
-    let Base {
-        identity,
-        issuer,
-        cluster,
-        kube,
-        subnets,
-        machines,
-        ..
-    } = base;
-    let key = g
-        .step(Aws, "storage-key", identity, ebs_driver::key)
-        .handle();
-    let role = g
-        .step(
-            Aws,
-            "ebs-role",
-            (identity, issuer, &key),
-            |cx, (id, issuer, key)| iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key)),
-        )
-        .handle();
-    let inputs = (cluster, &role, base.spec());
-    g.step(Aws, "ebs-driver", inputs, ebs_driver::driver)
-        .after([pods.can_run], PODS)
-        .deadline(Duration::from_mins(19));
-    let inputs = (kube, &key, base.spec(), subnets, machines);
-    g.step(K8s, "ebs-class", inputs, ebs_driver::class);
-}
-
-fn efs(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
+fn add_file_system(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
     let Base {
         identity,
         issuer,

@@ -1,33 +1,44 @@
 //! Refusing an update that would remove an addition while it holds data, or a tenant relies on it.
 
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Operator};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::{flux, manifests, secrets_store};
-use crate::components::kube::namespaces::USE_LABEL;
+use crate::components::kube::in_use::refusal;
+use crate::components::kube::namespaces::{GITOPS, SOLR, USE_LABEL};
 use crate::components::kube::{helm, tracked_objects};
-use crate::operations::data_loss::refusal;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
+use crate::scope::{StepContext, StepError};
 
 /// Whether the update may remove one.
 pub(crate) fn may_drop(old: &ClusterSpec, new: &ClusterSpec) -> bool {
     let synced = |spec: &ClusterSpec| spec.gitops.as_ref().map(|it| it.namespace.clone());
-    !old.additions.is_empty() && old.additions != new.additions
+    !old.operators.is_subset(&new.operators)
+        || !old.additions.is_empty() && old.additions != new.additions
         || old.secrets_store && !new.secrets_store
         || old.gitops.is_some() && synced(old) != synced(new)
 }
 
 /// By what the cluster holds, since an update that failed may have added it.
-pub(crate) async fn check(cx: &Cx, client: &Client, spec: &ClusterSpec) -> Result<(), StepError> {
+pub(crate) async fn check(
+    cx: &StepContext,
+    client: &Client,
+    spec: &ClusterSpec,
+) -> Result<(), StepError> {
+    let all = Api::<Namespace>::all(client.clone());
+    if !spec.operators.contains(&Operator::Solr)
+        && all.get_metadata_opt(SOLR).await?.is_some()
+        && let Some(user) = solr_user(client).await?
+    {
+        return Err(refusal("the update would remove the Solr operator", &user));
+    }
     let tenants = namespaces(client, "tenant").await?;
     let cluster = Cluster { client, tenants };
     for namespace in namespaces(client, "system").await? {
-        if namespace == flux::NAMESPACE {
+        if namespace == GITOPS {
             cluster.check_flux(spec).await?;
         } else if !namespace.starts_with("eks-broker") {
             cluster.check_own_namespace(spec, &namespace).await?;
@@ -75,7 +86,8 @@ impl Cluster<'_> {
             return Ok(());
         }
         let what = "the update would remove secrets_store";
-        (self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None)).await
+        self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None)
+            .await
     }
 
     async fn check_own_namespace(
@@ -118,7 +130,8 @@ impl Cluster<'_> {
         let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await? else {
             return Ok(());
         };
-        (self.check_kind(what, &spec.group, &spec.names.kind, None)).await
+        self.check_kind(what, &spec.group, &spec.names.kind, None)
+            .await
     }
 
     /// Refuses if a tenant has made one, outside the namespace that is `spared`.
@@ -147,4 +160,27 @@ impl Cluster<'_> {
         }
         Ok(())
     }
+}
+
+async fn solr_user(client: &Client) -> Result<Option<String>, StepError> {
+    for (group, kind) in [
+        ("solr.apache.org", "SolrCloud"),
+        ("zookeeper.pravega.io", "ZookeeperCluster"),
+    ] {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1beta1", kind));
+        let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        let found = match all.list_metadata(&ListParams::default().limit(1)).await {
+            // The operator was never installed.
+            Err(kube::Error::Api(status)) if status.code == 404 => continue,
+            listed => listed?.into_iter().next(),
+        };
+        if let Some(user) = found {
+            return Ok(Some(format!(
+                "{kind} {}/{}",
+                user.namespace().unwrap_or_default(),
+                user.name_any()
+            )));
+        }
+    }
+    Ok(None)
 }

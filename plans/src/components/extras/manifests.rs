@@ -13,12 +13,10 @@ use crate::components::kube::namespaces::{self, USE_LABEL};
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::named;
 use crate::components::kube::tracked_objects;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{ClusterScope, Observed, StepContext, StepError};
 
 pub(crate) async fn ensure_namespaces(
-    cx: Cx,
+    cx: StepContext,
     (kube, spec): (Kube, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let mut all = Vec::new();
@@ -39,35 +37,46 @@ pub(crate) async fn ensure_namespaces(
         labels.insert(USE_LABEL.to_owned(), "system".to_owned());
         let enforced = labels.entry(namespaces::ENFORCE_LABEL.to_owned());
         let enforced = enforced.or_insert(level.to_string()).clone();
-        (labels.entry(namespaces::WARN_LABEL.to_owned())).or_insert(enforced);
+        labels
+            .entry(namespaces::WARN_LABEL.to_owned())
+            .or_insert(enforced);
         all.push(Object::new(namespace));
     }
     objects::ensure(kube, all).await
 }
 
-pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<()> {
     tracked_objects::ensure(kube, objects(&cx, &spec)?).await
 }
 
-pub(crate) async fn remove(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn remove(
+    cx: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<()> {
     tracked_objects::remove(kube, all_listed(&cx, &spec)?).await
 }
 
 /// All that the spec has [`listed`] apply.
-pub(crate) fn all_listed(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
-    let mut all = objects(site, spec)?;
+pub(crate) fn all_listed(
+    scope: &ClusterScope,
+    spec: &ClusterSpec,
+) -> Result<Vec<Object>, StepError> {
+    let mut all = objects(scope, spec)?;
     all.extend(spec.gitops.iter().flat_map(flux::sync));
     Ok(all)
 }
 
 /// Definitions first, and the rest as the plan lists them.
-fn objects(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
+fn objects(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
     let mut written = Vec::from_iter(&spec.additions.manifests);
     written.retain(|each| !each.is_namespace());
     written.sort_by_key(|each| !each.is_definition());
     let mut objects = Vec::new();
     for each in written {
-        let object = filled(site, spec, each)?;
+        let object = filled(scope, spec, each)?;
         let kind = GroupVersionKind::try_from(object.types.clone().unwrap_or_default());
         let kind = kind.map_err(|error| unreadable(each, error))?;
         let homes = match each.namespace() {
@@ -85,11 +94,11 @@ fn objects(site: &Site, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
 
 /// Without what only the cluster sets, which a file from `kubectl get -o yaml` has.
 fn filled(
-    site: &Site,
+    scope: &ClusterScope,
     spec: &ClusterSpec,
     written: &PlanObject,
 ) -> Result<DynamicObject, StepError> {
-    let mut fields = written.fill(&site.references(spec));
+    let mut fields = written.fill(&scope.references(spec));
     fields.remove("status");
     if fields.contains_key("aggregationRule") {
         fields.remove("rules");

@@ -1,4 +1,4 @@
-//! What a plan adds of its own, the Secrets Store, and Flux.
+//! What a plan may add: operators, Flux, the Secrets Store, and its own add-ons, charts and manifests.
 
 pub(crate) mod flux;
 pub(crate) mod in_use;
@@ -13,16 +13,17 @@ pub(crate) mod trivy;
 
 use std::time::Duration;
 
-use eks_broker_catalog::{Compute, Gitops};
+use eks_broker_catalog::{ClusterSpec, Compute, Gitops};
 use eks_broker_engine::{Given, StepId};
 
 use self::flux::flux_chart;
 use crate::components::compute::{PODS, Pods};
-use crate::components::control_plane::Base;
-use crate::components::kube::{objects, tracked_objects};
+use crate::components::kube::base::Base;
+use crate::components::kube::pod_count::PodCount;
+use crate::components::kube::{add_objects, tracked_objects};
 use crate::components::tenancy::workload_steps::{self, Roles};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
 
 const IN_ORDER: &str = "it may use all that comes before it";
 
@@ -63,14 +64,17 @@ fn add_secrets_store(g: &mut Steps, base: &Base, pods: &Pods) {
     g.step(Aws, "secrets-store", inputs, secrets_store::driver)
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
-    let inputs = (&base.kube, Given(secrets_store::tenants_rights()));
-    g.step(K8s, "secrets-store-objects", inputs, |_, (kube, all)| {
-        objects::ensure(kube, all)
-    });
+    add_objects(
+        g,
+        base,
+        "secrets-store-objects",
+        secrets_store::tenants_rights(),
+    );
 }
 
 fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
-    let (additions, kube) = (&base.spec.additions, &base.kube);
+    let additions = &base.spec.additions;
+    let kube = &base.kube;
     let role = |(namespace, name): (&str, &str)| roles.get(&(namespace.into(), name.into()));
     let built = g.ends();
     for addon in &additions.addons {
@@ -82,7 +86,8 @@ fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
             .deadline(Duration::from_mins(19));
     }
     for chart in &additions.charts {
-        let (name, earlier) = (format!("chart:{}", chart.name), g.ends());
+        let name = format!("chart:{}", chart.name);
+        let earlier = g.ends();
         let inputs = (kube, base.spec(), Given(chart.clone()));
         g.step(K8s, &name, inputs, plan_chart::ensure)
             .after(earlier, IN_ORDER);
@@ -96,11 +101,8 @@ fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
 
 fn add_flux(g: &mut Steps, base: &Base, gitops: &Gitops) {
     let kube = &base.kube;
-    let inputs = (kube, Given(flux::objects(gitops)));
-    g.step(K8s, "gitops-objects", inputs, |_, (kube, all)| {
-        objects::ensure(kube, all)
-    })
-    .after([base.namespaces], "some live in one");
+    add_objects(g, base, "gitops-objects", flux::objects(gitops))
+        .after([base.namespaces], "some live in one");
     if base.spec.compute != Compute::Fargate {
         let inputs = (kube, base.spec());
         g.step(K8s, "gitops-network", inputs, flux::ensure_network)
@@ -116,4 +118,13 @@ fn add_flux(g: &mut Steps, base: &Base, gitops: &Gitops) {
         tracked_objects::ensure(kube, all)
     })
     .after([installed], "its chart brings their kinds");
+}
+
+pub(crate) fn pods(spec: &ClusterSpec) -> PodCount {
+    PodCount::sum(&[
+        PodCount::of(spec.secrets_store, 2, 0),
+        PodCount::of(spec.gitops.is_some(), 0, 2),
+        PodCount::of(!spec.operators.is_empty(), 0, 2),
+        PodCount::of(spec.scanning, 0, 1),
+    ])
 }

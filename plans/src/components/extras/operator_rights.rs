@@ -10,9 +10,7 @@ use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY, Object};
 use crate::components::kube::parts::{
     EDIT, READ, account_subject, cluster_role_ref, named, named_in, rule,
 };
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
-use crate::scope::step::Change;
+use crate::scope::{Change, ClusterScope, StepError};
 
 const PULL_SECRETS: &str = "eks-broker:scanner-pull-secrets";
 const SOLR: &str = "eks-broker:solr-operator";
@@ -192,18 +190,22 @@ fn grant(
 }
 
 /// Deletes the bindings of an operator that has gone, from the namespaces that stay.
-pub(crate) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, StepError> {
+pub(crate) async fn removals(
+    scope: &ClusterScope,
+    client: &Client,
+) -> Result<Vec<Change>, StepError> {
     let ours = ListParams::default().labels(&format!("{MANAGED_BY}={FIELD_MANAGER}"));
     let mut changes = Vec::new();
     for binding in Api::<RoleBinding>::all(client.clone())
         .list_metadata(&ours)
         .await?
     {
-        let (namespace, name) = (binding.namespace().unwrap_or_default(), binding.name_any());
+        let namespace = binding.namespace().unwrap_or_default();
+        let name = binding.name_any();
         let title = format!("RoleBinding {namespace}/{name}");
         if BINDINGS.contains(&name.as_str())
-            && site.keeps(&format!("Namespace {namespace}"))
-            && !site.keeps(&title)
+            && scope.keeps(&format!("Namespace {namespace}"))
+            && !scope.keeps(&title)
         {
             let bindings = Api::<RoleBinding>::namespaced(client.clone(), &namespace);
             changes.push(objects::deletion(bindings, name, &title));

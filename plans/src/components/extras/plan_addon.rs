@@ -10,18 +10,17 @@ use crate::aws::iam_role::RoleArn;
 use crate::components::control_plane::addon_offer;
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::kube::addon::{self, Addon};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 const VERSIONS_SHOWN: usize = 5;
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (cluster, spec, own, role): (ControlPlane, Arc<ClusterSpec>, PlanAddon, Option<RoleArn>),
 ) -> Observed<()> {
     let values = own.configuration.fill(&cx.references(&spec));
     let addon = Addon {
+        workload: None,
         name: &own.name,
         role,
         values: (!values.is_empty()).then(|| values.into()),
@@ -30,7 +29,10 @@ pub(crate) async fn ensure(
 }
 
 /// In preflight, for the Kubernetes version that the cluster is to have.
-pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)) -> Observed<()> {
+pub(crate) async fn check(
+    cx: StepContext,
+    (spec, kubernetes): (Arc<ClusterSpec>, String),
+) -> Observed<()> {
     // What is installed goes on working when EKS stops offering it.
     let as_before = |old: &ClusterSpec| {
         (&old.additions, &old.namespaces, old.version_floor())
@@ -44,10 +46,8 @@ pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)
         addon_offer::require(&cx, secrets_store::ADDON, &kubernetes).await?;
     }
     for own in &spec.additions.addons {
-        let (name, offer) = (
-            &own.name,
-            addon_offer::require(&cx, &own.name, &kubernetes).await?,
-        );
+        let name = &own.name;
+        let offer = addon_offer::require(&cx, &own.name, &kubernetes).await?;
         let stays = cx.had(|old| {
             old.additions.addons.contains(own) && old.version_floor() == spec.version_floor()
         });
@@ -74,10 +74,13 @@ pub(crate) async fn check(cx: Cx, (spec, kubernetes): (Arc<ClusterSpec>, String)
 }
 
 /// The add-ons whose version an upgrade leaves alone: the plan names it, or they are to go.
-pub(crate) fn held(cx: &Cx, to: &ClusterSpec) -> Vec<String> {
+pub(crate) fn held(cx: &StepContext, to: &ClusterSpec) -> Vec<String> {
     let wanted = &to.additions.addons;
     let pinned = wanted.iter().filter(|own| own.version.is_some());
-    let before = cx.revision.iter().flat_map(|r| &r.from.additions.addons);
+    let before = cx
+        .revision()
+        .into_iter()
+        .flat_map(|r| &r.from.additions.addons);
     let dropped = before.filter(|old| wanted.iter().all(|own| own.name != old.name));
     pinned.chain(dropped).map(|own| own.name.clone()).collect()
 }

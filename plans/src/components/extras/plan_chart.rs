@@ -6,11 +6,10 @@ use eks_broker_catalog::{ClusterSpec, PlanChart};
 
 use crate::components::kube::connection::Kube;
 use crate::components::kube::helm::release::{self, Wanted, Workload};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, spec, chart): (Kube, Arc<ClusterSpec>, PlanChart),
 ) -> Observed<()> {
     let release = Wanted {

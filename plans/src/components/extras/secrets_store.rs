@@ -10,18 +10,15 @@ use crate::components::kube::addon::{self, Addon};
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{EDIT, READ, added_to_role, rule};
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) const ADDON: &str = "aws-secrets-store-csi-driver-provider";
-pub(crate) const NAMESPACE: &str = "aws-secrets-manager";
-pub(crate) const DRIVER: &str = "secrets-store.csi.k8s.io";
 pub(crate) const GROUP: &str = "secrets-store.csi.x-k8s.io";
 pub(crate) const READ_ROLE: &str = "read-secret-classes";
 const CLASSES: &str = "secretproviderclasses";
 
 pub(crate) async fn driver(
-    cx: Cx,
+    cx: StepContext,
     (cluster, spec): (ControlPlane, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let addon = Addon {

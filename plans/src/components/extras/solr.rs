@@ -10,15 +10,13 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::helm::release::{self, Release, Workload};
 use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
-use crate::components::kube::namespaces;
+use crate::components::kube::namespaces::{self, SOLR};
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{EDIT, READ, added_to_role, rule};
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 const NAME: &str = "solr-operator";
-pub(crate) const NAMESPACE: &str = "eks-broker-solr";
 
 pub(crate) fn objects(spec: &ClusterSpec) -> Vec<Object> {
     let solr = ["solrbackups", "solrclouds", "solrprometheusexporters"];
@@ -34,22 +32,25 @@ pub(crate) fn objects(spec: &ClusterSpec) -> Vec<Object> {
     };
     let mut objects = vec![
         // The ZooKeeper operator's chart has no way to set a security context.
-        namespaces::namespace(NAMESPACE, "system", "baseline"),
+        namespaces::namespace(SOLR, "system", "baseline"),
         added_to_role("view", "read-solr", rules(&READ)),
         added_to_role("edit", "write-solr", rules(&EDIT)),
     ];
     if spec.has(Safeguard::TenantFence) {
-        objects.extend(operator_rights::solr(NAMESPACE, &watched(spec)));
+        objects.extend(operator_rights::solr(SOLR, &watched(spec)));
     }
     objects
 }
 
 /// Solr's operator elects its leader in the first, which no tenant may write to.
 fn watched(spec: &ClusterSpec) -> Vec<&str> {
-    [vec![NAMESPACE], operator_rights::served(spec)].concat()
+    [vec![SOLR], operator_rights::served(spec)].concat()
 }
 
-pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<()> {
     // The ZooKeeper operator has no image for Arm, and Solr's is of no use without it.
     let placement = Placement::system(&spec).on_amd64(&spec);
     let mut values = placement.values(json!({
@@ -73,7 +74,7 @@ pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Ob
     }
     let release = Release {
         chart: NAME,
-        namespace: NAMESPACE,
+        namespace: SOLR,
         workload: Workload::Deployment,
         values,
     };

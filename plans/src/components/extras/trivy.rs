@@ -19,9 +19,7 @@ use crate::components::kube::namespaces;
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{READ, added_to_role, cluster_role_ref, named, rule};
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{ClusterScope, Observed, StepContext, StepError};
 
 const NAME: &str = "trivy-operator";
 pub(crate) const NAMESPACE: &str = "eks-broker-scanning";
@@ -94,7 +92,7 @@ pub(crate) fn role(id: &Identity, issuer: &Issuer) -> RoleSpec {
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, role, spec): (Kube, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let values = values(&cx, &spec, &role)?;
@@ -107,10 +105,11 @@ pub(crate) async fn ensure(
     release::ensure(&cx, &kube, &spec, release).await
 }
 
-fn values(site: &Site, spec: &ClusterSpec, role: &RoleArn) -> Result<Value, StepError> {
-    let pinned = |name| Image::pinned(site, spec, name);
+fn values(scope: &ClusterScope, spec: &ClusterSpec, role: &RoleArn) -> Result<Value, StepError> {
+    let pinned = |name| Image::pinned(scope, spec, name);
     let parts = |i: Image| json!({"registry": i.registry, "repository": i.path, "tag": i.tag});
-    let (db, java_db) = (pinned("trivy-db")?, pinned("trivy-java-db")?);
+    let java_db = pinned("trivy-java-db")?;
+    let db = pinned("trivy-db")?;
     let on_nodes = spec.compute != Compute::Fargate;
     let benchmarks: &[&str] = if on_nodes {
         &["eks-cis-1.4", "k8s-nsa-1.0"]

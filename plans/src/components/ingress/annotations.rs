@@ -3,11 +3,11 @@
 use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 
 use super::host_policies::on_ingresses;
+use crate::components::dns::external_dns::EXTERNAL_DNS;
 use crate::components::kube::admission::Policy;
 use crate::components::kube::objects::Object;
 
 pub(crate) const NGINX: &str = "nginx.ingress.kubernetes.io/";
-pub(crate) const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io/";
 
 /// What Traefik 3.7 reads (`IngressConfig` in its ingress-nginx provider), less snippets and
 /// ModSecurity, which are off, what needs the client's TLS, which ends at the load balancer, and
@@ -42,7 +42,8 @@ const TUNES_ACCESS: &str =
     "/auth-(cache-|keepalive|always-set-cookie|request-redirect|signin-redirect-param)";
 
 pub(crate) fn policies(spec: &ClusterSpec) -> Vec<Object> {
-    let (mut refusals, mut warnings) = (refusals(), warnings(spec.ip_family));
+    let mut refusals = refusals();
+    let mut warnings = warnings(spec.ip_family);
     if spec.has(Safeguard::TenantFence) {
         refusals = with_small_buffers(with_access_logs(refusals));
         warnings = with_missing_partners(warnings);

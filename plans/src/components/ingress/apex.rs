@@ -6,18 +6,23 @@ use eks_broker_engine::ChangeKey;
 use super::load_balancer::LoadBalancer;
 use crate::aws::route53;
 use crate::components::dns::zone::Zone;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext};
 
-pub(crate) async fn ensure(cx: Cx, (zone, balancer): (Zone, LoadBalancer)) -> Observed<()> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (zone, balancer): (Zone, LoadBalancer),
+) -> Observed<()> {
     point(cx, zone, balancer, RrType::A).await
 }
 
-pub(crate) async fn ensure_ipv6(cx: Cx, (zone, balancer): (Zone, LoadBalancer)) -> Observed<()> {
+pub(crate) async fn ensure_ipv6(
+    cx: StepContext,
+    (zone, balancer): (Zone, LoadBalancer),
+) -> Observed<()> {
     point(cx, zone, balancer, RrType::Aaaa).await
 }
 
-async fn point(cx: Cx, zone: Zone, balancer: LoadBalancer, kind: RrType) -> Observed<()> {
+async fn point(cx: StepContext, zone: Zone, balancer: LoadBalancer, kind: RrType) -> Observed<()> {
     let live = route53::find(&cx.aws, &zone.id, &zone.domain, kind.clone()).await?;
     let target = live
         .and_then(|set| set.alias_target)

@@ -18,7 +18,7 @@ use super::annotations::NGINX;
 use super::host_policies::on_ingresses;
 use super::traefik::watched_namespaces;
 use crate::components::kube::admission::Policy;
-use crate::components::tenancy::restrictions::API_SERVICE;
+use crate::components::kube::namespaces::API_SERVICE;
 
 const ERROR_PAGES: &str = "default-backend";
 
@@ -88,7 +88,8 @@ pub(crate) fn policy(spec: &ClusterSpec) -> Policy {
 /// Whether a name that Traefik gives it could be one of namespace `other`'s. This follows the
 /// policy above and the last rule of that on hosts, for an Ingress that is older than they are.
 pub(crate) fn could_be_mixed_up(ingress: &Ingress, other: &str) -> bool {
-    let (namespace, name) = (ingress.namespace().unwrap_or_default(), ingress.name_any());
+    let namespace = ingress.namespace().unwrap_or_default();
+    let name = ingress.name_any();
     let first_word = words(&name).next().unwrap_or_default();
     if format!("{other}-").starts_with(&format!("{namespace}-{first_word}-")) {
         return true;
@@ -112,7 +113,9 @@ pub(crate) fn could_be_mixed_up(ingress: &Ingress, other: &str) -> bool {
 pub(crate) fn publishes_the_api(ingress: &Ingress) -> bool {
     let services = backends(ingress).map(|service| service.name.as_str());
     ingress.namespace().as_deref() == Some("default")
-        && (services.chain(annotation(ingress, ERROR_PAGES))).any(|name| name == API_SERVICE)
+        && services
+            .chain(annotation(ingress, ERROR_PAGES))
+            .any(|name| name == API_SERVICE)
 }
 
 /// The value of an nginx annotation.

@@ -7,12 +7,10 @@ use aws_sdk_route53::types::{ChangeAction, RrType};
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::route53::{self, record_set, values};
-use crate::aws::tagging::Tagger;
 use crate::components::dns::zone::Zone;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::{Cx, failure_is_fresh};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::cluster_scope::failure_is_fresh;
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const VALIDATION_TTL: u64 = 300;
 
@@ -21,7 +19,7 @@ pub(crate) struct Certificate {
     pub arn: String,
 }
 
-async fn describe(cx: &Cx, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
+async fn describe(cx: &StepContext, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
     let request = cx.aws.read.acm.describe_certificate().certificate_arn(arn);
     Ok(request
         .send()
@@ -31,7 +29,7 @@ async fn describe(cx: &Cx, arn: &str) -> Result<Option<CertificateDetail>, StepE
 }
 
 fn wait_while<O>(
-    cx: &Cx,
+    cx: &StepContext,
     what: impl Into<String>,
     arn: &str,
     holds: fn(&CertificateDetail) -> bool,
@@ -51,7 +49,7 @@ fn validation_record(certificate: &CertificateDetail) -> Option<&ResourceRecord>
 
 /// Ours, among those whose domain and ARN pass `candidate`.
 pub(crate) async fn find(
-    cx: &Cx,
+    cx: &StepContext,
     candidate: impl Fn(&str, &str) -> bool,
 ) -> Result<Vec<CertificateDetail>, StepError> {
     let acm = &cx.aws.read.acm;
@@ -77,7 +75,7 @@ pub(crate) async fn find(
     Ok(ours)
 }
 
-pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
+pub(crate) async fn ensure(cx: StepContext, zone: Zone) -> Observed<Certificate> {
     let mut certificates = find(&cx, |domain, _| domain == zone.domain).await?;
     certificates.sort_by_key(|c| (c.in_use_by().is_empty(), c.created_at));
     let with = |status| certificates.iter().find(|c| c.status() == Some(status));
@@ -89,14 +87,14 @@ pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
         .clone()
         .present("the certificate's ARN")?;
 
-    cx.keep(&arn);
+    cx.keep_named(&arn);
     let tagged = cx
         .aws
         .read
         .acm
         .list_tags_for_certificate()
         .certificate_arn(&arn);
-    cx.check_labels(Tagger::Acm, Some(&arn), tagged.send().await?.tags());
+    cx.check_labels(TAGGER, Some(&arn), tagged.send().await?.tags());
 
     let Some(record) = validation_record(certificate) else {
         let unnamed = |it: &CertificateDetail| validation_record(it).is_none();
@@ -106,7 +104,8 @@ pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
     let wanted = record_set(name, RrType::Cname, VALIDATION_TTL, [&record.value])?;
     let live = route53::find(&cx.aws, &zone.id, name, RrType::Cname).await?;
     if live.is_none_or(|live| values(&live) != values(&wanted)) {
-        let (key, activity) = (format!("validate {}", zone.id), "proving the domain to ACM");
+        let key = format!("validate {}", zone.id);
+        let activity = "proving the domain to ACM";
         let proof = route53::batch(
             &cx,
             &zone.id,
@@ -125,7 +124,11 @@ pub(crate) async fn ensure(cx: Cx, zone: Zone) -> Observed<Certificate> {
     Ok(Seen::InSync(Certificate { arn }))
 }
 
-async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Observed<Certificate> {
+async fn request(
+    cx: &StepContext,
+    zone: &Zone,
+    spent: Option<&CertificateDetail>,
+) -> Observed<Certificate> {
     let domain = &zone.domain;
     if let Some((arn, why)) = spent.and_then(|c| c.certificate_arn().zip(c.failure_reason()))
         && failure_is_fresh(cx, arn).await?
@@ -135,7 +138,11 @@ async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Obs
              they must allow amazon.com, for wildcards too."
         )));
     }
-    let request = (cx.aws.write.acm.request_certificate())
+    let request = cx
+        .aws
+        .write
+        .acm
+        .request_certificate()
         .domain_name(domain)
         .subject_alternative_names(format!("*.{domain}"))
         .validation_method(ValidationMethod::Dns)
@@ -151,7 +158,7 @@ async fn request(cx: &Cx, zone: &Zone, spent: Option<&CertificateDetail>) -> Obs
     ))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let under_parent = format!(".{}", cx.cluster.parent_zone);
     let unwanted = |domain: &str, arn: &str| domain.ends_with(&under_parent) && !cx.keeps(arn);
     let mut changes = Vec::new();
@@ -169,3 +176,17 @@ pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
     }
     Seen::after(changes, ())
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "acm add-tags-to-certificate --certificate-arn",
+    TagSyntax::List,
+    |cx, id, tags| {
+        let call = cx
+            .aws
+            .write
+            .acm
+            .add_tags_to_certificate()
+            .certificate_arn(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);

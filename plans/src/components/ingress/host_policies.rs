@@ -8,25 +8,29 @@ use itertools::Itertools;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
 
-use super::annotations::{self, EXTERNAL_DNS, NGINX};
+use super::annotations::{self, NGINX};
 use super::backends;
+use crate::components::dns::external_dns::EXTERNAL_DNS;
 use crate::components::dns::zone::Zone;
 use crate::components::kube::admission::{Policy, WRITE};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::INGRESS;
 use crate::components::kube::objects;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 /// No wildcard, and no underscore, which marks the records of ACM and external-dns.
 const HOST_NAME: &str = r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.|$))+$";
 
 pub(crate) async fn ensure(
-    _: Cx,
+    _: StepContext,
     (kube, zone, spec): (Kube, Zone, Arc<ClusterSpec>),
 ) -> Observed<()> {
-    let backends = (spec.has(Safeguard::TenantFence)).then(|| backends::policy(&spec));
-    let policies = (hosts(&zone.domain, &spec).deny().into_iter())
+    let backends = spec
+        .has(Safeguard::TenantFence)
+        .then(|| backends::policy(&spec));
+    let policies = hosts(&zone.domain, &spec)
+        .deny()
+        .into_iter()
         .chain(certificate(&zone.domain).warn())
         .chain(backends.into_iter().flat_map(Policy::deny))
         .chain(annotations::policies(&spec));
@@ -121,7 +125,8 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
              || h.endsWith('--' + {namespace} + '.{domain}'))"
         )
     };
-    let (is_own, is_of_other) = (is_of("request.namespace"), is_of("n"));
+    let is_own = is_of("request.namespace");
+    let is_of_other = is_of("n");
     let allowed = format!(
         "request.namespace != 'default' \
          ? 'This namespace may use ' + request.namespace + '.{domain} and <name>--' \

@@ -16,8 +16,7 @@ use crate::components::kube::image::Image;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
 use crate::components::kube::placement::Placement;
 use crate::components::network::subnet::Subnets;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "aws-load-balancer-controller";
 
@@ -48,7 +47,7 @@ pub(crate) fn role(issuer: &Issuer, groups: &TargetGroups, spec: &ClusterSpec) -
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, role, subnets, spec): (Kube, RoleArn, Subnets, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let values = json!({
@@ -61,7 +60,7 @@ pub(crate) async fn ensure(
         // No pod can ask the instance metadata service for these.
         "clusterName": cx.cluster.name,
         "region": cx.aws.region,
-        "vpcId": subnets.vpc_id,
+        "vpcId": *subnets.vpc_id,
         // It sees no TargetGroupBinding, Service or pod elsewhere.
         "watchNamespace": INGRESS,
         // The first render makes the webhook's key. Without this, so would every later one.

@@ -6,15 +6,13 @@ use eks_broker_engine::ChangeKey;
 use super::certificate::Certificate;
 use super::load_balancer::{LoadBalancer, adopt};
 use super::target_group::TargetGroups;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Present, Seen, StepContext, digest};
 
 /// TLS 1.3, and 1.2 with only its authenticated ciphers.
 const TLS_POLICY: &str = "ELBSecurityPolicy-TLS13-1-2-Res-2021-06";
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (balancer, groups, certificate): (LoadBalancer, TargetGroups, Certificate),
 ) -> Observed<()> {
     let request = cx
@@ -29,12 +27,11 @@ pub(crate) async fn ensure(
         .send()
         .try_collect()
         .await?;
-    let (elb, mut changes) = (&cx.aws.write.elb, Vec::new());
+    let elb = &cx.aws.write.elb;
+    let mut changes = Vec::new();
     for (path, group) in groups.each() {
-        let (port, is_tls) = (
-            i32::from(path.public_port),
-            path.protocol == ProtocolEnum::Tls,
-        );
+        let port = i32::from(path.public_port);
+        let is_tls = path.protocol == ProtocolEnum::Tls;
         let policy = is_tls.then(|| TLS_POLICY.to_owned());
         let arn = is_tls.then_some(&*certificate.arn);
         let certificates =
@@ -48,15 +45,15 @@ pub(crate) async fn ensure(
             .iter()
             .find(|listener| listener.port == Some(port))
         else {
-            let create = (elb
+            let create = elb
                 .create_listener()
                 .load_balancer_arn(&balancer.arn)
-                .port(port))
-            .protocol(path.protocol)
-            .set_ssl_policy(policy)
-            .set_certificates(certificates)
-            .default_actions(forward.build())
-            .set_tags(cx.tags(path.name).list()?);
+                .port(port)
+                .protocol(path.protocol)
+                .set_ssl_policy(policy)
+                .set_certificates(certificates)
+                .default_actions(forward.build())
+                .set_tags(cx.tags(path.name).list()?);
             changes.push(Change::new(
                 ChangeKey::create(port.to_string()),
                 activity,
@@ -78,7 +75,9 @@ pub(crate) async fn ensure(
                 .any(|a| a.target_group_arn() == Some(group));
         if !as_wanted {
             let key = format!("modify {port} {}", digest(&format!("{group} {arn:?}"), 8));
-            let modify = (elb.modify_listener().listener_arn(listener))
+            let modify = elb
+                .modify_listener()
+                .listener_arn(listener)
                 .protocol(path.protocol)
                 .set_ssl_policy(policy)
                 .set_certificates(certificates)

@@ -11,18 +11,16 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::target_group::{HTTP, HTTPS};
-use crate::aws::tagging::Tagger;
+use crate::aws::tagging::elb_tags;
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::control_plane::cluster_rules;
 use crate::components::network::security_group::GroupId;
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
 use crate::components::network::subnet::{self, Subnets};
 use crate::components::network::vpc::Vpcs;
-use crate::components::network::vpc_leftovers::{Remains, elb_tags};
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::components::network::vpc_leftovers::Leftovers;
+use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const DELETION_PROTECTION: &str = "deletion_protection.enabled";
@@ -36,7 +34,8 @@ pub(crate) struct LoadBalancer {
 }
 
 pub(crate) fn own_rules(group: GroupId, clients: &BTreeSet<IpNet>, subnets: &Subnets) -> Rules {
-    let (mut inbound, mut outbound) = (Vec::new(), Vec::new());
+    let mut inbound = Vec::new();
+    let mut outbound = Vec::new();
     for path in [HTTP, HTTPS] {
         inbound.extend(
             clients
@@ -50,7 +49,7 @@ pub(crate) fn own_rules(group: GroupId, clients: &BTreeSet<IpNet>, subnets: &Sub
         outbound.extend(pods.map(|peer| Rule::tcp(path.pod_port, peer)));
     }
     Rules {
-        group: group.0,
+        group: group.into(),
         scope: Scope::Whole,
         inbound,
         outbound,
@@ -59,7 +58,8 @@ pub(crate) fn own_rules(group: GroupId, clients: &BTreeSet<IpNet>, subnets: &Sub
 
 /// Lets the load balancer through to the ingress pods, which are in the cluster's group.
 pub(crate) fn pod_rules(group: &GroupId, cluster: ControlPlane) -> Rules {
-    let inbound = [HTTP, HTTPS].map(|path| Rule::tcp(path.pod_port, Peer::Group(group.0.clone())));
+    let inbound =
+        [HTTP, HTTPS].map(|path| Rule::tcp(path.pod_port, Peer::Group(group.to_string())));
     Rules {
         group: cluster.security_group,
         scope: Scope::Described(cluster_rules::LOAD_BALANCER),
@@ -69,7 +69,7 @@ pub(crate) fn pod_rules(group: &GroupId, cluster: ControlPlane) -> Rules {
 }
 
 /// For any ELB resource that was found by its name or port. ELB lists them without their tags.
-pub(crate) async fn adopt(cx: &Cx, kind: &str, arn: &str) -> Result<(), StepError> {
+pub(crate) async fn adopt(cx: &StepContext, kind: &str, arn: &str) -> Result<(), StepError> {
     let found = cx
         .aws
         .read
@@ -80,13 +80,18 @@ pub(crate) async fn adopt(cx: &Cx, kind: &str, arn: &str) -> Result<(), StepErro
         .await?;
     let described = found.tag_descriptions.unwrap_or_default();
     let tags = described.first().present("its tags")?.tags();
-    cx.adopt(Tagger::Elb, kind, arn, tags)?;
-    cx.check_labels(Tagger::Elb, Some(arn), tags);
+    cx.check_owned(TAGGER, kind, arn, tags)?;
+    cx.check_labels(TAGGER, Some(arn), tags);
     Ok(())
 }
 
 /// The change that sets a flag, unless it is set so already.
-async fn flag(cx: &Cx, arn: &str, key: &str, value: bool) -> Result<Option<Change>, StepError> {
+async fn flag(
+    cx: &StepContext,
+    arn: &str,
+    key: &str,
+    value: bool,
+) -> Result<Option<Change>, StepError> {
     let request = cx.aws.read.elb.describe_load_balancer_attributes();
     let live = request.load_balancer_arn(arn).send().await?;
     let is_on = live
@@ -112,22 +117,33 @@ async fn flag(cx: &Cx, arn: &str, key: &str, value: bool) -> Result<Option<Chang
     }))
 }
 
-pub(crate) async fn find(cx: &Cx, name: &str) -> Result<Option<types::LoadBalancer>, StepError> {
+pub(crate) async fn find(
+    cx: &StepContext,
+    name: &str,
+) -> Result<Option<types::LoadBalancer>, StepError> {
     let request = cx.aws.read.elb.describe_load_balancers().names(name);
     let found = request.send().await.optional()?;
     Ok(found.and_then(|found| found.load_balancers?.pop()))
 }
 
-pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Observed<LoadBalancer> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (subnets, group): (Subnets, GroupId),
+) -> Observed<LoadBalancer> {
     let name = cx.name("ingress");
     let Some(balancer) = find(&cx, &name).await? else {
         // One made without a security group can never get one.
-        let create = (cx.aws.write.elb.create_load_balancer().name(&name))
+        let create = cx
+            .aws
+            .write
+            .elb
+            .create_load_balancer()
+            .name(&name)
             .r#type(LoadBalancerTypeEnum::Network)
             .scheme(LoadBalancerSchemeEnum::InternetFacing)
             .set_ip_address_type(subnets.is_ipv6().then_some(IpAddressType::Dualstack))
             .set_subnets(subnet::ids(&subnets.public))
-            .security_groups(group.0)
+            .security_groups(group)
             .set_tags(cx.tags("ingress").list()?);
         let create = Change::new(
             ChangeKey::create(""),
@@ -159,22 +175,22 @@ pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Obse
         }
         _ => return Seen::waiting_with("the load balancer", state.reason().unwrap_or_default()),
     }
-    cx.keep(&arn);
+    cx.keep_named(&arn);
     // There are fewer ingress pods than zones.
     let mut changes = Vec::from_iter(flag(&cx, &arn, CROSS_ZONE, true).await?);
     // Any other group would open it to more than the plan allows.
     let groups = balancer.security_groups.unwrap_or_default();
-    if groups != [&*group.0] {
+    if groups != [&*group] {
         let set = cx
             .aws
             .write
             .elb
             .set_security_groups()
             .load_balancer_arn(&arn);
-        let set = set.security_groups(&group.0).send();
+        let set = set.security_groups(&group).send();
         let activity = format!(
             "taking the load balancer out of {}",
-            groups.iter().filter(|it| **it != group.0).join(", ")
+            groups.iter().filter(|it| **it != *group).join(", ")
         );
         changes.push(Change::new(
             ChangeKey::update(format!("regroup {arn}")),
@@ -193,8 +209,8 @@ pub(crate) async fn ensure(cx: Cx, (subnets, group): (Subnets, GroupId)) -> Obse
 }
 
 /// Only the broker would make this one again, so it need not wait for the cluster's end.
-pub(crate) async fn remove_own(cx: Cx, (): ()) -> Observed<()> {
-    if !cx.is_doomed() {
+pub(crate) async fn remove_own(cx: StepContext, (): ()) -> Observed<()> {
+    if !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
     let found = find(&cx, &cx.name("ingress")).await?;
@@ -205,20 +221,21 @@ pub(crate) async fn remove_own(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// Also removes those that the cluster's controllers made, and anyone's in a VPC of our own.
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    let remains = Remains::of(&cx, &vpcs).await?;
-    if remains.filter().is_none() {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    let leftovers = Leftovers::of(&cx, &vpcs).await?;
+    if leftovers.filter().is_none() {
         return Ok(Seen::InSync(()));
     }
     let pages = cx.aws.read.elb.describe_load_balancers().into_paginator();
     let listed = pages.items().send().try_collect().await?;
-    let all: Vec<_> = (listed.iter())
+    let all: Vec<_> = listed
+        .iter()
         .filter_map(|b| Some((b.load_balancer_arn()?, b.vpc_id())))
         .collect();
-    removal(&cx, remains.in_elb(all).await?).await
+    removal(&cx, leftovers.in_elb(all).await?).await
 }
 
-async fn removal(cx: &Cx, arns: Vec<String>) -> Observed<()> {
+async fn removal(cx: &StepContext, arns: Vec<String>) -> Observed<()> {
     let mut changes = Vec::new();
     for arn in arns {
         changes.extend(flag(cx, &arn, DELETION_PROTECTION, false).await?);
@@ -228,3 +245,12 @@ async fn removal(cx: &Cx, arns: Vec<String>) -> Observed<()> {
     }
     Seen::after(changes, ())
 }
+
+pub(crate) const TAGGER: Tagger = Tagger::new(
+    "elbv2 add-tags --resource-arns",
+    TagSyntax::List,
+    |cx, id, tags| {
+        let call = cx.aws.write.elb.add_tags().resource_arns(id);
+        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+    },
+);

@@ -1,84 +1,85 @@
-//! From the load balancer to a tenant's Service, and from its Ingress to DNS.
+//! From the instance's domain to a tenant's Service: the certificate, the load balancer and Traefik.
 
 pub(crate) mod annotations;
 pub(crate) mod apex;
-pub(crate) mod aws_steps;
 pub(crate) mod backends;
 pub(crate) mod certificate;
 pub(crate) mod host_policies;
+pub(crate) mod inventory;
 pub(crate) mod lb_controller;
 pub(crate) mod listener;
 pub(crate) mod load_balancer;
+pub(crate) mod load_balancer_steps;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod target_bindings;
 pub(crate) mod target_group;
 pub(crate) mod traefik;
 pub(crate) mod traefik_middlewares;
 pub(crate) mod traefik_startup;
 
-use eks_broker_catalog::Safeguard;
-use eks_broker_engine::StepId;
+use eks_broker_engine::{Handle, StepId};
 
-use self::aws_steps::Entrance;
+use self::load_balancer_steps::LoadBalancing;
+use self::traefik::Cached;
 use crate::aws::iam_role;
 use crate::components::compute::{NeedsPods, Pods};
-use crate::components::control_plane::Base;
-use crate::components::dns::external_dns;
-use crate::components::tenancy::quota;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::components::dns::zone::Zone;
+use crate::components::kube::IN_NAMESPACE;
+use crate::components::kube::base::Base;
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
 
-pub(crate) struct Ingresses {
-    /// After this step an Ingress is held to the policies.
-    pub policed: StepId,
-    /// After this one, external-dns is installed and has somewhere to run.
-    pub published: StepId,
-}
-
+/// Returns the step after which an Ingress is held to the policies.
 pub(crate) fn add(
     g: &mut Steps,
     base: &Base,
     pods: &Pods,
-    entrance: &Entrance,
-    registrar: StepId,
-) -> Ingresses {
-    let (zone, kube) = (&entrance.zone, &base.kube);
-    let inputs = (&base.identity, &base.issuer, zone);
+    balancing: &LoadBalancing,
+    lb_controller_step: StepId,
+    zone: &Handle<Zone>,
+    quotas: Option<&Handle<Cached>>,
+) -> StepId {
+    let kube = &base.kube;
+    let inputs = (kube, &balancing.targets, &base.subnets);
+    g.step(K8s, "target-bindings", inputs, target_bindings::ensure)
+        .after([base.namespaces], "they live in one")
+        .after(
+            [lb_controller_step],
+            "its chart brings their kind and their webhook",
+        );
+    let inputs = (kube, zone, &base.subnets, quotas, base.spec());
+    g.step(K8s, "traefik", inputs, traefik::ensure)
+        .after([base.namespaces], "it lives in one")
+        .after(balancing.open, "its pods are Ready only as healthy targets")
+        .needs(pods);
+    let inputs = (kube, zone, base.spec());
+    g.step(K8s, "ingress-policies", inputs, host_policies::ensure)
+        .id()
+}
+
+/// Returns the step after which a TargetGroupBinding can be made.
+pub(crate) fn add_lb_controller(
+    g: &mut Steps,
+    base: &Base,
+    pods: &Pods,
+    balancing: &LoadBalancing,
+) -> StepId {
+    let inputs = (&base.issuer, &balancing.targets, base.spec());
     let role = g
         .step(
             Aws,
-            "external-dns-role",
+            "lb-controller-role",
             inputs,
-            |cx, (id, issuer, zone)| iam_role::ensure(cx, external_dns::role(&id, &issuer, &zone)),
+            |cx, (issuer, groups, spec)| {
+                iam_role::ensure(cx, lb_controller::role(&issuer, &groups, &spec))
+            },
         )
         .handle();
-    let published = g
-        .step(
-            K8s,
-            "external-dns",
-            (kube, zone, &role, base.spec()),
-            external_dns::ensure,
-        )
-        .after([base.namespaces], "it lives in one")
+    let inputs = (&base.kube, &role, &base.subnets, base.spec());
+    g.step(K8s, "lb-controller", inputs, lb_controller::ensure)
+        .after([base.namespaces], IN_NAMESPACE)
         .needs(pods)
-        .id();
-
-    let inputs = (kube, &entrance.targets, &base.subnets);
-    g.step(K8s, "target-bindings", inputs, target_bindings::ensure)
-        .after([base.namespaces], "they live in one")
-        .after([registrar], "its chart brings their kind and their webhook");
-    let quotas = base.spec.has(Safeguard::Quota).then(|| {
-        g.step(K8s, "quotas", (kube, base.spec()), quota::ensure)
-            .after([base.namespaces], "they live in them")
-            .handle()
-    });
-    let inputs = (kube, zone, &base.subnets, quotas.as_ref(), base.spec());
-    g.step(K8s, "traefik", inputs, traefik::ensure)
-        .after([base.namespaces], "it lives in one")
-        .after(entrance.open, "its pods are Ready only as healthy targets")
-        .needs(pods);
-    let inputs = (kube, zone, base.spec());
-    let policed = g
-        .step(K8s, "ingress-policies", inputs, host_policies::ensure)
-        .id();
-    Ingresses { policed, published }
+        .eager()
+        .id()
 }

@@ -13,8 +13,7 @@ use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs};
 use crate::components::kube::reasons;
 use crate::components::network::subnet::Subnets;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 /// With no `networking`, the controller leaves security groups to the broker.
 #[derive(Serialize)]
@@ -52,7 +51,7 @@ pub(crate) async fn why_none_is_registered(kube: &Kube, path: &Path) -> String {
 }
 
 pub(crate) async fn ensure(
-    _: Cx,
+    _: StepContext,
     (kube, groups, subnets): (Kube, TargetGroups, Subnets),
 ) -> Observed<()> {
     let ports = groups.each().map(|(path, _)| ServicePort {
@@ -79,7 +78,7 @@ pub(crate) async fn ensure(
             },
             target_group_arn: arn.to_owned(),
             target_type: "ip",
-            vpc_id: subnets.vpc_id.clone(),
+            vpc_id: subnets.vpc_id.to_string(),
             ip_address_type: if subnets.is_ipv6() { "ipv6" } else { "ipv4" },
         };
         Object::custom(&kind, named_in(INGRESS, &binding_name(&path)), spec)

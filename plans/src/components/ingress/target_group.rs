@@ -11,11 +11,8 @@ use super::target_bindings;
 use crate::components::kube::connection::Kube;
 use crate::components::network::subnet::Subnets;
 use crate::components::network::vpc::Vpcs;
-use crate::components::network::vpc_leftovers::Remains;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::components::network::vpc_leftovers::Leftovers;
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const ATTRIBUTES: [(&str, &str); 2] = [
     // The only way for the ingress to learn a client's address.
@@ -60,7 +57,7 @@ impl TargetGroups {
     }
 }
 
-pub(crate) async fn ensure(cx: Cx, subnets: Subnets) -> Observed<TargetGroups> {
+pub(crate) async fn ensure(cx: StepContext, subnets: Subnets) -> Observed<TargetGroups> {
     let mut changes = Vec::new();
     let http = group(&cx, &HTTP, &subnets, &mut changes).await?;
     let https = group(&cx, &HTTPS, &subnets, &mut changes).await?;
@@ -70,7 +67,7 @@ pub(crate) async fn ensure(cx: Cx, subnets: Subnets) -> Observed<TargetGroups> {
     }
 }
 
-pub(crate) async fn arn_of(cx: &Cx, name: &str) -> Result<Option<String>, StepError> {
+pub(crate) async fn arn_of(cx: &StepContext, name: &str) -> Result<Option<String>, StepError> {
     let request = cx.aws.read.elb.describe_target_groups().names(name);
     let found = request.send().await.optional()?;
     let group = found.and_then(|found| found.target_groups?.pop());
@@ -79,7 +76,7 @@ pub(crate) async fn arn_of(cx: &Cx, name: &str) -> Result<Option<String>, StepEr
 }
 
 /// For a look at a cluster that was built.
-pub(crate) async fn existing(cx: Cx, (): ()) -> Observed<TargetGroups> {
+pub(crate) async fn existing(cx: StepContext, (): ()) -> Observed<TargetGroups> {
     let http = arn_of(&cx, &cx.name(HTTP.name)).await?;
     match http.zip(arn_of(&cx, &cx.name(HTTPS.name)).await?) {
         Some((http, https)) => Ok(Seen::InSync(TargetGroups { http, https })),
@@ -88,17 +85,21 @@ pub(crate) async fn existing(cx: Cx, (): ()) -> Observed<TargetGroups> {
 }
 
 async fn group(
-    cx: &Cx,
+    cx: &StepContext,
     path: &Path,
     subnets: &Subnets,
     changes: &mut Vec<Change>,
 ) -> Result<Option<String>, StepError> {
-    let (read, write, name) = (&cx.aws.read.elb, &cx.aws.write.elb, cx.name(path.name));
+    let read = &cx.aws.read.elb;
+    let write = &cx.aws.write.elb;
+    let name = cx.name(path.name);
     let configuring = format!("configuring the {} target group", path.name);
     let Some(arn) = arn_of(cx, &name).await? else {
         let ipv6 = TargetGroupIpAddressTypeEnum::Ipv6;
         // Health checks carry the PROXY header too, so they go to the traffic port.
-        let create = (write.create_target_group().name(&name))
+        let create = write
+            .create_target_group()
+            .name(&name)
             .vpc_id(&subnets.vpc_id)
             .set_ip_address_type(subnets.is_ipv6().then_some(ipv6))
             .target_type(TargetTypeEnum::Ip)
@@ -116,7 +117,7 @@ async fn group(
         return Ok(None);
     };
     adopt(cx, "target group", &arn).await?;
-    cx.keep(&arn);
+    cx.keep_named(&arn);
     let live = read
         .describe_target_group_attributes()
         .target_group_arn(&arn)
@@ -146,7 +147,7 @@ async fn group(
 }
 
 pub(crate) async fn each_has_a_healthy_target(
-    cx: Cx,
+    cx: StepContext,
     (groups, kube): (TargetGroups, Kube),
 ) -> Observed<()> {
     for (path, arn) in groups.each() {
@@ -173,17 +174,18 @@ pub(crate) async fn each_has_a_healthy_target(
 }
 
 /// A group blocks nothing, and would outlive its VPC.
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    if vpcs.doomed.is_empty() && !cx.is_doomed() {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    if vpcs.unwanted.is_empty() && !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
     let pages = cx.aws.read.elb.describe_target_groups().into_paginator();
     let listed = pages.items().send().try_collect().await?;
-    let all: Vec<_> = (listed.iter())
+    let all: Vec<_> = listed
+        .iter()
         .filter_map(|group| Some((group.target_group_arn()?, group.vpc_id())))
         .collect();
-    let doomed = Remains::of(&cx, &vpcs).await?.in_elb(all).await?;
-    let changes = doomed.iter().map(|arn| {
+    let unwanted = Leftovers::of(&cx, &vpcs).await?.in_elb(all).await?;
+    let changes = unwanted.iter().map(|arn| {
         let delete = cx.aws.write.elb.delete_target_group().target_group_arn(arn);
         Change::delete("target group", arn, delete.send())
     });

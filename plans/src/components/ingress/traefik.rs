@@ -29,9 +29,7 @@ use crate::components::kube::parts::{
 use crate::components::kube::placement::Placement;
 use crate::components::kube::quantity;
 use crate::components::network::subnet::{Subnet, Subnets};
-use crate::components::tenancy::quota::Cached;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "traefik";
 pub(crate) const CLASS: &str = "nginx";
@@ -57,7 +55,7 @@ const REQUESTED_MIB: u64 = 512;
 const WORKING_MIB: u64 = 384;
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, zone, subnets, cached, spec): (Kube, Zone, Subnets, Option<Cached>, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let mut all = rights(&spec);
@@ -122,7 +120,8 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
         false => 60,
     };
     for (path, read_timeout, own) in [(HTTP, 60, redirect), (HTTPS, for_uploads, encrypt)] {
-        let (name, port) = (path.name, path.pod_port);
+        let name = path.name;
+        let port = path.pod_port;
         let settings = [format!("address=:{port}")].into_iter();
         let settings = settings.chain(both(read_timeout)).chain(own);
         args.extend(settings.map(|setting| format!("--entryPoints.{name}.{setting}")));
@@ -147,8 +146,9 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
         format!("globalAllowedResponseHeaders={RESPONSE_HEADERS}"),
     ];
     // Its wait for the backend's answer starts with the connection, and not at the body's end.
-    let patience =
-        (spec.has(Safeguard::SlowUploads)).then(|| format!("proxyReadTimeout={UPLOAD_SECONDS}"));
+    let patience = spec
+        .has(Safeguard::SlowUploads)
+        .then(|| format!("proxyReadTimeout={UPLOAD_SECONDS}"));
     let provider = provider.into_iter().chain(patience);
     args.extend(provider.map(|setting| format!("--providers.kubernetesIngressNGINX.{setting}")));
     args
@@ -315,3 +315,7 @@ fn pod(image: String, args: Vec<String>) -> PodSpec {
         ..PodSpec::default()
     }
 }
+
+/// How many Secrets and ConfigMaps the tenant's namespaces can hold together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cached(pub u64);

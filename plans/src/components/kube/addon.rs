@@ -1,33 +1,23 @@
 //! EKS managed add-ons. One step serves them all.
 
-use std::sync::Arc;
-
 use aws_sdk_eks::types::{self, AddonStatus as Status, ResolveConflicts};
-use eks_broker_catalog::{ClusterSpec, Compute, IpFamily};
 use eks_broker_engine::{ChangeKey, Effect};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::connection::Kube;
-use super::placement::Placement;
 use super::{addon_workloads, reasons};
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::aws::tagging::Tagger;
-use crate::components::control_plane::addon_offer::{
-    self, CNI, COREDNS, KUBE_PROXY, METRICS_SERVER, NODE_MONITORING, OPTIONAL,
-};
+use crate::aws::eks_addons::{find, ours};
+use crate::aws::iam_role::RoleArn;
+use crate::aws::tagging::EKS;
+use crate::components::control_plane::addon_offer::{self, OPTIONAL};
 use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::network::nat64;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext, digest};
 
 pub(crate) struct Addon<'a> {
     pub name: &'a str,
+    /// Its main Deployment or DaemonSet in `kube-system`, where the broker knows it.
+    pub workload: Option<&'static str>,
     pub role: Option<RoleArn>,
     /// Each add-on has its own schema for these.
     pub values: Option<Value>,
@@ -37,122 +27,40 @@ impl<'a> Addon<'a> {
     pub fn named(name: &'a str) -> Self {
         Self {
             name,
+            workload: None,
             role: None,
             values: None,
         }
     }
-}
 
-/// The CNI has a role of its own, so that the nodes' role cannot change the network.
-pub(crate) fn cni_role(id: &Identity, region: &str, issuer: &Issuer, family: IpFamily) -> RoleSpec {
-    let (managed, inline) = match family {
-        IpFamily::Ipv4 => (vec![id.managed_policy("AmazonEKS_CNI_Policy")], Vec::new()),
-        // AWS manages no policy for IPv6. This follows docs/iam-policy.md of the CNI.
-        IpFamily::Ipv6 => {
-            let look = allow([
-                "ec2:DescribeInstanceTypes",
-                "ec2:DescribeInstances",
-                "ec2:DescribeNetworkInterfaces",
-                "ec2:DescribeSecurityGroups",
-                "ec2:DescribeSubnets",
-                "ec2:DescribeTags",
-            ]);
-            let assign = allow(["ec2:AssignIpv6Addresses", "ec2:CreateTags"]);
-            let interfaces = id.arn("ec2", region, "network-interface/*");
-            // That page leaves this out, though the CNI calls it at each start.
-            let regroup = allow(["ec2:ModifyNetworkInterfaceAttribute"]);
-            let groups = id.arn("ec2", region, "security-group/*");
-            let regroup = regroup.on([&interfaces, &groups]);
-            (
-                Vec::new(),
-                vec![look.on(["*"]), assign.on([interfaces]), regroup],
-            )
+    pub fn running(name: &'a str, workload: &'static str) -> Self {
+        Self {
+            workload: Some(workload),
+            ..Self::named(name)
         }
-    };
-    RoleSpec {
-        purpose: "cni",
-        trust: issuer.trust("kube-system", "aws-node"),
-        managed,
-        inline,
     }
 }
 
-pub(crate) async fn cni(
-    cx: Cx,
-    (cluster, role, spec): (ControlPlane, RoleArn, Arc<ClusterSpec>),
+pub(crate) async fn ensure(
+    cx: StepContext,
+    cluster: ControlPlane,
+    addon: Addon<'_>,
 ) -> Observed<()> {
-    let interface_tags = json!(cx.inherited_tags().0).to_string();
-    let mut env = json!({ "ADDITIONAL_ENI_TAGS": interface_tags });
-    if spec.network.existing().is_some() {
-        // Or pods would get addresses in any subnet that a neighbour has tagged for its own CNI.
-        env["ENABLE_SUBNET_DISCOVERY"] = json!("false");
-    }
-    if nat64::is_used(&spec) {
-        env["ENABLE_V4_EGRESS"] = json!("false");
-    }
-    let addon = Addon {
-        name: CNI,
-        role: Some(role),
-        values: Some(json!({
-            "enableNetworkPolicy": "true",
-            "env": env,
-        })),
-    };
-    ensure(cx, cluster, addon).await
-}
-
-pub(crate) async fn kube_proxy(cx: Cx, cluster: ControlPlane) -> Observed<()> {
-    ensure(cx, cluster, Addon::named(KUBE_PROXY)).await
-}
-
-pub(crate) async fn metrics_server(
-    cx: Cx,
-    (cluster, spec): (ControlPlane, Arc<ClusterSpec>),
-) -> Observed<()> {
-    let addon = Addon {
-        values: Placement::system(&spec).alone(),
-        ..Addon::named(METRICS_SERVER)
-    };
-    ensure(cx, cluster, addon).await
-}
-
-/// Without it, node repair sees only whether a node is `Ready`.
-pub(crate) async fn node_monitoring(cx: Cx, cluster: ControlPlane) -> Observed<()> {
-    ensure(cx, cluster, Addon::named(NODE_MONITORING)).await
-}
-
-pub(crate) async fn coredns(
-    cx: Cx,
-    (cluster, spec): (ControlPlane, Arc<ClusterSpec>),
-) -> Observed<()> {
-    let addon = Addon {
-        values: match spec.compute {
-            Compute::Fargate => Some(json!({ "computeType": "Fargate" })),
-            _ if nat64::is_used(&spec) => {
-                Some(Placement::system(&spec).values(json!({ "corefile": nat64::COREFILE })))
-            }
-            _ => Placement::system(&spec).alone(),
-        },
-        ..Addon::named(COREDNS)
-    };
-    ensure(cx, cluster, addon).await
-}
-
-pub(crate) async fn ensure(cx: Cx, cluster: ControlPlane, addon: Addon<'_>) -> Observed<()> {
     ensure_at(cx, cluster, addon, None).await
 }
 
 /// With no `version` it is installed at EKS's default, and only an upgrade moves it.
 pub(crate) async fn ensure_at(
-    cx: Cx,
+    cx: StepContext,
     cluster: ControlPlane,
     addon: Addon<'_>,
     version: Option<&str>,
 ) -> Observed<()> {
-    let (eks, name) = (&cx.aws.write.eks, addon.name);
+    let eks = &cx.aws.write.eks;
+    let name = addon.name;
     let role = addon.role.map(|role| role.0);
     let values = addon.values.as_ref().map(Value::to_string);
-    cx.keep(name);
+    cx.keep_named(name);
     let Some(live) = find(&cx, name).await? else {
         let version = match version {
             Some(version) => version.to_owned(),
@@ -172,15 +80,15 @@ pub(crate) async fn ensure_at(
                     .default
             }
         };
-        let create = (eks
+        let create = eks
             .create_addon()
             .cluster_name(&cx.cluster.name)
-            .addon_name(name))
-        .addon_version(version)
-        .set_service_account_role_arn(role)
-        .set_configuration_values(values)
-        .resolve_conflicts(ResolveConflicts::Overwrite)
-        .set_tags(cx.tags(name).map());
+            .addon_name(name)
+            .addon_version(version)
+            .set_service_account_role_arn(role)
+            .set_configuration_values(values)
+            .resolve_conflicts(ResolveConflicts::Overwrite)
+            .set_tags(cx.tags(name).map());
         let create = Change::with_token(
             ChangeKey::create(""),
             format!("installing {name}"),
@@ -189,13 +97,14 @@ pub(crate) async fn ensure_at(
         return Seen::needs(create.taking_seconds(14));
     };
 
-    cx.check_labels(Tagger::Eks, live.addon_arn(), live.tags());
+    cx.check_labels(EKS, live.addon_arn(), live.tags());
     let issues = issues(&live);
     let kube = Kube::new(&cx, cluster.clone());
     // An update makes a deleted workload again. A new cluster's may not be there yet.
-    let lost = match live.status() {
-        Some(Status::Degraded) if cx.revision.is_some() => {
-            addon_workloads::missing(&kube, name).await.ok().flatten()
+    let lost = match (live.status(), addon.workload) {
+        (Some(Status::Degraded), Some(workload)) if cx.revision().is_some() => {
+            let is_missing = addon_workloads::is_missing(&kube, workload).await;
+            is_missing.unwrap_or(false).then_some(workload)
         }
         _ => None,
     };
@@ -255,14 +164,14 @@ pub(crate) async fn ensure_at(
             if let Some(workload) = lost {
                 activity += &format!(", to bring back {workload}");
             }
-            let update = (eks
+            let update = eks
                 .update_addon()
                 .cluster_name(&cx.cluster.name)
-                .addon_name(name))
-            .set_addon_version(version.map(str::to_owned))
-            .set_service_account_role_arn(role)
-            .configuration_values(values.unwrap_or_else(|| "{}".to_owned()))
-            .resolve_conflicts(ResolveConflicts::Overwrite);
+                .addon_name(name)
+                .set_addon_version(version.map(str::to_owned))
+                .set_service_account_role_arn(role)
+                .configuration_values(values.unwrap_or_else(|| "{}".to_owned()))
+                .resolve_conflicts(ResolveConflicts::Overwrite);
             Seen::needs(Change::with_token(
                 ChangeKey::update(key),
                 activity,
@@ -278,35 +187,10 @@ pub(crate) fn issues(addon: &types::Addon) -> String {
     issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
-async fn find(cx: &Cx, name: &str) -> Result<Option<types::Addon>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .eks
-        .describe_addon()
-        .cluster_name(&cx.cluster.name);
-    let found = request.addon_name(name).send().await.optional()?;
-    Ok(found.and_then(|found| found.addon))
-}
-
-pub(crate) async fn all(cx: &Cx) -> Result<Vec<types::Addon>, StepError> {
-    let names = cx.aws.read.eks.list_addons().cluster_name(&cx.cluster.name);
-    let mut addons = Vec::new();
-    for name in names.into_paginator().items().send().try_collect().await? {
-        addons.extend(find(cx, &name).await?);
-    }
-    Ok(addons)
-}
-
-pub(crate) async fn ours(cx: &Cx) -> Result<Vec<types::Addon>, StepError> {
-    let mut addons = all(cx).await?;
-    addons.retain(|addon| cx.owns(addon.tags()));
-    Ok(addons)
-}
-
 /// For a cluster that stays. Otherwise they go with it.
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
-    let (mut changes, mut going) = (Vec::new(), None);
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
+    let mut changes = Vec::new();
+    let mut going = None;
     for addon in ours(&cx).await? {
         match addon.addon_name().filter(|name| !cx.keeps(name)) {
             Some(name) if addon.status == Some(Status::Deleting) => going = Some(name.to_owned()),

@@ -173,3 +173,11 @@ fn of_tenants(rules: Vec<NamedRuleWithOperations>) -> MatchResources {
         ..MatchResources::default()
     }
 }
+
+/// CEL for the pod's part of `spec`, which is that of a pod or of a workload.
+pub(crate) fn pod_spec_of(spec: &str) -> String {
+    format!(
+        "has({spec}.jobTemplate) ? {spec}.jobTemplate.spec.template.spec \
+         : has({spec}.template) ? {spec}.template.spec : {spec}"
+    )
+}

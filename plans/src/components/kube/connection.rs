@@ -14,11 +14,9 @@ use tokio::sync::Mutex;
 
 use super::token;
 use crate::components::control_plane::cluster::ControlPlane;
-use crate::operations::provisioner::Shared;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::findings::Findings;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::environment::Environment;
+use crate::scope::kept::KeptResources;
+use crate::scope::{ClusterScope, Observed, Seen, StepContext, StepError};
 
 /// Far less than a token's 15 minutes, since the credentials under it may expire first.
 const TOKEN_USE: Duration = Duration::from_mins(2);
@@ -28,19 +26,19 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The broker's own access to one cluster.
 #[derive(Clone)]
 pub(crate) struct Kube {
-    shared: Arc<Shared>,
-    pub(crate) findings: Arc<Findings>,
+    environment: Arc<Environment>,
+    pub(super) kept: Arc<KeptResources>,
     name: String,
     cluster: ControlPlane,
     client: Arc<Mutex<Option<(Client, Instant)>>>,
 }
 
 impl Kube {
-    pub fn new(site: &Site, cluster: ControlPlane) -> Self {
+    pub fn new(scope: &ClusterScope, cluster: ControlPlane) -> Self {
         Self {
-            shared: site.shared.clone(),
-            findings: site.findings.clone(),
-            name: site.cluster.name.clone(),
+            environment: scope.environment.clone(),
+            kept: scope.kept.clone(),
+            name: scope.cluster.name.clone(),
             cluster,
             client: Arc::default(),
         }
@@ -61,7 +59,7 @@ impl Kube {
 
     /// With a fresh token of the broker's, good for 15 minutes at most.
     pub async fn own_kubeconfig(&self) -> Result<Kubeconfig, StepError> {
-        let token = token::mint(&self.shared.aws, &self.name).await?;
+        let token = token::mint(&self.environment.aws, &self.name).await?;
         Ok(self.kubeconfig("eks-broker", "default", token))
     }
 
@@ -128,7 +126,7 @@ pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, StepErr
     Ok(Client::try_from(config)?)
 }
 
-pub(crate) async fn connect(cx: Cx, cluster: ControlPlane) -> Observed<Kube> {
+pub(crate) async fn connect(cx: StepContext, cluster: ControlPlane) -> Observed<Kube> {
     let kube = Kube::new(&cx, cluster);
     kube.probe().await?;
     Ok(Seen::InSync(kube))

@@ -5,7 +5,7 @@ use std::error::Error;
 use eks_broker_engine::ErrorKind;
 use itertools::Itertools;
 
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 impl From<kube::Error> for StepError {
     fn from(error: kube::Error) -> Self {

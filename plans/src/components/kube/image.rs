@@ -4,8 +4,7 @@ use std::fmt;
 
 use eks_broker_catalog::ClusterSpec;
 
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
+use crate::scope::{ClusterScope, StepError};
 
 /// A reference, in the parts that charts ask for.
 pub(crate) struct Image {
@@ -16,7 +15,7 @@ pub(crate) struct Image {
 }
 
 impl Image {
-    pub fn pinned(site: &Site, spec: &ClusterSpec, name: &str) -> Result<Self, StepError> {
+    pub fn pinned(scope: &ClusterScope, spec: &ClusterSpec, name: &str) -> Result<Self, StepError> {
         let reference = spec.pins.images.get(name).ok_or_else(|| {
             StepError::fatal(format!(
                 "the manifest pins no image {name}. Add it under `images`."
@@ -24,7 +23,7 @@ impl Image {
         })?;
         Ok(Self::new(
             reference,
-            site.settings.image_registry.as_deref(),
+            scope.settings.image_registry.as_deref(),
         ))
     }
 

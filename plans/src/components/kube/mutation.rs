@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::objects::Object;
 use super::parts::named;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const POLICY: &str = "MutatingAdmissionPolicy";

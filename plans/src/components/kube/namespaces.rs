@@ -11,10 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::connection::Kube;
 use super::objects::{self, Object};
 use super::parts::{named, pairs};
-use crate::components::extras::flux;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext, StepError};
 
 /// Where the broker's own controllers run.
 pub(crate) const SYSTEM: &str = "eks-broker-system";
@@ -22,13 +19,22 @@ pub(crate) const SYSTEM: &str = "eks-broker-system";
 pub(crate) const BINDINGS: &str = "eks-broker-bindings";
 /// Where Traefik runs.
 pub(crate) const INGRESS: &str = "eks-broker-ingress";
+/// Where Flux runs.
+pub(crate) const GITOPS: &str = "eks-broker-gitops";
+/// Where the Solr operator runs.
+pub(crate) const SOLR: &str = "eks-broker-solr";
+/// Where EKS puts the Secrets Store add-on.
+pub(crate) const SECRETS_STORE: &str = "aws-secrets-manager";
 /// Says what a namespace is for: `tenant` or `system`.
 pub(crate) const USE_LABEL: &str = "eks-broker/use";
 pub(crate) const ENFORCE_LABEL: &str = "pod-security.kubernetes.io/enforce";
 pub(crate) const WARN_LABEL: &str = "pod-security.kubernetes.io/warn";
 
-pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
-    let before = cx.revision.as_ref().map(|revision| &revision.from);
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<()> {
+    let before = cx.revision().map(|revision| &revision.from);
     if let Some(old) = before {
         // An add-on or a chart may have made one of its own, which has no label.
         let may_be_taken = !old.additions.is_empty() || !spec.additions.is_empty();
@@ -78,7 +84,10 @@ fn all(before: Option<&ClusterSpec>, spec: &ClusterSpec) -> Vec<Object> {
         let existed = before.is_some_and(|old| old.namespaces.contains(name));
         namespace(name, "tenant", &spec.pod_security.to_string()).holding_data(existed)
     });
-    let gitops = (spec.gitops.iter()).map(|_| namespace(flux::NAMESPACE, "system", "restricted"));
+    let gitops = spec
+        .gitops
+        .iter()
+        .map(|_| namespace(GITOPS, "system", "restricted"));
     system.into_iter().chain(gitops).chain(tenant).collect()
 }
 
@@ -98,3 +107,6 @@ pub(crate) fn namespace(name: &str, usage: &str, pod_security: &str) -> Object {
         ..Namespace::default()
     })
 }
+
+/// The Service in `default` by which every pod finds the API.
+pub(crate) const API_SERVICE: &str = "kubernetes";

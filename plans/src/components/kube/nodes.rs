@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 pub(crate) struct Unready {
     pub name: String,
@@ -22,7 +22,8 @@ pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), Ste
 }
 
 fn unready(node: Node) -> Option<Unready> {
-    let (name, created) = (node.name_any(), node.creation_timestamp());
+    let name = node.name_any();
+    let created = node.creation_timestamp();
     let mut conditions = node
         .status
         .into_iter()

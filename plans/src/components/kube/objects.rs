@@ -13,9 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::connection::Kube;
-use crate::scope::cluster_scope::digest;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepError, digest};
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub(crate) const FIELD_MANAGER: &str = "eks-broker";
@@ -98,7 +96,8 @@ impl Object {
         let params = PatchParams::apply(FIELD_MANAGER)
             .force()
             .validation_strict();
-        let (api, patch) = (self.api(client), Patch::Apply(&self.body));
+        let api = self.api(client);
+        let patch = Patch::Apply(&self.body);
         let applied = match api.patch(&self.name, &params, &patch).await {
             // An item whose key was edited, such as a port's number, stays beside ours, and the
             // two can clash.
@@ -133,7 +132,8 @@ impl Object {
     /// Only the server knows that `0.5` is `500m`, so a dry run tells if `live` would stay as it is.
     async fn leaves(&self, client: Client, live: DynamicObject) -> Result<bool, StepError> {
         let params = PatchParams::apply(FIELD_MANAGER).force().dry_run();
-        let (api, patch) = (self.api(client), Patch::Apply(&self.body));
+        let api = self.api(client);
+        let patch = Patch::Apply(&self.body);
         let applied = api.patch(&self.name, &params, &patch).await?;
         let [live, applied] = [live, applied].map(|mut object| {
             object.data.as_object_mut().map(|all| all.remove("status"));
@@ -182,10 +182,11 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
 }
 
 pub(crate) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Change>, StepError> {
-    let (client, mut changes) = (kube.client().await?, Vec::new());
+    let client = kube.client().await?;
+    let mut changes = Vec::new();
     for object in objects {
         let title = object.title();
-        kube.findings.keep(&title);
+        kube.kept.insert(&title);
         if let Some((effect, activity)) = object.effect(client.clone()).await? {
             let apply = object.apply(client.clone());
             let apply = Change::new(

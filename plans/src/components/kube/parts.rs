@@ -15,8 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use super::image::Image;
 use super::objects::Object;
 use crate::aws::iam_role::RoleArn;
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
+use crate::scope::{ClusterScope, StepError};
 
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub(crate) const READ: [&str; 3] = ["get", "list", "watch"];
@@ -133,8 +132,12 @@ pub(crate) fn controller_account(
 }
 
 /// The image that the spec pins under `name`, at the mirror if there is one.
-pub(crate) fn image(site: &Site, spec: &ClusterSpec, name: &str) -> Result<String, StepError> {
-    Ok(Image::pinned(site, spec, name)?.to_string())
+pub(crate) fn image(
+    scope: &ClusterScope,
+    spec: &ClusterSpec,
+    name: &str,
+) -> Result<String, StepError> {
+    Ok(Image::pinned(scope, spec, name)?.to_string())
 }
 
 pub(crate) fn env(name: &str, value: &str) -> EnvVar {

@@ -6,8 +6,7 @@ use eks_broker_catalog::{Architecture, ClusterSpec, NodePool};
 use k8s_openapi::api::core::v1::{PodSpec, Toleration};
 use serde_json::{Value, json};
 
-use super::admission::{Policy, WRITE};
-use crate::components::tenancy::limits::pod_spec_of;
+use super::admission::{Policy, WRITE, pod_spec_of};
 
 /// Empty where any node will do.
 #[derive(Clone, Debug, Default)]
@@ -35,10 +34,15 @@ impl Placement {
     /// For a pod that every node needs.
     pub fn everywhere(spec: &ClusterSpec) -> Self {
         let is_tainted = |pool: &NodePool| !pool.taints.is_empty();
-        let any_taint = (spec.compute.pools().iter().any(is_tainted)).then(|| Toleration {
-            operator: Some("Exists".to_owned()),
-            ..Toleration::default()
-        });
+        let any_taint = spec
+            .compute
+            .pools()
+            .iter()
+            .any(is_tainted)
+            .then(|| Toleration {
+                operator: Some("Exists".to_owned()),
+                ..Toleration::default()
+            });
         Self {
             tolerations: any_taint.into_iter().collect(),
             ..Self::default()
@@ -50,7 +54,8 @@ impl Placement {
         let is_arm = |pool: &NodePool| pool.architecture == Some(Architecture::Arm64);
         if spec.compute.pools().iter().any(is_arm) {
             let amd64 = Architecture::Amd64.to_string();
-            (self.node_selector).insert("kubernetes.io/arch".to_owned(), amd64);
+            self.node_selector
+                .insert("kubernetes.io/arch".to_owned(), amd64);
         }
         self
     }

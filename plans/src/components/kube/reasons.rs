@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use super::connection::Kube;
 use super::workloads::{self, Rollout};
 use crate::components::control_plane::addon_offer::CNI;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// These say only that a pod is not ready.
 const EMPTY_REASONS: [&str; 5] = [
@@ -51,7 +51,9 @@ pub(crate) async fn of_workload(client: &Client, rollout: &Rollout) -> Result<Re
     };
     let name = pod.name_any();
     let complaints = complaints(pod.status.unwrap_or_default());
-    let telling = (complaints.iter()).find(|(reason, _)| !EMPTY_REASONS.contains(&reason.as_str()));
+    let telling = complaints
+        .iter()
+        .find(|(reason, _)| !EMPTY_REASONS.contains(&reason.as_str()));
     let spell = |(reason, message): &(String, String)| format!("{reason}: {message}");
     let text = match telling {
         Some(complaint) => Some(spell(complaint)),
@@ -92,8 +94,14 @@ fn unready_since(pod: &Pod) -> Option<Timestamp> {
 fn complaints(status: PodStatus) -> Vec<(String, String)> {
     let containers = [status.init_container_statuses, status.container_statuses];
     let containers = containers.into_iter().flatten().flatten();
-    let waiting = (containers.filter_map(|it| it.state?.waiting)).map(|it| (it.reason, it.message));
-    let unmet = (status.conditions.into_iter().flatten()).filter(|it| it.status == "False");
+    let waiting = containers
+        .filter_map(|it| it.state?.waiting)
+        .map(|it| (it.reason, it.message));
+    let unmet = status
+        .conditions
+        .into_iter()
+        .flatten()
+        .filter(|it| it.status == "False");
     let all = waiting.chain(unmet.map(|it| (it.reason, it.message)));
     all.filter_map(|(reason, message)| reason.zip(message))
         .collect()

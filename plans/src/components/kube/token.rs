@@ -13,8 +13,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::SecretString;
 use url::Url;
 
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::scope::{Aws, StepError};
 
 pub(crate) async fn mint(aws: &Aws, cluster_name: &str) -> Result<SecretString, StepError> {
     let url = presign(aws, cluster_name).await.map_err(|error| {

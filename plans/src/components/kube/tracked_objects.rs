@@ -20,9 +20,7 @@ use super::connection::Kube;
 use super::namespaces;
 use super::objects::{MANAGED_BY, Object};
 use super::parts::named_in;
-use crate::scope::cluster_scope::digest;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepError, digest};
 
 const LIST: &str = "eks-broker-additions";
 const DEFAULT_NAMESPACE: &str = "default";
@@ -79,7 +77,8 @@ impl List {
     /// An entry with no text is removed.
     fn edit(&self, activity: &str, data: BTreeMap<String, Option<String>>) -> Change {
         let key = format!("list {}", digest(&format!("{data:?}"), 8));
-        let (api, exists) = (self.api.clone(), self.exists);
+        let api = self.api.clone();
+        let exists = self.exists;
         Change::new(ChangeKey::update(key), activity, async move {
             if !exists {
                 let empty = ConfigMap {
@@ -102,11 +101,13 @@ pub(crate) fn is_listed(metadata: &ObjectMeta) -> bool {
 /// Applies them in order. One whose kind is yet to come waits for it.
 pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
     let client = kube.client().await?;
-    let (list, mut changes) = (List::read(&client).await?, Vec::new());
+    let list = List::read(&client).await?;
+    let mut changes = Vec::new();
     let mut unlisted = BTreeMap::new();
     for mut object in objects {
         object.body["metadata"]["labels"][MANAGED_BY] = LIST.into();
-        let (entry, title) = (Entry::of(&object), object.title());
+        let entry = Entry::of(&object);
+        let title = object.title();
         let is_new = !list.entries.contains(&entry);
         if is_new {
             unlisted.insert(entry.key(), Some(json!(entry).to_string()));
@@ -154,19 +155,20 @@ async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), Ste
 }
 
 async fn apply(client: Client, object: Object) -> Result<(), StepError> {
-    let (title, version) = (object.title(), object.kind.api_version.clone());
+    let title = object.title();
+    let version = object.kind.api_version.clone();
     let served = as_served(&client, object).await?.ok_or_else(|| {
         StepError::not_yet(format!(
             "the cluster does not serve the kind of {title} at {version}; an add-on, a chart or \
              a manifest must bring its definition"
         ))
     })?;
-    served.apply(client).await.map_err(|fault| {
-        let message = format!("{title}: {fault}");
+    served.apply(client).await.map_err(|error| {
+        let message = format!("{title}: {error}");
         // The API answers 500 to an unknown field.
         match message.contains("failed to create typed patch object") {
             true => StepError::fatal(format!("{message}. Mend the plan's manifest.")),
-            false => StepError::new(fault.kind, message),
+            false => StepError::new(error.kind, message),
         }
     })
 }
@@ -216,7 +218,8 @@ pub(crate) struct Dropped {
 }
 
 pub(crate) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dropped>, StepError> {
-    let (list, mut dropped) = (List::read(client).await?, Vec::new());
+    let list = List::read(client).await?;
+    let mut dropped = Vec::new();
     let wanted = wanted.iter().map(Entry::of).collect_vec();
     for entry in list.entries.into_iter().filter(|e| !wanted.contains(e)) {
         let Some((kind, can)) = find_kind(client, &entry.group, &entry.kind).await? else {
@@ -247,10 +250,13 @@ pub(crate) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dr
 pub(crate) async fn remove(kube: Kube, wanted: Vec<Object>) -> Observed<()> {
     const FORGETTING: &str = "noting which objects are gone";
     let client = kube.client().await?;
-    let (going, mut there): (Vec<_>, Vec<_>) =
-        (dropped(&client, &wanted).await?.into_iter()).partition(|object| object.is_going);
+    let (going, mut there): (Vec<_>, Vec<_>) = dropped(&client, &wanted)
+        .await?
+        .into_iter()
+        .partition(|object| object.is_going);
     if going.is_empty() && there.is_empty() {
-        let (list, wanted) = (List::read(&client).await?, wanted.iter().map(Entry::of));
+        let list = List::read(&client).await?;
+        let wanted = wanted.iter().map(Entry::of);
         let wanted = wanted.collect_vec();
         let gone = list.entries.iter().filter(|entry| !wanted.contains(entry));
         let gone: BTreeMap<_, _> = gone.map(|entry| (entry.key(), None)).collect();

@@ -9,9 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use super::connection::Kube;
 use super::namespaces::USE_LABEL;
 use super::reasons;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 /// Where a Deployment, a DaemonSet or a StatefulSet stands.
 pub(crate) struct Rollout {
@@ -50,7 +48,8 @@ impl Rollout {
 
 impl From<Deployment> for Rollout {
     fn from(it: Deployment) -> Self {
-        let (spec, status) = (it.spec.unwrap_or_default(), it.status.unwrap_or_default());
+        let spec = it.spec.unwrap_or_default();
+        let status = it.status.unwrap_or_default();
         let mut rollout = Self::of(it.metadata, status.observed_generation, spec.selector);
         rollout.wanted = spec.replicas.unwrap_or(1);
         rollout.available = status.available_replicas.unwrap_or(0);
@@ -65,7 +64,8 @@ impl From<Deployment> for Rollout {
 
 impl From<DaemonSet> for Rollout {
     fn from(it: DaemonSet) -> Self {
-        let (spec, status) = (it.spec.unwrap_or_default(), it.status.unwrap_or_default());
+        let spec = it.spec.unwrap_or_default();
+        let status = it.status.unwrap_or_default();
         let mut rollout = Self::of(it.metadata, status.observed_generation, spec.selector);
         rollout.wanted = status.desired_number_scheduled;
         rollout.available = status.number_available.unwrap_or(0);
@@ -77,7 +77,8 @@ impl From<DaemonSet> for Rollout {
 /// Its pods need not be updated: that may be left to whoever deletes them.
 impl From<StatefulSet> for Rollout {
     fn from(it: StatefulSet) -> Self {
-        let (spec, status) = (it.spec.unwrap_or_default(), it.status.unwrap_or_default());
+        let spec = it.spec.unwrap_or_default();
+        let status = it.status.unwrap_or_default();
         let mut rollout = Self::of(it.metadata, status.observed_generation, spec.selector);
         rollout.wanted = spec.replicas.unwrap_or(1);
         rollout.available = status.available_replicas.unwrap_or(0);
@@ -113,7 +114,7 @@ pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>, StepError> {
     Ok(rollouts)
 }
 
-pub(crate) async fn available(_: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn available(_: StepContext, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
     for namespace in system_namespaces(&client).await? {
         let mut rollouts = within(&client, &namespace).await?.into_iter();

@@ -14,11 +14,8 @@ use super::existing_vpc::is_internet_gateway;
 use super::internet_gateway::GatewayId;
 use super::nat64;
 use super::subnet::{self, Subnets};
-use crate::components::control_plane::cluster;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::eks_cluster;
+use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 const ANYWHERE: &str = "::/0";
 
@@ -59,16 +56,19 @@ pub(crate) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, StepError>
     block.present("a subnet's IPv6 range")
 }
 
-async fn describe(site: &Site, ids: Option<Vec<String>>) -> Result<Vec<types::Subnet>, StepError> {
+async fn describe(
+    scope: &ClusterScope,
+    ids: Option<Vec<String>>,
+) -> Result<Vec<types::Subnet>, StepError> {
     // With no id, EC2 would list the whole region.
     let ids = ids.filter(|ids| !ids.is_empty());
-    let request = site.aws.read.ec2.describe_subnets();
+    let request = scope.aws.read.ec2.describe_subnets();
     let request = request.set_subnet_ids(Some(ids.present("the cluster's subnets")?));
     Ok(request.send().await?.subnets.unwrap_or_default())
 }
 
 /// EKS starts no node in a subnet that does not give it an IPv6 address.
-pub(crate) async fn assign_addresses(cx: Cx, subnets: Subnets) -> Observed<Subnets> {
+pub(crate) async fn assign_addresses(cx: StepContext, subnets: Subnets) -> Observed<Subnets> {
     let mut changes = Vec::new();
     for found in describe(&cx, subnet::ids(&subnets.private)).await? {
         if found.assign_ipv6_address_on_creation != Some(true) {
@@ -97,14 +97,14 @@ pub(crate) struct WayOut {
 impl WayOut {
     pub fn public(via: &GatewayId) -> Self {
         Self {
-            gateway: Some(via.0.clone()),
+            gateway: Some(via.to_string()),
             ..Self::default()
         }
     }
 
     pub fn private(via: EgressGatewayId) -> Self {
         Self {
-            egress_only: Some(via.0),
+            egress_only: Some(via.into()),
             ..Self::default()
         }
     }
@@ -124,13 +124,23 @@ fn route_for<'a>(table: &'a RouteTable, destination: &str) -> Option<&'a Route> 
 }
 
 /// The change that gives one of our tables its default IPv6 route, unless it has that.
-pub(crate) fn route(cx: &Cx, kind: &str, table: &RouteTable, via: WayOut) -> Option<Change> {
+pub(crate) fn route(
+    cx: &StepContext,
+    kind: &str,
+    table: &RouteTable,
+    via: WayOut,
+) -> Option<Change> {
     let activity = format!("routing IPv6 from the {kind} subnets");
     routing(cx, "route-ipv6", activity, table, ANYWHERE, via)
 }
 
 /// The change that sends pods' IPv4 traffic from one of our tables to `nat`, unless it goes there.
-pub(crate) fn nat64_route(cx: &Cx, kind: &str, table: &RouteTable, nat: &str) -> Option<Change> {
+pub(crate) fn nat64_route(
+    cx: &StepContext,
+    kind: &str,
+    table: &RouteTable,
+    nat: &str,
+) -> Option<Change> {
     let activity = format!("routing NAT64 from the {kind} subnets");
     let via = WayOut {
         nat: Some(nat.to_owned()),
@@ -142,17 +152,20 @@ pub(crate) fn nat64_route(cx: &Cx, kind: &str, table: &RouteTable, nat: &str) ->
 
 /// `verb` starts the change's key.
 fn routing(
-    cx: &Cx,
+    cx: &StepContext,
     verb: &str,
     activity: String,
     table: &RouteTable,
     destination: &str,
     via: WayOut,
 ) -> Option<Change> {
-    let (ec2, id) = (&cx.aws.write.ec2, table.route_table_id()?);
+    let ec2 = &cx.aws.write.ec2;
+    let id = table.route_table_id()?;
     let key = ChangeKey::update(format!("{verb} {id}"));
     let Some(route) = route_for(table, destination) else {
-        let create = (ec2.create_route().route_table_id(id))
+        let create = ec2
+            .create_route()
+            .route_table_id(id)
             .destination_ipv6_cidr_block(destination)
             .set_gateway_id(via.gateway)
             .set_egress_only_internet_gateway_id(via.egress_only)
@@ -162,7 +175,9 @@ fn routing(
     if WayOut::of(route) == via {
         return None;
     }
-    let replace = (ec2.replace_route().route_table_id(id))
+    let replace = ec2
+        .replace_route()
+        .route_table_id(id)
         .destination_ipv6_cidr_block(destination)
         .set_gateway_id(via.gateway)
         .set_egress_only_internet_gateway_id(via.egress_only)
@@ -229,15 +244,15 @@ pub(crate) fn problems(
 
 /// Where the cluster's IPv6 traffic comes from, since nothing translates a pod's address.
 pub(crate) async fn egress_ranges(
-    site: &Site,
+    scope: &ClusterScope,
     spec: &ClusterSpec,
 ) -> Result<Vec<String>, StepError> {
     if spec.ip_family == IpFamily::Ipv4 {
         return Ok(Vec::new());
     }
-    let cluster = cluster::find_ours(site).await?;
+    let cluster = eks_cluster::find_ours(scope).await?;
     let ids = cluster.and_then(|cluster| cluster.resources_vpc_config?.subnet_ids);
-    let subnets = describe(site, ids).await?;
+    let subnets = describe(scope, ids).await?;
     let mut ranges: Vec<_> = subnets.iter().map(subnet_block).try_collect()?;
     ranges.sort();
     Ok(ranges.iter().map(Ipv6Net::to_string).collect())

@@ -6,9 +6,8 @@ use itertools::Itertools;
 
 use super::route_table::{self, ANYWHERE};
 use super::{nat_gateway, subnet};
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
 use crate::scope::tags::filter;
+use crate::scope::{ClusterScope, StepError};
 
 /// Among the tables of its VPC. A subnet that none names follows the main one.
 pub(crate) fn table_of<'a>(tables: &'a [RouteTable], subnet_id: &str) -> Option<&'a RouteTable> {
@@ -17,7 +16,10 @@ pub(crate) fn table_of<'a>(tables: &'a [RouteTable], subnet_id: &str) -> Option<
         links.any(|link| link.subnet_id() == Some(subnet_id))
     };
     let is_main = |table: &&RouteTable| table.associations().iter().any(|a| a.main == Some(true));
-    (tables.iter().find(names_it)).or_else(|| tables.iter().find(is_main))
+    tables
+        .iter()
+        .find(names_it)
+        .or_else(|| tables.iter().find(is_main))
 }
 
 /// One whose target is gone does not count.
@@ -30,25 +32,32 @@ pub(crate) fn default_route(table: &RouteTable) -> Option<&Route> {
 
 /// The public addresses of the NAT gateways that the private subnets route through. There are
 /// none for a way out that cannot be followed from here, such as a transit gateway.
-pub(crate) async fn addresses(site: &Site, network: &Network) -> Result<Vec<String>, StepError> {
+pub(crate) async fn addresses(
+    scope: &ClusterScope,
+    network: &Network,
+) -> Result<Vec<String>, StepError> {
     let (vpc_ids, subnet_ids): (Vec<_>, Vec<_>) = match &network.vpc {
         VpcChoice::Existing(vpc) => (
             vec![vpc.vpc_id.clone()],
             vpc.private_subnet_ids.iter().cloned().collect(),
         ),
-        VpcChoice::Own(own) => (subnet::own_private(site, own.cidr).await?.into_iter())
+        VpcChoice::Own(own) => subnet::own_private(scope, own.cidr)
+            .await?
+            .into_iter()
             .filter_map(|subnet| subnet.vpc_id.zip(subnet.subnet_id))
             .unzip(),
     };
     let Some(vpc_id) = vpc_ids.first() else {
         return Ok(Vec::new());
     };
-    let tables = route_table::find(&site.aws, filter("vpc-id", [vpc_id])).await?;
-    let used: Vec<_> = (subnet_ids.iter())
+    let tables = route_table::find(&scope.aws, filter("vpc-id", [vpc_id])).await?;
+    let used: Vec<_> = subnet_ids
+        .iter()
         .filter_map(|id| default_route(table_of(&tables, id)?)?.nat_gateway_id())
         .collect();
-    let gateways = nat_gateway::find(&site.aws, filter("vpc-id", [vpc_id])).await?;
-    let addresses = (gateways.iter())
+    let gateways = nat_gateway::find(&scope.aws, filter("vpc-id", [vpc_id])).await?;
+    let addresses = gateways
+        .iter()
         .filter(|nat| nat.state == Some(NatGatewayState::Available))
         .filter(|nat| nat.nat_gateway_id().is_some_and(|id| used.contains(&id)))
         .flat_map(|nat| nat.nat_gateway_addresses())

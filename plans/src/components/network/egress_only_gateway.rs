@@ -4,18 +4,22 @@ use aws_sdk_ec2::types::{EgressOnlyInternetGateway, Filter, ResourceType};
 use eks_broker_engine::ChangeKey;
 
 use super::vpc::{Vpc, Vpcs};
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
+use crate::scope::{Change, Id, Observed, Present, Seen, StepContext, StepError};
 
-#[derive(Clone, Debug)]
-pub(crate) struct EgressGatewayId(pub String);
+pub(crate) type EgressGatewayId = Id<EgressOnlyInternetGateway>;
+
+aws_resource!(
+    EgressOnlyInternetGateway,
+    "egress-only gateway",
+    EC2,
+    egress_only_internet_gateway_id
+);
 
 /// EC2 filters these by tags only, and not by their VPC.
 pub(crate) async fn find(
-    cx: &Cx,
+    cx: &StepContext,
     tags: Option<Vec<Filter>>,
 ) -> Result<Vec<EgressOnlyInternetGateway>, StepError> {
     let request = cx.aws.read.ec2.describe_egress_only_internet_gateways();
@@ -27,12 +31,16 @@ pub(crate) fn attached_to(gateway: &EgressOnlyInternetGateway) -> Option<&str> {
     gateway.attachments().iter().find_map(|a| a.vpc_id())
 }
 
-pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<EgressGatewayId> {
+pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<EgressGatewayId> {
     let mut gateways = find(&cx, cx.owned()).await?.into_iter();
     let Some(gateway) = gateways.find(|g| cx.owns(g.tags()) && attached_to(g) == Some(&vpc.id))
     else {
         let tags = cx.tags("ipv6-egress");
-        let create = (cx.aws.write.ec2.create_egress_only_internet_gateway())
+        let create = cx
+            .aws
+            .write
+            .ec2
+            .create_egress_only_internet_gateway()
             .vpc_id(&vpc.id)
             .tag_specifications(tags.ec2(ResourceType::EgressOnlyInternetGateway)?);
         return Seen::needs(Change::with_token(
@@ -41,15 +49,11 @@ pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<EgressGatewayId> {
             |token| create.client_token(token).send(),
         ));
     };
-    let id = gateway.egress_only_internet_gateway_id();
-    let id = id.present("the egress-only gateway's id")?;
-    cx.keep(id);
-    cx.check_labels(Tagger::Ec2, Some(id), gateway.tags());
-    Ok(Seen::InSync(EgressGatewayId(id.to_owned())))
+    Ok(Seen::InSync(cx.keep(&gateway)?))
 }
 
 /// One is made in its VPC and blocks that VPC's deletion, so none is ever left on its own.
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     // A broker whose policy predates IPv6 can still delete its clusters.
     if !vpcs.have_ipv6 {
         return Ok(Seen::InSync(()));

@@ -4,20 +4,20 @@ use aws_sdk_ec2::types::{Address, DomainType, ResourceType};
 use eks_broker_engine::ChangeKey;
 
 use super::subnet::{Subnets, ZONES};
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
+use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AllocationId(pub String);
 
-async fn find(site: &Site) -> Result<Vec<Address>, StepError> {
-    let request = site.aws.read.ec2.describe_addresses();
-    let listed = request.set_filters(site.owned()).send().await?;
+aws_resource!(Address, "Elastic IP", EC2, allocation_id);
+
+async fn find(scope: &ClusterScope) -> Result<Vec<Address>, StepError> {
+    let request = scope.aws.read.ec2.describe_addresses();
+    let listed = request.set_filters(scope.owned()).send().await?;
     let mut addresses = listed.addresses.unwrap_or_default();
-    addresses.retain(|address| site.owns(address.tags()));
+    addresses.retain(|address| scope.owns(address.tags()));
     Ok(addresses)
 }
 
@@ -37,18 +37,21 @@ pub(crate) fn creation(index: usize) -> ChangeKey {
     }
 }
 
-pub(crate) async fn ensure(cx: Cx, (): ()) -> Observed<AllocationId> {
+pub(crate) async fn ensure(cx: StepContext, (): ()) -> Observed<AllocationId> {
     ensure_in_zone(&cx, &find(&cx).await?, 0)
 }
 
 /// One for each zone after the first.
-pub(crate) async fn ensure_further(cx: Cx, subnets: Subnets) -> Observed<Vec<AllocationId>> {
+pub(crate) async fn ensure_further(
+    cx: StepContext,
+    subnets: Subnets,
+) -> Observed<Vec<AllocationId>> {
     let ours = find(&cx).await?;
     let each = (1..subnets.public.len()).map(|index| ensure_in_zone(&cx, &ours, index));
     Ok(Seen::all(each.collect::<Result<_, _>>()?))
 }
 
-fn ensure_in_zone(cx: &Cx, ours: &[Address], index: usize) -> Observed<AllocationId> {
+fn ensure_in_zone(cx: &StepContext, ours: &[Address], index: usize) -> Observed<AllocationId> {
     let zone_of = |address: &Address| {
         let named = (1..ZONES).find(|zone| cx.owns_as(&of_zone("nat", *zone), address.tags()));
         named.unwrap_or(0)
@@ -66,19 +69,19 @@ fn ensure_in_zone(cx: &Cx, ours: &[Address], index: usize) -> Observed<Allocatio
             0 => "allocating an Elastic IP".to_owned(),
             _ => format!("allocating an Elastic IP for zone {}", index + 1),
         };
-        let activity = match cx.revision {
+        let activity = match cx.revision() {
             Some(_) => format!("{activity}, which changes egress_ips"),
             None => activity,
         };
         return Seen::needs(Change::tracked(creation(index), activity, allocate).not_idempotent());
     };
-    cx.check_labels(Tagger::Ec2, address.allocation_id(), address.tags());
+    cx.check_labels(EC2, address.allocation_id(), address.tags());
     // The NAT gateway keeps the address that it really holds.
     let id = address.allocation_id.clone().present("the address's id")?;
     Ok(Seen::InSync(AllocationId(id)))
 }
 
-pub(crate) async fn remove(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let mut changes = Vec::new();
     for address in find(&cx).await? {
         let id = address.allocation_id().present("an address's id")?;

@@ -12,12 +12,8 @@ use super::egress::{default_route, table_of};
 use super::subnet::{Subnet, Subnets};
 use super::{dual_stack, route_table};
 use crate::aws::availability::{BARRED_ZONE_IDS, Machines};
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
 use crate::scope::tags::{CLUSTER, Tagged, filter};
+use crate::scope::{Aws, Id, Observed, Present, Seen, StepContext, StepError};
 
 /// EKS needs six in a subnet and recommends this many, which leaves some for the system's pods.
 const FREE_IN_PRIVATE: i32 = 16;
@@ -37,7 +33,7 @@ struct Found {
 }
 
 pub(crate) async fn check(
-    cx: Cx,
+    cx: StepContext,
     (named, network, family, nat64, machines): (ExistingVpc, Network, IpFamily, bool, Machines),
 ) -> Observed<Subnets> {
     // Once it is being built, the cluster itself takes up the room that it needed.
@@ -71,7 +67,7 @@ pub(crate) async fn inspect(
     refuse_any(named, problems)?;
     let placed = |subnet| placed(subnet, family);
     Ok(Subnets {
-        vpc_id: named.vpc_id.clone(),
+        vpc_id: Id::of_another(&named.vpc_id),
         public: found.public.iter().map(placed).try_collect()?,
         private: found.private.iter().map(placed).try_collect()?,
         services: network.service_cidr,
@@ -94,7 +90,7 @@ fn placed(subnet: &ec2::Subnet, family: IpFamily) -> Result<Subnet, StepError> {
     let cidr = subnet.cidr_block().and_then(|cidr| cidr.parse().ok());
     let ipv6 = (family == IpFamily::Ipv6).then(|| dual_stack::subnet_block(subnet));
     Ok(Subnet {
-        id: id(subnet).to_owned(),
+        id: Id::of_another(id(subnet)),
         zone: zone(subnet).to_owned(),
         cidr: cidr.present("a subnet's range")?,
         ipv6: ipv6.transpose()?,
@@ -111,7 +107,9 @@ fn zone(subnet: &ec2::Subnet) -> &str {
 
 /// By filters, which unlike ids do not fail the whole call for one that is unknown.
 async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
-    let (ec2, vpc_id, region) = (&aws.read.ec2, &named.vpc_id, &aws.region);
+    let ec2 = &aws.read.ec2;
+    let vpc_id = &named.vpc_id;
+    let region = &aws.region;
     let inside = || filter("vpc-id", [vpc_id]);
     let pages = ec2.describe_vpcs().filters(inside()).into_paginator();
     let Some(vpc) = pages.items().send().try_collect().await?.pop() else {
@@ -127,7 +125,7 @@ async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
         )));
     }
 
-    let ids = (named.private_subnet_ids).union(&named.public_subnet_ids);
+    let ids = named.private_subnet_ids.union(&named.public_subnet_ids);
     let request = ec2
         .describe_subnets()
         .filters(filter("subnet-id", ids.clone()));
@@ -163,7 +161,8 @@ async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
     let zones = zones.send().await?.availability_zones.unwrap_or_default();
     Ok(Found {
         vpc,
-        dns_off: (dns.into_iter())
+        dns_off: dns
+            .into_iter()
             .filter(|(_, flag)| flag.as_ref().and_then(|flag| flag.value) != Some(true))
             .map(|(name, _)| name)
             .collect(),
@@ -210,7 +209,8 @@ impl Found {
     }
 
     fn wrong_kind(&self, subnet: &ec2::Subnet) -> Option<String> {
-        let (id, zone) = (id(subnet), zone(subnet));
+        let id = id(subnet);
+        let zone = zone(subnet);
         if subnet.cidr_block.is_none() {
             Some(format!("{id} has no IPv4 range: name one that has."))
         } else if subnet.outpost_arn.is_some() || !self.zones.iter().any(|known| known == zone) {
@@ -224,7 +224,9 @@ impl Found {
     }
 
     fn faults_of_private(&self, subnet: &ec2::Subnet) -> Vec<String> {
-        let (id, zone, mut faults) = (id(subnet), zone(subnet), Vec::new());
+        let id = id(subnet);
+        let zone = zone(subnet);
+        let mut faults = Vec::new();
         let zone_id = subnet.availability_zone_id().unwrap_or_default();
         if BARRED_ZONE_IDS.contains(&zone_id) {
             faults.push(format!(
@@ -284,7 +286,9 @@ impl Found {
             state == Some(&ec2::VpcCidrBlockStateCode::Associated)
         });
         let own: Vec<_> = own.filter_map(|block| parse(block.cidr_block())).collect();
-        let routed: Vec<_> = (self.private.iter())
+        let routed: Vec<_> = self
+            .private
+            .iter()
             .filter_map(|subnet| table_of(&self.tables, id(subnet)))
             .flat_map(RouteTable::routes)
             .filter_map(|route| parse(route.destination_cidr_block()))
@@ -303,9 +307,12 @@ impl Found {
 /// A file system has one mount target in a zone, and a load balancer one subnet.
 fn doubled(kind: &str, by_zone: &[ec2::Subnet]) -> Vec<String> {
     let pairs = by_zone.iter().tuple_windows();
-    (pairs.filter(|(one, other)| zone(one) == zone(other)))
+    pairs
+        .filter(|(one, other)| zone(one) == zone(other))
         .map(|(one, other)| {
-            let (zone, one, other) = (zone(one), id(one), id(other));
+            let zone = zone(one);
+            let one = id(one);
+            let other = id(other);
             format!("{one} and {other} are both in {zone}: name one {kind} subnet a zone.")
         })
         .collect()

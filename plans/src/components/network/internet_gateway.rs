@@ -4,15 +4,19 @@ use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
 use super::vpc::{Vpc, Vpcs};
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
+use crate::scope::{Change, Id, Observed, Present, Seen, StepContext, StepError};
 
-#[derive(Clone, Debug)]
-pub(crate) struct GatewayId(pub String);
+pub(crate) type GatewayId = Id<InternetGateway>;
+
+aws_resource!(
+    InternetGateway,
+    "internet gateway",
+    EC2,
+    internet_gateway_id
+);
 
 pub(crate) async fn all(
     request: DescribeInternetGatewaysFluentBuilder,
@@ -29,11 +33,11 @@ pub(crate) fn attached_to(gateway: &InternetGateway) -> Option<&str> {
     gateway.attachments().iter().find_map(|a| a.vpc_id())
 }
 
-pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<GatewayId> {
+pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
     let request = cx.aws.read.ec2.describe_internet_gateways();
     let gateways = all(request.set_filters(cx.owned())).await?;
     let ours = gateways.iter().filter(|gateway| cx.owns(gateway.tags()));
-    let usable = ours.filter(|gateway| attached_to(gateway).is_none_or(|id| id == vpc.id));
+    let usable = ours.filter(|gateway| attached_to(gateway).is_none_or(|id| id == &*vpc.id));
     let Some(gateway) = usable.max_by_key(|g| (attached_to(g), g.internet_gateway_id())) else {
         let tags = cx.tags("internet").ec2(ResourceType::InternetGateway)?;
         let create = cx.aws.write.ec2.create_internet_gateway();
@@ -48,28 +52,26 @@ pub(crate) async fn ensure(cx: Cx, vpc: Vpc) -> Observed<GatewayId> {
         );
         return Seen::needs(create.not_idempotent());
     };
-    let id = gateway.internet_gateway_id().present("the gateway's id")?;
-    cx.keep(id);
-    cx.check_labels(Tagger::Ec2, Some(id), gateway.tags());
+    let id = cx.keep(gateway)?;
     if attached_to(gateway).is_none() {
         let attach = cx.aws.write.ec2.attach_internet_gateway();
-        let attach = attach.internet_gateway_id(id).vpc_id(&vpc.id).send();
+        let attach = attach.internet_gateway_id(&id).vpc_id(&vpc.id).send();
         let key = format!("attach {id}");
         let attach = Change::new(
             ChangeKey::update(key),
             "attaching the internet gateway",
             attach,
         );
-        return Seen::after(vec![attach], GatewayId(id.to_owned()));
+        return Seen::after(vec![attach], id);
     }
-    Ok(Seen::InSync(GatewayId(id.to_owned())))
+    Ok(Seen::InSync(id))
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let describe = || cx.aws.read.ec2.describe_internet_gateways();
     let mut gateways = all(describe().set_filters(cx.owned())).await?;
-    if !vpcs.doomed.is_empty() {
-        let attached = filter("attachment.vpc-id", &vpcs.doomed);
+    if !vpcs.unwanted.is_empty() {
+        let attached = filter("attachment.vpc-id", &vpcs.unwanted);
         gateways.extend(all(describe().filters(attached)).await?);
     }
     let mut changes = Vec::new();
@@ -81,7 +83,8 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
         let ec2 = &cx.aws.write.ec2;
         if let Some(vpc_id) = attached_to(gateway) {
             let detach = ec2.detach_internet_gateway().internet_gateway_id(id);
-            let (key, detach) = (format!("detach {id}"), detach.vpc_id(vpc_id).send());
+            let key = format!("detach {id}");
+            let detach = detach.vpc_id(vpc_id).send();
             changes.push(Change::new(
                 ChangeKey::update(key),
                 "detaching the internet gateway",

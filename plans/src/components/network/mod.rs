@@ -1,4 +1,4 @@
-//! The VPC: made here, or someone else's that preflight looks at.
+//! The VPC, made here or someone else's, with its subnets, routes, gateways and security groups.
 
 pub(crate) mod dual_stack;
 pub(crate) mod egress;
@@ -6,9 +6,12 @@ pub(crate) mod egress_only_gateway;
 pub(crate) mod elastic_ip;
 pub(crate) mod existing_vpc;
 pub(crate) mod internet_gateway;
+pub(crate) mod inventory;
 pub(crate) mod nat64;
 pub(crate) mod nat_gateway;
 pub(crate) mod network_interface;
+pub(crate) mod ownership;
+pub(crate) mod permissions;
 pub(crate) mod route_table;
 pub(crate) mod rule_order;
 pub(crate) mod security_group;
@@ -25,12 +28,12 @@ use eks_broker_engine::{Given, Handle, StepId};
 
 use self::subnet::Subnets;
 use crate::aws::availability::Machines;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, Preflight};
+use crate::scope::Stage::{Aws, Preflight};
+use crate::scope::Steps;
 
 const WAY_OUT: &str = "it fails without a way out";
 
-pub(crate) enum Ground {
+pub(crate) enum NetworkSource {
     ToMake(OwnVpc),
     Found(Handle<Subnets>),
 }
@@ -44,10 +47,15 @@ pub(crate) struct Routed {
 }
 
 /// The part that belongs to preflight.
-pub(crate) fn check(g: &mut Steps, spec: &ClusterSpec, machines: &Handle<Machines>) -> Ground {
-    let (network, family) = (&spec.network, spec.ip_family);
+pub(crate) fn check(
+    g: &mut Steps,
+    spec: &ClusterSpec,
+    machines: &Handle<Machines>,
+) -> NetworkSource {
+    let network = &spec.network;
+    let family = spec.ip_family;
     match &network.vpc {
-        VpcChoice::Own(chosen) => Ground::ToMake(*chosen),
+        VpcChoice::Own(chosen) => NetworkSource::ToMake(*chosen),
         VpcChoice::Existing(named) => {
             let inputs = (
                 Given(named.clone()),
@@ -57,7 +65,7 @@ pub(crate) fn check(g: &mut Steps, spec: &ClusterSpec, machines: &Handle<Machine
                 machines,
             );
             let found = g.step(Preflight, "existing-vpc", inputs, existing_vpc::check);
-            Ground::Found(found.handle())
+            NetworkSource::Found(found.handle())
         }
     }
 }
@@ -65,12 +73,12 @@ pub(crate) fn check(g: &mut Steps, spec: &ClusterSpec, machines: &Handle<Machine
 pub(crate) fn add(
     g: &mut Steps,
     spec: &ClusterSpec,
-    ground: &Ground,
+    network: &NetworkSource,
     machines: &Handle<Machines>,
 ) -> Routed {
-    match ground {
-        Ground::ToMake(chosen) => own(g, spec, *chosen, machines),
-        Ground::Found(subnets) => Routed {
+    match network {
+        NetworkSource::ToMake(chosen) => own(g, spec, *chosen, machines),
+        NetworkSource::Found(subnets) => Routed {
             subnets: subnets.clone(),
             public_routes: subnets.id,
             private_routes: subnets.id,
@@ -79,7 +87,8 @@ pub(crate) fn add(
 }
 
 fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Machines>) -> Routed {
-    let (family, services) = (spec.ip_family, spec.network.service_cidr);
+    let family = spec.ip_family;
+    let services = spec.network.service_cidr;
     let inputs = Given((chosen.cidr, family));
     let vpc = g.step(Aws, "vpc", inputs, vpc::ensure).handle();
     let inputs = (&vpc, machines, Given(services));
@@ -101,7 +110,11 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
         );
         ipv6_gateway = Some(gateway.handle());
     }
-    let ipv6 = || (ipv6_gateway.as_ref()).map(|gateway| (gateway, Given(nat64::is_used(spec))));
+    let ipv6 = || {
+        ipv6_gateway
+            .as_ref()
+            .map(|gateway| (gateway, Given(nat64::is_used(spec))))
+    };
     let gateway = g
         .step(Aws, "internet-gateway", &vpc, internet_gateway::ensure)
         .handle();

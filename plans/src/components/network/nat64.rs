@@ -90,7 +90,9 @@ mod tests {
             egress_cidrs: &BTreeSet::new(),
         };
         let catalog = Catalog::built_in().unwrap();
-        let mut specs = (catalog.services()[0].plans.iter())
+        let mut specs = catalog.services()[0]
+            .plans
+            .iter()
             .map(|plan| plan.resolve(&Parameters::new(), &context).unwrap());
         let mut spec = specs.find(|it| !it.compute.pools().is_empty()).unwrap();
         (spec.ip_family, spec.safeguards) = (IpFamily::Ipv6, safeguards);

@@ -3,16 +3,14 @@ use aws_sdk_ec2::types::{Filter, NatGateway, NatGatewayState as State, ResourceT
 use super::elastic_ip::{AllocationId, creation, of_zone};
 use super::subnet::Subnets;
 use super::vpc::Vpcs;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
+use crate::scope::{Aws, Change, Id, Observed, Present, Seen, StepContext, StepError};
 
-#[derive(Clone, Debug)]
-pub(crate) struct NatId(pub String);
+pub(crate) type NatId = Id<NatGateway>;
+
+aws_resource!(NatGateway, "NAT gateway", EC2, nat_gateway_id);
 
 pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, StepError> {
     let request = aws.read.ec2.describe_nat_gateways().filter(inside);
@@ -24,13 +22,16 @@ pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, S
         .await?)
 }
 
-pub(crate) async fn ensure(cx: Cx, (subnets, address): (Subnets, AllocationId)) -> Observed<NatId> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (subnets, address): (Subnets, AllocationId),
+) -> Observed<NatId> {
     ensure_in_zone(&cx, &subnets, 0, address).await
 }
 
 /// One for each zone after the first.
 pub(crate) async fn ensure_further(
-    cx: Cx,
+    cx: StepContext,
     (subnets, addresses): (Subnets, Vec<AllocationId>),
 ) -> Observed<Vec<NatId>> {
     let mut each = Vec::new();
@@ -41,7 +42,7 @@ pub(crate) async fn ensure_further(
 }
 
 async fn ensure_in_zone(
-    cx: &Cx,
+    cx: &StepContext,
     subnets: &Subnets,
     index: usize,
     address: AllocationId,
@@ -53,13 +54,10 @@ async fn ensure_in_zone(
     let in_state = |state| gateways.iter().find(|nat| nat.state() == Some(state));
 
     if let Some(nat) = in_state(&State::Available) {
-        let id = nat.nat_gateway_id().present("the NAT gateway's id")?;
         let held = nat.nat_gateway_addresses().iter();
         held.filter_map(|a| a.allocation_id())
-            .for_each(|a| cx.keep(a));
-        cx.keep(id);
-        cx.check_labels(Tagger::Ec2, Some(id), nat.tags());
-        return Ok(Seen::InSync(NatId(id.to_owned())));
+            .for_each(|a| cx.keep_named(a));
+        return Ok(Seen::InSync(cx.keep(nat)?));
     }
     if in_state(&State::Pending)
         .or(in_state(&State::Deleting))
@@ -73,7 +71,11 @@ async fn ensure_in_zone(
         None => format!("creating the NAT gateway in {}", subnet.zone),
     };
     let tags = cx.tags(&of_zone("nat", index));
-    let create = (cx.aws.write.ec2.create_nat_gateway())
+    let create = cx
+        .aws
+        .write
+        .ec2
+        .create_nat_gateway()
         .subnet_id(&subnet.id)
         .allocation_id(address.0)
         .tag_specifications(tags.ec2(ResourceType::Natgateway)?);
@@ -81,11 +83,12 @@ async fn ensure_in_zone(
     Seen::needs(Change::with_token(creation(index), activity, create).taking_seconds(85))
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.filter() else {
         return Ok(Seen::InSync(()));
     };
-    let (mut changes, mut deleting) = (Vec::new(), false);
+    let mut changes = Vec::new();
+    let mut deleting = false;
     for nat in find(&cx.aws, inside).await? {
         let id = nat.nat_gateway_id().present("a NAT gateway's id")?;
         if !vpcs.discards(&cx, nat.vpc_id(), id, nat.tags()) {

@@ -4,14 +4,12 @@ use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus};
 
 use super::security_group;
 use super::vpc::Vpcs;
-use super::vpc_leftovers::Remains;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
+use super::vpc_leftovers::Leftovers;
+use crate::scope::{Change, Observed, Present, Seen, StepContext};
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    let remains = Remains::of(&cx, &vpcs).await?;
-    let Some(inside) = remains.filter() else {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    let leftovers = Leftovers::of(&cx, &vpcs).await?;
+    let Some(inside) = leftovers.filter() else {
         return Ok(Seen::InSync(()));
     };
     let request = cx.aws.read.ec2.describe_network_interfaces();
@@ -20,7 +18,8 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
     let mut groups = Vec::new();
     if !vpcs.borrowed.is_empty() {
         groups = security_group::find(&cx.aws, Some(vec![inside])).await?;
-        groups.retain(|g| remains.include(g.vpc_id(), g.group_id().unwrap_or_default(), g.tags()));
+        groups
+            .retain(|g| leftovers.include(g.vpc_id(), g.group_id().unwrap_or_default(), g.tags()));
     }
     let is_in_our_group = |interface: &NetworkInterface| {
         let mut joined = interface.groups().iter();
@@ -29,10 +28,13 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
     // The control plane's have no tags.
     let of_control_plane = format!("Amazon EKS {}", cx.cluster.name);
 
-    let (mut changes, mut held) = (Vec::new(), None);
+    let mut changes = Vec::new();
+    let mut held = None;
     for interface in &interfaces {
-        let id = (interface.network_interface_id()).present("an interface's id")?;
-        let is_ours = remains.include(interface.vpc_id(), id, interface.tag_set())
+        let id = interface
+            .network_interface_id()
+            .present("an interface's id")?;
+        let is_ours = leftovers.include(interface.vpc_id(), id, interface.tag_set())
             || is_in_our_group(interface) && interface.description() == Some(&of_control_plane);
         // Even one that a service of AWS made: having detached it, the service may leave it to us.
         if is_ours && interface.status == Some(NetworkInterfaceStatus::Available) {

@@ -10,13 +10,10 @@ use super::internet_gateway::GatewayId;
 use super::nat_gateway::NatId;
 use super::subnet::{Subnet, Subnets};
 use super::vpc::Vpcs;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
+use crate::scope::{Aws, Change, Observed, Present, Seen, StepContext, StepError};
 
 pub(crate) const ANYWHERE: &str = "0.0.0.0/0";
 
@@ -32,6 +29,8 @@ struct WayOut {
 /// An IPv6 cluster's gateway, and whether it uses NAT64.
 type Ipv6Ways = (EgressGatewayId, bool);
 
+aws_resource!(RouteTable, "route table", EC2, route_table_id);
+
 pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, StepError> {
     let request = aws.read.ec2.describe_route_tables().filters(inside);
     Ok(request
@@ -42,10 +41,13 @@ pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, S
         .await?)
 }
 
-pub(crate) async fn ensure_public(cx: Cx, (subnets, via): (Subnets, GatewayId)) -> Observed<()> {
+pub(crate) async fn ensure_public(
+    cx: StepContext,
+    (subnets, via): (Subnets, GatewayId),
+) -> Observed<()> {
     let way_out = WayOut {
         ipv6: subnets.is_ipv6().then(|| dual_stack::WayOut::public(&via)),
-        gateway: Some(via.0),
+        gateway: Some(via.into()),
         nat: None,
         nat64: false,
     };
@@ -54,7 +56,7 @@ pub(crate) async fn ensure_public(cx: Cx, (subnets, via): (Subnets, GatewayId)) 
 
 /// With `first_only`, the other zones are left to [`ensure_further`].
 pub(crate) async fn ensure_private(
-    cx: Cx,
+    cx: StepContext,
     (subnets, nat, ipv6, first_only): (Subnets, NatId, Option<Ipv6Ways>, bool),
 ) -> Observed<()> {
     let served = subnets.private.get(..1).filter(|_| first_only);
@@ -65,12 +67,13 @@ pub(crate) async fn ensure_private(
 
 /// A table for each zone after the first.
 pub(crate) async fn ensure_further(
-    cx: Cx,
+    cx: StepContext,
     (subnets, nats, ipv6): (Subnets, Vec<NatId>, Option<Ipv6Ways>),
 ) -> Observed<Vec<()>> {
     let mut each = Vec::new();
     for ((index, subnet), nat) in subnets.private.iter().enumerate().skip(1).zip(nats) {
-        let (kind, served) = (of_zone("private", index), slice::from_ref(subnet));
+        let kind = of_zone("private", index);
+        let served = slice::from_ref(subnet);
         let via = WayOut::private(nat, ipv6.clone());
         each.push(ensure(&cx, &kind, &subnets.vpc_id, served, via).await?);
     }
@@ -81,7 +84,7 @@ impl WayOut {
     fn private(nat: NatId, ipv6: Option<Ipv6Ways>) -> Self {
         Self {
             gateway: None,
-            nat: Some(nat.0),
+            nat: Some(nat.into()),
             nat64: ipv6.as_ref().is_some_and(|(_, nat64)| *nat64),
             ipv6: ipv6.map(|(gateway, _)| dual_stack::WayOut::private(gateway)),
         }
@@ -90,7 +93,7 @@ impl WayOut {
 
 /// A subnet joins the table in one call, after the route is there, so it is never without one.
 async fn ensure(
-    cx: &Cx,
+    cx: &StepContext,
     kind: &str,
     vpc_id: &str,
     subnets: &[Subnet],
@@ -116,14 +119,13 @@ async fn ensure(
             Ok(made.and_then(|made| made.route_table_id))
         }));
     };
-    let id = table.route_table_id().present("the route table's id")?;
-    cx.keep(id);
-    cx.check_labels(Tagger::Ec2, Some(id), table.tags());
+    let id: &str = &cx.keep(table)?;
 
     let nat64 = via.nat.as_ref().filter(|_| via.nat64);
     let mut changes =
         Vec::from_iter(nat64.and_then(|nat| dual_stack::nat64_route(cx, kind, table, nat)));
-    let (key, activity) = (format!("route {id}"), format!("routing the {kind} subnets"));
+    let key = format!("route {id}");
+    let activity = format!("routing the {kind} subnets");
     let mut routes = table.routes().iter();
     match routes.find(|route| route.destination_cidr_block() == Some(ANYWHERE)) {
         Some(route) if route.gateway_id == via.gateway && route.nat_gateway_id == via.nat => {}
@@ -182,7 +184,7 @@ async fn ensure(
     Seen::after(changes, ())
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.filter() else {
         return Ok(Seen::InSync(()));
     };

@@ -47,7 +47,8 @@ pub(crate) fn edits<'a>(
     mut missing: BTreeSet<&'a Rule>,
     mut surplus: BTreeSet<&'a Rule>,
 ) -> Vec<Edit<'a>> {
-    let (mut live, mut edits) = (live.to_vec(), Vec::new());
+    let mut live = live.to_vec();
+    let mut edits = Vec::new();
     while !surplus.is_empty() && !missing.is_empty() && !fit(live.iter().chain(&missing).copied()) {
         let is_awaited = |old: &&Rule| missing.iter().any(|new| overlap(old, new));
         let mut going: BTreeSet<_> = surplus

@@ -4,17 +4,15 @@ use eks_broker_engine::ChangeKey;
 use super::security_rules::all_rules_of;
 use super::subnet::Subnets;
 use super::vpc::Vpcs;
-use super::vpc_leftovers::Remains;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use super::vpc_leftovers::Leftovers;
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
+use crate::scope::{Aws, Change, Id, Observed, Present, Seen, StepContext, StepError};
 
-#[derive(Clone, Debug)]
-pub(crate) struct GroupId(pub String);
+pub(crate) type GroupId = Id<SecurityGroup>;
+
+aws_resource!(SecurityGroup, "security group", EC2, group_id);
 
 pub(crate) async fn find(
     aws: &Aws,
@@ -26,7 +24,10 @@ pub(crate) async fn find(
 }
 
 /// An empty group. `purpose` ends its name; `security_rules` fills it.
-pub(crate) async fn ensure(cx: Cx, (purpose, subnets): (String, Subnets)) -> Observed<GroupId> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (purpose, subnets): (String, Subnets),
+) -> Observed<GroupId> {
     let name = cx.name(&purpose);
     let filters = vec![
         filter("vpc-id", [&subnets.vpc_id]),
@@ -37,7 +38,11 @@ pub(crate) async fn ensure(cx: Cx, (purpose, subnets): (String, Subnets)) -> Obs
         .iter()
         .find(|group| group.group_name() == Some(&name))
     else {
-        let create = (cx.aws.write.ec2.create_security_group())
+        let create = cx
+            .aws
+            .write
+            .ec2
+            .create_security_group()
             .vpc_id(subnets.vpc_id)
             .group_name(&name)
             .description(&name)
@@ -45,39 +50,37 @@ pub(crate) async fn ensure(cx: Cx, (purpose, subnets): (String, Subnets)) -> Obs
         let activity = format!("creating the {purpose} security group");
         return Seen::needs(Change::new(ChangeKey::create(""), activity, create.send()));
     };
-    let id = group.group_id().present("a security group's id")?;
-    cx.adopt(Tagger::Ec2, "security group", id, group.tags())?;
-    cx.keep(id);
-    cx.check_labels(Tagger::Ec2, Some(id), group.tags());
-    Ok(Seen::InSync(GroupId(id.to_owned())))
+    Ok(Seen::InSync(cx.adopt(group)?))
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.filter_with_borrowed() else {
         return Ok(Seen::InSync(()));
     };
-    let remains = Remains::of(&cx, &vpcs).await?;
+    let leftovers = Leftovers::of(&cx, &vpcs).await?;
     let mut groups = find(&cx.aws, Some(vec![inside])).await?;
     // Ours go last, since they lead to the others.
     groups.sort_by_key(|group| cx.owns(group.tags()));
-    let is_doomed = |group: &&SecurityGroup| {
-        let (vpc_id, id) = (group.vpc_id(), group.group_id().unwrap_or_default());
+    let is_unwanted = |group: &&SecurityGroup| {
+        let vpc_id = group.vpc_id();
+        let id = group.group_id().unwrap_or_default();
         // The default group goes with its VPC.
-        group.group_name() != Some("default") && remains.include(vpc_id, id, group.tags())
+        group.group_name() != Some("default") && leftovers.include(vpc_id, id, group.tags())
     };
-    let doomed = groups.iter().filter(is_doomed);
-    let doomed: Vec<_> = doomed.filter_map(|group| group.group_id()).collect();
+    let unwanted = groups.iter().filter(is_unwanted);
+    let unwanted: Vec<_> = unwanted.filter_map(|group| group.group_id()).collect();
 
     // A group cannot be deleted while another's rule names it.
-    let (ec2, mut changes) = (&cx.aws.write.ec2, Vec::new());
+    let ec2 = &cx.aws.write.ec2;
+    let mut changes = Vec::new();
     for group in &groups {
         let id = group.group_id().present("a security group's id")?;
-        let others: Vec<_> = doomed
+        let others: Vec<_> = unwanted
             .iter()
             .copied()
             .filter(|other| *other != id)
             .collect();
-        if !(vpcs.made(group.vpc_id()) || cx.keeps(id) || doomed.contains(&id)) {
+        if !(vpcs.made(group.vpc_id()) || cx.keeps(id) || unwanted.contains(&id)) {
             leave_alone(group, &others)?;
             continue;
         }
@@ -104,7 +107,7 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
             ));
         }
     }
-    changes.extend(doomed.into_iter().map(|id| {
+    changes.extend(unwanted.into_iter().map(|id| {
         let delete = ec2.delete_security_group().group_id(id);
         Change::delete("security group", id, delete.send())
     }));
@@ -112,10 +115,15 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
 }
 
 /// A stranger's group is never changed, even where it stands in the way.
-fn leave_alone(group: &SecurityGroup, doomed: &[&str]) -> Result<(), StepError> {
-    let rules = (group.ip_permissions().iter()).chain(group.ip_permissions_egress());
+fn leave_alone(group: &SecurityGroup, unwanted: &[&str]) -> Result<(), StepError> {
+    let rules = group
+        .ip_permissions()
+        .iter()
+        .chain(group.ip_permissions_egress());
     let peers = rules.flat_map(IpPermission::user_id_group_pairs);
-    let Some(ours) = (peers.filter_map(|peer| peer.group_id())).find(|id| doomed.contains(id))
+    let Some(ours) = peers
+        .filter_map(|peer| peer.group_id())
+        .find(|id| unwanted.contains(id))
     else {
         return Ok(());
     };

@@ -3,14 +3,13 @@
 use std::fmt;
 
 use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
-use eks_broker_engine::ChangeKey;
+use eks_broker_engine::{ChangeKey, Handle};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 
 use super::rule_order::{self, Edit};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::step::{Change, Observed, Seen};
+use super::security_group::GroupId;
+use crate::scope::{Change, Observed, Present, Seen, StepContext, digest};
 
 const ALL_PROTOCOLS: &str = "-1";
 
@@ -174,10 +173,16 @@ pub(crate) fn all_rules_of(group_id: &str) -> String {
     format!("rules of {group_id}")
 }
 
-pub(crate) async fn ensure(cx: Cx, rules: Rules) -> Observed<()> {
+/// Something in the private subnets that tenants' pods must be let out to.
+pub(crate) struct VpcService {
+    pub group: Handle<GroupId>,
+    pub port: u16,
+}
+
+pub(crate) async fn ensure(cx: StepContext, rules: Rules) -> Observed<()> {
     let id = &rules.group;
     if matches!(rules.scope, Scope::Whole) {
-        cx.keep(&all_rules_of(id));
+        cx.keep_named(&all_rules_of(id));
     }
     let found = cx
         .aws
@@ -232,7 +237,13 @@ enum Direction {
     Out,
 }
 
-fn change(cx: &Cx, id: &str, direction: Direction, edit: &Edit, description: &str) -> Change {
+fn change(
+    cx: &StepContext,
+    id: &str,
+    direction: Direction,
+    edit: &Edit,
+    description: &str,
+) -> Change {
     let (verb, doing, rules, description) = match edit {
         Edit::Authorize(rules) => ("authorize", "opening", rules, description),
         Edit::Revoke(rules) => ("revoke", "closing", rules, ""),

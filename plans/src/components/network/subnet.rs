@@ -6,16 +6,16 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use super::vpc::{Vpc, Vpcs};
 use super::{dual_stack, existing_vpc};
 use crate::aws::availability::Machines;
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
+use crate::scope::{Change, ClusterScope, Id, Observed, Seen, StepContext, StepError};
 
 /// The most zones that a VPC of our own spans.
 pub(crate) const ZONES: usize = 3;
 /// Room for a load balancer, which needs eight free addresses, beside a NAT gateway.
 const SMALLEST_PUBLIC: u8 = 27;
+
+aws_resource!(aws_sdk_ec2::types::Subnet, "subnet", EC2, subnet_id);
 
 /// A public and a private range for each zone. Pods take addresses from the private ones, which
 /// are a quarter of the VPC each. The public ones lie at the start of the last quarter.
@@ -29,7 +29,7 @@ pub(crate) fn ranges(vpc: Ipv4Net) -> Vec<(Ipv4Net, Ipv4Net)> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Subnets {
-    pub vpc_id: String,
+    pub vpc_id: Id<aws_sdk_ec2::types::Vpc>,
     pub public: Vec<Subnet>,
     pub private: Vec<Subnet>,
     /// The range of Kubernetes' Services, unless EKS is to choose it.
@@ -38,7 +38,7 @@ pub(crate) struct Subnets {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Subnet {
-    pub id: String,
+    pub id: Id<aws_sdk_ec2::types::Subnet>,
     pub zone: String,
     pub cidr: Ipv4Net,
     /// Only for an IPv6 cluster, whatever the subnet has.
@@ -59,10 +59,10 @@ impl Subnet {
 }
 
 pub(crate) fn ids(subnets: &[Subnet]) -> Option<Vec<String>> {
-    Some(subnets.iter().map(|subnet| subnet.id.clone()).collect())
+    Some(subnets.iter().map(|subnet| subnet.id.to_string()).collect())
 }
 
-pub(crate) async fn find(cx: &Site) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(cx: &ClusterScope) -> Result<Vec<Found>, StepError> {
     let request = cx.aws.read.ec2.describe_subnets().set_filters(cx.owned());
     let mut subnets = request
         .into_paginator()
@@ -80,14 +80,17 @@ fn with_range(all: &[Found], range: Ipv4Net) -> Option<&Found> {
 }
 
 /// Those that exist in a VPC of our own.
-pub(crate) async fn own_private(site: &Site, vpc: Ipv4Net) -> Result<Vec<Found>, StepError> {
-    let existing = find(site).await?;
+pub(crate) async fn own_private(
+    scope: &ClusterScope,
+    vpc: Ipv4Net,
+) -> Result<Vec<Found>, StepError> {
+    let existing = find(scope).await?;
     let private = |(_, range)| with_range(&existing, range).cloned();
     Ok(ranges(vpc).into_iter().filter_map(private).collect())
 }
 
 /// The zones that the cluster was built in, in the order of [`Subnets::private`].
-pub(crate) async fn zones(cx: &Cx, network: &Network) -> Result<Vec<String>, StepError> {
+pub(crate) async fn zones(cx: &StepContext, network: &Network) -> Result<Vec<String>, StepError> {
     match &network.vpc {
         VpcChoice::Own(own) => {
             let existing = find(cx).await?;
@@ -107,7 +110,7 @@ pub(crate) async fn zones(cx: &Cx, network: &Network) -> Result<Vec<String>, Ste
 }
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (vpc, machines, services): (Vpc, Machines, Option<Ipv4Net>),
 ) -> Observed<Subnets> {
     let mut existing = find(&cx).await?;
@@ -123,7 +126,9 @@ pub(crate) async fn ensure(
     let zones = machines.zones.iter().map(|zone| zone.name.as_str());
     let mut free_zones = zones.filter(|zone| !in_use(zone));
 
-    let (mut public, mut private, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut public = Vec::new();
+    let mut private = Vec::new();
+    let mut changes = Vec::new();
     for (pair, (public_range, private_range)) in ranges(vpc.cidr).into_iter().enumerate() {
         // A pair stays in its zone, whatever the region offers today.
         let settled = with_range(public_range).or(with_range(private_range));
@@ -136,9 +141,7 @@ pub(crate) async fn ensure(
             ("private", private_range, 2 * pair + 1, &mut private),
         ] {
             if let Some(subnet) = with_range(cidr) {
-                let id = subnet.subnet_id.clone().present("a subnet's id")?;
-                cx.keep(&id);
-                cx.check_labels(Tagger::Ec2, Some(&id), subnet.tags());
+                let id = cx.keep(subnet)?;
                 let zone = zone.to_owned();
                 let ipv6 = vpc.ipv6.map(|_| dual_stack::subnet_block(subnet));
                 let ipv6 = ipv6.transpose()?;
@@ -173,8 +176,8 @@ pub(crate) async fn ensure(
     Seen::unless(changes, subnets)
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    let Some(inside) = vpcs.doomed_filter() else {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    let Some(inside) = vpcs.unwanted_filter() else {
         return Ok(Seen::InSync(()));
     };
     let request = cx.aws.read.ec2.describe_subnets().filters(inside);
@@ -184,8 +187,10 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
         .send()
         .try_collect()
         .await?;
-    let doomed = subnets.iter().filter(|subnet| vpcs.dooms(subnet.vpc_id()));
-    let changes = doomed.filter_map(|subnet| subnet.subnet_id()).map(|id| {
+    let unwanted = subnets
+        .iter()
+        .filter(|subnet| vpcs.is_unwanted(subnet.vpc_id()));
+    let changes = unwanted.filter_map(|subnet| subnet.subnet_id()).map(|id| {
         let delete = cx.aws.write.ec2.delete_subnet().subnet_id(id);
         Change::delete("subnet", id, delete.send())
     });

@@ -7,18 +7,16 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 
 use super::{dual_stack, subnet, vpc_leftovers};
-use crate::aws::tagging::Tagger;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::aws::tagging::EC2;
+use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
+use crate::scope::{Change, ClusterScope, Id, Observed, Seen, StepContext, StepError};
 
 const HOSTNAMES: &str = "enabling DNS hostnames in the VPC";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Vpc {
-    pub id: String,
+    pub id: Id<aws_sdk_ec2::types::Vpc>,
     pub cidr: Ipv4Net,
     /// Only for an IPv6 cluster.
     pub ipv6: Option<Ipv6Net>,
@@ -30,8 +28,8 @@ pub(crate) struct Vpcs {
     /// Those that we made.
     all: Vec<String>,
     /// Everything in these is ours to remove.
-    pub doomed: Vec<String>,
-    /// Those of others that the cluster is in. See `remains.rs`.
+    pub unwanted: Vec<String>,
+    /// Those of others that the cluster is in. See `vpc_leftovers.rs`.
     pub borrowed: Vec<String>,
     /// Whether one that we made has an IPv6 block.
     pub have_ipv6: bool,
@@ -52,21 +50,29 @@ impl Vpcs {
         self.all.iter().any(|id| Some(&**id) == vpc_id)
     }
 
-    pub fn doomed_filter(&self) -> Option<Filter> {
-        (!self.doomed.is_empty()).then(|| filter("vpc-id", &self.doomed))
+    pub fn unwanted_filter(&self) -> Option<Filter> {
+        (!self.unwanted.is_empty()).then(|| filter("vpc-id", &self.unwanted))
     }
 
-    pub fn dooms(&self, vpc_id: Option<&str>) -> bool {
-        self.doomed.iter().any(|id| Some(&**id) == vpc_id)
+    pub fn is_unwanted(&self, vpc_id: Option<&str>) -> bool {
+        self.unwanted.iter().any(|id| Some(&**id) == vpc_id)
     }
 
-    pub fn discards(&self, site: &Site, vpc_id: Option<&str>, id: &str, tags: &[Tag]) -> bool {
-        self.dooms(vpc_id) || site.discards(id, tags)
+    pub fn discards(
+        &self,
+        scope: &ClusterScope,
+        vpc_id: Option<&str>,
+        id: &str,
+        tags: &[Tag],
+    ) -> bool {
+        self.is_unwanted(vpc_id) || scope.discards(id, tags)
     }
 }
 
+aws_resource!(aws_sdk_ec2::types::Vpc, "VPC", EC2, vpc_id);
+
 pub(crate) async fn matching(
-    cx: &Cx,
+    cx: &StepContext,
     filters: Option<Vec<Filter>>,
 ) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
     let request = cx.aws.read.ec2.describe_vpcs().set_filters(filters);
@@ -74,14 +80,14 @@ pub(crate) async fn matching(
     Ok(pages.items().send().try_collect().await?)
 }
 
-async fn find(cx: &Cx) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
+async fn find(cx: &StepContext) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
     let mut vpcs = matching(cx, cx.owned()).await?;
     vpcs.retain(|vpc| cx.owns(vpc.tags()));
     vpcs.sort_by(|a, b| a.vpc_id.cmp(&b.vpc_id));
     Ok(vpcs)
 }
 
-pub(crate) async fn ensure(cx: Cx, (cidr, family): (Ipv4Net, IpFamily)) -> Observed<Vpc> {
+pub(crate) async fn ensure(cx: StepContext, (cidr, family): (Ipv4Net, IpFamily)) -> Observed<Vpc> {
     let is_ipv6 = family == IpFamily::Ipv6;
     let mut vpcs = find(&cx).await?;
     if vpcs.len() > 1 {
@@ -102,9 +108,7 @@ pub(crate) async fn ensure(cx: Cx, (cidr, family): (Ipv4Net, IpFamily)) -> Obser
         return Seen::waiting("the VPC");
     }
     let ipv6 = is_ipv6.then(|| dual_stack::vpc_block(&vpc)).transpose()?;
-    cx.check_labels(Tagger::Ec2, vpc.vpc_id(), vpc.tags());
-    let id = vpc.vpc_id.present("the VPC's id")?;
-    cx.keep(&id);
+    let id = cx.keep(&vpc)?;
 
     // The cluster's private endpoint needs hostnames, which are off in a new VPC.
     let attribute = cx.aws.read.ec2.describe_vpc_attribute().vpc_id(&id);
@@ -121,27 +125,29 @@ pub(crate) async fn ensure(cx: Cx, (cidr, family): (Ipv4Net, IpFamily)) -> Obser
     Ok(Seen::InSync(Vpc { id, cidr, ipv6 }))
 }
 
-pub(crate) async fn list(cx: Cx, (): ()) -> Observed<Vpcs> {
+pub(crate) async fn list(cx: StepContext, (): ()) -> Observed<Vpcs> {
     let found = find(&cx).await?;
-    let have_ipv6 = (found.iter()).any(|v| !v.ipv6_cidr_block_association_set().is_empty());
+    let have_ipv6 = found
+        .iter()
+        .any(|v| !v.ipv6_cidr_block_association_set().is_empty());
     let all: Vec<_> = found.into_iter().filter_map(|v| v.vpc_id).collect();
-    let doomed = all.iter().filter(|id| !cx.keeps(id)).cloned().collect();
+    let unwanted = all.iter().filter(|id| !cx.keeps(id)).cloned().collect();
     let entered = vpc_leftovers::vpcs_entered(&cx).await?.into_iter();
     let borrowed = entered.filter(|id| !all.contains(id)).collect();
     Ok(Seen::InSync(Vpcs {
         all,
-        doomed,
+        unwanted,
         borrowed,
         have_ipv6,
     }))
 }
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    if vpcs.doomed.is_empty() {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    if vpcs.unwanted.is_empty() {
         return Ok(Seen::InSync(()));
     }
     let left = find(&cx).await?.into_iter().filter_map(|vpc| vpc.vpc_id);
-    let changes = left.filter(|id| vpcs.dooms(Some(id))).map(|id| {
+    let changes = left.filter(|id| vpcs.is_unwanted(Some(id))).map(|id| {
         let delete = cx.aws.write.ec2.delete_vpc().vpc_id(&id);
         Change::delete("VPC", &id, delete.send())
     });

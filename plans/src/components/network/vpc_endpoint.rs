@@ -1,12 +1,10 @@
 //! VPC endpoints. The broker makes none, but GuardDuty adds one to a cluster's VPC.
 
 use super::vpc::Vpcs;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Present, Seen, StepContext};
 
-pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
-    let Some(inside) = vpcs.doomed_filter() else {
+pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
+    let Some(inside) = vpcs.unwanted_filter() else {
         return Ok(Seen::InSync(()));
     };
     let request = cx.aws.read.ec2.describe_vpc_endpoints().filters(inside);
@@ -16,8 +14,9 @@ pub(crate) async fn remove(cx: Cx, vpcs: Vpcs) -> Observed<()> {
         .send()
         .try_collect()
         .await?;
-    let (mut changes, mut deleting) = (Vec::new(), None);
-    for endpoint in endpoints.iter().filter(|e| vpcs.dooms(e.vpc_id())) {
+    let mut changes = Vec::new();
+    let mut deleting = None;
+    for endpoint in endpoints.iter().filter(|e| vpcs.is_unwanted(e.vpc_id())) {
         let id = endpoint.vpc_endpoint_id().present("an endpoint's id")?;
         // The model spells these states with a capital, and EC2 sends them without.
         let state = endpoint.state().map(|s| s.as_str().to_ascii_lowercase());

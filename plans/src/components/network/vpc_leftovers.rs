@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::Filter;
-use aws_sdk_elasticloadbalancingv2::types::Tag;
 
 use super::security_group;
 use super::vpc::Vpcs;
-use crate::components::control_plane::cluster;
-use crate::scope::clients::Aws;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
+use crate::aws::eks_cluster;
+use crate::aws::tagging::elb_tags;
 use crate::scope::tags::{DEPLOYMENT, Tagged, filter};
+use crate::scope::{StepContext, StepError};
 
 /// EKS, the CNI and the Load Balancer Controller put the cluster's name in these.
 const NAMING_TAGS: [&str; 3] = [
@@ -19,36 +17,34 @@ const NAMING_TAGS: [&str; 3] = [
     "cluster.k8s.amazonaws.com/name",
     "elbv2.k8s.aws/cluster",
 ];
-/// What ELB's DescribeTags takes.
-const ARNS_A_CALL: usize = 20;
 
 /// Kubernetes' own mark. Its value is `owned`, or `shared` on what must outlive the cluster.
-fn kubernetes_tag(cx: &Cx) -> String {
+fn kubernetes_tag(cx: &StepContext) -> String {
     format!("kubernetes.io/cluster/{}", cx.cluster.name)
 }
 
 /// The VPCs that the cluster has a security group in. All else that it has there lies behind one
 /// of those, or goes before them, so they lead to it for as long as it exists.
-pub(crate) async fn vpcs_entered(cx: &Cx) -> Result<BTreeSet<String>, StepError> {
+pub(crate) async fn vpcs_entered(cx: &StepContext) -> Result<BTreeSet<String>, StepError> {
     let mut groups = security_group::find(&cx.aws, cx.owned()).await?;
-    if cx.is_doomed() {
+    if cx.is_teardown() {
         let marked = filter(&format!("tag:{}", kubernetes_tag(cx)), ["owned"]);
         groups.extend(security_group::find(&cx.aws, Some(vec![marked])).await?);
     }
     Ok(groups.into_iter().filter_map(|g| g.vpc_id).collect())
 }
 
-pub(crate) struct Remains<'a> {
-    cx: &'a Cx,
+pub(crate) struct Leftovers<'a> {
+    cx: &'a StepContext,
     vpcs: &'a Vpcs,
     /// Others' tags name no deployment, so they count only while no cluster has that name.
     name_is_free: bool,
 }
 
-impl<'a> Remains<'a> {
-    pub async fn of(cx: &'a Cx, vpcs: &'a Vpcs) -> Result<Self, StepError> {
+impl<'a> Leftovers<'a> {
+    pub async fn of(cx: &'a StepContext, vpcs: &'a Vpcs) -> Result<Self, StepError> {
         let name_is_free =
-            cx.is_doomed() && !vpcs.borrowed.is_empty() && cluster::find(cx).await?.is_none();
+            cx.is_teardown() && !vpcs.borrowed.is_empty() && eks_cluster::find(cx).await?.is_none();
         Ok(Self {
             cx,
             vpcs,
@@ -58,13 +54,13 @@ impl<'a> Remains<'a> {
 
     /// The VPCs to look into for what goes only with the whole cluster.
     pub fn filter(&self) -> Option<Filter> {
-        let borrowed = self.vpcs.borrowed.iter().filter(|_| self.cx.is_doomed());
-        let ids: Vec<_> = self.vpcs.doomed.iter().chain(borrowed).collect();
+        let borrowed = self.vpcs.borrowed.iter().filter(|_| self.cx.is_teardown());
+        let ids: Vec<_> = self.vpcs.unwanted.iter().chain(borrowed).collect();
         (!ids.is_empty()).then(|| filter("vpc-id", ids))
     }
 
     fn may_lie_in(&self, vpc_id: Option<&str>) -> bool {
-        self.cx.is_doomed() && self.vpcs.borrowed.iter().any(|id| Some(&**id) == vpc_id)
+        self.cx.is_teardown() && self.vpcs.borrowed.iter().any(|id| Some(&**id) == vpc_id)
     }
 
     /// Whether cleanup is to remove it.
@@ -72,18 +68,19 @@ impl<'a> Remains<'a> {
         let name = Some(&*self.cx.cluster.name);
         let is_marked = tags.tag(&kubernetes_tag(self.cx)) == Some("owned")
             || NAMING_TAGS.iter().any(|key| tags.tag(key) == name);
-        self.vpcs.dooms(vpc_id)
+        self.vpcs.is_unwanted(vpc_id)
             || self.cx.discards(id, tags)
             || is_marked && self.name_is_free && tags.tag(DEPLOYMENT).is_none()
     }
 
     /// Of ELB's resources, each given as its ARN and its VPC, the ARNs of those that are to go.
     pub async fn in_elb(&self, all: Vec<(&str, Option<&str>)>) -> Result<Vec<String>, StepError> {
-        let (mut going, mut unsure) = (Vec::new(), Vec::new());
+        let mut going = Vec::new();
+        let mut unsure = Vec::new();
         // A create that lands late can leave a target group where no security group is left.
         let named_as_ours = format!("/{}", self.cx.name(""));
         for (arn, vpc_id) in all {
-            if self.vpcs.dooms(vpc_id) {
+            if self.vpcs.is_unwanted(vpc_id) {
                 going.push(arn.to_owned());
             } else if self.may_lie_in(vpc_id) || arn.contains(&named_as_ours) {
                 unsure.push(arn.to_owned());
@@ -94,19 +91,4 @@ impl<'a> Remains<'a> {
         going.extend(ours.map(|(arn, _)| arn));
         Ok(going)
     }
-}
-
-/// ELB lists its resources without their tags.
-pub(crate) async fn elb_tags(
-    aws: &Aws,
-    arns: &[String],
-) -> Result<Vec<(String, Vec<Tag>)>, StepError> {
-    let mut all = Vec::new();
-    for some in arns.chunks(ARNS_A_CALL) {
-        let request = aws.read.elb.describe_tags();
-        let found = request.set_resource_arns(Some(some.into())).send().await?;
-        let described = found.tag_descriptions.into_iter().flatten();
-        all.extend(described.filter_map(|d| Some((d.resource_arn?, d.tags.unwrap_or_default()))));
-    }
-    Ok(all)
 }

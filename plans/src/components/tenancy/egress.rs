@@ -16,9 +16,7 @@ use crate::components::kube::admission::Policy;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects;
 use crate::components::network::nat64;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext, StepError};
 
 /// What a tenant's rules must stay within.
 pub(crate) struct Allowed {
@@ -27,7 +25,7 @@ pub(crate) struct Allowed {
     limits_nat64: bool,
 }
 
-pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
     let allowed = allowed(&kube.client().await?, &spec).await?;
     objects::ensure(kube, policy(&allowed).deny().into()).await
 }
@@ -54,13 +52,18 @@ impl Allowed {
         if self.limits_nat64 && prefix.contains(&range) {
             return wider.any(|wider| prefix.contains(wider));
         }
-        let leaves_out = (block.except.iter().flatten()).any(|it| *it == prefix.to_string());
+        let leaves_out = block
+            .except
+            .iter()
+            .flatten()
+            .any(|it| *it == prefix.to_string());
         wider.next().is_some() && (!self.limits_nat64 || !range.contains(&prefix) || leaves_out)
     }
 
     /// The same in CEL, of the peer `p`.
     fn expression(&self) -> String {
-        let (range, prefix) = ("string(p.ipBlock.cidr)", nat64::PREFIX);
+        let range = "string(p.ipBlock.cidr)";
+        let prefix = nat64::PREFIX;
         let within = |ranges: &mut dyn Iterator<Item = &IpNet>| {
             let ranges = ranges.map(|range| format!("'{range}'")).join(", ");
             format!("[{ranges}].exists(a, cidr(a).containsCIDR({range}))")
@@ -69,7 +72,10 @@ impl Allowed {
         if !self.limits_nat64 {
             return within_any;
         }
-        let mut translated = (self.ranges.iter()).filter(|it| IpNet::V6(prefix).contains(*it));
+        let mut translated = self
+            .ranges
+            .iter()
+            .filter(|it| IpNet::V6(prefix).contains(*it));
         format!(
             "(cidr('{prefix}').containsCIDR({range}) ? {} : {within_any} \
              && (!cidr({range}).containsCIDR('{prefix}') \

@@ -7,8 +7,8 @@ use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 use itertools::Itertools;
 
 use super::restrictions;
-use crate::components::extras::secrets_store::{self, DRIVER};
-use crate::components::kube::admission::{Policy, WRITE};
+use crate::components::kube::admission::{Policy, WRITE, pod_spec_of};
+use crate::components::kube::namespaces::SECRETS_STORE;
 use crate::components::kube::objects::Object;
 use crate::components::kube::placement;
 
@@ -83,7 +83,7 @@ fn token_secrets() -> Policy {
 /// As [`BY_TENANT`], but for the controllers that the plan installs.
 fn by_tenant_alone(spec: &ClusterSpec) -> String {
     let own = spec.additions.namespaces().into_keys();
-    let store = spec.secrets_store.then_some(secrets_store::NAMESPACE);
+    let store = spec.secrets_store.then_some(SECRETS_STORE);
     let others = own.chain(store).map(|namespace| {
         format!(" && !request.userInfo.username.startsWith('system:serviceaccount:{namespace}:')")
     });
@@ -132,14 +132,6 @@ fn role_bindings(spec: &ClusterSpec) -> Policy {
         )
 }
 
-/// CEL for the pod's part of `spec`, which is that of a pod or of a workload.
-pub(crate) fn pod_spec_of(spec: &str) -> String {
-    format!(
-        "has({spec}.jobTemplate) ? {spec}.jobTemplate.spec.template.spec \
-         : has({spec}.template) ? {spec}.template.spec : {spec}"
-    )
-}
-
 /// The check on pods is what holds. That on workloads tells the tenant when it applies them.
 fn pods(spec: &ClusterSpec) -> Policy {
     let mut allowed_kind = VOLUME_KINDS
@@ -148,8 +140,8 @@ fn pods(spec: &ClusterSpec) -> Policy {
         .join(" || ");
     let mut kinds = VOLUME_KINDS.join(", ");
     if spec.secrets_store {
-        allowed_kind += &format!(" || has(v.csi) && v.csi.driver == '{DRIVER}'");
-        kinds += &format!(", csi with the driver {DRIVER}");
+        allowed_kind += &format!(" || has(v.csi) && v.csi.driver == '{SECRETS_STORE_DRIVER}'");
+        kinds += &format!(", csi with the driver {SECRETS_STORE_DRIVER}");
     }
     let policy = Policy::new("pods")
         .on("", ["pods"], ["CREATE"])
@@ -186,3 +178,5 @@ fn unenforced_network_policies() -> Policy {
              out, use the service's egress_cidrs parameter.",
         )
 }
+
+pub(crate) const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";

@@ -1,9 +1,8 @@
-//! What keeps a tenant within its namespaces. No binding exists until all of it does.
+//! What a tenant's pods are given, and what keeps them within their namespaces. No binding exists
+//! until all of it does.
 
-pub(crate) mod conflicts;
 pub(crate) mod egress;
 pub(crate) mod google_identity;
-pub(crate) mod isolation_steps;
 pub(crate) mod limits;
 #[cfg(test)]
 mod mutation_tests;
@@ -19,30 +18,28 @@ pub(crate) mod workload_accounts;
 pub(crate) mod workload_role;
 pub(crate) mod workload_steps;
 
-use eks_broker_catalog::Compute;
-use eks_broker_engine::{Given, Handle, PreviewFallback};
+use eks_broker_catalog::{Compute, Safeguard};
+use eks_broker_engine::{Given, Handle, PreviewFallback, StepId};
 
-use crate::components::control_plane::Base;
-use crate::components::extras::flux;
-use crate::components::kube::objects;
+use crate::components::ingress::traefik::Cached;
+use crate::components::kube::base::Base;
+use crate::components::kube::namespaces::GITOPS;
+use crate::components::kube::{add_objects, system_ingress};
 use crate::components::network::security_group::{self, GroupId};
-use crate::components::network::security_rules;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::{Aws, K8s};
+use crate::components::network::security_rules::{self, VpcService};
+use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Steps;
 
-/// Takes the file system's group, and returns that of the tenant's pods if they have one.
+/// Returns the security group of the tenant's pods, if they have one.
 pub(crate) fn add(
     g: &mut Steps,
     base: &Base,
-    files: Option<&Handle<GroupId>>,
+    service: Option<&VpcService>,
 ) -> Option<Handle<GroupId>> {
-    let limits = (&base.kube, Given(limits::all(&base.spec)));
-    g.step(K8s, "tenant-limits", limits, |_, (kube, all)| {
-        objects::ensure(kube, all)
-    });
+    add_objects(g, base, "tenant-limits", limits::all(&base.spec));
 
     if base.spec.compute == Compute::Fargate {
-        Some(security_groups(g, base, files))
+        Some(security_groups(g, base, service))
     } else {
         let inputs = (&base.kube, base.spec());
         g.step(K8s, "network-policies", inputs, network_policy::ensure)
@@ -51,7 +48,7 @@ pub(crate) fn add(
     }
 }
 
-fn security_groups(g: &mut Steps, base: &Base, files: Option<&Handle<GroupId>>) -> Handle<GroupId> {
+fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> Handle<GroupId> {
     let Base {
         cluster,
         subnets,
@@ -62,18 +59,19 @@ fn security_groups(g: &mut Steps, base: &Base, files: Option<&Handle<GroupId>>) 
     let shared = g
         .step(Aws, "tenant-group", inputs, security_group::ensure)
         .handle();
-    // Where there are neighbours, the subnets hold their file systems too.
-    let files = files.filter(|_| base.spec.network.existing().is_some());
-    let inputs = (&shared, cluster, subnets, files, base.spec());
+    // Where there are neighbours, the subnets hold their services too.
+    let is_shared = base.spec.network.existing().is_some();
+    let service = service.map(|it| (Given(it.port), is_shared.then_some(&it.group)));
+    let inputs = (&shared, cluster, subnets, service, base.spec());
     let outbound = g
         .step(
             Aws,
             "tenant-rules",
             inputs,
-            |cx, (group, cluster, subnets, files, spec)| {
+            |cx, (group, cluster, subnets, service, spec)| {
                 security_rules::ensure(
                     cx,
-                    pod_groups::shared_rules(group, cluster, &subnets, files, &spec),
+                    pod_groups::shared_rules(group, cluster, &subnets, service, &spec),
                 )
             },
         )
@@ -90,11 +88,7 @@ fn security_groups(g: &mut Steps, base: &Base, files: Option<&Handle<GroupId>>) 
         .id();
 
     // Flux fetches what a tenant names, so it may reach only what the tenant's pods may.
-    let flux = base
-        .spec
-        .gitops
-        .as_ref()
-        .map(|_| flux::NAMESPACE.to_owned());
+    let flux = base.spec.gitops.as_ref().map(|_| GITOPS.to_owned());
     let mut assigned = Vec::new();
     for namespace in base.spec.namespaces.iter().chain(&flux) {
         let name = |step: &str| format!("{step}:{namespace}");
@@ -127,4 +121,25 @@ fn security_groups(g: &mut Steps, base: &Base, files: Option<&Handle<GroupId>>) 
         .preview_fallback(PreviewFallback::Idle)
         .after(assigned, "their successors must get the groups");
     shared
+}
+
+pub(crate) fn add_quotas(g: &mut Steps, base: &Base) -> Option<Handle<Cached>> {
+    base.spec.has(Safeguard::Quota).then(|| {
+        g.step(K8s, "quotas", (&base.kube, base.spec()), quota::ensure)
+            .after([base.namespaces], "they live in them")
+            .handle()
+    })
+}
+
+/// What keeps a tenant from the system's pods and from the world. Returns the step that limits egress.
+pub(crate) fn add_isolation(g: &mut Steps, base: &Base) -> Option<StepId> {
+    if system_ingress::is_wanted(&base.spec) {
+        let inputs = (&base.kube, &base.subnets);
+        g.step(K8s, "system-network", inputs, system_network::ensure)
+            .after([base.namespaces], "its policies live in them");
+    }
+    base.spec.holds_egress().then(|| {
+        let inputs = (&base.kube, base.spec());
+        g.step(K8s, "egress-limits", inputs, egress::ensure).id()
+    })
 }

@@ -106,7 +106,8 @@ fn the_stable_form_fits_the_schemas_of_the_versions_that_serve_it() {
         let root = sources.join(version);
         let path = |kind: &str| format!("api::admissionregistration::v1::{kind}");
         for object in &objects {
-            let (kind, path) = (&object.kind, path(&object.kind.kind));
+            let kind = &object.kind;
+            let path = path(&object.kind.kind);
             assert_eq!(faults(&root, &path, &object.body), [""; 0]);
             assert_eq!(object.body["apiVersion"], kind.api_version);
             let source = source_of(&root, &path);

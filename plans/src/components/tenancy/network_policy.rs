@@ -21,13 +21,11 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::PartialObjectMetaExt;
 use kube::{Api, Client, ResourceExt};
 
-use crate::components::extras::solr;
 use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::SOLR;
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs, selecting, strings};
 use crate::components::network::nat64;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 pub(crate) const NAME: &str = "eks-broker-default";
 /// On the namespace, where the tenant cannot change it: the policy was given.
@@ -35,7 +33,7 @@ const GIVEN: &str = "eks-broker/network-policy-given";
 /// On the policy: its spec as the broker last wrote it, which shows whether it was edited since.
 const ORIGINAL: &str = "eks-broker/original-spec";
 
-pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
     let client = kube.client().await?;
     let wanted = rules(&spec, api_address(&client).await?);
 
@@ -67,7 +65,7 @@ pub(crate) fn rules(spec: &ClusterSpec, api_address: IpAddr) -> NetworkPolicySpe
     let traefik = pods_in("eks-broker-ingress", Some(selecting(NAME_LABEL, "traefik")));
     let mut senders = vec![own_pods(), traefik];
     if spec.operators.contains(&Operator::Solr) {
-        senders.push(pods_in(solr::NAMESPACE, None));
+        senders.push(pods_in(SOLR, None));
     }
 
     let mut egress = within_cluster(api_address);
@@ -177,7 +175,8 @@ fn create(policies: Api<NetworkPolicy>, namespace: &str, spec: &NetworkPolicySpe
 /// `live` holds its resource version, so an edit that the tenant makes meanwhile wins.
 fn update(policies: Api<NetworkPolicy>, live: NetworkPolicy, spec: &NetworkPolicySpec) -> Change {
     let namespace = live.namespace().unwrap_or_default();
-    let (policy, params) = (with_spec(live, spec), PostParams::default());
+    let policy = with_spec(live, spec);
+    let params = PostParams::default();
     Change::new(
         ChangeKey::update(format!("update {namespace}")),
         format!("updating the default NetworkPolicy of {namespace}"),
@@ -191,7 +190,8 @@ fn record(client: Client, namespace: &str) -> Change {
         ..ObjectMeta::default()
     };
     let patch = Patch::Merge(given.into_request_partial::<Namespace>());
-    let (namespaces, name) = (Api::<Namespace>::all(client), namespace.to_owned());
+    let namespaces = Api::<Namespace>::all(client);
+    let name = namespace.to_owned();
     Change::new(
         ChangeKey::update(format!("record {namespace}")),
         format!("noting that namespace {namespace} was isolated"),

@@ -12,34 +12,33 @@ use serde::Serialize;
 
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::control_plane::cluster_rules::TENANT_PODS;
-use crate::components::efs::file_system::NFS_PORT;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::named_in;
 use crate::components::network::security_group::GroupId;
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
 use crate::components::network::subnet::Subnets;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 const DNS: u16 = 53;
 const HTTPS: u16 = 443;
 
 pub(crate) fn namespace_rules(group: GroupId) -> Rules {
-    let itself = vec![Rule::any(Peer::Group(group.0.clone()))];
+    let itself = vec![Rule::any(Peer::Group(group.to_string()))];
     Rules {
-        group: group.0,
+        group: group.into(),
         scope: Scope::Whole,
         inbound: itself.clone(),
         outbound: itself,
     }
 }
 
+/// `service` is a port, and the group that serves it if not all of the private subnets may.
 pub(crate) fn shared_rules(
     group: GroupId,
     cluster: ControlPlane,
     subnets: &Subnets,
-    files: Option<GroupId>,
+    service: Option<(u16, Option<GroupId>)>,
     spec: &ClusterSpec,
 ) -> Rules {
     // The control plane and every system pod: Traefik, metrics-server and the operators.
@@ -53,16 +52,18 @@ pub(crate) fn shared_rules(
     if subnets.is_ipv6() {
         outbound.push(Rule::tcp(HTTPS, Peer::Ipv6Range(Ipv6Net::default())));
     }
-    if let Some(files) = files {
-        outbound.push(Rule::tcp(NFS_PORT, Peer::Group(files.0)));
-    } else if spec.efs {
-        let mount_targets = subnets.private.iter().map(|s| Peer::Range(s.cidr));
-        outbound.extend(mount_targets.map(|peer| Rule::tcp(NFS_PORT, peer)));
+    match service {
+        Some((port, Some(group))) => outbound.push(Rule::tcp(port, Peer::Group(group.into()))),
+        Some((port, None)) => {
+            let ranges = subnets.private.iter().map(|s| Peer::Range(s.cidr));
+            outbound.extend(ranges.map(|peer| Rule::tcp(port, peer)));
+        }
+        None => {}
     }
     let allowed = spec.all_egress_cidrs().into_iter().map(Peer::from);
     outbound.extend(allowed.map(Rule::any));
     Rules {
-        group: group.0,
+        group: group.into(),
         scope: Scope::Whole,
         inbound: vec![Rule::any(system)],
         outbound,
@@ -71,7 +72,7 @@ pub(crate) fn shared_rules(
 
 /// Lets tenant pods, and the kubelet beside each, reach CoreDNS and the API.
 pub(crate) fn cluster_rules(shared: GroupId, cluster: ControlPlane) -> Rules {
-    let tenants = Peer::Group(shared.0);
+    let tenants = Peer::Group(shared.into());
     Rules {
         group: cluster.security_group,
         scope: Scope::Described(TENANT_PODS),
@@ -99,14 +100,14 @@ struct Groups {
 
 /// It reaches only pods that are made after it. They then leave the cluster's group.
 pub(crate) async fn assign(
-    _: Cx,
+    _: StepContext,
     (kube, namespace, own, shared): (Kube, String, GroupId, GroupId),
 ) -> Observed<()> {
     let kind = GroupVersionKind::gvk("vpcresources.k8s.aws", "v1beta1", "SecurityGroupPolicy");
     let spec = PolicySpec {
         pod_selector: LabelSelector::default(),
         security_groups: Groups {
-            group_ids: [own.0, shared.0],
+            group_ids: [own.into(), shared.into()],
         },
     };
     let policy = Object::custom(&kind, named_in(&namespace, "eks-broker-default"), spec);

@@ -47,7 +47,9 @@ fn names(sizes: &PodSizes) -> String {
 
 /// A policy on new pods of a known size.
 fn sized(sizes: &PodSizes) -> Policy {
-    let amounts: BTreeMap<_, _> = (sizes.sizes.iter())
+    let amounts: BTreeMap<_, _> = sizes
+        .sizes
+        .iter()
         .map(|(name, size)| (name, json!({"cpu": size.cpu.0, "memory": size.memory.0})))
         .collect();
     let size = size_of("object.metadata", sizes);
@@ -73,7 +75,8 @@ fn patches() -> Vec<String> {
         let missing = format!("!has(c.resources.{bound})");
         patches.push(add_to_each(list, &missing, &path, "{}"));
         for (resource, unit) in UNITS {
-            let (path, amount) = (format!("{path}/{resource}"), amount(resource, unit, shares));
+            let path = format!("{path}/{resource}");
+            let amount = amount(resource, unit, shares);
             patches.push(add_to_each(list, "true", &path, amount));
         }
     }

@@ -12,22 +12,17 @@ use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
+use crate::components::ingress::traefik::Cached;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::quantity;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext, StepError};
 
 pub(crate) const NAME: &str = "eks-broker";
 const BASIS: &str = "eks-broker/basis";
 
 type Limits = BTreeMap<QuotaResource, u64>;
-
-/// How many Secrets and ConfigMaps the tenant's namespaces can hold together.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cached(pub u64);
 
 /// Usage is measured only when the plan's limits are new to a namespace, or each pod that came or
 /// went would show as drift.
@@ -38,9 +33,14 @@ struct Basis {
     raised: Limits,
 }
 
-pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<Cached> {
-    let (client, planned) = (kube.client().await?, spec.quota.limits());
-    let (mut all, mut cached) = (Vec::new(), 0);
+pub(crate) async fn ensure(
+    _: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<Cached> {
+    let client = kube.client().await?;
+    let planned = spec.quota.limits();
+    let mut all = Vec::new();
+    let mut cached = 0;
     for namespace in &spec.namespaces {
         let basis = basis(&client, namespace, &planned).await?;
         let mut limits = planned.clone();

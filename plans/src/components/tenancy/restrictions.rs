@@ -2,10 +2,8 @@
 
 use super::limits::BY_TENANT;
 use crate::components::kube::admission::{Policy, WRITE};
+use crate::components::kube::namespaces::API_SERVICE;
 use crate::components::kube::objects::Object;
-
-/// The Service in `default` by which every pod finds the API.
-pub(crate) const API_SERVICE: &str = "kubernetes";
 
 /// `-----BEGIN ` in base64, at each of the three offsets that it can have.
 const PEM_MARKS: &str = "['LS0tLS1CRUdJ', 'LS0tLUJFR0lO', 'LS0tQkVHSU4g']";

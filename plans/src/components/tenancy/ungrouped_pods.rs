@@ -11,18 +11,16 @@ use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
 use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::extras::flux;
 use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::GITOPS;
 use crate::components::network::security_group::GroupId;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
 use crate::scope::tags::filter;
+use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 pub(crate) const STEP: &str = "ungrouped-pods";
 
 pub(crate) async fn replace(
-    cx: Cx,
+    cx: StepContext,
     (kube, cluster, tenants, spec): (Kube, ControlPlane, GroupId, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let client = kube.client().await?;
@@ -31,8 +29,8 @@ pub(crate) async fn replace(
     let mut pods = all.list(&unfinished).await?.items;
     pods.retain(|pod| {
         let namespace = pod.namespace().unwrap_or_default();
-        let is_fenced = spec.namespaces.contains(&namespace)
-            || spec.gitops.is_some() && namespace == flux::NAMESPACE;
+        let is_fenced =
+            spec.namespaces.contains(&namespace) || spec.gitops.is_some() && namespace == GITOPS;
         is_fenced && pod.metadata.deletion_timestamp.is_none()
     });
     if !pods.is_empty() {
@@ -43,8 +41,9 @@ pub(crate) async fn replace(
         });
     }
     // Nothing makes a pod with no owner again, so a repair only reports it.
-    let (owned, bare): (Vec<_>, Vec<_>) =
-        (pods.into_iter()).partition(|pod| !pod.owner_references().is_empty());
+    let (owned, bare): (Vec<_>, Vec<_>) = pods
+        .into_iter()
+        .partition(|pod| !pod.owner_references().is_empty());
     let (key, verb, pods) = if owned.is_empty() {
         (ChangeKey::delete(""), "deleting", bare)
     } else {
@@ -64,15 +63,21 @@ pub(crate) async fn replace(
 
 /// EC2 is asked, since a tenant can write the annotation that names a pod's groups.
 async fn addresses_outside(
-    cx: &Cx,
+    cx: &StepContext,
     cluster: &ControlPlane,
     tenants: &GroupId,
 ) -> Result<BTreeSet<String>, StepError> {
     let request = cx.aws.read.ec2.describe_network_interfaces();
-    let pages = (request.filters(filter("group-id", [&cluster.security_group]))).into_paginator();
+    let pages = request
+        .filters(filter("group-id", [&cluster.security_group]))
+        .into_paginator();
     let mut addresses = BTreeSet::new();
     for interface in pages.items().send().try_collect().await? {
-        if (interface.groups().iter()).all(|group| group.group_id() != Some(&tenants.0)) {
+        if interface
+            .groups()
+            .iter()
+            .all(|group| group.group_id() != Some(tenants))
+        {
             let ipv6 = interface.ipv6_addresses.into_iter().flatten();
             addresses.extend(ipv6.filter_map(|each| each.ipv6_address));
             addresses.extend(interface.private_ip_address);

@@ -7,9 +7,7 @@ use kube::{Api, Client, ResourceExt};
 use crate::aws::iam_role::RoleArn;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
-use crate::scope::step::Change;
+use crate::scope::{Change, ClusterScope, StepError};
 
 /// Stored data. It tells them from the accounts of bindings and controllers.
 pub(crate) const LABEL: &str = "eks-broker/workload-identity";
@@ -26,16 +24,20 @@ pub(crate) fn account(namespace: &str, name: &str, role: &RoleArn) -> Object {
 }
 
 /// Deletes those that the build did not keep, whose namespaces may stay.
-pub(crate) async fn removals(site: &Site, client: &Client) -> Result<Vec<Change>, StepError> {
+pub(crate) async fn removals(
+    scope: &ClusterScope,
+    client: &Client,
+) -> Result<Vec<Change>, StepError> {
     let accounts = Api::<ServiceAccount>::all(client.clone());
     let mut changes = Vec::new();
     for account in accounts
         .list_metadata(&ListParams::default().labels(LABEL))
         .await?
     {
-        let (namespace, name) = (account.namespace().unwrap_or_default(), account.name_any());
+        let namespace = account.namespace().unwrap_or_default();
+        let name = account.name_any();
         let title = format!("ServiceAccount {namespace}/{name}");
-        if !site.keeps(&title) && account.metadata.deletion_timestamp.is_none() {
+        if !scope.keeps(&title) && account.metadata.deletion_timestamp.is_none() {
             let accounts = Api::<ServiceAccount>::namespaced(client.clone(), &namespace);
             changes.push(objects::deletion(accounts, name, &title));
         }

@@ -9,10 +9,7 @@ use crate::aws::iam_policy::Policy;
 use crate::aws::iam_role::Role;
 use crate::aws::identity::Identity;
 use crate::components::control_plane::oidc::Issuer;
-use crate::scope::aws_errors::Optional;
-use crate::scope::cluster_scope::{Cx, Site, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{ClusterScope, Observed, Optional, Seen, StepContext, StepError, digest};
 
 /// With the cluster's name and the hash, this makes IAM's 64 characters.
 const READABLE: usize = 31;
@@ -24,19 +21,19 @@ fn purpose(identity: &WorkloadIdentity) -> String {
 }
 
 pub(crate) fn role(
-    site: &Site,
+    scope: &ClusterScope,
     spec: &ClusterSpec,
     issuer: &Issuer,
     identity: &WorkloadIdentity,
 ) -> Role {
-    let references = site.references(spec);
+    let references = scope.references(spec);
     let inline = identity.policy.as_ref().map(|policy| {
         Policy::new([]).and(policy.statement.iter().map(|each| each.fill(&references)))
     });
     Role {
         purpose: purpose(identity),
         trust: issuer.trust(&identity.namespace, &identity.service_account),
-        boundary: site.settings.governance.boundary_of_workloads(),
+        boundary: scope.settings.governance.boundary_of_workloads(),
         managed: identity.policy_arns.iter().unique().cloned().collect(),
         inline,
     }
@@ -44,7 +41,7 @@ pub(crate) fn role(
 
 /// In preflight, since IAM's answer to a missing policy looks like its answer to a new role.
 pub(crate) async fn check_policies(
-    cx: Cx,
+    cx: StepContext,
     (id, identities): (Identity, Vec<WorkloadIdentity>),
 ) -> Observed<()> {
     let mut new = identities;
@@ -71,24 +68,24 @@ pub(crate) async fn check_policies(
     Ok(Seen::InSync(()))
 }
 
-async fn exists(site: &Site, id: &Identity, arn: &str) -> Result<bool, StepError> {
+async fn exists(scope: &ClusterScope, id: &Identity, arn: &str) -> Result<bool, StepError> {
     let is_local =
         arn.starts_with(&id.arn("iam", "", "")) || arn.starts_with(&id.managed_policy(""));
-    let request = site.aws.read.iam.get_policy().policy_arn(arn);
+    let request = scope.aws.read.iam.get_policy().policy_arn(arn);
     Ok(is_local && request.send().await.optional()?.is_some())
 }
 
 /// The ARNs of a namespace's roles, by service account. A role keeps the path that it was made with.
 pub(crate) async fn arns(
-    site: &Site,
+    scope: &ClusterScope,
     spec: &ClusterSpec,
     namespace: &str,
 ) -> Result<BTreeMap<String, String>, StepError> {
     let mut arns = BTreeMap::new();
     for identity in &spec.workload_identities {
         if identity.namespace == namespace {
-            let name = site.name(&purpose(identity));
-            let request = site.aws.read.iam.get_role().role_name(name);
+            let name = scope.name(&purpose(identity));
+            let request = scope.aws.read.iam.get_role().role_name(name);
             let role = request
                 .send()
                 .await

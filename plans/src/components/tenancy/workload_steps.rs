@@ -8,14 +8,12 @@ use eks_broker_engine::{Given, Handle, StepId};
 use super::{google_identity, pod_sizes, registries, workload_accounts, workload_role};
 use crate::aws::iam_role::{self, RoleArn};
 use crate::aws::identity::Identity;
-use crate::components::control_plane::Base;
+use crate::components::kube::add_objects;
+use crate::components::kube::base::Base;
 use crate::components::kube::mutation::ApiVersion;
 use crate::components::kube::objects::{self, Object};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::error::StepError;
-use crate::scope::step::Seen;
-use crate::scope::step::Stage::{Aws, K8s, Preflight};
+use crate::scope::Stage::{Aws, K8s, Preflight};
+use crate::scope::{Present, Seen, StepError, Steps};
 
 /// By namespace and service account. Only those of tenants' namespaces have their accounts yet.
 pub(crate) type Roles = BTreeMap<(String, String), Handle<RoleArn>>;
@@ -54,10 +52,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> Roles {
     let mut roles = Roles::new();
     if !base.spec.allowed_registries.0.is_empty() {
         let policy = registries::policy(&base.spec.allowed_registries);
-        let inputs = (&base.kube, Given(Vec::from(policy)));
-        g.step(K8s, "allowed-registries", inputs, |_, (kube, all)| {
-            objects::ensure(kube, all)
-        });
+        add_objects(g, base, "allowed-registries", Vec::from(policy));
     }
     if base.spec.mutates_pods() {
         let inputs = (&base.kube, base.spec());
@@ -77,7 +72,8 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> Roles {
     }
     for identity in &base.spec.workload_identities {
         let role = add_role(g, base, identity);
-        let (namespace, name) = (&identity.namespace, &identity.service_account);
+        let namespace = &identity.namespace;
+        let name = &identity.service_account;
         if base.spec.namespaces.contains(namespace) {
             add_account(g, base, identity, &role, base.namespaces);
         }
@@ -87,8 +83,13 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> Roles {
 }
 
 fn mutations(spec: &ClusterSpec, references: &References, version: ApiVersion) -> Vec<Object> {
-    let sizes = (spec.pod_sizes.iter()).flat_map(|sizes| pod_sizes::all(sizes, version));
-    let google = (spec.gcp_workload_identity.iter())
+    let sizes = spec
+        .pod_sizes
+        .iter()
+        .flat_map(|sizes| pod_sizes::all(sizes, version));
+    let google = spec
+        .gcp_workload_identity
+        .iter()
         .flat_map(|google| google_identity::policy(google, references, version));
     sizes.chain(google).collect()
 }

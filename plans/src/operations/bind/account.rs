@@ -20,10 +20,8 @@ use crate::components::kube::connection::{Kube, client_for};
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{account_subject, cluster_role_ref, named, named_in, pairs};
-use crate::operations::record::BindingRecord;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
+use crate::scope::record::BindingRecord;
+use crate::scope::{ClusterScope, Present, StepError};
 
 const TOKEN: &str = "token";
 const EXPIRES_AT: &str = "expires-at";
@@ -51,9 +49,14 @@ pub(super) struct Account<'a> {
 }
 
 impl<'a> Account<'a> {
-    pub fn new(site: &Site, cluster: &'a ControlPlane, id: &str, binding: &'a BindingSpec) -> Self {
+    pub fn new(
+        scope: &ClusterScope,
+        cluster: &'a ControlPlane,
+        id: &str,
+        binding: &'a BindingSpec,
+    ) -> Self {
         Self {
-            kube: Kube::new(site, cluster.clone()),
+            kube: Kube::new(scope, cluster.clone()),
             name: TokenName::of_binding(id),
             cluster,
             binding,
@@ -61,7 +64,8 @@ impl<'a> Account<'a> {
     }
 
     pub async fn grant(&self, record: &BindingRecord) -> Result<(), StepError> {
-        let (client, name) = (self.kube.client().await?, &self.name.0);
+        let client = self.kube.client().await?;
+        let name = &self.name.0;
         // One that a lost database knew may have had other rights, and another holder.
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
         let earlier = accounts.get_metadata_opt(name).await?;
@@ -83,7 +87,10 @@ impl<'a> Account<'a> {
                 ..named_in(BINDINGS, name)
             },
             // Kubernetes fills in a secret of this type, with a token that never expires.
-            type_: (self.binding.expires_in.is_none())
+            type_: self
+                .binding
+                .expires_in
+                .is_none()
                 .then(|| "kubernetes.io/service-account-token".to_owned()),
             ..Secret::default()
         });

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Credentials;
 use crate::components::kube::parts::{named, pairs};
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// As YAML, with no namespace. Argo CD takes one Secret for each server, so it is named after the
 /// cluster and has every key even if empty: applying another binding's then replaces it whole.

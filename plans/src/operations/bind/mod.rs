@@ -17,13 +17,13 @@ use self::account::{Account, Bearer};
 pub(crate) use self::reach::Reach;
 pub(crate) use self::tokens::{BINDING_PREFIX, missing_records, tokens};
 pub use self::tokens::{Token, TokenName};
-use super::provisioner::{Cloud, Cluster};
-use super::record::BindingRecord;
+use super::provisioner::Cloud;
 use crate::components::kube::connection::Kube;
 use crate::components::network::{dual_stack, egress};
 use crate::components::tenancy::workload_role;
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
+use crate::scope::cluster::Cluster;
+use crate::scope::record::BindingRecord;
+use crate::scope::{ClusterScope, StepError};
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -82,11 +82,11 @@ impl Cloud {
             });
         }
         let cluster = reach.cluster(true).await?.ok_or_else(cluster_gone)?;
-        let account = Account::new(&reach.site, &cluster, &binding.id, &binding.spec);
+        let account = Account::new(&reach.scope, &cluster, &binding.id, &binding.spec);
         reach.persist(|| account.grant(binding)).await?;
         let token = reach.persist(|| account.working_token()).await?;
         reach
-            .persist(|| credentials(&reach.site, &account, spec, &token))
+            .persist(|| credentials(&reach.scope, &account, spec, &token))
             .await
     }
 
@@ -101,13 +101,13 @@ impl Cloud {
     ) -> Result<Credentials, AccessError> {
         let reach = Reach::new(self, cluster, patience);
         let cluster = reach.cluster(true).await?.ok_or_else(cluster_gone)?;
-        let account = Account::new(&reach.site, &cluster, binding_id, binding);
+        let account = Account::new(&reach.scope, &cluster, binding_id, binding);
         let token = reach
             .persist(|| account.token())
             .await?
             .ok_or(AccessError::Revoked)?;
         reach
-            .persist(|| credentials(&reach.site, &account, spec, &token))
+            .persist(|| credentials(&reach.scope, &account, spec, &token))
             .await
     }
 
@@ -122,7 +122,8 @@ impl Cloud {
         let Some(cluster) = reach.cluster(true).await? else {
             return Ok(());
         };
-        let (kube, mut revoked) = (Kube::new(&reach.site, cluster), Vec::new());
+        let kube = Kube::new(&reach.scope, cluster);
+        let mut revoked = Vec::new();
         for name in names {
             revoked.extend(reach.persist(|| account::bearer(&kube, name)).await?);
             reach.persist(|| tokens::revoke(&kube, name)).await?;
@@ -145,7 +146,7 @@ impl Cloud {
         let Some(cluster) = reach.cluster(may_mend).await? else {
             return Ok(Vec::new());
         };
-        let kube = Kube::new(&reach.site, cluster);
+        let kube = Kube::new(&reach.scope, cluster);
         reach.persist(|| tokens(&kube)).await
     }
 
@@ -166,7 +167,7 @@ fn cluster_gone() -> AccessError {
 }
 
 async fn credentials(
-    site: &Site,
+    scope: &ClusterScope,
     account: &Account<'_>,
     spec: &ClusterSpec,
     token: &Bearer,
@@ -182,15 +183,15 @@ async fn credentials(
         certificate_authority_data: account.cluster.certificate_authority.clone(),
         server: account.cluster.endpoint.clone(),
         namespace: account.binding.namespace.clone(),
-        domain_name: spec.domain(&site.cluster.parent_zone),
-        cluster_name: site.cluster.name.clone(),
+        domain_name: spec.domain(&scope.cluster.parent_zone),
+        cluster_name: scope.cluster.name.clone(),
         oidc_issuer: account.cluster.oidc_issuer.clone(),
         egress_ips: [
-            egress::addresses(site, &spec.network).await?,
-            dual_stack::egress_ranges(site, spec).await?,
+            egress::addresses(scope, &spec.network).await?,
+            dual_stack::egress_ranges(scope, spec).await?,
         ]
         .concat(),
-        workload_roles: workload_role::arns(site, spec, &account.binding.namespace).await?,
+        workload_roles: workload_role::arns(scope, spec, &account.binding.namespace).await?,
     };
     if account.binding.argocd {
         let secret = argocd::cluster_secret(&credentials, account.binding)?;

@@ -9,20 +9,20 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::AccessError;
-use crate::aws::identity;
-use crate::components::control_plane::cluster::{self, ControlPlane};
+use crate::aws::{eks_cluster, identity};
+use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::kube::connection::Kube;
 use crate::operations::graphs;
-use crate::operations::provisioner::{Cloud, Cluster};
-use crate::scope::cluster_scope::Site;
-use crate::scope::error::StepError;
+use crate::operations::provisioner::Cloud;
+use crate::scope::cluster::Cluster;
+use crate::scope::{ClusterScope, StepError};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reach<'a> {
     cloud: &'a Cloud,
-    pub site: Arc<Site>,
+    pub scope: Arc<ClusterScope>,
     deadline: Instant,
 }
 
@@ -30,7 +30,7 @@ impl<'a> Reach<'a> {
     pub fn new(cloud: &'a Cloud, cluster: &Cluster, patience: Duration) -> Self {
         Self {
             cloud,
-            site: Arc::new(cloud.site(cluster)),
+            scope: Arc::new(cloud.scope(cluster)),
             deadline: Instant::now() + patience,
         }
     }
@@ -40,7 +40,7 @@ impl<'a> Reach<'a> {
         let Some(cluster) = self.persist(|| self.find()).await? else {
             return Ok(None);
         };
-        let kube = Kube::new(&self.site, cluster.clone());
+        let kube = Kube::new(&self.scope, cluster.clone());
         // A blocked address gets no answer at all, so leave time to mend that.
         let halfway = Instant::now() + self.deadline.saturating_duration_since(Instant::now()) / 2;
         if !matches!(timeout_at(halfway, kube.probe()).await, Ok(Ok(()))) {
@@ -60,8 +60,8 @@ impl<'a> Reach<'a> {
 
     pub(super) async fn find(&self) -> Result<Option<ControlPlane>, StepError> {
         let (_, found) = tokio::try_join!(
-            identity::at_home(&self.site),
-            cluster::find_ours(&self.site)
+            identity::verify_location(&self.scope),
+            eks_cluster::find_ours(&self.scope)
         )?;
         let made =
             found.filter(|it| it.endpoint.is_some() || it.status == Some(ClusterStatus::Active));
@@ -72,7 +72,7 @@ impl<'a> Reach<'a> {
     async fn mend(&self) {
         let timing = self.cloud.timing(Timestamp::now(), false);
         if let Err(error) = graphs::mend_access()
-            .run(self.site.clone(), Arc::new(NullJournal::default()), timing)
+            .run(self.scope.clone(), Arc::new(NullJournal::default()), timing)
             .await
         {
             tracing::warn!(%error, "could not mend the broker's access to the cluster");
@@ -84,15 +84,16 @@ impl<'a> Reach<'a> {
     where
         F: Future<Output = Result<T, StepError>>,
     {
-        let (mut pause, mut last) = (FIRST_PAUSE, "there was no answer".to_owned());
+        let mut pause = FIRST_PAUSE;
+        let mut last = "there was no answer".to_owned();
         loop {
             match timeout_at(self.deadline, attempt()).await {
                 Ok(Ok(value)) => return Ok(value),
-                Ok(Err(fault)) if fault.is_transient() => last = fault.message,
-                Ok(Err(fault)) if fault.kind == ErrorKind::NeedsOperator => {
-                    return Err(AccessError::Blocked(fault.message));
+                Ok(Err(error)) if error.is_transient() => last = error.message,
+                Ok(Err(error)) if error.kind == ErrorKind::NeedsOperator => {
+                    return Err(AccessError::Blocked(error.message));
                 }
-                Ok(Err(fault)) => return Err(AccessError::Failed(fault.message)),
+                Ok(Err(error)) => return Err(AccessError::Failed(error.message)),
                 Err(_) => {}
             }
             if Instant::now() + pause >= self.deadline {

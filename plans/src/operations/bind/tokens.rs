@@ -15,10 +15,8 @@ use kube::{Api, Client, ResourceExt};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::parts::pairs;
-use crate::operations::record::BindingRecord;
-use crate::scope::cluster_scope::digest;
-use crate::scope::error::StepError;
-use crate::scope::step::Change;
+use crate::scope::record::BindingRecord;
+use crate::scope::{Change, StepError, digest};
 
 /// These two are stored data.
 pub(crate) const BINDING_PREFIX: &str = "eks-broker-binding-";
@@ -98,7 +96,9 @@ pub(crate) async fn missing_records(
     }
     let mut changes = Vec::new();
     for token in held_by(client.clone()).await? {
-        let known = (bindings.iter()).find(|it| TokenName::of_binding(&it.id) == token.name);
+        let known = bindings
+            .iter()
+            .find(|it| TokenName::of_binding(&it.id) == token.name);
         if let Some(binding) = known.filter(|_| token.binding.is_none()) {
             let patch = Patch::Merge(recording(binding).into_request_partial::<ServiceAccount>());
             let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
@@ -117,7 +117,8 @@ pub(crate) async fn missing_records(
 
 /// Rights go first, which takes effect at once.
 pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(), StepError> {
-    let (client, now) = (kube.client().await?, DeleteParams::default());
+    let client = kube.client().await?;
+    let now = DeleteParams::default();
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
     for found in Api::<RoleBinding>::all(client.clone())
         .list_metadata(&named)

@@ -5,8 +5,8 @@ use eks_broker_dnssec::BreakKind;
 use super::Check;
 use crate::components::dns::parent::Parent;
 use crate::components::dns::{gate, negative_ttl};
-use crate::operations::provisioner::Shared;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
+use crate::scope::environment::Environment;
 
 pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 
@@ -14,9 +14,10 @@ pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 const LONGEST_NEGATIVE_TTL: i64 = 900;
 
 /// One walk tests the first two: a break is either the resolvers' fault or a zone's.
-pub(super) async fn check(shared: &Shared) -> [Check; 3] {
+pub(super) async fn check(shared: &Environment) -> [Check; 3] {
     let [resolvers, trust, caa] = SUBJECTS;
-    let (validator, zone) = (&shared.validator, &shared.settings.parent_zone);
+    let validator = &shared.validator;
+    let zone = &shared.settings.parent_zone;
     let chain = match validator.check_zone(zone).await.broken {
         Some(b) if matches!(b.kind, BreakKind::NoAnswer | BreakKind::SignaturesStripped) => {
             let failed = Check::new(resolvers, Err(b));
@@ -48,7 +49,10 @@ pub(super) async fn check(shared: &Shared) -> [Check; 3] {
     ]
 }
 
-pub(super) async fn negative_ttl(shared: &Shared, parent: &Parent) -> Result<String, StepError> {
+pub(super) async fn negative_ttl(
+    shared: &Environment,
+    parent: &Parent,
+) -> Result<String, StepError> {
     let zone = &shared.settings.parent_zone;
     let seconds = negative_ttl::of(&shared.aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");

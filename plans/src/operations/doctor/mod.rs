@@ -13,7 +13,7 @@ use crate::aws::identity;
 use crate::components::dns::parent;
 use crate::components::kube::helm;
 use crate::components::network::existing_vpc;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// One thing that was checked.
 #[derive(Debug)]
@@ -58,7 +58,9 @@ const OF_THE_ACCOUNT: [&str; 8] = [
 impl Cloud {
     /// The subjects of [`Self::check_up_for`] that every catalog has, in order.
     pub fn checks() -> impl Iterator<Item = &'static str> {
-        (["identity"].into_iter().chain(OF_THE_ACCOUNT))
+        ["identity"]
+            .into_iter()
+            .chain(OF_THE_ACCOUNT)
             .chain(dns::SUBJECTS)
             .chain(["helm"])
     }
@@ -77,16 +79,17 @@ impl Cloud {
     }
 
     async fn account(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
-        let (aws, zone) = (&self.0.aws, &self.0.settings.parent_zone);
+        let aws = &self.0.aws;
+        let zone = &self.0.settings.parent_zone;
         let id = match identity::of_caller(aws).await {
             Ok(id) => id,
-            Err(fault) => {
-                let advice = if fault.is_transient() {
+            Err(error) => {
+                let advice = if error.is_transient() {
                     ". Check AWS_REGION, AWS_ENDPOINT_URL and the broker's way out to AWS."
                 } else {
                     ""
                 };
-                let failed = Check::new("identity", Err(format!("{fault}{advice}")));
+                let failed = Check::new("identity", Err(format!("{error}{advice}")));
                 let rest = OF_THE_ACCOUNT.map(|subject| Check::needs(subject, "identity"));
                 return [failed].into_iter().chain(rest).collect();
             }
@@ -110,7 +113,9 @@ impl Cloud {
         checks.push(buildable);
         checks.extend(quotas::check(self, &plans, vcpus).await);
 
-        let networks = (plans.iter()).map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
+        let networks = plans
+            .iter()
+            .map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
         for (network, family, needs_nat64) in networks.unique() {
             if let Some(named) = network.existing() {
                 let fit =

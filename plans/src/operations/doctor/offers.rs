@@ -11,8 +11,7 @@ use crate::aws::identity;
 use crate::components::compute::vcpu_quota::{self, Vcpus};
 use crate::operations::preflight::add_offers;
 use crate::operations::provisioner::Cloud;
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage;
+use crate::scope::{Stage, Steps};
 
 /// The most that any plan's cluster takes of each quota.
 #[derive(Default)]
@@ -28,7 +27,8 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
         parent_zone: &settings.parent_zone,
         egress_cidrs: &settings.egress_cidrs,
     };
-    let (mut demand, mut problems) = (Demand::default(), Vec::new());
+    let mut demand = Demand::default();
+    let mut problems = Vec::new();
     for plan in plans {
         // A plan may need a team's own values.
         let Ok(spec) = plan.warm_spec(&context) else {
@@ -39,8 +39,8 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
             .step(Stage::Preflight, "identity", (), identity::check)
             .handle();
         let (_, machines) = add_offers(&mut g, &spec, &identity, true);
-        let site = Arc::new(cloud.site(&cloud.cluster_for(context.instance_id)));
-        let preview = g.dry_run(site, cloud.one_look(Vec::new())).await;
+        let scope = Arc::new(cloud.scope(&cloud.cluster_for(context.instance_id)));
+        let preview = g.dry_run(scope, cloud.one_look(Vec::new())).await;
         if let Some(problem) = preview.problems.first() {
             let name = &plan.name;
             problems.push(match problem.kind {

@@ -9,8 +9,7 @@ use crate::aws::service_quotas::Quota;
 use crate::components::compute::vcpu_quota;
 use crate::components::network::subnet;
 use crate::operations::provisioner::Cloud;
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::scope::{Aws, StepError};
 
 pub(super) async fn check(cloud: &Cloud, plans: &[&Plan], demand: Demand) -> [Check; 3] {
     let aws = &cloud.0.aws;
@@ -64,10 +63,12 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
 /// A cluster that fits only at rest could never get a new image or version.
 async fn compute(cloud: &Cloud, demand: Demand) -> Result<String, StepError> {
     let aws = &cloud.0.aws;
-    let used = vcpu_quota::used_by_others(&cloud.site(&cloud.cluster_for("doctor"))).await?;
-    let (mut fine, mut short) = (Vec::new(), Vec::new());
+    let used = vcpu_quota::used_by_others(&cloud.scope(&cloud.cluster_for("doctor"))).await?;
+    let mut fine = Vec::new();
+    let mut short = Vec::new();
     for (quota, most) in demand.in_a_roll {
-        let (things, limit) = (quota.things, quota.limit(aws).await?);
+        let things = quota.things;
+        let limit = quota.limit(aws).await?;
         let used = used.get(&quota).copied().unwrap_or_default();
         let usage = match demand.at_rest.get(&quota) {
             Some(least) if quota != Quota::FARGATE_VCPUS => format!(

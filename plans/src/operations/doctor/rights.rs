@@ -8,13 +8,13 @@ use crate::aws::iam_policy;
 use crate::aws::identity::Identity;
 use crate::components::control_plane::access_entry;
 use crate::operations::iam_policy::{Policies, Subject};
-use crate::operations::provisioner::Shared;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
+use crate::scope::environment::Environment;
 
 const CURE: &str = "Run `eks-broker setup` as an administrator";
 const NAMED: usize = 12;
 
-pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> [Check; 2] {
+pub(super) async fn check(shared: &Environment, id: &Identity, catalog: &Catalog) -> [Check; 2] {
     let settings = &shared.settings;
     let Some(arn) = &settings.governance.permissions_boundary else {
         let unset = "EKS_BROKER_PERMISSIONS_BOUNDARY is not set, so nothing limits the roles that \
@@ -38,8 +38,8 @@ pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> 
     .await;
     let rights = match &wanted {
         Ok(wanted) => simulated(shared, id, wanted).await,
-        Err(fault) => Err(StepError::needs_operator(format!(
-            "they could not be worked out: {fault} If the account is new: {CURE}, with --role or \
+        Err(error) => Err(StepError::needs_operator(format!(
+            "they could not be worked out: {error} If the account is new: {CURE}, with --role or \
              --user."
         ))),
     };
@@ -50,7 +50,11 @@ pub(super) async fn check(shared: &Shared, id: &Identity, catalog: &Catalog) -> 
     ]
 }
 
-async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<String, StepError> {
+async fn simulated(
+    shared: &Environment,
+    id: &Identity,
+    wanted: &Policies,
+) -> Result<String, StepError> {
     let asked = async {
         let principal = access_entry::principal_arn(&shared.aws, id).await?;
         let subject = Subject {
@@ -61,9 +65,9 @@ async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<
         };
         wanted.simulate(&subject).await
     };
-    let denials = (asked.await).map_err(|fault| {
+    let denials = asked.await.map_err(|error| {
         StepError::needs_operator(format!(
-            "IAM's policy simulator could not be asked: {fault} {CURE}."
+            "IAM's policy simulator could not be asked: {error} {CURE}."
         ))
     })?;
     let named = |all: &std::collections::BTreeSet<String>| match all.len().saturating_sub(NAMED) {
@@ -87,7 +91,7 @@ async fn simulated(shared: &Shared, id: &Identity, wanted: &Policies) -> Result<
 }
 
 async fn boundaries(
-    shared: &Shared,
+    shared: &Environment,
     id: &Identity,
     arn: &str,
     catalog: &Catalog,
@@ -112,7 +116,7 @@ async fn boundaries(
 }
 
 async fn read(
-    shared: &Shared,
+    shared: &Environment,
     id: &Identity,
     arn: &str,
     setting: &str,

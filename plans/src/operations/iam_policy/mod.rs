@@ -1,46 +1,42 @@
 //! The IAM policies that the broker needs, and the boundary of the roles that it makes.
-//!
-//! Resources and condition keys follow AWS's Service Authorization Reference. A key that an
-//! action does not carry is absent from its requests, so a condition on it would deny them all.
 
-mod boundary;
-mod broker;
 mod simulation;
 mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use eks_broker_catalog::{Catalog, ExistingVpc};
+use eks_broker_catalog::Catalog;
 use serde::Serialize;
 
 pub(crate) use self::simulation::Subject;
-use crate::aws::iam_policy::{Policy, Statement, allow};
+use crate::aws::iam_policy::{Policy, allow};
 use crate::aws::identity::{self, Identity};
+use crate::aws::permissions::{EQUALS, PolicyScope};
+use crate::components;
 use crate::components::dns::zone;
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
 use crate::scope::governance::Governance;
 use crate::scope::settings::Pacing;
-use crate::scope::tags;
+use crate::scope::{Aws, StepError, tags};
 
 /// What IAM allows a managed policy, without white space.
 const MAX_POLICY_SIZE: usize = 6144;
-/// Matches the name of any cluster.
-const CLUSTER: &str = "k8s-????????????????";
-const EQUALS: &str = "StringEquals";
-const LIKE: &str = "StringLike";
 
 /// Policy documents by name. The boundaries are for the clusters' roles, and the rest for the broker.
 #[derive(Debug, Serialize)]
-pub struct Policies(BTreeMap<&'static str, Policy>);
+#[serde(transparent)]
+pub struct Policies {
+    documents: BTreeMap<&'static str, Policy>,
+    #[serde(skip)]
+    examples: Vec<(&'static str, &'static str)>,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct PoliciesError(String);
 
 impl From<StepError> for PoliciesError {
-    fn from(fault: StepError) -> Self {
-        Self(fault.message)
+    fn from(error: StepError) -> Self {
+        Self(error.message)
     }
 }
 
@@ -92,10 +88,14 @@ impl Policies {
         };
         id.check_boundary("EKS_BROKER_PERMISSIONS_BOUNDARY", boundary)?;
         let identities = catalog.workload_identities();
-        let scope = Scope {
-            workload_boundary: (governance.boundary_of_workloads())
+        let scope = PolicyScope {
+            workload_boundary: governance
+                .boundary_of_workloads()
                 .filter(|_| !identities.is_empty()),
-            existing_vpcs: (catalog.services().iter().flat_map(|service| &service.plans))
+            existing_vpcs: catalog
+                .services()
+                .iter()
+                .flat_map(|service| &service.plans)
                 .filter_map(|plan| plan.network().existing().cloned())
                 .collect(),
             guarded_zones: guarded_zones(aws, &id, parent_zone).await?,
@@ -109,20 +109,20 @@ impl Policies {
         let mut policies = Self::within(&scope)?;
         if !identities.is_empty() && only.is_none_or(|name| name == Self::WORKLOAD_BOUNDARY) {
             let boundary = workloads::boundary(aws, &scope, &identities).await?;
-            policies.0.insert(Self::WORKLOAD_BOUNDARY, boundary);
+            policies.documents.insert(Self::WORKLOAD_BOUNDARY, boundary);
         }
         Ok(policies)
     }
 
-    fn within(scope: &Scope) -> Result<Self, StepError> {
-        let statements = [
-            boundary::statements(scope),
-            broker::clusters(scope),
-            broker::dns(scope),
-            broker::network(scope),
-            broker::roles(scope),
-        ];
-        let policies = Self::NAMES.into_iter().zip(statements.map(Policy::new));
+    fn within(scope: &PolicyScope) -> Result<Self, StepError> {
+        let mut all = components::permissions(scope);
+        all.roles.push(
+            allow(["iam:CreateServiceLinkedRole"])
+                .on([scope.iam("role/aws-service-role/*")])
+                .when(EQUALS, "iam:AWSServiceName", all.linked_services),
+        );
+        let statements = [all.boundary, all.clusters, all.dns, all.network, all.roles];
+        let policies = Self::NAMES.into_iter().zip(statements.map(Policy::merged));
         let policies: BTreeMap<_, _> = policies.collect();
         let too_long = |policy: &Policy| policy.to_string().len() > MAX_POLICY_SIZE;
         match policies.iter().find(|(_, policy)| too_long(policy)) {
@@ -131,18 +131,21 @@ impl Policies {
                  EKS_BROKER_ROLE_PATH, or the path of EKS_BROKER_PERMISSIONS_BOUNDARY, or name \
                  fewer existing VPCs in the plans"
             ))),
-            None => Ok(Self(policies)),
+            None => Ok(Self {
+                documents: policies,
+                examples: all.examples,
+            }),
         }
     }
 
     pub(crate) fn document(&self, name: &str) -> Option<&Policy> {
-        self.0.get(name)
+        self.documents.get(name)
     }
 
     /// Whether some release printed `document` under that name, for this deployment.
     pub(crate) fn is_ours(name: &str, deployment: &str, document: &str) -> bool {
         match name {
-            Self::WORKLOAD_BOUNDARY => (workloads::NEVER.iter()).all(|it| document.contains(it)),
+            Self::WORKLOAD_BOUNDARY => workloads::NEVER.iter().all(|it| document.contains(it)),
             _ => {
                 document.contains(tags::DEPLOYMENT)
                     && document.contains(&format!("\"{deployment}\""))
@@ -151,7 +154,7 @@ impl Policies {
     }
 
     pub fn get(&self, name: &str) -> Option<&impl Serialize> {
-        self.0.get(name)
+        self.documents.get(name)
     }
 }
 
@@ -171,90 +174,6 @@ async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<Str
     Ok(arns)
 }
 
-/// What the policies are narrowed to.
-struct Scope<'a> {
-    id: Identity,
-    region: &'a str,
-    deployment: &'a str,
-    parent_zone: &'a str,
-    /// ARNs.
-    guarded_zones: Vec<String>,
-    boundary: &'a str,
-    /// If some plan has `workload_identities`.
-    workload_boundary: Option<String>,
-    role_path: &'a str,
-    /// Those that plans name.
-    existing_vpcs: Vec<ExistingVpc>,
-}
-
-impl Scope<'_> {
-    fn arn(&self, service: &str, resource: &str) -> String {
-        self.id.arn(service, self.region, resource)
-    }
-
-    fn iam(&self, resource: &str) -> String {
-        self.id.arn("iam", "", resource)
-    }
-
-    fn ec2(&self, kinds: &[&str]) -> Vec<String> {
-        let arn = |kind| self.arn("ec2", &format!("{kind}/*"));
-        kinds.iter().map(arn).collect()
-    }
-
-    /// Lets an action name what `ids` picks from the plans' VPCs, which has none of our tags.
-    fn in_existing_vpcs<'s, I: IntoIterator<Item = &'s String>>(
-        &'s self,
-        action: &str,
-        kind: &str,
-        ids: impl Fn(&'s ExistingVpc) -> I,
-    ) -> Option<Statement> {
-        let (partition, region) = (&self.id.partition, self.region);
-        // Another account may have shared it with this one.
-        let arn = |id| format!("arn:{partition}:ec2:{region}:*:{kind}/{id}");
-        let arns: BTreeSet<_> = self.existing_vpcs.iter().flat_map(ids).map(arn).collect();
-        (!arns.is_empty()).then(|| allow([action]).on(arns))
-    }
-
-    /// For mount targets, nodes and pods.
-    fn interfaces_in_existing_vpcs(&self) -> Option<Statement> {
-        let action = "ec2:CreateNetworkInterface";
-        self.in_existing_vpcs(action, "subnet", |vpc| &vpc.private_subnet_ids)
-    }
-
-    fn log_groups(&self) -> String {
-        self.arn("logs", &format!("log-group:/aws/eks/{CLUSTER}/*"))
-    }
-}
-
-fn deployment_tag(of: &str) -> String {
-    format!("aws:{of}Tag/{}", tags::DEPLOYMENT)
-}
-
-impl Statement {
-    fn if_ours(self, scope: &Scope) -> Self {
-        self.when(EQUALS, deployment_tag("Resource"), [scope.deployment])
-    }
-
-    fn if_not_ours(self, scope: &Scope) -> Self {
-        let key = deployment_tag("Resource");
-        self.when("StringNotEquals", key, [scope.deployment])
-    }
-
-    fn if_tagging_as_ours(self, scope: &Scope) -> Self {
-        self.when(EQUALS, deployment_tag("Request"), [scope.deployment])
-    }
-
-    fn unless_another_deployments(self, scope: &Scope) -> Self {
-        let key = deployment_tag("Resource");
-        self.when("StringEqualsIfExists", key, [scope.deployment])
-    }
-
-    /// Tagging what exists would make anything ours.
-    fn while_creating(self, service: &str) -> Self {
-        self.when("Null", format!("{service}:CreateAction"), ["false"])
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -266,7 +185,7 @@ mod tests {
             caller_arn: String::new(),
             principal_id: String::new(),
         };
-        Policies::within(&Scope {
+        Policies::within(&PolicyScope {
             region: "us-gov-west-1",
             deployment: &"d".repeat(64),
             parent_zone: &"z".repeat(62),

@@ -8,11 +8,11 @@ use aws_sdk_iam::types::{
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use itertools::Itertools;
 
-use super::{CLUSTER, Policies};
+use super::Policies;
 use crate::aws::iam_policy::Statement;
 use crate::aws::identity::Identity;
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::aws::permissions::ANY_CLUSTER;
+use crate::scope::{Aws, StepError};
 
 /// The actions that are not allowed.
 #[derive(Default)]
@@ -21,45 +21,6 @@ pub(crate) struct Denials {
     /// The simulator lacks most of what a service control policy tests, so these may be false.
     pub by_the_organization: BTreeSet<String>,
 }
-
-/// One of each type that the broker changes, after the service. The simulator denies an action
-/// on a resource of another type, so each action is tried on all of its service's.
-const RESOURCES: [(&str, &str); 31] = [
-    ("ec2", "egress-only-internet-gateway/eigw-0"),
-    ("ec2", "elastic-ip/eipalloc-0"),
-    ("ec2", "internet-gateway/igw-0"),
-    ("ec2", "launch-template/lt-0"),
-    ("ec2", "natgateway/nat-0"),
-    ("ec2", "network-interface/eni-0"),
-    ("ec2", "route-table/rtb-0"),
-    ("ec2", "security-group-rule/sgr-0"),
-    ("ec2", "security-group/sg-0"),
-    ("ec2", "subnet/subnet-0"),
-    ("ec2", "volume/vol-0"),
-    ("ec2", "vpc-endpoint/vpce-0"),
-    ("ec2", "vpc/vpc-0"),
-    ("eks", "access-entry/CLUSTER/role/ACCOUNT/CLUSTER-node/0"),
-    ("eks", "addon/CLUSTER/coredns/0"),
-    ("eks", "cluster/CLUSTER"),
-    ("eks", "fargateprofile/CLUSTER/all/0"),
-    ("eks", "nodegroup/CLUSTER/nodes/0"),
-    ("elasticfilesystem", "access-point/fsap-0"),
-    ("elasticfilesystem", "file-system/fs-0"),
-    ("elasticloadbalancing", "listener/net/CLUSTER-ingress/0/0"),
-    ("elasticloadbalancing", "loadbalancer/net/CLUSTER-ingress/0"),
-    ("elasticloadbalancing", "targetgroup/CLUSTER-http/0"),
-    ("iam", "instance-profile/eks-0"),
-    ("iam", "oidc-provider/oidc.eks.REGION.amazonaws.com/id/0"),
-    (
-        "iam",
-        "role/aws-service-role/eks.amazonaws.com/AWSServiceRoleForAmazonEKS",
-    ),
-    ("iam", "rolePATHCLUSTER-node"),
-    ("kms", "alias/CLUSTER-storage"),
-    ("logs", "log-group:/aws/eks/CLUSTER/cluster"),
-    ("logs", "log-group:/aws/eks/CLUSTER/cluster:log-stream:"),
-    ("route53", "hostedzone/Z0"),
-];
 
 /// Whose rights are tried, and where.
 pub(crate) struct Subject<'a> {
@@ -74,11 +35,13 @@ impl Policies {
     pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials, StepError> {
         let policies = Self::OF_THE_BROKER
             .iter()
-            .filter_map(|name| self.0.get(name));
+            .filter_map(|name| self.documents.get(name));
         let mut denials = Denials::default();
         for grant in policies.flat_map(|policy| policy.grants()) {
-            let by_resources =
-                (grant.action.iter()).into_group_map_by(|it| subject.resources(it, grant));
+            let by_resources = grant
+                .action
+                .iter()
+                .into_group_map_by(|it| subject.resources(it, grant, &self.examples));
             for (resources, actions) in by_resources {
                 let results = subject.ask(grant, &resources, &actions).await?;
                 for action in actions {
@@ -106,12 +69,17 @@ fn is_allowed_somewhere(result: &EvaluationResult) -> bool {
 }
 
 fn is_the_organizations_denial(result: &EvaluationResult) -> bool {
-    (result.organizations_decision_detail()).is_some_and(|it| !it.allowed_by_organizations)
+    result
+        .organizations_decision_detail()
+        .is_some_and(|it| !it.allowed_by_organizations)
 }
 
 impl Subject<'_> {
-    fn resources(&self, action: &str, grant: &Statement) -> Vec<String> {
-        let (id, region) = (self.id, &*self.aws.region);
+    /// The simulator denies an action on a resource of another type, so each action is tried on all
+    /// of its service's `examples`.
+    fn resources(&self, action: &str, grant: &Statement, examples: &[(&str, &str)]) -> Vec<String> {
+        let id = self.id;
+        let region = &*self.aws.region;
         let service = action.split(':').next().unwrap_or_default();
         if grant.resource == ["*"] {
             return grant.resource.clone();
@@ -124,9 +92,10 @@ impl Subject<'_> {
         if service == "ec2" && named.clone().all(|arn| !arn.contains('*')) {
             return named.collect();
         }
-        let own = RESOURCES.iter().filter(|(of, _)| *of == service);
+        let own = examples.iter().filter(|(of, _)| *of == service);
         let arn = |(_, pattern): &(_, &str)| {
-            let resource = (pattern.replace("CLUSTER", &example(CLUSTER)))
+            let resource = pattern
+                .replace("CLUSTER", &example(ANY_CLUSTER))
                 .replace("ACCOUNT", &id.account)
                 .replace("REGION", region)
                 .replace("PATH", self.role_path);
@@ -145,7 +114,11 @@ impl Subject<'_> {
         resources: &[String],
         actions: &[&String],
     ) -> Result<Vec<EvaluationResult>, StepError> {
-        let request = (self.aws.read.iam.simulate_principal_policy())
+        let request = self
+            .aws
+            .read
+            .iam
+            .simulate_principal_policy()
             .policy_source_arn(self.principal)
             .set_action_names(Some(actions.iter().copied().cloned().collect()))
             .set_resource_arns(Some(resources.to_vec()))

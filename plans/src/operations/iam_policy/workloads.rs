@@ -6,10 +6,10 @@ use eks_broker_catalog::{IamEffect, IamPolicy, IamStatement, References, Workloa
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{CLUSTER, MAX_POLICY_SIZE, Scope};
+use super::MAX_POLICY_SIZE;
 use crate::aws::iam_policy::{self, Policy, deny};
-use crate::scope::clients::Aws;
-use crate::scope::error::StepError;
+use crate::aws::permissions::{ANY_CLUSTER, PolicyScope};
+use crate::scope::{Aws, StepError};
 
 /// Whatever a plan says. Each would let the broker give itself any right.
 pub(super) const NEVER: [&str; 5] = [
@@ -23,11 +23,11 @@ const OWN_BOUNDARY: &str = "or write this boundary yourself, as EKS_BROKER_WORKL
 
 pub(super) async fn boundary(
     aws: &Aws,
-    scope: &Scope<'_>,
+    scope: &PolicyScope<'_>,
     identities: &[WorkloadIdentity],
 ) -> Result<Policy, StepError> {
     let any_instance = References {
-        cluster_name: CLUSTER.to_owned(),
+        cluster_name: ANY_CLUSTER.to_owned(),
         domain_name: format!("*.{}", scope.parent_zone),
         region: scope.region.to_owned(),
     };
@@ -67,12 +67,12 @@ pub(super) async fn boundary(
 /// One plan's denial must not hold for another's roles, and two may use the same `Sid`.
 fn grants(policy: IamPolicy) -> impl Iterator<Item = IamStatement> {
     let statements = policy.statement.into_iter();
-    (statements.filter(|statement| statement.effect == IamEffect::Allow)).map(|statement| {
-        IamStatement {
+    statements
+        .filter(|statement| statement.effect == IamEffect::Allow)
+        .map(|statement| IamStatement {
             sid: None,
             ..statement
-        }
-    })
+        })
 }
 
 /// A condition may compare exactly, where no wildcard could stand for the instance's name.

@@ -3,16 +3,14 @@
 use aws_sdk_eks::types::Cluster;
 use eks_broker_engine::Attempt;
 
-use super::memory::{self, remember};
-use super::{Purpose, Standing, Survey};
-use crate::components::control_plane::cluster;
+use super::Survey;
+use crate::aws::ownership::memory::{self, remember};
+use crate::aws::ownership::{Purpose, Standing};
+use crate::components::control_plane::{cluster, record_stamp};
 use crate::components::dns::delegation;
-use crate::operations::record;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
-async fn prove(cx: &Cx, purpose: Purpose) -> Result<Survey, StepError> {
+async fn prove(cx: &StepContext, purpose: Purpose) -> Result<Survey, StepError> {
     let survey = Survey::take(cx, purpose).await?;
     // First, so that the ids outlast whatever points at them.
     let ours = survey.those(Standing::Ours).map(|found| found.id.clone());
@@ -24,13 +22,13 @@ async fn prove(cx: &Cx, purpose: Purpose) -> Result<Survey, StepError> {
 }
 
 /// Also runs before a step makes again what it has made once and no longer finds.
-pub(crate) async fn before_a_change(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn before_a_change(cx: StepContext, (): ()) -> Observed<()> {
     prove(&cx, Purpose::Change).await?;
     Ok(Seen::InSync(()))
 }
 
 /// A provision that has made nothing and finds no cluster has nothing to prove.
-pub(crate) async fn before_a_build(cx: Cx, existing: Option<Cluster>) -> Observed<()> {
+pub(crate) async fn before_a_build(cx: StepContext, existing: Option<Cluster>) -> Observed<()> {
     if cx.is_preview || existing.is_none() && cx.history().is_empty() {
         return Ok(Seen::InSync(()));
     }
@@ -38,11 +36,11 @@ pub(crate) async fn before_a_build(cx: Cx, existing: Option<Cluster>) -> Observe
 }
 
 /// Reads all that could stop a deletion part of the way, while nothing is lost yet.
-pub(crate) async fn before_a_deletion(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn before_a_deletion(cx: StepContext, (): ()) -> Observed<()> {
     let survey = prove(&cx, Purpose::Deletion).await?;
     if let Some(cluster) = &survey.cluster {
         cluster::check_unprotected(&cx, cluster)?;
-        record::check_deletable(&cx, cluster)?;
+        record_stamp::check_deletable(&cx, cluster)?;
     }
     delegation::check_delegations(&cx).await?;
     for found in survey.those(Standing::Namesake) {
@@ -52,7 +50,7 @@ pub(crate) async fn before_a_deletion(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// The steps that remove things have passed by now, so they would not see tags that came back.
-pub(crate) async fn after_a_deletion(cx: Cx, (): ()) -> Observed<()> {
+pub(crate) async fn after_a_deletion(cx: StepContext, (): ()) -> Observed<()> {
     match Survey::take(&cx, Purpose::Deletion).await?.advice(&cx) {
         Some(advice) => Err(StepError::fatal(format!(
             "{advice} After that, delete the service again."
@@ -62,15 +60,17 @@ pub(crate) async fn after_a_deletion(cx: Cx, (): ()) -> Observed<()> {
 }
 
 /// For a journal that did not see them made.
-pub(crate) async fn note_of_resources(cx: &Cx) -> Result<Attempt, StepError> {
+pub(crate) async fn note_of_resources(cx: &StepContext) -> Result<Attempt, StepError> {
     let survey = Survey::take(cx, Purpose::Change).await?;
     let ours = survey.those(Standing::Ours).map(|found| &found.id);
     Ok(memory::note_of_recovered(ours))
 }
 
 /// Something of the cluster's that is in AWS, unless its tags name another deployment.
-pub(crate) async fn anything_left(cx: &Cx) -> Result<Option<String>, StepError> {
+pub(crate) async fn anything_left(cx: &StepContext) -> Result<Option<String>, StepError> {
     let survey = Survey::take(cx, Purpose::Trace).await?;
-    let mut left = (survey.those(Standing::Ours)).chain(survey.those(Standing::Unproven));
+    let mut left = survey
+        .those(Standing::Ours)
+        .chain(survey.those(Standing::Unproven));
     Ok(left.next().map(|it| format!("{} {}", it.kind, it.id)))
 }

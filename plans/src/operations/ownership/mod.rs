@@ -1,120 +1,19 @@
-//! Telling what is ours from what is there but cannot be shown to be.
-//!
-//! Steps find resources by their tags, which anyone in the account can edit. So before an operation
-//! changes anything, the resources are found a second way: by name, by the ids that the journal
-//! remembers, and by what the cluster points at. One that is found so, and lacks the tags, stops it.
+//! The proof that all of a cluster's resources are ours, from what each component finds.
 
-mod advice;
-mod cluster;
 pub(crate) mod guards;
-mod keys_and_storage;
-mod load_balancing;
-mod memory;
-mod network;
-
-use std::collections::{BTreeSet, HashMap};
 
 use aws_sdk_eks::types::Cluster;
+use eks_broker_engine::AttemptOutcome;
+use itertools::Itertools;
 
-pub(crate) use self::memory::remember;
-use crate::aws::tagging::Tagger;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::tags::{CLUSTER, DEPLOYMENT, NAME, Tagged, Tags};
-
-/// What ties a resource to the cluster, apart from its tags and the journal.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Link {
-    /// It stands where only the broker would put one.
-    InPlace,
-    /// Its name starts with the cluster's, as an operator's own might.
-    Namesake,
-    None,
-}
-
-impl Link {
-    fn in_place_if(is_in_place: bool) -> Self {
-        if is_in_place {
-            Self::InPlace
-        } else {
-            Self::None
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Standing {
-    Ours,
-    /// It seems to be ours, and its tags do not say so.
-    Unproven,
-    /// It only has a name like ours. A deletion leaves it, and says so.
-    Namesake,
-    Unrelated,
-}
-
-struct Found {
-    kind: &'static str,
-    tagger: Tagger,
-    /// As its API takes it, and as steps give it to `check_labels`.
-    id: String,
-    link: Link,
-    tags: HashMap<String, String>,
-    /// The `Name` tag that it needs, if steps tell it from its siblings by that.
-    needs_name: Option<String>,
-    /// The ids of other resources that it points at.
-    uses: Vec<String>,
-}
-
-impl Found {
-    fn new<'a>(
-        kind: &'static str,
-        tagger: Tagger,
-        id: Option<&str>,
-        link: Link,
-        tags: impl Tagged<'a>,
-    ) -> Self {
-        let read = |key: &str| Some((key.to_owned(), tags.tag(key)?.to_owned()));
-        Self {
-            kind,
-            tagger,
-            id: id.unwrap_or_default().to_owned(),
-            link,
-            tags: [DEPLOYMENT, CLUSTER, NAME]
-                .into_iter()
-                .filter_map(read)
-                .collect(),
-            needs_name: None,
-            uses: Vec::new(),
-        }
-    }
-
-    fn wrong_tags(&self, cx: &Cx) -> Tags {
-        let wrong = cx.wrong_ownership_tags(Some(&self.tags));
-        let is_named = (self.tags.get(NAME)).is_some_and(|name| name.starts_with(&cx.name("")));
-        match &self.needs_name {
-            Some(name) if !is_named => wrong.with(NAME, name),
-            _ => wrong,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// Add-ons and access entries are looked at, since a change may drop one.
-    Change,
-    /// Those go with the control plane, but claims' volumes are looked at.
-    Deletion,
-    /// As for a deletion, of a cluster that no journal remembers.
-    Trace,
-}
-
-struct Search<'a> {
-    cx: &'a Cx,
-    /// The ids that the journal remembers, and those that something of ours points at.
-    known: BTreeSet<String>,
-    /// What is tagged with this name and another deployment is then that deployment's.
-    may_have_lost_the_name: bool,
-}
+use crate::aws::ownership::memory::{self, listed};
+use crate::aws::ownership::{Found, Purpose, Search, Standing};
+use crate::aws::{eks_cluster, iam_role};
+use crate::components;
+use crate::components::control_plane::ownership;
+use crate::components::control_plane::record_stamp::Stamp;
+use crate::scope::tags::{DEPLOYMENT, Tagged};
+use crate::scope::{StepContext, StepError};
 
 /// All that a search found.
 struct Survey {
@@ -124,28 +23,18 @@ struct Survey {
 }
 
 impl Survey {
-    async fn take(cx: &Cx, purpose: Purpose) -> Result<Self, StepError> {
-        let cluster = crate::components::control_plane::cluster::find(cx).await?;
+    async fn take(cx: &StepContext, purpose: Purpose) -> Result<Self, StepError> {
+        let cluster = eks_cluster::find(cx).await?;
         let mut search = Search {
             cx,
+            purpose,
             known: memory::remembered(cx),
             may_have_lost_the_name: purpose == Purpose::Trace
-                || memory::has_lost_the_name(cx, cluster.as_ref()).await?,
+                || has_lost_the_name(cx, cluster.as_ref()).await?,
         };
-        let mut found = Vec::from_iter(cluster.as_ref().map(cluster::control_plane));
+        let mut found = Vec::from_iter(cluster.as_ref().map(ownership::control_plane));
         let cluster = cluster.filter(|_| found.iter().any(|it| search.seems_ours(it)));
-        let others: [_; 8] = tokio::try_join!(
-            search.parts_of(cluster.as_ref(), purpose),
-            search.roles_and_templates(),
-            search.oidc_providers(cluster.as_ref()),
-            search.log_groups(),
-            search.network(cluster.as_ref()),
-            search.load_balancing(),
-            search.file_system(),
-            search.keys_and_volumes(purpose),
-        )?
-        .into();
-        found.extend(others.into_iter().flatten());
+        found.extend(components::find_resources(&search, cluster.as_ref()).await?);
 
         let pointing = found.iter().filter(|it| search.seems_ours(it));
         let pointed_at: Vec<_> = pointing.flat_map(|it| it.uses.clone()).collect();
@@ -166,7 +55,7 @@ impl Survey {
     }
 
     /// Names the first one, since a platform shows no more than a few lines.
-    fn advice(&self, cx: &Cx) -> Option<String> {
+    fn advice(&self, cx: &StepContext) -> Option<String> {
         let mut unproven = self.those(Standing::Unproven);
         let first = unproven.next()?;
         let advice = cx.advice(first.tagger, first.kind, &first.id, &first.wrong_tags(cx));
@@ -177,37 +66,27 @@ impl Survey {
     }
 }
 
-impl Search<'_> {
-    fn standing(&self, found: &Found) -> Standing {
-        let (cx, tags) = (self.cx, Some(&found.tags));
-        let deployment = tags.tag(DEPLOYMENT);
-        let names_our_deployment = deployment == Some(&cx.cluster.deployment);
-        let names_our_cluster = tags.tag(CLUSTER) == Some(&cx.cluster.name);
-        let is_anothers = names_our_cluster
-            && deployment.is_some()
-            && !names_our_deployment
-            && self.may_have_lost_the_name;
-        if found.wrong_tags(cx).0.is_empty() {
-            return Standing::Ours;
-        }
-        if self.known.contains(&found.id) || names_our_cluster && deployment.is_none() {
-            return Standing::Unproven;
-        }
-        match found.link {
-            Link::InPlace if is_anothers => Standing::Namesake,
-            Link::InPlace => Standing::Unproven,
-            Link::Namesake if names_our_deployment => Standing::Unproven,
-            Link::Namesake => Standing::Namesake,
-            Link::None => Standing::Unrelated,
-        }
+/// Whether another deployment has the cluster's name, rather than someone having edited a tag.
+pub(crate) async fn has_lost_the_name(
+    cx: &StepContext,
+    cluster: Option<&Cluster>,
+) -> Result<bool, StepError> {
+    let creation = cx.attempt_of("control-plane", "create");
+    let was_ours = cx.revision().is_some()
+        || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)
+        || cluster
+            .and_then(Stamp::of)
+            .is_some_and(|it| it.is_known(cx))
+        || cluster
+            .and_then(Cluster::arn)
+            .is_some_and(|arn| listed(cx).contains(arn));
+    if was_ours {
+        return Ok(false);
     }
-
-    fn seems_ours(&self, found: &Found) -> bool {
-        matches!(self.standing(found), Standing::Ours | Standing::Unproven)
+    if cx.history().iter().any(|attempt| attempt.is_create()) {
+        return Ok(true);
     }
-
-    fn known_like(&self, is_like: impl Fn(&str) -> bool) -> Vec<String> {
-        let ids = self.known.iter().filter(|id| is_like(id));
-        ids.cloned().collect()
-    }
+    // With no journal to go by, the cluster's role is a second witness.
+    let role = iam_role::find(&cx.aws, &cx.name("cluster")).await?;
+    Ok(role.is_some_and(|role| role.tags().tag(DEPLOYMENT).is_some() && !cx.owns(role.tags())))
 }

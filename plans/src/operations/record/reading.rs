@@ -4,24 +4,25 @@ use std::io::Read;
 use std::time::Duration;
 
 use eks_broker_catalog::read_whole;
-use eks_broker_engine::{Attempt, StepContext};
+use eks_broker_engine::Attempt;
 use flate2::read::GzDecoder;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 
-use super::{ClusterRecord, KEY, PREFIX, Stamp, digest_of};
-use crate::aws::{iam_role, identity};
-use crate::components::control_plane::{cluster, record_stamp};
+use super::{KEY, PREFIX};
+use crate::aws::{eks_cluster, iam_role, identity};
+use crate::components::control_plane::record_stamp::{self, Stamp};
 use crate::components::dns::zone;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::operations::bind::tokens::Token;
 use crate::operations::bind::{self, AccessError, Reach};
-use crate::operations::orphans::is_cluster_name;
 use crate::operations::ownership::guards;
-use crate::operations::provisioner::{Cloud, Cluster};
-use crate::scope::error::StepError;
+use crate::operations::provisioner::Cloud;
+use crate::scope::cluster::{Cluster, is_cluster_name};
+use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::tags::{Tagged, tag_value};
+use crate::scope::{StepContext, StepError};
 
 /// Far more than any spec.
 const MAX_BYTES: u64 = 16 << 20;
@@ -78,15 +79,18 @@ impl Cloud {
         let Some(control_plane) = reach.cluster(may_mend).await? else {
             return Ok(None);
         };
-        let kube = Kube::new(&reach.site, control_plane);
-        let found = reach.persist(|| cluster::find_ours(&reach.site)).await?;
-        let (mut record, mut resources) = (None, None);
+        let kube = Kube::new(&reach.scope, control_plane);
+        let found = reach
+            .persist(|| eks_cluster::find_ours(&reach.scope))
+            .await?;
+        let mut record = None;
+        let mut resources = None;
         if let Some(stamp) = found.as_ref().and_then(Stamp::of) {
             let read = reach.persist(|| read(&kube, &stamp)).await?;
             let protection = found.as_ref().and_then(record_stamp::protection);
             record = Some((read.with_protection(protection), stamp.receipt()));
             if may_mend {
-                let cx = StepContext::outside_a_run(self.site(cluster), Vec::new());
+                let cx = StepContext::outside_a_run(self.scope(cluster), Vec::new());
                 resources = Some(reach.persist(|| guards::note_of_resources(&cx)).await?);
             }
         }
@@ -105,7 +109,7 @@ impl Cloud {
         thorough: bool,
     ) -> Result<Option<Trace>, String> {
         let found = self.left_of(cluster, thorough).await;
-        found.map_err(|fault| fault.message)
+        found.map_err(|error| error.message)
     }
 
     /// A control plane that has this label, and is not among those `held`.
@@ -115,20 +119,22 @@ impl Cloud {
         held: &[String],
     ) -> Result<Option<Trace>, String> {
         let found = self.labelled(label, held).await;
-        found.map_err(|fault| fault.message)
+        found.map_err(|error| error.message)
     }
 
     async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {
-        let cx = StepContext::outside_a_run(self.site(&cluster), Vec::new());
-        identity::at_home(&cx).await?;
-        let control_plane = cluster::find(&cx).await?;
+        let cx = StepContext::outside_a_run(self.scope(&cluster), Vec::new());
+        identity::verify_location(&cx).await?;
+        let control_plane = eks_cluster::find(&cx).await?;
         let mut resource = None;
         if thorough || control_plane.is_some() {
             resource = guards::anything_left(&cx).await?;
         }
         if thorough && resource.is_none() {
-            resource =
-                (zone::ours(&cx).await?.first()).map(|zone| format!("the zone {}", zone.name));
+            resource = zone::ours(&cx)
+                .await?
+                .first()
+                .map(|zone| format!("the zone {}", zone.name));
         }
         Ok(resource.map(|resource| Trace { cluster, resource }))
     }
@@ -148,7 +154,7 @@ impl Cloud {
                 name: name.to_owned(),
                 ..self.cluster_for("")
             };
-            let found = cluster::find(&self.site(&cluster)).await?;
+            let found = eks_cluster::find(&self.scope(&cluster)).await?;
             if found.is_some_and(|it| it.tags().tag(key) == Some(&tag_value(value)))
                 && let Some(trace) = self.left_of(cluster, false).await?
             {

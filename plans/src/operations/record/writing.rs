@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_eks::types::Cluster;
 use eks_broker_catalog::read_whole;
-use eks_broker_engine::{Attempt, ChangeKey, Journal, JournalError, StepContext, Stopped};
+use eks_broker_engine::{Attempt, ChangeKey, Journal, JournalError, Stopped};
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use k8s_openapi::ByteString;
@@ -16,25 +16,26 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 
 use super::reading::whole_json;
-use super::{ClusterRecord, KEY, PREFIX, digest_of};
-use crate::components::control_plane::cluster;
+use super::{KEY, PREFIX};
+use crate::aws::eks_cluster;
 use crate::components::control_plane::record_stamp::{self, STALE, Stamp};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::objects::FIELD_MANAGER;
 use crate::components::kube::parts::named_in;
-use crate::operations::provisioner::{Cloud, Ledger, Run, Target};
+use crate::operations::provisioner::{Cloud, Run};
 use crate::operations::{bind, graphs};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, Site, Steps};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Progress, Seen, Stage};
+use crate::scope::journal::Ledger;
+use crate::scope::record::{ClusterRecord, digest_of};
+use crate::scope::step::Progress;
+use crate::scope::target::Target;
+use crate::scope::{Change, Observed, Present, Seen, Stage, StepContext, StepError, Steps};
 
 /// The same for each of its changes, so that a preview shows them as one.
 const ACTIVITY: &str = "writing the cluster's record";
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn ensure(cx: StepContext, kube: Kube) -> Observed<()> {
     let Some(record) = &cx.record else {
         return Ok(Seen::InSync(()));
     };
@@ -49,7 +50,8 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
         .filter_map(whole_json)
         .find(|json| read_whole::<ClusterRecord>(json).is_ok_and(|its| its == *record));
     let digest = digest_of(&standing.clone().unwrap_or_else(|| record.json()));
-    let (name, mut changes) = (format!("{PREFIX}{digest}"), Vec::new());
+    let name = format!("{PREFIX}{digest}");
+    let mut changes = Vec::new();
     if standing.is_none() {
         let write = write(maps.clone(), name.clone(), record.json());
         changes.push(Change::new(
@@ -58,7 +60,7 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
             write,
         ));
     }
-    let cluster = cluster::find_ours(&cx).await?.present("the cluster")?;
+    let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let is_protected = record.spec.deletion_protection;
     let is_stamped =
         Stamp::of(&cluster).is_some_and(|it| it.digest() == digest && it.is_known(&cx));
@@ -72,7 +74,8 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
             .map(ResourceExt::name_any)
             .filter(|it| *it != name)
         {
-            let (maps, key) = (maps.clone(), format!("supersede {earlier}"));
+            let maps = maps.clone();
+            let key = format!("supersede {earlier}");
             let delete = async move { maps.delete(&earlier, &DeleteParams::default()).await };
             changes.push(Change::new(ChangeKey::update(key), ACTIVITY, delete));
         }
@@ -82,8 +85,8 @@ pub(crate) async fn ensure(cx: Cx, kube: Kube) -> Observed<()> {
 }
 
 /// Through EKS alone. The stamp goes on naming the record that the cluster has.
-pub(crate) async fn ensure_protection(cx: Cx, (): ()) -> Observed<()> {
-    let (Some(record), Some(cluster)) = (&cx.record, cluster::find_ours(&cx).await?) else {
+pub(crate) async fn ensure_protection(cx: StepContext, (): ()) -> Observed<()> {
+    let (Some(record), Some(cluster)) = (&cx.record, eks_cluster::find_ours(&cx).await?) else {
         return Ok(Seen::InSync(()));
     };
     let is_protected = record.spec.deletion_protection;
@@ -94,7 +97,7 @@ pub(crate) async fn ensure_protection(cx: Cx, (): ()) -> Observed<()> {
     Seen::needs(stamping(&cx, cluster, &digest, is_protected))
 }
 
-fn stamping(cx: &Cx, cluster: Cluster, digest: &str, is_protected: bool) -> Change {
+fn stamping(cx: &StepContext, cluster: Cluster, digest: &str, is_protected: bool) -> Change {
     let stamp = Stamp::new(digest, cx.requested_at());
     let tags = stamp.tags(cx.inherited_tags(), is_protected);
     let call = cx.aws.write.eks.tag_resource().set_tags(tags.map());
@@ -121,9 +124,9 @@ impl Cloud {
     /// For an operation that has no other need of the cluster, and so must not wait for it. False
     /// if that leaves the record out of date. It fails only if the database is out of date.
     pub async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
-        let site = Site::new(self, &run.cluster).aiming_at(target);
-        let cx = StepContext::outside_a_run(site, run.ledger.attempts().await?);
-        let found = tokio::time::timeout(PATIENCE, cluster::find_ours(&cx)).await;
+        let scope = self.scope(&run.cluster).aiming_at(target);
+        let cx = StepContext::outside_a_run(scope, run.ledger.attempts().await?);
+        let found = tokio::time::timeout(PATIENCE, eks_cluster::find_ours(&cx)).await;
         let cluster = match found {
             Ok(Ok(Some(cluster))) => cluster,
             Ok(Ok(None)) => return Ok(true),
@@ -142,9 +145,9 @@ impl Cloud {
 
     /// Whether the steps finished.
     async fn try_briefly(&self, steps: Steps, run: &Run, target: &Target) -> Result<bool, Stopped> {
-        let site = Arc::new(Site::new(self, &run.cluster).aiming_at(target));
+        let scope = Arc::new(self.scope(&run.cluster).aiming_at(target));
         let journal = Arc::new(Unreported(run.ledger.clone()));
-        let running = steps.run(site, journal, self.timing(run.requested_at, false));
+        let running = steps.run(scope, journal, self.timing(run.requested_at, false));
         match tokio::time::timeout(PATIENCE, running).await {
             Ok(Ok(())) => return Ok(true),
             Ok(Err(lost @ Stopped::Journal(_))) => return Err(lost),

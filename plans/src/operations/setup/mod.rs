@@ -15,15 +15,16 @@ use jiff::Timestamp;
 
 use self::policies::Managed;
 use super::iam_policy::{Policies, PoliciesError};
-use super::provisioner::{Cloud, Cluster};
+use super::provisioner::Cloud;
 use crate::aws::identity;
 use crate::aws::kms_key::KeyArn;
 use crate::components::dns::signing::Ds;
 use crate::components::dns::zone::Zone;
-use crate::scope::cluster_scope::{Site, Steps};
+use crate::scope::Stage::{self, Aws, Preflight};
+use crate::scope::cluster::Cluster;
 use crate::scope::governance::Governance;
 use crate::scope::step::Progress;
-use crate::scope::step::Stage::{self, Aws, Preflight};
+use crate::scope::{ClusterScope, Steps};
 
 /// Stands in the tags where a deployment would, and can be none's name. The broker's policies
 /// reach only what has its own, so it cannot touch the parent's key. It is stored data.
@@ -58,7 +59,8 @@ impl Setup {
         catalog: Catalog,
         grantee: Option<Grantee>,
     ) -> Result<Self, PoliciesError> {
-        let (id, settings) = (identity::of_caller(&cloud.0.aws).await?, &cloud.0.settings);
+        let id = identity::of_caller(&cloud.0.aws).await?;
+        let settings = &cloud.0.settings;
         let mut governance = settings.governance.clone();
         let default = id.arn(
             "iam",
@@ -95,10 +97,10 @@ impl Setup {
 
     /// Also gives remarks on what it would leave alone.
     pub async fn preview(&self) -> (Preview, Vec<String>) {
-        let site = Arc::new(self.site());
+        let scope = Arc::new(self.scope());
         let look = self.cloud.one_look(Vec::new());
-        let preview = self.all_steps(true).0.dry_run(site.clone(), look).await;
-        (preview, site.findings.remarks().into_iter().collect())
+        let preview = self.all_steps(true).0.dry_run(scope.clone(), look).await;
+        (preview, scope.findings.remarks().into_iter().collect())
     }
 
     /// Makes all but the signing, which needs the zone to be delegated. Gives its name servers.
@@ -122,8 +124,13 @@ impl Setup {
         show: impl Show,
     ) -> Result<T, Stopped> {
         let timing = self.cloud.timing(Timestamp::now(), false);
-        (steps.run(Arc::new(self.site()), Arc::new(Shown(show)), timing)).await?;
-        (output.get().cloned()).ok_or_else(|| Stopped::Failed("a step did not finish".to_owned()))
+        steps
+            .run(Arc::new(self.scope()), Arc::new(Shown(show)), timing)
+            .await?;
+        output
+            .get()
+            .cloned()
+            .ok_or_else(|| Stopped::Failed("a step did not finish".to_owned()))
     }
 
     pub async fn chain_of_trust(&self) -> Chain {
@@ -134,8 +141,8 @@ impl Setup {
             .await
     }
 
-    fn site(&self) -> Site {
-        self.cloud.site(&Cluster {
+    fn scope(&self) -> ClusterScope {
+        self.cloud.scope(&Cluster {
             deployment: OWNER.0.to_owned(),
             name: OWNER.1.to_owned(),
             ..self.cloud.cluster_for("")

@@ -7,19 +7,16 @@ use crate::aws::kms_key::{self, KeyArn, KeyPlan};
 use crate::components::dns::signing::{self, ACTIVE, Ds};
 use crate::components::dns::zone::{self, Zone};
 use crate::components::dns::{negative_ttl, parent};
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
-pub(super) async fn ensure(cx: Cx, (): ()) -> Observed<Zone> {
+pub(super) async fn ensure(cx: StepContext, (): ()) -> Observed<Zone> {
     let name = &cx.cluster.parent_zone;
     let id = match &zone::named(&cx.aws, name).await?[..] {
         [] => return Seen::needs(zone::creation(&cx, name.clone())),
         [only] => zone::id_of(only),
-        several => (parent::signed(&cx.aws, name).await.map(|parent| parent.id)).map_err(|fault| {
-            match fault.is_inconclusive || fault.is_transient() {
-                true => fault,
+        several => parent::signed(&cx.aws, name).await.map(|parent| parent.id).map_err(|error| {
+            match error.is_inconclusive || error.is_transient() {
+                true => error,
                 false => StepError::fatal(format!(
                     "the account has several hosted zones named {name} ({}), and not exactly one \
                      is signed. Delete those that nothing delegates to, which destroys their records.",
@@ -33,17 +30,19 @@ pub(super) async fn ensure(cx: Cx, (): ()) -> Observed<Zone> {
     ))
 }
 
-pub(super) async fn shorten_negative_ttl(cx: Cx, zone: Zone) -> Observed<()> {
+pub(super) async fn shorten_negative_ttl(cx: StepContext, zone: Zone) -> Observed<()> {
     let change = negative_ttl::shortening(&cx, &zone.id, &zone.domain, true).await?;
     Seen::after(Vec::from_iter(change), ())
 }
 
-pub(super) async fn key(cx: Cx, (id, zone): (Identity, Zone)) -> Observed<KeyArn> {
+pub(super) async fn key(cx: StepContext, (id, zone): (Identity, Zone)) -> Observed<KeyArn> {
     let dnssec = signing::describe(&cx, &zone.id)
         .await?
         .present("the zone")?;
-    let in_use =
-        (dnssec.key_signing_keys.into_iter()).min_by_key(|ksk| ksk.status() != Some(ACTIVE));
+    let in_use = dnssec
+        .key_signing_keys
+        .into_iter()
+        .min_by_key(|ksk| ksk.status() != Some(ACTIVE));
     if let Some(arn) = in_use.and_then(|ksk| ksk.kms_arn) {
         let revival = kms_key::revive_any_dnssec_key(&cx, &arn).await?;
         return Seen::after(Vec::from_iter(revival), KeyArn(arn));
@@ -56,12 +55,15 @@ pub(super) async fn key(cx: Cx, (id, zone): (Identity, Zone)) -> Observed<KeyArn
 }
 
 /// Route 53 looks the zone up in public DNS before it signs.
-pub(super) async fn sign(cx: Cx, (zone, key, waits): (Zone, KeyArn, bool)) -> Observed<Ds> {
-    let explain = move |fault: StepError| {
+pub(super) async fn sign(
+    cx: StepContext,
+    (zone, key, waits): (Zone, KeyArn, bool),
+) -> Observed<Ds> {
+    let explain = move |error: StepError| {
         let why = "Route 53 signs the zone only once the zone above has its NS records";
-        match (fault.message.contains("PartiallyDelegated"), waits) {
-            (false, _) => fault,
-            (true, true) => StepError::needs_operator(format!("{why} ({fault}).")),
+        match (error.message.contains("PartiallyDelegated"), waits) {
+            (false, _) => error,
+            (true, true) => StepError::needs_operator(format!("{why} ({error}).")),
             (true, false) => StepError::fatal(format!("{why}. Publish them, and run this again")),
         }
     };

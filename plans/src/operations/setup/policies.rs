@@ -9,10 +9,7 @@ use crate::aws::identity::Identity;
 use crate::aws::{iam_policy, iam_role};
 use crate::components::dns::zone::Zone;
 use crate::operations::iam_policy::Policies;
-use crate::scope::aws_errors::{Optional, Present};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 /// IAM keeps no more for a policy.
 const MAX_VERSIONS: usize = 5;
@@ -36,11 +33,12 @@ impl Managed {
             "boundary" => boundary.to_owned(),
             _ => format!("{stem}-{name}"),
         };
-        (Policies::NAMES.map(|name| Self {
-            name,
-            arn: arn(name),
-        }))
-        .into()
+        Policies::NAMES
+            .map(|name| Self {
+                name,
+                arn: arn(name),
+            })
+            .into()
     }
 
     pub fn is_the_brokers(&self) -> bool {
@@ -54,10 +52,11 @@ impl Managed {
 }
 
 /// Nothing that someone else wrote is replaced. Such a boundary serves as it is.
-pub(super) async fn check_names(cx: Cx, all: Vec<Managed>) -> Observed<()> {
+pub(super) async fn check_names(cx: StepContext, all: Vec<Managed>) -> Observed<()> {
     let deployment = &cx.settings.deployment;
     for it in all {
-        let (arn, live) = (&it.arn, iam_policy::managed(&cx.aws, &it.arn).await?);
+        let arn = &it.arn;
+        let live = iam_policy::managed(&cx.aws, &it.arn).await?;
         let Some(live) = live else { continue };
         if Policies::is_ours(it.name, deployment, &live) {
             if it.name == "dns" {
@@ -82,7 +81,7 @@ pub(super) async fn check_names(cx: Cx, all: Vec<Managed>) -> Observed<()> {
 }
 
 /// A mistyped zone would cut the broker off from the one that its clusters hang from.
-fn check_zone(cx: &Cx, arn: &str, live: &str) -> Result<(), StepError> {
+fn check_zone(cx: &StepContext, arn: &str, live: &str) -> Result<(), StepError> {
     let zone = &cx.settings.parent_zone;
     let values = iam_policy::values(live, &["Resource", "Condition"]);
     let mut zones = values.iter().filter_map(|it| it.strip_prefix("*."));
@@ -95,7 +94,7 @@ fn check_zone(cx: &Cx, arn: &str, live: &str) -> Result<(), StepError> {
     }
 }
 
-pub(super) async fn check_grantee(cx: Cx, grantee: Grantee) -> Observed<()> {
+pub(super) async fn check_grantee(cx: StepContext, grantee: Grantee) -> Observed<()> {
     let exists = match &grantee {
         Grantee::Role(name) => iam_role::find(&cx.aws, name).await?.is_some(),
         Grantee::User(name) => {
@@ -113,10 +112,11 @@ pub(super) async fn check_grantee(cx: Cx, grantee: Grantee) -> Observed<()> {
 
 /// The documents name the zone by its id.
 pub(super) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (id, _, wanted, it): (Identity, Zone, Arc<Wanted>, Managed),
 ) -> Observed<()> {
-    let (deployment, iam) = (&*cx.settings.deployment, &cx.aws.write.iam);
+    let deployment = &*cx.settings.deployment;
+    let iam = &cx.aws.write.iam;
     let live = iam_policy::managed(&cx.aws, &it.arn).await?;
     if live
         .as_ref()
@@ -124,12 +124,16 @@ pub(super) async fn ensure(
     {
         return Ok(Seen::InSync(()));
     }
-    let (home, only) = ((deployment, &*cx.settings.parent_zone), Some(it.name));
+    let home = (deployment, &*cx.settings.parent_zone);
+    let only = Some(it.name);
     let all = Policies::of(&cx.aws, id, home, &wanted.governance, &wanted.catalog, only).await?;
     let document = all.document(it.name).present("the document")?;
     let (path, name) = it.path_and_name();
     let Some(live) = live else {
-        let create = (iam.create_policy().path(path).policy_name(name))
+        let create = iam
+            .create_policy()
+            .path(path)
+            .policy_name(name)
             .description(format!(
                 "From `eks-broker setup`, for the deployment {deployment}"
             ))
@@ -184,8 +188,9 @@ pub(super) async fn ensure(
     Seen::after(room.into_iter().chain([version]).collect(), ())
 }
 
-pub(super) async fn attach(cx: Cx, (grantee, it): (Grantee, Managed)) -> Observed<()> {
-    let (read, write) = (&cx.aws.read.iam, &cx.aws.write.iam);
+pub(super) async fn attach(cx: StepContext, (grantee, it): (Grantee, Managed)) -> Observed<()> {
+    let read = &cx.aws.read.iam;
+    let write = &cx.aws.write.iam;
     let activity = format!("attaching {} to the {grantee}", it.arn);
     let (attached, attach) = match &grantee {
         Grantee::Role(name) => {

@@ -4,17 +4,20 @@ use aws_sdk_eks::types::{AddonStatus as Status, ResolveConflicts};
 use eks_broker_catalog::KubernetesVersion;
 use eks_broker_engine::{ChangeKey, explained};
 
+use crate::aws::eks_addons;
 use crate::components::control_plane::addon_offer::{self, CNI, OPTIONAL, Offer, numbers};
 use crate::components::control_plane::eks_update::{self, Standing, Subject};
 use crate::components::kube::addon;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
-pub(super) async fn level(cx: &Cx, kubernetes: KubernetesVersion, held: &[String]) -> Observed<()> {
-    let (mut changes, mut updating) = (Vec::new(), None);
-    for live in addon::ours(cx).await? {
+pub(super) async fn level(
+    cx: &StepContext,
+    kubernetes: KubernetesVersion,
+    held: &[String],
+) -> Observed<()> {
+    let mut changes = Vec::new();
+    let mut updating = None;
+    for live in eks_addons::ours(cx).await? {
         let name = live.addon_name().present("an add-on's name")?;
         if held.iter().any(|held| held == name) {
             continue;
@@ -47,7 +50,9 @@ pub(super) async fn level(cx: &Cx, kubernetes: KubernetesVersion, held: &[String
             ));
         } else if let Some(wanted) = wanted.filter(|_| is_installed) {
             let request = cx.aws.write.eks.update_addon();
-            let request = (request.cluster_name(&cx.cluster.name).addon_name(name))
+            let request = request
+                .cluster_name(&cx.cluster.name)
+                .addon_name(name)
                 .addon_version(wanted)
                 .set_service_account_role_arn(live.service_account_role_arn.clone())
                 .set_configuration_values(live.configuration_values.clone())
@@ -71,7 +76,7 @@ pub(super) async fn level(cx: &Cx, kubernetes: KubernetesVersion, held: &[String
 
 /// `None` for one that a cluster can do without, which then stays as it is.
 pub(super) async fn offer(
-    cx: &Cx,
+    cx: &StepContext,
     name: &str,
     kubernetes: KubernetesVersion,
 ) -> Result<Option<Offer>, StepError> {
@@ -88,7 +93,8 @@ pub(super) fn activity(name: &str, from: &str, to: &str) -> String {
 
 /// The default, but EKS takes the CNI there only one of its own minors at a time.
 pub(super) fn next_version<'a>(name: &str, installed: &str, offer: &'a Offer) -> Option<&'a str> {
-    let (now, default) = (numbers(installed), numbers(&offer.default));
+    let now = numbers(installed);
+    let default = numbers(&offer.default);
     if now >= default {
         return None;
     }

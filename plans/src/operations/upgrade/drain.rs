@@ -14,15 +14,12 @@ use serde_json::json;
 use super::eviction::{Pods, Turn, evict, node_of, stays_with_its_node};
 use crate::components::compute::node_group;
 use crate::components::kube::connection::Kube;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Present, Seen, StepContext, StepError, digest};
 
 /// On a node that the broker has cordoned: when. It is stored data.
 const CORDONED_AT: &str = "eks-broker/cordoned-at";
 
-pub(crate) async fn unwanted_groups(cx: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn unwanted_groups(cx: StepContext, kube: Kube) -> Observed<()> {
     let mut groups = Vec::new();
     for group in node_group::ours(&cx).await? {
         groups.push(group.nodegroup_name.present("a node group's name")?);
@@ -30,7 +27,8 @@ pub(crate) async fn unwanted_groups(cx: Cx, kube: Kube) -> Observed<()> {
     // Those that stay come first, so that there is somewhere for the pods to go.
     groups.sort_by_key(|name| !cx.keeps(name));
     let client = kube.client().await?;
-    let (mut changes, mut leaving) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut leaving = Vec::new();
     for name in &groups {
         let nodes = nodes_of(&client, name).await?;
         if cx.keeps(name) {
@@ -62,7 +60,8 @@ pub(super) async fn nodes_of(client: &Client, group: &str) -> Result<Vec<Node>, 
 fn reopen(client: &Client, group: &str, mut nodes: Vec<Node>) -> Option<Change> {
     nodes.retain(|node| cordoned_at(node).is_some());
     (!nodes.is_empty()).then(|| {
-        let (key, activity) = (format!("reopen {group}"), "letting pods onto node group");
+        let key = format!("reopen {group}");
+        let activity = "letting pods onto node group";
         let uncordon = set_cordon(client.clone(), nodes, None);
         Change::new(
             ChangeKey::update(key),
@@ -89,7 +88,7 @@ fn activity(group: &str) -> String {
     format!("draining node group {group}")
 }
 
-async fn drain(cx: &Cx, client: &Client, group: &str, closed: Vec<Node>) -> Observed<()> {
+async fn drain(cx: &StepContext, client: &Client, group: &str, closed: Vec<Node>) -> Observed<()> {
     // A pod that came later tolerates the cordon, so it would only come back.
     let was_there = |pod: &Pod| {
         let node = closed.iter().find(|node| node.name_any() == node_of(pod));
@@ -101,7 +100,7 @@ async fn drain(cx: &Cx, client: &Client, group: &str, closed: Vec<Node>) -> Obse
         was_there(pod) && !stays_with_its_node(pod)
     }) {
         Turn::Wait(what) => Seen::waiting(what),
-        Turn::Held(fault) => Err(fault),
+        Turn::Held(error) => Err(error),
         Turn::Evict(next) if next.is_empty() => Ok(Seen::InSync(())),
         Turn::Evict(next) => {
             let key = format!("evict {}", fingerprint(next.iter().copied()));
@@ -129,7 +128,8 @@ async fn set_cordon(
         "metadata": {"annotations": {CORDONED_AT: at}},
         "spec": {"unschedulable": at.is_some()},
     }));
-    let (api, params) = (Api::<Node>::all(client), PatchParams::default());
+    let api = Api::<Node>::all(client);
+    let params = PatchParams::default();
     for node in nodes {
         api.patch(&node.name_any(), &params, &patch).await?;
     }

@@ -13,7 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use super::disruption::{self, Hold, full_name, is_ready, phase};
 use crate::components::ingress::lb_controller;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// In settling times. A replacement that takes longer is taken to be broken for its own reasons.
 const START_TIME: u32 = 5;
@@ -51,18 +51,30 @@ impl Pods {
         let young_since = Timestamp::now() - settle_time * START_TIME;
         // On a dead node, or under a finalizer, a pod stays listed long after it was to stop.
         let is_overdue = |pod: &Pod| {
-            (pod.metadata.deletion_timestamp.as_ref()).is_some_and(|due| due.0 < young_since)
+            pod.metadata
+                .deletion_timestamp
+                .as_ref()
+                .is_some_and(|due| due.0 < young_since)
         };
-        for pod in (self.all.iter()).filter(|pod| !has_finished(pod) && !is_overdue(pod)) {
+        for pod in self
+            .all
+            .iter()
+            .filter(|pod| !has_finished(pod) && !is_overdue(pod))
+        {
             let workload = controller(pod).map_or(pod.metadata.uid.as_ref(), |by| Some(&by.uid));
             workloads.entry(workload).or_default().push(pod);
         }
         let is_young = |pod: &Pod| pod.creation_timestamp().is_some_and(|t| t.0 > young_since);
         let is_starting = |pod: &Pod| is_young(pod) && !is_ready(pod);
         // Only the controller tells the load balancer of Traefik's new pods, so it moves first.
-        let registrar = (workloads.values().flatten().copied())
+        let registrar = workloads
+            .values()
+            .flatten()
+            .copied()
             .find(|pod| is_registrar(pod) && (must_move(pod) || is_starting(pod)));
-        let (mut evict, mut in_flux, mut holds) = (Vec::new(), None, Vec::new());
+        let mut evict = Vec::new();
+        let mut in_flux = None;
+        let mut holds = Vec::new();
         for pods in workloads.values() {
             let find = |test: &dyn Fn(&Pod) -> bool| pods.iter().copied().find(|pod| test(pod));
             let unready = find(&|pod| must_move(pod) && !is_ready(pod));
@@ -103,7 +115,8 @@ pub(super) fn evict(
     pod: &Pod,
 ) -> impl Future<Output = Result<(), StepError>> + use<> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    let (name, full_name) = (pod.name_any(), full_name(pod));
+    let name = pod.name_any();
+    let full_name = full_name(pod);
     async move {
         tracing::info!("evicting pod {full_name}");
         match pods.evict(&name, &EvictParams::default()).await {

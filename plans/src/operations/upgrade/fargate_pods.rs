@@ -12,15 +12,13 @@ use kube::{Api, Client, ResourceExt};
 use super::disruption::full_name;
 use super::eviction::{Pods, Turn, controller, evict, has_finished, node_of};
 use crate::components::kube::connection::Kube;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 /// A pod that nothing would make again is left alone, and so is a Job's, which ends by itself.
 /// But EKS takes no further minor while any older kubelet is left, so if one is `to_follow` the
 /// finished ones are removed and the others are named.
 pub(super) async fn level(
-    cx: &Cx,
+    cx: &StepContext,
     kube: &Kube,
     version: KubernetesVersion,
     to_follow: bool,
@@ -42,11 +40,14 @@ pub(super) async fn level(
         is_old(pod) && comes_back(pod)
     }) {
         Turn::Wait(what) => return Seen::waiting(what),
-        Turn::Held(fault) => return Err(fault),
+        Turn::Held(error) => return Err(error),
         Turn::Evict(next) if next.is_empty() && to_follow => {}
         Turn::Evict(next) => return evictions(next),
     }
-    let left = (pods.all.iter()).filter(|p| is_old(p) && p.metadata.deletion_timestamp.is_none());
+    let left = pods
+        .all
+        .iter()
+        .filter(|p| is_old(p) && p.metadata.deletion_timestamp.is_none());
     let (finished, running): (Vec<_>, Vec<_>) = left.partition(|pod| has_finished(pod));
     if !finished.is_empty() {
         evictions(finished)
@@ -68,7 +69,9 @@ pub(super) async fn kubelets(
 ) -> Result<BTreeMap<String, KubernetesVersion>, StepError> {
     let fargate = ListParams::default().labels("eks.amazonaws.com/compute-type=fargate");
     let nodes = Api::<Node>::all(client.clone()).list(&fargate).await?;
-    let known = (nodes.iter()).filter_map(|node| Some((node.name_any(), kubelet(node)?)));
+    let known = nodes
+        .iter()
+        .filter_map(|node| Some((node.name_any(), kubelet(node)?)));
     Ok(known.collect())
 }
 

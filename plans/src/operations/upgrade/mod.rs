@@ -18,22 +18,21 @@ use aws_sdk_eks::types::ClusterStatus;
 use eks_broker_catalog::{ClusterSpec, KubernetesVersion};
 use eks_broker_engine::ChangeKey;
 
-use crate::components::control_plane::cluster::{self, ControlPlane};
+use crate::aws::eks_cluster;
+use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::control_plane::eks_update::{self, Standing, Subject};
 use crate::components::extras::plan_addon;
 use crate::components::kube::connection::Kube;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Present, Seen, StepContext};
 
 /// How long one change may take. Replacing 55 nodes has been seen to take 170 minutes.
 pub(crate) const MINUTES: u64 = 180;
 
 pub(crate) async fn ensure(
-    cx: Cx,
+    cx: StepContext,
     (kube, spec): (Kube, Arc<ClusterSpec>),
 ) -> Observed<ControlPlane> {
-    let cluster = cluster::find_ours(&cx).await?.present("the cluster")?;
+    let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let is_active = cluster.status == Some(ClusterStatus::Active);
     let mut cluster = ControlPlane::try_from(cluster)?;
     let live: KubernetesVersion = cluster.version.parse().ok().present("a readable version")?;

@@ -8,16 +8,18 @@ use kube::ResourceExt;
 
 use super::eviction::{Pods, node_of, stays_with_its_node};
 use super::{disruption, drain};
+use crate::aws::eks_cluster;
 use crate::components::compute::{custom_ami, node_group};
-use crate::components::control_plane::cluster;
 use crate::components::control_plane::eks_update::{self, Failure, Standing, Subject};
 use crate::components::kube::connection::Kube;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::{Cx, failure_is_fresh};
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::scope::cluster_scope::failure_is_fresh;
+use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
-pub(super) async fn level(cx: &Cx, kube: &Kube, version: KubernetesVersion) -> Observed<()> {
+pub(super) async fn level(
+    cx: &StepContext,
+    kube: &Kube,
+    version: KubernetesVersion,
+) -> Observed<()> {
     let mut failed = node_group::ours(cx).await?;
     failed.retain(|group| has_failed(group) && is_behind(group, version));
     // EKS counts it when it checks that no group lags, and it cannot be rolled.
@@ -37,8 +39,8 @@ pub(super) async fn level(cx: &Cx, kube: &Kube, version: KubernetesVersion) -> O
 
 /// Each group gets the newest image of the version that it has. EKS replaces only the nodes that
 /// run another.
-pub(crate) async fn refresh(cx: Cx, (): ()) -> Observed<()> {
-    let cluster = cluster::find_ours(&cx).await?;
+pub(crate) async fn refresh(cx: StepContext, (): ()) -> Observed<()> {
+    let cluster = eks_cluster::find_ours(&cx).await?;
     let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
     let kube = Kube::new(&cx, cluster.try_into()?);
     for group in groups(&cx).await? {
@@ -61,7 +63,7 @@ pub(super) fn activity(version: &str) -> String {
 
 /// One that never came up, or would not go, is for the build and cleanup to deal with. One with
 /// its own image is replaced when its plan names another.
-pub(super) async fn groups(cx: &Cx) -> Result<Vec<Nodegroup>, StepError> {
+pub(super) async fn groups(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
     let mut groups = node_group::ours(cx).await?;
     groups.retain(|group| !has_failed(group) && !custom_ami::is_run_by(group));
     Ok(groups)
@@ -76,7 +78,7 @@ fn has_failed(group: &Nodegroup) -> bool {
 
 /// In sync once this operation has rolled the group to `version`. It starts only if that `is_due`.
 async fn roll(
-    cx: &Cx,
+    cx: &StepContext,
     kube: &Kube,
     group: &Nodegroup,
     version: &str,
@@ -125,7 +127,7 @@ async fn roll(
 
 /// At once if a budget held the drain and has given way, and otherwise after a while.
 async fn check_worth_retrying(
-    cx: &Cx,
+    cx: &StepContext,
     kube: &Kube,
     group: &str,
     failure: &Failure,
@@ -155,7 +157,9 @@ async fn holds(kube: &Kube, group: &str, named: &[String]) -> Result<Option<Stri
         return Ok(None);
     }
     let pods = Pods::list(&client).await?;
-    let there = (pods.all.iter())
+    let there = pods
+        .all
+        .iter()
         .filter(|pod| leaving.iter().any(|node| node == node_of(pod)) && !stays_with_its_node(pod));
     let holds: Vec<_> = there.filter_map(|pod| pods.hold_on(pod)).collect();
     Ok(disruption::describe(&holds))

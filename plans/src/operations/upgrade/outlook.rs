@@ -4,15 +4,13 @@
 use eks_broker_catalog::KubernetesVersion;
 
 use super::{addons, fargate_pods, next_minor, nodes, to_next_minor};
-use crate::components::kube::addon;
+use crate::aws::eks_addons;
 use crate::components::kube::connection::Kube;
-use crate::scope::aws_errors::Present;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
+use crate::scope::{Present, StepContext, StepError};
 
 /// Fails if EKS lacks an add-on for a minor on the way, since the control plane cannot go back.
 pub(super) async fn remaining(
-    cx: &Cx,
+    cx: &StepContext,
     kube: &Kube,
     live: KubernetesVersion,
     goal: KubernetesVersion,
@@ -21,12 +19,13 @@ pub(super) async fn remaining(
     let groups = nodes::groups(cx).await?;
     let kubelets = fargate_pods::kubelets(&kube.client().await?).await?;
     let mut installed = Vec::new();
-    for addon in addon::ours(cx).await? {
+    for addon in eks_addons::ours(cx).await? {
         let name = addon.addon_name.present("an add-on's name")?;
         installed.push((name, addon.addon_version.unwrap_or_default()));
     }
     installed.retain(|(name, _)| !held.contains(name));
-    let (mut activities, mut minor) = (Vec::new(), live);
+    let mut activities = Vec::new();
+    let mut minor = live;
     loop {
         if groups.iter().any(|group| nodes::is_behind(group, minor)) {
             activities.push(nodes::activity(&minor.to_string()));

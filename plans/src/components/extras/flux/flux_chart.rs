@@ -5,17 +5,19 @@ use std::sync::Arc;
 use eks_broker_catalog::ClusterSpec;
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, NAMESPACE};
+use super::ACCOUNT;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::helm::release::{self, Release, Workload};
 use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
+use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::placement::Placement;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext, StepError};
 
-pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(
+    cx: StepContext,
+    (kube, spec): (Kube, Arc<ClusterSpec>),
+) -> Observed<()> {
     let controller = |image, arguments: &[&str]| -> Result<Value, StepError> {
         let image = Image::pinned(&cx, &spec, image)?;
         Ok(Placement::system(&spec).values(json!({
@@ -44,7 +46,7 @@ pub(crate) async fn ensure(cx: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Ob
     });
     let release = Release {
         chart: "flux2",
-        namespace: NAMESPACE,
+        namespace: GITOPS,
         workload: Workload::Recorded,
         values,
     };

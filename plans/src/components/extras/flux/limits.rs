@@ -35,7 +35,8 @@ fn on_new_specs(name: &str, group: &str, resource: &str, namespace: &str) -> Pol
 }
 
 fn repositories(namespace: &str) -> Policy {
-    let (inner, marks) = (Gitops::INNER_DOMAINS.join("|"), Gitops::PATH_MARKS);
+    let inner = Gitops::INNER_DOMAINS.join("|");
+    let marks = Gitops::PATH_MARKS;
     on_new_specs("flux-repositories", SOURCE, "gitrepositories", namespace)
         .variable("url", "string(object.spec.url).lowerAscii()")
         .require(

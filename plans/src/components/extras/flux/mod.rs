@@ -13,8 +13,6 @@ pub(crate) use self::network::ensure as ensure_network;
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::named_in;
 
-/// Where the controllers run.
-pub(crate) const NAMESPACE: &str = "eks-broker-gitops";
 /// In the tenant's namespace. Flux applies everything as this account.
 pub(crate) const ACCOUNT: &str = "eks-broker-gitops";
 const SYNC: &str = "eks-broker";

@@ -10,14 +10,13 @@ use k8s_openapi::api::networking::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::NAMESPACE;
 use crate::components::kube::connection::Kube;
+use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, selecting, strings};
 use crate::components::network::nat64;
 use crate::components::tenancy::network_policy::{api_address, own_pods, port, to, within_cluster};
-use crate::scope::cluster_scope::Cx;
-use crate::scope::step::Observed;
+use crate::scope::{Observed, StepContext};
 
 const NOT_PUBLIC: [&str; 5] = [
     "10.0.0.0/8",
@@ -27,7 +26,7 @@ const NOT_PUBLIC: [&str; 5] = [
     "192.168.0.0/16",
 ];
 
-pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
+pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
     let api = api_address(&kube.client().await?).await?;
     let public = match api.is_ipv6() {
         true => IPBlock {
@@ -69,7 +68,7 @@ pub(crate) async fn ensure(_: Cx, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Obs
 /// Artifacts are served with no login, so no other namespace is let in.
 fn policy(name: &str, pods: LabelSelector, egress: Vec<NetworkPolicyEgressRule>) -> Object {
     Object::new(NetworkPolicy {
-        metadata: named_in(NAMESPACE, name),
+        metadata: named_in(GITOPS, name),
         spec: Some(NetworkPolicySpec {
             pod_selector: Some(pods),
             policy_types: Some(strings(["Ingress", "Egress"])),

@@ -6,7 +6,8 @@ use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, Subject,
 };
 
-use super::{ACCOUNT, KUSTOMIZE, NAMESPACE, SOURCE};
+use super::{ACCOUNT, KUSTOMIZE, SOURCE};
+use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{
     EDIT, READ, account_subject, added_to_role, cluster_role_ref, named, named_in, rule,
@@ -45,7 +46,7 @@ pub(super) fn beyond_the_namespace() -> Vec<Object> {
             role_ref: cluster_role_ref(WATCH),
             subjects: controllers(),
         }),
-        binding(NAMESPACE, LEAD, LEAD, controllers()),
+        binding(GITOPS, LEAD, LEAD, controllers()),
         added_to_role("view", "read-flux", tenants(&READ)),
         added_to_role("edit", "write-flux", tenants(&EDIT)),
     ]
@@ -65,7 +66,7 @@ pub(super) fn in_namespace(namespace: &str) -> Vec<Object> {
 
 fn controllers() -> Option<Vec<Subject>> {
     let accounts = ["kustomize-controller", "source-controller"].into_iter();
-    let subjects = accounts.filter_map(|name| account_subject(NAMESPACE, name));
+    let subjects = accounts.filter_map(|name| account_subject(GITOPS, name));
     Some(subjects.flatten().collect())
 }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::program::{Helm, install_failure, run};
 use super::record::INSTALLED_BY;
 use crate::components::kube::connection::Kube;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// The parser's own limit is less than some operators' definitions need.
 const MAX_NODES: usize = 2_000_000;
@@ -57,7 +57,8 @@ pub(super) async fn update(
     // Under Helm's name, so that the fields which an older chart set are dropped.
     let params = PatchParams::apply(HELM).force();
     for definition in definitions {
-        let (name, patch) = (definition.name_any(), Patch::Apply(definition));
+        let name = definition.name_any();
+        let patch = Patch::Apply(definition);
         let live = api.get_metadata_opt(&name).await?;
         if !live.is_some_and(|live| is_anothers(&live, release)) {
             api.patch(&name, &params, &patch).await?;

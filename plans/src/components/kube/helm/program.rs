@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use uuid::Uuid;
 
 use crate::components::kube::connection::Kube;
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// One `helm` can take several times the memory of the broker itself.
 static TURNS: Semaphore = Semaphore::const_new(2);
@@ -104,7 +104,8 @@ impl Helm {
 
     /// The token goes by the environment: anyone can read flags, and a file would outlive a power cut.
     pub async fn command_for(&self, kube: &Kube) -> Result<Command, StepError> {
-        let (mut kubeconfig, mut command) = (kube.own_kubeconfig().await?, self.command());
+        let mut kubeconfig = kube.own_kubeconfig().await?;
+        let mut command = self.command();
         let mut logins = kubeconfig.auth_infos.iter_mut();
         if let Some(token) = logins.find_map(|login| login.auth_info.as_mut()?.token.take()) {
             command.env("HELM_KUBETOKEN", token.expose_secret());
@@ -224,9 +225,9 @@ mod tests {
             ),
             ("", OutcomeUnknown, "(exit status: 1)"),
         ] {
-            let fault = failure("sh", &format!("echo '{stderr}' >&2; exit 1")).await;
-            assert_eq!(fault.kind, kind, "{fault}");
-            assert!(fault.message.contains(words), "{fault}");
+            let error = failure("sh", &format!("echo '{stderr}' >&2; exit 1")).await;
+            assert_eq!(error.kind, kind, "{error}");
+            assert!(error.message.contains(words), "{error}");
         }
     }
 }

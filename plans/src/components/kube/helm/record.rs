@@ -10,7 +10,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
 use serde::Deserialize;
 
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 
 /// Helm marks what it renders, but not the definitions in a chart's `crds/`.
 pub(super) const INSTALLED_BY: &str = "eks-broker/release";

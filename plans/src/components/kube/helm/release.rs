@@ -18,9 +18,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::USE_LABEL;
 use crate::components::kube::reasons;
 use crate::components::kube::workloads::Rollout;
-use crate::scope::cluster_scope::{Cx, digest};
-use crate::scope::error::StepError;
-use crate::scope::step::{Change, Observed, Seen};
+use crate::scope::{Change, Observed, Seen, StepContext, StepError, digest};
 
 const APPLIED: &str = "eks-broker/applied";
 const DISCARD: &str = "discard";
@@ -77,14 +75,16 @@ struct Revision {
 }
 
 pub(crate) async fn ensure(
-    cx: &Cx,
+    cx: &StepContext,
     kube: &Kube,
     spec: &ClusterSpec,
     release: impl Into<Wanted>,
 ) -> Observed<()> {
     let release: Wanted = release.into();
-    let (client, name, chart) = (kube.client().await?, &release.name, &release.chart);
-    cx.keep(&release_id(&release.namespace, name));
+    let client = kube.client().await?;
+    let name = &release.name;
+    let chart = &release.chart;
+    cx.keep_named(&release_id(&release.namespace, name));
     let pin = spec.pins.charts.get(chart).cloned().ok_or_else(|| {
         StepError::fatal(format!(
             "the manifest pins no chart {chart}. Add it under `charts`."
@@ -136,7 +136,7 @@ fn release_id(namespace: &str, name: &str) -> String {
 }
 
 /// Uninstalls ours that the build did not keep. Helm leaves their CRDs.
-pub(crate) async fn remove(cx: Cx, kube: Kube) -> Observed<()> {
+pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
     let system = ListParams::default().labels(&format!("{USE_LABEL}=system"));
     let mut changes = Vec::new();
@@ -215,8 +215,14 @@ impl Revision {
 
 /// Helm refuses a release whose last run never ended. Without that run's record it goes on, and
 /// adopts the objects that were made.
-async fn discard(cx: &Cx, secrets: Api<Secret>, revision: &Revision, chart: &str) -> Observed<()> {
-    let (secret, uid) = (revision.secret.clone(), revision.uid.clone());
+async fn discard(
+    cx: &StepContext,
+    secrets: Api<Secret>,
+    revision: &Revision,
+    chart: &str,
+) -> Observed<()> {
+    let secret = revision.secret.clone();
+    let uid = revision.uid.clone();
     let id = uid.clone().unwrap_or_default();
     // The `helm` of a broker that is frozen, or cut off from its database, may yet finish.
     if cx.since_first(&format!("unfinished {id}")).await? < cx.settings.pacing.settle_time {
@@ -240,7 +246,8 @@ impl Wanted {
         client: &Client,
         revision: &Revision,
     ) -> Result<Option<Seen<()>>, StepError> {
-        let (name, namespace) = (&self.name, &self.namespace);
+        let name = &self.name;
+        let namespace = &self.namespace;
         if let Workload::Recorded = self.workload {
             let is_whole = record::is_whole(client, namespace, &revision.secret).await?;
             return Ok(is_whole.then_some(Seen::InSync(())));
@@ -272,7 +279,7 @@ impl Wanted {
 }
 
 struct Install {
-    cx: Cx,
+    cx: StepContext,
     kube: Kube,
     release: Wanted,
     pin: ChartPin,
@@ -282,7 +289,8 @@ struct Install {
 
 impl Install {
     async fn run(self) -> Result<(), StepError> {
-        let (name, helm) = (&self.release.name, Helm::take_turn().await?);
+        let name = &self.release.name;
+        let helm = Helm::take_turn().await?;
         let chart =
             source::locate(&helm, &self.cx.settings, &self.release.chart, &self.pin).await?;
         let release = format!("{}/{name}", self.release.namespace);

@@ -7,7 +7,7 @@ use eks_broker_catalog::{ChartArchive, ChartPin, HeldCharts};
 use serde::Deserialize;
 
 use super::program::{Helm, inherited, no_room, run};
-use crate::scope::error::StepError;
+use crate::scope::StepError;
 use crate::scope::settings::Settings;
 
 /// What a download may need of the broker's environment.
@@ -42,7 +42,9 @@ pub(super) async fn locate(
     let chart = find(helm, &settings.held_charts, folder, name, pin).await?;
     // A copy, so that Helm reads the very bytes that were checked.
     let path = helm.path("chart.tgz");
-    (tokio::fs::write(&path, chart.bytes()).await).map_err(no_room)?;
+    tokio::fs::write(&path, chart.bytes())
+        .await
+        .map_err(no_room)?;
     Ok(path)
 }
 
@@ -58,7 +60,7 @@ pub async fn fetch_chart(
         setting: "--charts-dir",
     };
     let found = async { find(&Helm::take_turn().await?, held, folder, name, pin).await };
-    found.await.map_err(|fault| fault.message)
+    found.await.map_err(|error| error.message)
 }
 
 async fn find(
@@ -68,7 +70,8 @@ async fn find(
     name: &str,
     pin: &ChartPin,
 ) -> Result<ChartArchive, StepError> {
-    let (version, setting) = (&pin.version, folder.setting);
+    let version = &pin.version;
+    let setting = folder.setting;
     let own = (held.clone(), name.to_owned(), pin.clone());
     match unblocked(move || own.0.read(&own.1, &own.2)).await? {
         Some(Ok(chart)) => return Ok(chart),
@@ -116,7 +119,8 @@ fn supply(setting: &str, name: &str, pin: &ChartPin) -> String {
 async fn unblocked<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, StepError> {
-    (tokio::task::spawn_blocking(work).await)
+    tokio::task::spawn_blocking(work)
+        .await
         .map_err(|error| StepError::needs_operator(error.to_string()))
 }
 
@@ -132,10 +136,8 @@ async fn in_folder(
         version: String,
     }
     let version = &pin.version;
-    let (archive, unpacked) = (
-        folder.join(format!("{name}-{version}.tgz")),
-        folder.join(name),
-    );
+    let archive = folder.join(format!("{name}-{version}.tgz"));
+    let unpacked = folder.join(name);
     if tokio::fs::try_exists(&archive).await.unwrap_or(false) {
         return Ok(archive);
     }
@@ -160,7 +162,8 @@ async fn download(
     name: &str,
     pin: &ChartPin,
 ) -> Result<PathBuf, StepError> {
-    let (repository, version) = (pin.repository.trim_end_matches('/'), &pin.version);
+    let repository = pin.repository.trim_end_matches('/');
+    let version = &pin.version;
     let failure = |said: &str| {
         StepError::needs_operator(format!(
             "the chart {name} {version} cannot be fetched from {repository} ({said}). Make that \
@@ -204,7 +207,8 @@ mod tests {
     #[tokio::test]
     async fn a_folder_must_hold_the_pinned_version_with_the_pinned_digest() {
         let folder = tempfile::tempdir().unwrap();
-        let (unpacked, archive) = (folder.path().join("a"), folder.path().join("a-2.0.0.tgz"));
+        let unpacked = folder.path().join("a");
+        let archive = folder.path().join("a-2.0.0.tgz");
         fs::create_dir(&unpacked).unwrap();
         fs::write(unpacked.join("Chart.yaml"), "name: a\nversion: 1.0.0\n").unwrap();
         fs::write(&archive, "two").unwrap();

@@ -1,38 +1,39 @@
 //! The checks that must pass before anything is changed.
 
-use std::collections::BTreeMap;
+pub(crate) mod addons;
+pub(crate) mod pod_capacity;
+
 use std::sync::Arc;
 
-use eks_broker_catalog::{ClusterSpec, IpFamily, NodePool};
+use eks_broker_catalog::{ClusterSpec, IpFamily};
 use eks_broker_engine::{Given, Handle};
 
+use super::conflicts::{self, Tightening};
 use super::ownership::guards;
-use super::provisioner::Ledger;
-use super::update::Revision;
 use super::{data_loss, takeover};
 use crate::aws::availability::{self, Machines};
-use crate::aws::identity::{self, Identity};
-use crate::components::compute::custom_ami::{self, Disks};
-use crate::components::compute::{fargate_profile, nitro, pod_capacity, vcpu_quota};
+use crate::aws::identity::{self, Identity, SAME_LOCATION};
+use crate::components::compute::{
+    CustomImages, custom_ami, fargate_profile, nitro, step_name, vcpu_quota,
+};
 use crate::components::control_plane::access_entry::Admin;
-use crate::components::control_plane::{addon_offer, admin_access, cluster, version};
+use crate::components::control_plane::{admin_access, cluster, version};
 use crate::components::dns::parent::{self, Parent};
 use crate::components::dns::{delegation, gate};
 use crate::components::extras::plan_addon;
-use crate::components::network::{self, Ground};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::Preflight;
-
-pub(crate) const HOME: &str = "the broker must be where the cluster is";
+use crate::components::network::{self, NetworkSource};
+use crate::scope::Stage::Preflight;
+use crate::scope::Steps;
+use crate::scope::journal::Ledger;
+use crate::scope::revision::Revision;
 
 pub(crate) struct Checked {
     pub parent: Handle<Parent>,
     pub version: Handle<String>,
     pub machines: Handle<Machines>,
-    pub ground: Ground,
+    pub network: NetworkSource,
     pub admins: Option<Handle<Vec<Admin>>>,
-    /// By the name of the pool.
-    pub own_images: BTreeMap<Option<String>, Handle<Disks>>,
+    pub own_images: CustomImages,
 }
 
 pub(crate) fn add(
@@ -45,7 +46,7 @@ pub(crate) fn add(
     let subdomain = Given(spec.subdomain.clone());
     let parent = g
         .step(Preflight, "parent-zone", (), parent::find_signed)
-        .after([identity.id], HOME)
+        .after([identity.id], SAME_LOCATION)
         .handle();
     g.step(Preflight, "parent-chain", (), gate::parent_is_secure)
         .after([parent.id], "Route 53 explains an unsigned parent best");
@@ -61,7 +62,7 @@ pub(crate) fn add(
     );
     let existing = g
         .step(Preflight, "cluster-name", (), cluster::check_name)
-        .after([identity.id], HOME)
+        .after([identity.id], SAME_LOCATION)
         .handle();
     let owned = g.step(Preflight, "ownership", &existing, guards::before_a_build);
     let owned = owned.id();
@@ -71,7 +72,7 @@ pub(crate) fn add(
             .after([owned], "what has lost its tags would look absent");
     }
     let (version, machines) = add_offers(g, spec, identity, revision.is_none());
-    let ground = network::check(g, spec, &machines);
+    let network = network::check(g, spec, &machines);
     let inputs = (Given(Arc::new(spec.clone())), &machines);
     g.step(Preflight, "vcpu-quota", inputs, vcpu_quota::check);
     let admins = (!spec.admin_principals.is_empty()).then(|| {
@@ -85,7 +86,10 @@ pub(crate) fn add(
         g.step(Preflight, "data-loss", inputs, data_loss::check)
             .after([owned], "what has lost its tags would look absent");
     }
-    crate::components::tenancy::isolation_steps::preflight(g, revision, spec, identity);
+    if let Some(tightening) = revision.and_then(|by| Tightening::between(&by.from, spec)) {
+        g.step(Preflight, "conflicts", Given(tightening), conflicts::check)
+            .after([identity.id], SAME_LOCATION);
+    }
     crate::components::tenancy::workload_steps::preflight(g, spec, identity, &version);
     let checks = g.ends();
     g.step(
@@ -99,7 +103,7 @@ pub(crate) fn add(
         parent,
         version,
         machines,
-        ground,
+        network,
         admins,
         own_images,
     }
@@ -112,19 +116,20 @@ pub(crate) fn add_offers(
     identity: &Handle<Identity>,
     is_new: bool,
 ) -> (Handle<String>, Handle<Machines>) {
-    let (pools, whole) = (spec.compute.pools(), || Given(Arc::new(spec.clone())));
+    let pools = spec.compute.pools();
+    let whole = || Given(Arc::new(spec.clone()));
     let wanted = (
         Given(spec.kubernetes_version),
         Given(spec.minimum_kubernetes_version),
     );
     let version = g
         .step(Preflight, "kubernetes-version", wanted, version::choose)
-        .after([identity.id], HOME)
+        .after([identity.id], SAME_LOCATION)
         .handle();
     if spec.ip_family == IpFamily::Ipv6 && !pools.is_empty() {
         let types = pools.iter().flat_map(|pool| pool.instance_types.clone());
         g.step(Preflight, "nitro", Given(types.collect()), nitro::check)
-            .after([identity.id], HOME);
+            .after([identity.id], SAME_LOCATION);
     }
     let machines = g
         .step(
@@ -133,7 +138,7 @@ pub(crate) fn add_offers(
             Given(pools.clone()),
             availability::survey,
         )
-        .after([identity.id], HOME)
+        .after([identity.id], SAME_LOCATION)
         .handle();
     if !pools.is_empty() {
         g.step(
@@ -144,13 +149,13 @@ pub(crate) fn add_offers(
         );
     } else if is_new {
         g.step(Preflight, "fargate", (), fargate_profile::check_offered)
-            .after([identity.id], HOME);
+            .after([identity.id], SAME_LOCATION);
     }
     g.step(
         Preflight,
         "built-in-addons",
         (whole(), &version),
-        addon_offer::check,
+        addons::check,
     );
     if spec.secrets_store || !spec.additions.addons.is_empty() {
         g.step(
@@ -163,17 +168,12 @@ pub(crate) fn add_offers(
     (version, machines)
 }
 
-/// The one pool of a plan without `node_pools` has no name to add.
-pub(crate) fn step_name(step: &str, pool: &NodePool) -> String {
-    (pool.name.as_ref()).map_or(step.to_owned(), |name| format!("{step}:{name}"))
-}
-
 fn own_images(
     g: &mut Steps,
     revision: Option<&Revision>,
     spec: &ClusterSpec,
     version: &Handle<String>,
-) -> BTreeMap<Option<String>, Handle<Disks>> {
+) -> CustomImages {
     let has_one = |spec: &ClusterSpec| spec.compute.pools().iter().any(|p| p.own_image.is_some());
     if revision.is_some_and(|r| r.changes_versions(spec) && (has_one(&r.from) || has_one(spec))) {
         g.step(

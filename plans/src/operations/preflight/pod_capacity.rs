@@ -6,43 +6,31 @@ use eks_broker_catalog::{ClusterSpec, IpFamily};
 use itertools::Itertools;
 
 use crate::aws::availability::Machines;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::components::kube::pod_count::PodCount;
+use crate::components::system_pods;
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
-/// The CNI, kube-proxy, node monitoring, the EBS driver and Fluent Bit.
-const ON_EACH_NODE: u32 = 5;
-/// Two each of CoreDNS, metrics-server, the EBS controller, the Load Balancer Controller and
-/// Traefik, and the autoscaler and external-dns.
-const IN_EACH_CLUSTER: u32 = 12;
-
-fn on_each_node(spec: &ClusterSpec) -> u32 {
-    ON_EACH_NODE + u32::from(spec.efs) + 2 * u32::from(spec.secrets_store)
-}
-
-fn in_each_cluster(spec: &ClusterSpec) -> u32 {
-    let pairs = [spec.efs, spec.gitops.is_some(), !spec.operators.is_empty()];
-    IN_EACH_CLUSTER + u32::from(spec.scanning) + 2 * pairs.map(u32::from).iter().sum::<u32>()
-}
-
-pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)) -> Observed<()> {
-    let (daemons, needed) = (on_each_node(&spec), in_each_cluster(&spec));
-    let runs_already = |old: &ClusterSpec| {
-        old.compute == spec.compute
-            && (on_each_node(old), in_each_cluster(old)) == (daemons, needed)
-    };
+pub(crate) async fn check(
+    cx: StepContext,
+    (spec, machines): (Arc<ClusterSpec>, Machines),
+) -> Observed<()> {
+    let own = system_pods(&spec);
+    let PodCount {
+        on_each_node: daemons,
+        in_each_cluster: needed,
+    } = own;
+    let runs_already = |old: &ClusterSpec| old.compute == spec.compute && system_pods(old) == own;
     if spec.ip_family == IpFamily::Ipv6 || cx.had(runs_already) {
         return Ok(Seen::InSync(()));
     }
-    let (mut room, mut described) = (0, Vec::new());
+    let mut room = 0;
+    let mut described = Vec::new();
     for (pool, hardware) in &machines.pools {
         let Some(pods) = hardware.pods else {
             return Ok(Seen::InSync(()));
         };
-        let (setting, types) = (
-            pool.instance_types_setting(),
-            pool.instance_types.join(" or "),
-        );
+        let setting = pool.instance_types_setting();
+        let types = pool.instance_types.join(" or ");
         if pods <= daemons {
             return Err(StepError::fatal(format!(
                 "a node of {types} holds {pods} pods, and the cluster's own take {daemons} on each \
@@ -51,7 +39,7 @@ pub(crate) async fn check(cx: Cx, (spec, machines): (Arc<ClusterSpec>, Machines)
         }
         if spec.compute.runs_system_pods_on(pool) {
             // A new cluster's autoscaler is among the pods that would have no room.
-            let nodes = if cx.revision.is_some() {
+            let nodes = if cx.revision().is_some() {
                 pool.max
             } else {
                 pool.desired

@@ -1,5 +1,4 @@
-//! From a name to the cluster: the signed zone, the certificate and the load balancer. Nearly all
-//! of it is built while the control plane is.
+//! The certificate and the load balancer. Nearly all of it is built while the control plane is.
 
 use std::time::Duration;
 
@@ -8,54 +7,30 @@ use eks_broker_engine::{Given, Handle, StepId};
 
 use super::target_group::{self, TargetGroups};
 use super::{apex, certificate, listener, load_balancer};
-use crate::aws::kms_key;
-use crate::components::control_plane::Base;
-use crate::components::dns::parent::Parent;
-use crate::components::dns::zone::{self, Zone};
-use crate::components::dns::{delegation, ds_record, signing};
+use crate::components::dns::SignedZone;
+use crate::components::kube::base::Base;
 use crate::components::network::{security_group, security_rules};
-use crate::scope::cluster_scope::Steps;
-use crate::scope::step::Stage::Aws;
+use crate::scope::Stage::Aws;
+use crate::scope::Steps;
 
-pub(crate) struct Entrance {
-    pub zone: Handle<Zone>,
+pub(crate) struct LoadBalancing {
     pub targets: Handle<TargetGroups>,
     /// After these, a registered target can turn healthy.
     pub open: [StepId; 3],
 }
 
-pub(crate) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> Entrance {
+pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing {
     let Base {
-        identity,
-        subnets,
-        cluster,
-        ..
+        subnets, cluster, ..
     } = base;
+    let SignedZone { zone, trusted } = dns;
 
-    let zone = g
-        .step(Aws, "zone", (parent, base.spec()), zone::ensure)
-        .handle();
-    let delegated = g
-        .step(Aws, "delegation", (parent, &zone), delegation::ensure)
-        .deadline(Duration::from_mins(12))
-        .id();
-    let key = g
-        .step(Aws, "dnssec-key", (identity, &zone), |cx, (id, zone)| {
-            kms_key::ensure(cx, signing::key(&id, &zone))
-        })
-        .handle();
-    let ds = g
-        .step(Aws, "signing", (&zone, &key), signing::ensure)
-        .after([delegated], "Route 53 checks the delegation")
-        .deadline(Duration::from_mins(12))
-        .handle();
-    let trusted = g
-        .step(Aws, "ds-record", (parent, &zone, &ds), ds_record::ensure)
-        .deadline(Duration::from_mins(12))
-        .id();
     let certificate = g
-        .step(Aws, "certificate", &zone, certificate::ensure)
-        .after([trusted], "ACM's resolvers must not cache unsigned answers")
+        .step(Aws, "certificate", zone, certificate::ensure)
+        .after(
+            [*trusted],
+            "ACM's resolvers must not cache unsigned answers",
+        )
         .deadline(Duration::from_mins(32))
         .handle();
 
@@ -113,17 +88,11 @@ pub(crate) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> Entran
             listener::ensure,
         )
         .id();
-    g.step(Aws, "apex-alias", (&zone, &balancer), apex::ensure);
+    g.step(Aws, "apex-alias", (zone, &balancer), apex::ensure);
     if base.spec.ip_family == IpFamily::Ipv6 {
-        g.step(
-            Aws,
-            "apex-ipv6-alias",
-            (&zone, &balancer),
-            apex::ensure_ipv6,
-        );
+        g.step(Aws, "apex-ipv6-alias", (zone, &balancer), apex::ensure_ipv6);
     }
-    Entrance {
-        zone,
+    LoadBalancing {
         targets,
         open: [outer, inner, listening],
     }

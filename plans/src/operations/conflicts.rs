@@ -9,8 +9,7 @@ use k8s_openapi::api::networking::v1::{Ingress, NetworkPolicy};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use super::{egress, network_policy};
-use crate::components::control_plane::cluster;
+use crate::aws::eks_cluster;
 use crate::components::extras::manifests;
 use crate::components::ingress::backends::{annotation, could_be_mixed_up, publishes_the_api};
 use crate::components::ingress::host_policies;
@@ -18,9 +17,8 @@ use crate::components::ingress::traefik::watched_namespaces;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::INGRESS;
 use crate::components::kube::objects::Object;
-use crate::scope::cluster_scope::Cx;
-use crate::scope::error::StepError;
-use crate::scope::step::{Observed, Seen};
+use crate::components::tenancy::{egress, network_policy};
+use crate::scope::{Observed, Seen, StepContext, StepError};
 
 const MAX_SHOWN: usize = 5;
 
@@ -60,19 +58,22 @@ impl Tightening {
 }
 
 /// In preflight. The update may be what opens the API again, so with no answer it goes on.
-pub(crate) async fn check(cx: Cx, tightening: Tightening) -> Observed<()> {
-    let Some(cluster) = cluster::find_ours(&cx).await? else {
+pub(crate) async fn check(cx: StepContext, tightening: Tightening) -> Observed<()> {
+    let Some(cluster) = eks_cluster::find_ours(&cx).await? else {
         return Ok(Seen::InSync(()));
     };
     let kube = Kube::new(&cx, cluster.try_into()?);
     match check_again(cx, (kube, tightening)).await {
-        Err(fault) if fault.is_transient() => Ok(Seen::InSync(())),
+        Err(error) if error.is_transient() => Ok(Seen::InSync(())),
         seen => seen,
     }
 }
 
 /// Once the new policies hold, so that nothing slips in between.
-pub(crate) async fn check_again(cx: Cx, (kube, tightening): (Kube, Tightening)) -> Observed<()> {
+pub(crate) async fn check_again(
+    cx: StepContext,
+    (kube, tightening): (Kube, Tightening),
+) -> Observed<()> {
     let client = kube.client().await?;
     let mut found = ingresses(&cx, &client, &tightening).await?;
     if tightening.narrows_egress() {
@@ -91,8 +92,13 @@ pub(crate) async fn check_again(cx: Cx, (kube, tightening): (Kube, Tightening)) 
     )))
 }
 
-async fn ingresses(cx: &Cx, client: &Client, by: &Tightening) -> Result<Vec<String>, StepError> {
-    let (domain, owners) = (by.to.domain(&cx.cluster.parent_zone), by.new_owners());
+async fn ingresses(
+    cx: &StepContext,
+    client: &Client,
+    by: &Tightening,
+) -> Result<Vec<String>, StepError> {
+    let domain = by.to.domain(&cx.cluster.parent_zone);
+    let owners = by.new_owners();
     let mut found = Vec::new();
     for namespace in &by.to.namespaces {
         let ingresses = Api::<Ingress>::namespaced(client.clone(), namespace);
@@ -131,7 +137,7 @@ fn breaks_the_fence(ingress: &Ingress) -> Option<String> {
 }
 
 async fn network_policies(
-    cx: &Cx,
+    cx: &StepContext,
     client: &Client,
     by: &Tightening,
 ) -> Result<Vec<String>, StepError> {

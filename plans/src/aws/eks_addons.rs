@@ -1,0 +1,36 @@
+//! Finding a cluster's add-ons.
+
+use aws_sdk_eks::types;
+use itertools::Itertools;
+
+use super::tagging::EKS;
+use crate::scope::resource::aws_resource;
+use crate::scope::{Optional, StepContext, StepError};
+
+aws_resource!(types::Addon, "add-on", EKS, addon_arn, addon_name);
+
+pub(crate) async fn find(cx: &StepContext, name: &str) -> Result<Option<types::Addon>, StepError> {
+    let request = cx
+        .aws
+        .read
+        .eks
+        .describe_addon()
+        .cluster_name(&cx.cluster.name);
+    let found = request.addon_name(name).send().await.optional()?;
+    Ok(found.and_then(|found| found.addon))
+}
+
+pub(crate) async fn all(cx: &StepContext) -> Result<Vec<types::Addon>, StepError> {
+    let names = cx.aws.read.eks.list_addons().cluster_name(&cx.cluster.name);
+    let mut addons = Vec::new();
+    for name in names.into_paginator().items().send().try_collect().await? {
+        addons.extend(find(cx, &name).await?);
+    }
+    Ok(addons)
+}
+
+pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<types::Addon>, StepError> {
+    let mut addons = all(cx).await?;
+    addons.retain(|addon| cx.owns(addon.tags()));
+    Ok(addons)
+}

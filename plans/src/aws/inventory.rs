@@ -1,0 +1,125 @@
+//! What a component uses to list a deployment's resources, by their marks alone.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types::Filter;
+use aws_sdk_kms::types::KeyState;
+use itertools::Itertools;
+
+use super::iam_role;
+use crate::scope::cluster::is_cluster_name;
+use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged, filter};
+use crate::scope::{Aws, Optional, StepError};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    pub kind: ResourceKind,
+    /// An id, a name or an ARN, as AWS's console would search for it.
+    pub id: String,
+}
+
+/// Commands print these names, which makes them a promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ResourceKind {
+    ControlPlane,
+    FileSystem,
+    Volume,
+    Vpc,
+    LoadBalancer,
+    TargetGroup,
+    SecurityGroup,
+    ElasticIp,
+    InternetGateway,
+    LaunchTemplate,
+    Zone,
+    Delegation,
+    Certificate,
+    Key,
+    Role,
+    OidcProvider,
+    LogGroup,
+    /// No cleanup deletes it.
+    RetainedLogGroup,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Search<'a> {
+    pub aws: &'a Aws,
+    pub deployment: &'a str,
+    pub parent_zone: &'a str,
+    pub labels: &'a [&'a str],
+}
+
+/// One resource of the deployment.
+pub(crate) struct Found {
+    pub cluster: String,
+    pub resource: Resource,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Found {
+    pub fn untagged(cluster: &str, kind: ResourceKind, id: &str) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            resource: Resource {
+                kind,
+                id: id.to_owned(),
+            },
+            labels: BTreeMap::new(),
+        }
+    }
+}
+
+pub(crate) type Listing = Result<Vec<Found>, StepError>;
+
+impl Search<'_> {
+    /// Narrows an EC2 listing to the deployment.
+    pub fn filter(self) -> Filter {
+        filter(&format!("tag:{DEPLOYMENT}"), [self.deployment])
+    }
+
+    /// Reads every key's tags, since one may have no alias yet.
+    pub async fn keys(self, kms: &aws_sdk_kms::Client) -> Listing {
+        let mut found = Vec::new();
+        let pages = kms.list_keys().limit(1000).into_paginator();
+        for key in pages.items().send().try_collect().await? {
+            let Some(id) = key.key_id() else { continue };
+            let tags = kms.list_resource_tags().key_id(id).into_paginator();
+            if let Some(tags) = tags.items().send().try_collect().await.unless_hidden()?
+            && let Some(ours) = self.ours(ResourceKind::Key, key.key_arn(), &*tags)
+            && let Some(described) = kms.describe_key().key_id(id).send().await.optional()?
+            // No more can be done for a key than to schedule its deletion.
+            && described.key_metadata
+                .is_some_and(|key| key.key_state != Some(KeyState::PendingDeletion))
+            {
+                found.push(ours);
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn roles(self) -> Listing {
+        let roles = iam_role::named_like(self.aws, |name| name.starts_with("k8s-")).await?;
+        let ours = roles
+            .iter()
+            .filter_map(|role| self.ours(ResourceKind::Role, Some(&role.role_name), role.tags()));
+        Ok(ours.collect())
+    }
+
+    /// `None` unless its tags make it this deployment's.
+    pub fn ours<'t>(
+        self,
+        kind: ResourceKind,
+        id: Option<&str>,
+        tags: impl Tagged<'t>,
+    ) -> Option<Found> {
+        tags.tag(DEPLOYMENT).filter(|tag| *tag == self.deployment)?;
+        let cluster = tags.tag(CLUSTER).filter(|name| is_cluster_name(name))?;
+        let label = |key: &&str| Some(((*key).to_owned(), tags.tag(key)?.to_owned()));
+        Some(Found {
+            labels: self.labels.iter().filter_map(label).collect(),
+            ..Found::untagged(cluster, kind, id?)
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! The ids of what was made for a cluster, kept in its journal.
+
+use std::collections::BTreeSet;
+
+use eks_broker_engine::Attempt;
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::scope::{StepContext, StepError};
+
+/// The step and the key that the list is filed under. They are stored data.
+const LIST: (&str, &str) = ("ownership", "resources");
+
+/// The same for those that the cluster had when it was recovered.
+const RECOVERED: (&str, &str) = ("ownership", "recovered");
+
+pub(crate) fn listed(cx: &StepContext) -> BTreeSet<String> {
+    let notes = [LIST, RECOVERED].map(|(step, key)| cx.attempt_of(step, key));
+    let lists = notes.iter().flatten().flat_map(|note| &note.receipt);
+    let ids = lists.flat_map(|list| list.split_whitespace());
+    ids.map(str::to_owned).collect()
+}
+
+pub(crate) fn note_of_recovered<'a>(mut ids: impl Iterator<Item = &'a String>) -> Attempt {
+    Attempt {
+        receipt: Some(ids.join(" ")),
+        ..Attempt::noted(RECOVERED.0, RECOVERED.1, Timestamp::now())
+    }
+}
+
+/// Those that a step has seen as ours, and those that a create's reply gave.
+pub(crate) fn remembered(cx: &StepContext) -> BTreeSet<String> {
+    let attempts = cx.history().into_iter();
+    let creates = attempts.filter(|attempt| attempt.is_create());
+    let receipts = creates.filter_map(|attempt| attempt.receipt);
+    listed(cx).into_iter().chain(receipts).collect()
+}
+
+pub(crate) async fn remember(cx: &StepContext, ids: BTreeSet<String>) -> Result<(), StepError> {
+    let listed = listed(cx);
+    if ids.is_subset(&listed) {
+        return Ok(());
+    }
+    Ok(cx
+        .note(LIST.0, LIST.1, listed.union(&ids).join(" "))
+        .await?)
+}
+
+/// Whether the VPC that the control plane is in was made for it, and is not a plan's existing one.
+pub(crate) fn has_a_vpc_of_its_own(cx: &StepContext) -> bool {
+    cx.had(|spec| spec.network.existing().is_none()) || cx.attempt_of("vpc", "create").is_some()
+}

@@ -1,0 +1,141 @@
+//! The control plane, what hangs from it, and what is named after it.
+
+use aws_sdk_eks::types::{Cluster, ClusterStatus};
+
+use super::access_entry::{self, PRINCIPAL_ID};
+use super::{log_group, oidc};
+use crate::aws::kms_key::KeyKind;
+use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
+use crate::aws::{eks_addons, iam_role};
+use crate::scope::tags::{DEPLOYMENT, Tagged};
+use crate::scope::{Optional, StepError};
+
+pub(crate) fn role_name(arn: Option<&str>) -> Option<String> {
+    Some(arn?.rsplit('/').next()?.to_owned())
+}
+
+pub(crate) fn control_plane(cluster: &Cluster) -> Found {
+    Found {
+        uses: Vec::from_iter(role_name(cluster.role_arn())),
+        ..Found::of(cluster, Link::InPlace)
+    }
+}
+
+/// `cluster` is the EKS cluster, if that seems to be ours.
+pub(crate) async fn find(
+    search: &Search<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<Vec<Found>, StepError> {
+    let (parts, roles, providers, logs, keys) = tokio::try_join!(
+        addons_and_access_entries(search, cluster),
+        roles(search),
+        oidc_providers(search, cluster),
+        log_groups(search),
+        keys::find(search, KeyKind::Secrets),
+    )?;
+    Ok([parts, roles, providers, logs, keys]
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+/// Nothing hangs from a cluster that is not yet made.
+pub(crate) fn can_have_parts(cluster: Option<&Cluster>) -> bool {
+    let unmade = [Some(ClusterStatus::Creating), Some(ClusterStatus::Pending)];
+    cluster.is_some_and(|cluster| !unmade.contains(&cluster.status))
+}
+
+/// Those of every component, since each is named after the cluster.
+async fn roles(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+    let prefix = search.cx.name("");
+    let roles = iam_role::named_like(&search.cx.aws, |name| name.starts_with(&prefix)).await?;
+    Ok(roles
+        .iter()
+        .map(|role| Found::of(role, Link::Namesake))
+        .collect())
+}
+
+async fn addons_and_access_entries(
+    search: &Search<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<Vec<Found>, StepError> {
+    let cx = search.cx;
+    let mut found = Vec::new();
+    if search.purpose != Purpose::Change || !can_have_parts(cluster) {
+        return Ok(found);
+    }
+    for addon in eks_addons::all(cx).await? {
+        found.push(Found {
+            uses: Vec::from_iter(role_name(addon.service_account_role_arn())),
+            ..Found::of(&addon, Link::None)
+        });
+    }
+    for principal in access_entry::principals(cx).await? {
+        if let Some(entry) = access_entry::find(cx, &principal).await? {
+            let link = Link::in_place_if(entry.tag(PRINCIPAL_ID).is_some());
+            found.push(Found::of(&entry, link));
+        }
+    }
+    Ok(found)
+}
+
+async fn oidc_providers(
+    search: &Search<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<Vec<Found>, StepError> {
+    let mut arns = search.known_like(|id| id.contains(":oidc-provider/"));
+    arns.extend(
+        cluster
+            .and_then(provider_arn)
+            .filter(|arn| !search.known.contains(arn)),
+    );
+    let mut found = Vec::new();
+    for arn in &arns {
+        let request = search.cx.aws.read.iam.get_open_id_connect_provider();
+        let request = request.open_id_connect_provider_arn(arn);
+        if let Some(provider) = request.send().await.optional()? {
+            let tagger = oidc::TAGGER;
+            let tags = provider.tags();
+            found.push(Found::new(
+                "OIDC provider",
+                tagger,
+                Some(arn),
+                Link::InPlace,
+                tags,
+            ));
+        }
+    }
+    Ok(found)
+}
+
+/// Only those that name another deployment, since EKS makes its group again with no tags.
+async fn log_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+    let cx = search.cx;
+    let mut found = Vec::new();
+    for group in log_group::all(cx).await? {
+        let arn = log_group::arn(&group)?;
+        let tags = log_group::tags(&cx.aws, &group).await?;
+        let tags = tags.as_ref();
+        if tags.tag(DEPLOYMENT).is_some() && !cx.owns(tags) {
+            found.push(Found::new(
+                "log group",
+                log_group::TAGGER,
+                Some(arn),
+                Link::Namesake,
+                tags,
+            ));
+        }
+    }
+    Ok(found)
+}
+
+fn provider_arn(cluster: &Cluster) -> Option<String> {
+    let issuer = cluster.identity()?.oidc()?.issuer()?;
+    let issuer = issuer.trim_start_matches("https://");
+    let mut parts = cluster.arn()?.split(':');
+    let partition = parts.nth(1)?;
+    let account = parts.nth(2)?;
+    Some(format!(
+        "arn:{partition}:iam::{account}:oidc-provider/{issuer}"
+    ))
+}

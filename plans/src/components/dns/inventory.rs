@@ -1,0 +1,29 @@
+//! A deployment's zones and delegations.
+
+use super::{delegation, zone};
+use crate::aws::inventory::{Found, ResourceKind, Search};
+use crate::scope::StepError;
+use crate::scope::cluster::is_cluster_name;
+
+/// A zone's caller reference proves whose it is, but being a hash it cannot tell. Its comment
+/// can, and so can the cluster's other resources if someone has rewritten that.
+pub(crate) async fn list(search: Search<'_>, known: &[String]) -> Result<Vec<Found>, StepError> {
+    let mut found = Vec::new();
+    for hosted in zone::all(search.aws).await? {
+        let domain = hosted.name.trim_end_matches('.');
+        if domain == search.parent_zone {
+            let parent = zone::id_of(&hosted);
+            let claims = delegation::of_deployment(search.aws, &parent, domain, search.deployment);
+            for (cluster, domain) in claims.await? {
+                found.push(Found::untagged(&cluster, ResourceKind::Delegation, &domain));
+            }
+        }
+        let comment = hosted.config().and_then(|config| config.comment());
+        let named = comment.and_then(|comment| comment.rsplit(' ').next());
+        let mut candidates = named.into_iter().chain(known.iter().map(String::as_str));
+        let owner = candidates.find(|name| zone::belongs_to(&hosted, search.deployment, name));
+        found.extend(owner.map(|name| Found::untagged(name, ResourceKind::Zone, domain)));
+    }
+    found.retain(|found| is_cluster_name(&found.cluster));
+    Ok(found)
+}

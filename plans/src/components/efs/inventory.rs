@@ -1,0 +1,15 @@
+//! A deployment's file systems.
+
+use aws_sdk_efs::types::LifeCycleState;
+
+use crate::aws::inventory::{Listing, ResourceKind, Search};
+
+pub(crate) async fn list(search: Search<'_>) -> Listing {
+    let pages = search.aws.read.efs.describe_file_systems().into_paginator();
+    let systems = pages.items().send().try_collect().await?;
+    Ok(systems
+        .iter()
+        .filter(|system| system.life_cycle_state != LifeCycleState::Deleted)
+        .filter_map(|s| search.ours(ResourceKind::FileSystem, Some(&s.file_system_id), s.tags()))
+        .collect())
+}

@@ -1,0 +1,30 @@
+//! Finding the file system and its access points without their tags.
+
+use aws_sdk_efs::types::LifeCycleState;
+use itertools::Itertools;
+
+use super::file_system;
+use crate::aws::ownership::{Found, Link, Search};
+use crate::scope::{Optional, StepError};
+
+pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+    let system = file_system::find(search.cx).await?;
+    let Some(system) = system.filter(|it| it.life_cycle_state != LifeCycleState::Deleting) else {
+        return Ok(Vec::new());
+    };
+    let id = system.file_system_id();
+    let it = Found::of(&system, Link::InPlace);
+    if !search.seems_ours(&it) {
+        return Ok(vec![it]);
+    }
+    let request = search.cx.aws.read.efs.describe_access_points();
+    let pages = request.file_system_id(id).into_paginator();
+    let points = pages.items().send().try_collect().await.optional()?;
+    let points = points.iter().flatten().map(|point| {
+        // The EFS driver's own have other tokens.
+        let is_ours = point.client_token().is_some_and(|it| it.starts_with(id));
+        let link = Link::in_place_if(is_ours);
+        Found::of(point, link)
+    });
+    Ok([it].into_iter().chain(points).collect())
+}

@@ -1,0 +1,50 @@
+//! A deployment's certificates, and its load balancers in others' VPCs.
+
+use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+use crate::components::network::inventory::is_own_vpc;
+use crate::scope::Optional;
+
+/// `network` is what that component has listed.
+pub(crate) async fn list(search: Search<'_>, network: &[Found]) -> Listing {
+    let elb = &search.aws.read.elb;
+    let mut found = certificates(search).await?;
+    let mut candidates = Vec::new();
+    let pages = elb.describe_load_balancers().into_paginator();
+    for it in pages.items().send().try_collect().await? {
+        candidates.push((ResourceKind::LoadBalancer, it.load_balancer_arn, it.vpc_id));
+    }
+    let pages = elb.describe_target_groups().into_paginator();
+    for it in pages.items().send().try_collect().await? {
+        candidates.push((ResourceKind::TargetGroup, it.target_group_arn, it.vpc_id));
+    }
+    for (kind, arn, vpc_id) in candidates {
+        if let Some(arn) = arn.filter(|arn| arn.contains("/k8s-"))
+            && !is_own_vpc(network, vpc_id.as_deref())
+            && let request = elb.describe_tags().resource_arns(&arn)
+            && let Some(tagged) = request.send().await.optional()?
+            && let Some(described) = tagged.tag_descriptions().first()
+        {
+            found.extend(search.ours(kind, Some(&arn), described.tags()));
+        }
+    }
+    Ok(found)
+}
+
+async fn certificates(search: Search<'_>) -> Listing {
+    let acm = &search.aws.read.acm;
+    let mut found = Vec::new();
+    let under_parent = format!(".{}", search.parent_zone);
+    let pages = acm.list_certificates().into_paginator();
+    for summary in pages.items().send().try_collect().await? {
+        if summary
+            .domain_name()
+            .is_some_and(|domain| domain.ends_with(&under_parent))
+            && let Some(arn) = summary.certificate_arn()
+            && let request = acm.list_tags_for_certificate().certificate_arn(arn)
+            && let Some(tagged) = request.send().await.optional()?
+        {
+            found.extend(search.ours(ResourceKind::Certificate, Some(arn), tagged.tags()));
+        }
+    }
+    Ok(found)
+}

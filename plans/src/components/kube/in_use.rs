@@ -1,0 +1,35 @@
+//! What components use to refuse an update that would take a tenant's data with it.
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use crate::scope::StepError;
+
+pub(crate) fn refusal(what: &str, user: &str) -> StepError {
+    StepError::fatal(format!(
+        "{what}, and there is still {user}. Delete what you no longer need, then update again. \
+         That destroys the data in it, so copy out first what you want to keep."
+    ))
+}
+
+pub(crate) async fn bound_volumes(
+    client: &Client,
+    driver: &str,
+) -> Result<Vec<PersistentVolume>, StepError> {
+    let volumes = Api::<PersistentVolume>::all(client.clone());
+    let mut volumes = volumes.list(&ListParams::default()).await?.items;
+    volumes.retain(|volume| {
+        let phase = volume.status.as_ref().and_then(|it| it.phase.as_deref());
+        let source = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());
+        phase == Some("Bound") && source.is_some_and(|source| source.driver == driver)
+    });
+    Ok(volumes)
+}
+
+pub(crate) fn claim_of(volume: &PersistentVolume) -> String {
+    let claim = volume.spec.as_ref().and_then(|spec| spec.claim_ref.clone());
+    let claim = claim.unwrap_or_default();
+    let [namespace, name] = [claim.namespace, claim.name].map(Option::unwrap_or_default);
+    format!("claim {namespace}/{name}")
+}

@@ -1,0 +1,49 @@
+//! A deployment's VPCs, and what it has outside them.
+
+use super::security_group;
+use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+
+pub(crate) async fn list(search: Search<'_>) -> Listing {
+    let ec2 = &search.aws.read.ec2;
+    let mut found = Vec::new();
+    let pages = ec2
+        .describe_vpcs()
+        .filters(search.filter())
+        .into_paginator();
+    for vpc in pages.items().send().try_collect().await? {
+        found.extend(search.ours(ResourceKind::Vpc, vpc.vpc_id(), vpc.tags()));
+    }
+    // The cluster's interfaces in another's VPC are in its security groups, and go before those.
+    for group in security_group::find(search.aws, Some(vec![search.filter()])).await? {
+        if !is_own_vpc(&found, group.vpc_id()) {
+            found.extend(search.ours(ResourceKind::SecurityGroup, group.group_id(), group.tags()));
+        }
+    }
+    let listed = ec2
+        .describe_addresses()
+        .filters(search.filter())
+        .send()
+        .await?;
+    for address in listed.addresses() {
+        found.extend(search.ours(
+            ResourceKind::ElasticIp,
+            address.allocation_id(),
+            address.tags(),
+        ));
+    }
+    let pages = ec2
+        .describe_internet_gateways()
+        .filters(search.filter())
+        .into_paginator();
+    for gateway in pages.items().send().try_collect().await? {
+        let id = gateway.internet_gateway_id();
+        found.extend(search.ours(ResourceKind::InternetGateway, id, gateway.tags()));
+    }
+    Ok(found)
+}
+
+/// What lies in such a VPC goes before it, and is not listed apart.
+pub(crate) fn is_own_vpc(network: &[Found], vpc_id: Option<&str>) -> bool {
+    let mut resources = network.iter().map(|found| &found.resource);
+    resources.any(|it| it.kind == ResourceKind::Vpc && Some(it.id.as_str()) == vpc_id)
+}

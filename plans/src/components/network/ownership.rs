@@ -1,0 +1,237 @@
+//! The VPC and what the broker makes in it.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types::{Filter, NatGateway, NatGatewayState, RouteTable, Subnet, Vpc};
+use aws_sdk_eks::types::Cluster;
+
+use super::elastic_ip::of_zone;
+use super::{
+    egress, egress_only_gateway, internet_gateway, nat_gateway, route_table, security_group,
+    subnet, vpc,
+};
+use crate::aws::ownership::{Found, Link, Search, memory};
+use crate::scope::StepError;
+use crate::scope::tags::{CLUSTER, filter};
+
+/// A subnet at one of the ranges that the broker gives its own.
+struct Placed {
+    id: String,
+    zone_index: usize,
+    is_public: bool,
+}
+
+fn place(subnet: &Subnet, vpc: &Vpc) -> Option<Placed> {
+    let range = subnet.cidr_block()?.parse().ok()?;
+    let mut pairs = subnet::ranges(vpc.cidr_block()?.parse().ok()?)
+        .into_iter()
+        .enumerate();
+    let (zone_index, (public, _)) =
+        pairs.find(|(_, (public, private))| *public == range || *private == range)?;
+    Some(Placed {
+        id: subnet.subnet_id.clone()?,
+        zone_index,
+        is_public: public == range,
+    })
+}
+
+/// A gateway or an address of ours, and the purpose that ends the name of what goes with it.
+type Purposes = Vec<(String, String)>;
+
+fn purpose_of<'a>(id: Option<&str>, purposes: &'a Purposes) -> Option<&'a str> {
+    let (_, purpose) = purposes.iter().find(|(its, _)| Some(&**its) == id)?;
+    Some(purpose)
+}
+
+fn way_out(table: &RouteTable) -> Option<&str> {
+    let route = egress::default_route(table)?;
+    route.nat_gateway_id().or(route.gateway_id())
+}
+
+pub(crate) async fn find(
+    search: &Search<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<Vec<Found>, StepError> {
+    let mut found = security_groups(search).await?;
+    let request = search.cx.aws.read.ec2.describe_addresses();
+    let addresses = request.send().await?.addresses.unwrap_or_default();
+    let own_addresses: Vec<_> = addresses
+        .iter()
+        .filter(|address| search.cx.owns(address.tags()))
+        .filter_map(|address| address.allocation_id())
+        .collect();
+
+    let mut held = Purposes::new();
+    for (vpc, it) in vpcs(search, cluster).await? {
+        let seems_ours = search.seems_ours(&it);
+        found.push(it);
+        if seems_ours {
+            found.extend(inside(search, &vpc, &own_addresses, &mut held).await?);
+        }
+    }
+    for address in &addresses {
+        let id = address.allocation_id();
+        let purpose = purpose_of(id, &held);
+        let link = Link::in_place_if(purpose.is_some());
+        found.push(Found {
+            // An address with no such name counts as the first zone's.
+            needs_name: purpose
+                .filter(|it| *it != "nat")
+                .map(|it| search.cx.name(it)),
+            ..Found::of(address, link)
+        });
+    }
+    // One that is not attached is in no VPC.
+    let mut unseen = search.known_like(|id| id.starts_with("igw-"));
+    unseen.retain(|id| !found.iter().any(|it| it.id == *id));
+    if !unseen.is_empty() {
+        let by_id = filter("internet-gateway-id", unseen);
+        found.extend(internet_gateways(search, by_id).await?);
+    }
+    Ok(found)
+}
+
+async fn security_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+    let named = filter("group-name", [search.cx.name("*")]);
+    let groups = security_group::find(&search.cx.aws, Some(vec![named])).await?;
+    let found = groups.iter().map(|group| {
+        let link = if group.description == group.group_name {
+            Link::InPlace
+        } else {
+            Link::Namesake
+        };
+        Found::of(group, link)
+    });
+    Ok(found.collect())
+}
+
+async fn vpcs(
+    search: &Search<'_>,
+    cluster: Option<&Cluster>,
+) -> Result<Vec<(Vpc, Found)>, StepError> {
+    let cx = search.cx;
+    let subnets = subnet::find(cx).await?.into_iter();
+    let mut used: BTreeSet<_> = subnets.filter_map(|subnet| subnet.vpc_id).collect();
+    if memory::has_a_vpc_of_its_own(cx) {
+        used.extend(cluster.and_then(|it| it.resources_vpc_config()?.vpc_id.clone()));
+    }
+    let marked = filter(&format!("tag:{CLUSTER}"), [&cx.cluster.name]);
+    let mut vpcs = vpc::matching(cx, Some(vec![marked])).await?;
+    let mut unseen = search.known_like(|id| id.starts_with("vpc-"));
+    unseen.extend(used.iter().cloned());
+    unseen.retain(|id| !vpcs.iter().any(|vpc| vpc.vpc_id() == Some(id)));
+    if !unseen.is_empty() {
+        let by_id = filter("vpc-id", unseen);
+        vpcs.extend(vpc::matching(cx, Some(vec![by_id])).await?);
+    }
+    let with_link = |vpc: Vpc| {
+        let link = Link::in_place_if(vpc.vpc_id().is_some_and(|id| used.contains(id)));
+        let found = Found::of(&vpc, link);
+        (vpc, found)
+    };
+    Ok(vpcs.into_iter().map(with_link).collect())
+}
+
+async fn internet_gateways(search: &Search<'_>, filter: Filter) -> Result<Vec<Found>, StepError> {
+    let request = search.cx.aws.read.ec2.describe_internet_gateways();
+    let gateways = internet_gateway::all(request.filters(filter)).await?;
+    let found = gateways
+        .iter()
+        .map(|gateway| Found::of(gateway, Link::InPlace));
+    Ok(found.collect())
+}
+
+/// Adds to `held` the addresses that our NAT gateways hold.
+async fn inside(
+    search: &Search<'_>,
+    vpc: &Vpc,
+    own_addresses: &[&str],
+    held: &mut Purposes,
+) -> Result<Vec<Found>, StepError> {
+    let cx = search.cx;
+    let id = vpc.vpc_id().unwrap_or_default();
+    let attached = filter("attachment.vpc-id", [id]);
+    let mut found = internet_gateways(search, attached).await?;
+    let mut ways_out: Purposes = found
+        .iter()
+        .map(|gateway| (gateway.id.clone(), "public".to_owned()))
+        .collect();
+    if !vpc.ipv6_cidr_block_association_set().is_empty() {
+        let mut gateways = egress_only_gateway::find(cx, None).await?;
+        gateways.retain(|gateway| egress_only_gateway::attached_to(gateway) == Some(id));
+        found.extend(gateways.iter().map(|it| Found::of(it, Link::InPlace)));
+    }
+
+    let request = cx.aws.read.ec2.describe_subnets();
+    let pages = request.filters(filter("vpc-id", [id])).into_paginator();
+    let mut placed = Vec::new();
+    for subnet in pages.items().send().try_collect().await? {
+        let place = place(&subnet, vpc);
+        let link = Link::in_place_if(place.is_some());
+        found.push(Found::of(&subnet, link));
+        placed.extend(place);
+    }
+
+    let mut gateways = nat_gateway::find(&cx.aws, filter("vpc-id", [id])).await?;
+    gateways.retain(is_live);
+    let owns_none = !gateways.iter().any(|gateway| cx.owns(gateway.tags()));
+    for gateway in &gateways {
+        let mut public = placed.iter().filter(|subnet| subnet.is_public);
+        let home = public.find(|subnet| gateway.subnet_id() == Some(&subnet.id));
+        let address = primary_address(gateway);
+        let has_our_address = address.is_some_and(|id| own_addresses.contains(&id));
+        let link = Link::in_place_if(home.is_some() && (has_our_address || owns_none));
+        let it = Found::of(gateway, link);
+        if let Some(home) = home.filter(|_| search.seems_ours(&it)) {
+            ways_out.push((it.id.clone(), of_zone("private", home.zone_index)));
+            held.extend(address.map(|id| (id.to_owned(), of_zone("nat", home.zone_index))));
+        }
+        found.push(it);
+    }
+
+    let tables = route_table::find(&cx.aws, filter("vpc-id", [id])).await?;
+    found.extend(
+        tables
+            .iter()
+            .map(|it| route_table(search, it, &tables, &placed, &ways_out)),
+    );
+    Ok(found)
+}
+
+/// An operator's table may serve our subnets too, but not in the place of one of ours.
+fn route_table(
+    search: &Search<'_>,
+    table: &RouteTable,
+    all: &[RouteTable],
+    placed: &[Placed],
+    ways_out: &Purposes,
+) -> Found {
+    let purpose = purpose_of(way_out(table), ways_out);
+    let mut served = table.associations().iter().filter_map(|it| it.subnet_id());
+    let serves_ours = served.any(|id| placed.iter().any(|subnet| subnet.id == id));
+    let has_a_twin = all.iter().any(|other| {
+        other != table && search.cx.owns(other.tags()) && way_out(other) == way_out(table)
+    });
+    let link = Link::in_place_if(purpose.is_some() && serves_ours && !has_a_twin);
+    Found {
+        needs_name: purpose
+            .filter(|_| link == Link::InPlace)
+            .map(|it| search.cx.name(it)),
+        ..Found::of(table, link)
+    }
+}
+
+fn is_live(gateway: &NatGateway) -> bool {
+    matches!(
+        gateway.state(),
+        Some(NatGatewayState::Available | NatGatewayState::Pending)
+    )
+}
+
+/// An operator may have added others, for more ports.
+fn primary_address(gateway: &NatGateway) -> Option<&str> {
+    let mut addresses = gateway.nat_gateway_addresses().iter();
+    addresses
+        .find(|it| it.is_primary != Some(false))?
+        .allocation_id()
+}

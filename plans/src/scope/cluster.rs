@@ -1,0 +1,27 @@
+//! A cluster's name, and where it lives.
+
+use sha2::{Digest, Sha256};
+
+/// A cluster's name and where it lives. No step runs if the broker is somewhere else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: String,
+    /// `None` until a preflight has passed, so nothing has been built.
+    pub account: Option<String>,
+    pub region: String,
+    pub parent_zone: String,
+    pub deployment: String,
+}
+
+/// Whether [`Cloud::cluster_for`](crate::operations::provisioner::Cloud::cluster_for) could have made it.
+pub(crate) fn is_cluster_name(name: &str) -> bool {
+    name.strip_prefix("k8s-")
+        .is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// The first `digits` hex digits of the SHA-256 of `text`.
+pub(crate) fn digest(text: &str, digits: usize) -> String {
+    let mut digest = hex::encode(Sha256::digest(text));
+    digest.truncate(digits);
+    digest
+}

@@ -1,0 +1,12 @@
+//! What all operations of one broker share.
+
+use eks_broker_dnssec::Validator;
+
+use super::clients::Aws;
+use super::settings::Settings;
+
+pub(crate) struct Environment {
+    pub settings: Settings,
+    pub aws: Aws,
+    pub validator: Validator,
+}

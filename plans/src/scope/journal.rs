@@ -1,0 +1,19 @@
+//! A cluster's journal.
+
+use async_trait::async_trait;
+use eks_broker_engine::{Journal, JournalError, NullJournal};
+
+use super::step::Stage;
+
+#[async_trait]
+pub trait Ledger: Journal<Stage> {
+    /// Stores [`Cluster::account`], before the first change is made.
+    async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
+}
+
+#[async_trait]
+impl Ledger for NullJournal {
+    async fn pin_account(&self, _: &str) -> Result<(), JournalError> {
+        Ok(())
+    }
+}
