@@ -1,7 +1,7 @@
 //! How a [`ClusterSpec`](eks_broker_catalog::ClusterSpec) becomes a cluster, and how it goes again.
 //!
-//! Start at `build.rs` and `cleanup.rs`, which show the two graphs whole. `graph/` is the engine
-//! that runs them, and `aws/`, `dns/`, `helm/` and `k8s/` hold their steps.
+//! Start at `components/mod.rs`, which lists the parts of a cluster, and `operations/cleanup.rs`,
+//! which shows how they go. Imports run one way: `operations`, `components`, `aws`, `scope`.
 
 mod aws;
 mod components;
@@ -15,17 +15,17 @@ pub use eks_broker_engine::{
 
 pub use aws::inventory::{Resource, ResourceKind};
 pub use components::control_plane::version::Support;
-pub use components::dns::probe::Heartbeat;
+pub use components::dns::heartbeat::Heartbeat;
 pub use components::kube::helm::fetch_chart;
 pub use operations::bind::{AccessError, Credentials, Token, TokenName};
+pub use operations::condition::{Condition, ConditionKind, ConditionStatus};
 pub use operations::doctor::{Check, Verdict};
-pub use operations::health::{Condition, ConditionKind, ConditionStatus};
 pub use operations::iam_policy::{Policies, PoliciesError};
 pub use operations::orphans::{Holding, InventoryError};
+pub use operations::preview::{Drift, mermaid};
 pub use operations::provisioner::{Cloud, Run};
 pub use operations::record::{Recorded, Trace};
 pub use operations::setup::{Grantee, Setup, Show};
-pub use operations::update::{Drift, mermaid};
 pub use scope::call_metrics::register_aws_calls;
 pub use scope::clients::SetupError;
 pub use scope::cluster::Cluster;
@@ -36,4 +36,5 @@ pub use scope::record::{BindingRecord, ClusterRecord, InstanceRecord};
 pub use scope::revision::{Intent, Revision};
 pub use scope::settings::{Pacing, Settings};
 pub use scope::step::{Progress, Stage, StepTime};
+pub use scope::step_names;
 pub use scope::target::Target;

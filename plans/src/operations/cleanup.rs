@@ -25,7 +25,7 @@ use crate::components::network::{
     security_group, subnet, vpc, vpc_endpoint,
 };
 use crate::scope::Stage::{Aws, K8s};
-use crate::scope::Steps;
+use crate::scope::{Steps, step_names};
 
 /// What goes with the cluster if that goes, and must be removed from it if it stays.
 pub(crate) fn prune(
@@ -93,7 +93,7 @@ pub(crate) fn cleanup(
         .id();
     let compute = [nodes, profiles];
     let cluster = g
-        .step(Aws, "remove-control-plane", (), cluster::remove)
+        .step(Aws, step_names::REMOVE_CONTROL_PLANE, (), cluster::remove)
         .after(compute, "EKS refuses while there is compute")
         .deadline(Duration::from_mins(60))
         .id();

@@ -19,7 +19,7 @@ use crate::components::ingress::target_group;
 use crate::components::kube::{connection, workloads};
 use crate::scope::journal::Ledger;
 use crate::scope::revision::{Intent, Revision};
-use crate::scope::{Stage, Steps};
+use crate::scope::{Stage, Steps, step_names};
 
 /// A provision, or with a `revision` an update, upgrade or repair.
 pub(crate) fn converge(
@@ -105,14 +105,19 @@ pub(crate) fn converge(
 pub(crate) fn label_cluster() -> Steps {
     let mut g = Steps::new();
     g.step(Stage::Preflight, "identity", (), identity::check);
-    let looked = g.step(Stage::Aws, "control-plane", (), cluster::check_labels);
+    let looked = g.step(
+        Stage::Aws,
+        step_names::CONTROL_PLANE,
+        (),
+        cluster::check_labels,
+    );
     let looked = looked.id();
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
         .after([looked], "it notes whether the tags are out of date");
     g
 }
 
-/// Tags what a survey has found out of date.
+/// Tags what a dry run has found out of date.
 pub(crate) fn tag() -> Steps {
     let mut g = Steps::new();
     g.step(Stage::Preflight, "identity", (), identity::check);
@@ -120,12 +125,12 @@ pub(crate) fn tag() -> Steps {
     g
 }
 
-/// For a survey: what a provision verifies, on a cluster that was built.
+/// For a dry run: what a provision verifies, on a cluster that was built.
 pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
     use Stage::{Aws, K8s};
     let mut g = Steps::new();
     g.step(Stage::Preflight, "identity", (), identity::check);
-    let cluster = g.step(Aws, "control-plane", (), cluster::active);
+    let cluster = g.step(Aws, step_names::CONTROL_PLANE, (), cluster::active);
     let cluster = cluster.handle();
     let kube = g.step(K8s, "kubernetes-api", &cluster, connection::connect);
     let kube = kube.handle();
@@ -161,7 +166,7 @@ pub(crate) fn mend_access() -> Steps {
 pub(crate) fn record() -> Steps {
     let mut g = Steps::new();
     g.step(Stage::Preflight, "identity", (), identity::check);
-    let cluster = g.step(Stage::Aws, "control-plane", (), cluster::active);
+    let cluster = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::active);
     let cluster = cluster.handle();
     let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect);
     let kube = kube.handle();
@@ -188,8 +193,13 @@ pub(crate) fn ownership() -> Steps {
     let located = g
         .step(Stage::Preflight, "identity", (), identity::check)
         .id();
-    g.step(Stage::Preflight, "ownership", (), guards::before_a_change)
-        .after([located], SAME_LOCATION);
+    g.step(
+        Stage::Preflight,
+        step_names::OWNERSHIP,
+        (),
+        guards::before_a_change,
+    )
+    .after([located], SAME_LOCATION);
     g
 }
 
@@ -199,8 +209,13 @@ pub(crate) fn deprovision() -> Steps {
     let located = g
         .step(Stage::Preflight, "identity", (), identity::check)
         .id();
-    g.step(Stage::Preflight, "ownership", (), guards::before_a_deletion)
-        .after([located], SAME_LOCATION);
+    g.step(
+        Stage::Preflight,
+        step_names::OWNERSHIP,
+        (),
+        guards::before_a_deletion,
+    )
+    .after([located], SAME_LOCATION);
     let settled = g.step(Stage::Aws, "settling", (), settling::wait).id();
     cleanup(
         &mut g,

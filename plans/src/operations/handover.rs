@@ -65,7 +65,7 @@ impl Cloud {
         let steps = graphs::serving(spec);
         let scope = Arc::new(self.scope(cluster));
         steps
-            .dry_run(scope, self.one_look(Vec::new()))
+            .dry_run(scope, self.dry_run_options(Vec::new()))
             .await
             .is_clean()
     }

@@ -9,15 +9,15 @@ use eks_broker_engine::explained;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
-use serde::{Deserialize, Serialize};
 
+use super::condition::{Condition, ConditionKind, ConditionStatus};
 use super::provisioner::Cloud;
 use crate::aws::{eks_cluster, identity};
 use crate::components::compute::node_group;
 use crate::components::control_plane::addon_offer::COREDNS;
 use crate::components::control_plane::cluster;
 use crate::components::dns::external_dns;
-use crate::components::dns::probe::{self, Heartbeat};
+use crate::components::dns::heartbeat::{self, Heartbeat};
 use crate::components::ingress::{certificate, lb_controller, target_group, traefik};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
@@ -38,54 +38,6 @@ const ESSENTIAL: [(&str, &str); 4] = [
 ];
 const NAMED: usize = 3;
 const TRIES: u32 = 3;
-
-/// Its serialised form is stored data, and what `--json` prints.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Condition {
-    pub kind: ConditionKind,
-    pub status: ConditionStatus,
-    pub message: String,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum ConditionKind {
-    ControlPlane,
-    Nodes,
-    /// The system's, and not a tenant's.
-    Workloads,
-    Targets,
-    Certificate,
-    /// Only of a cluster with [`Safeguard::DnsProbe`].
-    DnsRecords,
-}
-
-/// Worst last.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumIter,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum ConditionStatus {
-    Healthy,
-    /// Something is coming up, and has not been long about it.
-    Progressing,
-    Unknown,
-    Unhealthy,
-}
 
 type Finding = (ConditionStatus, String);
 
@@ -283,7 +235,7 @@ async fn of_records(
     heartbeat: Heartbeat,
 ) -> Result<Finding, StepError> {
     let domain = spec.domain(&cx.cluster.parent_zone);
-    let stopped = probe::why_stopped(cx, client, &domain, heartbeat).await?;
+    let stopped = heartbeat::why_stopped(cx, client, &domain, heartbeat).await?;
     Ok(match stopped {
         Some(why) => (Unhealthy, why),
         None => (Healthy, "external-dns writes to the zone".to_owned()),

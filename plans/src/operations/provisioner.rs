@@ -1,19 +1,14 @@
 //! The crate's front door: operations on a cluster.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use eks_broker_catalog::{ClusterSpec, Network};
 use eks_broker_dnssec::Validator;
 use eks_broker_engine::{Destruction, RunOptions, Stopped};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::graphs;
-use crate::aws::eks_cluster;
-use crate::components::control_plane::log_group;
-use crate::components::network::egress;
+use super::messages::nothing_was_built;
 use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
@@ -100,24 +95,6 @@ impl Cloud {
         Ok(message)
     }
 
-    /// `None` if no log group stays, or if AWS does not say.
-    async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
-        let groups = log_group::retained(&self.scope(cluster)).await.ok()?;
-        let last = groups
-            .iter()
-            .map(|(_, end)| end.unwrap_or(Timestamp::MAX))
-            .max()?;
-        let until = match last == Timestamp::MAX {
-            true => String::new(),
-            false => last.strftime(" until %F").to_string(),
-        };
-        let names = groups.iter().map(|(name, _)| name).join(" and ");
-        let region = &cluster.region;
-        Some(format!(
-            " Its logs stay in CloudWatch in {region}{until}, as {names}."
-        ))
-    }
-
     async fn run(&self, steps: &Steps, run: &Run, scope: ClusterScope) -> Result<(), Stopped> {
         let timing = self.timing(run.requested_at, run.cluster.account.is_some());
         run.walk(steps, scope, timing).await
@@ -137,57 +114,5 @@ impl Cloud {
 
     pub(crate) fn scope(&self, cluster: &Cluster) -> ClusterScope {
         ClusterScope::new(&self.0, cluster)
-    }
-
-    pub(crate) async fn ready_message(
-        &self,
-        cluster: &Cluster,
-        spec: &ClusterSpec,
-        remarks: BTreeSet<String>,
-    ) -> String {
-        let domain = spec.domain(&cluster.parent_zone);
-        let support = self.version_support(cluster).await.ok();
-        let notice = support.and_then(|support| support.notice(Timestamp::now()));
-        let notice: String = remarks
-            .iter()
-            .chain(&notice)
-            .flat_map(|it| [" ", it])
-            .collect();
-        let broker = self.0.settings.egress_cidrs.iter().join(", ");
-        let others = match spec.all_control_plane_ingress_cidrs().iter().join(", ") {
-            none if none.is_empty() => none,
-            cidrs => format!(" and {cidrs}"),
-        };
-        let egress = self.egress_notice(cluster, spec).await.unwrap_or_default();
-        format!(
-            "Ready at {domain}, signed with DNSSEC.{notice} To let another address reach the \
-             cluster's API, give the whole list: cf update-service NAME -c \
-             '{{\"control_plane_ingress_cidrs\": [\"ADDRESS/32\"]}}'. The API now accepts only \
-             {broker} (the broker){others}.{egress}"
-        )
-    }
-
-    /// Where the plan chooses the network, these can change after a binding has been given them.
-    async fn egress_notice(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<String> {
-        if spec.network == Network::default() {
-            return None;
-        }
-        let found = egress::addresses(&self.scope(cluster), &spec.network).await;
-        let addresses = found.ok().filter(|found| !found.is_empty())?.join(", ");
-        Some(format!(" Its traffic leaves from {addresses}."))
-    }
-}
-
-/// The provision may have been refused because its cluster was there already.
-async fn nothing_was_built(scope: &ClusterScope) -> String {
-    const NOTHING: &str = "The instance is deleted. Nothing was built for it.";
-    let found = tokio::time::timeout(Duration::from_secs(10), eks_cluster::find(scope)).await;
-    match found {
-        Ok(Ok(Some(_))) => format!(
-            "{NOTHING} The cluster {} was there before it, and stays. The broker's operator can \
-             see whose it is with `eks-broker recover`.",
-            scope.cluster.name
-        ),
-        _ => NOTHING.to_owned(),
     }
 }

@@ -27,7 +27,7 @@ impl Cloud {
             findings: looking.findings.clone(),
             ..scope()
         };
-        let preview = self.survey(looking, attempts, target).await;
+        let preview = self.dry_run(looking, attempts, target).await;
         let timing = self.revision_timing(&run, self.unattended_limit()).await?;
         run.walk(&graphs::tag(), tagging, timing).await?;
         self.write_record(&run, target).await?;

@@ -1,3 +1,5 @@
+//! The pause before a deletion's first listing.
+
 use crate::scope::{Observed, Seen, StepContext};
 
 /// A deletion that interrupts a provision must not trust a list until its last create shows.

@@ -30,7 +30,7 @@ const BAD_CREDENTIALS: &[&str] = &[
     "SignatureDoesNotMatch",
     "UnrecognizedClient",
 ];
-const DENIED: &[&str] = &[
+pub(crate) const DENIED: &[&str] = &[
     "AccessDenied",
     "NotAuthorized",
     "OptInRequired",
@@ -143,11 +143,11 @@ const UNREADY_TO_UPGRADE: &[(&str, &str)] = &[
     ),
 ];
 
-fn has_any(text: &str, fragments: &[&str]) -> bool {
+pub(crate) fn has_any(text: &str, fragments: &[&str]) -> bool {
     fragments.iter().any(|fragment| text.contains(fragment))
 }
 
-fn means_absent(code: &str, message: &str) -> bool {
+pub(crate) fn means_absent(code: &str, message: &str) -> bool {
     has_any(code, NOT_FOUND) || code == "ClientException" && message.contains("No cluster found")
 }
 
@@ -288,54 +288,6 @@ impl From<BuildError> for StepError {
             "the broker made a bad request ({error}). Please report this."
         ))
         .caused_by(error)
-    }
-}
-
-pub(crate) trait Optional<T> {
-    /// Only a not-found code means absent. A denial or a timeout never does.
-    fn optional(self) -> Result<Option<T>, StepError>;
-
-    /// `None` if the region lacks the feature. A denial by IAM is still an error.
-    fn where_offered(self) -> Result<Option<T>, StepError>;
-
-    /// For looking through resources that may be anyone's, whose own policy may keep us out.
-    fn unless_hidden(self) -> Result<Option<T>, StepError>;
-}
-
-impl<T, E: ProvideErrorMetadata + Error + Send + Sync + 'static> Optional<T>
-    for Result<T, SdkError<E, HttpResponse>>
-{
-    fn optional(self) -> Result<Option<T>, StepError> {
-        match self {
-            Ok(found) => Ok(Some(found)),
-            Err(e) if means_absent(e.code().unwrap_or(""), e.message().unwrap_or("")) => Ok(None),
-            Err(e) => Err(e.into()),
-        }
-    }
-
-    fn where_offered(self) -> Result<Option<T>, StepError> {
-        match self {
-            Err(e) if means_not_offered(&e) => Ok(None),
-            result => Ok(Some(result?)),
-        }
-    }
-
-    fn unless_hidden(self) -> Result<Option<T>, StepError> {
-        match self {
-            Err(e) if has_any(e.code().unwrap_or(""), DENIED) => Ok(None),
-            result => result.optional(),
-        }
-    }
-}
-
-pub(crate) trait Present<T> {
-    /// For a field that the SDK makes optional and AWS fills in, at the latest a little later.
-    fn present(self, what: &str) -> Result<T, StepError>;
-}
-
-impl<T> Present<T> for Option<T> {
-    fn present(self, what: &str) -> Result<T, StepError> {
-        self.ok_or_else(|| StepError::not_yet(format!("AWS does not show {what} yet")))
     }
 }
 

@@ -1,3 +1,5 @@
+//! AWS's clients: one set that reads, and one that changes.
+
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;

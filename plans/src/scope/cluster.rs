@@ -13,7 +13,7 @@ pub struct Cluster {
     pub deployment: String,
 }
 
-/// Whether [`Cloud::cluster_for`](crate::operations::provisioner::Cloud::cluster_for) could have made it.
+/// Whether the broker could have given it to a cluster.
 pub(crate) fn is_cluster_name(name: &str) -> bool {
     name.strip_prefix("k8s-")
         .is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use super::aws_errors::Present;
+use super::absence::Present;
 use super::cluster_scope::ClusterScope;
 use super::error::StepError;
 use super::findings::lock;

@@ -1,5 +1,6 @@
 //! What every step shares: the cluster's identity, the settings, what is kept, AWS's clients and errors.
 
+pub(crate) mod absence;
 pub(crate) mod attribution;
 pub(crate) mod aws_errors;
 pub(crate) mod call_metrics;
@@ -18,12 +19,13 @@ pub(crate) mod revision;
 pub(crate) mod route53_rate;
 pub(crate) mod settings;
 pub(crate) mod step;
+pub mod step_names;
 pub(crate) mod tag_advice;
 pub(crate) mod tagger;
 pub(crate) mod tags;
 pub(crate) mod target;
 
-pub(crate) use self::aws_errors::{Optional, Present};
+pub(crate) use self::absence::{Optional, Present};
 pub(crate) use self::clients::Aws;
 pub(crate) use self::cluster::digest;
 pub(crate) use self::cluster_scope::{ClusterScope, StepContext, Steps};

@@ -26,6 +26,22 @@ pub enum Intent {
 }
 
 impl Intent {
+    /// Whether it only puts back what the stored spec asks for.
+    pub(crate) fn is_repair(self) -> bool {
+        match self {
+            Self::Repair => true,
+            Self::Update | Self::Upgrade => false,
+        }
+    }
+
+    /// Whether it takes the plan's current values.
+    pub(crate) fn is_upgrade(self) -> bool {
+        match self {
+            Self::Upgrade => true,
+            Self::Update | Self::Repair => false,
+        }
+    }
+
     pub(crate) fn destruction(self) -> Destruction {
         match self {
             Self::Update | Self::Upgrade => Destruction::Allowed,

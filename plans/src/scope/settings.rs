@@ -1,3 +1,5 @@
+//! The operator's settings.
+
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::path::PathBuf;

@@ -6,13 +6,13 @@ use eks_broker_engine::Attempt;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::scope::{StepContext, StepError};
+use crate::scope::{StepContext, StepError, step_names};
 
 /// The step and the key that the list is filed under. They are stored data.
-const LIST: (&str, &str) = ("ownership", "resources");
+const LIST: (&str, &str) = (step_names::OWNERSHIP, "resources");
 
 /// The same for those that the cluster had when it was recovered.
-const RECOVERED: (&str, &str) = ("ownership", "recovered");
+const RECOVERED: (&str, &str) = (step_names::OWNERSHIP, "recovered");
 
 pub(crate) fn listed(cx: &StepContext) -> BTreeSet<String> {
     let notes = [LIST, RECOVERED].map(|(step, key)| cx.attempt_of(step, key));
@@ -48,5 +48,6 @@ pub(crate) async fn remember(cx: &StepContext, ids: BTreeSet<String>) -> Result<
 
 /// Whether the VPC that the control plane is in was made for it, and is not a plan's existing one.
 pub(crate) fn has_a_vpc_of_its_own(cx: &StepContext) -> bool {
-    cx.had(|spec| spec.network.existing().is_none()) || cx.attempt_of("vpc", "create").is_some()
+    cx.had(|spec| spec.network.existing().is_none())
+        || cx.attempt_of(step_names::VPC, "create").is_some()
 }

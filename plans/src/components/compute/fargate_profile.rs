@@ -1,3 +1,5 @@
+//! The Fargate profile, and the role that its pods run under.
+
 use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector, FargateProfileStatus as Status};
 use eks_broker_engine::{ChangeKey, explained};
 use itertools::Itertools;

@@ -1,3 +1,5 @@
+//! A pool's managed node group.
+
 use std::sync::Arc;
 
 use aws_sdk_eks::types::{
@@ -21,7 +23,6 @@ use crate::aws::tagging::EKS;
 use crate::components::network::subnet::{self, Subnet, Subnets};
 use crate::scope::cluster_scope::failure_is_fresh;
 use crate::scope::resource::aws_resource;
-use crate::scope::revision::Intent;
 use crate::scope::tags::filter;
 use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError, digest};
 
@@ -279,7 +280,7 @@ pub(crate) async fn ensure(
         let create = |token| create.client_request_token(token).send();
         let create = Change::with_token(key, activity, create).taking_seconds(88);
         // An update's cleanup removes them. A repair has none, and must not leave both running.
-        let is_repair = cx.revision().is_some_and(|r| r.intent == Intent::Repair);
+        let is_repair = cx.revision().is_some_and(|r| r.intent.is_repair());
         let replaced = old.iter().filter_map(Nodegroup::nodegroup_name);
         let removals = replaced.filter(|_| is_repair).map(|old| deletion(&cx, old));
         return Seen::needs(create.leading_to(removals));

@@ -10,7 +10,6 @@ use itertools::Itertools;
 use crate::aws::availability::Machines;
 use crate::aws::service_quotas::Quota;
 use crate::components::network::subnet::ZONES;
-use crate::scope::revision::Intent;
 use crate::scope::tags::{Tagged, filter};
 use crate::scope::{ClusterScope, Observed, Seen, StepContext, StepError};
 
@@ -93,7 +92,7 @@ pub(crate) async fn check(
 ) -> Observed<()> {
     let needed = match cx.revision() {
         None => taken(&spec, &machines, |pool| pool.desired.into()),
-        Some(by) if by.intent == Intent::Repair || spec.compute == Compute::Fargate => Vcpus::new(),
+        Some(by) if by.intent.is_repair() || spec.compute == Compute::Fargate => Vcpus::new(),
         Some(by) => {
             // A roll needs a new node beside the old ones.
             let rolls = spec.version_floor() > by.from.version_floor();

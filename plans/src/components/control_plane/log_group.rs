@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use super::retained_logs::Fate;
 use crate::aws::iam_policy::{Statement, allow};
 use crate::aws::{eks_cluster, identity};
-use crate::scope::revision::Intent;
 use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::tags::{DEPLOYMENT, Tagged, Tags};
 use crate::scope::{
@@ -132,7 +131,7 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
     let name = prefix(&cx) + purpose;
     // A cluster in a warm pool is nobody's yet, so it holds no tenant's trail.
     let retain = retain && !cx.labels.is_empty();
-    let is_upgrade = cx.revision().is_some_and(|by| by.intent == Intent::Upgrade);
+    let is_upgrade = cx.revision().is_some_and(|by| by.intent.is_upgrade());
     let retaining = format!("keeping logs for {days} days");
     let wanted = Fate::asked(retain);
     let tags = wanted.mark(cx.tags(purpose));

@@ -32,8 +32,8 @@ use crate::aws::iam_role;
 use crate::aws::identity::Identity;
 use crate::components::network::subnet::Subnets;
 use crate::scope::Stage::Aws;
-use crate::scope::Steps;
 use crate::scope::revision::Revision;
+use crate::scope::{Steps, step_names};
 
 pub(crate) struct ControlPlaneSteps {
     pub cluster: Handle<ControlPlane>,
@@ -88,7 +88,7 @@ pub(crate) fn add(
     };
     let inputs = ((&role, first_key.as_ref()), subnets, version, cidrs());
     let cluster = g
-        .step(Aws, "control-plane", inputs, cluster::ensure)
+        .step(Aws, step_names::CONTROL_PLANE, inputs, cluster::ensure)
         .after([logs], "or EKS makes a group that never expires")
         .deadline(Duration::from_mins(40))
         .handle();

@@ -6,7 +6,7 @@ use eks_broker_engine::{Attempt, AttemptOutcome, ChangeKey};
 use jiff::Timestamp;
 
 use crate::scope::tags::{Tagged, Tags};
-use crate::scope::{StepContext, StepError};
+use crate::scope::{StepContext, StepError, step_names};
 
 const RECORD: &str = "eks-broker:record";
 /// So that a deletion needs no Kubernetes API.
@@ -81,7 +81,10 @@ pub(crate) fn check_deletable(cx: &StepContext, cluster: &Cluster) -> Result<(),
         return Ok(());
     }
     let name = &cx.cluster.name;
-    let deletion = cx.attempt_of("remove-control-plane", ChangeKey::delete(name).as_str());
+    let deletion = cx.attempt_of(
+        step_names::REMOVE_CONTROL_PLANE,
+        ChangeKey::delete(name).as_str(),
+    );
     let deleted_at = deletion.filter(|it| it.outcome == AttemptOutcome::Accepted);
     let times = deleted_at.zip(cluster.created_at);
     if times.is_some_and(|(deletion, created_at)| created_at.secs() >= deletion.at.as_second()) {

@@ -5,6 +5,7 @@ pub(crate) mod ds_record;
 pub(crate) mod external_dns;
 pub(crate) mod external_dns_log;
 pub(crate) mod gate;
+pub(crate) mod heartbeat;
 pub(crate) mod inventory;
 pub(crate) mod negative_ttl;
 pub(crate) mod parent;

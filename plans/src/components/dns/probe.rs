@@ -17,7 +17,8 @@ use serde_json::{Value, json};
 
 use super::external_dns::{self, EXTERNAL_DNS};
 use super::external_dns_log::Cause;
-use super::zone::{self, Zone};
+use super::heartbeat::Answer;
+use super::zone::Zone;
 use crate::aws::route53;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::SYSTEM;
@@ -28,19 +29,19 @@ use crate::components::kube::workloads::Rollout;
 use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 pub(crate) const STEP: &str = "dns-probe";
-const INGRESS: &str = "dns-probe";
+pub(crate) const INGRESS: &str = "dns-probe";
 
 /// Not the build's manager. The build sets none of these annotations, so they are never drift.
 const FIELD_MANAGER: &str = "eks-broker-heartbeat";
-const ASKED_AT: &str = "eks-broker/asked-at";
+pub(crate) const ASKED_AT: &str = "eks-broker/asked-at";
 /// Apart from [`ASKED_AT`], or a nudge would pass for a heartbeat that is still in flight.
 const NUDGED_AT: &str = "eks-broker/nudged-at";
 const NUDGE: &str = "nudge";
 /// The heartbeat alternates between them.
-const TTLS: [i64; 2] = [60, 61];
+pub(crate) const TTLS: [i64; 2] = [60, 61];
 
 /// These are in settling times. external-dns repeats a failed sync after three.
-const PATIENCE: u32 = 5;
+pub(crate) const PATIENCE: u32 = 5;
 const DENIAL_PATIENCE: u32 = 2;
 
 /// A tenant's host has no underscore, and ACM's names go on with a hex digit.
@@ -153,79 +154,7 @@ async fn lasted(cx: &StepContext, key: &str, state: String) -> Result<Duration, 
     }
 }
 
-/// Whether a look at a cluster's health may give external-dns something new to write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Heartbeat {
-    Send,
-    Skip,
-}
-
-/// What Route 53 shows of the last heartbeat.
-enum Answer {
-    Given,
-    InFlight,
-    Overdue,
-}
-
-impl Answer {
-    fn of(cx: &StepContext, ingress: &Ingress, live: &ResourceRecordSet) -> Self {
-        let annotation = |key: &str| ingress.annotations().get(key);
-        let wanted = annotation(&ttl_key()).and_then(|ttl| ttl.parse().ok());
-        if wanted.is_none() || live.ttl == wanted {
-            return Self::Given;
-        }
-        let patience = cx.settings.pacing.settle_time * PATIENCE;
-        match annotation(ASKED_AT).and_then(|time| time.parse::<Timestamp>().ok()) {
-            Some(at) if Timestamp::now().duration_since(at).unsigned_abs() < patience => {
-                Self::InFlight
-            }
-            _ => Self::Overdue,
-        }
-    }
-}
-
-/// Why external-dns is taken to have stopped writing, if it is.
-///
-/// An idle one writes nothing, so each heartbeat changes the record's TTL. Nobody waits for that:
-/// the next look sees whether Route 53 followed, and only then sends another.
-pub(crate) async fn why_stopped(
-    cx: &StepContext,
-    client: &Client,
-    domain: &str,
-    heartbeat: Heartbeat,
-) -> Result<Option<String>, StepError> {
-    let Some(ingress) = api(client).get_opt(INGRESS).await? else {
-        return Ok(Some(format!(
-            "the Ingress {SYSTEM}/{INGRESS}, by which the broker tests it, is gone"
-        )));
-    };
-    let mut live = None;
-    for zone in zone::named(&cx.aws, domain).await? {
-        if live.is_none() && zone::belongs_to(&zone, &cx.cluster.deployment, &cx.cluster.name) {
-            live = record(cx, &zone::id_of(&zone), domain).await?;
-        }
-    }
-    let failure = match live {
-        Some(live) => match (Answer::of(cx, &ingress, &live), heartbeat) {
-            (Answer::Overdue, _) => "has not made the broker's change to",
-            (Answer::Given, Heartbeat::Send) => {
-                let ttl = TTLS[usize::from(live.ttl == Some(TTLS[0]))].to_string();
-                annotate(client, json!({ASKED_AT: Timestamp::now(), ttl_key(): ttl})).await?;
-                return Ok(None);
-            }
-            (Answer::Given, Heartbeat::Skip) | (Answer::InFlight, _) => return Ok(None),
-        },
-        None => "has not written",
-    };
-    let name = name(domain);
-    let cause = Cause::read(client).await;
-    Ok(Some(format!(
-        "external-dns {failure} {name}, so a new host would get no record. Repair any drift \
-         first. {cause}"
-    )))
-}
-
-async fn record(
+pub(crate) async fn record(
     cx: &StepContext,
     zone_id: &str,
     domain: &str,
@@ -235,7 +164,7 @@ async fn record(
 }
 
 /// Any change of an Ingress starts a sync.
-async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> {
+pub(crate) async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> {
     let params = PatchParams {
         field_manager: Some(FIELD_MANAGER.to_owned()),
         ..PatchParams::default()
@@ -245,10 +174,10 @@ async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> 
     Ok(())
 }
 
-fn ttl_key() -> String {
+pub(crate) fn ttl_key() -> String {
     format!("{EXTERNAL_DNS}ttl")
 }
 
-fn api(client: &Client) -> Api<Ingress> {
+pub(crate) fn api(client: &Client) -> Api<Ingress> {
     Api::namespaced(client.clone(), SYSTEM)
 }

@@ -23,7 +23,6 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::in_use;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs, strings};
-use crate::scope::revision::Intent;
 use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 /// The first places have no class, as a claim with `storageClassName: ""` requires.
@@ -168,7 +167,7 @@ pub(crate) async fn ensure_access_points(
         );
         return Err(StepError::new(ErrorKind::WouldDestroy, message));
     }
-    let is_repair = cx.revision().is_some_and(|by| by.intent == Intent::Repair);
+    let is_repair = cx.revision().is_some_and(|by| by.intent.is_repair());
     let changes = lacking(&points, size, is_repair).into_iter();
     let changes = changes.map(|it| file_system::access_point_creation(&cx, &system.id, &it));
     let changes: Vec<_> = changes.collect::<Result<_, _>>()?;

@@ -9,7 +9,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::namespaces::{GITOPS, USE_LABEL};
 use super::objects::Object;
 use super::parts::{named_in, strings};
-use crate::components::tenancy::system_network::NAME;
 
 pub(crate) fn is_wanted(spec: &ClusterSpec) -> bool {
     spec.has(Safeguard::TenantFence) && spec.compute != Compute::Fargate
@@ -50,3 +49,5 @@ pub(crate) fn policy(namespace: &str, more: Option<NetworkPolicyIngressRule>) ->
         }),
     })
 }
+
+pub(crate) const NAME: &str = "eks-broker-no-tenants";

@@ -1,3 +1,5 @@
+//! The VPC's internet gateway.
+
 use aws_sdk_ec2::operation::describe_internet_gateways::builders::DescribeInternetGatewaysFluentBuilder;
 use aws_sdk_ec2::types::{InternetGateway, ResourceType};
 use eks_broker_engine::ChangeKey;

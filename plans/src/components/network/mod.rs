@@ -29,7 +29,7 @@ use eks_broker_engine::{Given, Handle, StepId};
 use self::subnet::Subnets;
 use crate::aws::availability::Machines;
 use crate::scope::Stage::{Aws, Preflight};
-use crate::scope::Steps;
+use crate::scope::{Steps, step_names};
 
 const WAY_OUT: &str = "it fails without a way out";
 
@@ -90,7 +90,7 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
     let family = spec.ip_family;
     let services = spec.network.service_cidr;
     let inputs = Given((chosen.cidr, family));
-    let vpc = g.step(Aws, "vpc", inputs, vpc::ensure).handle();
+    let vpc = g.step(Aws, step_names::VPC, inputs, vpc::ensure).handle();
     let inputs = (&vpc, machines, Given(services));
     let mut subnets = g.step(Aws, "subnets", inputs, subnet::ensure).handle();
     let mut ipv6_gateway = None;
@@ -122,7 +122,9 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
     let public_routes = g
         .step(Aws, "public-routes", inputs, route_table::ensure_public)
         .id();
-    let address = g.step(Aws, "nat-address", (), elastic_ip::ensure).handle();
+    let address = g
+        .step(Aws, step_names::NAT_ADDRESS, (), elastic_ip::ensure)
+        .handle();
     let nat = g
         .step(
             Aws,
@@ -141,7 +143,12 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
     // The first zone keeps what all had. The others move only once their own way out works.
     if chosen.nat_per_zone {
         let addresses = g
-            .step(Aws, "zone-addresses", &subnets, elastic_ip::ensure_further)
+            .step(
+                Aws,
+                step_names::ZONE_ADDRESSES,
+                &subnets,
+                elastic_ip::ensure_further,
+            )
             .handle();
         let inputs = (&subnets, &addresses);
         let nats = g

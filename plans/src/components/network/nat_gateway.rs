@@ -1,3 +1,5 @@
+//! NAT gateways: one for all zones, or one in each.
+
 use aws_sdk_ec2::types::{Filter, NatGateway, NatGatewayState as State, ResourceType};
 
 use super::elastic_ip::{AllocationId, creation, of_zone};

@@ -1,3 +1,5 @@
+//! The route tables of the public and the private subnets.
+
 use std::slice;
 
 use aws_sdk_ec2::types::{Filter, ResourceType, RouteTable};

@@ -1,3 +1,5 @@
+//! Security groups. `security_rules.rs` fills them.
+
 use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, SecurityGroup, UserIdGroupPair};
 use eks_broker_engine::ChangeKey;
 

@@ -1,3 +1,5 @@
+//! A public and a private subnet in each availability zone.
+
 use aws_sdk_ec2::types::{ResourceType, Subnet as Found, SubnetState};
 use eks_broker_catalog::{IpFamily, Network, VpcChoice};
 use eks_broker_engine::ChangeKey;

@@ -1,3 +1,5 @@
+//! The VPC that the broker makes, and the VPCs that cleanup looks into.
+
 use aws_sdk_ec2::types::{
     AttributeBooleanValue, Filter, ResourceType, Tag, VpcAttributeName, VpcState,
 };

@@ -12,7 +12,6 @@ use crate::components::kube::system_ingress::policy;
 use crate::components::network::subnet::Subnets;
 use crate::scope::{Observed, StepContext};
 
-pub(crate) const NAME: &str = "eks-broker-no-tenants";
 /// The Load Balancer Controller's.
 const WEBHOOK_PORT: i32 = 9443;
 

@@ -40,7 +40,7 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
             .handle();
         let (_, machines) = add_offers(&mut g, &spec, &identity, true);
         let scope = Arc::new(cloud.scope(&cloud.cluster_for(context.instance_id)));
-        let preview = g.dry_run(scope, cloud.one_look(Vec::new())).await;
+        let preview = g.dry_run(scope, cloud.dry_run_options(Vec::new())).await;
         if let Some(problem) = preview.problems.first() {
             let name = &plan.name;
             problems.push(match problem.kind {

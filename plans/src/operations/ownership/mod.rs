@@ -13,7 +13,7 @@ use crate::components;
 use crate::components::control_plane::ownership;
 use crate::components::control_plane::record_stamp::Stamp;
 use crate::scope::tags::{DEPLOYMENT, Tagged};
-use crate::scope::{StepContext, StepError};
+use crate::scope::{StepContext, StepError, step_names};
 
 /// All that a search found.
 struct Survey {
@@ -71,7 +71,7 @@ pub(crate) async fn has_lost_the_name(
     cx: &StepContext,
     cluster: Option<&Cluster>,
 ) -> Result<bool, StepError> {
-    let creation = cx.attempt_of("control-plane", "create");
+    let creation = cx.attempt_of(step_names::CONTROL_PLANE, "create");
     let was_ours = cx.revision().is_some()
         || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)
         || cluster

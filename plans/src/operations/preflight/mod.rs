@@ -23,9 +23,9 @@ use crate::components::dns::{delegation, gate};
 use crate::components::extras::plan_addon;
 use crate::components::network::{self, NetworkSource};
 use crate::scope::Stage::Preflight;
-use crate::scope::Steps;
 use crate::scope::journal::Ledger;
 use crate::scope::revision::Revision;
+use crate::scope::{Steps, step_names};
 
 pub(crate) struct Checked {
     pub parent: Handle<Parent>,
@@ -64,7 +64,12 @@ pub(crate) fn add(
         .step(Preflight, "cluster-name", (), cluster::check_name)
         .after([identity.id], SAME_LOCATION)
         .handle();
-    let owned = g.step(Preflight, "ownership", &existing, guards::before_a_build);
+    let owned = g.step(
+        Preflight,
+        step_names::OWNERSHIP,
+        &existing,
+        guards::before_a_build,
+    );
     let owned = owned.id();
     if revision.is_none() {
         let inputs = (&existing, Given(Arc::new(spec.clone())));

@@ -98,7 +98,7 @@ impl Setup {
     /// Also gives remarks on what it would leave alone.
     pub async fn preview(&self) -> (Preview, Vec<String>) {
         let scope = Arc::new(self.scope());
-        let look = self.cloud.one_look(Vec::new());
+        let look = self.cloud.dry_run_options(Vec::new());
         let preview = self.all_steps(true).0.dry_run(scope.clone(), look).await;
         (preview, scope.findings.remarks().into_iter().collect())
     }

@@ -1,4 +1,4 @@
-//! Flux's source and kustomize controllers. `k8s/flux` gives them their rights.
+//! Flux's source and kustomize controllers. `rights.rs` gives them their rights.
 
 use std::sync::Arc;
 

@@ -1,0 +1,135 @@
+//! What a run would do, found without changing anything.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::{Attempt, Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind};
+
+use super::graphs;
+use super::provisioner::Cloud;
+use crate::aws::tagging;
+use crate::components::control_plane::{foreign_access, record_stamp};
+use crate::components::tenancy::ungrouped_pods;
+use crate::scope::cluster::Cluster;
+use crate::scope::revision::Revision;
+use crate::scope::target::Target;
+use crate::scope::{ClusterScope, StepContext, Steps};
+
+impl Cloud {
+    /// What a run would do. It changes nothing and stores nothing. With no `revision` it is a
+    /// provision's; with [`Intent::Repair`] and the stored spec, it is the cluster's drift.
+    pub async fn preview(
+        &self,
+        cluster: &Cluster,
+        attempts: Vec<Attempt>,
+        revision: Option<&Revision>,
+        target: &Target,
+    ) -> Preview {
+        let scope = || self.scope(cluster).aiming_at(target).revising(revision);
+        let mut preview = self.dry_run(scope(), attempts.clone(), target).await;
+        let Some(revision) = revision else {
+            return preview;
+        };
+        // A resource that has lost its tags shows as one to make, so only then is it looked for.
+        if !preview.is_clean() {
+            let guarded = graphs::ownership()
+                .dry_run(Arc::new(scope()), self.dry_run_options(attempts))
+                .await;
+            if guarded
+                .problems
+                .iter()
+                .any(|it| it.kind == ProblemKind::Refused)
+            {
+                return guarded;
+            }
+        }
+        // An entry that the plan is about to name, or to stop naming, is no stranger's.
+        let mut named = target.spec.clone();
+        named
+            .admin_principals
+            .extend(revision.from.admin_principals.iter().cloned());
+        preview
+            .problems
+            .extend(self.widened_access(cluster, &named).await);
+        preview
+    }
+
+    /// One look by each step of the provision or revision that `scope` is for.
+    pub(crate) async fn dry_run(
+        &self,
+        scope: ClusterScope,
+        attempts: Vec<Attempt>,
+        target: &Target,
+    ) -> Preview {
+        let revision = scope.revision();
+        let survey = DryRun {
+            built_by: revision.map(|revision| unrecorded(None, &revision.from)),
+            destruction: revision.map_or(Destruction::Allowed, |it| it.intent.destruction()),
+            ..self.dry_run_options(attempts)
+        };
+        let steps = unrecorded(revision, &target.spec);
+        let looking = ClusterScope {
+            is_preview: true,
+            ..scope
+        };
+        steps.dry_run(Arc::new(looking), survey).await
+    }
+
+    pub(crate) fn dry_run_options(&self, attempts: Vec<Attempt>) -> DryRun<ClusterScope> {
+        DryRun {
+            attempts,
+            built_by: None,
+            destruction: Destruction::Allowed,
+            pause: self
+                .0
+                .settings
+                .pacing
+                .poll_interval
+                .min(Duration::from_secs(1)),
+        }
+    }
+
+    /// Access that someone else has given, and that no operation takes away.
+    pub async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
+        let cx = StepContext::outside_a_run(self.scope(cluster), Vec::new());
+        foreign_access::problem(&cx, spec).await
+    }
+}
+
+/// What the preview of a repair says of a cluster's drift.
+pub trait Drift {
+    fn has_stale_tags(&self) -> bool;
+
+    /// Whether a repair would do nothing but replace pods that started outside their security
+    /// groups, and write the cluster's record. No operator means to keep that drift.
+    fn needs_no_consent(&self) -> bool;
+}
+
+impl Drift for Preview {
+    fn has_stale_tags(&self) -> bool {
+        self.changes
+            .iter()
+            .any(|change| change.step == tagging::STEP)
+    }
+
+    fn needs_no_consent(&self) -> bool {
+        let steps = [ungrouped_pods::STEP, record_stamp::STEP];
+        self.changes
+            .iter()
+            .all(|change| steps.contains(&change.step.as_str()))
+    }
+}
+
+fn unrecorded(revision: Option<&Revision>, spec: &ClusterSpec) -> Steps {
+    graphs::converge(revision, spec, Arc::new(NullJournal::default()))
+}
+
+/// The graph of a provision or revision as a Mermaid flowchart, with a preview's changes marked.
+pub fn mermaid(
+    revision: Option<&Revision>,
+    spec: &ClusterSpec,
+    preview: Option<&Preview>,
+) -> String {
+    unrecorded(revision, spec).mermaid(preview)
+}
