@@ -268,6 +268,40 @@ fn service_tells_a_ready_a_failed_and_a_deleted_instance_apart() {
 }
 
 #[test]
+fn waiting_for_a_deletion_succeeds_however_the_broker_tells_of_its_end() {
+    let deleting = || poll("in progress", "Deleting");
+    let deleted = || poll("succeeded", "The cluster is deleted.");
+    let missing = |request, status| (request, status, json!({}));
+    for (mut script, said) in [
+        (vec![deleting(), deleted()], "The cluster is deleted.\n"),
+        (vec![deleting(), missing(POLL, 410)], "Deleted a.\n"),
+        (vec![deleting(), missing(POLL, 404)], "Deleted a.\n"),
+        // The deletion ended before the first poll.
+        (vec![deleted()], "The cluster is deleted.\n"),
+        (vec![missing(POLL, 410)], "Deleted a.\n"),
+    ] {
+        script.push(missing(FETCH, 404));
+        let ran = client(&["service", "a", "--wait"], script.clone());
+        assert_eq!((ran.code, ran.stdout.as_str()), (0, said), "{ran:#?}");
+        let ran = client(&["service", "a", "--wait", "--json"], script);
+        assert_eq!(ran.code, 0);
+        assert_eq!(ran.json()["last_operation"]["state"], "succeeded");
+    }
+}
+
+#[test]
+fn waiting_takes_no_unknown_busy_or_unreachable_instance_for_a_deleted_one() {
+    let ready = || poll("succeeded", "Ready");
+    for script in [
+        [(POLL, 404, json!({})), (FETCH, 404, json!({}))],
+        [ready(), (FETCH, 422, json!({}))],
+        [ready(), (FETCH, 404, json!("route does not exist"))],
+    ] {
+        assert_eq!(client(&["service", "a", "--wait"], script).code, 1);
+    }
+}
+
+#[test]
 fn an_asynchronous_bind_and_unbind_are_followed() {
     let polled = "GET /v2/service_instances/a/service_bindings/b/last_operation";
     let script = [

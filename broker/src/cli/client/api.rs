@@ -208,6 +208,11 @@ impl Reply {
         }
     }
 
+    /// Some brokers say 404 for what is deleted, where the specification has 410.
+    pub(super) fn is_gone(&self) -> bool {
+        matches!(self.status, StatusCode::GONE | StatusCode::NOT_FOUND) && !self.is_outage()
+    }
+
     pub(super) fn failure(&self) -> anyhow::Error {
         let status = self.status;
         if status == StatusCode::UNAUTHORIZED {

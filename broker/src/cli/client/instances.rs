@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::api::{Broker, Id, Resource};
+use super::api::{Broker, Id, Reply, Resource};
 use super::marketplace::{Catalog, Maintenance, PlanHint};
 use super::output::Output;
 use super::parameters::ParametersFlag;
@@ -216,8 +216,11 @@ impl Show {
     pub(super) async fn run(self, broker: &Broker, output: Output) -> Result<()> {
         let catalog = Catalog::fetch(broker).await?;
         let resource = &Resource::instance(&self.instance);
-        let mut last_operation: Option<LastOperation> =
-            get_if_told(broker, &resource.last_operation()).await?;
+        let polled = broker.get(&resource.last_operation()).await?;
+        let mut last_operation: Option<LastOperation> = read_if_told(&polled)?;
+        if self.wait && polled.status == StatusCode::GONE {
+            last_operation = Some(LastOperation::succeeded(None));
+        }
         if self.wait
             && last_operation
                 .as_ref()
@@ -231,7 +234,8 @@ impl Show {
             };
             last_operation = Some(operation.follow(None).await?);
         }
-        let fetched: Option<Instance> = get_if_told(broker, resource).await?;
+        let reply = broker.get(resource).await?;
+        let fetched: Option<Instance> = read_if_told(&reply)?;
         // Brokers remember that a delete succeeded, so success alone does not show that it exists.
         let retrievable = catalog
             .services
@@ -241,7 +245,10 @@ impl Show {
             .as_ref()
             .is_none_or(|last| retrievable && last.state == State::Succeeded);
         if fetched.is_none() && gone {
-            bail!("instance {} does not exist", self.instance);
+            return match last_operation {
+                Some(last) if self.wait && reply.is_gone() => self.report_deletion(last, output),
+                _ => bail!("instance {} does not exist", self.instance),
+            };
         }
         let instance = Instance {
             last_operation,
@@ -252,6 +259,16 @@ impl Show {
             .last_operation
             .filter(|_| self.wait)
             .map_or(Ok(()), |last| last.check())
+    }
+
+    fn report_deletion(&self, last: LastOperation, output: Output) -> Result<()> {
+        let deleted = format!("Deleted {}.", self.instance);
+        let text = last.description.clone().unwrap_or(deleted);
+        let instance = Instance {
+            last_operation: Some(last),
+            ..Instance::default()
+        };
+        output.show(&instance, &text)
     }
 
     fn describe(&self, instance: &Instance, catalog: &Catalog) -> String {
@@ -301,11 +318,7 @@ impl Show {
 }
 
 /// `None` if the resource is unknown or busy, or the broker does not serve this optional request.
-async fn get_if_told<T: serde::de::DeserializeOwned>(
-    broker: &Broker,
-    resource: &Resource,
-) -> Result<Option<T>> {
-    let reply = broker.get(resource).await?;
+fn read_if_told<T: serde::de::DeserializeOwned>(reply: &Reply) -> Result<Option<T>> {
     match reply.status.as_u16() {
         400 | 404 | 405 | 410 | 422 | 501 => Ok(None),
         _ => reply.read().map(Some),

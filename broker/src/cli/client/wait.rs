@@ -95,6 +95,10 @@ pub(super) struct Operation<'a> {
 impl Operation<'_> {
     /// What became of the request that got `reply`.
     pub(super) async fn outcome(&self, reply: &Reply, wait: &WaitFlag) -> Result<LastOperation> {
+        // A request that was repeated after an outage finds its own deletion done.
+        if self.deletes && reply.status == StatusCode::GONE {
+            return Ok(LastOperation::succeeded(None));
+        }
         let accepted: Accepted = reply.read()?;
         if reply.status != StatusCode::ACCEPTED {
             Ok(LastOperation::succeeded(None))
@@ -117,11 +121,7 @@ impl Operation<'_> {
         let mut last_heard = Instant::now();
         loop {
             match self.poll(id).await {
-                // Some brokers say 404 for a finished delete, where the specification has 410.
-                Ok(reply)
-                    if self.deletes
-                        && matches!(reply.status, StatusCode::GONE | StatusCode::NOT_FOUND) =>
-                {
+                Ok(reply) if self.deletes && reply.is_gone() => {
                     return Ok(LastOperation::succeeded(None));
                 }
                 Ok(reply) => {

@@ -124,10 +124,7 @@ impl<'a> Life<'a> {
             self.change(Method::PATCH, &instance, &body).await?;
             reply = self.ask_to_delete(&instance).await?;
         }
-        match reply.status {
-            StatusCode::GONE => Ok(()),
-            _ => self.follow(&instance, &reply, true).await,
-        }
+        self.follow(&instance, &reply, true).await
     }
 
     fn body(&self, parameters: &Parameters) -> Value {
