@@ -5,12 +5,10 @@
 
 pub mod cli;
 mod cloud;
+mod http;
 mod logging;
 mod metrics;
 mod model;
-mod osb;
-mod pool;
-mod report;
 mod runner;
 mod service;
 mod settings;
@@ -18,5 +16,3 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod text;
-mod verdict;
-mod web;

@@ -9,12 +9,13 @@ use anyhow::Context;
 use eks_broker_plans::Cloud;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::pool::Order;
+use crate::http::{self, osb};
+use crate::logging;
+use crate::model::Order;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::settings::{Args, Settings};
 use crate::store::Store;
-use crate::{logging, osb, web};
 
 /// With the server's own second, well inside the ten that Cloud Foundry allows after SIGTERM.
 const HAND_BACK_LIMIT: Duration = Duration::from_secs(3);
@@ -41,7 +42,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         egress_cidrs: settings.cloud.egress_cidrs,
         caps: settings.caps,
     };
-    let server = web::listen(
+    let server = http::listen(
         settings.listener,
         Data::new(osb::Api::new(service, settings.logins, settings.viewing)),
     )?;

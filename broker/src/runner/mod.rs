@@ -4,13 +4,13 @@
 //! So a first run, a restart and a takeover from another replica are one path.
 
 mod access;
+mod checks;
 mod journal;
 mod lease;
 mod outcome;
-mod pools;
 mod reuse;
 mod unknown_tokens;
-mod upkeep;
+mod warm_pools;
 mod work;
 
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+pub(crate) use checks::Upkeep;
 pub(crate) use lease::Lease;
 pub(crate) use outcome::{Outcome, adopt_spec};
 pub(crate) use unknown_tokens::{NONE_UNKNOWN, UNKNOWN_TOKENS};
-pub(crate) use upkeep::Upkeep;
 pub(crate) use work::concerns_only_the_broker;
 
 use crate::cloud::Clusters;

@@ -3,8 +3,8 @@
 use eks_broker_catalog::Parameters;
 
 use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service, living_instance};
+use crate::model::standing_check;
 use crate::model::{Credentials, Grantee, Health, Instance, Kind, Phase, State, Status};
-use crate::verdict::standing_check;
 
 const NO_BINDING: Denial = Denial::NotFound("The instance has no finished binding with this id.");
 const LOST: &str = "The broker's database has no record of this operation, as after a restore \

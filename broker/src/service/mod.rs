@@ -11,7 +11,6 @@ mod cancel;
 pub(crate) mod cluster_admins;
 mod deprovision;
 mod fetch;
-pub(crate) mod labels;
 mod orphan;
 mod placement;
 mod provision;

@@ -5,7 +5,7 @@ use eks_broker_plans::Cluster;
 
 use super::{Denial, Result, Service};
 use crate::model::{Kind, State};
-use crate::pool::{Member, Standing};
+use crate::model::{Member, Standing};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.

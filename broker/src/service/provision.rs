@@ -6,8 +6,8 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan, ProvisionContext, quoted
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
-use super::labels::{self, Names};
 use super::{BEING_DELETED, Caller, Denial, Result, Service, given, living_instance};
+use crate::model::labels::{self, Names};
 use crate::model::{Instance, InstanceAttributes, Phase, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
 

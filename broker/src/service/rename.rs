@@ -6,7 +6,8 @@ use std::time::Duration;
 use eks_broker_catalog::ChangedValue;
 
 use super::update::start;
-use super::{Caller, Result, Update, labels};
+use super::{Caller, Result, Update};
+use crate::model::labels;
 use crate::model::{Instance, Labels, Phase, Task};
 use crate::store::{NewOperation, Writer};
 

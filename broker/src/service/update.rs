@@ -8,11 +8,11 @@ use eks_broker_catalog::{
 };
 use ipnet::Ipv4Net;
 
-use super::labels::Names;
 use super::{
     BEING_DELETED, BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins,
     living_instance, rename,
 };
+use crate::model::labels::Names;
 use crate::model::{Amendment, Instance, Phase, State, StoredCluster, Task};
 use crate::store::{NewOperation, Store, Writer};
 

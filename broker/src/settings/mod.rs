@@ -29,11 +29,11 @@ pub(crate) use pacing::PacingArgs;
 pub(crate) use pak::{PakArgs, check_polling_durations};
 pub(crate) use unknown::UnknownVariable;
 
-use crate::osb::Login;
+use crate::http::Login;
+use crate::http::{Listener, Viewing};
 use crate::runner::Upkeep;
 use crate::service::Caps;
 use crate::store::Database;
-use crate::web::{Listener, Viewing};
 
 const PASSWORDS: [&str; 3] = [
     "SECURITY_USER_PASSWORD",

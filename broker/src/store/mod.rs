@@ -19,12 +19,12 @@ mod open;
 mod operations;
 mod orphans;
 mod polls;
-mod pools;
 mod records;
+mod schedule;
 mod subdomains;
 #[cfg(test)]
 mod tests;
-mod upkeep;
+mod warm_pools;
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
@@ -43,7 +43,7 @@ pub(crate) use leases::Grant;
 pub(crate) use open::Database;
 pub(crate) use operations::NewOperation;
 pub(crate) use orphans::Keeper;
-pub(crate) use upkeep::Due;
+pub(crate) use schedule::Due;
 
 /// A database that is cut off, not down, would otherwise hold a request for many minutes.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);

@@ -3,7 +3,7 @@
 use sqlx::{Row, query};
 
 use super::{Result, Session};
-use crate::report::Event;
+use crate::model::Event;
 
 /// A cluster that is not deleted.
 pub(crate) struct Keeper {

@@ -8,8 +8,8 @@ use eks_broker_e2e::postgres::Postgres;
 use sqlx::{AnyConnection, Connection, Executor};
 
 use super::*;
+use crate::model::Standing;
 use crate::model::Task;
-use crate::pool::Standing;
 
 /// So that no work waits on the clock of the machine that wrote the file.
 const TIME_PASSES: &str = "UPDATE operations SET not_before = 0, lease_until = 0";

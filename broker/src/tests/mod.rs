@@ -1,6 +1,7 @@
 //! Brokers with their real routes, store and runner, over a scripted cloud.
 
 mod bindings;
+mod checks;
 mod cloud;
 mod cluster_admins;
 mod fixtures;
@@ -9,12 +10,11 @@ mod operator;
 mod order;
 mod pages;
 mod platform;
-mod pools;
 mod replicas;
 mod rotation;
 mod sockets;
 mod updates;
-mod upkeep;
+mod warm_pools;
 mod wire;
 
 use std::sync::Arc;
@@ -34,11 +34,12 @@ use tempfile::TempDir;
 pub(crate) use cloud::{attempt, cluster};
 
 use self::cloud::ScriptedCloud;
-use crate::osb::{Api, Login};
+use crate::http::Login;
+use crate::http::Viewing;
+use crate::http::osb::Api;
 use crate::runner::Runner;
 use crate::service::{Caps, Service};
 use crate::store::{Database, Store};
-use crate::web::Viewing;
 
 const SERVICE: &str = "7b36b383-b1a0-4c00-bb77-84032bcdc2ca";
 const PLAN: &str = "90ba9633-49f2-421d-aa13-a6b468c5a761";
@@ -157,7 +158,7 @@ impl Broker {
         let app = test::init_service(
             App::new()
                 .app_data(self.api.clone())
-                .configure(crate::web::routes),
+                .configure(crate::http::routes),
         )
         .await;
         test::call_service(&app, request.to_request()).await

@@ -7,8 +7,8 @@ use tokio::net::TcpStream;
 
 use super::cloud::Act;
 use super::*;
+use crate::http::{Listener, listen};
 use crate::model::Kind::Bind;
-use crate::web::{Listener, listen};
 
 /// Another test may take a port between our finding it free and the server's binding it.
 async fn serve(broker: &Broker) -> SocketAddr {

@@ -11,11 +11,11 @@ use super::view::{Binding, moment};
 use super::{DATABASE_HELP, attach, find};
 use crate::cli::output::{Output, harmless, listing};
 use crate::cli::progress::note;
-use crate::report::{BindingReport, InstanceReport};
+use crate::model::standing_check;
+use crate::model::{BindingReport, InstanceReport};
 use crate::runner::UNKNOWN_TOKENS;
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
-use crate::verdict::standing_check;
 
 #[derive(clap::Args)]
 #[command(after_help = DATABASE_HELP)]

@@ -9,8 +9,8 @@ use url::Url;
 use super::{DATABASE_HELP, attach, find};
 use crate::cli::output::Output;
 use crate::cli::progress::note;
+use crate::http::dashboard_url;
 use crate::settings::{DatabaseArgs, public_url};
-use crate::web::dashboard_url;
 
 #[derive(clap::Args)]
 #[command(after_help = DATABASE_HELP)]

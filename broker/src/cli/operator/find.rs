@@ -4,8 +4,8 @@ use anyhow::{Result, bail, ensure};
 use eks_broker_catalog::quoted;
 
 use crate::cli::output::table;
+use crate::model::InstanceReport;
 use crate::model::Phase;
-use crate::report::InstanceReport;
 use crate::store::Store;
 
 /// By its id, its cluster's name or its own, in that order: tenants choose only the last, so no

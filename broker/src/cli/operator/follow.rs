@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::view::Operation;
 use crate::cli::output::{Output, harmless};
 use crate::cli::progress::Progress;
+use crate::model::Event;
 use crate::model::State;
-use crate::report::Event;
 use crate::store::Store;
 
 const PAUSE: Duration = Duration::from_millis(250);

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use crate::osb::ApiError;
+use crate::http::ApiError;
 use crate::service::{Caller, Denial};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;

@@ -14,7 +14,8 @@ use super::view::{Operation, moment};
 use super::{DATABASE_HELP, Operator, attach, refusal};
 use crate::cli::output::{Output, harmless, listing, table};
 use crate::cli::progress::note;
-use crate::service::{self, labels};
+use crate::model::labels;
+use crate::service;
 use crate::settings::{DatabaseArgs, deployment};
 use crate::store::Store;
 

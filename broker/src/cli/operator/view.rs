@@ -8,10 +8,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::output::harmless;
+use crate::model::Dnssec;
 use crate::model::{self, Phase, State};
-use crate::report::{BindingReport, Event, InstanceReport};
-use crate::verdict;
-use crate::verdict::Dnssec;
+use crate::model::{BindingReport, Event, InstanceReport};
 
 #[derive(Serialize)]
 pub(super) struct Operation {
@@ -99,7 +98,7 @@ impl Instance {
         let (instance, cluster) = (&report.instance, &report.cluster.identity);
         // What was last known of a deleted instance no longer holds.
         let living = Some(report).filter(|_| instance.phase != Phase::Deleted);
-        let health = verdict::standing_check(report);
+        let health = crate::model::standing_check(report);
         let is_its_own = |event: &&Event| {
             event.status.state == State::Running
                 && event.binding_id.is_none()

@@ -1,7 +1,7 @@
 //! `pak run-examples`: which examples run, and what became of them.
 
 mod cluster;
-mod life;
+mod lifecycle;
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use super::marketplace::Catalog;
 use super::output::{Output, listing};
 use super::parameters::ParametersFlag;
 use super::progress::note;
-use life::{Interruptions, Life};
+use lifecycle::{Interruptions, Life};
 
 #[derive(clap::Args)]
 #[command(

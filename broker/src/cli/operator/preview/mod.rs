@@ -14,10 +14,11 @@ use self::render::{Forecast, Forecasts};
 use super::{DATABASE_HELP, attach, find, refusal};
 use crate::cli::client::parameters::ParametersFlag;
 use crate::cli::output::Output;
+use crate::model::InstanceReport;
+use crate::model::labels;
 use crate::model::{Kind, Phase, Task};
-use crate::report::InstanceReport;
 use crate::runner::concerns_only_the_broker;
-use crate::service::{Reviser, Update, cluster_admins, labels};
+use crate::service::{Reviser, Update, cluster_admins};
 use crate::settings;
 use crate::store::Store;
 

@@ -1,0 +1,139 @@
+//! Refusals and failures on the wire.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderName};
+use actix_web::{HttpResponse, ResponseError};
+use serde::Serialize;
+
+use crate::service::{Denial, STALE_CATALOG};
+use crate::store::StoreError;
+use crate::{metrics, text};
+
+#[derive(Debug, Serialize, thiserror::Error)]
+#[error("{description}")]
+pub(crate) struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    #[serde(skip)]
+    header: Option<(HeaderName, &'static str)>,
+    #[serde(rename = "error", skip_serializing_if = "Option::is_none")]
+    code: Option<&'static str>,
+    description: String,
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, description: impl AsRef<str>) -> Self {
+        Self {
+            status,
+            header: None,
+            code: None,
+            description: text::description(description.as_ref()),
+        }
+    }
+
+    pub(crate) fn bad_request(description: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, description)
+    }
+
+    pub(crate) fn unauthorized() -> Self {
+        Self {
+            header: Some((
+                header::WWW_AUTHENTICATE,
+                r#"Basic realm="eks-broker", charset="UTF-8""#,
+            )),
+            ..Self::new(
+                StatusCode::UNAUTHORIZED,
+                "The broker's user name and password are missing or wrong.",
+            )
+        }
+    }
+
+    pub(crate) fn wrong_method(allowed: &'static str) -> Self {
+        Self {
+            header: Some((header::ALLOW, allowed)),
+            ..Self::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                format!("This route takes only {allowed}."),
+            )
+        }
+    }
+
+    fn coded(code: &'static str, description: &str) -> Self {
+        Self {
+            code: Some(code),
+            ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, description)
+        }
+    }
+}
+
+impl From<Denial> for ApiError {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Invalid(why) => Self::bad_request(why),
+            Denial::NotFound(why) => Self::new(StatusCode::NOT_FOUND, why),
+            Denial::Gone => Self::new(
+                StatusCode::GONE,
+                "It does not exist, or is already deleted.",
+            ),
+            Denial::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
+            Denial::MustPoll => Self::coded(
+                "AsyncRequired",
+                "Creating, updating or deleting a cluster takes minutes. Send accepts_incomplete=true and poll last_operation.",
+            ),
+            Denial::Busy(why) => Self::coded("ConcurrencyError", why),
+            Denial::BindTakesLonger(why) => Self::coded(
+                "AsyncRequired",
+                &format!(
+                    "The binding is not ready yet, and the broker goes on with it. Send the same request with accepts_incomplete=true. {why}"
+                ),
+            ),
+            Denial::MaintenanceConflict => {
+                tracing::warn!("a request named an earlier version of its plan. {STALE_CATALOG}");
+                metrics::count_stale_catalog();
+                let why = format!("maintenance_info.version is not the plan's. {STALE_CATALOG}");
+                Self::coded("MaintenanceInfoConflict", &why)
+            }
+            Denial::Unsupported(why) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, why),
+            Denial::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
+            // The cause may name the database's host, which is not for tenants.
+            Denial::Store(error) => {
+                tracing::error!(%error, "the store failed a request");
+                match error {
+                    StoreError::Newer(why) => {
+                        Self::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string())
+                    }
+                    StoreError::Unreadable(_) => Self::new(
+                        StatusCode::INTERNAL_SERVER_ERROR,
+                        "The broker cannot read what it stored. Its operator can find why in the log.",
+                    ),
+                    _ => Self::new(
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        "The broker's database is unavailable. Send the same request again shortly.",
+                    ),
+                }
+            }
+        }
+    }
+}
+
+impl ResponseError for ApiError {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        if let Some(header) = self.header.clone() {
+            response.insert_header(header);
+        }
+        match self.status {
+            // The specification expects this body of a 410.
+            StatusCode::GONE => response.json(serde_json::json!({})),
+            // The rest of the body is unread, so the connection cannot carry another request.
+            StatusCode::REQUEST_TIMEOUT | StatusCode::PAYLOAD_TOO_LARGE => {
+                response.force_close().json(self)
+            }
+            _ => response.json(self),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! What is wrong with an instance, and what its reader can do about each thing.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::parts::{Tone, capitalized, command};
+use super::{Instance, Reader};
+use crate::model::{Dnssec, Drift, is_blocked, standing_check, support_notice};
+use crate::model::{Kind, Phase, State, Status};
+use crate::text::word;
+
+struct Notice {
+    tone: Tone,
+    title: String,
+    cause: String,
+    advice: &'static str,
+    command: Option<String>,
+    /// What the command destroys.
+    caution: Option<&'static str>,
+}
+
+impl Notice {
+    fn new(tone: Tone, title: impl Into<String>, cause: impl Into<String>) -> Self {
+        Self {
+            tone,
+            title: title.into(),
+            cause: cause.into(),
+            advice: "",
+            command: None,
+            caution: None,
+        }
+    }
+
+    fn advise(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
+    }
+
+    fn run(self, advice: &'static str, command: String) -> Self {
+        Self {
+            advice,
+            command: Some(command),
+            ..self
+        }
+    }
+}
+
+pub(super) fn all(page: &Instance<'_>) -> Markup {
+    let latest = page.latest().map(|event| &event.status);
+    // A later repair or rename does not finish what a failed update began.
+    let mut statuses = page.events.iter().map(|event| &event.status);
+    let update = statuses.find(|it| matches!(it.kind, Kind::Update | Kind::Upgrade));
+    let is_earlier = |it: &&Status| latest.is_some_and(|latest| latest.kind != it.kind);
+    let failed_update = update
+        .filter(is_earlier)
+        .filter(|_| page.report.update_failed);
+    let notices = [
+        latest.and_then(|status| operation(page, status)),
+        failed_update.and_then(|status| operation(page, status)),
+        health(page),
+        chain(page),
+        drift(page),
+        revocations(page),
+        support(page),
+        upgrade(page),
+    ];
+    html! {
+        @for notice in notices.into_iter().flatten() {
+            section .notice.(notice.tone) {
+                h2 { (notice.title) }
+                p { bdi { (notice.cause) } }
+                @if !notice.advice.is_empty() { p { (notice.advice) } }
+                @if let Some(line) = &notice.command { (command(line)) }
+                @if let Some(caution) = notice.caution { p { (caution) } }
+            }
+        }
+    }
+}
+
+fn cf(verb: &str, page: &Instance<'_>) -> String {
+    format!("cf {verb} {}", word(page.report.name(), "NAME"))
+}
+
+const EMPTY_UPDATE: &str =
+    "This can also replace nodes, and deletes whatever a failed update added.";
+
+fn repair(page: &Instance<'_>, notice: Notice, advice: &'static str) -> Notice {
+    match page.reader {
+        Reader::Operator => {
+            let cluster = &page.report.cluster.identity.name;
+            notice.run(advice, format!("eks-broker repair {cluster}"))
+        }
+        Reader::Team => Notice {
+            caution: Some(EMPTY_UPDATE),
+            ..notice.run(advice, format!("{} -c '{{}}'", cf("update-service", page)))
+        },
+    }
+}
+
+fn operation(page: &Instance<'_>, status: &Status) -> Option<Notice> {
+    let kind = capitalized(status.kind);
+    if is_blocked(status) {
+        let notice = Notice::new(Tone::Warn, format!("{kind} is blocked"), status.describe());
+        return Some(match page.reader {
+            Reader::Operator => {
+                let cluster = &page.report.cluster.identity.name;
+                notice.run(
+                    "To give it up instead:",
+                    format!("eks-broker cancel {cluster}"),
+                )
+            }
+            Reader::Team => {
+                notice.advise("If it is not yours to mend, send this to the broker's operator.")
+            }
+        });
+    }
+    if status.state != State::Failed {
+        return None;
+    }
+    let notice = Notice::new(Tone::Bad, format!("{kind} failed"), status.describe());
+    Some(match status.kind {
+        Kind::Provision => notice.run(
+            "Anything that was built stays, and bills, until you delete the instance, which destroys all of it. Then create it again.",
+            cf("delete-service", page),
+        ),
+        Kind::Deprovision => notice.run(
+            "Once the cause is mended, delete it again. The deletion goes on from where it stopped.",
+            cf("delete-service", page),
+        ),
+        Kind::Repair => repair(page, notice, "Once the cause is mended, repair it again."),
+        Kind::Rename => notice.advise("The name is stored. Its tags are tried again after the next check."),
+        Kind::Refresh => notice.advise("It is tried again in the next maintenance window."),
+        _ => notice.advise(
+            "The instance keeps its earlier plan and parameters. Once the cause is mended, send the same request again.",
+        ),
+    })
+}
+
+fn health(page: &Instance<'_>) -> Option<Notice> {
+    let first = standing_check(page.report)?.unhealthy_conditions().next()?;
+    let cause = format!(
+        "{}: {}.",
+        capitalized(first.kind),
+        first.message.trim_end_matches('.')
+    );
+    Some(Notice::new(Tone::Bad, "The cluster is unhealthy", cause).advise(
+        "Its sites may not answer. Health, below, has each part. If there is drift too, put that back first.",
+    ))
+}
+
+fn chain(page: &Instance<'_>) -> Option<Notice> {
+    let check = standing_check(page.report)?;
+    let broken = check.chain.broken.as_ref()?;
+    Some(match Dnssec::of(check) {
+        Dnssec::Unknown => Notice::new(
+            Tone::Warn,
+            "The chain of trust could not be checked",
+            broken.to_string(),
+        ),
+        _ => Notice::new(
+            Tone::Bad,
+            "The chain of trust is broken",
+            broken.to_string(),
+        )
+        .advise("No new binding is given until it holds again. Existing bindings still work."),
+    })
+}
+
+fn drift(page: &Instance<'_>) -> Option<Notice> {
+    let cause =
+        "The latest check found that it differs from what was asked for. Drift, below, lists how.";
+    let notice = |tone| Notice::new(tone, "The cluster has drifted", cause);
+    match Drift::of(standing_check(page.report)?) {
+        Drift::None | Drift::Unknown => None,
+        Drift::Repairable => Some(repair(page, notice(Tone::Warn), "To put it back:")),
+        Drift::Widened => Some(notice(Tone::Warn).advise("No repair takes away access that someone else gave.")),
+        Drift::Refused => Some(repair(page, notice(Tone::Bad), "Mend what is refused, and then:")),
+        Drift::Lost => Some(notice(Tone::Bad).advise(
+            "Something that held data is gone, and no repair makes another. Restore it, or create a new instance.",
+        )),
+    }
+}
+
+fn revocations(page: &Instance<'_>) -> Option<Notice> {
+    let mut statuses = page.events.iter().map(|event| &event.status);
+    let pending = statuses.find(|one| one.kind.revokes() && one.state == State::Running)?;
+    let title = "A deleted binding's token may still work";
+    let advice = "The broker keeps trying, and revokes it as soon as it can reach the cluster.";
+    Some(Notice::new(Tone::Warn, title, capitalized(pending.describe())).advise(advice))
+}
+
+fn support(page: &Instance<'_>) -> Option<Notice> {
+    let cause = support_notice(page.report, Timestamp::now())?;
+    Some(Notice::new(
+        Tone::Warn,
+        "This Kubernetes version needs an upgrade",
+        cause,
+    ))
+}
+
+fn upgrade(page: &Instance<'_>) -> Option<Notice> {
+    page.report.available_upgrade(page.catalog)?;
+    let cause = "The plan has moved on since this instance was last brought up to date.";
+    let notice = Notice::new(Tone::Busy, "An upgrade is available", cause);
+    (page.report.instance.phase == Phase::Ready).then(|| {
+        notice.run(
+            "Upgrading may replace pods and nodes, and removes what the plan no longer has.",
+            cf("upgrade-service", page),
+        )
+    })
+}

@@ -1,0 +1,152 @@
+//! What several pages show alike.
+
+use std::fmt::Display;
+
+use eks_broker_catalog::Catalog;
+use eks_broker_plans::ConditionStatus;
+use jiff::{SignedDuration, Timestamp};
+use maud::{Markup, html};
+
+use crate::model::InstanceReport;
+use crate::model::{Dnssec, Drift, is_blocked};
+use crate::model::{Phase, State, Status};
+
+/// A colour, which never stands without words. Worst last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Tone {
+    Plain,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+pub(super) struct Badge(pub Tone, pub &'static str);
+
+impl maud::Render for Badge {
+    fn render(&self) -> Markup {
+        html! { span .badge.(self.0) { (self.1) } }
+    }
+}
+
+impl Badge {
+    /// `running` is what runs on the cluster, which may be a repair that its phase does not show.
+    pub(super) fn of_instance(report: &InstanceReport, running: Option<&Status>) -> Self {
+        match report.instance.phase {
+            _ if running.is_some_and(is_blocked) => Self(Tone::Warn, "Blocked"),
+            Phase::Creating => Self(Tone::Busy, "Creating"),
+            Phase::CreateFailed => Self(Tone::Bad, "Create failed"),
+            Phase::Ready if report.update_failed => Self(Tone::Warn, "Update failed"),
+            Phase::Ready => Self(Tone::Good, "Ready"),
+            Phase::Updating => Self(Tone::Busy, "Updating"),
+            Phase::Deleting => Self(Tone::Busy, "Deleting"),
+            Phase::DeleteFailed => Self(Tone::Bad, "Delete failed"),
+            Phase::Deleted => Self(Tone::Plain, "Deleted"),
+        }
+    }
+
+    pub(super) fn of_operation(status: &Status) -> Self {
+        match status.state {
+            _ if is_blocked(status) => Self(Tone::Warn, "Blocked"),
+            State::Running => Self(Tone::Busy, "Running"),
+            State::Succeeded => Self(Tone::Good, "Succeeded"),
+            State::Failed => Self(Tone::Bad, "Failed"),
+        }
+    }
+
+    pub(super) fn of_drift(drift: Drift) -> Self {
+        match drift {
+            Drift::None => Self(Tone::Good, "In sync"),
+            Drift::Unknown => Self(Tone::Plain, "Unknown"),
+            Drift::Repairable => Self(Tone::Warn, "Drifted"),
+            Drift::Widened => Self(Tone::Warn, "Widened"),
+            Drift::Refused => Self(Tone::Bad, "Refused"),
+            Drift::Lost => Self(Tone::Bad, "Lost"),
+        }
+    }
+
+    pub(super) fn of_health(status: ConditionStatus) -> Self {
+        match status {
+            ConditionStatus::Healthy => Self(Tone::Good, "Healthy"),
+            ConditionStatus::Progressing => Self(Tone::Busy, "Progressing"),
+            ConditionStatus::Unknown => Self(Tone::Plain, "Unknown"),
+            ConditionStatus::Unhealthy => Self(Tone::Bad, "Unhealthy"),
+        }
+    }
+
+    pub(super) fn of_chain(chain: Dnssec) -> Self {
+        match chain {
+            Dnssec::Secure => Self(Tone::Good, "Secure"),
+            Dnssec::Unknown => Self(Tone::Warn, "No answer"),
+            Dnssec::Broken => Self(Tone::Bad, "Broken"),
+        }
+    }
+}
+
+pub(super) fn plan_name<'a>(report: &InstanceReport, catalog: &'a Catalog) -> &'a str {
+    report
+        .plan(catalog)
+        .map_or("no longer offered", |plan| &plan.name)
+}
+
+/// The version that EKS last reported.
+pub(super) fn kubernetes_version(report: &InstanceReport) -> &str {
+    let support = report.health.as_ref().and_then(|h| h.support.as_ref());
+    support.map_or("–", |support| &support.version)
+}
+
+/// Each name is isolated, so that right-to-left text cannot reorder its neighbours.
+pub(super) fn home(report: &InstanceReport) -> Markup {
+    html! { bdi { (report.organization()) } " / " bdi { (report.space()) } }
+}
+
+pub(super) fn command(line: &str) -> Markup {
+    html! {
+        div .command {
+            code { (line) }
+            button .copy type="button" aria-label={ "Copy " (line) } { "Copy" }
+        }
+    }
+}
+
+pub(super) fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(at.strftime("%FT%TZ")) { (at.strftime("%F %R UTC")) } }
+}
+
+pub(super) fn duration(span: SignedDuration) -> String {
+    let seconds = span.as_secs().max(0);
+    match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+        (0, 0, 0) => "<1s".to_owned(),
+        (0, 0, seconds) => format!("{seconds}s"),
+        (0, minutes, 0) => format!("{minutes}m"),
+        (0, minutes, seconds) => format!("{minutes}m {seconds:02}s"),
+        (hours, 0, _) => format!("{hours}h"),
+        (hours, minutes, _) => format!("{hours}h {minutes:02}m"),
+    }
+}
+
+pub(super) fn capitalized(text: impl Display) -> String {
+    let mut text = text.to_string();
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
+/// A table that scrolls sideways on a narrow screen, also by keyboard.
+pub(super) fn table(label: &str, columns: &[&str], rows: Markup) -> Markup {
+    html! {
+        div .scroll role="region" aria-label=(label) tabindex="0" {
+            table {
+                thead { tr { @for column in columns { th scope="col" { (column) } } } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+pub(super) fn query(pairs: &[(&str, &str)]) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    format!("?{}", query.extend_pairs(pairs).finish())
+}

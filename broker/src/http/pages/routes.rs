@@ -1,0 +1,253 @@
+//! The routes that only show: who may see each, and what it reads.
+//!
+//! A dashboard's path is all that guards it, so no path is logged here.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::middleware::DefaultHeaders;
+use actix_web::web::{self, Data, Path, Query, Redirect, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse, Resource, ResponseError};
+use maud::Markup;
+use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
+use serde::Deserialize;
+use url::Url;
+use uuid::Uuid;
+
+use crate::http::osb::Api;
+use crate::http::pages::{self, Reader};
+use crate::http::{ApiError, Login};
+use crate::metrics;
+use crate::model::InstanceReport;
+use crate::model::Phase;
+use crate::store::{Session, StoreError};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+const ASSETS: [(&str, &str, &str); 3] = [
+    (
+        "/assets/page.css",
+        "text/css; charset=utf-8",
+        include_str!("assets/page.css"),
+    ),
+    (
+        "/assets/page.js",
+        "text/javascript; charset=utf-8",
+        include_str!("assets/page.js"),
+    ),
+    (
+        "/assets/icon.svg",
+        "image/svg+xml",
+        include_str!("assets/icon.svg"),
+    ),
+];
+
+#[derive(Default)]
+pub(crate) struct Viewing {
+    /// Opens `/admin` and `/metrics`, and nothing else.
+    pub viewer: Option<Login>,
+    /// Without it there are no dashboards.
+    pub public_url: Option<Url>,
+}
+
+impl Viewing {
+    pub(crate) fn dashboard_url(&self, key: &str) -> Option<String> {
+        Some(dashboard_url(self.public_url.as_ref()?, key))
+    }
+}
+
+/// A cluster's first key is its id, so that must be shown nowhere but here.
+pub(crate) fn dashboard_url(public_url: &Url, key: &str) -> String {
+    let root = public_url.as_str().trim_end_matches('/');
+    format!("{root}/dashboard/{key}")
+}
+
+pub(crate) fn routes(config: &mut ServiceConfig) {
+    let assets = ASSETS.map(|(path, kind, text)| {
+        web::resource(path)
+            .get(move || async move { HttpResponse::Ok().content_type(kind).body(text) })
+    });
+    let resources: [Resource; 7] = [
+        web::resource("/").get(async || Redirect::to("docs")),
+        web::resource("/docs").get(docs),
+        web::resource("/troubleshooting").get(troubleshooting),
+        web::resource("/admin").get(fleet),
+        // The id is in the query, since a browser would rewrite one such as ".." in a path.
+        web::resource("/admin/instance").get(instance),
+        web::resource("/dashboard/{key}").get(dashboard),
+        web::resource("/metrics").get(scrape),
+    ];
+    for resource in resources.into_iter().chain(assets) {
+        let headers = DefaultHeaders::new()
+            .add((header::CONTENT_SECURITY_POLICY, POLICY))
+            .add((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+            .add((header::REFERRER_POLICY, "no-referrer"))
+            .add((header::CACHE_CONTROL, "no-store"))
+            .add(("x-robots-tag", "noindex"));
+        config.service(resource.wrap(headers));
+    }
+    for page in ["docs", "admin"] {
+        config.service(web::redirect(format!("/{page}/"), format!("../{page}")));
+    }
+}
+
+/// Why a page is not shown.
+enum Withheld {
+    NoLogin,
+    Unknown,
+    Deleted,
+    Store(StoreError),
+}
+
+impl From<StoreError> for Withheld {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// `root` leads from the page to the broker's root, which a proxy may have put under any path.
+fn respond(root: &str, page: Result<Markup, Withheld>) -> HttpResponse {
+    let (status, title, advice) = match page {
+        Ok(page) => return html(StatusCode::OK, page),
+        Err(Withheld::NoLogin) => (
+            StatusCode::UNAUTHORIZED,
+            "This page needs a login",
+            "Reload it, and give the broker's login or its read-only one.",
+        ),
+        Err(Withheld::Unknown) => (
+            StatusCode::NOT_FOUND,
+            "There is no such instance",
+            "Check that the link is whole. cf service NAME shows an instance's link, and the broker's operator can give one that was replaced.",
+        ),
+        Err(Withheld::Deleted) => (
+            StatusCode::GONE,
+            "This instance is deleted",
+            "Its cluster and its zone are gone.",
+        ),
+        Err(Withheld::Store(error)) => {
+            tracing::error!(%error, "the store failed a page");
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The broker cannot read its database",
+                "Try again shortly. The broker's operator can find why in the log.",
+            )
+        }
+    };
+    let mut response = html(status, pages::refusal(root, title, advice));
+    if status == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static(r#"Basic realm="eks-broker", charset="UTF-8""#);
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, challenge);
+    }
+    response
+}
+
+fn html(status: StatusCode, page: Markup) -> HttpResponse {
+    HttpResponse::build(status)
+        .content_type(header::ContentType::html())
+        .body(page.into_string())
+}
+
+async fn admit(api: &Api, request: &HttpRequest) -> Result<(), Withheld> {
+    if api.admits_viewer(request).await {
+        return Ok(());
+    }
+    // A browser always asks without a login first.
+    if request.headers().contains_key(header::AUTHORIZATION) {
+        tracing::info!(route = request.match_pattern(), "refused a viewer's login");
+    }
+    Err(Withheld::NoLogin)
+}
+
+async fn scrape(api: Data<Api>, request: HttpRequest) -> HttpResponse {
+    if admit(&api, &request).await.is_err() {
+        return ApiError::unauthorized().error_response();
+    }
+    match metrics::scrape(&api.service.store, &api.service.catalog).await {
+        Ok(text) => HttpResponse::Ok().content_type(CONTENT_TYPE).body(text),
+        Err(error) => HttpResponse::InternalServerError().body(error.to_string()),
+    }
+}
+
+async fn troubleshooting() -> HttpResponse {
+    html(StatusCode::OK, pages::troubleshooting())
+}
+
+async fn docs(api: Data<Api>) -> HttpResponse {
+    html(StatusCode::OK, pages::docs(&api.service.catalog))
+}
+
+async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
+    let page = async {
+        admit(&api, &request).await?;
+        let mut session = api.service.store.session().await?;
+        let (fleet, running) = (session.fleet().await?, session.running_events().await?);
+        let pools = session.pools().await?;
+        Ok(pages::fleet(&fleet, &running, &pools, &api.service.catalog))
+    };
+    respond("", page.await)
+}
+
+#[derive(Default, Deserialize)]
+struct Choice {
+    id: Option<String>,
+    /// Whose timeline to show, in place of the latest.
+    operation: Option<String>,
+}
+
+impl Choice {
+    fn of(request: &HttpRequest) -> Self {
+        Query::from_query(request.query_string())
+            .map_or_else(|_| Self::default(), Query::into_inner)
+    }
+}
+
+async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
+    let page = async {
+        admit(&api, &request).await?;
+        // PostgreSQL takes a NUL for an error.
+        let id = Choice::of(&request).id.filter(|id| !id.contains('\0'));
+        let id = id.ok_or(Withheld::Unknown)?;
+        let mut session = api.service.store.session().await?;
+        let report = session.report(&id).await?.ok_or(Withheld::Unknown)?;
+        show(&api, &request, session, &report, Reader::Operator).await
+    };
+    respond("../", page.await)
+}
+
+async fn dashboard(api: Data<Api>, key: Path<String>, request: HttpRequest) -> HttpResponse {
+    let page = async {
+        api.viewing.public_url.as_ref().ok_or(Withheld::Unknown)?;
+        let key = Uuid::parse_str(&key).map_err(|_| Withheld::Unknown)?;
+        let mut session = api.service.store.session().await?;
+        let report = session.report_of_dashboard(&key.to_string()).await?;
+        let report = report.ok_or(Withheld::Unknown)?;
+        if report.instance.phase == Phase::Deleted {
+            return Err(Withheld::Deleted);
+        }
+        show(&api, &request, session, &report, Reader::Team).await
+    };
+    respond("../", page.await)
+}
+
+async fn show(
+    api: &Api,
+    request: &HttpRequest,
+    mut session: Session,
+    report: &InstanceReport,
+    reader: Reader,
+) -> Result<Markup, Withheld> {
+    // By the cluster, since an earlier instance with this id may have been another team's.
+    let cluster_id = &report.instance.cluster_id;
+    let events = session.recent_events(cluster_id, pages::HISTORY).await?;
+    let chosen = Choice::of(request).operation;
+    let page = pages::Instance {
+        report,
+        events: &events,
+        chosen: chosen.as_deref(),
+        catalog: &api.service.catalog,
+        reader,
+    };
+    Ok(page.render())
+}

@@ -1,0 +1,188 @@
+//! Warm pools: what each cluster in one is good for, and what the pool needs next.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use eks_broker_catalog::{Catalog, ClusterSpec, ProvisionContext};
+use eks_broker_plans::ConditionStatus;
+use ipnet::Ipv4Net;
+
+use crate::model::{Dnssec, Drift};
+use crate::model::{Health, Phase, Status, StoredCluster};
+
+/// What is wrong at these steps would be as wrong for a new cluster.
+const SHARED_STEPS: [&str; 3] = ["identity", "parent-zone", "parent-chain"];
+
+/// What a plan asks for.
+#[derive(Clone, Debug)]
+pub(crate) struct Order {
+    pub plan_id: String,
+    pub plan_name: String,
+    pub size: usize,
+    /// Each cluster has this, with a subdomain of its own.
+    pub spec: ClusterSpec,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pool {
+    pub order: Order,
+    /// Builds that have failed since one last succeeded.
+    pub failures: u32,
+    pub last_failure: Option<String>,
+    /// It is too soon after a failure to build again.
+    pub resting: bool,
+    /// Oldest first.
+    pub members: Vec<Member>,
+}
+
+/// A cluster that no tenant has touched, until it is claimed or deleted.
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub cluster_id: String,
+    pub cluster: StoredCluster,
+    pub spec: ClusterSpec,
+    /// Of its build, or of its latest deletion.
+    pub status: Status,
+    pub ended_ago: Option<Duration>,
+    /// Something runs on it, such as the weekly refresh of its nodes.
+    pub busy: bool,
+    pub health: Option<Health>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Standing {
+    Building,
+    Ready,
+    Refreshing,
+    /// Its latest check could not tell. It is kept, and not handed out.
+    Unverified,
+    /// Its build failed, it has drifted, or its plan has changed.
+    Unfit,
+    Deleting,
+    DeleteFailed,
+}
+
+#[derive(Debug)]
+pub(crate) enum Need<'a> {
+    Build,
+    /// With the reason, for the log.
+    Discard(&'a Member, &'static str),
+}
+
+impl Order {
+    pub(crate) fn all(
+        catalog: &Catalog,
+        parent_zone: &str,
+        egress_cidrs: &BTreeSet<Ipv4Net>,
+    ) -> anyhow::Result<Vec<Self>> {
+        let context = ProvisionContext {
+            instance_id: "warm",
+            parent_zone,
+            egress_cidrs,
+        };
+        let plans = catalog.services().iter().flat_map(|service| &service.plans);
+        let orders = plans.filter(|plan| plan.warm_pool > 0).map(|plan| {
+            let name = &plan.name;
+            let spec = plan.warm_spec(&context).map_err(|refusal| {
+                anyhow::anyhow!(
+                    "plan {name} can have no warm_pool, since its own values are refused with \
+                     this broker's settings. Change them, or remove the pool. {refusal}"
+                )
+            })?;
+            Ok(Self {
+                plan_id: plan.id.clone(),
+                plan_name: name.clone(),
+                size: plan.warm_pool.into(),
+                spec,
+            })
+        });
+        orders.collect()
+    }
+
+    pub(crate) fn spec_at(&self, subdomain: &str) -> ClusterSpec {
+        ClusterSpec {
+            subdomain: subdomain.to_owned(),
+            ..self.spec.clone()
+        }
+    }
+}
+
+impl Member {
+    pub(crate) fn phase(&self) -> Phase {
+        Phase::after(self.status.kind, self.status.state)
+    }
+
+    /// `None` if the latest check could not tell.
+    fn has_drifted(&self) -> Option<bool> {
+        let health = self.health.as_ref()?;
+        let mut problems = health.drift.problems.iter();
+        let breaks_above = (health.chain.broken.as_ref()).is_some_and(|it| it.above.is_some());
+        match (Drift::of(health), Dnssec::of(health)) {
+            _ if problems.any(|problem| SHARED_STEPS.contains(&&*problem.step)) => None,
+            _ if breaks_above => None,
+            // An earlier release's check has none.
+            (Drift::None, Dnssec::Secure) if health.conditions.is_empty() => Some(false),
+            (Drift::None, Dnssec::Secure) => match health.status() {
+                ConditionStatus::Healthy | ConditionStatus::Progressing => Some(false),
+                ConditionStatus::Unknown => None,
+                ConditionStatus::Unhealthy => Some(true),
+            },
+            (Drift::None | Drift::Unknown, Dnssec::Secure | Dnssec::Unknown) => None,
+            _ => Some(true),
+        }
+    }
+}
+
+impl Pool {
+    pub(crate) fn standing(&self, member: &Member) -> Standing {
+        match member.phase() {
+            Phase::Deleting | Phase::Deleted => Standing::Deleting,
+            Phase::DeleteFailed => Standing::DeleteFailed,
+            _ if self.flaw(member).is_some() => Standing::Unfit,
+            Phase::Creating => Standing::Building,
+            _ if member.busy => Standing::Refreshing,
+            _ if member.has_drifted().is_none() => Standing::Unverified,
+            _ => Standing::Ready,
+        }
+    }
+
+    pub(crate) fn those(&self, standing: Standing) -> impl DoubleEndedIterator<Item = &Member> {
+        (self.members.iter()).filter(move |member| self.standing(member) == standing)
+    }
+
+    fn flaw(&self, member: &Member) -> Option<&'static str> {
+        if member.phase() == Phase::CreateFailed {
+            Some("its build failed")
+        } else if member.spec != self.order.spec_at(&member.spec.subdomain) {
+            Some("its plan has changed")
+        } else {
+            (member.has_drifted() == Some(true)).then_some("it has drifted, or is unhealthy")
+        }
+    }
+
+    /// A deletion that failed is tried again after `retry_after`.
+    pub(crate) fn need(&self, retry_after: Duration) -> Option<Need<'_>> {
+        if let Some(member) = self.those(Standing::Unfit).next() {
+            return Some(Need::Discard(member, self.flaw(member)?));
+        }
+        let mut undeleted = self.those(Standing::DeleteFailed);
+        if let Some(member) = undeleted.find(|member| member.ended_ago >= Some(retry_after)) {
+            return Some(Need::Discard(member, "its deletion failed"));
+        }
+        let most_useful_first = [
+            Standing::Ready,
+            Standing::Refreshing,
+            Standing::Unverified,
+            Standing::Building,
+        ];
+        let mut kept = (most_useful_first.into_iter()).flat_map(|standing| self.those(standing));
+        if let Some(surplus) = kept.nth(self.order.size) {
+            return Some(Need::Discard(surplus, "the pool has shrunk"));
+        }
+        // One that is still being deleted keeps its place, so no fault can pile clusters up.
+        let has_room = self.members.len() < self.order.size;
+        let is_trying = self.failures > 0 && self.those(Standing::Building).next().is_some();
+        (has_room && !self.resting && !is_trying).then_some(Need::Build)
+    }
+}

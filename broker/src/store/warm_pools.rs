@@ -1,0 +1,150 @@
+//! Warm pools, and the clusters in them.
+
+use std::time::Duration;
+
+use eks_broker_catalog::ClusterSpec;
+use sqlx::any::AnyRow;
+use sqlx::{Row, query};
+
+use super::document::{Columns, encode};
+use super::{Result, Session, StoreError, Writer, clusters, millis, operations};
+use crate::model::{Member, Order, Pool};
+use crate::text;
+
+impl Session {
+    /// Those that want a cluster or still have one.
+    pub(crate) async fn pools(&mut self) -> Result<Vec<Pool>> {
+        let sql = "SELECT plan_id, plan_name, size, spec, failures, last_failure, not_before, now
+                   FROM warm_pools p, clock
+                   WHERE size > 0 OR EXISTS (
+                     SELECT 1 FROM warm_clusters w JOIN clusters c ON c.id = w.cluster_id
+                     WHERE w.plan_id = p.plan_id AND c.deleted_at IS NULL)
+                   ORDER BY plan_name, plan_id";
+        let mut pools = Vec::new();
+        for row in self.rows(query(sql)).await? {
+            let count = |column| Ok::<_, sqlx::Error>(row.try_get::<i64, _>(column)?.max(0));
+            let Some(spec) = unless_newer(row.whole("spec"))? else {
+                continue;
+            };
+            let order = Order {
+                plan_id: row.try_get("plan_id")?,
+                plan_name: row.try_get("plan_name")?,
+                size: count("size")?.try_into().unwrap_or_default(),
+                spec,
+            };
+            pools.push(Pool {
+                members: self.members(&order.plan_id).await?,
+                order,
+                failures: count("failures")?.try_into().unwrap_or(u32::MAX),
+                last_failure: row.try_get("last_failure")?,
+                resting: row.time("not_before")? > row.time("now")?,
+            });
+        }
+        Ok(pools)
+    }
+
+    async fn members(&mut self, plan_id: &str) -> Result<Vec<Member>> {
+        let sql = "SELECT w.cluster_id, w.spec AS ordered, c.name, c.account, c.region,
+                          c.parent_zone, c.deployment, c.subdomain, c.spec, c.health,
+                          o.kind, o.state, o.description, o.finished_at,
+                          CASE WHEN o.state = 'running' THEN o.progress END AS progress,
+                          (SELECT now FROM clock) AS now,
+                          (SELECT COUNT(*) FROM operations r WHERE r.cluster_id = c.id
+                             AND r.binding_id IS NULL AND r.state = 'running') AS running
+                   FROM warm_clusters w JOIN clusters c ON c.id = w.cluster_id
+                   JOIN operations o ON o.id = w.operation_id
+                   WHERE w.plan_id = $1 AND c.deleted_at IS NULL ORDER BY c.created_at, c.id";
+        let rows = self.rows(query(sql).bind(plan_id)).await?;
+        let members = rows.iter().map(|row| unless_newer(member(row)));
+        members.filter_map(Result::transpose).collect()
+    }
+}
+
+/// What a newer release ordered is neither handed out nor deleted. Its check says so in the log.
+fn unless_newer<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(StoreError::Newer(_)) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+fn member(row: &AnyRow) -> Result<Member> {
+    let (now, ended_at) = (row.time("now")?, row.optional_time("finished_at")?);
+    Ok(Member {
+        cluster_id: row.try_get("cluster_id")?,
+        cluster: clusters::read(row)?,
+        spec: row.whole("ordered")?,
+        status: operations::status(row)?,
+        ended_ago: ended_at.and_then(|at| now.duration_since(at).try_into().ok()),
+        busy: row.try_get::<i64, _>("running")? > 0,
+        health: row.optional_document("health").unwrap_or_default(),
+    })
+}
+
+impl Writer {
+    /// These replace all earlier orders, and a pool that rests after a failure is woken.
+    pub(crate) async fn order_pools(&mut self, orders: &[Order]) -> Result<()> {
+        let withdraw = "UPDATE warm_pools SET size = 0, not_before = 0";
+        self.execute(query(withdraw)).await?;
+        let sql = "INSERT INTO warm_pools (plan_id, plan_name, size, spec) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (plan_id) DO UPDATE
+                   SET plan_name = excluded.plan_name, size = excluded.size, spec = excluded.spec";
+        for order in orders {
+            let upsert = (query(sql).bind(&order.plan_id).bind(&order.plan_name))
+                .bind(i64::try_from(order.size).unwrap_or_default())
+                .bind(encode(&order.spec)?);
+            self.execute(upsert).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn add_to_pool(
+        &mut self,
+        plan_id: &str,
+        cluster_id: &str,
+        build_id: &str,
+        spec: &ClusterSpec,
+    ) -> Result<()> {
+        let sql = "INSERT INTO warm_clusters (plan_id, cluster_id, operation_id, spec)
+                   VALUES ($1, $2, $3, $4)";
+        let insert = query(sql).bind(plan_id).bind(cluster_id).bind(build_id);
+        self.execute(insert.bind(encode(spec)?)).await.map(drop)
+    }
+
+    pub(crate) async fn note_discard(&mut self, cluster_id: &str, deletion_id: &str) -> Result<()> {
+        let sql = "UPDATE warm_clusters SET operation_id = $2 WHERE cluster_id = $1";
+        let update = query(sql).bind(cluster_id).bind(deletion_id);
+        self.execute(update).await.map(drop)
+    }
+
+    /// From now on it is like a cluster that is yet to be built, whatever becomes of its instance.
+    pub(crate) async fn take_from_pool(&mut self, cluster_id: &str, subdomain: &str) -> Result<()> {
+        let leave = "DELETE FROM warm_clusters WHERE cluster_id = $1";
+        self.execute(query(leave).bind(cluster_id)).await?;
+        let sql = "UPDATE clusters
+                   SET subdomain = $2, spec = NULL, health = NULL, window_opens_at = NULL
+                   WHERE id = $1";
+        let update = query(sql).bind(cluster_id).bind(subdomain);
+        self.execute(update).await.map(drop)
+    }
+
+    pub(crate) async fn rest_pool(
+        &mut self,
+        plan_id: &str,
+        rest: Duration,
+        why: &str,
+    ) -> Result<()> {
+        let sql = "UPDATE warm_pools SET failures = failures + 1, last_failure = $3,
+                     not_before = (SELECT now FROM clock) + $2 WHERE plan_id = $1";
+        let update = query(sql).bind(plan_id).bind(millis(rest));
+        let update = update.bind(text::description(why));
+        self.execute(update).await.map(drop)
+    }
+
+    /// For the pool that this cluster is in, if any.
+    pub(crate) async fn forget_pool_failures(&mut self, cluster_id: &str) -> Result<()> {
+        let sql = "UPDATE warm_pools SET failures = 0, last_failure = NULL, not_before = 0
+                   WHERE plan_id IN (SELECT plan_id FROM warm_clusters WHERE cluster_id = $1)";
+        self.execute(query(sql).bind(cluster_id)).await.map(drop)
+    }
+}
