@@ -1,6 +1,7 @@
 //! The `eks-broker` command line.
 
 mod client;
+mod confirm;
 mod dns_check;
 mod doctor;
 mod iam_policy;

@@ -11,7 +11,7 @@ use eks_broker_plans::{Cloud, Effect, Grantee, Preview, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::client::confirm;
+use super::confirm::confirm;
 use super::output::{harmless, print};
 use super::progress::{Progress, note};
 use crate::settings::{DnsArgs, GovernanceArgs, PacingArgs, PakArgs, deployment};

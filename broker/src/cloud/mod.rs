@@ -1,4 +1,8 @@
-//! What the broker asks of the cloud. [`Cloud`] documents each call.
+//! What the broker asks of the cloud. A trait, so that tests can script it.
+//!
+//! [`eks_broker_plans::Cloud`] documents each call.
+
+mod aws;
 
 use std::time::Duration;
 
@@ -6,17 +10,11 @@ use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_plans::trust::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Heartbeat, Preview, Problem,
-    Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BindingRecord, Cluster, Condition, Heartbeat, Preview, Problem, Revision,
+    Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
-use tokio::time::timeout;
 
-use crate::model::labels;
-use crate::model::{Credentials, Expiry, Grantee, StoredCluster};
-use crate::text;
-
-/// How far a call may overrun its patience before it is dropped.
-const OVERRUN: Duration = Duration::from_secs(5);
+use crate::model::{Credentials, Grantee, StoredCluster};
 
 /// One binding's place in one cluster.
 #[derive(Clone, Copy)]
@@ -108,191 +106,4 @@ pub(crate) trait Clusters: Send + Sync {
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError>;
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String>;
-}
-
-#[async_trait]
-impl Clusters for Cloud {
-    fn cluster_for(&self, instance_id: &str) -> Cluster {
-        Cloud::cluster_for(self, instance_id)
-    }
-
-    async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        Cloud::provision(self, run, target).await
-    }
-
-    async fn update(&self, run: Run, by: &Revision, target: &Target) -> Result<String, Stopped> {
-        Cloud::update(self, run, by, target).await
-    }
-
-    async fn hand_over(
-        &self,
-        run: Run,
-        from: &ClusterSpec,
-        to: &Target,
-    ) -> Result<String, Stopped> {
-        Cloud::hand_over(self, run, from, to).await
-    }
-
-    async fn serves_another(&self, cluster: &Cluster, than: Option<&str>) -> Result<bool, String> {
-        let ours = than.map(text::name);
-        (self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref())).await
-    }
-
-    async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        Cloud::rename(self, run, target).await
-    }
-
-    async fn conditions(
-        &self,
-        cluster: &Cluster,
-        spec: &ClusterSpec,
-        heartbeat: Heartbeat,
-    ) -> Vec<Condition> {
-        Cloud::conditions(self, cluster, spec, heartbeat).await
-    }
-
-    async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
-        Cloud::widened_access(self, cluster, spec).await
-    }
-
-    async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped> {
-        Cloud::refresh_nodes(self, run).await
-    }
-
-    async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
-        Cloud::deprovision(self, run).await
-    }
-
-    async fn delete_expired_logs(&self) -> Result<(), String> {
-        Cloud::delete_expired_logs(self).await
-    }
-
-    async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
-        Cloud::write_record(self, run, target).await
-    }
-
-    async fn trace(
-        &self,
-        instance_id: &str,
-        held: &[String],
-        thorough: bool,
-    ) -> Result<Option<Trace>, String> {
-        match self
-            .trace_by_name(self.cluster_for(instance_id), thorough)
-            .await?
-        {
-            None => self.labelled_for(instance_id, held).await,
-            found => Ok(found),
-        }
-    }
-
-    async fn labelled_for(
-        &self,
-        instance_id: &str,
-        held: &[String],
-    ) -> Result<Option<Trace>, String> {
-        let label = (labels::INSTANCE_ID, &*text::name(instance_id));
-        self.trace_by_label(label, held).await
-    }
-
-    async fn preview(
-        &self,
-        cluster: &Cluster,
-        attempts: Vec<Attempt>,
-        revision: Option<&Revision>,
-        target: &Target,
-    ) -> Preview {
-        Cloud::preview(self, cluster, attempts, revision, target).await
-    }
-
-    async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain {
-        Cloud::chain_of_trust(self, cluster, spec).await
-    }
-
-    async fn version_support(&self, cluster: &Cluster) -> Result<Support, String> {
-        Cloud::version_support(self, cluster).await
-    }
-
-    async fn bind(
-        &self,
-        cluster: &Cluster,
-        spec: &ClusterSpec,
-        binding: &BindingRecord,
-        patience: Duration,
-    ) -> Result<Credentials, AccessError> {
-        let call = Cloud::bind(self, cluster, spec, binding, patience);
-        Ok(Credentials::new(
-            within(patience, call).await?,
-            &binding.spec,
-        ))
-    }
-
-    async fn credentials(
-        &self,
-        to: Access<'_>,
-        patience: Duration,
-    ) -> Result<Credentials, AccessError> {
-        let call = Cloud::credentials(
-            self,
-            to.cluster,
-            to.spec,
-            to.binding_id,
-            to.binding,
-            patience,
-        );
-        Ok(Credentials::new(within(patience, call).await?, to.binding))
-    }
-
-    async fn revoke(
-        &self,
-        cluster: &Cluster,
-        names: &[TokenName],
-        patience: Duration,
-    ) -> Result<(), AccessError> {
-        within(patience, Cloud::revoke(self, cluster, names, patience)).await
-    }
-
-    async fn tokens(
-        &self,
-        cluster: &Cluster,
-        may_mend: bool,
-        patience: Duration,
-    ) -> Result<Vec<Token>, AccessError> {
-        within(patience, Cloud::tokens(self, cluster, may_mend, patience)).await
-    }
-
-    async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
-        Cloud::obstacle(self, cluster, patience).await
-    }
-}
-
-impl Credentials {
-    fn new(issued: eks_broker_plans::Credentials, binding: &BindingSpec) -> Self {
-        Self {
-            kubeconfig: issued.kubeconfig,
-            argocd_cluster_secret: issued.argocd_cluster_secret,
-            token: issued.token,
-            certificate_authority_data: issued.certificate_authority_data,
-            server: issued.server,
-            namespace: issued.namespace,
-            domain_name: issued.domain_name,
-            cluster_name: issued.cluster_name,
-            oidc_issuer: issued.oidc_issuer,
-            egress_ips: issued.egress_ips,
-            workload_roles: issued.workload_roles,
-            expiry: Expiry::of(binding, issued.expires_at),
-        }
-    }
-}
-
-/// Patience limits retries, but one call that hangs could still outlast the platform's minute.
-async fn within<T>(
-    patience: Duration,
-    call: impl Future<Output = Result<T, AccessError>>,
-) -> Result<T, AccessError> {
-    timeout(patience + OVERRUN, call).await.unwrap_or_else(|_| {
-        Err(AccessError::NotYet(
-            "the cluster did not answer in time".into(),
-        ))
-    })
 }

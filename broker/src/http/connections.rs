@@ -103,7 +103,7 @@ impl Drop for Place {
 }
 
 /// For a request that has a right login.
-pub(crate) fn keep_connection(request: &HttpRequest) {
+pub(super) fn keep_connection(request: &HttpRequest) {
     if let Some(place) = request.conn_data::<Place>() {
         place.leave();
     }

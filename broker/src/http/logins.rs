@@ -70,7 +70,7 @@ impl LoginGuard {
         };
         let is_right = Login::is_among(authorization, logins);
         if is_right {
-            crate::http::keep_connection(request);
+            super::connections::keep_connection(request);
         }
         let waits = {
             let mut record = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! The HTTP server, and the routes that are not OSB's.
+//! The HTTP server: the broker's API in `osb`, what people read in `pages`, and the probes.
 
 mod connections;
 mod error;
@@ -6,6 +6,7 @@ mod logins;
 pub(crate) mod osb;
 mod pages;
 mod unread_body;
+mod viewing;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -18,12 +19,11 @@ use actix_web::{App, HttpResponse, HttpServer};
 use anyhow::Context;
 use serde_json::json;
 
-pub(crate) use connections::keep_connection;
 pub(crate) use error::ApiError;
 pub(crate) use logins::Login;
-pub(crate) use pages::routes::{Viewing, dashboard_url};
+pub(crate) use viewing::{Viewing, dashboard_url};
 
-use crate::http::osb::Api;
+use self::osb::Api;
 
 /// A container sees all of its host's cores, and each worker costs memory.
 const MAX_WORKERS: usize = 4;

@@ -1,12 +1,53 @@
-//! An instance's latest check in one word each, so that the pages and the metrics agree.
+//! What a check of a cluster found, and its summaries, on which the pages and the metrics agree.
 
 use eks_broker_plans::trust::{BreakKind, Chain};
-use eks_broker_plans::{ConditionStatus, ProblemKind};
+use eks_broker_plans::{Condition, ConditionStatus, Preview, ProblemKind, Support};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::model::InstanceReport;
-use crate::model::{Health, Phase, State, Status};
 use crate::text;
+
+/// What the latest look at a cluster found. Stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Health {
+    pub checked_at: Timestamp,
+    /// What a repair would change, and what it could not.
+    pub drift: Preview,
+    pub chain: Chain,
+    pub support: Option<Support>,
+    /// Empty in a check by an earlier release.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+impl Health {
+    /// A chain that is broken in the instance's own links shows as drift too.
+    pub(crate) fn is_repairable(&self) -> bool {
+        !self.drift.changes.is_empty()
+    }
+
+    pub(crate) fn unhealthy_conditions(&self) -> impl Iterator<Item = &Condition> {
+        let conditions = self.conditions.iter();
+        conditions.filter(|condition| condition.status == ConditionStatus::Unhealthy)
+    }
+
+    /// The worst status, when it was found, and what each condition that is not healthy says.
+    pub(crate) fn describe(&self) -> String {
+        let mut parts = vec![format!("{} at {:.0}", self.status(), self.checked_at)];
+        for condition in &self.conditions {
+            if condition.status != ConditionStatus::Healthy {
+                parts.push(format!("{}: {}", condition.kind, condition.message));
+            }
+        }
+        text::description(&parts.join(". "))
+    }
+
+    /// The worst of its conditions.
+    pub(crate) fn status(&self) -> ConditionStatus {
+        let each = self.conditions.iter().map(|condition| condition.status);
+        each.max().unwrap_or(ConditionStatus::Unknown)
+    }
+}
 
 /// The worst that a check found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
@@ -64,26 +105,4 @@ impl Dnssec {
             Some(_) => Self::Broken,
         }
     }
-}
-
-/// The worst status, when it was found, and what each condition that is not healthy says.
-pub(crate) fn health_in_words(health: &Health) -> String {
-    let troubles = (health.conditions.iter()).filter(|it| it.status != ConditionStatus::Healthy);
-    let mut parts = vec![format!("{} at {:.0}", health.status(), health.checked_at)];
-    parts.extend(troubles.map(|it| format!("{}: {}", it.kind, it.message)));
-    text::description(&parts.join(". "))
-}
-
-/// A check says nothing of a cluster whose deletion has begun since.
-pub(crate) fn standing_check(report: &InstanceReport) -> Option<&Health> {
-    let in_use = matches!(report.instance.phase, Phase::Ready | Phase::Updating);
-    report.health.as_ref().filter(|_| in_use)
-}
-
-pub(crate) fn support_notice(report: &InstanceReport, now: Timestamp) -> Option<String> {
-    standing_check(report)?.support.as_ref()?.notice(now)
-}
-
-pub(crate) fn is_blocked(status: &Status) -> bool {
-    status.state == State::Running && status.progress.as_ref().is_some_and(|at| at.blocked)
 }

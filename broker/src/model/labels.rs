@@ -1,7 +1,11 @@
 //! The tags that say whose a cluster is. Their keys are cloud-service-broker's, and stored data.
 
-use crate::model::{InstanceAttributes, Labels};
+use std::collections::BTreeMap;
+
+use super::InstanceAttributes;
 use crate::text;
+
+pub(crate) type Labels = BTreeMap<String, String>;
 
 pub(crate) const INSTANCE_ID: &str = "pcf-instance-id";
 pub(crate) const ORGANIZATION_GUID: &str = "pcf-organization-guid";

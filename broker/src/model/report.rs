@@ -3,8 +3,7 @@
 use eks_broker_catalog::{BindingSpec, Catalog, ChangedValue, NotUnderstood, Plan};
 use jiff::Timestamp;
 
-use crate::model::labels;
-use crate::model::{Health, Instance, Status, StoredCluster};
+use super::{Health, Instance, Phase, Status, StoredCluster, labels};
 
 #[derive(Clone, Debug)]
 pub(crate) struct InstanceReport {
@@ -51,6 +50,16 @@ impl InstanceReport {
         self.cluster.spec.as_ref()?;
         Some(self.plan(catalog)?.maintenance_version())
             .filter(|latest| Some(latest) != self.instance.maintenance_version.as_ref())
+    }
+
+    /// A check says nothing of a cluster whose deletion has begun since.
+    pub(crate) fn current_health(&self) -> Option<&Health> {
+        let in_use = matches!(self.instance.phase, Phase::Ready | Phase::Updating);
+        self.health.as_ref().filter(|_| in_use)
+    }
+
+    pub(crate) fn support_notice(&self, now: Timestamp) -> Option<String> {
+        self.current_health()?.support.as_ref()?.notice(now)
     }
 
     fn label<'a>(&'a self, key: &str, otherwise: &'a str) -> &'a str {

@@ -7,8 +7,7 @@ use eks_broker_catalog::{Catalog, ClusterSpec, ProvisionContext};
 use eks_broker_plans::ConditionStatus;
 use ipnet::Ipv4Net;
 
-use crate::model::{Dnssec, Drift};
-use crate::model::{Health, Phase, Status, StoredCluster};
+use super::{Dnssec, Drift, Health, Phase, Status, StoredCluster};
 
 /// What is wrong at these steps would be as wrong for a new cluster.
 const SHARED_STEPS: [&str; 3] = ["identity", "parent-zone", "parent-chain"];

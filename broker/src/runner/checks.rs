@@ -1,29 +1,16 @@
-//! Work that nobody asked for: checks on a schedule, automatic repair, and the weekly new nodes.
-//!
-//! Each replica looks for it. Moving a cluster's due time in the one deciding transaction is what
-//! gives the work to just one of them.
+//! The scheduled check of each cluster, and the repair that it may start.
 
-use std::iter::{chain, repeat};
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use eks_broker_catalog::{ClusterSpec, MaintenanceWindow};
-use eks_broker_plans::{Cluster, ConditionStatus, Heartbeat, Preview};
-use futures::FutureExt;
-use jiff::Timestamp;
+use eks_broker_plans::Heartbeat;
 use tracing::Instrument;
 
-use super::{Runner, TICK};
+use super::Runner;
 use crate::model::{Health, Kind, Task};
 use crate::store::{Due, NewOperation, StoreError, Writer};
 
 /// A check that hangs must not hold up the rest of the fleet.
 const CHECK_LIMIT: Duration = Duration::from_mins(10);
-const CHORE_PAUSE: Duration = Duration::from_secs(10);
-/// These are in settling times. An empty log group costs nothing, so it can wait.
-const FIRST_LOG_SWEEP: u32 = 60;
-const LOG_SWEEP_EVERY: u32 = 360;
-const UNWELL_CHECK: u32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Upkeep {
@@ -32,62 +19,7 @@ pub(crate) struct Upkeep {
 }
 
 impl Runner {
-    pub(crate) fn start_upkeep(&self, upkeep: Upkeep) {
-        let pause = upkeep.check_interval.clamp(TICK, CHORE_PAUSE);
-        self.keep_doing(pause, move |runner| async move {
-            runner.check_next(upkeep).await
-        });
-        self.keep_doing(CHORE_PAUSE, |runner| async move {
-            runner.open_next_window().await
-        });
-        let cloud = self.cloud.clone();
-        let settle_time = self.pacing.settle_time;
-        let expiring = async move {
-            for settle_times in chain([FIRST_LOG_SWEEP], repeat(LOG_SWEEP_EVERY)) {
-                tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
-                if let Err(why) = cloud.delete_expired_logs().await {
-                    tracing::warn!(why, "cannot look for log groups whose events have expired");
-                }
-            }
-        };
-        let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
-        self.tasks.spawn_on(until_stopped, &self.runtime);
-    }
-
-    /// Repeats `chore` at once while it finds work, and otherwise after `pause`, or as soon as
-    /// this process has changed an operation.
-    pub(super) fn keep_doing<F>(&self, pause: Duration, chore: impl Fn(Self) -> F + Send + 'static)
-    where
-        F: Future<Output = Result<bool, StoreError>> + Send,
-    {
-        let runner = self.clone();
-        let forever = async move {
-            let mut changes = runner.store.changes();
-            let mut was_failing = false;
-            loop {
-                let done = AssertUnwindSafe(chore(runner.clone())).catch_unwind().await;
-                let found_work = matches!(done, Ok(Ok(true)));
-                match &done {
-                    Ok(Err(error @ (StoreError::Unreadable(_) | StoreError::Newer(_)))) => {
-                        tracing::error!(%error, "cannot look after a cluster");
-                    }
-                    Ok(Err(error)) if !was_failing => {
-                        tracing::error!(%error, "cannot do scheduled work; will keep trying");
-                    }
-                    Err(_panic) => tracing::error!("a check panicked; this is a bug in eks-broker"),
-                    Ok(_) => {}
-                }
-                was_failing = matches!(done, Ok(Err(_)));
-                if !found_work {
-                    changes.wait_at_most(pause).await;
-                }
-            }
-        };
-        let until_stopped = self.stopping.clone().run_until_cancelled_owned(forever);
-        self.tasks.spawn_on(until_stopped, &self.runtime);
-    }
-
-    async fn check_next(&self, upkeep: Upkeep) -> Result<bool, StoreError> {
+    pub(super) async fn check_next(&self, upkeep: Upkeep) -> Result<bool, StoreError> {
         let interval = upkeep.check_interval;
         let due = self.store.session().await?.due_for_check(interval).await?;
         if due.is_none() {
@@ -163,10 +95,6 @@ impl Runner {
         writer.commit().await
     }
 
-    fn short_pause(&self) -> Duration {
-        self.pacing.settle_time.saturating_mul(UNWELL_CHECK)
-    }
-
     /// Looks at a built cluster, and mends nothing. `None` if it has just left its pool.
     async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
         let mut session = self.store.session().await?;
@@ -208,68 +136,9 @@ impl Runner {
         }
         Ok(Some(health))
     }
-
-    pub(super) async fn health(
-        &self,
-        at: &Cluster,
-        spec: &ClusterSpec,
-        drift: Preview,
-        heartbeat: Heartbeat,
-    ) -> Health {
-        let (chain, conditions, support) = tokio::join!(
-            self.cloud.chain_of_trust(at, spec),
-            self.cloud.conditions(at, spec, heartbeat),
-            self.cloud.version_support(at)
-        );
-        Health {
-            checked_at: Timestamp::now(),
-            drift,
-            chain,
-            support: support.ok(),
-            conditions,
-        }
-    }
-
-    /// A cluster that is not well is looked at again soon, so that its recovery shows.
-    pub(super) async fn store_health(
-        &self,
-        writer: &mut Writer,
-        cluster_id: &str,
-        health: &Health,
-    ) -> Result<(), StoreError> {
-        writer.set_health(cluster_id, health).await?;
-        let is_well = health.status() == ConditionStatus::Healthy;
-        let again = (!is_well).then(|| self.short_pause());
-        writer.check_again_after(cluster_id, again).await
-    }
-
-    async fn open_next_window(&self) -> Result<bool, StoreError> {
-        let opened = self.store.session().await?.opened_window().await?;
-        if opened.is_none() {
-            return Ok(false);
-        }
-        let mut writer = self.store.writer().await?;
-        let Some(opened) = writer.opened_window().await? else {
-            return Ok(false);
-        };
-        let next = MaintenanceWindow::opening_at(opened.opened_at).next_after(opened.now);
-        writer
-            .set_next_window(&opened.of.cluster_id, Some(next))
-            .await?;
-        if opened.now.duration_since(opened.opened_at) < MaintenanceWindow::LENGTH {
-            add(&mut writer, &opened.of, Task::Refresh).await?;
-        } else {
-            tracing::warn!(
-                instance_id = opened.of.instance_id,
-                "missed a maintenance window; the nodes keep their image until the next"
-            );
-        }
-        writer.commit().await?;
-        Ok(true)
-    }
 }
 
-async fn add(writer: &mut Writer, due: &Due, task: Task) -> Result<(), StoreError> {
+pub(super) async fn add(writer: &mut Writer, due: &Due, task: Task) -> Result<(), StoreError> {
     let operation = NewOperation {
         cluster_id: &due.cluster_id,
         instance_id: due.instance_id.as_deref(),

@@ -5,10 +5,13 @@
 
 mod access;
 mod checks;
+mod health;
 mod journal;
 mod lease;
+mod maintenance_windows;
 mod outcome;
 mod reuse;
+mod schedule;
 mod unknown_tokens;
 mod warm_pools;
 mod work;

@@ -8,8 +8,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{Runner, TICK};
-use crate::model::{Labels, Phase, State, Task};
-use crate::model::{Member, Need, Order, Pool};
+use crate::model::{Labels, Member, Need, Order, Phase, Pool, State, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 /// These are in settling times. A rest doubles with each failure.

@@ -3,8 +3,9 @@
 use eks_broker_catalog::Parameters;
 
 use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service, living_instance};
-use crate::model::standing_check;
-use crate::model::{Credentials, Grantee, Health, Instance, Kind, Phase, State, Status};
+use crate::model::{
+    Credentials, Grantee, Health, Instance, InstanceReport, Kind, Phase, State, Status,
+};
 
 const NO_BINDING: Denial = Denial::NotFound("The instance has no finished binding with this id.");
 const LOST: &str = "The broker's database has no record of this operation, as after a restore \
@@ -21,7 +22,13 @@ impl Service {
             Some(_) if instance.phase == Phase::Updating => Err(BEING_UPDATED),
             Some(_) => {
                 let report = session.report(id).await?;
-                Ok((instance, report.as_ref().and_then(standing_check).cloned()))
+                Ok((
+                    instance,
+                    report
+                        .as_ref()
+                        .and_then(InstanceReport::current_health)
+                        .cloned(),
+                ))
             }
             None => Err(Denial::NotFound(
                 "Creating this instance has not succeeded. Its last operation says more.",

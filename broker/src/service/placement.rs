@@ -4,8 +4,7 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
 use super::{Denial, Result, Service};
-use crate::model::{Kind, State};
-use crate::model::{Member, Standing};
+use crate::model::{Kind, Member, Standing, State};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.

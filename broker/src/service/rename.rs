@@ -7,8 +7,7 @@ use eks_broker_catalog::ChangedValue;
 
 use super::update::start;
 use super::{Caller, Result, Update};
-use crate::model::labels;
-use crate::model::{Instance, Labels, Phase, Task};
+use crate::model::{Instance, Labels, Phase, Task, labels};
 use crate::store::{NewOperation, Writer};
 
 /// The instance's new labels, if they are all that the request changes.

@@ -1,4 +1,4 @@
-//! Updating, upgrading and repairing an instance.
+//! Updating and upgrading an instance.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,8 +19,6 @@ use crate::store::{NewOperation, Store, Writer};
 const PLAN_GONE: &str = "The instance's plan is no longer offered. Move it to another plan first.";
 const PLAN_STAYS: &str = "The catalog lets no instance leave this plan. Create an instance of \
     the other plan, and move your workloads to it.";
-const HALF_UPGRADED: &str = "An upgrade of the instance failed part of the way, so a repair could \
-    put old versions back. Upgrade it again, or send it an empty update. Either repairs it too.";
 
 /// What is absent stays as it is.
 #[derive(Clone, Debug, Default)]
@@ -201,27 +199,6 @@ impl Reviser<'_> {
     }
 }
 
-/// Returns the operation. The platform does not see it, and its own requests come first.
-pub(crate) async fn repair(store: &Store, id: &str, caller: &Caller) -> Result<String> {
-    let mut writer = store.writer().await?;
-    let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
-    check_changeable(instance.phase)?;
-    if instance.phase == Phase::Updating {
-        return Err(BEING_UPDATED);
-    }
-    if writer.is_half_upgraded(&instance.cluster_id).await? {
-        return Err(Denial::Unsupported(HALF_UPGRADED.into()));
-    }
-    if let Some(running) = writer.running_on(&instance.cluster_id).await?
-        && running.task == Task::Repair
-    {
-        return Ok(running.id);
-    }
-    let operation_id = start(&mut writer, id, &instance, Task::Repair, caller).await?;
-    writer.commit().await?;
-    Ok(operation_id)
-}
-
 impl From<Unrevisable> for Denial {
     fn from(refusal: Unrevisable) -> Self {
         match refusal {
@@ -256,7 +233,7 @@ pub(super) async fn start(
     Ok(writer.add_operation(operation).await?)
 }
 
-fn check_changeable(phase: Phase) -> Result<()> {
+pub(super) fn check_changeable(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
         Err(Denial::Unsupported(format!(
             "The instance cannot be changed, because {why}"

@@ -5,8 +5,7 @@ use sqlx::{Row, query};
 
 use super::document::Columns;
 use super::{Result, Session, StoreError, clusters, instances, operations};
-use crate::model::{BindingReport, Event, InstanceReport};
-use crate::model::{Kind, State};
+use crate::model::{BindingReport, Event, InstanceReport, Kind, State};
 
 /// Each instance with its cluster and its latest operation.
 macro_rules! reports {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
-use super::output::printable;
+use crate::cli::output::printable;
 
 const API_VERSION: &str = "2.17";
 /// Twice what Cloud Foundry allows, so that a slow broker's own explanation arrives.

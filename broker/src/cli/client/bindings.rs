@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 use super::api::{Broker, Id, Reply, Resource};
 use super::credential_files::{CredentialFile, FileFlags};
 use super::marketplace::PlanHint;
-use super::output::{Output, print_json};
 use super::parameters::ParametersFlag;
 use super::wait::{LastOperation, Operation, State, WaitFlag};
+use crate::cli::output::{Output, print_json};
 
 #[derive(clap::Args)]
 struct Names {

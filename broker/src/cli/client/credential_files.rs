@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 
-use super::progress::note;
+use crate::cli::progress::note;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("files").multiple(true))]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::{Broker, Id, Resource};
-use super::output::Output;
+use crate::cli::output::Output;
 
 #[derive(Deserialize)]
 pub(super) struct Catalog {

@@ -9,16 +9,14 @@ pub(super) mod examples;
 mod instances;
 mod marketplace;
 pub(super) mod parameters;
+mod show;
 mod upgrade;
 mod wait;
 
-pub(super) use instances::confirm;
-
 use std::process::ExitCode;
 
-use super::{output, progress};
+use crate::cli::output::Output;
 use api::Broker;
-use output::Output;
 
 #[derive(clap::Args)]
 #[command(after_help = "The login comes from SECURITY_USER_NAME and SECURITY_USER_PASSWORD.")]
@@ -42,7 +40,7 @@ enum Verb {
     /// Create an instance
     CreateService(instances::Create),
     /// Show an instance and its last operation
-    Service(instances::Show),
+    Service(show::Args),
     /// Change an instance's plan or parameters
     UpdateService(instances::Update),
     /// Bring an instance to its plan's current versions

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Broker, Id, Resource};
-use super::instances::confirm;
 use super::marketplace::{Catalog, Maintenance, PlanIds};
-use super::output::{Output, printable};
 use super::wait::{LastOperation, Operation, WaitFlag};
+use crate::cli::confirm::confirm;
+use crate::cli::output::{Output, printable};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

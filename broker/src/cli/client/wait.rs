@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::api::{Broker, Reply, Resource};
 use super::marketplace::PlanIds;
-use super::output::{Output, print_json, printable};
-use super::progress::Progress;
+use crate::cli::output::{Output, print_json, printable};
+use crate::cli::progress::Progress;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(2);

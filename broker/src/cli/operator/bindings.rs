@@ -11,7 +11,6 @@ use super::view::{Binding, moment};
 use super::{DATABASE_HELP, attach, find};
 use crate::cli::output::{Output, harmless, listing};
 use crate::cli::progress::note;
-use crate::model::standing_check;
 use crate::model::{BindingReport, InstanceReport};
 use crate::runner::UNKNOWN_TOKENS;
 use crate::settings::DatabaseArgs;
@@ -53,7 +52,8 @@ impl Choice {
             None => store.session().await?.fleet().await?,
         };
         for report in &instances {
-            let problems = standing_check(report)
+            let problems = report
+                .current_health()
                 .into_iter()
                 .flat_map(|it| &it.drift.problems);
             for problem in problems.filter(|problem| problem.step == UNKNOWN_TOKENS) {

@@ -4,8 +4,7 @@ use anyhow::{Result, bail, ensure};
 use eks_broker_catalog::quoted;
 
 use crate::cli::output::table;
-use crate::model::InstanceReport;
-use crate::model::Phase;
+use crate::model::{InstanceReport, Phase};
 use crate::store::Store;
 
 /// By its id, its cluster's name or its own, in that order: tenants choose only the last, so no

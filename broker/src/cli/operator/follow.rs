@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::view::Operation;
 use crate::cli::output::{Output, harmless};
 use crate::cli::progress::Progress;
-use crate::model::Event;
-use crate::model::State;
+use crate::model::{Event, State};
 use crate::store::Store;
 
 const PAUSE: Duration = Duration::from_millis(250);

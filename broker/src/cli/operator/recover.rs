@@ -12,8 +12,7 @@ use serde::Serialize;
 
 use super::{DATABASE_HELP, Operator, attach};
 use crate::cli::output::{Output, listing};
-use crate::model::labels;
-use crate::model::{Labels, State};
+use crate::model::{Labels, State, labels};
 use crate::service::recovery::{Finding, Gap, Recovery};
 use crate::settings;
 use crate::store::{Store, StoreError};

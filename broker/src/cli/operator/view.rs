@@ -8,9 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::output::harmless;
-use crate::model::Dnssec;
-use crate::model::{self, Phase, State};
-use crate::model::{BindingReport, Event, InstanceReport};
+use crate::model::{self, BindingReport, Dnssec, Event, InstanceReport, Phase, State};
 
 #[derive(Serialize)]
 pub(super) struct Operation {
@@ -98,7 +96,7 @@ impl Instance {
         let (instance, cluster) = (&report.instance, &report.cluster.identity);
         // What was last known of a deleted instance no longer holds.
         let living = Some(report).filter(|_| instance.phase != Phase::Deleted);
-        let health = crate::model::standing_check(report);
+        let health = report.current_health();
         let is_its_own = |event: &&Event| {
             event.status.state == State::Running
                 && event.binding_id.is_none()

@@ -125,7 +125,7 @@ pub(super) async fn fetch(api: Data<Api>, id: Path<String>) -> Reply {
         body["metadata"]["attributes"]["kubernetes_version"] = json!(version);
     }
     if let Some(health) = &health {
-        body["metadata"]["attributes"]["health"] = crate::model::health_in_words(health).into();
+        body["metadata"]["attributes"]["health"] = health.describe().into();
     }
     if let Some(version) = instance.maintenance_version {
         body["maintenance_info"] = json!({ "version": version });

@@ -6,8 +6,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::parts::{Badge, Tone, capitalized, table, time};
-use crate::model::Health;
-use crate::model::{Dnssec, Drift};
+use crate::model::{Dnssec, Drift, Health};
 
 pub(super) fn health(check: Option<&Health>) -> Markup {
     section("health", "Health", check, |check| {

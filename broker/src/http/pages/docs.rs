@@ -26,7 +26,7 @@ const EVERYDAY: [(&str, &str); 6] = [
     ),
 ];
 
-pub(in crate::http) fn docs(catalog: &Catalog) -> Markup {
+pub(super) fn docs(catalog: &Catalog) -> Markup {
     let frame = Frame {
         title: "Plans",
         root: "",

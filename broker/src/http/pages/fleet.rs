@@ -8,10 +8,7 @@ use maud::{Markup, html};
 
 use super::parts::{Badge, Tone, home, kubernetes_version, plan_name, query, table};
 use super::{Frame, Reader, Refresh};
-use crate::model::Pool;
-use crate::model::Status;
-use crate::model::{Dnssec, Drift, standing_check, support_notice};
-use crate::model::{Event, InstanceReport};
+use crate::model::{Dnssec, Drift, Event, InstanceReport, Pool, Status};
 
 const COLUMNS: [&str; 7] = [
     "Instance",
@@ -34,7 +31,7 @@ struct Row<'a> {
     chain: Option<Badge>,
 }
 
-pub(in crate::http) fn fleet(
+pub(super) fn fleet(
     fleet: &[InstanceReport],
     running: &[Event],
     pools: &[Pool],
@@ -78,12 +75,12 @@ impl<'a> Row<'a> {
             || (running.iter()).filter(|event| event.instance_id.as_ref() == Some(&report.id));
         let running = own().find(|event| event.binding_id.is_none());
         let running = running.map(|event| &event.status);
-        let check = standing_check(report);
+        let check = report.current_health();
         Self {
             report,
             running,
             revocations: own().filter(|one| one.status.kind.revokes()).count(),
-            support_ends: support_notice(report, Timestamp::now()).is_some(),
+            support_ends: report.support_notice(Timestamp::now()).is_some(),
             state: Badge::of_instance(report, running),
             health: check.map(|check| Badge::of_health(check.status())),
             drift: check.map(|check| Badge::of_drift(Drift::of(check))),

@@ -9,14 +9,12 @@ use super::parts::{
     Badge, capitalized, duration, home, kubernetes_version, plan_name, query, table, time,
 };
 use super::{Frame, Reader, Refresh, checks, notices, timeline};
-use crate::model::standing_check;
-use crate::model::{Event, InstanceReport};
-use crate::model::{Kind, State};
+use crate::model::{Event, InstanceReport, Kind, State};
 
 /// How many of a cluster's operations are shown, and how many of its bindings'.
-pub(in crate::http) const HISTORY: i64 = 20;
+pub(super) const HISTORY: i64 = 20;
 
-pub(in crate::http) struct Instance<'a> {
+pub(super) struct InstancePage<'a> {
     pub report: &'a InstanceReport,
     /// Newest first.
     pub events: &'a [Event],
@@ -26,8 +24,8 @@ pub(in crate::http) struct Instance<'a> {
     pub reader: Reader,
 }
 
-impl Instance<'_> {
-    pub(in crate::http) fn render(&self) -> Markup {
+impl InstancePage<'_> {
+    pub(super) fn render(&self) -> Markup {
         let report = self.report;
         let running = self.latest().map(|event| &event.status);
         let running = running.filter(|status| status.state == State::Running);
@@ -38,7 +36,7 @@ impl Instance<'_> {
             reader: self.reader,
             refresh: Refresh::when(running.is_some()),
         };
-        let check = standing_check(report);
+        let check = report.current_health();
         frame.around(html! {
             div .title {
                 h1 { bdi { (report.name()) } }

@@ -16,13 +16,8 @@ mod warm_pools;
 
 use maud::{DOCTYPE, Markup, html};
 
-pub(super) use docs::docs;
-pub(super) use fleet::fleet;
-pub(super) use instance::{HISTORY, Instance};
-pub(super) use troubleshooting::troubleshooting;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reader {
+enum Reader {
     /// Has a login.
     Operator,
     /// Anyone with the link.
@@ -96,7 +91,7 @@ impl Frame<'_> {
     }
 }
 
-pub(super) fn refusal(root: &str, title: &str, advice: &str) -> Markup {
+fn refusal(root: &str, title: &str, advice: &str) -> Markup {
     let frame = Frame {
         title,
         root,

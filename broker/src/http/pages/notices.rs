@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::Reader;
+use super::instance::InstancePage;
 use super::parts::{Tone, capitalized, command};
-use super::{Instance, Reader};
-use crate::model::{Dnssec, Drift, is_blocked, standing_check, support_notice};
-use crate::model::{Kind, Phase, State, Status};
+use crate::model::{Dnssec, Drift, Kind, Phase, State, Status};
 use crate::text::word;
 
 struct Notice {
@@ -44,7 +44,7 @@ impl Notice {
     }
 }
 
-pub(super) fn all(page: &Instance<'_>) -> Markup {
+pub(super) fn all(page: &InstancePage<'_>) -> Markup {
     let latest = page.latest().map(|event| &event.status);
     // A later repair or rename does not finish what a failed update began.
     let mut statuses = page.events.iter().map(|event| &event.status);
@@ -76,14 +76,14 @@ pub(super) fn all(page: &Instance<'_>) -> Markup {
     }
 }
 
-fn cf(verb: &str, page: &Instance<'_>) -> String {
+fn cf(verb: &str, page: &InstancePage<'_>) -> String {
     format!("cf {verb} {}", word(page.report.name(), "NAME"))
 }
 
 const EMPTY_UPDATE: &str =
     "This can also replace nodes, and deletes whatever a failed update added.";
 
-fn repair(page: &Instance<'_>, notice: Notice, advice: &'static str) -> Notice {
+fn repair(page: &InstancePage<'_>, notice: Notice, advice: &'static str) -> Notice {
     match page.reader {
         Reader::Operator => {
             let cluster = &page.report.cluster.identity.name;
@@ -96,9 +96,9 @@ fn repair(page: &Instance<'_>, notice: Notice, advice: &'static str) -> Notice {
     }
 }
 
-fn operation(page: &Instance<'_>, status: &Status) -> Option<Notice> {
+fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
     let kind = capitalized(status.kind);
-    if is_blocked(status) {
+    if status.is_blocked() {
         let notice = Notice::new(Tone::Warn, format!("{kind} is blocked"), status.describe());
         return Some(match page.reader {
             Reader::Operator => {
@@ -135,8 +135,12 @@ fn operation(page: &Instance<'_>, status: &Status) -> Option<Notice> {
     })
 }
 
-fn health(page: &Instance<'_>) -> Option<Notice> {
-    let first = standing_check(page.report)?.unhealthy_conditions().next()?;
+fn health(page: &InstancePage<'_>) -> Option<Notice> {
+    let first = page
+        .report
+        .current_health()?
+        .unhealthy_conditions()
+        .next()?;
     let cause = format!(
         "{}: {}.",
         capitalized(first.kind),
@@ -147,8 +151,8 @@ fn health(page: &Instance<'_>) -> Option<Notice> {
     ))
 }
 
-fn chain(page: &Instance<'_>) -> Option<Notice> {
-    let check = standing_check(page.report)?;
+fn chain(page: &InstancePage<'_>) -> Option<Notice> {
+    let check = page.report.current_health()?;
     let broken = check.chain.broken.as_ref()?;
     Some(match Dnssec::of(check) {
         Dnssec::Unknown => Notice::new(
@@ -165,11 +169,11 @@ fn chain(page: &Instance<'_>) -> Option<Notice> {
     })
 }
 
-fn drift(page: &Instance<'_>) -> Option<Notice> {
+fn drift(page: &InstancePage<'_>) -> Option<Notice> {
     let cause =
         "The latest check found that it differs from what was asked for. Drift, below, lists how.";
     let notice = |tone| Notice::new(tone, "The cluster has drifted", cause);
-    match Drift::of(standing_check(page.report)?) {
+    match Drift::of(page.report.current_health()?) {
         Drift::None | Drift::Unknown => None,
         Drift::Repairable => Some(repair(page, notice(Tone::Warn), "To put it back:")),
         Drift::Widened => Some(notice(Tone::Warn).advise("No repair takes away access that someone else gave.")),
@@ -180,7 +184,7 @@ fn drift(page: &Instance<'_>) -> Option<Notice> {
     }
 }
 
-fn revocations(page: &Instance<'_>) -> Option<Notice> {
+fn revocations(page: &InstancePage<'_>) -> Option<Notice> {
     let mut statuses = page.events.iter().map(|event| &event.status);
     let pending = statuses.find(|one| one.kind.revokes() && one.state == State::Running)?;
     let title = "A deleted binding's token may still work";
@@ -188,8 +192,8 @@ fn revocations(page: &Instance<'_>) -> Option<Notice> {
     Some(Notice::new(Tone::Warn, title, capitalized(pending.describe())).advise(advice))
 }
 
-fn support(page: &Instance<'_>) -> Option<Notice> {
-    let cause = support_notice(page.report, Timestamp::now())?;
+fn support(page: &InstancePage<'_>) -> Option<Notice> {
+    let cause = page.report.support_notice(Timestamp::now())?;
     Some(Notice::new(
         Tone::Warn,
         "This Kubernetes version needs an upgrade",
@@ -197,7 +201,7 @@ fn support(page: &Instance<'_>) -> Option<Notice> {
     ))
 }
 
-fn upgrade(page: &Instance<'_>) -> Option<Notice> {
+fn upgrade(page: &InstancePage<'_>) -> Option<Notice> {
     page.report.available_upgrade(page.catalog)?;
     let cause = "The plan has moved on since this instance was last brought up to date.";
     let notice = Notice::new(Tone::Busy, "An upgrade is available", cause);

@@ -7,9 +7,7 @@ use eks_broker_plans::ConditionStatus;
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
-use crate::model::InstanceReport;
-use crate::model::{Dnssec, Drift, is_blocked};
-use crate::model::{Phase, State, Status};
+use crate::model::{Dnssec, Drift, InstanceReport, Phase, State, Status};
 
 /// A colour, which never stands without words. Worst last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -34,7 +32,7 @@ impl Badge {
     /// `running` is what runs on the cluster, which may be a repair that its phase does not show.
     pub(super) fn of_instance(report: &InstanceReport, running: Option<&Status>) -> Self {
         match report.instance.phase {
-            _ if running.is_some_and(is_blocked) => Self(Tone::Warn, "Blocked"),
+            _ if running.is_some_and(Status::is_blocked) => Self(Tone::Warn, "Blocked"),
             Phase::Creating => Self(Tone::Busy, "Creating"),
             Phase::CreateFailed => Self(Tone::Bad, "Create failed"),
             Phase::Ready if report.update_failed => Self(Tone::Warn, "Update failed"),
@@ -48,7 +46,7 @@ impl Badge {
 
     pub(super) fn of_operation(status: &Status) -> Self {
         match status.state {
-            _ if is_blocked(status) => Self(Tone::Warn, "Blocked"),
+            _ if status.is_blocked() => Self(Tone::Warn, "Blocked"),
             State::Running => Self(Tone::Busy, "Running"),
             State::Succeeded => Self(Tone::Good, "Succeeded"),
             State::Failed => Self(Tone::Bad, "Failed"),

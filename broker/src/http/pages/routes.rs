@@ -10,15 +10,14 @@ use actix_web::{HttpRequest, HttpResponse, Resource, ResponseError};
 use maud::Markup;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use serde::Deserialize;
-use url::Url;
 use uuid::Uuid;
 
+use super::instance::{HISTORY, InstancePage};
+use super::{Reader, refusal};
+use crate::http::ApiError;
 use crate::http::osb::Api;
-use crate::http::pages::{self, Reader};
-use crate::http::{ApiError, Login};
 use crate::metrics;
-use crate::model::InstanceReport;
-use crate::model::Phase;
+use crate::model::{InstanceReport, Phase};
 use crate::store::{Session, StoreError};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
@@ -41,26 +40,6 @@ const ASSETS: [(&str, &str, &str); 3] = [
         include_str!("assets/icon.svg"),
     ),
 ];
-
-#[derive(Default)]
-pub(crate) struct Viewing {
-    /// Opens `/admin` and `/metrics`, and nothing else.
-    pub viewer: Option<Login>,
-    /// Without it there are no dashboards.
-    pub public_url: Option<Url>,
-}
-
-impl Viewing {
-    pub(crate) fn dashboard_url(&self, key: &str) -> Option<String> {
-        Some(dashboard_url(self.public_url.as_ref()?, key))
-    }
-}
-
-/// A cluster's first key is its id, so that must be shown nowhere but here.
-pub(crate) fn dashboard_url(public_url: &Url, key: &str) -> String {
-    let root = public_url.as_str().trim_end_matches('/');
-    format!("{root}/dashboard/{key}")
-}
 
 pub(crate) fn routes(config: &mut ServiceConfig) {
     let assets = ASSETS.map(|(path, kind, text)| {
@@ -133,7 +112,7 @@ fn respond(root: &str, page: Result<Markup, Withheld>) -> HttpResponse {
             )
         }
     };
-    let mut response = html(status, pages::refusal(root, title, advice));
+    let mut response = html(status, refusal(root, title, advice));
     if status == StatusCode::UNAUTHORIZED {
         let challenge = HeaderValue::from_static(r#"Basic realm="eks-broker", charset="UTF-8""#);
         response
@@ -171,11 +150,11 @@ async fn scrape(api: Data<Api>, request: HttpRequest) -> HttpResponse {
 }
 
 async fn troubleshooting() -> HttpResponse {
-    html(StatusCode::OK, pages::troubleshooting())
+    html(StatusCode::OK, super::troubleshooting::troubleshooting())
 }
 
 async fn docs(api: Data<Api>) -> HttpResponse {
-    html(StatusCode::OK, pages::docs(&api.service.catalog))
+    html(StatusCode::OK, super::docs::docs(&api.service.catalog))
 }
 
 async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
@@ -184,7 +163,12 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         let mut session = api.service.store.session().await?;
         let (fleet, running) = (session.fleet().await?, session.running_events().await?);
         let pools = session.pools().await?;
-        Ok(pages::fleet(&fleet, &running, &pools, &api.service.catalog))
+        Ok(super::fleet::fleet(
+            &fleet,
+            &running,
+            &pools,
+            &api.service.catalog,
+        ))
     };
     respond("", page.await)
 }
@@ -240,9 +224,9 @@ async fn show(
 ) -> Result<Markup, Withheld> {
     // By the cluster, since an earlier instance with this id may have been another team's.
     let cluster_id = &report.instance.cluster_id;
-    let events = session.recent_events(cluster_id, pages::HISTORY).await?;
+    let events = session.recent_events(cluster_id, HISTORY).await?;
     let chosen = Choice::of(request).operation;
-    let page = pages::Instance {
+    let page = InstancePage {
         report,
         events: &events,
         chosen: chosen.as_deref(),

@@ -93,7 +93,7 @@ const STEPS: [Step; 4] = [
     ),
 ];
 
-pub(in crate::http) fn troubleshooting() -> Markup {
+pub(super) fn troubleshooting() -> Markup {
     let frame = Frame {
         title: TITLE,
         root: "",

@@ -3,9 +3,7 @@
 use maud::{Markup, html};
 
 use super::parts::{Badge, Tone, table};
-use crate::model::State;
-use crate::model::is_blocked;
-use crate::model::{Member, Pool, Standing};
+use crate::model::{Member, Pool, Standing, State};
 
 pub(super) fn pool(pool: &Pool) -> Markup {
     let title = format!("Warm pool of {}", pool.order.plan_name);
@@ -27,7 +25,7 @@ pub(super) fn pool(pool: &Pool) -> Markup {
 
 fn row(member: &Member, standing: Standing) -> Markup {
     let badge = match standing {
-        _ if is_blocked(&member.status) => Badge(Tone::Warn, "Blocked"),
+        _ if member.status.is_blocked() => Badge(Tone::Warn, "Blocked"),
         Standing::Building => Badge(Tone::Busy, "Building"),
         Standing::Ready => Badge(Tone::Good, "Ready"),
         Standing::Refreshing => Badge(Tone::Busy, "Refreshing"),

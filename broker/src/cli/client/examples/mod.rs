@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::api::Broker;
 use super::marketplace::Catalog;
-use super::output::{Output, listing};
 use super::parameters::ParametersFlag;
-use super::progress::note;
+use crate::cli::output::{Output, listing};
+use crate::cli::progress::note;
 use lifecycle::{Interruptions, Life};
 
 #[derive(clap::Args)]

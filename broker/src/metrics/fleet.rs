@@ -1,0 +1,183 @@
+//! The fleet's figures. They are read from the store at each scrape, so all replicas agree.
+
+use eks_broker_catalog::Catalog;
+use eks_broker_plans::{ConditionKind, ConditionStatus};
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use strum::IntoEnumIterator;
+
+use crate::model::{Dnssec, Drift, Event, InstanceReport, Kind, Phase, Pool, Standing, State};
+use crate::store::{Store, StoreError};
+
+use super::gauges::{Labels, gauge, gauges};
+
+pub(super) async fn read_store(
+    registry: &mut Registry,
+    store: &Store,
+    catalog: &Catalog,
+) -> Result<(), StoreError> {
+    let mut session = store.session().await?;
+    let fleet = session.fleet().await?;
+    let running = session.running_events().await?;
+    let totals = session.operation_totals().await?;
+    describe_pools(registry, &session.pools().await?);
+    describe_fleet(registry, &fleet, catalog);
+    describe_running(registry, &running);
+
+    // Each series starts at zero, or increase() would miss the first failure.
+    let ended = Family::<Labels<2>, Counter>::default();
+    for (kind, state) in itertools::iproduct!(Kind::iter(), [State::Succeeded, State::Failed]) {
+        let found = totals.iter().find(|(k, s, _)| (*k, *s) == (kind, state));
+        let total = found.map_or(0, |(.., total)| total.unsigned_abs());
+        let labels = [("kind", kind.to_string()), ("state", state.to_string())];
+        ended.get_or_create(&labels).inc_by(total);
+    }
+    registry.register("operations_ended", "Operations that have ended", ended);
+    Ok(())
+}
+
+fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &Catalog) {
+    let now = Timestamp::now();
+    let checks = || fleet.iter().filter_map(InstanceReport::current_health);
+    let living = Phase::iter().filter(|phase| *phase != Phase::Deleted);
+    gauges(
+        registry,
+        "instances",
+        "Instances that are not deleted",
+        "state",
+        living,
+        |phase| count(fleet.iter().filter(|one| one.instance.phase == phase)),
+    );
+    let help = "Instances in use, by the worst drift that their latest check found";
+    gauges(
+        registry,
+        "drift_instances",
+        help,
+        "state",
+        Drift::iter(),
+        |drift| count(checks().filter(|check| Drift::of(check) == drift)),
+    );
+    let help = "Instances in use, by their chain of trust at their latest check";
+    gauges(
+        registry,
+        "dnssec_instances",
+        help,
+        "state",
+        Dnssec::iter(),
+        |chain| count(checks().filter(|check| Dnssec::of(check) == chain)),
+    );
+
+    let conditions = Family::<Labels<2>, Gauge>::default();
+    for (kind, status) in itertools::iproduct!(ConditionKind::iter(), ConditionStatus::iter()) {
+        let all = checks().flat_map(|check| &check.conditions);
+        let labels = [
+            ("condition", kind.to_string()),
+            ("state", status.to_string()),
+        ];
+        (conditions.get_or_create(&labels)).set(count(
+            all.filter(|it| (it.kind, it.status) == (kind, status)),
+        ));
+    }
+    let help = "Instances in use, by each condition at their latest check";
+    registry.register("condition_instances", help, conditions);
+    let help = "Instances whose latest update or upgrade failed";
+    let failed = count(fleet.iter().filter(|one| one.update_failed));
+    gauge(registry, "update_failed_instances", help, failed);
+    let ready = || {
+        fleet
+            .iter()
+            .filter(|one| one.instance.phase == Phase::Ready)
+    };
+    let checked = ready().map(|one| one.health.as_ref().map_or(one.created_at, |h| h.checked_at));
+    let help = "The longest that a ready instance has gone unchecked";
+    gauge(
+        registry,
+        "oldest_check_age_seconds",
+        help,
+        age(checked.min()),
+    );
+    let ending = count(fleet.iter().filter_map(|one| one.support_notice(now)));
+    let help = "Instances whose Kubernetes version is near or past the end of standard support";
+    gauge(registry, "support_ending_instances", help, ending);
+    let behind = count(ready().filter_map(|one| one.available_upgrade(catalog)));
+    gauge(
+        registry,
+        "upgradable_instances",
+        "Ready instances that are behind their plan",
+        behind,
+    );
+}
+
+fn describe_pools(registry: &mut Registry, pools: &[Pool]) {
+    let [sizes, failures] = [(); 2].map(|()| Family::<Labels<1>, Gauge>::default());
+    let clusters = Family::<Labels<2>, Gauge>::default();
+    for pool in pools {
+        // Plans of two services can share a name, so these add up.
+        let plan = [("plan", pool.order.plan_name.clone())];
+        sizes.get_or_create(&plan).inc_by(count(0..pool.order.size));
+        failures.get_or_create(&plan).inc_by(pool.failures.into());
+        for standing in Standing::iter() {
+            let labels = [plan[0].clone(), ("state", standing.to_string())];
+            (clusters.get_or_create(&labels)).inc_by(count(pool.those(standing)));
+        }
+    }
+    registry.register(
+        "warm_pool_size",
+        "How many clusters a plan keeps ready",
+        sizes,
+    );
+    registry.register("warm_pool_clusters", "Clusters in a warm pool", clusters);
+    let help = "Builds for a warm pool that have failed since one last succeeded";
+    registry.register("warm_pool_failures", help, failures);
+}
+
+fn describe_running(registry: &mut Registry, running: &[Event]) {
+    let of = |kind| running.iter().filter(move |one| one.status.kind == kind);
+    let help = "Operations that have not ended";
+    gauges(
+        registry,
+        "operations_running",
+        help,
+        "kind",
+        Kind::iter(),
+        |kind| count(of(kind)),
+    );
+    let help = "Operations that wait for an operator to mend something";
+    gauges(
+        registry,
+        "operations_blocked",
+        help,
+        "kind",
+        Kind::iter(),
+        |kind| count(of(kind).filter(|one| one.status.is_blocked())),
+    );
+    let help = "The time since the oldest running operation was requested";
+    gauges(
+        registry,
+        "oldest_operation_age_seconds",
+        help,
+        "kind",
+        Kind::iter(),
+        |kind| age(of(kind).map(|one| one.requested_at).min()),
+    );
+    let help = "Bindings that are gone and whose token may still work";
+    gauge(
+        registry,
+        "revocations_pending",
+        help,
+        count(of(Kind::Revoke)) + count(of(Kind::RevokeUnknown)),
+    );
+}
+
+fn count(items: impl Iterator) -> i64 {
+    items.map(|_| 1).sum()
+}
+
+fn age(since: Option<Timestamp>) -> i64 {
+    since.map_or(0, |since| {
+        Timestamp::now().duration_since(since).as_secs().max(0)
+    })
+}

@@ -1,0 +1,33 @@
+//! A cluster as the broker stores it, and whose it is.
+
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_plans::{BindingRecord, Cluster, InstanceRecord, Target};
+
+use super::Labels;
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoredCluster {
+    pub identity: Cluster,
+    pub subdomain: String,
+    /// The last spec that succeeded.
+    pub spec: Option<ClusterSpec>,
+}
+
+/// Whose a cluster is. For one in a warm pool it is empty.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Holder {
+    pub instance: Option<InstanceRecord>,
+    pub labels: Labels,
+    pub bindings: Vec<BindingRecord>,
+}
+
+impl Holder {
+    pub(crate) fn wanting(self, spec: ClusterSpec) -> Target {
+        Target {
+            spec,
+            labels: self.labels,
+            instance: self.instance,
+            bindings: self.bindings,
+        }
+    }
+}

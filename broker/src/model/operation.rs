@@ -1,0 +1,152 @@
+//! An operation: what it is to do, and how far it has got.
+
+use eks_broker_catalog::{ClusterSpec, Parameters};
+use eks_broker_plans::{InstanceRecord, Intent, Progress, Revision, Target};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Grantee, Holder, Labels, StoredCluster};
+
+/// What an operation is to do. Stored, so its serialised form is a promise.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[strum_discriminants(name(Kind), derive(strum::Display, strum::EnumString))]
+#[strum_discriminants(derive(strum::EnumIter))]
+#[strum_discriminants(strum(serialize_all = "kebab-case"))]
+pub(crate) enum Task {
+    Provision {
+        spec: Box<ClusterSpec>,
+        labels: Labels,
+        /// What the cluster was built as, if it comes from a warm pool.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        from: Option<Box<ClusterSpec>>,
+    },
+    Update(Box<Amendment>),
+    /// An update that also takes the plan's current pins and minimum Kubernetes version.
+    Upgrade(Box<Amendment>),
+    Repair,
+    /// Tags for the names that the instance has already been given.
+    Rename,
+    /// New nodes, with the newest image.
+    Refresh,
+    Deprovision,
+    /// A second cleanup, for what a frozen worker's late call may have made.
+    Sweep,
+    Bind(Grantee),
+    Revoke(Grantee),
+    /// Ends each token in the cluster that the database does not know.
+    RevokeUnknown,
+    /// The instance was taken from its cluster's record. It is stored as done.
+    Recover,
+}
+
+impl Task {
+    pub(crate) fn binding_id(&self) -> Option<&str> {
+        match self {
+            Self::Bind(grantee) | Self::Revoke(grantee) => Some(&grantee.binding_id),
+            // No binding has this id. Like a binding's operation, it runs beside the cluster's.
+            Self::RevokeUnknown => Some(""),
+            _ => None,
+        }
+    }
+
+    /// What the engine is given to run or to preview this task, if it revises a built cluster.
+    pub(crate) fn revision(
+        &self,
+        cluster: &StoredCluster,
+        holder: Holder,
+    ) -> Option<(Revision, Target)> {
+        let from = cluster.spec.as_ref()?;
+        let (intent, amendment) = match self {
+            Self::Update(amendment) => (Intent::Update, Some(amendment)),
+            Self::Upgrade(amendment) => (Intent::Upgrade, Some(amendment)),
+            Self::Repair => (Intent::Repair, None),
+            _ => return None,
+        };
+        let revision = Revision {
+            from: from.clone(),
+            intent,
+            set_node_count: amendment.is_some_and(|to| to.set_node_count),
+        };
+        let mut target = holder.wanting(from.clone());
+        if let Some(to) = amendment {
+            (target.spec, target.labels) = (to.spec.clone(), to.labels.clone());
+            target.instance = target.instance.map(|now| InstanceRecord {
+                plan_id: to.plan_id.clone(),
+                parameters: to.parameters.clone(),
+                maintenance_version: to.maintenance_version.clone(),
+                ..now
+            });
+        }
+        Some((revision, target))
+    }
+}
+
+/// What an instance becomes if its update succeeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Amendment {
+    pub plan_id: String,
+    pub parameters: Parameters,
+    pub labels: Labels,
+    pub maintenance_version: Option<String>,
+    pub spec: ClusterSpec,
+    pub set_node_count: bool,
+}
+
+impl Kind {
+    pub(crate) fn revokes(self) -> bool {
+        matches!(self, Self::Revoke | Self::RevokeUnknown)
+    }
+
+    pub(crate) fn new_operation_id(self) -> String {
+        format!("{self}-{}", Uuid::new_v4())
+    }
+
+    pub(crate) fn of_operation_id(id: &str) -> Option<Self> {
+        id.split_once('-')?.0.parse().ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum State {
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// An operation as its worker sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    pub id: String,
+    pub cluster_id: String,
+    pub instance_id: Option<String>,
+    pub task: Task,
+    pub requested_at: Timestamp,
+    pub promised: bool,
+    /// How often it was put off after going wrong.
+    pub setbacks: u32,
+}
+
+/// An operation as a platform sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub kind: Kind,
+    pub state: State,
+    pub description: String,
+    pub progress: Option<Progress>,
+}
+
+impl Status {
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.state == State::Running && self.progress.as_ref().is_some_and(|at| at.blocked)
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        match (self.state, &self.progress) {
+            (State::Running, Some(progress)) => progress.describe(Timestamp::now()),
+            _ => self.description.clone(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Reading and storing a cluster's health, for a check or for an operation that has ended.
+
+use std::time::Duration;
+
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_plans::{Cluster, ConditionStatus, Heartbeat, Preview};
+use jiff::Timestamp;
+
+use super::Runner;
+use crate::model::Health;
+use crate::store::{StoreError, Writer};
+
+/// In settling times.
+const UNWELL_CHECK: u32 = 10;
+
+impl Runner {
+    pub(super) async fn health(
+        &self,
+        at: &Cluster,
+        spec: &ClusterSpec,
+        drift: Preview,
+        heartbeat: Heartbeat,
+    ) -> Health {
+        let (chain, conditions, support) = tokio::join!(
+            self.cloud.chain_of_trust(at, spec),
+            self.cloud.conditions(at, spec, heartbeat),
+            self.cloud.version_support(at)
+        );
+        Health {
+            checked_at: Timestamp::now(),
+            drift,
+            chain,
+            support: support.ok(),
+            conditions,
+        }
+    }
+
+    /// A cluster that is not well is looked at again soon, so that its recovery shows.
+    pub(super) async fn store_health(
+        &self,
+        writer: &mut Writer,
+        cluster_id: &str,
+        health: &Health,
+    ) -> Result<(), StoreError> {
+        writer.set_health(cluster_id, health).await?;
+        let is_well = health.status() == ConditionStatus::Healthy;
+        let again = (!is_well).then(|| self.short_pause());
+        writer.check_again_after(cluster_id, again).await
+    }
+
+    pub(super) fn short_pause(&self) -> Duration {
+        self.pacing.settle_time.saturating_mul(UNWELL_CHECK)
+    }
+}

@@ -1,0 +1,78 @@
+//! Starts the work that nobody asked for: checks, maintenance windows and the expiry of logs.
+//!
+//! Each replica looks for it. Moving a cluster's due time in the one deciding transaction is what
+//! gives the work to just one of them.
+
+use std::iter::{chain, repeat};
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::{Runner, TICK};
+use crate::store::StoreError;
+
+use super::checks::Upkeep;
+
+const CHORE_PAUSE: Duration = Duration::from_secs(10);
+
+/// These are in settling times. An empty log group costs nothing, so it can wait.
+const FIRST_LOG_SWEEP: u32 = 60;
+const LOG_SWEEP_EVERY: u32 = 360;
+
+impl Runner {
+    pub(crate) fn start_upkeep(&self, upkeep: Upkeep) {
+        let pause = upkeep.check_interval.clamp(TICK, CHORE_PAUSE);
+        self.keep_doing(pause, move |runner| async move {
+            runner.check_next(upkeep).await
+        });
+        self.keep_doing(CHORE_PAUSE, |runner| async move {
+            runner.open_next_window().await
+        });
+        let cloud = self.cloud.clone();
+        let settle_time = self.pacing.settle_time;
+        let expiring = async move {
+            for settle_times in chain([FIRST_LOG_SWEEP], repeat(LOG_SWEEP_EVERY)) {
+                tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
+                if let Err(why) = cloud.delete_expired_logs().await {
+                    tracing::warn!(why, "cannot look for log groups whose events have expired");
+                }
+            }
+        };
+        let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
+        self.tasks.spawn_on(until_stopped, &self.runtime);
+    }
+
+    /// Repeats `chore` at once while it finds work, and otherwise after `pause`, or as soon as
+    /// this process has changed an operation.
+    pub(super) fn keep_doing<F>(&self, pause: Duration, chore: impl Fn(Self) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<bool, StoreError>> + Send,
+    {
+        let runner = self.clone();
+        let forever = async move {
+            let mut changes = runner.store.changes();
+            let mut was_failing = false;
+            loop {
+                let done = AssertUnwindSafe(chore(runner.clone())).catch_unwind().await;
+                let found_work = matches!(done, Ok(Ok(true)));
+                match &done {
+                    Ok(Err(error @ (StoreError::Unreadable(_) | StoreError::Newer(_)))) => {
+                        tracing::error!(%error, "cannot look after a cluster");
+                    }
+                    Ok(Err(error)) if !was_failing => {
+                        tracing::error!(%error, "cannot do scheduled work; will keep trying");
+                    }
+                    Err(_panic) => tracing::error!("a check panicked; this is a bug in eks-broker"),
+                    Ok(_) => {}
+                }
+                was_failing = matches!(done, Ok(Err(_)));
+                if !found_work {
+                    changes.wait_at_most(pause).await;
+                }
+            }
+        };
+        let until_stopped = self.stopping.clone().run_until_cancelled_owned(forever);
+        self.tasks.spawn_on(until_stopped, &self.runtime);
+    }
+}

@@ -1,0 +1,103 @@
+//! Reconciling an instance's bindings with the tokens in its cluster.
+
+use std::time::Duration;
+
+use eks_broker_catalog::quoted;
+use eks_broker_plans::{BindingRecord, Token, TokenName};
+
+use crate::model::{BindingAttributes, Grantee, State, Task};
+use crate::store::{NewOperation, Writer};
+
+use super::{Finding, Gap, Recovery, Result};
+
+pub(super) struct Bindings<'a> {
+    pub of: &'a Recovery<'a>,
+    pub instance_id: &'a str,
+    pub cluster_id: &'a str,
+}
+
+impl Bindings<'_> {
+    fn finding(&self, kind: Gap, binding_id: Option<&str>, detail: String) -> Finding {
+        Finding {
+            binding_id: binding_id.map(str::to_owned),
+            ..self.of.finding(kind, Some(self.instance_id), detail)
+        }
+    }
+
+    pub(super) async fn level(
+        &self,
+        writer: &mut Writer,
+        tokens: &[Token],
+        bound: &[String],
+    ) -> Result<Vec<Finding>> {
+        let (known, mut findings) = (writer.binding_records(self.cluster_id).await?, Vec::new());
+        // One that was bound before the cluster was read may have been unbound since.
+        let ids = known.iter().map(|it| &it.id).chain(bound);
+        let names: Vec<_> = ids.map(|id| TokenName::of_binding(id)).collect();
+        for token in tokens.iter().filter(|token| !names.contains(&token.name)) {
+            findings.push(match &token.binding {
+                Some(record) => self.restore(writer, record, token).await?,
+                None => {
+                    let detail = format!(
+                        "{} has no record, so its binding's id is not known. The platform can still \
+                         unbind it. To end every token: eks-broker revoke {} --all",
+                        token.name, self.of.cluster.name
+                    );
+                    self.finding(Gap::UnknownToken, None, detail)
+                }
+            });
+        }
+        for id in bound {
+            let has_token = tokens.iter().any(|it| it.name == TokenName::of_binding(id));
+            let stored = writer.binding(self.cluster_id, id).await?;
+            if !has_token && stored.is_some_and(|it| !it.unbound && it.state == State::Succeeded) {
+                writer.mark_unbound(self.cluster_id, id).await?;
+                let detail = format!("The cluster no longer has the token of {}.", quoted(id));
+                findings.push(self.finding(Gap::DeletedBinding, Some(id), detail));
+            }
+        }
+        Ok(findings)
+    }
+
+    async fn restore(
+        &self,
+        writer: &mut Writer,
+        record: &BindingRecord,
+        token: &Token,
+    ) -> Result<Finding> {
+        let grantee = Grantee {
+            binding_id: record.id.clone(),
+            spec: record.spec.clone(),
+        };
+        let bind = NewOperation {
+            cluster_id: self.cluster_id,
+            instance_id: Some(self.instance_id),
+            task: Task::Bind(grantee.clone()),
+            description: "Recovered from the cluster.",
+            requested_by: record.requested_by.as_deref(),
+            delay: Duration::ZERO,
+        };
+        let operation_id = writer.add_succeeded_operation(bind).await?;
+        let attributes = BindingAttributes {
+            service_id: record.service_id.clone(),
+            plan_id: record.plan_id.clone(),
+            app_guid: record.app_guid.clone(),
+            parameters: record.parameters.clone(),
+            predecessor_id: record.predecessor_id.clone(),
+        };
+        writer
+            .put_binding(self.cluster_id, &operation_id, &grantee, &attributes)
+            .await?;
+        if let Some(created_at) = token.created_at {
+            writer
+                .backdate_binding(self.cluster_id, &record.id, created_at)
+                .await?;
+        }
+        let (id, spec) = (quoted(&record.id), &record.spec);
+        let detail = format!(
+            "The database lacks {id}, which is {} in {}.",
+            spec.role, spec.namespace
+        );
+        Ok(self.finding(Gap::MissingBinding, Some(&record.id), detail))
+    }
+}

@@ -1,0 +1,163 @@
+//! Restoring an instance from its cluster's record, or ending one whose cluster is gone.
+
+use std::time::Duration;
+
+use eks_broker_plans::{Attempt, ClusterRecord};
+
+use crate::model::{Instance, InstanceAttributes, Kind, Phase, State, Task};
+use crate::runner::adopt_spec;
+use crate::service::living_instance;
+use crate::store::{NewOperation, Writer};
+
+use super::{Finding, Gap, Recovery, Result};
+
+const STOPPED: &str = "Stopped, because the instance was recovered from its cluster.";
+
+impl Recovery<'_> {
+    /// For a cluster of which AWS has nothing left.
+    pub(crate) async fn bury(&self, writer: &mut Writer) -> Result<Option<Finding>> {
+        let keeper = writer.keeper(&self.cluster.name).await?;
+        let Some(id) = keeper.and_then(|keeper| keeper.instance_id) else {
+            return Ok(None);
+        };
+        let instance = writer.existing_instance(&id).await?;
+        if !matches!(instance.phase, Phase::Ready | Phase::Updating) {
+            return Ok(None);
+        }
+        let detail = "AWS has nothing of it any more.";
+        let operation_id = self
+            .done(writer, &instance.cluster_id, &id, Task::Deprovision, detail)
+            .await?;
+        writer.set_latest_operation(&id, &operation_id).await?;
+        writer.mark_cluster_deleted(&instance.cluster_id).await?;
+        writer.end_revocations(&self.cluster.name).await?;
+        Ok(Some(self.finding(
+            Gap::DeletedInstance,
+            Some(&id),
+            detail.to_owned(),
+        )))
+    }
+
+    pub(super) async fn restore_instance(
+        &self,
+        writer: &mut Writer,
+        record: &ClusterRecord,
+        receipt: &Attempt,
+        resources: Option<&Attempt>,
+    ) -> Result<Option<Finding>> {
+        let (id, spec) = (&record.instance.id, &record.spec);
+        let keeper = writer.keeper(&self.cluster.name).await?;
+        let is_pooled = keeper.as_ref().is_some_and(|it| it.pool_name.is_some());
+        let stored_id = keeper.map(|it| it.cluster_id);
+        let living = living_instance(writer, id).await?;
+        let mut before = None;
+        if let Some(cluster_id) = &stored_id {
+            let attempts = writer.attempts(cluster_id).await?;
+            let is_known = (attempts.iter())
+                .any(|it| (&it.step, &it.change) == (&receipt.step, &receipt.change));
+            let running = writer.running_on(cluster_id).await?;
+            let stored = writer.cluster(cluster_id).await?;
+            // A deletion that someone asked for goes on, unless it waits on the protection. That of
+            // a pool keeps off a cluster in use, and nobody asked for it.
+            let is_deleting = running.is_some_and(|it| it.task == Task::Deprovision)
+                && stored.identity.account.is_some()
+                && !is_pooled;
+            if is_known || is_deleting && !spec.deletion_protection {
+                return Ok(None);
+            }
+            before = stored.spec;
+        }
+        if let Some(other) = living
+            .as_ref()
+            .filter(|it| Some(&it.cluster_id) != stored_id.as_ref())
+        {
+            let other_cluster = writer.cluster(&other.cluster_id).await?.identity;
+            if other_cluster.account.is_some() || other.phase == Phase::Creating {
+                let detail = format!(
+                    "The database has this instance on another cluster, {}. Delete the instance, \
+                     which destroys that one, and recover again.",
+                    other_cluster.name
+                );
+                return Ok(Some(self.finding(Gap::Conflict, Some(id), detail)));
+            }
+            writer.mark_cluster_deleted(&other.cluster_id).await?;
+        }
+
+        for sweep in writer.running(&self.cluster.name, Kind::Sweep).await? {
+            writer
+                .stop_operation(&sweep, State::Failed, STOPPED)
+                .await?;
+        }
+        let cluster_id = match stored_id {
+            Some(cluster_id) => cluster_id,
+            None => writer.add_cluster(self.cluster, &spec.subdomain).await?,
+        };
+        let notes = Vec::from_iter([receipt].into_iter().chain(resources));
+        writer
+            .restore_cluster(&cluster_id, self.cluster, &spec.subdomain, &notes)
+            .await?;
+        adopt_spec(writer, &cluster_id, spec).await?;
+        let stale = living.filter(|it| it.cluster_id == cluster_id).and(before);
+        let (kind, detail) = match stale {
+            Some(_) => (
+                Gap::StaleInstance,
+                "The cluster has later settings than the database.",
+            ),
+            None => (Gap::MissingInstance, "The database lacks it."),
+        };
+        let changed_values = stale.map(|it| it.changes_to(spec)).unwrap_or_default();
+        let domain = spec.domain(&self.cluster.parent_zone);
+        let description = format!("Recovered from its cluster's record, at {domain}.");
+        let operation_id = self
+            .done(writer, &cluster_id, id, Task::Recover, &description)
+            .await?;
+        writer
+            .set_changed_values(&operation_id, &changed_values)
+            .await?;
+        let recorded = record.instance.clone();
+        let instance = Instance {
+            cluster_id,
+            operation_id,
+            attributes: InstanceAttributes {
+                service_id: recorded.service_id,
+                plan_id: recorded.plan_id,
+                organization_guid: recorded.organization_guid,
+                space_guid: recorded.space_guid,
+                parameters: recorded.parameters,
+            },
+            labels: self.labels.clone(),
+            maintenance_version: recorded.maintenance_version,
+            phase: Phase::Ready,
+        };
+        writer.restore_instance(id, &instance).await?;
+        Ok(Some(Finding {
+            changed_values,
+            ..self.finding(kind, Some(id), format!("{detail} It serves {domain}."))
+        }))
+    }
+
+    /// Stores an operation that has succeeded, in the place of any that runs on the cluster.
+    async fn done(
+        &self,
+        writer: &mut Writer,
+        cluster_id: &str,
+        instance_id: &str,
+        task: Task,
+        description: &str,
+    ) -> Result<String> {
+        if let Some(running) = writer.running_on(cluster_id).await? {
+            writer
+                .stop_operation(&running.id, State::Failed, STOPPED)
+                .await?;
+        }
+        let operation = NewOperation {
+            cluster_id,
+            instance_id: Some(instance_id),
+            task,
+            description,
+            requested_by: self.caller.identity.as_deref(),
+            delay: Duration::ZERO,
+        };
+        writer.add_succeeded_operation(operation).await
+    }
+}
