@@ -11,7 +11,7 @@ use eks_broker_plans::{
 };
 use tokio::time::timeout;
 
-use crate::model::{Credentials, Expiry, labels};
+use crate::model::{Credentials, Expiry, InstanceId, labels};
 use crate::text;
 
 use super::{Access, Clusters};
@@ -42,8 +42,12 @@ impl Clusters for Cloud {
         Cloud::hand_over(self, run, from, to).await
     }
 
-    async fn serves_another(&self, cluster: &Cluster, than: Option<&str>) -> Result<bool, String> {
-        let ours = than.map(text::name);
+    async fn serves_another(
+        &self,
+        cluster: &Cluster,
+        than: Option<&InstanceId>,
+    ) -> Result<bool, String> {
+        let ours = than.map(|id| text::name(id));
         (self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref())).await
     }
 
@@ -82,7 +86,7 @@ impl Clusters for Cloud {
 
     async fn trace(
         &self,
-        instance_id: &str,
+        instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, String> {
@@ -97,7 +101,7 @@ impl Clusters for Cloud {
 
     async fn labelled_for(
         &self,
-        instance_id: &str,
+        instance_id: &InstanceId,
         held: &[String],
     ) -> Result<Option<Trace>, String> {
         let label = (labels::INSTANCE_ID, &*text::name(instance_id));

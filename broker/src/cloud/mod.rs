@@ -14,14 +14,14 @@ use eks_broker_plans::{
     Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 
-use crate::model::{Credentials, Grantee, StoredCluster};
+use crate::model::{BindingId, Credentials, Grantee, InstanceId, StoredCluster};
 
 /// One binding's place in one cluster.
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
     pub cluster: &'a Cluster,
     pub spec: &'a ClusterSpec,
-    pub binding_id: &'a str,
+    pub binding_id: &'a BindingId,
     pub binding: &'a BindingSpec,
 }
 
@@ -48,7 +48,11 @@ pub(crate) trait Clusters: Send + Sync {
     async fn hand_over(&self, run: Run, from: &ClusterSpec, to: &Target)
     -> Result<String, Stopped>;
     /// Whether the cluster's tags name an instance, and not this one.
-    async fn serves_another(&self, cluster: &Cluster, than: Option<&str>) -> Result<bool, String>;
+    async fn serves_another(
+        &self,
+        cluster: &Cluster,
+        than: Option<&InstanceId>,
+    ) -> Result<bool, String>;
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped>;
     async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped>;
     async fn deprovision(&self, run: Run) -> Result<String, Stopped>;
@@ -56,13 +60,13 @@ pub(crate) trait Clusters: Send + Sync {
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped>;
     async fn trace(
         &self,
-        instance_id: &str,
+        instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, String>;
     async fn labelled_for(
         &self,
-        instance_id: &str,
+        instance_id: &InstanceId,
         held: &[String],
     ) -> Result<Option<Trace>, String>;
     async fn preview(

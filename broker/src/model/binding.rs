@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::{BindingId, OperationId, State};
 
 /// What two bind requests must share to be the same request.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,13 +16,13 @@ pub(crate) struct BindingAttributes {
     pub plan_id: String,
     pub app_guid: Option<String>,
     pub parameters: Parameters,
-    pub predecessor_id: Option<String>,
+    pub predecessor_id: Option<BindingId>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Binding {
     /// The latest bind, whose `state` this is.
-    pub operation_id: String,
+    pub operation_id: OperationId,
     pub state: State,
     /// The platform was told to poll, so the bind goes on without its request.
     pub promised: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Binding {
 /// Who is given access, and to what.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Grantee {
-    pub binding_id: String,
+    pub binding_id: BindingId,
     pub spec: BindingSpec,
 }
 

@@ -2,7 +2,7 @@
 
 use eks_broker_catalog::Parameters;
 
-use super::{Kind, Labels, State};
+use super::{ClusterId, Kind, Labels, OperationId, State};
 
 /// What two provision requests must share to be the same request.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,9 +16,9 @@ pub(crate) struct InstanceAttributes {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Instance {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     /// The latest operation that the platform can see: never a repair, a rename or a refresh.
-    pub operation_id: String,
+    pub operation_id: OperationId,
     pub attributes: InstanceAttributes,
     pub labels: Labels,
     /// The plan's `maintenance_info.version` that it was last brought to, if that is known.

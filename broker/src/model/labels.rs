@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::InstanceAttributes;
+use super::{InstanceAttributes, InstanceId};
 use crate::text;
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -42,7 +42,11 @@ impl Names {
     }
 }
 
-pub(crate) fn of_new(instance_id: &str, attributes: &InstanceAttributes, names: &Names) -> Labels {
+pub(crate) fn of_new(
+    instance_id: &InstanceId,
+    attributes: &InstanceAttributes,
+    names: &Names,
+) -> Labels {
     [
         label(INSTANCE_ID, instance_id),
         label(ORGANIZATION_GUID, &attributes.organization_guid),

@@ -3,6 +3,7 @@
 mod binding;
 mod cluster;
 mod health;
+mod ids;
 mod instance;
 pub(crate) mod labels;
 mod operation;
@@ -12,6 +13,7 @@ mod warm_pool;
 pub(crate) use binding::{Binding, BindingAttributes, Credentials, Expiry, Grantee};
 pub(crate) use cluster::{Holder, StoredCluster};
 pub(crate) use health::{Dnssec, Drift, Health};
+pub(crate) use ids::{BindingId, ClusterId, InstanceId, OperationId};
 pub(crate) use instance::{Instance, InstanceAttributes, Phase};
 pub(crate) use labels::Labels;
 pub(crate) use operation::{Amendment, Kind, Operation, State, Status, Task};

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Grantee, Holder, Labels, StoredCluster};
+use super::{
+    BindingId, ClusterId, Grantee, Holder, InstanceId, Labels, OperationId, StoredCluster,
+};
 
 /// What an operation is to do. Stored, so its serialised form is a promise.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
@@ -42,11 +44,11 @@ pub(crate) enum Task {
 }
 
 impl Task {
-    pub(crate) fn binding_id(&self) -> Option<&str> {
+    pub(crate) fn binding_id(&self) -> Option<BindingId> {
         match self {
-            Self::Bind(grantee) | Self::Revoke(grantee) => Some(&grantee.binding_id),
-            // No binding has this id. Like a binding's operation, it runs beside the cluster's.
-            Self::RevokeUnknown => Some(""),
+            Self::Bind(grantee) | Self::Revoke(grantee) => Some(grantee.binding_id.clone()),
+            // Like a binding's operation, it runs beside the cluster's.
+            Self::RevokeUnknown => Some(BindingId::none()),
             _ => None,
         }
     }
@@ -99,11 +101,11 @@ impl Kind {
         matches!(self, Self::Revoke | Self::RevokeUnknown)
     }
 
-    pub(crate) fn new_operation_id(self) -> String {
-        format!("{self}-{}", Uuid::new_v4())
+    pub(crate) fn new_operation_id(self) -> OperationId {
+        format!("{self}-{}", Uuid::new_v4()).into()
     }
 
-    pub(crate) fn of_operation_id(id: &str) -> Option<Self> {
+    pub(crate) fn of_operation_id(id: &OperationId) -> Option<Self> {
         id.split_once('-')?.0.parse().ok()
     }
 }
@@ -119,9 +121,9 @@ pub(crate) enum State {
 /// An operation as its worker sees it.
 #[derive(Clone, Debug)]
 pub(crate) struct Operation {
-    pub id: String,
-    pub cluster_id: String,
-    pub instance_id: Option<String>,
+    pub id: OperationId,
+    pub cluster_id: ClusterId,
+    pub instance_id: Option<InstanceId>,
     pub task: Task,
     pub requested_at: Timestamp,
     pub promised: bool,

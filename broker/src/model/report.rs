@@ -3,11 +3,13 @@
 use eks_broker_catalog::{BindingSpec, Catalog, ChangedValue, NotUnderstood, Plan};
 use jiff::Timestamp;
 
-use super::{Health, Instance, Phase, Status, StoredCluster, labels};
+use super::{
+    BindingId, Health, Instance, InstanceId, OperationId, Phase, Status, StoredCluster, labels,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct InstanceReport {
-    pub id: String,
+    pub id: InstanceId,
     pub instance: Instance,
     pub cluster: StoredCluster,
     /// Why this release does nothing to the cluster, whose spec is then `None` here.
@@ -70,9 +72,9 @@ impl InstanceReport {
 /// One operation, running or ended.
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
-    pub id: String,
-    pub instance_id: Option<String>,
-    pub binding_id: Option<String>,
+    pub id: OperationId,
+    pub instance_id: Option<InstanceId>,
+    pub binding_id: Option<BindingId>,
     pub status: Status,
     /// `None` if the broker started it, or the platform named nobody.
     pub requested_by: Option<String>,
@@ -84,8 +86,8 @@ pub(crate) struct Event {
 
 #[derive(Clone, Debug)]
 pub(crate) struct BindingReport {
-    pub id: String,
-    pub instance_id: String,
+    pub id: BindingId,
+    pub instance_id: InstanceId,
     pub app_guid: Option<String>,
     pub spec: BindingSpec,
     pub created_at: Timestamp,

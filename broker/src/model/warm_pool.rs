@@ -7,7 +7,7 @@ use eks_broker_catalog::{Catalog, ClusterSpec, ProvisionContext};
 use eks_broker_plans::ConditionStatus;
 use ipnet::Ipv4Net;
 
-use super::{Dnssec, Drift, Health, Phase, Status, StoredCluster};
+use super::{ClusterId, Dnssec, Drift, Health, Phase, Status, StoredCluster};
 
 /// What is wrong at these steps would be as wrong for a new cluster.
 const SHARED_STEPS: [&str; 3] = ["identity", "parent-zone", "parent-chain"];
@@ -37,7 +37,7 @@ pub(crate) struct Pool {
 /// A cluster that no tenant has touched, until it is claimed or deleted.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     pub cluster: StoredCluster,
     pub spec: ClusterSpec,
     /// Of its build, or of its latest deletion.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Outcome, Runner, TICK};
 use crate::cloud::Access;
-use crate::model::{Credentials, Grantee, Operation, StoredCluster};
+use crate::model::{ClusterId, Credentials, Grantee, Operation, StoredCluster};
 
 /// Long enough for EKS to let the broker back in after its addresses changed.
 const BIND_LIMIT: SignedDuration = SignedDuration::from_mins(15);
@@ -20,7 +20,7 @@ impl Runner {
     /// One try at a bind. The caller holds its lease.
     pub(crate) async fn bind(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
         grantee: &Grantee,
         deadline: Instant,
@@ -47,7 +47,7 @@ impl Runner {
             changes.wait_at_most(TICK).await;
         }
         let records = self.binding_records(cluster_id).await?;
-        let record = records.iter().find(|it| it.id == grantee.binding_id);
+        let record = records.iter().find(|it| it.id == *grantee.binding_id);
         let record = record.ok_or_else(|| AccessError::Failed("The bind was stopped.".into()))?;
         let access = Access::new(cluster, grantee)?;
         let patience = deadline.saturating_duration_since(Instant::now());
@@ -89,7 +89,7 @@ impl Runner {
 
     pub(super) async fn binding_records(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
     ) -> Result<Vec<BindingRecord>, AccessError> {
         let read = async {
             let mut session = self.store.session().await?;

@@ -6,7 +6,7 @@ use eks_broker_plans::Heartbeat;
 use tracing::Instrument;
 
 use super::Runner;
-use crate::model::{Health, Kind, Task};
+use crate::model::{Health, InstanceId, Kind, Task};
 use crate::store::{Due, NewOperation, StoreError, Writer};
 
 /// A check that hangs must not hold up the rest of the fleet.
@@ -38,8 +38,8 @@ impl Runner {
         }
         writer.commit().await?;
 
-        let (id, cluster_id) = (due.instance_id.as_deref(), &due.cluster_id);
-        let span = tracing::error_span!("check", instance_id = id);
+        let (id, cluster_id) = (due.instance_id.as_ref(), &due.cluster_id);
+        let span = tracing::error_span!("check", instance_id = due.instance_id.as_deref());
         if let Some(id) = id.filter(|_| is_busy) {
             let look = self.renew_conditions(id).instrument(span);
             let look = tokio::time::timeout(CHECK_LIMIT, look).await;
@@ -47,7 +47,10 @@ impl Runner {
         }
         let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due).instrument(span));
         let Ok(health) = check.await else {
-            tracing::warn!(instance_id = id, "the check did not end in time");
+            tracing::warn!(
+                instance_id = due.instance_id.as_deref(),
+                "the check did not end in time"
+            );
             return Ok(true);
         };
         let Some(health) = health? else {
@@ -76,7 +79,7 @@ impl Runner {
     }
 
     /// While an operation runs, drift means nothing, but an outage must still show.
-    async fn renew_conditions(&self, id: &str) -> Result<(), StoreError> {
+    async fn renew_conditions(&self, id: &InstanceId) -> Result<(), StoreError> {
         let Some(before) = self.store.session().await?.report(id).await? else {
             return Ok(());
         };
@@ -98,7 +101,7 @@ impl Runner {
     /// Looks at a built cluster, and mends nothing. `None` if it has just left its pool.
     async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
         let mut session = self.store.session().await?;
-        let holder = session.holder(due.instance_id.as_deref()).await?;
+        let holder = session.holder(due.instance_id.as_ref()).await?;
         let cluster = session.cluster(&due.cluster_id).await?;
         let attempts = session.attempts(&due.cluster_id).await?;
         drop(session);
@@ -141,7 +144,7 @@ impl Runner {
 pub(super) async fn add(writer: &mut Writer, due: &Due, task: Task) -> Result<(), StoreError> {
     let operation = NewOperation {
         cluster_id: &due.cluster_id,
-        instance_id: due.instance_id.as_deref(),
+        instance_id: due.instance_id.as_ref(),
         task,
         description: "waiting to start",
         requested_by: None,

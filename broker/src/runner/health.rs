@@ -7,7 +7,7 @@ use eks_broker_plans::{Cluster, ConditionStatus, Heartbeat, Preview};
 use jiff::Timestamp;
 
 use super::Runner;
-use crate::model::Health;
+use crate::model::{ClusterId, Health};
 use crate::store::{StoreError, Writer};
 
 /// In settling times.
@@ -39,7 +39,7 @@ impl Runner {
     pub(super) async fn store_health(
         &self,
         writer: &mut Writer,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         health: &Health,
     ) -> Result<(), StoreError> {
         writer.set_health(cluster_id, health).await?;

@@ -4,11 +4,12 @@ use async_trait::async_trait;
 use eks_broker_plans::{Attempt, Journal, JournalError, Ledger, Progress};
 use jiff::Timestamp;
 
+use crate::model::ClusterId;
 use crate::store::{Grant, Store, StoreError};
 
 pub(super) struct StoredJournal {
     pub store: Store,
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     pub grant: Grant,
 }
 

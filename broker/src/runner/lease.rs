@@ -14,6 +14,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
 use super::{Runner, TICK};
+use crate::model::OperationId;
 use crate::store::{Grant, Session, StoreError};
 
 const TERM: Duration = Duration::from_secs(20);
@@ -43,7 +44,7 @@ impl Lease {
     pub(crate) async fn claim(
         runner: &Runner,
         session: &mut Session,
-        operation_id: &str,
+        operation_id: &OperationId,
     ) -> Result<Option<Self>, StoreError> {
         let asked_at = Instant::now();
         Ok(session.claim(operation_id, TERM).await?.map(|grant| Self {

@@ -26,7 +26,7 @@ impl Runner {
             add(&mut writer, &opened.of, Task::Refresh).await?;
         } else {
             tracing::warn!(
-                instance_id = opened.of.instance_id,
+                instance_id = opened.of.instance_id.as_deref(),
                 "missed a maintenance window; the nodes keep their image until the next"
             );
         }

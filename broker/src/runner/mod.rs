@@ -102,7 +102,7 @@ impl Runner {
                 // At the highest level, so that no setting drops the ids from what is logged.
                 let span = tracing::error_span!(
                     "operation",
-                    operation_id = id,
+                    operation_id = id.as_str(),
                     instance_id = tracing::field::Empty,
                     binding_id = tracing::field::Empty,
                     cluster = tracing::field::Empty,

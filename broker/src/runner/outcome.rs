@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Lease, Runner};
 use crate::metrics;
-use crate::model::{Health, Operation, State, Task};
+use crate::model::{ClusterId, Health, Operation, State, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 const SWEEP_AFTER_SETTLE_TIMES: u32 = 10;
@@ -137,7 +137,7 @@ impl Runner {
 
 pub(crate) async fn adopt_spec(
     writer: &mut Writer,
-    id: &str,
+    id: &ClusterId,
     spec: &ClusterSpec,
 ) -> Result<(), StoreError> {
     let before = writer.cluster(id).await?.spec;
@@ -157,7 +157,7 @@ fn sequel<'a>(
 ) -> NewOperation<'a> {
     NewOperation {
         cluster_id: &of.cluster_id,
-        instance_id: of.instance_id.as_deref(),
+        instance_id: of.instance_id.as_ref(),
         task,
         description,
         requested_by: None,

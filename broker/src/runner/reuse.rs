@@ -18,7 +18,7 @@ impl Runner {
         operation: &Operation,
         cluster: &StoredCluster,
     ) -> Result<Option<Outcome>, StoreError> {
-        let (identity, instance_id) = (&cluster.identity, operation.instance_id.as_deref());
+        let (identity, instance_id) = (&cluster.identity, operation.instance_id.as_ref());
         let is_from_a_pool = match (&operation.task, instance_id) {
             (Task::Provision { from, .. }, _) => from.is_some(),
             (Task::Deprovision, Some(id)) => self.cloud.cluster_for(id).name != identity.name,
@@ -53,7 +53,7 @@ impl Runner {
     ) -> Result<Option<Outcome>, StoreError> {
         let is_new = matches!(operation.task, Task::Provision { from: None, .. })
             && cluster.identity.account.is_none();
-        let Some(id) = operation.instance_id.as_deref().filter(|_| is_new) else {
+        let Some(id) = operation.instance_id.as_ref().filter(|_| is_new) else {
             return Ok(None);
         };
         let held = self.store.session().await?.instances_clusters().await?;

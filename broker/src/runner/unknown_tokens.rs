@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::access::PATIENCE;
 use super::{Outcome, Runner};
-use crate::model::StoredCluster;
+use crate::model::{ClusterId, StoredCluster};
 
 /// The step of the problem that a check reports.
 pub(crate) const UNKNOWN_TOKENS: &str = "bindings";
@@ -21,7 +21,7 @@ impl Runner {
     /// The database is read before and after, since a binding may come or go meanwhile.
     async fn unknown_tokens(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
         may_mend: bool,
     ) -> Result<Vec<Token>, AccessError> {
@@ -40,7 +40,7 @@ impl Runner {
 
     pub(super) async fn unknown_tokens_as_a_problem(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Option<Problem> {
         let unknown = self.unknown_tokens(cluster_id, cluster, false).await.ok()?;
@@ -59,7 +59,7 @@ impl Runner {
 
     pub(super) async fn revoke_unknown(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Outcome {
         let revoked = async {

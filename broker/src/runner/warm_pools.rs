@@ -8,7 +8,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{Runner, TICK};
-use crate::model::{Labels, Member, Need, Order, Phase, Pool, State, Task};
+use crate::model::{ClusterId, Labels, Member, Need, OperationId, Order, Phase, Pool, State, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 /// These are in settling times. A rest doubles with each failure.
@@ -88,7 +88,11 @@ impl Runner {
     }
 }
 
-async fn start(writer: &mut Writer, cluster_id: &str, task: Task) -> Result<String, StoreError> {
+async fn start(
+    writer: &mut Writer,
+    cluster_id: &ClusterId,
+    task: Task,
+) -> Result<OperationId, StoreError> {
     let operation = NewOperation {
         cluster_id,
         instance_id: None,

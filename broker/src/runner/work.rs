@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::journal::StoredJournal;
 use super::{Lease, Outcome, Runner, TICK};
-use crate::model::{Holder, Kind, Operation, StoredCluster, Task};
+use crate::model::{ClusterId, Holder, Kind, Operation, OperationId, StoredCluster, Task};
 use crate::store::StoreError;
 
 /// A panic may come from a passing oddity, and a failed provision cannot be undone.
@@ -42,7 +42,7 @@ impl Runner {
         };
         tracing::Span::current()
             .record("instance_id", operation.instance_id.as_deref())
-            .record("binding_id", operation.task.binding_id())
+            .record("binding_id", operation.task.binding_id().as_deref())
             .record("cluster", &cluster.identity.name);
         tracing::info!("claimed the operation");
 
@@ -58,7 +58,10 @@ impl Runner {
         Ok(self.conclude(lease, &operation, outcome).await?)
     }
 
-    async fn load(&self, operation_id: &str) -> Result<(Operation, StoredCluster), StoreError> {
+    async fn load(
+        &self,
+        operation_id: &OperationId,
+    ) -> Result<(Operation, StoredCluster), StoreError> {
         let mut session = self.store.session().await?;
         let operation = session.operation(operation_id).await?;
         let cluster = session.cluster(&operation.cluster_id).await?;
@@ -160,7 +163,7 @@ impl Runner {
 
     async fn holder(&self, operation: &Operation) -> Result<Holder, StoreError> {
         let mut session = self.store.session().await?;
-        session.holder(operation.instance_id.as_deref()).await
+        session.holder(operation.instance_id.as_ref()).await
     }
 
     /// `left` is what a check would still find.
@@ -188,7 +191,7 @@ impl Runner {
     /// Waits while earlier holders of the domain are being deleted. False if one of them stays.
     async fn domain_becomes_free(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Result<bool, StoreError> {
         let mut changes = self.store.changes();
@@ -200,7 +203,7 @@ impl Runner {
                 .await?
                 .domain_holders(subdomain, zone)
                 .await?;
-            others.retain(|holder| holder.cluster_id != cluster_id);
+            others.retain(|holder| holder.cluster_id != *cluster_id);
             if others.is_empty() || others.iter().any(|holder| !holder.being_deleted) {
                 return Ok(others.is_empty());
             }

@@ -6,13 +6,14 @@ use eks_broker_plans::{Cluster, TokenName, Trace};
 use tokio::time::timeout;
 
 use super::{Denial, Result, Service};
+use crate::model::{BindingId, InstanceId};
 
 /// A platform waits for a minute, and an unbind may need this three times.
 const PATIENCE: Duration = Duration::from_secs(14);
 
 impl Service {
     /// For an instance that the database lacks, or has as deleted.
-    async fn trace(&self, instance_id: &str) -> Result<Option<Trace>> {
+    async fn trace(&self, instance_id: &InstanceId) -> Result<Option<Trace>> {
         let mut session = self.store.session().await?;
         // What a deletion has just removed can stay in AWS's lists for a while.
         let thorough = session.instance(instance_id).await?.is_none();
@@ -30,7 +31,7 @@ impl Service {
     }
 
     /// The answer about an instance that the database does not hold.
-    pub(super) async fn gone_or_unknown(&self, instance_id: &str) -> Denial {
+    pub(super) async fn gone_or_unknown(&self, instance_id: &InstanceId) -> Denial {
         match self.trace(instance_id).await {
             Ok(None) => Denial::Gone,
             Ok(Some(Trace { cluster, resource })) => Denial::Unavailable(format!(
@@ -46,8 +47,8 @@ impl Service {
     /// For a binding that the database does not hold. `cluster` is its instance's, if that is known.
     pub(super) async fn unbind_unknown(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         cluster: Option<Cluster>,
     ) -> Result<()> {
         let cluster = match cluster {

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::cloud::Access;
 use crate::model::{
-    Binding, Credentials, Grantee, Instance, Operation, Phase, State, StoredCluster, Task,
+    Binding, BindingId, Credentials, Grantee, Instance, InstanceId, Operation, OperationId, Phase,
+    State, StoredCluster, Task,
 };
 use crate::runner::{Lease, Outcome};
 use crate::store::{NewOperation, StoreError};
@@ -29,8 +30,7 @@ pub(super) const RECHECK: Duration = Duration::from_millis(250);
 pub(crate) enum Bound {
     New(Credentials),
     Already(Credentials),
-    /// The operation to poll.
-    Accepted(String),
+    Accepted(OperationId),
 }
 
 enum Admission {
@@ -49,8 +49,8 @@ struct Admitted {
 impl Service {
     pub(crate) async fn bind(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         request: &Bind,
         caller: &Caller,
     ) -> Result<Bound> {
@@ -121,8 +121,8 @@ impl Service {
 
     async fn admit(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         request: &Bind,
         caller: &Caller,
     ) -> Result<Admission> {
@@ -185,7 +185,7 @@ impl Service {
             .await?
             .ok_or(StoreError::LeaseLost)?;
         writer.commit().await?;
-        tracing::Span::current().record("operation_id", id);
+        tracing::Span::current().record("operation_id", id.as_str());
         Ok(Admission::New(Box::new(Admitted {
             lease,
             operation,

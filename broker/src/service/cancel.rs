@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use super::{Caller, Denial, NO_INSTANCE, Result, living_instance};
-use crate::model::State;
+use crate::model::{InstanceId, OperationId, State};
 use crate::store::Store;
 use crate::text;
 
 /// Returns the operation, which has failed. What it changed stays, and so does what AWS has begun.
-pub(crate) async fn cancel(store: &Store, id: &str, caller: &Caller) -> Result<String> {
+pub(crate) async fn cancel(store: &Store, id: &InstanceId, caller: &Caller) -> Result<OperationId> {
     let mut writer = store.writer().await?;
     let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
     let Some(running) = writer.running_on(&instance.cluster_id).await? else {

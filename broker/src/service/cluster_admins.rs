@@ -6,7 +6,7 @@ use eks_broker_catalog::{BindingSpec, Role, quoted};
 use itertools::Itertools;
 
 use super::{Denial, Result};
-use crate::model::{Instance, Phase, StoredCluster, Task};
+use crate::model::{Instance, InstanceId, Phase, StoredCluster, Task};
 use crate::store::Session;
 
 /// More might not fit in a description.
@@ -18,7 +18,7 @@ fn forbids_them(task: &Task) -> bool {
 
 pub(crate) async fn check_update(
     session: &mut Session,
-    instance_id: &str,
+    instance_id: &InstanceId,
     cluster: &StoredCluster,
     task: &Task,
 ) -> Result<()> {
@@ -27,7 +27,7 @@ pub(crate) async fn check_update(
         return Ok(());
     }
     let mut admins = session.binding_reports().await?;
-    admins.retain(|b| b.instance_id == instance_id && b.spec.role == Role::ClusterAdmin);
+    admins.retain(|b| b.instance_id == *instance_id && b.spec.role == Role::ClusterAdmin);
     if admins.is_empty() {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Caller, Denial, Result, Service, living_instance};
-use crate::model::{Kind, Phase, State, Task};
+use crate::model::{InstanceId, Kind, OperationId, Phase, State, Task};
 use crate::store::NewOperation;
 
 const STOPPED: &str = "Stopped, because the instance is being deleted.";
@@ -12,7 +12,11 @@ const PROTECTED: &str = "The instance has deletion_protection, and is not delete
 
 impl Service {
     /// Returns the operation to poll.
-    pub(crate) async fn deprovision(&self, id: &str, caller: &Caller) -> Result<String> {
+    pub(crate) async fn deprovision(
+        &self,
+        id: &InstanceId,
+        caller: &Caller,
+    ) -> Result<OperationId> {
         let mut writer = self.store.writer().await?;
         let Some(instance) = living_instance(&mut writer, id).await? else {
             drop(writer);
@@ -58,7 +62,10 @@ impl Service {
             .await?;
         writer.set_latest_operation(id, &operation_id).await?;
         writer.commit().await?;
-        tracing::info!(operation_id, "accepted a deprovision");
+        tracing::info!(
+            operation_id = operation_id.as_str(),
+            "accepted a deprovision"
+        );
         Ok(operation_id)
     }
 }

@@ -4,7 +4,8 @@ use eks_broker_catalog::Parameters;
 
 use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service, living_instance};
 use crate::model::{
-    Credentials, Grantee, Health, Instance, InstanceReport, Kind, Phase, State, Status,
+    BindingId, Credentials, Grantee, Health, Instance, InstanceId, InstanceReport, Kind,
+    OperationId, Phase, State, Status,
 };
 
 const NO_BINDING: Denial = Denial::NotFound("The instance has no finished binding with this id.");
@@ -13,7 +14,7 @@ const LOST: &str = "The broker's database has no record of this operation, as af
 
 impl Service {
     /// With its latest check.
-    pub(crate) async fn instance(&self, id: &str) -> Result<(Instance, Option<Health>)> {
+    pub(crate) async fn instance(&self, id: &InstanceId) -> Result<(Instance, Option<Health>)> {
         let mut session = self.store.session().await?;
         let instance = living_instance(&mut session, id)
             .await?
@@ -39,8 +40,8 @@ impl Service {
     /// The status of the named operation or, if the instance has none by that name, its latest.
     pub(crate) async fn instance_status(
         &self,
-        id: &str,
-        operation_id: Option<&str>,
+        id: &InstanceId,
+        operation_id: Option<&OperationId>,
     ) -> Result<Status> {
         let latest = self.store.latest_status(id).await?;
         if let Some(named) = operation_id
@@ -74,8 +75,8 @@ impl Service {
 
     pub(crate) async fn binding(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
     ) -> Result<(Credentials, Parameters)> {
         let mut session = self.store.session().await?;
         let instance = living_instance(&mut session, instance_id)
@@ -101,9 +102,9 @@ impl Service {
 
     pub(crate) async fn binding_status(
         &self,
-        instance_id: &str,
-        binding_id: &str,
-        operation_id: Option<&str>,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
+        operation_id: Option<&OperationId>,
     ) -> Result<Status> {
         let mut session = self.store.session().await?;
         if let Some(operation_id) = operation_id

@@ -37,7 +37,7 @@ pub(crate) use unbind::{revoke, revoke_unknown};
 pub(crate) use update::{Reviser, Update};
 
 use crate::cloud::Clusters;
-use crate::model::{Instance, Phase};
+use crate::model::{Instance, InstanceId, Phase};
 use crate::runner::Runner;
 use crate::store::{Session, Store, StoreError};
 
@@ -111,7 +111,7 @@ const BEING_DELETED: Denial = Denial::Busy("The instance is being deleted.");
 
 async fn living_instance(
     session: &mut Session,
-    id: &str,
+    id: &InstanceId,
 ) -> std::result::Result<Option<Instance>, StoreError> {
     Ok(session
         .instance(id)

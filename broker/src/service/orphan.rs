@@ -8,13 +8,13 @@ use eks_broker_catalog::quoted;
 use eks_broker_plans::Cluster;
 
 use super::{Caller, Denial, Result};
-use crate::model::{Kind, State, Task};
+use crate::model::{ClusterId, Kind, OperationId, State, Task};
 use crate::store::{NewOperation, Session, Store, Writer};
 
 const RESTARTED: &str = "Stopped, because the deletion was asked for again.";
 
 /// The stored cluster, if this orphan's deletion has begun. Refuses a cluster that is no orphan.
-pub(crate) async fn begun_deletion(session: &mut Session, name: &str) -> Result<Option<String>> {
+pub(crate) async fn begun_deletion(session: &mut Session, name: &str) -> Result<Option<ClusterId>> {
     let Some(keeper) = session.keeper(name).await? else {
         return Ok(None);
     };
@@ -41,7 +41,7 @@ pub(crate) async fn delete_orphan(
     cluster: &Cluster,
     subdomain: &str,
     caller: &Caller,
-) -> Result<String> {
+) -> Result<OperationId> {
     let mut writer = store.writer().await?;
     let cluster_id = match begun_deletion(&mut writer, &cluster.name).await? {
         Some(id) if writer.cluster(&id).await?.identity == *cluster => id,

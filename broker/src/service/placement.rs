@@ -4,12 +4,12 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
 use super::{Denial, Result, Service};
-use crate::model::{Kind, Member, Standing, State};
+use crate::model::{ClusterId, InstanceId, Kind, Member, Standing, State};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.
 pub(super) struct Warm {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     pub from: ClusterSpec,
     /// The request's, with the cluster's subdomain unless it has one of its own.
     pub spec: ClusterSpec,
@@ -49,13 +49,12 @@ impl Service {
         })
     }
 
-    /// Returns the cluster's id.
     pub(super) async fn add_cold(
         &self,
         writer: &mut Writer,
-        instance_id: &str,
+        instance_id: &InstanceId,
         subdomain: &str,
-    ) -> Result<String> {
+    ) -> Result<ClusterId> {
         let cluster = self.cloud.cluster_for(instance_id);
         if writer.keeper(&cluster.name).await?.is_some() {
             return Err(Denial::Busy(

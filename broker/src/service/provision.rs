@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::bind::RECHECK;
 use super::{BEING_DELETED, Caller, Denial, Result, Service, given, living_instance};
 use crate::model::labels::{self, Names};
-use crate::model::{Instance, InstanceAttributes, Phase, Task};
+use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
 
 /// Well within the minute that a platform waits.
@@ -24,13 +24,13 @@ pub(crate) struct Provision {
 pub(crate) struct Provisioned {
     pub dashboard_key: String,
     /// The operation to poll. `None` if the instance is already built.
-    pub operation_id: Option<String>,
+    pub operation_id: Option<OperationId>,
 }
 
 impl Service {
     pub(crate) async fn provision(
         &self,
-        id: &str,
+        id: &InstanceId,
         request: &Provision,
         caller: &Caller,
     ) -> Result<Provisioned> {
@@ -113,7 +113,10 @@ impl Service {
         writer.add_instance(id, &instance).await?;
         let dashboard_key = writer.dashboard_key(&instance.cluster_id).await?;
         writer.commit().await?;
-        tracing::info!(operation_id = instance.operation_id, "accepted a provision");
+        tracing::info!(
+            operation_id = instance.operation_id.as_str(),
+            "accepted a provision"
+        );
         Ok(Provisioned {
             dashboard_key,
             operation_id: Some(instance.operation_id),
@@ -122,7 +125,7 @@ impl Service {
 
     /// Cloud Foundry repeats a failed create as two jobs, in either order: the deletion of the old
     /// instance, and the creation of a new one with the same subdomain.
-    async fn await_a_failed_holder(&self, id: &str, request: &Provision) -> Result<()> {
+    async fn await_a_failed_holder(&self, id: &InstanceId, request: &Provision) -> Result<()> {
         let attributes = &request.attributes;
         let spec =
             (self.plan(attributes)).and_then(|plan| self.resolve(id, plan, &attributes.parameters));
@@ -243,7 +246,7 @@ fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> 
 }
 
 /// Returns the operation to poll, if there is one.
-fn repeat(instance: &Instance, caller: &Caller) -> Result<Option<String>> {
+fn repeat(instance: &Instance, caller: &Caller) -> Result<Option<OperationId>> {
     match instance.phase {
         Phase::Ready | Phase::Updating => Ok(None),
         Phase::Creating | Phase::CreateFailed if !caller.can_poll => Err(Denial::MustPoll),

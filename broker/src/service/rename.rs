@@ -7,7 +7,7 @@ use eks_broker_catalog::ChangedValue;
 
 use super::update::start;
 use super::{Caller, Result, Update};
-use crate::model::{Instance, Labels, Phase, Task, labels};
+use crate::model::{Instance, InstanceId, Labels, Phase, Task, labels};
 use crate::store::{NewOperation, Writer};
 
 /// The instance's new labels, if they are all that the request changes.
@@ -33,7 +33,7 @@ pub(super) fn new_labels(instance: &Instance, update: &Update) -> Option<Labels>
 
 pub(super) async fn rename(
     writer: &mut Writer,
-    id: &str,
+    id: &InstanceId,
     instance: &Instance,
     new: &Labels,
     caller: &Caller,
@@ -63,6 +63,6 @@ pub(super) async fn rename(
     };
     (writer.set_changed_values(&operation_id, &Vec::from_iter(changed))).await?;
     writer.set_labels(id, new).await?;
-    tracing::info!(operation_id, "renamed the instance");
+    tracing::info!(operation_id = operation_id.as_str(), "renamed the instance");
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Undoing an instance's drift, at the operator's request.
 
 use super::{BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result, living_instance};
-use crate::model::{Phase, Task};
+use crate::model::{InstanceId, OperationId, Phase, Task};
 use crate::store::Store;
 
 use super::update::{check_changeable, start};
@@ -10,7 +10,7 @@ const HALF_UPGRADED: &str = "An upgrade of the instance failed part of the way, 
     put old versions back. Upgrade it again, or send it an empty update. Either repairs it too.";
 
 /// Returns the operation. The platform does not see it, and its own requests come first.
-pub(crate) async fn repair(store: &Store, id: &str, caller: &Caller) -> Result<String> {
+pub(crate) async fn repair(store: &Store, id: &InstanceId, caller: &Caller) -> Result<OperationId> {
     let mut writer = store.writer().await?;
     let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
     check_changeable(instance.phase)?;

@@ -4,7 +4,7 @@ use eks_broker_catalog::{Parameters, quoted};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Denial, Result, given};
-use crate::model::{Binding, BindingAttributes, State};
+use crate::model::{Binding, BindingAttributes, BindingId, State};
 
 /// A rotation may leave out all that its predecessor has.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub(crate) struct Bind {
     pub plan_id: Option<String>,
     pub app_guid: Option<String>,
     pub parameters: Parameters,
-    pub predecessor_id: Option<String>,
+    pub predecessor_id: Option<BindingId>,
 }
 
 impl Bind {
@@ -52,7 +52,7 @@ impl Bind {
     }
 }
 
-pub(super) fn check_predecessor(id: &str, binding: &Binding, now: Timestamp) -> Result<()> {
+pub(super) fn check_predecessor(id: &BindingId, binding: &Binding, now: Timestamp) -> Result<()> {
     let age = now.duration_since(binding.created_at);
     let is_past = |seconds: u32| age >= SignedDuration::from_secs(seconds.into());
     if binding.unbound || binding.state != State::Succeeded {
@@ -64,7 +64,7 @@ pub(super) fn check_predecessor(id: &str, binding: &Binding, now: Timestamp) -> 
     }
 }
 
-fn unfit(id: &str, why: &str) -> Denial {
+fn unfit(id: &BindingId, why: &str) -> Denial {
     Denial::Invalid(format!(
         "predecessor_binding_id {} {why}. Bind without it.",
         quoted(id)
@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn a_binding_can_be_rotated_until_it_expires() {
         let binding = Binding {
-            operation_id: String::new(),
+            operation_id: "".into(),
             state: State::Succeeded,
             promised: false,
             unbound: false,
@@ -93,7 +93,7 @@ mod tests {
                 argocd: false,
             },
         };
-        let at = |second| check_predecessor("x", &binding, Timestamp::constant(second, 0));
+        let at = |second| check_predecessor(&"x".into(), &binding, Timestamp::constant(second, 0));
         assert!(at(599).is_ok());
         assert!(matches!(at(600), Err(Denial::Invalid(why)) if why.contains("has expired")));
     }

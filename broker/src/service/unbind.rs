@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::{Caller, Denial, Result, Service, living_instance};
-use crate::model::{Binding, Grantee, State, Task};
+use crate::model::{Binding, BindingId, ClusterId, Grantee, InstanceId, OperationId, State, Task};
 use crate::store::{NewOperation, Store, Writer};
 
 /// A little over the runner's first try.
@@ -16,8 +16,8 @@ const OBSTACLE_PATIENCE: Duration = Duration::from_secs(5);
 impl Service {
     pub(crate) async fn unbind(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         caller: &Caller,
     ) -> Result<()> {
         let mut session = self.store.session().await?;
@@ -70,7 +70,11 @@ impl Service {
         Ok(())
     }
 
-    async fn first_try_revokes(&self, cluster_id: &str, binding_id: &str) -> Result<bool> {
+    async fn first_try_revokes(
+        &self,
+        cluster_id: &ClusterId,
+        binding_id: &BindingId,
+    ) -> Result<bool> {
         let mut changes = self.store.changes();
         loop {
             let setbacks = self
@@ -91,10 +95,10 @@ impl Service {
 /// or `None` if the token is gone already.
 pub(crate) async fn revoke(
     store: &Store,
-    instance_id: &str,
-    binding_id: &str,
+    instance_id: &InstanceId,
+    binding_id: &BindingId,
     caller: &Caller,
-) -> Result<Option<String>> {
+) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
     let Some(instance) = living_instance(&mut writer, instance_id).await? else {
         return Ok(None);
@@ -121,15 +125,15 @@ pub(crate) async fn revoke(
 /// Returns the operation that ends the instance's tokens which the database does not know.
 pub(crate) async fn revoke_unknown(
     store: &Store,
-    instance_id: &str,
+    instance_id: &InstanceId,
     caller: &Caller,
-) -> Result<Option<String>> {
+) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
     let Some(instance) = living_instance(&mut writer, instance_id).await? else {
         return Ok(None);
     };
-    let (cluster_id, task) = (&instance.cluster_id, Task::RevokeUnknown);
-    let filed_under = task.binding_id().unwrap_or_default();
+    let cluster_id = &instance.cluster_id;
+    let filed_under = &BindingId::none();
     writer.hasten_revocation(cluster_id, filed_under).await?;
     let operation_id = match writer.running_revocation(cluster_id, filed_under).await? {
         Some(running) => running,
@@ -151,9 +155,9 @@ pub(crate) async fn revoke_unknown(
 
 async fn withdraw(
     writer: &mut Writer,
-    cluster_id: &str,
-    instance_id: &str,
-    binding_id: &str,
+    cluster_id: &ClusterId,
+    instance_id: &InstanceId,
+    binding_id: &BindingId,
     binding: Binding,
     caller: &Caller,
 ) -> Result<()> {
@@ -179,7 +183,7 @@ async fn withdraw(
             delay: Duration::ZERO,
         };
         let operation_id = writer.add_operation(revoke).await?;
-        tracing::Span::current().record("operation_id", operation_id);
+        tracing::Span::current().record("operation_id", operation_id.as_str());
     }
     Ok(())
 }

@@ -13,7 +13,9 @@ use super::{
     living_instance, rename,
 };
 use crate::model::labels::Names;
-use crate::model::{Amendment, Instance, Phase, State, StoredCluster, Task};
+use crate::model::{
+    Amendment, Instance, InstanceId, OperationId, Phase, State, StoredCluster, Task,
+};
 use crate::store::{NewOperation, Store, Writer};
 
 const PLAN_GONE: &str = "The instance's plan is no longer offered. Move it to another plan first.";
@@ -41,10 +43,10 @@ impl Service {
     /// Returns the operation to poll, unless the update is done.
     pub(crate) async fn update(
         &self,
-        id: &str,
+        id: &InstanceId,
         update: &Update,
         caller: &Caller,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<OperationId>> {
         let mut writer = self.store.writer().await?;
         let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
         if let Some(labels) = rename::new_labels(&instance, update) {
@@ -69,10 +71,10 @@ impl Reviser<'_> {
     pub(crate) async fn update(
         self,
         store: &Store,
-        id: &str,
+        id: &InstanceId,
         update: &Update,
         caller: &Caller,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         let mut writer = store.writer().await?;
         let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
         self.begin(writer, id, instance, update, caller).await
@@ -81,11 +83,11 @@ impl Reviser<'_> {
     async fn begin(
         self,
         mut writer: Writer,
-        id: &str,
+        id: &InstanceId,
         instance: Instance,
         update: &Update,
         caller: &Caller,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         check_changeable(instance.phase)?;
         let cluster = writer.cluster(&instance.cluster_id).await?;
         let task = self.amend(id, &instance, &cluster, update)?;
@@ -104,7 +106,7 @@ impl Reviser<'_> {
         writer.set_changed_values(&operation_id, &values).await?;
         writer.set_latest_operation(id, &operation_id).await?;
         writer.commit().await?;
-        tracing::info!(operation_id, "accepted an update");
+        tracing::info!(operation_id = operation_id.as_str(), "accepted an update");
         Ok(operation_id)
     }
 
@@ -135,7 +137,7 @@ impl Reviser<'_> {
     /// The update or upgrade that a request comes to. It stores nothing.
     pub(crate) fn amend(
         self,
-        id: &str,
+        id: &InstanceId,
         instance: &Instance,
         cluster: &StoredCluster,
         update: &Update,
@@ -211,11 +213,11 @@ impl From<Unrevisable> for Denial {
 /// Takes the place of a repair, a rename or a refresh of the nodes, for which nobody waits.
 pub(super) async fn start(
     writer: &mut Writer,
-    id: &str,
+    id: &InstanceId,
     instance: &Instance,
     task: Task,
     caller: &Caller,
-) -> Result<String> {
+) -> Result<OperationId> {
     if let Some(unattended) = writer.running_on(&instance.cluster_id).await? {
         let why = "Stopped, because another operation was asked for.";
         writer

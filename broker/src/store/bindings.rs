@@ -4,11 +4,17 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{Binding, BindingAttributes, Grantee, Kind, State};
+use crate::model::{
+    Binding, BindingAttributes, BindingId, ClusterId, Grantee, Kind, OperationId, State,
+};
 
 impl Session {
     /// Also finds a binding that failed or was unbound.
-    pub(crate) async fn binding(&mut self, cluster_id: &str, id: &str) -> Result<Option<Binding>> {
+    pub(crate) async fn binding(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<Option<Binding>> {
         let sql = "SELECT b.operation_id, b.service_id, b.plan_id, b.app_guid, b.parameters,
                           b.predecessor_id, b.spec, b.created_at, b.deleted_at, o.state,
                           o.promised_at
@@ -37,8 +43,8 @@ impl Session {
     /// If a revocation of this binding id is not yet done, how often it has gone wrong.
     pub(crate) async fn pending_revocation(
         &mut self,
-        cluster_id: &str,
-        id: &str,
+        cluster_id: &ClusterId,
+        id: &BindingId,
     ) -> Result<Option<i64>> {
         let sql = "SELECT MIN(setbacks) FROM operations
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind = 'revoke' AND state = 'running'";
@@ -53,8 +59,8 @@ impl Writer {
     /// Takes the place of an earlier binding with the same id.
     pub(crate) async fn put_binding(
         &mut self,
-        cluster_id: &str,
-        operation_id: &str,
+        cluster_id: &ClusterId,
+        operation_id: &OperationId,
         grantee: &Grantee,
         attributes: &BindingAttributes,
     ) -> Result<()> {
@@ -77,7 +83,11 @@ impl Writer {
         self.execute(insert).await.map(drop)
     }
 
-    pub(crate) async fn mark_unbound(&mut self, cluster_id: &str, id: &str) -> Result<()> {
+    pub(crate) async fn mark_unbound(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<()> {
         let sql = "UPDATE bindings SET deleted_at = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND id = $2";
         self.execute(query(sql).bind(cluster_id).bind(id))
@@ -87,9 +97,9 @@ impl Writer {
 
     pub(crate) async fn running_revocation(
         &mut self,
-        cluster_id: &str,
-        id: &str,
-    ) -> Result<Option<String>> {
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<Option<OperationId>> {
         let sql = "SELECT id FROM operations
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind LIKE 'revoke%' AND state = 'running'
                    ORDER BY requested_at DESC LIMIT 1";
@@ -108,7 +118,11 @@ impl Writer {
     }
 
     /// Makes a revocation that was put off due now.
-    pub(crate) async fn hasten_revocation(&mut self, cluster_id: &str, id: &str) -> Result<()> {
+    pub(crate) async fn hasten_revocation(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<()> {
         let sql = "UPDATE operations SET not_before = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind LIKE 'revoke%' AND state = 'running'";
         self.execute(query(sql).bind(cluster_id).bind(id))

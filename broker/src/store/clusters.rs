@@ -10,18 +10,18 @@ use uuid::Uuid;
 use super::document::{Columns, encode};
 use super::leases::held;
 use super::{Grant, Result, Session, Writer};
-use crate::model::StoredCluster;
+use crate::model::{ClusterId, StoredCluster};
 
 /// A cluster that is not yet deleted and has a given domain.
 #[derive(Debug, PartialEq)]
 pub(crate) struct DomainHolder {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     pub being_deleted: bool,
     pub create_failed: bool,
 }
 
 impl Session {
-    pub(crate) async fn cluster(&mut self, id: &str) -> Result<StoredCluster> {
+    pub(crate) async fn cluster(&mut self, id: &ClusterId) -> Result<StoredCluster> {
         let sql = "SELECT name, account, region, parent_zone, deployment, subdomain, spec
                    FROM clusters WHERE id = $1";
         read(&self.one(query(sql).bind(id)).await?)
@@ -74,7 +74,7 @@ impl Session {
         self.fenced(grant.query(sql)).await
     }
 
-    pub(crate) async fn attempts(&mut self, cluster_id: &str) -> Result<Vec<Attempt>> {
+    pub(crate) async fn attempts(&mut self, cluster_id: &ClusterId) -> Result<Vec<Attempt>> {
         let sql = "SELECT attempt FROM attempts WHERE cluster_id = $1 ORDER BY step, change_hash";
         let rows = self.rows(query(sql).bind(cluster_id)).await?;
         rows.iter().map(|row| row.document("attempt")).collect()
@@ -125,13 +125,12 @@ pub(super) fn read_without_spec(row: &AnyRow) -> Result<StoredCluster> {
 }
 
 impl Writer {
-    /// Returns the new cluster's id.
     pub(crate) async fn add_cluster(
         &mut self,
         cluster: &Cluster,
         subdomain: &str,
-    ) -> Result<String> {
-        let id = Uuid::new_v4().to_string();
+    ) -> Result<ClusterId> {
+        let id = ClusterId::from(Uuid::new_v4());
         let sql = "INSERT INTO clusters
                      (id, name, account, region, parent_zone, deployment, subdomain, created_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT now FROM clock))";
@@ -147,7 +146,11 @@ impl Writer {
         Ok(id)
     }
 
-    pub(crate) async fn set_cluster_spec(&mut self, id: &str, spec: &ClusterSpec) -> Result<()> {
+    pub(crate) async fn set_cluster_spec(
+        &mut self,
+        id: &ClusterId,
+        spec: &ClusterSpec,
+    ) -> Result<()> {
         let sql = "UPDATE clusters SET spec = $2 WHERE id = $1";
         self.execute(query(sql).bind(id).bind(encode(spec)?))
             .await
@@ -155,7 +158,7 @@ impl Writer {
     }
 
     /// Leaves tombstones of the cluster, its instance and its bindings, and holds its subdomain.
-    pub(crate) async fn mark_cluster_deleted(&mut self, id: &str) -> Result<()> {
+    pub(crate) async fn mark_cluster_deleted(&mut self, id: &ClusterId) -> Result<()> {
         for sql in [
             "UPDATE clusters SET deleted_at = (SELECT now FROM clock) WHERE id = $1",
             // One that was never ready served nothing under its subdomain.
@@ -171,7 +174,7 @@ impl Writer {
         Ok(())
     }
 
-    pub(crate) async fn forget_attempts(&mut self, cluster_id: &str) -> Result<()> {
+    pub(crate) async fn forget_attempts(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "DELETE FROM attempts WHERE cluster_id = $1";
         self.execute(query(sql).bind(cluster_id)).await.map(drop)
     }

@@ -7,10 +7,13 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sqlx::Row;
-use sqlx::any::AnyRow;
+use sqlx::any::{AnyRow, AnyTypeInfo, AnyValueRef};
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
+use sqlx::{Any, Database, Decode, Encode, Row, Type};
 
 use super::{Result, StoreError};
+use crate::model::{BindingId, ClusterId, InstanceId, OperationId};
 
 /// Raised when an older release would misread a document; [`decode`] then upgrades older ones.
 const VERSION: u32 = 1;
@@ -102,3 +105,30 @@ impl Columns for AnyRow {
             .map_err(|error| StoreError::Unreadable(error.to_string()))
     }
 }
+
+macro_rules! stored_as_text {
+    ($($id:ty),*) => {$(
+        impl Type<Any> for $id {
+            fn type_info() -> AnyTypeInfo {
+                <str as Type<Any>>::type_info()
+            }
+        }
+
+        impl Encode<'_, Any> for $id {
+            fn encode_by_ref(
+                &self,
+                buffer: &mut <Any as Database>::ArgumentBuffer,
+            ) -> Result<IsNull, BoxDynError> {
+                Encode::<Any>::encode(self.as_str(), buffer)
+            }
+        }
+
+        impl Decode<'_, Any> for $id {
+            fn decode(value: AnyValueRef<'_>) -> Result<Self, BoxDynError> {
+                <String as Decode<Any>>::decode(value).map(Self::from)
+            }
+        }
+    )*};
+}
+
+stored_as_text!(BindingId, ClusterId, InstanceId, OperationId);

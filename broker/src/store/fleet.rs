@@ -5,7 +5,9 @@ use sqlx::{Row, query};
 
 use super::document::Columns;
 use super::{Result, Session, StoreError, clusters, instances, operations};
-use crate::model::{BindingReport, Event, InstanceReport, Kind, State};
+use crate::model::{
+    BindingReport, ClusterId, Event, InstanceId, InstanceReport, Kind, OperationId, State,
+};
 
 /// Each instance with its cluster and its latest operation.
 macro_rules! reports {
@@ -47,7 +49,10 @@ impl Session {
     }
 
     /// Also finds a deleted instance.
-    pub(crate) async fn report(&mut self, instance_id: &str) -> Result<Option<InstanceReport>> {
+    pub(crate) async fn report(
+        &mut self,
+        instance_id: &InstanceId,
+    ) -> Result<Option<InstanceReport>> {
         let row = self.optional(query(reports!("i.id = $1")).bind(instance_id));
         row.await?.as_ref().map(report).transpose()
     }
@@ -65,7 +70,7 @@ impl Session {
     /// A cluster's latest `limit` operations, and as many of its bindings'. Newest first.
     pub(crate) async fn recent_events(
         &mut self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         limit: i64,
     ) -> Result<Vec<Event>> {
         let sql = events!(
@@ -88,13 +93,13 @@ impl Session {
     }
 
     /// Every operation under this id, even before it was deleted and used again. Newest first.
-    pub(crate) async fn history(&mut self, instance_id: &str) -> Result<Vec<Event>> {
+    pub(crate) async fn history(&mut self, instance_id: &InstanceId) -> Result<Vec<Event>> {
         let sql = events!("instance_id = $1 ORDER BY requested_at DESC, id");
         let rows = self.rows(query(sql).bind(instance_id)).await?;
         rows.iter().map(event).collect()
     }
 
-    pub(crate) async fn event(&mut self, operation_id: &str) -> Result<Event> {
+    pub(crate) async fn event(&mut self, operation_id: &OperationId) -> Result<Event> {
         let select = query(events!("id = $1")).bind(operation_id);
         event(&self.one(select).await?)
     }

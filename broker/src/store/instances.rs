@@ -5,11 +5,13 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{Amendment, Instance, InstanceAttributes, Labels, Phase};
+use crate::model::{
+    Amendment, ClusterId, Instance, InstanceAttributes, InstanceId, Labels, OperationId, Phase,
+};
 
 impl Session {
     /// Also finds a tombstone.
-    pub(crate) async fn instance(&mut self, id: &str) -> Result<Option<Instance>> {
+    pub(crate) async fn instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
         let sql = "SELECT i.cluster_id, i.operation_id, i.service_id, i.plan_id,
                           i.organization_guid, i.space_guid, i.parameters, i.labels,
                           i.maintenance_version, o.kind, o.state
@@ -18,7 +20,7 @@ impl Session {
         row.as_ref().map(read).transpose()
     }
 
-    pub(crate) async fn existing_instance(&mut self, id: &str) -> Result<Instance> {
+    pub(crate) async fn existing_instance(&mut self, id: &InstanceId) -> Result<Instance> {
         Ok(self.instance(id).await?.ok_or(sqlx::Error::RowNotFound)?)
     }
 
@@ -54,7 +56,11 @@ pub(super) fn read(row: &AnyRow) -> Result<Instance> {
 
 impl Writer {
     /// Takes the place of a tombstone with the same id.
-    pub(crate) async fn add_instance(&mut self, id: &str, instance: &Instance) -> Result<()> {
+    pub(crate) async fn add_instance(
+        &mut self,
+        id: &InstanceId,
+        instance: &Instance,
+    ) -> Result<()> {
         let tombstone = "DELETE FROM instances WHERE id = $1 AND deleted_at IS NOT NULL";
         self.execute(query(tombstone).bind(id)).await?;
         let sql = "INSERT INTO instances (id, cluster_id, operation_id, service_id, plan_id,
@@ -75,7 +81,11 @@ impl Writer {
         self.execute(insert).await.map(drop)
     }
 
-    pub(crate) async fn amend_instance(&mut self, cluster_id: &str, to: &Amendment) -> Result<()> {
+    pub(crate) async fn amend_instance(
+        &mut self,
+        cluster_id: &ClusterId,
+        to: &Amendment,
+    ) -> Result<()> {
         let sql = "UPDATE instances
                    SET plan_id = $2, parameters = $3, labels = $4, maintenance_version = $5
                    WHERE cluster_id = $1";
@@ -88,7 +98,11 @@ impl Writer {
         self.execute(update).await.map(drop)
     }
 
-    pub(crate) async fn set_labels(&mut self, instance_id: &str, labels: &Labels) -> Result<()> {
+    pub(crate) async fn set_labels(
+        &mut self,
+        instance_id: &InstanceId,
+        labels: &Labels,
+    ) -> Result<()> {
         let sql = "UPDATE instances SET labels = $2 WHERE id = $1";
         let update = query(sql).bind(instance_id).bind(encode(labels)?);
         self.execute(update).await.map(drop)
@@ -96,8 +110,8 @@ impl Writer {
 
     pub(crate) async fn set_latest_operation(
         &mut self,
-        instance_id: &str,
-        operation_id: &str,
+        instance_id: &InstanceId,
+        operation_id: &OperationId,
     ) -> Result<()> {
         let sql = "UPDATE instances SET operation_id = $2 WHERE id = $1";
         self.execute(query(sql).bind(instance_id).bind(operation_id))

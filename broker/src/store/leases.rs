@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::document::encode;
 use super::{Query, Result, Session, Store, StoreError, Writer, millis};
-use crate::model::State;
+use crate::model::{OperationId, State};
 use crate::text;
 
 /// The fence on `operations`, with the two parameters that [`Grant::query`] binds.
@@ -22,7 +22,7 @@ pub(super) use held;
 /// Proof of one claim of one operation.
 #[derive(Clone, Debug)]
 pub(crate) struct Grant {
-    pub operation_id: String,
+    pub operation_id: OperationId,
     token: String,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Attention {
 }
 
 impl Session {
-    pub(crate) async fn attention(&mut self, operation_id: &str) -> Result<Attention> {
+    pub(crate) async fn attention(&mut self, operation_id: &OperationId) -> Result<Attention> {
         let sql = "SELECT lease_until, not_before, setbacks, now FROM operations, clock
                    WHERE id = $1";
         let row = self.one(query(sql).bind(operation_id)).await?;
@@ -64,7 +64,7 @@ impl Session {
 
     /// The ids of the operations that may be claimed now. One is held back while the worker of
     /// a stopped operation may still be acting on the same cluster name, or the same binding.
-    pub(crate) async fn due_operations(&mut self) -> Result<Vec<String>> {
+    pub(crate) async fn due_operations(&mut self) -> Result<Vec<OperationId>> {
         let sql = "SELECT o.id FROM operations o JOIN clusters c ON c.id = o.cluster_id
                    WHERE o.state = 'running'
                      AND o.not_before <= (SELECT now FROM clock)
@@ -88,7 +88,7 @@ impl Session {
     /// `None` if another worker was first, or the operation has ended or was put off.
     pub(crate) async fn claim(
         &mut self,
-        operation_id: &str,
+        operation_id: &OperationId,
         term: Duration,
     ) -> Result<Option<Grant>> {
         let grant = Grant {

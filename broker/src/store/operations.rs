@@ -8,12 +8,14 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer, millis};
-use crate::model::{Kind, Operation, State, Status, Task};
+use crate::model::{
+    BindingId, ClusterId, InstanceId, Kind, Operation, OperationId, State, Status, Task,
+};
 use crate::text;
 
 pub(crate) struct NewOperation<'a> {
-    pub cluster_id: &'a str,
-    pub instance_id: Option<&'a str>,
+    pub cluster_id: &'a ClusterId,
+    pub instance_id: Option<&'a InstanceId>,
     pub task: Task,
     pub description: &'a str,
     pub requested_by: Option<&'a str>,
@@ -21,7 +23,7 @@ pub(crate) struct NewOperation<'a> {
 }
 
 impl Session {
-    pub(crate) async fn operation(&mut self, id: &str) -> Result<Operation> {
+    pub(crate) async fn operation(&mut self, id: &OperationId) -> Result<Operation> {
         let sql = "SELECT cluster_id, instance_id, task, requested_at, promised_at, setbacks
                    FROM operations WHERE id = $1";
         let row = self.one(query(sql).bind(id)).await?;
@@ -42,16 +44,16 @@ impl Session {
     /// The status of an operation, if it is one of this instance or of this binding of it.
     pub(crate) async fn status(
         &mut self,
-        operation_id: &str,
-        instance_id: &str,
-        binding_id: Option<&str>,
+        operation_id: &OperationId,
+        instance_id: &InstanceId,
+        binding_id: Option<&BindingId>,
     ) -> Result<Option<Status>> {
         let sql = "SELECT kind, state, description, progress FROM operations
                    WHERE id = $1 AND instance_id = $2 AND COALESCE(binding_id, '') = $3";
         let select = query(sql)
             .bind(operation_id)
             .bind(instance_id)
-            .bind(binding_id.unwrap_or_default());
+            .bind(binding_id.map_or("", BindingId::as_str));
         self.optional(select)
             .await?
             .as_ref()
@@ -60,7 +62,7 @@ impl Session {
     }
 
     /// Lets a bind go on without its request. False if it has already ended.
-    pub(crate) async fn promise(&mut self, operation_id: &str) -> Result<bool> {
+    pub(crate) async fn promise(&mut self, operation_id: &OperationId) -> Result<bool> {
         let sql = "UPDATE operations SET promised_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
         Ok(self.execute(query(sql).bind(operation_id)).await? == 1)
@@ -78,8 +80,7 @@ pub(super) fn status(row: &AnyRow) -> Result<Status> {
 }
 
 impl Writer {
-    /// Returns the new operation's id.
-    pub(crate) async fn add_operation(&mut self, new: NewOperation<'_>) -> Result<String> {
+    pub(crate) async fn add_operation(&mut self, new: NewOperation<'_>) -> Result<OperationId> {
         self.insert_operation(new, State::Running).await
     }
 
@@ -87,11 +88,15 @@ impl Writer {
     pub(crate) async fn add_succeeded_operation(
         &mut self,
         new: NewOperation<'_>,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         self.insert_operation(new, State::Succeeded).await
     }
 
-    async fn insert_operation(&mut self, new: NewOperation<'_>, state: State) -> Result<String> {
+    async fn insert_operation(
+        &mut self,
+        new: NewOperation<'_>,
+        state: State,
+    ) -> Result<OperationId> {
         let kind = Kind::from(&new.task);
         let id = kind.new_operation_id();
         let sql = "INSERT INTO operations (id, cluster_id, instance_id, binding_id, kind, task,
@@ -102,8 +107,8 @@ impl Writer {
         let insert = query(sql)
             .bind(&id)
             .bind(new.cluster_id)
-            .bind(new.instance_id.map(str::to_owned))
-            .bind(new.task.binding_id().map(str::to_owned))
+            .bind(new.instance_id)
+            .bind(new.task.binding_id())
             .bind(kind.to_string())
             .bind(encode(&new.task)?)
             .bind(text::description(new.description))
@@ -116,7 +121,7 @@ impl Writer {
 
     pub(crate) async fn set_changed_values(
         &mut self,
-        operation_id: &str,
+        operation_id: &OperationId,
         values: &[ChangedValue],
     ) -> Result<()> {
         let sql = "UPDATE operations SET changed_values = $2 WHERE id = $1";
@@ -125,7 +130,11 @@ impl Writer {
     }
 
     /// The ids of the running operations of one kind on clusters of this name, deleted or not.
-    pub(crate) async fn running(&mut self, cluster_name: &str, kind: Kind) -> Result<Vec<String>> {
+    pub(crate) async fn running(
+        &mut self,
+        cluster_name: &str,
+        kind: Kind,
+    ) -> Result<Vec<OperationId>> {
         let sql = "SELECT o.id FROM clusters c JOIN operations o ON o.cluster_id = c.id
                    WHERE c.name = $1 AND o.kind = $2 AND o.state = 'running'";
         let rows = self
@@ -135,7 +144,7 @@ impl Writer {
     }
 
     /// The one operation that is running on a cluster, apart from those of its bindings.
-    pub(crate) async fn running_on(&mut self, cluster_id: &str) -> Result<Option<Operation>> {
+    pub(crate) async fn running_on(&mut self, cluster_id: &ClusterId) -> Result<Option<Operation>> {
         match self.id_running_on(cluster_id).await? {
             Some(id) => self.operation(&id).await.map(Some),
             None => Ok(None),
@@ -143,7 +152,10 @@ impl Writer {
     }
 
     /// It reads no task, which may be a newer release's.
-    pub(crate) async fn id_running_on(&mut self, cluster_id: &str) -> Result<Option<String>> {
+    pub(crate) async fn id_running_on(
+        &mut self,
+        cluster_id: &ClusterId,
+    ) -> Result<Option<OperationId>> {
         let sql = "SELECT id FROM operations
                    WHERE cluster_id = $1 AND binding_id IS NULL AND state = 'running'";
         let row = self.optional(query(sql).bind(cluster_id)).await?;
@@ -154,7 +166,7 @@ impl Writer {
     /// until it has noticed, which holds back whatever follows.
     pub(crate) async fn stop_operation(
         &mut self,
-        id: &str,
+        id: &OperationId,
         state: State,
         description: &str,
     ) -> Result<()> {

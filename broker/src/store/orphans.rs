@@ -3,13 +3,13 @@
 use sqlx::{Row, query};
 
 use super::{Result, Session};
-use crate::model::Event;
+use crate::model::{ClusterId, Event, InstanceId, OperationId};
 
 /// A cluster that is not deleted.
 pub(crate) struct Keeper {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     /// With neither, it is an orphan whose deletion has begun.
-    pub instance_id: Option<String>,
+    pub instance_id: Option<InstanceId>,
     pub pool_name: Option<String>,
 }
 
@@ -55,7 +55,7 @@ impl Session {
                    ORDER BY o.requested_at DESC, o.id";
         let mut deletions = Vec::new();
         for row in self.rows(query(sql)).await? {
-            let id: String = row.try_get("id")?;
+            let id: OperationId = row.try_get("id")?;
             deletions.push((row.try_get("name")?, self.event(&id).await?));
         }
         Ok(deletions)

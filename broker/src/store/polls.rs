@@ -13,7 +13,7 @@ use sqlx::{AnyPool, Row, query};
 use tokio::time::timeout;
 
 use super::{ANSWER_LIMIT, Link, Result, Session, Store, StoreError, operations};
-use crate::model::Status;
+use crate::model::{InstanceId, OperationId, Status};
 
 const POLLS_A_QUERY: usize = 48;
 
@@ -28,10 +28,10 @@ static SQL: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// An operation's id and status.
-type Latest = Option<(String, Status)>;
+type Latest = Option<(OperationId, Status)>;
 
 pub(super) struct Poll {
-    instance_id: String,
+    instance_id: InstanceId,
     reply: oneshot::Sender<Result<Latest>>,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
 }
 
 impl Store {
-    pub(crate) async fn latest_status(&self, instance_id: &str) -> Result<Latest> {
+    pub(crate) async fn latest_status(&self, instance_id: &InstanceId) -> Result<Latest> {
         let (instance_id, (reply, answer)) = (instance_id.to_owned(), oneshot::channel());
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
         (self.polls.unbounded_send(Poll { instance_id, reply })).map_err(|_| closed())?;
@@ -85,7 +85,7 @@ async fn read(
     pool: &AnyPool,
     kept: &mut Option<Session>,
     polls: &[Poll],
-) -> Result<Vec<(String, AnyRow)>> {
+) -> Result<Vec<(InstanceId, AnyRow)>> {
     let ids = polls.iter().map(|poll| &poll.instance_id).cycle();
     let select = ids
         .take(POLLS_A_QUERY)
@@ -100,7 +100,7 @@ async fn read(
         .collect()
 }
 
-fn latest_of(instance_id: &str, rows: &[(String, AnyRow)]) -> Result<Latest> {
+fn latest_of(instance_id: &InstanceId, rows: &[(InstanceId, AnyRow)]) -> Result<Latest> {
     let found = rows.iter().find(|(id, _)| id == instance_id);
     found
         .map(|(_, row)| Ok((row.try_get("id")?, operations::status(row)?)))

@@ -7,10 +7,10 @@ use sqlx::{Row, query};
 use super::clusters::change_hash;
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{Holder, Instance};
+use crate::model::{BindingId, ClusterId, Holder, Instance, InstanceId};
 
 impl Session {
-    pub(crate) async fn holder(&mut self, instance_id: Option<&str>) -> Result<Holder> {
+    pub(crate) async fn holder(&mut self, instance_id: Option<&InstanceId>) -> Result<Holder> {
         let Some(id) = instance_id else {
             return Ok(Holder::default());
         };
@@ -20,7 +20,7 @@ impl Session {
             bindings: self.binding_records(&instance.cluster_id).await?,
             labels: instance.labels,
             instance: Some(InstanceRecord {
-                id: id.to_owned(),
+                id: id.to_string(),
                 service_id: attributes.service_id,
                 plan_id: attributes.plan_id,
                 organization_guid: attributes.organization_guid,
@@ -32,7 +32,10 @@ impl Session {
     }
 
     /// The bindings that may have a token: the bound, and those still to be revoked.
-    pub(crate) async fn binding_records(&mut self, cluster_id: &str) -> Result<Vec<BindingRecord>> {
+    pub(crate) async fn binding_records(
+        &mut self,
+        cluster_id: &ClusterId,
+    ) -> Result<Vec<BindingRecord>> {
         let sql = "SELECT b.id, b.service_id, b.plan_id, b.app_guid, b.parameters,
                           b.predecessor_id, b.spec, o.requested_by
                    FROM bindings b JOIN operations o ON o.id = b.operation_id
@@ -63,7 +66,7 @@ impl Writer {
     /// Makes a stored cluster the one that AWS has, with the `notes` that its journal lacks.
     pub(crate) async fn restore_cluster(
         &mut self,
-        id: &str,
+        id: &ClusterId,
         cluster: &Cluster,
         subdomain: &str,
         notes: &[&Attempt],
@@ -86,7 +89,11 @@ impl Writer {
     }
 
     /// Takes the place of any instance with this id, and keeps the time of its creation.
-    pub(crate) async fn restore_instance(&mut self, id: &str, instance: &Instance) -> Result<()> {
+    pub(crate) async fn restore_instance(
+        &mut self,
+        id: &InstanceId,
+        instance: &Instance,
+    ) -> Result<()> {
         let sql = "DELETE FROM instances WHERE id = $1 RETURNING created_at";
         let earlier = self.optional(query(sql).bind(id)).await?;
         self.add_instance(id, instance).await?;
@@ -101,8 +108,8 @@ impl Writer {
     /// A token's life counts from then.
     pub(crate) async fn backdate_binding(
         &mut self,
-        cluster_id: &str,
-        id: &str,
+        cluster_id: &ClusterId,
+        id: &BindingId,
         created_at: jiff::Timestamp,
     ) -> Result<()> {
         let sql = "UPDATE bindings SET created_at = $3 WHERE cluster_id = $1 AND id = $2";

@@ -8,7 +8,7 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer, millis};
-use crate::model::{Health, Kind, Operation, State, Task};
+use crate::model::{ClusterId, Health, InstanceId, Kind, Operation, State, Task};
 
 /// Selects from the clusters that are built, and are neither being deleted nor handed over.
 macro_rules! built {
@@ -30,8 +30,8 @@ macro_rules! built {
 /// Read with no document, so that one which is unreadable cannot keep the turn.
 pub(crate) struct Due {
     /// `None` for a cluster in a warm pool.
-    pub instance_id: Option<String>,
-    pub cluster_id: String,
+    pub instance_id: Option<InstanceId>,
+    pub cluster_id: ClusterId,
 }
 
 fn due(row: &AnyRow) -> Result<Due> {
@@ -72,14 +72,14 @@ impl Session {
     }
 
     /// Grows with each operation on the cluster, but for those of its bindings.
-    pub(crate) async fn operation_count(&mut self, cluster_id: &str) -> Result<i64> {
+    pub(crate) async fn operation_count(&mut self, cluster_id: &ClusterId) -> Result<i64> {
         let sql = "SELECT COUNT(*) FROM operations WHERE cluster_id = $1 AND binding_id IS NULL";
         Ok(self.one(query(sql).bind(cluster_id)).await?.try_get(0)?)
     }
 
     /// An upgrade failed and no update has run to its end since, so the cluster may have later
     /// pins than its spec. One with no progress never reached the engine.
-    pub(crate) async fn is_half_upgraded(&mut self, cluster_id: &str) -> Result<bool> {
+    pub(crate) async fn is_half_upgraded(&mut self, cluster_id: &ClusterId) -> Result<bool> {
         let sql = "SELECT state FROM operations WHERE cluster_id = $1 AND progress IS NOT NULL
                      AND refused_at IS NULL AND (kind = 'upgrade' OR (kind = 'update' AND state = 'succeeded'))
                    ORDER BY requested_at DESC LIMIT 1";
@@ -88,7 +88,7 @@ impl Session {
     }
 
     /// Any later operation would have set the tags itself, or said why not.
-    pub(crate) async fn was_last_renamed(&mut self, cluster_id: &str) -> Result<bool> {
+    pub(crate) async fn was_last_renamed(&mut self, cluster_id: &ClusterId) -> Result<bool> {
         let sql = "SELECT kind FROM operations
             WHERE cluster_id = $1 AND binding_id IS NULL AND kind <> 'refresh'
             ORDER BY requested_at DESC LIMIT 1";
@@ -106,7 +106,7 @@ impl Session {
 
     pub(crate) async fn ended_within(
         &mut self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         kind: Kind,
         period: Duration,
     ) -> Result<bool> {
@@ -135,7 +135,7 @@ impl Writer {
     }
 
     /// The next check is due one interval from now.
-    pub(crate) async fn defer_check(&mut self, cluster_id: &str) -> Result<()> {
+    pub(crate) async fn defer_check(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql =
             "UPDATE clusters SET check_begun_at = (SELECT now FROM clock), check_again_at = NULL
             WHERE id = $1";
@@ -145,7 +145,7 @@ impl Writer {
     /// Brings the next check forward, to that long from now.
     pub(crate) async fn check_again_after(
         &mut self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         pause: Option<Duration>,
     ) -> Result<()> {
         let sql = "UPDATE clusters SET check_again_at = (SELECT now FROM clock) + $2 WHERE id = $1";
@@ -153,12 +153,16 @@ impl Writer {
         self.execute(update).await.map(drop)
     }
 
-    pub(crate) async fn hasten_check(&mut self, cluster_id: &str) -> Result<()> {
+    pub(crate) async fn hasten_check(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE clusters SET check_begun_at = 0 WHERE id = $1";
         self.execute(query(sql).bind(cluster_id)).await.map(drop)
     }
 
-    pub(crate) async fn set_health(&mut self, cluster_id: &str, health: &Health) -> Result<()> {
+    pub(crate) async fn set_health(
+        &mut self,
+        cluster_id: &ClusterId,
+        health: &Health,
+    ) -> Result<()> {
         let sql = "UPDATE clusters SET health = $2 WHERE id = $1";
         self.execute(query(sql).bind(cluster_id).bind(encode(health)?))
             .await
@@ -167,7 +171,7 @@ impl Writer {
 
     pub(crate) async fn set_next_window(
         &mut self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         opens_at: Option<Timestamp>,
     ) -> Result<()> {
         let sql = "UPDATE clusters SET window_opens_at = $2 WHERE id = $1";

@@ -1,3 +1,4 @@
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use eks_broker_e2e::postgres::Postgres;
@@ -6,10 +7,11 @@ use serde_json::json;
 use sqlx::query;
 
 use super::*;
-use crate::model::{Grantee, Kind, State, Task};
+use crate::model::{ClusterId, Grantee, InstanceId, Kind, OperationId, State, Task};
 use crate::tests::{attempt, cluster, eventually};
 
 const TERM: Duration = Duration::from_secs(600);
+static INSTANCE: LazyLock<InstanceId> = LazyLock::new(|| "i".into());
 
 /// Makes two tests of each function, one for each database.
 macro_rules! on_both_databases {
@@ -38,10 +40,10 @@ on_both_databases!(
     what_a_newer_release_wrote_is_refused,
 );
 
-fn new(cluster_id: &str, task: Task) -> NewOperation<'_> {
+fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
     NewOperation {
         cluster_id,
-        instance_id: Some("i"),
+        instance_id: Some(&INSTANCE),
         task,
         description: "new",
         requested_by: None,
@@ -50,7 +52,7 @@ fn new(cluster_id: &str, task: Task) -> NewOperation<'_> {
 }
 
 /// Returns the ids of a cluster and of an operation on it.
-async fn seed(store: &Store, name: &str) -> (String, String) {
+async fn seed(store: &Store, name: &str) -> (ClusterId, OperationId) {
     let mut writer = store.writer().await.unwrap();
     let cluster_id = writer.add_cluster(&cluster(name), name).await.unwrap();
     let operation_id = writer
@@ -61,7 +63,7 @@ async fn seed(store: &Store, name: &str) -> (String, String) {
     (cluster_id, operation_id)
 }
 
-async fn claim(store: &Store, id: &str) -> Option<Grant> {
+async fn claim(store: &Store, id: &OperationId) -> Option<Grant> {
     store
         .session()
         .await
@@ -71,7 +73,7 @@ async fn claim(store: &Store, id: &str) -> Option<Grant> {
         .unwrap()
 }
 
-async fn due(store: &Store) -> Vec<String> {
+async fn due(store: &Store) -> Vec<OperationId> {
     store
         .session()
         .await
@@ -127,7 +129,7 @@ async fn only_the_holder_of_an_unexpired_lease_can_write(database: Database) {
     )
     .await;
     assert_fenced_out(&store, first).await;
-    assert_eq!(due(&store).await, [&*id]);
+    assert_eq!(due(&store).await, std::slice::from_ref(&id));
     let second = claim(&store, &id).await.unwrap();
     store.release(first).await.unwrap();
     assert_fenced_out(&store, first).await;
@@ -164,7 +166,10 @@ async fn a_stopped_operation_holds_back_the_next_until_its_worker_lets_go(databa
     let grant = claim(&store, &id).await.unwrap();
 
     let mut writer = store.writer().await.unwrap();
-    assert_eq!(writer.running("a", Kind::Sweep).await.unwrap(), [&*id]);
+    assert_eq!(
+        writer.running("a", Kind::Sweep).await.unwrap(),
+        std::slice::from_ref(&id)
+    );
     writer
         .stop_operation(&id, State::Failed, "stopped")
         .await

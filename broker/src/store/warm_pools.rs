@@ -8,7 +8,7 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, StoreError, Writer, clusters, millis, operations};
-use crate::model::{Member, Order, Pool};
+use crate::model::{ClusterId, Member, OperationId, Order, Pool};
 use crate::text;
 
 impl Session {
@@ -101,8 +101,8 @@ impl Writer {
     pub(crate) async fn add_to_pool(
         &mut self,
         plan_id: &str,
-        cluster_id: &str,
-        build_id: &str,
+        cluster_id: &ClusterId,
+        build_id: &OperationId,
         spec: &ClusterSpec,
     ) -> Result<()> {
         let sql = "INSERT INTO warm_clusters (plan_id, cluster_id, operation_id, spec)
@@ -111,14 +111,22 @@ impl Writer {
         self.execute(insert.bind(encode(spec)?)).await.map(drop)
     }
 
-    pub(crate) async fn note_discard(&mut self, cluster_id: &str, deletion_id: &str) -> Result<()> {
+    pub(crate) async fn note_discard(
+        &mut self,
+        cluster_id: &ClusterId,
+        deletion_id: &OperationId,
+    ) -> Result<()> {
         let sql = "UPDATE warm_clusters SET operation_id = $2 WHERE cluster_id = $1";
         let update = query(sql).bind(cluster_id).bind(deletion_id);
         self.execute(update).await.map(drop)
     }
 
     /// From now on it is like a cluster that is yet to be built, whatever becomes of its instance.
-    pub(crate) async fn take_from_pool(&mut self, cluster_id: &str, subdomain: &str) -> Result<()> {
+    pub(crate) async fn take_from_pool(
+        &mut self,
+        cluster_id: &ClusterId,
+        subdomain: &str,
+    ) -> Result<()> {
         let leave = "DELETE FROM warm_clusters WHERE cluster_id = $1";
         self.execute(query(leave).bind(cluster_id)).await?;
         let sql = "UPDATE clusters
@@ -142,7 +150,7 @@ impl Writer {
     }
 
     /// For the pool that this cluster is in, if any.
-    pub(crate) async fn forget_pool_failures(&mut self, cluster_id: &str) -> Result<()> {
+    pub(crate) async fn forget_pool_failures(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE warm_pools SET failures = 0, last_failure = NULL, not_before = 0
                    WHERE plan_id IN (SELECT plan_id FROM warm_clusters WHERE cluster_id = $1)";
         self.execute(query(sql).bind(cluster_id)).await.map(drop)

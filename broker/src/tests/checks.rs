@@ -17,12 +17,12 @@ impl Broker {
 
     pub(super) async fn report(&self, id: &str) -> InstanceReport {
         let mut session = self.api.service.store.session().await.unwrap();
-        session.report(id).await.unwrap().unwrap()
+        session.report(&id.into()).await.unwrap().unwrap()
     }
 
     async fn states(&self, id: &str, kind: Kind) -> Vec<State> {
         let mut session = self.api.service.store.session().await.unwrap();
-        let history = session.history(id).await.unwrap().into_iter();
+        let history = session.history(&id.into()).await.unwrap().into_iter();
         let statuses = history.map(|event| event.status);
         statuses
             .filter(|s| s.kind == kind)
@@ -57,7 +57,7 @@ async fn drift_is_reported_and_repaired_only_when_asked() {
     broker.shows_drift("a", true).await;
     assert_eq!(broker.states("a", Kind::Repair).await, []);
 
-    crate::service::repair(&broker.api.service.store, "a", &Caller::default())
+    crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
         .await
         .unwrap();
     broker.shows_drift("a", false).await;
@@ -130,7 +130,7 @@ async fn an_outage_shows_while_an_operation_runs_and_no_health_once_a_deletion_h
     let broker = Broker::start().await;
     broker.create("a", json!({})).await;
     broker.cloud.will(Kind::Repair, "a", Act::Hang);
-    crate::service::repair(&broker.api.service.store, "a", &Caller::default())
+    crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
         .await
         .unwrap();
     (broker.cloud.world().unhealthy).insert("a".into(), "no pod runs".into());

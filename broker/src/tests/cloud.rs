@@ -15,7 +15,7 @@ use eks_broker_plans::{
 use serde_json::json;
 
 use crate::cloud::{Access, Clusters};
-use crate::model::{Credentials, Expiry, Kind};
+use crate::model::{Credentials, Expiry, InstanceId, Kind};
 
 pub(crate) fn cluster(name: &str) -> Cluster {
     Cluster {
@@ -144,7 +144,7 @@ impl ScriptedCloud {
 }
 
 fn key(access: Access<'_>) -> (String, String) {
-    (access.cluster.name.clone(), access.binding_id.into())
+    (access.cluster.name.clone(), access.binding_id.to_string())
 }
 
 fn access_result(act: Act) -> Result<(), AccessError> {
@@ -194,9 +194,13 @@ impl Clusters for ScriptedCloud {
         Ok(format!("{name} handed over at {}", to.spec.subdomain))
     }
 
-    async fn serves_another(&self, cluster: &Cluster, than: Option<&str>) -> Result<bool, String> {
+    async fn serves_another(
+        &self,
+        cluster: &Cluster,
+        than: Option<&InstanceId>,
+    ) -> Result<bool, String> {
         let tenant = self.world().tenants.get(&cluster.name).cloned();
-        Ok(tenant.is_some_and(|tenant| Some(&*tenant) != than))
+        Ok(tenant.is_some_and(|tenant| Some(&tenant.into()) != than))
     }
 
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
@@ -281,20 +285,24 @@ impl Clusters for ScriptedCloud {
 
     async fn trace(
         &self,
-        instance_id: &str,
+        instance_id: &InstanceId,
         _: &[String],
         _: bool,
     ) -> Result<Option<Trace>, String> {
         if self.act_now(Kind::Recover, instance_id) == Act::OutOfReach {
             return Err("out of reach".into());
         }
-        Ok(self.world().clusters.get(instance_id).map(|name| Trace {
-            cluster: cluster(name),
-            resource: "its control plane".into(),
-        }))
+        Ok(self
+            .world()
+            .clusters
+            .get(instance_id.as_str())
+            .map(|name| Trace {
+                cluster: cluster(name),
+                resource: "its control plane".into(),
+            }))
     }
 
-    async fn labelled_for(&self, _: &str, _: &[String]) -> Result<Option<Trace>, String> {
+    async fn labelled_for(&self, _: &InstanceId, _: &[String]) -> Result<Option<Trace>, String> {
         Ok(None)
     }
 
@@ -308,7 +316,7 @@ impl Clusters for ScriptedCloud {
         let access = Access {
             cluster,
             spec,
-            binding_id: &binding.id,
+            binding_id: &binding.id.as_str().into(),
             binding: &binding.spec,
         };
         if self.act_now(Kind::Bind, &access.cluster.name) == Act::BrokenChain {

@@ -50,13 +50,13 @@ async fn the_postgres_dump_of_every_release_opens_and_its_work_goes_on() {
 async fn assert_carries_on_from(fixture: &Path, database: Database) {
     let store = Store::open(&database).await.unwrap();
     let mut session = store.session().await.unwrap();
-    let creating = session.instance("creating").await.unwrap().unwrap();
+    let creating = session.instance(&"creating".into()).await.unwrap().unwrap();
     let attempts = session.attempts(&creating.cluster_id).await.unwrap();
     let unanswered = attempts
         .iter()
         .find(|attempt| attempt.step == "nat-gateway");
     assert_eq!(json!(unanswered)["outcome"], "unknown");
-    let ready = session.instance("ready").await.unwrap().unwrap();
+    let ready = session.instance(&"ready".into()).await.unwrap().unwrap();
     assert!(
         !session
             .attempts(&ready.cluster_id)
@@ -65,8 +65,11 @@ async fn assert_carries_on_from(fixture: &Path, database: Database) {
             .is_empty()
     );
     let cluster = session.cluster(&ready.cluster_id).await.unwrap();
-    let report = session.report("ready").await.unwrap().unwrap();
-    let bound = session.binding(&ready.cluster_id, "bound").await.unwrap();
+    let report = session.report(&"ready".into()).await.unwrap().unwrap();
+    let bound = session
+        .binding(&ready.cluster_id, &"bound".into())
+        .await
+        .unwrap();
     let latest = session.operation(&ready.operation_id).await.unwrap();
     let pools = session.pools().await.unwrap();
     drop(session);

@@ -75,7 +75,11 @@ async fn the_read_only_login_opens_the_pages_and_the_metrics_and_nothing_else() 
     // With no public URL there is no dashboard, even for one who knows its key.
     assert_eq!(broker.get("a").await.is(200).get("dashboard_url"), None);
     let mut session = broker.api.service.store.session().await.unwrap();
-    let key = session.existing_instance("a").await.unwrap().cluster_id;
+    let key = session
+        .existing_instance(&"a".into())
+        .await
+        .unwrap()
+        .cluster_id;
     drop(session);
     broker.page(&format!("/dashboard/{key}"), None, 404).await;
 }

@@ -104,7 +104,7 @@ async fn a_rename_lets_a_repair_finish_and_then_sets_the_tags() {
     broker.create("a", json!({})).await;
     broker.cloud.will(Kind::Repair, "a", Act::Hang);
     let store = &broker.api.service.store;
-    let repair = crate::service::repair(store, "a", &Default::default())
+    let repair = crate::service::repair(store, &"a".into(), &Default::default())
         .await
         .unwrap();
     broker

@@ -120,7 +120,7 @@ async fn work_gets_no_turn_after_a_freeze_that_outlasted_its_lease() {
     let lease = Lease::claim(
         &runner,
         &mut session,
-        operation["operation"].as_str().unwrap(),
+        &operation["operation"].as_str().unwrap().into(),
     )
     .await
     .unwrap()

@@ -61,7 +61,7 @@ async fn a_running_update_is_repeatable_bindable_and_deletable() {
         .await
         .is(201);
     assert!(
-        crate::service::repair(&broker.api.service.store, "a", &Caller::default())
+        crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
             .await
             .is_err()
     );
@@ -164,8 +164,9 @@ async fn maintenance_info_and_a_change_of_plan_upgrade_and_nothing_else_does() {
         service.catalog = catalog
     });
 
-    let repair =
-        async || crate::service::repair(&new.api.service.store, "a", &Caller::default()).await;
+    let repair = async || {
+        crate::service::repair(&new.api.service.store, &"a".into(), &Caller::default()).await
+    };
     new.cloud.will(Upgrade, "a", Act::Refuse);
     new.patch("a", json!({ "maintenance_info": latest }))
         .await

@@ -107,7 +107,7 @@ pub(super) fn text(bindings: &[Binding]) -> String {
         };
         [
             binding.instance_name.clone(),
-            binding.id.clone(),
+            binding.id.to_string(),
             format!("{} in {place}{}", binding.role, life.unwrap_or_default()),
             binding.app_guid.as_deref().unwrap_or("-").to_owned(),
             binding.requested_by.as_deref().unwrap_or("-").to_owned(),

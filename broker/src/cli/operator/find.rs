@@ -11,7 +11,7 @@ use crate::store::Store;
 /// name can stand in for another instance's id. A deleted instance gives way to a living namesake.
 pub(super) async fn any(store: &Store, typed: &str) -> Result<InstanceReport> {
     let mut session = store.session().await?;
-    if let Some(report) = session.report(typed).await? {
+    if let Some(report) = session.report(&typed.into()).await? {
         return Ok(report);
     }
     let (living, deleted) = (session.fleet().await?, session.deleted_instances().await?);
@@ -53,7 +53,7 @@ pub(super) async fn living(store: &Store, typed: &str) -> Result<InstanceReport>
 
 fn choice(report: &InstanceReport) -> [String; 4] {
     [
-        report.id.clone(),
+        report.id.to_string(),
         format!("{}/{}", report.organization(), report.space()),
         report.instance.phase.to_string(),
         format!("created {:.0}", report.created_at),

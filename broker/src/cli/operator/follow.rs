@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::view::Operation;
 use crate::cli::output::{Output, harmless};
 use crate::cli::progress::Progress;
-use crate::model::{Event, State};
+use crate::model::{Event, OperationId, State};
 use crate::store::Store;
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -26,7 +26,7 @@ const UNCLAIMED: &str = "no broker has taken the work. Is `eks-broker serve` run
 /// An operation, and what the operator calls its subject.
 pub(super) struct Job {
     pub subject: String,
-    pub operation_id: String,
+    pub operation_id: OperationId,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -103,7 +103,7 @@ struct Look {
 async fn look<'a>(
     store: &Store,
     jobs: &'a [Job],
-    first_setbacks: &mut HashMap<&'a str, i64>,
+    first_setbacks: &mut HashMap<&'a OperationId, i64>,
 ) -> Result<Look> {
     let mut session = store.session().await?;
     let mut look = Look::default();

@@ -62,6 +62,6 @@ fn row(instance: &Instance) -> [String; 8] {
         instance.condition(),
         instance.health_summary(),
         upgrade.unwrap_or("-").into(),
-        instance.id.clone(),
+        instance.id.to_string(),
     ]
 }

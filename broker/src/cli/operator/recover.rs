@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::{DATABASE_HELP, Operator, attach};
 use crate::cli::output::{Output, listing};
-use crate::model::{Labels, State, labels};
+use crate::model::{BindingId, Labels, State, labels};
 use crate::service::recovery::{Finding, Gap, Recovery};
 use crate::settings;
 use crate::store::{Store, StoreError};
@@ -109,8 +109,8 @@ impl Args {
         };
         let label = |key| subject.labels.get(key);
         let unreadable = |why| {
-            let id = label(labels::INSTANCE_ID).map(String::as_str);
-            vec![recovery.finding(Gap::Unreadable, id, why)]
+            let id = recovery.tagged_instance();
+            vec![recovery.finding(Gap::Unreadable, id.as_ref(), why)]
         };
         let mended = async {
             let bound = bound(store, &subject.cluster).await?;
@@ -145,16 +145,15 @@ impl Args {
 }
 
 /// The ids of the cluster's bindings whose binds have succeeded.
-async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<String>, StoreError> {
+async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<BindingId>, StoreError> {
     let (mut session, mut ids) = (store.session().await?, Vec::new());
     if let Some(keeper) = session.keeper(&cluster.name).await? {
         for record in session.binding_records(&keeper.cluster_id).await? {
-            let binding = session.binding(&keeper.cluster_id, &record.id).await?;
-            ids.extend(
-                binding
-                    .filter(|it| it.state == State::Succeeded)
-                    .map(|_| record.id),
-            );
+            let id = BindingId::from(record.id);
+            let binding = session.binding(&keeper.cluster_id, &id).await?;
+            if binding.is_some_and(|it| it.state == State::Succeeded) {
+                ids.push(id);
+            }
         }
     }
     Ok(ids)
@@ -164,9 +163,12 @@ impl Report {
     fn text(&self) -> String {
         let lines = |row: &Row| {
             let finding = &row.finding;
-            let instance = row.instance_name.as_ref().or(finding.instance_id.as_ref());
+            let instance = row
+                .instance_name
+                .as_deref()
+                .or(finding.instance_id.as_deref());
             let first = [
-                instance.map_or("-", String::as_str).to_owned(),
+                instance.unwrap_or("-").to_owned(),
                 finding.cluster.clone(),
                 finding.kind.to_string(),
                 finding.detail.clone(),

@@ -12,6 +12,7 @@ use super::follow::{Job, Wait};
 use super::view::Operation;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
 use crate::cli::output::Output;
+use crate::model::BindingId;
 use crate::runner::NONE_UNKNOWN;
 use crate::service;
 use crate::settings::DatabaseArgs;
@@ -27,7 +28,7 @@ pub(in crate::cli) struct Args {
     choice: Choice,
     /// Ids, as `eks-broker bindings` lists them
     #[arg(value_name = "BINDING")]
-    bindings: Vec<String>,
+    bindings: Vec<BindingId>,
     /// Every token in its cluster, even one that the database does not know
     #[arg(long, requires = "instance")]
     all: bool,

@@ -60,7 +60,7 @@ fn facts(instance: &Instance) -> String {
     let cluster = &instance.cluster;
     let rows = [
         ("Name", Some(instance.name.clone())),
-        ("Id", Some(instance.id.clone())),
+        ("Id", Some(instance.id.to_string())),
         ("Org/space", Some(owner)),
         (
             "Plan",
@@ -124,12 +124,12 @@ fn findings(health: &Health) -> String {
 
 fn operations(history: &[Operation]) -> String {
     let row = |operation: &Operation| {
-        let of = operation.binding_id.iter();
+        let of = operation.binding_id.as_deref();
         // What a success tells its tenant is long, and nothing to act on.
         let note = (operation.state != "succeeded").then_some(&operation.description);
         let first = [
             moment(operation.requested_at),
-            [&operation.kind].into_iter().chain(of).join(" "),
+            [operation.kind.as_str()].into_iter().chain(of).join(" "),
             operation.state.clone(),
             operation.requested_by.as_deref().unwrap_or("-").to_owned(),
             note.cloned().unwrap_or_default(),

@@ -19,7 +19,7 @@ use super::view::Operation;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
 use crate::cli::output::{Output, harmless, listing};
 use crate::cli::progress::note;
-use crate::model::{InstanceReport, Phase, State};
+use crate::model::{InstanceId, InstanceReport, Phase, State};
 use crate::service::{Denial, Reviser, Update};
 use crate::settings::{DatabaseArgs, PakArgs};
 use crate::store::Store;
@@ -75,7 +75,7 @@ enum Outcome {
 
 #[derive(Serialize)]
 struct Upgrade {
-    instance_id: String,
+    instance_id: InstanceId,
     instance_name: String,
     outcome: Outcome,
     /// The `maintenance_info.version` of its plan.
@@ -251,7 +251,7 @@ impl Upgrade {
         [
             self.instance_name.clone(),
             self.outcome.to_string(),
-            self.instance_id.clone(),
+            self.instance_id.to_string(),
             self.reason.clone().unwrap_or_default(),
         ]
     }

@@ -8,14 +8,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::output::harmless;
-use crate::model::{self, BindingReport, Dnssec, Event, InstanceReport, Phase, State};
+use crate::model::{
+    self, BindingId, BindingReport, Dnssec, Event, InstanceId, InstanceReport, OperationId, Phase,
+    State,
+};
 
 #[derive(Serialize)]
 pub(super) struct Operation {
-    pub id: String,
+    pub id: OperationId,
     pub kind: String,
-    pub instance_id: Option<String>,
-    pub binding_id: Option<String>,
+    pub instance_id: Option<InstanceId>,
+    pub binding_id: Option<BindingId>,
     pub state: String,
     pub blocked: bool,
     pub description: String,
@@ -33,7 +36,10 @@ impl From<&Event> for Operation {
             id: event.id.clone(),
             kind: status.kind.to_string(),
             instance_id: event.instance_id.clone(),
-            binding_id: event.binding_id.clone().filter(|id| !id.is_empty()),
+            binding_id: event
+                .binding_id
+                .clone()
+                .filter(|id| *id != BindingId::none()),
             state: status.state.to_string(),
             blocked: progress.is_some_and(|progress| progress.blocked),
             description: status.describe(),
@@ -54,7 +60,7 @@ impl Operation {
 
 #[derive(Serialize)]
 pub(super) struct Instance {
-    pub id: String,
+    pub id: InstanceId,
     pub name: String,
     pub organization: String,
     pub organization_guid: String,
@@ -227,8 +233,8 @@ impl Health {
 
 #[derive(Serialize)]
 pub(super) struct Binding {
-    pub id: String,
-    pub instance_id: String,
+    pub id: BindingId,
+    pub instance_id: InstanceId,
     pub instance_name: String,
     pub app_guid: Option<String>,
     pub namespace: String,

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::guard::{in_time, minor_version};
-use super::request::{Fields, Query, caller, check_id, originating_identity};
+use super::request::{Fields, Query, caller, originating_identity, parse_id};
 use super::{Api, ApiError, Empty, Reply, accepted};
-use crate::model::Credentials;
+use crate::model::{BindingId, Credentials, InstanceId};
 use crate::service::{Bind, Bound};
 
 /// A client of an earlier 2.x version may refuse the field.
@@ -19,15 +19,15 @@ const ENDPOINTS_SINCE: u32 = 15;
 
 type Ids = Path<(String, String)>;
 
-fn checked(ids: &Ids) -> Result<(&str, &str), ApiError> {
+fn checked(ids: &Ids) -> Result<(InstanceId, BindingId), ApiError> {
     Ok((
-        check_id("instance_id", &ids.0)?,
-        check_id("binding_id", &ids.1)?,
+        parse_id("instance_id", &ids.0)?,
+        parse_id("binding_id", &ids.1)?,
     ))
 }
 
 pub(super) async fn bind(api: Data<Api>, ids: Ids, request: HttpRequest, body: Payload) -> Reply {
-    let (instance_id, binding_id) = checked(&ids)?;
+    let (instance_id, binding_id) = &checked(&ids)?;
     let caller = caller(&request)?;
     // The body's time counts too.
     let bound = in_time(async {
@@ -57,7 +57,7 @@ fn read_bind(mut body: Fields) -> Result<Bind, ApiError> {
     Ok(Bind {
         service_id,
         plan_id,
-        predecessor_id,
+        predecessor_id: predecessor_id.map(BindingId::from),
         app_guid: body
             .object("bind_resource")?
             .optional_id("app_guid")?
@@ -67,7 +67,7 @@ fn read_bind(mut body: Fields) -> Result<Bind, ApiError> {
 }
 
 pub(super) async fn unbind(api: Data<Api>, ids: Ids, request: HttpRequest) -> Reply {
-    let (instance_id, binding_id) = checked(&ids)?;
+    let (instance_id, binding_id) = &checked(&ids)?;
     Query::of(&request).require_service_and_plan()?;
     in_time(
         api.service
@@ -78,7 +78,7 @@ pub(super) async fn unbind(api: Data<Api>, ids: Ids, request: HttpRequest) -> Re
 }
 
 pub(super) async fn fetch(api: Data<Api>, ids: Ids, request: HttpRequest) -> Reply {
-    let (instance_id, binding_id) = checked(&ids)?;
+    let (instance_id, binding_id) = &checked(&ids)?;
     let (found, parameters) = in_time(api.service.binding(instance_id, binding_id)).await?;
     // Other reads are logged only at debug, but an audit must show this one.
     tracing::info!(
@@ -91,11 +91,11 @@ pub(super) async fn fetch(api: Data<Api>, ids: Ids, request: HttpRequest) -> Rep
 }
 
 pub(super) async fn last_operation(api: Data<Api>, ids: Ids, request: HttpRequest) -> Reply {
-    let (instance_id, binding_id) = checked(&ids)?;
+    let (instance_id, binding_id) = &checked(&ids)?;
     let query = Query::of(&request);
     let status = api
         .service
-        .binding_status(instance_id, binding_id, query.operation())
+        .binding_status(instance_id, binding_id, query.operation().as_ref())
         .await?;
     Ok(super::last_operation(&status))
 }

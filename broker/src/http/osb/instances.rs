@@ -5,10 +5,10 @@ use actix_web::{HttpRequest, HttpResponse};
 use serde_json::json;
 
 use super::guard::in_time;
-use super::request::{Fields, Query, caller, check_id};
+use super::request::{Fields, Query, caller, parse_id};
 use super::{Api, Reply, accepted};
-use crate::model::InstanceAttributes;
 use crate::model::labels::Names;
+use crate::model::{InstanceAttributes, InstanceId};
 use crate::service::{Denial, Provision, Update};
 
 pub(super) async fn provision(
@@ -17,7 +17,7 @@ pub(super) async fn provision(
     request: HttpRequest,
     body: Payload,
 ) -> Reply {
-    let id = check_id("instance_id", &id)?;
+    let id = &parse_id("instance_id", &id)?;
     let caller = caller(&request)?;
     let mut body = Fields::read(&request, body).await?;
     let provision = Provision {
@@ -39,7 +39,7 @@ pub(super) async fn provision(
     let Some(operation) = provisioned.operation_id else {
         return Ok(HttpResponse::Ok().json(reply));
     };
-    reply["operation"] = operation.into();
+    reply["operation"] = json!(operation);
     Ok(HttpResponse::Accepted().json(reply))
 }
 
@@ -49,7 +49,7 @@ pub(super) async fn update(
     request: HttpRequest,
     body: Payload,
 ) -> Reply {
-    let id = check_id("instance_id", &id)?;
+    let id = &parse_id("instance_id", &id)?;
     let caller = caller(&request)?;
     let mut body = Fields::read(&request, body).await?;
     let update = Update {
@@ -72,11 +72,11 @@ pub(super) async fn update(
     let Some(operation) = operation else {
         return Ok(HttpResponse::Ok().json(reply));
     };
-    reply["operation"] = operation.into();
+    reply["operation"] = json!(operation);
     Ok(HttpResponse::Accepted().json(reply))
 }
 
-async fn dashboard_url(api: &Api, instance_id: &str) -> Result<Option<String>, Denial> {
+async fn dashboard_url(api: &Api, instance_id: &InstanceId) -> Result<Option<String>, Denial> {
     if api.viewing.public_url.is_none() {
         return Ok(None);
     }
@@ -98,7 +98,7 @@ fn names(mut context: Fields) -> Names {
 }
 
 pub(super) async fn deprovision(api: Data<Api>, id: Path<String>, request: HttpRequest) -> Reply {
-    let id = check_id("instance_id", &id)?;
+    let id = &parse_id("instance_id", &id)?;
     Query::of(&request).require_service_and_plan()?;
     Ok(accepted(
         &in_time(api.service.deprovision(id, &caller(&request)?)).await?,
@@ -106,7 +106,7 @@ pub(super) async fn deprovision(api: Data<Api>, id: Path<String>, request: HttpR
 }
 
 pub(super) async fn fetch(api: Data<Api>, id: Path<String>) -> Reply {
-    let id = check_id("instance_id", &id)?;
+    let id = &parse_id("instance_id", &id)?;
     let (instance, health) = api.service.instance(id).await?;
     let mut parameters = instance.attributes.parameters;
     let running = health
@@ -141,10 +141,10 @@ pub(super) async fn last_operation(
     id: Path<String>,
     request: HttpRequest,
 ) -> Reply {
-    let id = check_id("instance_id", &id)?;
+    let id = &parse_id("instance_id", &id)?;
     let status = api
         .service
-        .instance_status(id, Query::of(&request).operation())
+        .instance_status(id, Query::of(&request).operation().as_ref())
         .await?;
     Ok(super::last_operation(&status))
 }

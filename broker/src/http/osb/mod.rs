@@ -15,7 +15,7 @@ use actix_web::{HttpRequest, HttpResponse, Resource};
 use serde::Serialize;
 
 use crate::http::{ApiError, Login, Viewing, logins};
-use crate::model::{Kind, State, Status};
+use crate::model::{Kind, OperationId, State, Status};
 use crate::service::Service;
 use crate::text;
 
@@ -95,7 +95,7 @@ async fn catalog(api: Data<Api>, request: HttpRequest) -> HttpResponse {
 #[derive(Serialize)]
 struct Empty {}
 
-fn accepted(operation: &str) -> HttpResponse {
+fn accepted(operation: &OperationId) -> HttpResponse {
     HttpResponse::Accepted().json(serde_json::json!({ "operation": operation }))
 }
 

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
 use super::ApiError;
+use crate::model::OperationId;
 use crate::service::Caller;
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
@@ -19,7 +20,12 @@ const BODY_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-pub(super) fn check_id<'a>(name: &str, id: &'a str) -> Result<&'a str> {
+pub(super) fn parse_id<T: From<String>>(name: &str, id: &str) -> Result<T> {
+    check_id(name, id)?;
+    Ok(id.to_owned().into())
+}
+
+fn check_id(name: &str, id: &str) -> Result<()> {
     let fault = if id.is_empty() {
         "must not be empty".to_owned()
     } else if id.chars().count() > MAX_ID_CHARS {
@@ -30,7 +36,7 @@ pub(super) fn check_id<'a>(name: &str, id: &'a str) -> Result<&'a str> {
         // The router decodes lossily, which would make different ids one.
         "must be valid UTF-8".to_owned()
     } else {
-        return Ok(id);
+        return Ok(());
     };
     Err(ApiError::bad_request(format!("{name} {fault}.")))
 }
@@ -47,8 +53,8 @@ impl Query {
     }
 
     /// Never a refusal: Cloud Foundry takes a 400 while polling for a failed operation.
-    pub(super) fn operation(&self) -> Option<&str> {
-        check_id("operation", self.0.get("operation")?).ok()
+    pub(super) fn operation(&self) -> Option<OperationId> {
+        parse_id("operation", self.0.get("operation")?).ok()
     }
 
     /// A deletion must send both. Their values are not used, so a plan may have left the catalog.

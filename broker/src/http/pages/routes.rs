@@ -194,7 +194,7 @@ async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         let id = Choice::of(&request).id.filter(|id| !id.contains('\0'));
         let id = id.ok_or(Withheld::Unknown)?;
         let mut session = api.service.store.session().await?;
-        let report = session.report(&id).await?.ok_or(Withheld::Unknown)?;
+        let report = session.report(&id.into()).await?.ok_or(Withheld::Unknown)?;
         show(&api, &request, session, &report, Reader::Operator).await
     };
     respond("../", page.await)

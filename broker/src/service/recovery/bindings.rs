@@ -5,21 +5,21 @@ use std::time::Duration;
 use eks_broker_catalog::quoted;
 use eks_broker_plans::{BindingRecord, Token, TokenName};
 
-use crate::model::{BindingAttributes, Grantee, State, Task};
+use crate::model::{BindingAttributes, BindingId, ClusterId, Grantee, InstanceId, State, Task};
 use crate::store::{NewOperation, Writer};
 
 use super::{Finding, Gap, Recovery, Result};
 
 pub(super) struct Bindings<'a> {
     pub of: &'a Recovery<'a>,
-    pub instance_id: &'a str,
-    pub cluster_id: &'a str,
+    pub instance_id: &'a InstanceId,
+    pub cluster_id: &'a ClusterId,
 }
 
 impl Bindings<'_> {
-    fn finding(&self, kind: Gap, binding_id: Option<&str>, detail: String) -> Finding {
+    fn finding(&self, kind: Gap, binding_id: Option<&BindingId>, detail: String) -> Finding {
         Finding {
-            binding_id: binding_id.map(str::to_owned),
+            binding_id: binding_id.cloned(),
             ..self.of.finding(kind, Some(self.instance_id), detail)
         }
     }
@@ -28,12 +28,15 @@ impl Bindings<'_> {
         &self,
         writer: &mut Writer,
         tokens: &[Token],
-        bound: &[String],
+        bound: &[BindingId],
     ) -> Result<Vec<Finding>> {
         let (known, mut findings) = (writer.binding_records(self.cluster_id).await?, Vec::new());
         // One that was bound before the cluster was read may have been unbound since.
-        let ids = known.iter().map(|it| &it.id).chain(bound);
-        let names: Vec<_> = ids.map(|id| TokenName::of_binding(id)).collect();
+        let ids = known
+            .iter()
+            .map(|it| it.id.as_str())
+            .chain(bound.iter().map(BindingId::as_str));
+        let names: Vec<_> = ids.map(TokenName::of_binding).collect();
         for token in tokens.iter().filter(|token| !names.contains(&token.name)) {
             findings.push(match &token.binding {
                 Some(record) => self.restore(writer, record, token).await?,
@@ -66,7 +69,7 @@ impl Bindings<'_> {
         token: &Token,
     ) -> Result<Finding> {
         let grantee = Grantee {
-            binding_id: record.id.clone(),
+            binding_id: BindingId::from(&record.id),
             spec: record.spec.clone(),
         };
         let bind = NewOperation {
@@ -83,14 +86,14 @@ impl Bindings<'_> {
             plan_id: record.plan_id.clone(),
             app_guid: record.app_guid.clone(),
             parameters: record.parameters.clone(),
-            predecessor_id: record.predecessor_id.clone(),
+            predecessor_id: record.predecessor_id.as_ref().map(BindingId::from),
         };
         writer
             .put_binding(self.cluster_id, &operation_id, &grantee, &attributes)
             .await?;
         if let Some(created_at) = token.created_at {
             writer
-                .backdate_binding(self.cluster_id, &record.id, created_at)
+                .backdate_binding(self.cluster_id, &grantee.binding_id, created_at)
                 .await?;
         }
         let (id, spec) = (quoted(&record.id), &record.spec);
@@ -98,6 +101,6 @@ impl Bindings<'_> {
             "The database lacks {id}, which is {} in {}.",
             spec.role, spec.namespace
         );
-        Ok(self.finding(Gap::MissingBinding, Some(&record.id), detail))
+        Ok(self.finding(Gap::MissingBinding, Some(&grantee.binding_id), detail))
     }
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use eks_broker_plans::{Attempt, ClusterRecord};
 
-use crate::model::{Instance, InstanceAttributes, Kind, Phase, State, Task};
+use crate::model::{
+    ClusterId, Instance, InstanceAttributes, InstanceId, Kind, OperationId, Phase, State, Task,
+};
 use crate::runner::adopt_spec;
 use crate::service::living_instance;
 use crate::store::{NewOperation, Writer};
@@ -45,7 +47,7 @@ impl Recovery<'_> {
         receipt: &Attempt,
         resources: Option<&Attempt>,
     ) -> Result<Option<Finding>> {
-        let (id, spec) = (&record.instance.id, &record.spec);
+        let (id, spec) = (&InstanceId::from(&record.instance.id), &record.spec);
         let keeper = writer.keeper(&self.cluster.name).await?;
         let is_pooled = keeper.as_ref().is_some_and(|it| it.pool_name.is_some());
         let stored_id = keeper.map(|it| it.cluster_id);
@@ -140,11 +142,11 @@ impl Recovery<'_> {
     async fn done(
         &self,
         writer: &mut Writer,
-        cluster_id: &str,
-        instance_id: &str,
+        cluster_id: &ClusterId,
+        instance_id: &InstanceId,
         task: Task,
         description: &str,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         if let Some(running) = writer.running_on(cluster_id).await? {
             writer
                 .stop_operation(&running.id, State::Failed, STOPPED)

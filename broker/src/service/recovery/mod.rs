@@ -11,7 +11,7 @@ use eks_broker_plans::{Cluster, Recorded};
 use serde::Serialize;
 
 use super::Caller;
-use crate::model::{Labels, labels};
+use crate::model::{BindingId, InstanceId, Labels, labels};
 use crate::store::{Keeper, StoreError, Writer};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -46,8 +46,8 @@ impl Gap {
 pub(crate) struct Finding {
     pub kind: Gap,
     pub cluster: String,
-    pub instance_id: Option<String>,
-    pub binding_id: Option<String>,
+    pub instance_id: Option<InstanceId>,
+    pub binding_id: Option<BindingId>,
     pub detail: String,
     pub changed_values: Vec<ChangedValue>,
 }
@@ -60,11 +60,16 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
-    pub(crate) fn finding(&self, kind: Gap, instance_id: Option<&str>, detail: String) -> Finding {
+    pub(crate) fn finding(
+        &self,
+        kind: Gap,
+        instance_id: Option<&InstanceId>,
+        detail: String,
+    ) -> Finding {
         Finding {
             kind,
             cluster: self.cluster.name.clone(),
-            instance_id: instance_id.map(str::to_owned),
+            instance_id: instance_id.cloned(),
             binding_id: None,
             detail,
             changed_values: Vec::new(),
@@ -76,7 +81,7 @@ impl Recovery<'_> {
         &self,
         writer: &mut Writer,
         found: &Recorded,
-        bound: &[String],
+        bound: &[BindingId],
     ) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         if let Some((record, receipt)) = &found.record {
@@ -105,9 +110,13 @@ impl Recovery<'_> {
         Ok(findings)
     }
 
+    pub(crate) fn tagged_instance(&self) -> Option<InstanceId> {
+        self.labels.get(labels::INSTANCE_ID).map(InstanceId::from)
+    }
+
     pub(crate) fn unrecorded(&self) -> Finding {
         let name = &self.cluster.name;
-        let instance_id = self.labels.get(labels::INSTANCE_ID);
+        let instance_id = self.tagged_instance();
         let advice = match instance_id {
             Some(_) => {
                 "It is older than records, or was never ready. Repeat its create with the \
@@ -117,6 +126,6 @@ impl Recovery<'_> {
         };
         let detail =
             format!("{advice} destroy it and its data: eks-broker orphans --delete {name}");
-        self.finding(Gap::NoRecord, instance_id.map(String::as_str), detail)
+        self.finding(Gap::NoRecord, instance_id.as_ref(), detail)
     }
 }

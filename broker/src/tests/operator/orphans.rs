@@ -3,15 +3,15 @@
 use eks_broker_plans::Cluster;
 
 use super::*;
-use crate::model::State;
+use crate::model::{OperationId, State};
 use crate::service::{Caller, Denial, delete_orphan};
 
 impl Broker {
-    async fn delete_orphan(&self, cluster: &Cluster) -> Result<String, Denial> {
+    async fn delete_orphan(&self, cluster: &Cluster) -> Result<OperationId, Denial> {
         delete_orphan(&self.api.service.store, cluster, "team", &Caller::default()).await
     }
 
-    async fn end_of(&self, operation_id: &str) -> State {
+    async fn end_of(&self, operation_id: &OperationId) -> State {
         eventually("the deletion's end", async || {
             let mut session = self.api.service.store.session().await.unwrap();
             let state = session.event(operation_id).await.unwrap().status.state;

@@ -1,0 +1,65 @@
+//! Ids, each of its own type, so that one cannot be passed for another.
+
+use std::fmt;
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub(crate) struct $name(String);
+
+        impl $name {
+            pub(crate) fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl<T: Into<String>> From<T> for $name {
+            fn from(id: T) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                self.as_str()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// The platform chooses it, and may use it again after a deletion.
+    InstanceId
+}
+id! {
+    /// The platform chooses it. It is unique only within its instance.
+    BindingId
+}
+id! {
+    /// The operation's kind and a UUID.
+    OperationId
+}
+id! {
+    /// The store's key, and not the name in AWS, which a later cluster may have too.
+    ClusterId
+}
+
+impl BindingId {
+    /// No binding has it. It files an operation that is about all of an instance's tokens.
+    pub(crate) fn none() -> Self {
+        Self(String::new())
+    }
+}
