@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use eks_broker_catalog::parent_zone;
-use eks_broker_plans::{Cloud, Effect, Grantee, Preview, Settings, Setup, Show};
+use eks_broker_plans::{Cloud, Effect, Grantee, Policies, Preview, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -159,7 +159,9 @@ fn for_the_broker(setup: &Setup, is_attached: bool) -> String {
     for (name, arn) in setup.policies() {
         match name {
             "boundary" => lines.push(format!("  EKS_BROKER_PERMISSIONS_BOUNDARY={arn}")),
-            "workload-boundary" => lines.push(format!("  EKS_BROKER_WORKLOAD_BOUNDARY={arn}")),
+            Policies::WORKLOAD_BOUNDARY => {
+                lines.push(format!("  EKS_BROKER_WORKLOAD_BOUNDARY={arn}"))
+            }
             _ => own.push(format!("  {arn}")),
         }
     }

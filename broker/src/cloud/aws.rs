@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::model::{Credentials, Expiry, InstanceId, labels};
 use crate::text;
 
-use super::{Access, Clusters};
+use super::{Access, CloudError, Clusters};
 
 /// How far a call may overrun its patience before it is dropped.
 const OVERRUN: Duration = Duration::from_secs(5);
@@ -46,9 +46,11 @@ impl Clusters for Cloud {
         &self,
         cluster: &Cluster,
         than: Option<&InstanceId>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, CloudError> {
         let ours = than.map(|id| text::name(id));
-        (self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref())).await
+        (self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref()))
+            .await
+            .map_err(failed)
     }
 
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
@@ -76,8 +78,8 @@ impl Clusters for Cloud {
         Cloud::deprovision(self, run).await
     }
 
-    async fn delete_expired_logs(&self) -> Result<(), String> {
-        Cloud::delete_expired_logs(self).await
+    async fn delete_expired_logs(&self) -> Result<(), CloudError> {
+        Cloud::delete_expired_logs(self).await.map_err(failed)
     }
 
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
@@ -89,11 +91,9 @@ impl Clusters for Cloud {
         instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
-    ) -> Result<Option<Trace>, String> {
-        match self
-            .trace_by_name(self.cluster_for(instance_id), thorough)
-            .await?
-        {
+    ) -> Result<Option<Trace>, CloudError> {
+        let by_name = self.trace_by_name(self.cluster_for(instance_id), thorough);
+        match by_name.await.map_err(failed)? {
             None => self.labelled_for(instance_id, held).await,
             found => Ok(found),
         }
@@ -103,9 +103,9 @@ impl Clusters for Cloud {
         &self,
         instance_id: &InstanceId,
         held: &[String],
-    ) -> Result<Option<Trace>, String> {
+    ) -> Result<Option<Trace>, CloudError> {
         let label = (labels::INSTANCE_ID, &*text::name(instance_id));
-        self.trace_by_label(label, held).await
+        self.trace_by_label(label, held).await.map_err(failed)
     }
 
     async fn preview(
@@ -122,8 +122,8 @@ impl Clusters for Cloud {
         Cloud::chain_of_trust(self, cluster, spec).await
     }
 
-    async fn version_support(&self, cluster: &Cluster) -> Result<Support, String> {
-        Cloud::version_support(self, cluster).await
+    async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError> {
+        Cloud::version_support(self, cluster).await.map_err(failed)
     }
 
     async fn bind(
@@ -208,4 +208,8 @@ async fn within<T>(
             "the cluster did not answer in time".into(),
         ))
     })
+}
+
+fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> CloudError {
+    CloudError::Failed(error.into())
 }

@@ -16,6 +16,15 @@ use eks_broker_plans::{
 
 use crate::model::{BindingId, Credentials, Grantee, InstanceId, StoredCluster};
 
+/// Why AWS gave no answer to a question.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CloudError {
+    #[error(transparent)]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+    #[error("it did not answer in time")]
+    Timeout,
+}
+
 /// One binding's place in one cluster.
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
@@ -52,23 +61,23 @@ pub(crate) trait Clusters: Send + Sync {
         &self,
         cluster: &Cluster,
         than: Option<&InstanceId>,
-    ) -> Result<bool, String>;
+    ) -> Result<bool, CloudError>;
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped>;
     async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped>;
     async fn deprovision(&self, run: Run) -> Result<String, Stopped>;
-    async fn delete_expired_logs(&self) -> Result<(), String>;
+    async fn delete_expired_logs(&self) -> Result<(), CloudError>;
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped>;
     async fn trace(
         &self,
         instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
-    ) -> Result<Option<Trace>, String>;
+    ) -> Result<Option<Trace>, CloudError>;
     async fn labelled_for(
         &self,
         instance_id: &InstanceId,
         held: &[String],
-    ) -> Result<Option<Trace>, String>;
+    ) -> Result<Option<Trace>, CloudError>;
     async fn preview(
         &self,
         cluster: &Cluster,
@@ -77,7 +86,7 @@ pub(crate) trait Clusters: Send + Sync {
         target: &Target,
     ) -> Preview;
     async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain;
-    async fn version_support(&self, cluster: &Cluster) -> Result<Support, String>;
+    async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError>;
     async fn conditions(
         &self,
         cluster: &Cluster,

@@ -68,40 +68,26 @@ impl ApiError {
 
 impl From<Denial> for ApiError {
     fn from(denial: Denial) -> Self {
+        let why = denial.to_string();
         match denial {
-            Denial::Invalid(why) => Self::bad_request(why),
-            Denial::NotFound(why) => Self::new(StatusCode::NOT_FOUND, why),
-            Denial::Gone => Self::new(
-                StatusCode::GONE,
-                "It does not exist, or is already deleted.",
-            ),
-            Denial::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
-            Denial::MustPoll => Self::coded(
-                "AsyncRequired",
-                "Creating, updating or deleting a cluster takes minutes. Send accepts_incomplete=true and poll last_operation.",
-            ),
-            Denial::Busy(why) => Self::coded("ConcurrencyError", why),
-            Denial::BindTakesLonger(why) => Self::coded(
-                "AsyncRequired",
-                &format!(
-                    "The binding is not ready yet, and the broker goes on with it. Send the same request with accepts_incomplete=true. {why}"
-                ),
-            ),
+            Denial::Invalid(_) => Self::bad_request(why),
+            Denial::NotFound(_) => Self::new(StatusCode::NOT_FOUND, why),
+            Denial::Gone => Self::new(StatusCode::GONE, why),
+            Denial::Conflict(_) => Self::new(StatusCode::CONFLICT, why),
+            Denial::MustPoll | Denial::BindTakesLonger(_) => Self::coded("AsyncRequired", &why),
+            Denial::Busy(_) => Self::coded("ConcurrencyError", &why),
             Denial::MaintenanceConflict => {
                 tracing::warn!("a request named an earlier version of its plan. {STALE_CATALOG}");
                 metrics::count_stale_catalog();
-                let why = format!("maintenance_info.version is not the plan's. {STALE_CATALOG}");
                 Self::coded("MaintenanceInfoConflict", &why)
             }
-            Denial::Unsupported(why) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, why),
-            Denial::Unavailable(why) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
+            Denial::Unsupported(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, why),
+            Denial::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
             // The cause may name the database's host, which is not for tenants.
             Denial::Store(error) => {
                 tracing::error!(%error, "the store failed a request");
                 match error {
-                    StoreError::Newer(why) => {
-                        Self::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string())
-                    }
+                    StoreError::Newer(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
                     StoreError::Unreadable(_) => Self::new(
                         StatusCode::INTERNAL_SERVER_ERROR,
                         "The broker cannot read what it stored. Its operator can find why in the log.",

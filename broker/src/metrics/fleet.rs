@@ -168,7 +168,7 @@ fn describe_running(registry: &mut Registry, running: &[Event]) {
         registry,
         "revocations_pending",
         help,
-        count(of(Kind::Revoke)) + count(of(Kind::RevokeUnknown)),
+        count(running.iter().filter(|one| one.status.kind.revokes())),
     );
 }
 

@@ -2,7 +2,7 @@
 
 use eks_broker_catalog::Parameters;
 
-use super::{ClusterId, Kind, Labels, OperationId, State};
+use super::{ClusterId, Labels, OperationId};
 
 /// What two provision requests must share to be the same request.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,20 +37,4 @@ pub(crate) enum Phase {
     Deleting,
     DeleteFailed,
     Deleted,
-}
-
-impl Phase {
-    /// An instance's phase follows from its latest operation.
-    pub(crate) fn after(kind: Kind, state: State) -> Self {
-        match (kind, state) {
-            (Kind::Deprovision, State::Running) => Self::Deleting,
-            (Kind::Deprovision, State::Failed) => Self::DeleteFailed,
-            (Kind::Deprovision, State::Succeeded) => Self::Deleted,
-            (Kind::Update | Kind::Upgrade, State::Running) => Self::Updating,
-            (Kind::Update | Kind::Upgrade, _) => Self::Ready,
-            (_, State::Running) => Self::Creating,
-            (_, State::Failed) => Self::CreateFailed,
-            (_, State::Succeeded) => Self::Ready,
-        }
-    }
 }

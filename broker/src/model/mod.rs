@@ -8,6 +8,7 @@ mod instance;
 pub(crate) mod labels;
 mod operation;
 mod report;
+pub(crate) mod steps;
 mod warm_pool;
 
 pub(crate) use binding::{Binding, BindingAttributes, Credentials, Expiry, Grantee};

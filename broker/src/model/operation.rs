@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    BindingId, ClusterId, Grantee, Holder, InstanceId, Labels, OperationId, StoredCluster,
+    BindingId, ClusterId, Grantee, Holder, InstanceId, Labels, OperationId, Phase, StoredCluster,
 };
 
 /// What an operation is to do. Stored, so its serialised form is a promise.
@@ -49,7 +49,32 @@ impl Task {
             Self::Bind(grantee) | Self::Revoke(grantee) => Some(grantee.binding_id.clone()),
             // Like a binding's operation, it runs beside the cluster's.
             Self::RevokeUnknown => Some(BindingId::none()),
-            _ => None,
+            Self::Provision { .. }
+            | Self::Update(_)
+            | Self::Upgrade(_)
+            | Self::Repair
+            | Self::Rename
+            | Self::Refresh
+            | Self::Deprovision
+            | Self::Sweep
+            | Self::Recover => None,
+        }
+    }
+
+    /// What the instance becomes, if this is an update of any kind.
+    pub(crate) fn amendment(&self) -> Option<&Amendment> {
+        match self {
+            Self::Update(to) | Self::Upgrade(to) => Some(to),
+            Self::Provision { .. }
+            | Self::Repair
+            | Self::Rename
+            | Self::Refresh
+            | Self::Deprovision
+            | Self::Sweep
+            | Self::Bind(_)
+            | Self::Revoke(_)
+            | Self::RevokeUnknown
+            | Self::Recover => None,
         }
     }
 
@@ -60,12 +85,8 @@ impl Task {
         holder: Holder,
     ) -> Option<(Revision, Target)> {
         let from = cluster.spec.as_ref()?;
-        let (intent, amendment) = match self {
-            Self::Update(amendment) => (Intent::Update, Some(amendment)),
-            Self::Upgrade(amendment) => (Intent::Upgrade, Some(amendment)),
-            Self::Repair => (Intent::Repair, None),
-            _ => return None,
-        };
+        let intent = Kind::from(self).intent()?;
+        let amendment = self.amendment();
         let revision = Revision {
             from: from.clone(),
             intent,
@@ -73,7 +94,8 @@ impl Task {
         };
         let mut target = holder.wanting(from.clone());
         if let Some(to) = amendment {
-            (target.spec, target.labels) = (to.spec.clone(), to.labels.clone());
+            target.spec = to.spec.clone();
+            target.labels = to.labels.clone();
             target.instance = target.instance.map(|now| InstanceRecord {
                 plan_id: to.plan_id.clone(),
                 parameters: to.parameters.clone(),
@@ -96,9 +118,85 @@ pub(crate) struct Amendment {
     pub set_node_count: bool,
 }
 
+/// No match here has a wildcard, so a new kind does not compile until each is decided for it.
 impl Kind {
+    /// How the engine revises a built cluster for it, if it does.
+    pub(crate) fn intent(self) -> Option<Intent> {
+        match self {
+            Self::Update => Some(Intent::Update),
+            Self::Upgrade => Some(Intent::Upgrade),
+            Self::Repair => Some(Intent::Repair),
+            Self::Provision
+            | Self::Rename
+            | Self::Refresh
+            | Self::Deprovision
+            | Self::Sweep
+            | Self::Bind
+            | Self::Revoke
+            | Self::RevokeUnknown
+            | Self::Recover => None,
+        }
+    }
+
+    /// The instance's phase, while this is the latest operation that its platform can see.
+    pub(crate) fn phase(self, state: State) -> Phase {
+        let [running, failed, succeeded] = match self {
+            Self::Provision | Self::Recover => [Phase::Creating, Phase::CreateFailed, Phase::Ready],
+            Self::Update | Self::Upgrade => [Phase::Updating, Phase::Ready, Phase::Ready],
+            Self::Deprovision => [Phase::Deleting, Phase::DeleteFailed, Phase::Deleted],
+            // A platform sees none of these as its instance's.
+            Self::Repair
+            | Self::Rename
+            | Self::Refresh
+            | Self::Sweep
+            | Self::Bind
+            | Self::Revoke
+            | Self::RevokeUnknown => [Phase::Ready; 3],
+        };
+        match state {
+            State::Running => running,
+            State::Failed => failed,
+            State::Succeeded => succeeded,
+        }
+    }
+
+    /// Whether a platform knows it as an update.
+    pub(crate) fn is_update(self) -> bool {
+        self.phase(State::Running) == Phase::Updating
+    }
+
+    /// Whether a token may work until it has succeeded.
     pub(crate) fn revokes(self) -> bool {
-        matches!(self, Self::Revoke | Self::RevokeUnknown)
+        match self {
+            Self::Revoke | Self::RevokeUnknown => true,
+            Self::Provision
+            | Self::Update
+            | Self::Upgrade
+            | Self::Repair
+            | Self::Rename
+            | Self::Refresh
+            | Self::Deprovision
+            | Self::Sweep
+            | Self::Bind
+            | Self::Recover => false,
+        }
+    }
+
+    /// Whether it goes on when its instance is renamed, and leaves the new tags to its end.
+    pub(crate) fn outlasts_a_rename(self) -> bool {
+        match self {
+            Self::Repair | Self::Refresh => true,
+            Self::Provision
+            | Self::Update
+            | Self::Upgrade
+            | Self::Rename
+            | Self::Deprovision
+            | Self::Sweep
+            | Self::Bind
+            | Self::Revoke
+            | Self::RevokeUnknown
+            | Self::Recover => false,
+        }
     }
 
     pub(crate) fn new_operation_id(self) -> OperationId {

@@ -7,10 +7,8 @@ use eks_broker_catalog::{Catalog, ClusterSpec, ProvisionContext};
 use eks_broker_plans::ConditionStatus;
 use ipnet::Ipv4Net;
 
+use super::steps::SHARED_BY_ALL_CLUSTERS;
 use super::{ClusterId, Dnssec, Drift, Health, Phase, Status, StoredCluster};
-
-/// What is wrong at these steps would be as wrong for a new cluster.
-const SHARED_STEPS: [&str; 3] = ["identity", "parent-zone", "parent-chain"];
 
 /// What a plan asks for.
 #[derive(Clone, Debug)]
@@ -109,7 +107,7 @@ impl Order {
 
 impl Member {
     pub(crate) fn phase(&self) -> Phase {
-        Phase::after(self.status.kind, self.status.state)
+        self.status.kind.phase(self.status.state)
     }
 
     /// `None` if the latest check could not tell.
@@ -118,7 +116,7 @@ impl Member {
         let mut problems = health.drift.problems.iter();
         let breaks_above = (health.chain.broken.as_ref()).is_some_and(|it| it.above.is_some());
         match (Drift::of(health), Dnssec::of(health)) {
-            _ if problems.any(|problem| SHARED_STEPS.contains(&&*problem.step)) => None,
+            _ if problems.any(|problem| SHARED_BY_ALL_CLUSTERS.contains(&&*problem.step)) => None,
             _ if breaks_above => None,
             // An earlier release's check has none.
             (Drift::None, Dnssec::Secure) if health.conditions.is_empty() => Some(false),

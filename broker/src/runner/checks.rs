@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::Runner;
 use crate::model::{Health, InstanceId, Kind, Task};
-use crate::store::{Due, NewOperation, StoreError, Writer};
+use crate::store::{Due, StoreError};
 
 /// A check that hangs must not hold up the rest of the fleet.
 const CHECK_LIMIT: Duration = Duration::from_mins(10);
@@ -70,9 +70,9 @@ impl Runner {
             && !(writer.ended_within(cluster_id, Kind::Repair, interval)).await?
             && !writer.is_half_upgraded(cluster_id).await?
         {
-            add(&mut writer, &due, Task::Repair).await?;
+            writer.add_operation(due.operation(Task::Repair)).await?;
         } else if health.drift.has_stale_tags() && writer.was_last_renamed(cluster_id).await? {
-            add(&mut writer, &due, Task::Rename).await?;
+            writer.add_operation(due.operation(Task::Rename)).await?;
         }
         writer.commit().await?;
         Ok(true)
@@ -139,16 +139,4 @@ impl Runner {
         }
         Ok(Some(health))
     }
-}
-
-pub(super) async fn add(writer: &mut Writer, due: &Due, task: Task) -> Result<(), StoreError> {
-    let operation = NewOperation {
-        cluster_id: &due.cluster_id,
-        instance_id: due.instance_id.as_ref(),
-        task,
-        description: "waiting to start",
-        requested_by: None,
-        delay: Duration::ZERO,
-    };
-    writer.add_operation(operation).await.map(drop)
 }

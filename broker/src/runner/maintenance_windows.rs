@@ -6,8 +6,6 @@ use super::Runner;
 use crate::model::Task;
 use crate::store::StoreError;
 
-use super::checks::add;
-
 impl Runner {
     pub(super) async fn open_next_window(&self) -> Result<bool, StoreError> {
         let opened = self.store.session().await?.opened_window().await?;
@@ -23,7 +21,9 @@ impl Runner {
             .set_next_window(&opened.of.cluster_id, Some(next))
             .await?;
         if opened.now.duration_since(opened.opened_at) < MaintenanceWindow::LENGTH {
-            add(&mut writer, &opened.of, Task::Refresh).await?;
+            writer
+                .add_operation(opened.of.operation(Task::Refresh))
+                .await?;
         } else {
             tracing::warn!(
                 instance_id = opened.of.instance_id.as_deref(),

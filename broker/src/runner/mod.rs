@@ -28,7 +28,7 @@ use tracing::Instrument;
 pub(crate) use checks::Upkeep;
 pub(crate) use lease::Lease;
 pub(crate) use outcome::{Outcome, adopt_spec};
-pub(crate) use unknown_tokens::{NONE_UNKNOWN, UNKNOWN_TOKENS};
+pub(crate) use unknown_tokens::NONE_UNKNOWN;
 pub(crate) use work::concerns_only_the_broker;
 
 use crate::cloud::Clusters;

@@ -1,13 +1,11 @@
 //! What an operation's end changes in the store, and what work follows from it.
 
-use std::time::Duration;
-
 use eks_broker_catalog::ClusterSpec;
 use jiff::Timestamp;
 
 use super::{Lease, Runner};
 use crate::metrics;
-use crate::model::{ClusterId, Health, Operation, State, Task};
+use crate::model::{ClusterId, Health, Kind, Operation, State, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 const SWEEP_AFTER_SETTLE_TIMES: u32 = 10;
@@ -64,55 +62,63 @@ impl Runner {
             writer.defer_check(cluster_id).await?;
             self.store_health(&mut writer, cluster_id, health).await?;
         }
-        match (&operation.task, &outcome) {
-            (Task::Provision { spec, from, .. }, Outcome::Verified(..)) => {
-                adopt_spec(&mut writer, cluster_id, spec).await?;
-                writer.forget_pool_failures(cluster_id).await?;
-                // The instance did not wait for its cluster to be tagged with its name.
-                if from
-                    .as_ref()
-                    .is_some_and(|from| spec.builds_the_same_as(from))
-                {
-                    let tagging =
-                        sequel(operation, Task::Repair, "waiting to start", Duration::ZERO);
-                    writer.add_operation(tagging).await?;
-                }
+        match &outcome {
+            Outcome::Succeeded(_) | Outcome::Verified(..) => {
+                self.after_success(&mut writer, operation).await?
             }
-            (Task::Update(_) | Task::Upgrade(_) | Task::Repair, Outcome::Failed(_)) => {
-                writer.note_if_refused(operation).await?;
-                writer.hasten_check(cluster_id).await?;
-            }
-            (Task::Update(to) | Task::Upgrade(to), _) => {
-                adopt_spec(&mut writer, cluster_id, &to.spec).await?;
-                writer.amend_instance(cluster_id, to).await?;
-            }
-            (Task::Deprovision, Outcome::Succeeded(_)) => self.bury(&mut writer, operation).await?,
-            (Task::Sweep, Outcome::Succeeded(_)) => writer.forget_attempts(cluster_id).await?,
-            (Task::Bind(grantee), Outcome::Failed(_)) => {
-                let revoke = Task::Revoke(grantee.clone());
-                writer
-                    .add_operation(sequel(
-                        operation,
-                        revoke,
-                        "revoking a failed bind",
-                        Duration::ZERO,
-                    ))
-                    .await?;
-            }
-            _ => {}
+            Outcome::Failed(_) => after_failure(&mut writer, operation).await?,
+            Outcome::Refused(_) | Outcome::Later(_) => {}
         }
-        if matches!(operation.task, Task::Repair | Task::Refresh)
+        if Kind::from(&operation.task).outlasts_a_rename()
             && writer.was_renamed_during(operation).await?
         {
-            let tagging = sequel(operation, Task::Rename, "waiting to start", Duration::ZERO);
-            writer.add_operation(tagging).await?;
+            writer
+                .add_operation(follow_up(operation, Task::Rename))
+                .await?;
         }
         let ended = writer.event(&operation.id).await?;
         writer.commit().await?;
         metrics::time(&ended);
-        match state {
-            State::Failed => tracing::error!(description, "the operation failed"),
-            _ => tracing::info!(description, "the operation succeeded"),
+        if state == State::Failed {
+            tracing::error!(description, "the operation failed");
+        } else {
+            tracing::info!(description, "the operation succeeded");
+        }
+        Ok(())
+    }
+
+    async fn after_success(
+        &self,
+        writer: &mut Writer,
+        operation: &Operation,
+    ) -> Result<(), StoreError> {
+        let cluster_id = &operation.cluster_id;
+        match &operation.task {
+            Task::Provision { spec, from, .. } => {
+                adopt_spec(writer, cluster_id, spec).await?;
+                writer.forget_pool_failures(cluster_id).await?;
+                // The instance did not wait for its cluster to be tagged with its name.
+                if let Some(from) = from
+                    && spec.builds_the_same_as(from)
+                {
+                    writer
+                        .add_operation(follow_up(operation, Task::Repair))
+                        .await?;
+                }
+            }
+            Task::Update(to) | Task::Upgrade(to) => {
+                adopt_spec(writer, cluster_id, &to.spec).await?;
+                writer.amend_instance(cluster_id, to).await?;
+            }
+            Task::Deprovision => self.bury(writer, operation).await?,
+            Task::Sweep => writer.forget_attempts(cluster_id).await?,
+            Task::Repair
+            | Task::Rename
+            | Task::Refresh
+            | Task::Bind(_)
+            | Task::Revoke(_)
+            | Task::RevokeUnknown
+            | Task::Recover => {}
         }
         Ok(())
     }
@@ -127,9 +133,8 @@ impl Runner {
                 .pacing
                 .settle_time
                 .saturating_mul(SWEEP_AFTER_SETTLE_TIMES);
-            writer
-                .add_operation(sequel(deprovision, Task::Sweep, "waiting to sweep", delay))
-                .await?;
+            let sweep = follow_up(deprovision, Task::Sweep).description("waiting to sweep");
+            writer.add_operation(sweep.delay(delay)).await?;
         }
         Ok(())
     }
@@ -149,18 +154,30 @@ pub(crate) async fn adopt_spec(
     writer.set_cluster_spec(id, spec).await
 }
 
-fn sequel<'a>(
-    of: &'a Operation,
-    task: Task,
-    description: &'a str,
-    delay: Duration,
-) -> NewOperation<'a> {
-    NewOperation {
-        cluster_id: &of.cluster_id,
-        instance_id: of.instance_id.as_ref(),
-        task,
-        description,
-        requested_by: None,
-        delay,
+async fn after_failure(writer: &mut Writer, operation: &Operation) -> Result<(), StoreError> {
+    match &operation.task {
+        Task::Update(_) | Task::Upgrade(_) | Task::Repair => {
+            writer.note_if_refused(operation).await?;
+            writer.hasten_check(&operation.cluster_id).await?;
+        }
+        Task::Bind(grantee) => {
+            let revoke = follow_up(operation, Task::Revoke(grantee.clone()));
+            writer
+                .add_operation(revoke.description("revoking a failed bind"))
+                .await?;
+        }
+        Task::Provision { .. }
+        | Task::Rename
+        | Task::Refresh
+        | Task::Deprovision
+        | Task::Sweep
+        | Task::Revoke(_)
+        | Task::RevokeUnknown
+        | Task::Recover => {}
     }
+    Ok(())
+}
+
+fn follow_up(of: &Operation, task: Task) -> NewOperation<'_> {
+    NewOperation::new(&of.cluster_id, of.instance_id.as_ref(), task)
 }

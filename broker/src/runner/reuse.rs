@@ -4,7 +4,7 @@
 use eks_broker_plans::{Problem, ProblemKind};
 
 use super::{Lease, Outcome, Runner};
-use crate::model::{Operation, StoredCluster, Task};
+use crate::model::{Operation, StoredCluster, Task, steps};
 use crate::store::StoreError;
 
 const IN_USE: &str = "is tagged as another instance's, which the broker's database does not know. \
@@ -26,7 +26,20 @@ impl Runner {
                 let keeper = self.store.session().await?.keeper(&identity.name).await?;
                 keeper.is_some_and(|keeper| keeper.pool_name.is_some())
             }
-            _ => false,
+            // These act only on a cluster that was handed over or checked already.
+            (
+                Task::Update(_)
+                | Task::Upgrade(_)
+                | Task::Repair
+                | Task::Rename
+                | Task::Refresh
+                | Task::Sweep
+                | Task::Bind(_)
+                | Task::Revoke(_)
+                | Task::RevokeUnknown
+                | Task::Recover,
+                _,
+            ) => false,
         };
         if !is_from_a_pool {
             return Ok(None);
@@ -34,14 +47,15 @@ impl Runner {
         match self.cloud.serves_another(identity, instance_id).await {
             Ok(false) => return Ok(None),
             Ok(true) => (self.store.session().await?.disown(&lease.grant)).await?,
-            Err(why) => return Ok(Some(Outcome::Later(why))),
+            Err(why) => return Ok(Some(Outcome::Later(why.to_string()))),
         }
         let why = format!("The cluster {} {IN_USE}", identity.name);
         tracing::warn!(why, "a warm cluster is in use");
-        Ok(Some(match operation.task {
-            Task::Deprovision => Outcome::Succeeded(why),
-            _ => Outcome::Failed(format!("{why} Delete this instance, and create it again.")),
-        }))
+        if operation.task == Task::Deprovision {
+            return Ok(Some(Outcome::Succeeded(why)));
+        }
+        let why = format!("{why} Delete this instance, and create it again.");
+        Ok(Some(Outcome::Failed(why)))
     }
 
     /// A create that is repeated after the loss of the database would not find by its name a
@@ -72,8 +86,8 @@ impl Runner {
     /// For the check of a cluster that is in a pool.
     pub(super) async fn use_as_a_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
         let in_use = self.cloud.serves_another(&cluster.identity, None).await;
-        (in_use == Ok(true)).then(|| Problem {
-            step: "control-plane".to_owned(),
+        in_use.unwrap_or(false).then(|| Problem {
+            step: steps::CONTROL_PLANE.to_owned(),
             kind: ProblemKind::Lost,
             message: format!("the cluster {IN_USE}"),
         })

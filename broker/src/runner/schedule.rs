@@ -35,7 +35,10 @@ impl Runner {
             for settle_times in chain([FIRST_LOG_SWEEP], repeat(LOG_SWEEP_EVERY)) {
                 tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
                 if let Err(why) = cloud.delete_expired_logs().await {
-                    tracing::warn!(why, "cannot look for log groups whose events have expired");
+                    tracing::warn!(
+                        why = why.to_string(),
+                        "cannot look for log groups whose events have expired"
+                    );
                 }
             }
         };

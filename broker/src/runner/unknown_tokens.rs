@@ -8,10 +8,8 @@ use itertools::Itertools;
 
 use super::access::PATIENCE;
 use super::{Outcome, Runner};
-use crate::model::{ClusterId, StoredCluster};
+use crate::model::{ClusterId, StoredCluster, steps};
 
-/// The step of the problem that a check reports.
-pub(crate) const UNKNOWN_TOKENS: &str = "bindings";
 pub(crate) const NONE_UNKNOWN: &str = "The cluster has no token that the database does not know.";
 /// An API that does not answer shows in the rest of the check.
 const CHECK_PATIENCE: Duration = Duration::from_secs(3);
@@ -45,7 +43,7 @@ impl Runner {
     ) -> Option<Problem> {
         let unknown = self.unknown_tokens(cluster_id, cluster, false).await.ok()?;
         (!unknown.is_empty()).then(|| Problem {
-            step: UNKNOWN_TOKENS.to_owned(),
+            step: steps::UNKNOWN_TOKENS.to_owned(),
             kind: ProblemKind::Refused,
             message: format!(
                 "the cluster has tokens that the broker's database does not know: {}. Its operator \

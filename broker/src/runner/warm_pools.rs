@@ -3,12 +3,10 @@
 //! Every replica works from the stored orders, which are those of the broker that started last.
 //! So replicas with different paks, during a deployment, do not undo each other's work.
 
-use std::time::Duration;
-
 use uuid::Uuid;
 
 use super::{Runner, TICK};
-use crate::model::{ClusterId, Labels, Member, Need, OperationId, Order, Phase, Pool, State, Task};
+use crate::model::{Labels, Member, Need, Order, Phase, Pool, State, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 /// These are in settling times. A rest doubles with each failure.
@@ -59,7 +57,8 @@ impl Runner {
             labels: Labels::new(),
             from: None,
         };
-        let build_id = start(writer, &cluster_id, task).await?;
+        let build = NewOperation::new(&cluster_id, None, task);
+        let build_id = writer.add_operation(build).await?;
         let (plan, cluster) = (&order.plan_name, &cluster.name);
         tracing::info!(plan, cluster, "building a cluster for the warm pool");
         (writer.add_to_pool(&order.plan_id, &cluster_id, &build_id, &spec)).await
@@ -81,25 +80,10 @@ impl Runner {
             let stopped = format!("Stopped, because {why}.");
             (writer.stop_operation(&running.id, State::Failed, &stopped)).await?;
         }
-        let deletion_id = start(writer, &member.cluster_id, Task::Deprovision).await?;
+        let deletion = NewOperation::new(&member.cluster_id, None, Task::Deprovision);
+        let deletion_id = writer.add_operation(deletion).await?;
         let (plan, cluster) = (&pool.order.plan_name, &member.cluster.identity.name);
         tracing::info!(plan, cluster, why, "deleting a cluster of the warm pool");
         writer.note_discard(&member.cluster_id, &deletion_id).await
     }
-}
-
-async fn start(
-    writer: &mut Writer,
-    cluster_id: &ClusterId,
-    task: Task,
-) -> Result<OperationId, StoreError> {
-    let operation = NewOperation {
-        cluster_id,
-        instance_id: None,
-        task,
-        description: "waiting to start",
-        requested_by: None,
-        delay: Duration::ZERO,
-    };
-    writer.add_operation(operation).await
 }

@@ -6,6 +6,7 @@ use eks_broker_plans::{Cluster, TokenName, Trace};
 use tokio::time::timeout;
 
 use super::{Denial, Result, Service};
+use crate::cloud::CloudError;
 use crate::model::{BindingId, InstanceId};
 
 /// A platform waits for a minute, and an unbind may need this three times.
@@ -20,12 +21,12 @@ impl Service {
         let held = session.instances_clusters().await?;
         drop(session);
         let found = timeout(PATIENCE, self.cloud.trace(instance_id, &held, thorough)).await;
-        let found = found.unwrap_or_else(|_| Err("it did not answer in time".to_owned()));
+        let found = found.unwrap_or(Err(CloudError::Timeout));
         found.map_err(|why| {
             Denial::Unavailable(format!(
                 "The broker's database has no such instance, and AWS could not be asked whether \
                  it is gone: {}. Try again shortly.",
-                why.trim_end_matches('.')
+                why.to_string().trim_end_matches('.')
             ))
         })
     }

@@ -167,14 +167,10 @@ impl Service {
             spec: spec?,
         };
         cluster_admins::check_bind(&mut writer, &instance, &grantee.spec).await?;
-        let operation = NewOperation {
-            cluster_id,
-            instance_id: Some(instance_id),
-            task: Task::Bind(grantee.clone()),
-            description: "creating the binding",
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
-        };
+        let operation =
+            NewOperation::new(cluster_id, Some(instance_id), Task::Bind(grantee.clone()))
+                .description("creating the binding")
+                .requested_by(&caller.identity);
         let id = writer.add_operation(operation).await?;
         writer
             .put_binding(cluster_id, &id, &grantee, &attributes)

@@ -13,7 +13,8 @@ use crate::store::Session;
 const MAX_NAMED: usize = 5;
 
 fn forbids_them(task: &Task) -> bool {
-    matches!(task, Task::Update(to) | Task::Upgrade(to) if !to.spec.allow_cluster_admin)
+    task.amendment()
+        .is_some_and(|to| !to.spec.allow_cluster_admin)
 }
 
 pub(crate) async fn check_update(

@@ -1,7 +1,5 @@
 //! Deleting an instance, from any state, and whether or not its plan is still offered.
 
-use std::time::Duration;
-
 use super::{Caller, Denial, Result, Service, living_instance};
 use crate::model::{InstanceId, Kind, OperationId, Phase, State, Task};
 use crate::store::NewOperation;
@@ -33,13 +31,8 @@ impl Service {
         if cluster.spec.is_some_and(|spec| spec.deletion_protection) {
             return Err(Denial::Unsupported(PROTECTED.into()));
         }
-        let new = |task, description| NewOperation {
-            cluster_id: &instance.cluster_id,
-            instance_id: Some(id),
-            task,
-            description,
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
+        let new = |task| {
+            NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity)
         };
 
         if let Some(running) = writer.running_on(&instance.cluster_id).await? {
@@ -52,14 +45,11 @@ impl Service {
         for bind in writer.running(&cluster.identity.name, Kind::Bind).await? {
             writer.stop_operation(&bind, State::Failed, STOPPED).await?;
             if let Task::Bind(grantee) = writer.operation(&bind).await?.task {
-                writer
-                    .add_operation(new(Task::Revoke(grantee), "revoking a stopped bind"))
-                    .await?;
+                let revoke = new(Task::Revoke(grantee)).description("revoking a stopped bind");
+                writer.add_operation(revoke).await?;
             }
         }
-        let operation_id = writer
-            .add_operation(new(Task::Deprovision, "waiting to start"))
-            .await?;
+        let operation_id = writer.add_operation(new(Task::Deprovision)).await?;
         writer.set_latest_operation(id, &operation_id).await?;
         writer.commit().await?;
         tracing::info!(

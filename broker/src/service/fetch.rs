@@ -53,16 +53,16 @@ impl Service {
         let kind = operation_id.and_then(Kind::of_operation_id);
         let Some((latest_id, latest)) = latest else {
             // A platform that polls a deletion takes only "gone" for an answer.
-            return Err(match kind {
-                Some(Kind::Deprovision) => self.gone_or_unknown(id).await,
-                _ => NO_INSTANCE,
-            });
+            if kind == Some(Kind::Deprovision) {
+                return Err(self.gone_or_unknown(id).await);
+            }
+            return Err(NO_INSTANCE);
         };
         // The success of another operation must not pass for that of one which the database lost.
-        let is_lost = |kind: &Kind| match kind {
+        let is_lost = |kind: &Kind| match kind.phase(State::Running) {
             _ if operation_id == Some(&latest_id) => false,
-            Kind::Deprovision => latest.kind != Kind::Deprovision,
-            other => matches!(other, Kind::Update | Kind::Upgrade),
+            Phase::Deleting => latest.kind != *kind,
+            phase => phase == Phase::Updating,
         };
         let lost = kind.filter(is_lost);
         Ok(lost.map_or(latest, |kind| Status {

@@ -66,22 +66,37 @@ pub(crate) struct Caller {
     pub identity: Option<String>,
 }
 
-/// Each text is for users.
-#[derive(Debug)]
+/// Why a request was not carried out. Each message but the store's is for users.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum Denial {
+    #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
     NotFound(&'static str),
-    /// There is nothing to delete, or nothing left of it.
+    #[error("It does not exist, or is already deleted.")]
     Gone,
+    #[error("{0}")]
     Conflict(&'static str),
+    #[error(
+        "Creating, updating or deleting a cluster takes minutes. Send accepts_incomplete=true and \
+         poll last_operation."
+    )]
     MustPoll,
-    /// With why. The bind goes on, for a repeat that can poll.
+    #[error(
+        "The binding is not ready yet, and the broker goes on with it. Send the same request with \
+         accepts_incomplete=true. {0}"
+    )]
     BindTakesLonger(String),
+    #[error("{0}")]
     Busy(&'static str),
+    #[error("maintenance_info.version is not the plan's. {STALE_CATALOG}")]
     MaintenanceConflict,
+    #[error("{0}")]
     Unsupported(String),
+    #[error("{0}")]
     Unavailable(String),
-    Store(StoreError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 impl Denial {
@@ -90,12 +105,6 @@ impl Denial {
             "{field} {} is not in this broker's catalog. {STALE_CATALOG}",
             quoted(id)
         ))
-    }
-}
-
-impl From<StoreError> for Denial {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
     }
 }
 

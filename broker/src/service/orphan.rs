@@ -2,8 +2,6 @@
 //!
 //! It is stored as a cluster with a deprovision, so the runner needs to know nothing of orphans.
 
-use std::time::Duration;
-
 use eks_broker_catalog::quoted;
 use eks_broker_plans::Cluster;
 
@@ -58,14 +56,8 @@ pub(crate) async fn delete_orphan(
     if let Some(running) = writer.running_on(&cluster_id).await? {
         return Ok(running.id);
     }
-    let operation = NewOperation {
-        cluster_id: &cluster_id,
-        instance_id: None,
-        task: Task::Deprovision,
-        description: "waiting to start",
-        requested_by: caller.identity.as_deref(),
-        delay: Duration::ZERO,
-    };
+    let operation =
+        NewOperation::new(&cluster_id, None, Task::Deprovision).requested_by(&caller.identity);
     let operation_id = writer.add_operation(operation).await?;
     writer.commit().await?;
     Ok(operation_id)

@@ -89,18 +89,14 @@ impl Service {
             None => (self.add_cold(&mut writer, id, &spec.subdomain).await?, None),
         };
         let labels = labels::of_new(id, &attributes, &request.names);
-        let operation = NewOperation {
-            cluster_id: &cluster_id,
-            instance_id: Some(id),
-            task: Task::Provision {
-                spec: Box::new(spec),
-                labels: labels.clone(),
-                from,
-            },
-            description: &description,
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
+        let task = Task::Provision {
+            spec: Box::new(spec),
+            labels: labels.clone(),
+            from,
         };
+        let operation = NewOperation::new(&cluster_id, Some(id), task)
+            .description(&description)
+            .requested_by(&caller.identity);
         let operation_id = writer.add_operation(operation).await?;
         let instance = Instance {
             cluster_id,

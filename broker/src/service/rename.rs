@@ -1,13 +1,11 @@
 //! An update that brings only new names. It succeeds at once, since a platform refuses a team all
 //! else while an update runs, and the tags follow in the background.
 
-use std::time::Duration;
-
 use eks_broker_catalog::ChangedValue;
 
 use super::update::start;
 use super::{Caller, Result, Update};
-use crate::model::{Instance, InstanceId, Labels, Phase, Task, labels};
+use crate::model::{Instance, InstanceId, Kind, Labels, Phase, Task, labels};
 use crate::store::{NewOperation, Writer};
 
 /// The instance's new labels, if they are all that the request changes.
@@ -48,15 +46,10 @@ pub(super) async fn rename(
     });
     let operation_id = match writer.running_on(&instance.cluster_id).await? {
         // A repair or a refresh goes on, and its end starts the tagging.
-        Some(running) if running.task != Task::Rename => {
-            let noted = NewOperation {
-                cluster_id: &instance.cluster_id,
-                instance_id: Some(id),
-                task: Task::Rename,
-                description: "The name is stored. Its tags follow the running operation.",
-                requested_by: caller.identity.as_deref(),
-                delay: Duration::ZERO,
-            };
+        Some(running) if Kind::from(&running.task).outlasts_a_rename() => {
+            let noted = NewOperation::new(&instance.cluster_id, Some(id), Task::Rename)
+                .description("The name is stored. Its tags follow the running operation.")
+                .requested_by(&caller.identity);
             writer.add_succeeded_operation(noted).await?
         }
         _ => start(writer, id, instance, Task::Rename, caller).await?,

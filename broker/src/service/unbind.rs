@@ -138,14 +138,9 @@ pub(crate) async fn revoke_unknown(
     let operation_id = match writer.running_revocation(cluster_id, filed_under).await? {
         Some(running) => running,
         None => {
-            let operation = NewOperation {
-                cluster_id,
-                instance_id: Some(instance_id),
-                task: Task::RevokeUnknown,
-                description: "looking for tokens that the database does not know",
-                requested_by: caller.identity.as_deref(),
-                delay: Duration::ZERO,
-            };
+            let operation = NewOperation::new(cluster_id, Some(instance_id), Task::RevokeUnknown)
+                .description("looking for tokens that the database does not know")
+                .requested_by(&caller.identity);
             writer.add_operation(operation).await?
         }
     };
@@ -171,17 +166,13 @@ async fn withdraw(
                 "Stopped by an unbind.",
             )
             .await?;
-        let revoke = NewOperation {
-            cluster_id,
-            instance_id: Some(instance_id),
-            task: Task::Revoke(Grantee {
-                binding_id: binding_id.to_owned(),
-                spec: binding.spec,
-            }),
-            description: "revoking the token",
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
-        };
+        let task = Task::Revoke(Grantee {
+            binding_id: binding_id.clone(),
+            spec: binding.spec,
+        });
+        let revoke = NewOperation::new(cluster_id, Some(instance_id), task)
+            .description("revoking the token")
+            .requested_by(&caller.identity);
         let operation_id = writer.add_operation(revoke).await?;
         tracing::Span::current().record("operation_id", operation_id.as_str());
     }

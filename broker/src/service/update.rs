@@ -1,7 +1,6 @@
 //! Updating and upgrading an instance.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use eks_broker_catalog::{
     Catalog, ChangedValue, Current, Parameters, ProvisionContext, Unrevisable, quoted,
@@ -117,7 +116,7 @@ impl Reviser<'_> {
         cluster: &StoredCluster,
         task: &Task,
     ) -> Vec<ChangedValue> {
-        let (Task::Update(to) | Task::Upgrade(to), Some(from)) = (task, &cluster.spec) else {
+        let (Some(to), Some(from)) = (task.amendment(), &cluster.spec) else {
             return Vec::new();
         };
         let now = &instance.attributes;
@@ -224,14 +223,8 @@ pub(super) async fn start(
             .stop_operation(&unattended.id, State::Failed, why)
             .await?;
     }
-    let operation = NewOperation {
-        cluster_id: &instance.cluster_id,
-        instance_id: Some(id),
-        task,
-        description: "waiting to start",
-        requested_by: caller.identity.as_deref(),
-        delay: Duration::ZERO,
-    };
+    let operation =
+        NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity);
     Ok(writer.add_operation(operation).await?)
 }
 

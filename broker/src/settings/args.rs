@@ -156,13 +156,13 @@ impl Args {
     }
 }
 
-fn folder(text: &str) -> Result<PathBuf, String> {
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
     let path = std::path::absolute(text.trim()).ok();
     path.filter(|path| path.is_dir())
-        .ok_or_else(|| "must be a folder that exists".to_owned())
+        .ok_or("must be a folder that exists")
 }
 
-fn registry(text: &str) -> Result<String, String> {
+fn registry(text: &str) -> Result<String, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let text = text.trim_start_matches("https://").trim_end_matches('/');
     let is_name = |part: &str| {
@@ -182,8 +182,7 @@ fn registry(text: &str) -> Result<String, String> {
     } else {
         Err(
             "must be a registry's host, perhaps with a port and a path, such as \
-             registry.example.gov/mirror"
-                .to_owned(),
+             registry.example.gov/mirror",
         )
     }
 }

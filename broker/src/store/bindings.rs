@@ -1,6 +1,7 @@
 //! Service bindings. Their tokens live only in their clusters.
 
 use sqlx::{Row, query};
+use strum::IntoEnumIterator;
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
@@ -109,7 +110,7 @@ impl Writer {
 
     /// For a cluster that is gone, and its tokens with it.
     pub(crate) async fn end_revocations(&mut self, cluster_name: &str) -> Result<()> {
-        for kind in [Kind::Revoke, Kind::RevokeUnknown] {
+        for kind in Kind::iter().filter(|kind| kind.revokes()) {
             for id in self.running(cluster_name, kind).await? {
                 (self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")).await?;
             }

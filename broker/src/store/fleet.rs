@@ -145,10 +145,8 @@ fn report(row: &AnyRow) -> Result<InstanceReport> {
         id: row.try_get("instance_id")?,
         instance: instances::read(row)?,
         created_at: row.time("created_at")?,
-        update_failed: matches!(
-            (row.word("kind")?, row.word("state")?),
-            (Kind::Update | Kind::Upgrade, State::Failed)
-        ),
+        update_failed: Kind::is_update(row.word("kind")?)
+            && row.word::<State>("state")? == State::Failed,
         // A check is only for show and is soon made again, so one that cannot be read is none.
         health: (row.optional_document("health").unwrap_or_default())
             .filter(|_| left_alone.is_none()),

@@ -6,7 +6,7 @@ use sqlx::{Row, query};
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
 use crate::model::{
-    Amendment, ClusterId, Instance, InstanceAttributes, InstanceId, Labels, OperationId, Phase,
+    Amendment, ClusterId, Instance, InstanceAttributes, InstanceId, Kind, Labels, OperationId,
 };
 
 impl Session {
@@ -50,7 +50,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Instance> {
         },
         labels: row.document("labels")?,
         maintenance_version: row.try_get("maintenance_version")?,
-        phase: Phase::after(row.word("kind")?, row.word("state")?),
+        phase: Kind::phase(row.word("kind")?, row.word("state")?),
     })
 }
 

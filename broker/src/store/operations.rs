@@ -14,12 +14,44 @@ use crate::model::{
 use crate::text;
 
 pub(crate) struct NewOperation<'a> {
-    pub cluster_id: &'a ClusterId,
-    pub instance_id: Option<&'a InstanceId>,
-    pub task: Task,
-    pub description: &'a str,
-    pub requested_by: Option<&'a str>,
-    pub delay: Duration,
+    cluster_id: &'a ClusterId,
+    instance_id: Option<&'a InstanceId>,
+    task: Task,
+    description: &'a str,
+    requested_by: Option<&'a str>,
+    delay: Duration,
+}
+
+impl<'a> NewOperation<'a> {
+    /// Due at once, and started by the broker itself.
+    pub(crate) fn new(
+        cluster_id: &'a ClusterId,
+        instance_id: Option<&'a InstanceId>,
+        task: Task,
+    ) -> Self {
+        Self {
+            cluster_id,
+            instance_id,
+            task,
+            description: "waiting to start",
+            requested_by: None,
+            delay: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn description(mut self, description: &'a str) -> Self {
+        self.description = description;
+        self
+    }
+
+    pub(crate) fn requested_by(mut self, identity: &'a Option<String>) -> Self {
+        self.requested_by = identity.as_deref();
+        self
+    }
+
+    pub(crate) fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
 }
 
 impl Session {

@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
-use super::{Result, Session, Writer, millis};
+use super::{NewOperation, Result, Session, Writer, millis};
 use crate::model::{ClusterId, Health, InstanceId, Kind, Operation, State, Task};
 
 /// Selects from the clusters that are built, and are neither being deleted nor handed over.
@@ -32,6 +32,12 @@ pub(crate) struct Due {
     /// `None` for a cluster in a warm pool.
     pub instance_id: Option<InstanceId>,
     pub cluster_id: ClusterId,
+}
+
+impl Due {
+    pub(crate) fn operation(&self, task: Task) -> NewOperation<'_> {
+        NewOperation::new(&self.cluster_id, self.instance_id.as_ref(), task)
+    }
 }
 
 fn due(row: &AnyRow) -> Result<Due> {

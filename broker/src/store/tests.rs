@@ -41,14 +41,7 @@ on_both_databases!(
 );
 
 fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
-    NewOperation {
-        cluster_id,
-        instance_id: Some(&INSTANCE),
-        task,
-        description: "new",
-        requested_by: None,
-        delay: Duration::ZERO,
-    }
+    NewOperation::new(cluster_id, Some(&INSTANCE), task).description("new")
 }
 
 /// Returns the ids of a cluster and of an operation on it.

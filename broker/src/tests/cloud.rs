@@ -14,7 +14,7 @@ use eks_broker_plans::{
 };
 use serde_json::json;
 
-use crate::cloud::{Access, Clusters};
+use crate::cloud::{Access, CloudError, Clusters};
 use crate::model::{Credentials, Expiry, InstanceId, Kind};
 
 pub(crate) fn cluster(name: &str) -> Cluster {
@@ -198,7 +198,7 @@ impl Clusters for ScriptedCloud {
         &self,
         cluster: &Cluster,
         than: Option<&InstanceId>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, CloudError> {
         let tenant = self.world().tenants.get(&cluster.name).cloned();
         Ok(tenant.is_some_and(|tenant| Some(&tenant.into()) != than))
     }
@@ -257,7 +257,7 @@ impl Clusters for ScriptedCloud {
         }
     }
 
-    async fn version_support(&self, _: &Cluster) -> Result<Support, String> {
+    async fn version_support(&self, _: &Cluster) -> Result<Support, CloudError> {
         Ok(Support {
             version: "1.36".into(),
             standard_ends: None,
@@ -275,7 +275,7 @@ impl Clusters for ScriptedCloud {
         Ok("The cluster and its zone are deleted.".into())
     }
 
-    async fn delete_expired_logs(&self) -> Result<(), String> {
+    async fn delete_expired_logs(&self) -> Result<(), CloudError> {
         Ok(())
     }
 
@@ -288,9 +288,9 @@ impl Clusters for ScriptedCloud {
         instance_id: &InstanceId,
         _: &[String],
         _: bool,
-    ) -> Result<Option<Trace>, String> {
+    ) -> Result<Option<Trace>, CloudError> {
         if self.act_now(Kind::Recover, instance_id) == Act::OutOfReach {
-            return Err("out of reach".into());
+            return Err(CloudError::Failed("out of reach".into()));
         }
         Ok(self
             .world()
@@ -302,7 +302,11 @@ impl Clusters for ScriptedCloud {
             }))
     }
 
-    async fn labelled_for(&self, _: &InstanceId, _: &[String]) -> Result<Option<Trace>, String> {
+    async fn labelled_for(
+        &self,
+        _: &InstanceId,
+        _: &[String],
+    ) -> Result<Option<Trace>, CloudError> {
         Ok(None)
     }
 

@@ -11,8 +11,7 @@ use super::view::{Binding, moment};
 use super::{DATABASE_HELP, attach, find};
 use crate::cli::output::{Output, harmless, listing};
 use crate::cli::progress::note;
-use crate::model::{BindingReport, InstanceReport};
-use crate::runner::UNKNOWN_TOKENS;
+use crate::model::{BindingReport, InstanceReport, steps};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
 
@@ -56,7 +55,7 @@ impl Choice {
                 .current_health()
                 .into_iter()
                 .flat_map(|it| &it.drift.problems);
-            for problem in problems.filter(|problem| problem.step == UNKNOWN_TOKENS) {
+            for problem in problems.filter(|problem| problem.step == steps::UNKNOWN_TOKENS) {
                 note(&harmless(&format!(
                     "note: {}: {}",
                     report.name(),

@@ -42,7 +42,16 @@ impl Args {
             Kind::Deprovision => {
                 "What is left stays, and bills, until the instance is deleted again."
             }
-            _ => {
+            Kind::Update
+            | Kind::Upgrade
+            | Kind::Repair
+            | Kind::Rename
+            | Kind::Refresh
+            | Kind::Sweep
+            | Kind::Bind
+            | Kind::Revoke
+            | Kind::RevokeUnknown
+            | Kind::Recover => {
                 "The instance can be used, and keeps its earlier plan and parameters. What had been changed stays so."
             }
         };

@@ -24,10 +24,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use crate::http::ApiError;
 use crate::service::{Caller, Denial};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
+use crate::text;
 
 const DATABASE_HELP: &str =
     "For PostgreSQL it reads DATABASE_URL or VCAP_SERVICES, as `serve` does. It needs no login.";
@@ -90,7 +90,7 @@ async fn attach(database: &DatabaseArgs) -> Result<Store> {
 fn refusal(denial: Denial) -> anyhow::Error {
     match denial {
         Denial::Store(error) => error.into(),
-        other => anyhow!("{}", ApiError::from(other)),
+        other => anyhow!(text::description(&other.to_string())),
     }
 }
 

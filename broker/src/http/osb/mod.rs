@@ -15,7 +15,7 @@ use actix_web::{HttpRequest, HttpResponse, Resource};
 use serde::Serialize;
 
 use crate::http::{ApiError, Login, Viewing, logins};
-use crate::model::{Kind, OperationId, State, Status};
+use crate::model::{OperationId, Phase, State, Status};
 use crate::service::Service;
 use crate::text;
 
@@ -114,7 +114,6 @@ fn last_operation(status: &Status) -> HttpResponse {
             State::Failed => "failed",
         },
         description: text::description(&status.describe()),
-        instance_usable: (status.kind == Kind::Deprovision && status.state == State::Failed)
-            .then_some(false),
+        instance_usable: (status.kind.phase(status.state) == Phase::DeleteFailed).then_some(false),
     })
 }

@@ -48,7 +48,7 @@ pub(super) fn all(page: &InstancePage<'_>) -> Markup {
     let latest = page.latest().map(|event| &event.status);
     // A later repair or rename does not finish what a failed update began.
     let mut statuses = page.events.iter().map(|event| &event.status);
-    let update = statuses.find(|it| matches!(it.kind, Kind::Update | Kind::Upgrade));
+    let update = statuses.find(|it| it.kind.is_update());
     let is_earlier = |it: &&Status| latest.is_some_and(|latest| latest.kind != it.kind);
     let failed_update = update
         .filter(is_earlier)
@@ -129,9 +129,11 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
         Kind::Repair => repair(page, notice, "Once the cause is mended, repair it again."),
         Kind::Rename => notice.advise("The name is stored. Its tags are tried again after the next check."),
         Kind::Refresh => notice.advise("It is tried again in the next maintenance window."),
-        _ => notice.advise(
+        Kind::Update | Kind::Upgrade => notice.advise(
             "The instance keeps its earlier plan and parameters. Once the cause is mended, send the same request again.",
         ),
+        // None of these is shown here, or can fail.
+        Kind::Sweep | Kind::Bind | Kind::Revoke | Kind::RevokeUnknown | Kind::Recover => notice,
     })
 }
 

@@ -1,7 +1,5 @@
 //! Reconciling an instance's bindings with the tokens in its cluster.
 
-use std::time::Duration;
-
 use eks_broker_catalog::quoted;
 use eks_broker_plans::{BindingRecord, Token, TokenName};
 
@@ -72,14 +70,13 @@ impl Bindings<'_> {
             binding_id: BindingId::from(&record.id),
             spec: record.spec.clone(),
         };
-        let bind = NewOperation {
-            cluster_id: self.cluster_id,
-            instance_id: Some(self.instance_id),
-            task: Task::Bind(grantee.clone()),
-            description: "Recovered from the cluster.",
-            requested_by: record.requested_by.as_deref(),
-            delay: Duration::ZERO,
-        };
+        let bind = NewOperation::new(
+            self.cluster_id,
+            Some(self.instance_id),
+            Task::Bind(grantee.clone()),
+        )
+        .description("Recovered from the cluster.")
+        .requested_by(&record.requested_by);
         let operation_id = writer.add_succeeded_operation(bind).await?;
         let attributes = BindingAttributes {
             service_id: record.service_id.clone(),

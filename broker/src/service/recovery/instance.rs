@@ -1,7 +1,5 @@
 //! Restoring an instance from its cluster's record, or ending one whose cluster is gone.
 
-use std::time::Duration;
-
 use eks_broker_plans::{Attempt, ClusterRecord};
 
 use crate::model::{
@@ -152,14 +150,9 @@ impl Recovery<'_> {
                 .stop_operation(&running.id, State::Failed, STOPPED)
                 .await?;
         }
-        let operation = NewOperation {
-            cluster_id,
-            instance_id: Some(instance_id),
-            task,
-            description,
-            requested_by: self.caller.identity.as_deref(),
-            delay: Duration::ZERO,
-        };
+        let operation = NewOperation::new(cluster_id, Some(instance_id), task)
+            .description(description)
+            .requested_by(&self.caller.identity);
         writer.add_succeeded_operation(operation).await
     }
 }

@@ -14,7 +14,7 @@ use self::render::{Forecast, Forecasts};
 use super::{DATABASE_HELP, attach, find, refusal};
 use crate::cli::client::parameters::ParametersFlag;
 use crate::cli::output::Output;
-use crate::model::{InstanceReport, Kind, Phase, Task, labels};
+use crate::model::{InstanceReport, Kind, Phase, Task, labels, steps};
 use crate::runner::concerns_only_the_broker;
 use crate::service::{Reviser, Update, cluster_admins};
 use crate::settings;
@@ -248,7 +248,7 @@ impl Forecaster<'_> {
 
 fn refused(why: &anyhow::Error) -> Preview {
     let problem = Problem {
-        step: "request".to_owned(),
+        step: steps::REQUEST.to_owned(),
         kind: ProblemKind::Refused,
         message: format!("{why:#}"),
     };
