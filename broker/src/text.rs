@@ -1,6 +1,10 @@
 //! Text that goes to a platform, a reader or into the store.
 
+use itertools::Itertools;
+
 const DESCRIPTION_CHARS: usize = 999;
+/// More might not fit in a description.
+const MAX_LISTED: usize = 5;
 
 /// Fits a message to what platforms show and PostgreSQL can store.
 ///
@@ -17,6 +21,17 @@ pub(crate) fn description(text: &str) -> String {
         .chain(&['…'])
         .chain(&chars[chars.len() - tail..])
         .collect()
+}
+
+/// The first few, and how many more there are.
+pub(crate) fn short_list(items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = items.len().saturating_sub(MAX_LISTED);
+    let listed = items.take(MAX_LISTED).join(", ");
+    if more == 0 {
+        listed
+    } else {
+        format!("{listed} and {more} more")
+    }
 }
 
 /// The start of a name that someone else chose.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use eks_broker_catalog::parent_zone;
+
 use eks_broker_plans::{Cloud, Effect, Grantee, Policies, Preview, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use super::confirm::confirm;
 use super::output::{harmless, print};
 use super::progress::{Progress, note};
-use crate::settings::{DnsArgs, GovernanceArgs, PacingArgs, PakArgs, deployment};
+use crate::settings::{DnsArgs, PacingArgs, PolicyArgs};
 
 /// In poll intervals. A person is publishing the records.
 const CHAIN_PAUSE: u32 = 3;
@@ -41,20 +41,8 @@ pub(super) struct Args {
     #[arg(long)]
     no_wait: bool,
 
-    /// The parent zone, under which each instance gets its own
-    #[arg(long, env = "AWS_ZONE", value_name = "AWS_ZONE", value_parser = parent_zone)]
-    zone: String,
-
-    /// The deployment whose resources the policies reach
-    #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
-    deployment: String,
-
     #[command(flatten)]
-    governance: GovernanceArgs,
-
-    #[command(flatten)]
-    pak: PakArgs,
-
+    policy: PolicyArgs,
     #[command(flatten)]
     dns: DnsArgs,
 
@@ -64,15 +52,15 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
-        let (pak, pacing) = (self.pak.open()?, self.pacing.read());
+        let (pak, pacing) = (self.policy.pak.open()?, self.pacing.read());
         let settings = Settings {
-            deployment: self.deployment,
-            parent_zone: self.zone.clone(),
+            deployment: self.policy.deployment,
+            parent_zone: self.policy.zone.clone(),
             egress_cidrs: BTreeSet::new(),
             held_charts: pak.charts,
             charts_dir: None,
             image_registry: None,
-            governance: self.governance.into(),
+            governance: self.policy.governance.into(),
             pacing,
         };
         let cloud = Cloud::new(settings, self.dns.validator()?).await?;
@@ -92,7 +80,7 @@ impl Args {
             confirm("Make these changes?", "changed")?;
         }
 
-        let (zone, servers) = (&self.zone, setup.prepare(shown()).await?);
+        let (zone, servers) = (&self.policy.zone, setup.prepare(shown()).await?);
         print(&for_the_broker(&setup, grantee.is_some()))?;
         let servers = servers
             .iter()
@@ -119,7 +107,7 @@ impl Args {
         drop(progress);
         print(&format!(
             "\nThe chain of trust validates down to {}. Now run `eks-broker doctor` with the broker's credentials.",
-            self.zone
+            self.policy.zone
         ))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -134,10 +134,8 @@ impl Clusters for Cloud {
         patience: Duration,
     ) -> Result<Credentials, AccessError> {
         let call = Cloud::bind(self, cluster, spec, binding, patience);
-        Ok(Credentials::new(
-            within(patience, call).await?,
-            &binding.spec,
-        ))
+        let issued = within(patience, call).await?;
+        Ok(Credentials::new(issued, &binding.spec))
     }
 
     async fn credentials(

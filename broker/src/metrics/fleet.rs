@@ -43,14 +43,10 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     let now = Timestamp::now();
     let checks = || fleet.iter().filter_map(InstanceReport::current_health);
     let living = Phase::iter().filter(|phase| *phase != Phase::Deleted);
-    gauges(
-        registry,
-        "instances",
-        "Instances that are not deleted",
-        "state",
-        living,
-        |phase| count(fleet.iter().filter(|one| one.instance.phase == phase)),
-    );
+    let help = "Instances that are not deleted";
+    gauges(registry, "instances", help, "state", living, |phase| {
+        count(fleet.iter().filter(|one| one.instance.phase == phase))
+    });
     let help = "Instances in use, by the worst drift that their latest check found";
     gauges(
         registry,
@@ -103,16 +99,13 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     let help = "Instances whose Kubernetes version is near or past the end of standard support";
     gauge(registry, "support_ending_instances", help, ending);
     let behind = count(ready().filter_map(|one| one.available_upgrade(catalog)));
-    gauge(
-        registry,
-        "upgradable_instances",
-        "Ready instances that are behind their plan",
-        behind,
-    );
+    let help = "Ready instances that are behind their plan";
+    gauge(registry, "upgradable_instances", help, behind);
 }
 
 fn describe_pools(registry: &mut Registry, pools: &[Pool]) {
-    let [sizes, failures] = [(); 2].map(|()| Family::<Labels<1>, Gauge>::default());
+    let sizes = Family::<Labels<1>, Gauge>::default();
+    let failures = Family::<Labels<1>, Gauge>::default();
     let clusters = Family::<Labels<2>, Gauge>::default();
     for pool in pools {
         // Plans of two services can share a name, so these add up.
@@ -124,11 +117,8 @@ fn describe_pools(registry: &mut Registry, pools: &[Pool]) {
             (clusters.get_or_create(&labels)).inc_by(count(pool.those(standing)));
         }
     }
-    registry.register(
-        "warm_pool_size",
-        "How many clusters a plan keeps ready",
-        sizes,
-    );
+    let help = "How many clusters a plan keeps ready";
+    registry.register("warm_pool_size", help, sizes);
     registry.register("warm_pool_clusters", "Clusters in a warm pool", clusters);
     let help = "Builds for a warm pool that have failed since one last succeeded";
     registry.register("warm_pool_failures", help, failures);

@@ -32,12 +32,8 @@ pub(crate) async fn scrape(store: &Store, catalog: &Catalog) -> Result<String, s
         tracing::warn!(%error, "the metrics leave out the fleet");
     }
     let up = i64::from(stored.is_ok());
-    gauge(
-        &mut registry,
-        "database_up",
-        "Whether this scrape could read the database",
-        up,
-    );
+    let help = "Whether this scrape could read the database";
+    gauge(&mut registry, "database_up", help, up);
     let writable = tokio::time::timeout(WRITE_LIMIT, store.check_writable()).await;
     let writable = writable.unwrap_or(Err(StoreError::Timeout));
     if let Err(error) = &writable {

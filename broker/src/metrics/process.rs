@@ -60,23 +60,15 @@ pub(super) fn describe(registry: &mut Registry) {
     let help = "Requests that were refused because the platform has an earlier catalog";
     registry.register("stale_catalog_refusals", help, STALE_CATALOG.clone());
     let version = [env!("CARGO_PKG_VERSION")];
-    gauges(
-        registry,
-        "build_info",
-        "The broker's release",
-        "version",
-        version,
-        |_| 1,
-    );
+    let help = "The broker's release";
+    gauges(registry, "build_info", help, "version", version, |_| 1);
+    let help = "From an operation's request to its end";
     registry.register(
         "operation_duration_seconds",
-        "From an operation's request to its end",
+        help,
         OPERATION_DURATIONS.clone(),
     );
-    registry.register(
-        "step_duration_seconds",
-        "From a step's start until it was in sync",
-        STEP_DURATIONS.clone(),
-    );
+    let help = "From a step's start until it was in sync";
+    registry.register("step_duration_seconds", help, STEP_DURATIONS.clone());
     register_aws_calls(registry);
 }

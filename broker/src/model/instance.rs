@@ -38,3 +38,10 @@ pub(crate) enum Phase {
     DeleteFailed,
     Deleted,
 }
+
+impl Phase {
+    /// Built, and no deletion has begun.
+    pub(crate) fn is_in_use(self) -> bool {
+        matches!(self, Self::Ready | Self::Updating)
+    }
+}

@@ -3,9 +3,7 @@
 use eks_broker_catalog::{BindingSpec, Catalog, ChangedValue, NotUnderstood, Plan};
 use jiff::Timestamp;
 
-use super::{
-    BindingId, Health, Instance, InstanceId, OperationId, Phase, Status, StoredCluster, labels,
-};
+use super::{BindingId, Health, Instance, InstanceId, OperationId, Status, StoredCluster, labels};
 
 #[derive(Clone, Debug)]
 pub(crate) struct InstanceReport {
@@ -56,7 +54,7 @@ impl InstanceReport {
 
     /// A check says nothing of a cluster whose deletion has begun since.
     pub(crate) fn current_health(&self) -> Option<&Health> {
-        let in_use = matches!(self.instance.phase, Phase::Ready | Phase::Updating);
+        let in_use = self.instance.phase.is_in_use();
         self.health.as_ref().filter(|_| in_use)
     }
 
@@ -80,6 +78,8 @@ pub(crate) struct Event {
     pub requested_by: Option<String>,
     pub requested_at: Timestamp,
     pub finished_at: Option<Timestamp>,
+    /// An upgrade that failed before it could have changed anything.
+    pub refused: bool,
     /// What an update or an upgrade set out to change.
     pub changed_values: Vec<ChangedValue>,
 }

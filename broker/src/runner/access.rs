@@ -30,9 +30,8 @@ impl Runner {
         let mut changes = self.store.changes();
         loop {
             let pending = async {
-                self.store
-                    .session()
-                    .await?
+                let mut session = self.store.session().await?;
+                session
                     .pending_revocation(cluster_id, &grantee.binding_id)
                     .await
             };
@@ -68,15 +67,9 @@ impl Runner {
                 "The request ended before the binding was ready. Bind again.".to_owned(),
             );
         }
-        match self
-            .bind(
-                &operation.cluster_id,
-                cluster,
-                grantee,
-                Instant::now() + PATIENCE,
-            )
-            .await
-        {
+        let deadline = Instant::now() + PATIENCE;
+        let bind = self.bind(&operation.cluster_id, cluster, grantee, deadline);
+        match bind.await {
             Ok(_) => Outcome::bound(),
             Err(error @ (AccessError::NotYet(_) | AccessError::Blocked(_)))
                 if Timestamp::now().duration_since(operation.requested_at) < BIND_LIMIT =>

@@ -22,42 +22,26 @@ impl From<StoreError> for JournalError {
 #[async_trait]
 impl Journal for StoredJournal {
     async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
-        Ok(self
-            .store
-            .session()
-            .await?
-            .attempts(&self.cluster_id)
-            .await?)
+        let mut session = self.store.session().await?;
+        Ok(session.attempts(&self.cluster_id).await?)
     }
 
     async fn record(&self, attempt: &Attempt) -> Result<(), JournalError> {
-        Ok(self
-            .store
-            .session()
-            .await?
-            .record_attempt(&self.grant, attempt)
-            .await?)
+        let mut session = self.store.session().await?;
+        Ok(session.record_attempt(&self.grant, attempt).await?)
     }
 
     async fn report(&self, progress: &Progress) -> Result<(), JournalError> {
         tracing::debug!(progress = progress.describe(Timestamp::now()), "progress");
-        Ok(self
-            .store
-            .session()
-            .await?
-            .report_progress(&self.grant, progress)
-            .await?)
+        let mut session = self.store.session().await?;
+        Ok(session.report_progress(&self.grant, progress).await?)
     }
 }
 
 #[async_trait]
 impl Ledger for StoredJournal {
     async fn pin_account(&self, account: &str) -> Result<(), JournalError> {
-        Ok(self
-            .store
-            .session()
-            .await?
-            .pin_account(&self.grant, account)
-            .await?)
+        let mut session = self.store.session().await?;
+        Ok(session.pin_account(&self.grant, account).await?)
     }
 }

@@ -47,12 +47,8 @@ impl Runner {
                     ?delay,
                     "the operation is pending and will be tried again"
                 );
-                return self
-                    .store
-                    .session()
-                    .await?
-                    .postpone(&lease.grant, delay, why)
-                    .await;
+                let mut session = self.store.session().await?;
+                return session.postpone(&lease.grant, delay, why).await;
             }
         };
         let mut writer = self.store.writer().await?;

@@ -9,11 +9,11 @@ use itertools::Itertools;
 use super::access::PATIENCE;
 use super::{Outcome, Runner};
 use crate::model::{ClusterId, StoredCluster, steps};
+use crate::text;
 
 pub(crate) const NONE_UNKNOWN: &str = "The cluster has no token that the database does not know.";
 /// An API that does not answer shows in the rest of the check.
 const CHECK_PATIENCE: Duration = Duration::from_secs(3);
-const MAX_NAMED: usize = 5;
 
 impl Runner {
     /// The database is read before and after, since a binding may come or go meanwhile.
@@ -83,9 +83,5 @@ fn named(tokens: &[Token]) -> String {
         Some(binding) => format!("binding {}", quoted(&binding.id)),
         None => token.name.to_string(),
     };
-    let first = tokens.iter().take(MAX_NAMED).map(name).join(", ");
-    match tokens.len().saturating_sub(MAX_NAMED) {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
+    text::short_list(tokens.iter().map(name))
 }

@@ -6,7 +6,7 @@
 use uuid::Uuid;
 
 use super::{Runner, TICK};
-use crate::model::{Labels, Member, Need, Order, Phase, Pool, State, Task};
+use crate::model::{Labels, Member, Need, Order, Phase, Pool, Task};
 use crate::store::{NewOperation, StoreError, Writer};
 
 /// These are in settling times. A rest doubles with each failure.
@@ -76,10 +76,8 @@ impl Runner {
             let rest = (self.pacing.settle_time).saturating_mul(times.min(LONGEST_REST));
             (writer.rest_pool(&pool.order.plan_id, rest, &member.status.description)).await?;
         }
-        if let Some(running) = writer.running_on(&member.cluster_id).await? {
-            let stopped = format!("Stopped, because {why}.");
-            (writer.stop_operation(&running.id, State::Failed, &stopped)).await?;
-        }
+        let stopped = format!("Stopped, because {why}.");
+        writer.stop_running_on(&member.cluster_id, &stopped).await?;
         let deletion = NewOperation::new(&member.cluster_id, None, Task::Deprovision);
         let deletion_id = writer.add_operation(deletion).await?;
         let (plan, cluster) = (&pool.order.plan_name, &member.cluster.identity.name);

@@ -197,12 +197,9 @@ impl Runner {
         let mut changes = self.store.changes();
         loop {
             let (subdomain, zone) = (&cluster.subdomain, &cluster.identity.parent_zone);
-            let mut others = self
-                .store
-                .session()
-                .await?
-                .domain_holders(subdomain, zone)
-                .await?;
+            let mut session = self.store.session().await?;
+            let mut others = session.domain_holders(subdomain, zone).await?;
+            drop(session);
             others.retain(|holder| holder.cluster_id != *cluster_id);
             if others.is_empty() || others.iter().any(|holder| !holder.being_deleted) {
                 return Ok(others.is_empty());
@@ -222,13 +219,14 @@ pub(crate) fn concerns_only_the_broker(revision: &Revision, target: &Target) -> 
 }
 
 fn settings_stored(is_recorded: bool) -> Outcome {
-    Outcome::Succeeded(String::from(match is_recorded {
+    let message = match is_recorded {
         true => "The settings are stored.",
         false => {
             "The settings are stored, and hold. The cluster's own record of them could not be \
              written, which the broker's scheduled check tries again."
         }
-    }))
+    };
+    Outcome::Succeeded(message.to_owned())
 }
 
 fn after_panic(operation: &Operation) -> Outcome {

@@ -12,9 +12,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::rotation::{Bind, check_predecessor};
-use super::{
-    BEING_DELETED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins, living_instance,
-};
+use super::{BEING_DELETED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins};
 use crate::cloud::Access;
 use crate::model::{
     Binding, BindingId, Credentials, Grantee, Instance, InstanceId, Operation, OperationId, Phase,
@@ -26,6 +24,9 @@ use crate::store::{NewOperation, StoreError};
 /// Platforms wait for a minute, and a repeat may need this twice: to wait, then to fetch.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const RECHECK: Duration = Duration::from_millis(250);
+
+pub(super) const TOKEN_REVOKED: &str =
+    "This binding's token was revoked in the cluster. Unbind, then bind again.";
 
 pub(crate) enum Bound {
     New(Credentials),
@@ -69,9 +70,7 @@ impl Service {
                     binding_id: binding_id.to_owned(),
                     spec: earlier.spec,
                 };
-                let revoked = Denial::Conflict(
-                    "This binding's token was revoked in the cluster. Unbind, then bind again.",
-                );
+                let revoked = Denial::Conflict(TOKEN_REVOKED);
                 return self
                     .credentials(&cluster, &grantee)
                     .await?
@@ -80,13 +79,8 @@ impl Service {
             }
             let out_of_time = Instant::now() >= deadline || self.runner.is_stopping();
             if caller.can_poll && (earlier.promised || out_of_time) {
-                if self
-                    .store
-                    .session()
-                    .await?
-                    .promise(&earlier.operation_id)
-                    .await?
-                {
+                let mut session = self.store.session().await?;
+                if session.promise(&earlier.operation_id).await? {
                     return Ok(Bound::Accepted(earlier.operation_id));
                 }
             } else if out_of_time && earlier.promised {
@@ -106,13 +100,11 @@ impl Service {
         cluster: &StoredCluster,
         grantee: &Grantee,
     ) -> Result<Option<Credentials>> {
-        match async {
-            self.cloud
-                .credentials(Access::new(cluster, grantee)?, PATIENCE)
-                .await
-        }
-        .await
-        {
+        let fetch = async {
+            let access = Access::new(cluster, grantee)?;
+            self.cloud.credentials(access, PATIENCE).await
+        };
+        match fetch.await {
             Ok(credentials) => Ok(Some(credentials)),
             Err(AccessError::Revoked) => Ok(None),
             Err(error) => Err(Denial::Unavailable(error.to_string())),
@@ -127,7 +119,8 @@ impl Service {
         caller: &Caller,
     ) -> Result<Admission> {
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, instance_id)
+        let instance = writer
+            .living_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         check_ready(instance.phase)?;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Caller, Denial, NO_INSTANCE, Result, living_instance};
+use super::{Caller, Denial, NO_INSTANCE, Result};
 use crate::model::{InstanceId, OperationId, State};
 use crate::store::Store;
 use crate::text;
@@ -10,7 +10,7 @@ use crate::text;
 /// Returns the operation, which has failed. What it changed stays, and so does what AWS has begun.
 pub(crate) async fn cancel(store: &Store, id: &InstanceId, caller: &Caller) -> Result<OperationId> {
     let mut writer = store.writer().await?;
-    let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
+    let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
     let Some(running) = writer.running_on(&instance.cluster_id).await? else {
         return Err(Denial::Unsupported(
             "No operation is running on the instance.".into(),

@@ -3,14 +3,11 @@
 //! Both checks run in the request's transaction, so a bind and an update cannot pass each other.
 
 use eks_broker_catalog::{BindingSpec, Role, quoted};
-use itertools::Itertools;
 
 use super::{Denial, Result};
 use crate::model::{Instance, InstanceId, Phase, StoredCluster, Task};
 use crate::store::Session;
-
-/// More might not fit in a description.
-const MAX_NAMED: usize = 5;
+use crate::text;
 
 fn forbids_them(task: &Task) -> bool {
     task.amendment()
@@ -32,18 +29,15 @@ pub(crate) async fn check_update(
     if admins.is_empty() {
         return Ok(());
     }
-    let named = admins.iter().take(MAX_NAMED).map(|admin| {
+    let named = admins.iter().map(|admin| {
         let pending = admin.pending_revocation.as_ref();
         quoted(&admin.id) + pending.map_or("", |_| " (still being revoked)")
     });
-    let more = match admins.len().saturating_sub(MAX_NAMED) {
-        0 => String::new(),
-        more => format!(" and {more} more"),
-    };
+
     Err(Denial::Unsupported(format!(
         "The plan does not have allow_cluster_admin, and these bindings or service keys have the \
-         role cluster-admin: {}{more}. Delete them, which ends their access, then update again.",
-        named.format(", ")
+         role cluster-admin: {}. Delete them, which ends their access, then update again.",
+        text::short_list(named)
     )))
 }
 

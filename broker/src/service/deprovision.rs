@@ -1,6 +1,6 @@
 //! Deleting an instance, from any state, and whether or not its plan is still offered.
 
-use super::{Caller, Denial, Result, Service, living_instance};
+use super::{Caller, Denial, Result, Service};
 use crate::model::{InstanceId, Kind, OperationId, Phase, State, Task};
 use crate::store::NewOperation;
 
@@ -16,7 +16,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<OperationId> {
         let mut writer = self.store.writer().await?;
-        let Some(instance) = living_instance(&mut writer, id).await? else {
+        let Some(instance) = writer.living_instance(id).await? else {
             drop(writer);
             return Err(self.gone_or_unknown(id).await);
         };
@@ -35,11 +35,9 @@ impl Service {
             NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity)
         };
 
-        if let Some(running) = writer.running_on(&instance.cluster_id).await? {
-            writer
-                .stop_operation(&running.id, State::Failed, STOPPED)
-                .await?;
-        }
+        writer
+            .stop_running_on(&instance.cluster_id, STOPPED)
+            .await?;
         // Finished bindings go with the cluster. An unfinished one is revoked as well, since
         // nobody would unbind it if the deletion failed.
         for bind in writer.running(&cluster.identity.name, Kind::Bind).await? {

@@ -2,7 +2,8 @@
 
 use eks_broker_catalog::Parameters;
 
-use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service, living_instance};
+use super::bind::TOKEN_REVOKED;
+use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service};
 use crate::model::{
     BindingId, Credentials, Grantee, Health, Instance, InstanceId, InstanceReport, Kind,
     OperationId, Phase, State, Status,
@@ -16,9 +17,7 @@ impl Service {
     /// With its latest check.
     pub(crate) async fn instance(&self, id: &InstanceId) -> Result<(Instance, Option<Health>)> {
         let mut session = self.store.session().await?;
-        let instance = living_instance(&mut session, id)
-            .await?
-            .ok_or(NO_INSTANCE)?;
+        let instance = session.living_instance(id).await?.ok_or(NO_INSTANCE)?;
         match session.cluster(&instance.cluster_id).await?.spec {
             Some(_) if instance.phase == Phase::Updating => Err(BEING_UPDATED),
             Some(_) => {
@@ -79,7 +78,8 @@ impl Service {
         binding_id: &BindingId,
     ) -> Result<(Credentials, Parameters)> {
         let mut session = self.store.session().await?;
-        let instance = living_instance(&mut session, instance_id)
+        let instance = session
+            .living_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         let binding = session.binding(&instance.cluster_id, binding_id).await?;
@@ -93,9 +93,7 @@ impl Service {
             binding_id: binding_id.to_owned(),
             spec: binding.spec,
         };
-        let revoked = Denial::NotFound(
-            "This binding's token was revoked in the cluster. Unbind, then bind again.",
-        );
+        let revoked = Denial::NotFound(TOKEN_REVOKED);
         let credentials = self.credentials(&cluster, &grantee).await?.ok_or(revoked)?;
         Ok((credentials, binding.attributes.parameters))
     }

@@ -37,9 +37,8 @@ pub(crate) use unbind::{revoke, revoke_unknown};
 pub(crate) use update::{Reviser, Update};
 
 use crate::cloud::Clusters;
-use crate::model::{Instance, InstanceId, Phase};
 use crate::runner::Runner;
-use crate::store::{Session, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 pub(crate) struct Service {
     pub store: Store,
@@ -117,16 +116,6 @@ const NO_INSTANCE: Denial = Denial::NotFound("The broker's database has no insta
 const BEING_UPDATED: Denial =
     Denial::Busy("The instance is being updated. Try again once that has ended.");
 const BEING_DELETED: Denial = Denial::Busy("The instance is being deleted.");
-
-async fn living_instance(
-    session: &mut Session,
-    id: &InstanceId,
-) -> std::result::Result<Option<Instance>, StoreError> {
-    Ok(session
-        .instance(id)
-        .await?
-        .filter(|instance| instance.phase != Phase::Deleted))
-}
 
 /// A null parameter is one that was not given.
 fn given(parameters: &Parameters) -> Parameters {

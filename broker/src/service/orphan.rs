@@ -6,8 +6,8 @@ use eks_broker_catalog::quoted;
 use eks_broker_plans::Cluster;
 
 use super::{Caller, Denial, Result};
-use crate::model::{ClusterId, Kind, OperationId, State, Task};
-use crate::store::{NewOperation, Session, Store, Writer};
+use crate::model::{ClusterId, Kind, OperationId, Task};
+use crate::store::{NewOperation, Session, Store};
 
 const RESTARTED: &str = "Stopped, because the deletion was asked for again.";
 
@@ -46,10 +46,14 @@ pub(crate) async fn delete_orphan(
         begun => {
             // A try with another region or account than the broker's would never get further.
             if let Some(id) = begun {
-                stop(&mut writer, &cluster.name, Kind::Deprovision).await?;
+                writer
+                    .stop_all(&cluster.name, Kind::Deprovision, RESTARTED)
+                    .await?;
                 writer.mark_cluster_deleted(&id).await?;
             }
-            stop(&mut writer, &cluster.name, Kind::Sweep).await?;
+            writer
+                .stop_all(&cluster.name, Kind::Sweep, RESTARTED)
+                .await?;
             writer.add_cluster(cluster, subdomain).await?
         }
     };
@@ -61,11 +65,4 @@ pub(crate) async fn delete_orphan(
     let operation_id = writer.add_operation(operation).await?;
     writer.commit().await?;
     Ok(operation_id)
-}
-
-async fn stop(writer: &mut Writer, cluster_name: &str, kind: Kind) -> Result<()> {
-    for id in writer.running(cluster_name, kind).await? {
-        writer.stop_operation(&id, State::Failed, RESTARTED).await?;
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
 use super::{Denial, Result, Service};
-use crate::model::{ClusterId, InstanceId, Kind, Member, Standing, State};
+use crate::model::{ClusterId, InstanceId, Kind, Member, Standing};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.
@@ -62,11 +62,8 @@ impl Service {
                  once that has succeeded.",
             ));
         }
-        for sweep in writer.running(&cluster.name, Kind::Sweep).await? {
-            writer
-                .stop_operation(&sweep, State::Failed, "The cluster's name is in use again.")
-                .await?;
-        }
+        let why = "The cluster's name is in use again.";
+        writer.stop_all(&cluster.name, Kind::Sweep, why).await?;
         Ok(writer.add_cluster(&cluster, subdomain).await?)
     }
 }

@@ -6,7 +6,7 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan, ProvisionContext, quoted
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
-use super::{BEING_DELETED, Caller, Denial, Result, Service, given, living_instance};
+use super::{BEING_DELETED, Caller, Denial, Result, Service, given};
 use crate::model::labels::{self, Names};
 use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
@@ -40,7 +40,7 @@ impl Service {
         };
         self.await_a_failed_holder(id, request).await?;
         let mut writer = self.store.writer().await?;
-        let existing = living_instance(&mut writer, id).await?;
+        let existing = writer.living_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
         if let Some(instance) = existing
             .as_ref()
@@ -135,7 +135,7 @@ impl Service {
                 .domain_holders(&spec.subdomain, &self.parent_zone)
                 .await?;
             if !holders.iter().any(|holder| holder.create_failed)
-                || living_instance(&mut session, id).await?.is_some()
+                || session.living_instance(id).await?.is_some()
                 || Instant::now() >= deadline
             {
                 return Ok(());

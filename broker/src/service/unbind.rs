@@ -4,13 +4,13 @@
 
 use std::time::Duration;
 
-use super::{Caller, Denial, Result, Service, living_instance};
+use super::bind::RECHECK;
+use super::{Caller, Denial, Result, Service};
 use crate::model::{Binding, BindingId, ClusterId, Grantee, InstanceId, OperationId, State, Task};
 use crate::store::{NewOperation, Store, Writer};
 
 /// A little over the runner's first try.
 const WAIT_LIMIT: Duration = Duration::from_secs(17);
-const RECHECK: Duration = Duration::from_millis(250);
 const OBSTACLE_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Service {
@@ -21,7 +21,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<()> {
         let mut session = self.store.session().await?;
-        let Some(instance) = living_instance(&mut session, instance_id).await? else {
+        let Some(instance) = session.living_instance(instance_id).await? else {
             drop(session);
             return self.unbind_unknown(instance_id, binding_id, None).await;
         };
@@ -42,7 +42,8 @@ impl Service {
         }
 
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, instance_id)
+        let instance = writer
+            .living_instance(instance_id)
             .await?
             .ok_or(Denial::Gone)?;
         let cluster_id = &instance.cluster_id;
@@ -77,12 +78,9 @@ impl Service {
     ) -> Result<bool> {
         let mut changes = self.store.changes();
         loop {
-            let setbacks = self
-                .store
-                .session()
-                .await?
-                .pending_revocation(cluster_id, binding_id)
-                .await?;
+            let mut session = self.store.session().await?;
+            let setbacks = session.pending_revocation(cluster_id, binding_id).await?;
+            drop(session);
             match setbacks {
                 Some(0) if !self.runner.is_stopping() => changes.wait_at_most(RECHECK).await,
                 pending => return Ok(pending.is_none()),
@@ -100,7 +98,7 @@ pub(crate) async fn revoke(
     caller: &Caller,
 ) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = living_instance(&mut writer, instance_id).await? else {
+    let Some(instance) = writer.living_instance(instance_id).await? else {
         return Ok(None);
     };
     let cluster_id = &instance.cluster_id;
@@ -129,7 +127,7 @@ pub(crate) async fn revoke_unknown(
     caller: &Caller,
 ) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = living_instance(&mut writer, instance_id).await? else {
+    let Some(instance) = writer.living_instance(instance_id).await? else {
         return Ok(None);
     };
     let cluster_id = &instance.cluster_id;

@@ -9,12 +9,10 @@ use ipnet::Ipv4Net;
 
 use super::{
     BEING_DELETED, BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins,
-    living_instance, rename,
+    rename,
 };
 use crate::model::labels::Names;
-use crate::model::{
-    Amendment, Instance, InstanceId, OperationId, Phase, State, StoredCluster, Task,
-};
+use crate::model::{Amendment, Instance, InstanceId, OperationId, Phase, StoredCluster, Task};
 use crate::store::{NewOperation, Store, Writer};
 
 const PLAN_GONE: &str = "The instance's plan is no longer offered. Move it to another plan first.";
@@ -47,7 +45,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<Option<OperationId>> {
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
         if let Some(labels) = rename::new_labels(&instance, update) {
             // A newer release's spec is left alone, and so are its names.
             writer.cluster(&instance.cluster_id).await?;
@@ -75,7 +73,7 @@ impl Reviser<'_> {
         caller: &Caller,
     ) -> Result<OperationId> {
         let mut writer = store.writer().await?;
-        let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
         self.begin(writer, id, instance, update, caller).await
     }
 
@@ -217,12 +215,8 @@ pub(super) async fn start(
     task: Task,
     caller: &Caller,
 ) -> Result<OperationId> {
-    if let Some(unattended) = writer.running_on(&instance.cluster_id).await? {
-        let why = "Stopped, because another operation was asked for.";
-        writer
-            .stop_operation(&unattended.id, State::Failed, why)
-            .await?;
-    }
+    let why = "Stopped, because another operation was asked for.";
+    writer.stop_running_on(&instance.cluster_id, why).await?;
     let operation =
         NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity);
     Ok(writer.add_operation(operation).await?)

@@ -81,7 +81,7 @@ pub(crate) struct Args {
     pub(super) image_registry: Option<String>,
 
     #[command(flatten)]
-    pub(super) governance: super::GovernanceArgs,
+    pub(super) governance: super::governance::GovernanceArgs,
 
     /// The names of plans to leave out of the catalog, separated by commas
     #[arg(

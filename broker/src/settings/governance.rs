@@ -1,8 +1,29 @@
-//! The settings that `serve` shares with `iam-policy`.
+//! The settings that shape what the broker may do in IAM.
 
 use std::collections::BTreeMap;
 
+use eks_broker_catalog::parent_zone;
 use eks_broker_plans::Governance;
+
+use super::{PakArgs, deployment};
+
+// All that the policies depend on, for `setup` and `iam-policy`.
+#[derive(clap::Args)]
+pub(crate) struct PolicyArgs {
+    /// The parent zone, under which each instance gets its own
+    #[arg(long, env = "AWS_ZONE", value_name = "AWS_ZONE", value_parser = parent_zone)]
+    pub zone: String,
+
+    /// The deployment whose resources the policies reach
+    #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
+    pub deployment: String,
+
+    #[command(flatten)]
+    pub governance: GovernanceArgs,
+
+    #[command(flatten)]
+    pub pak: PakArgs,
+}
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct GovernanceArgs {

@@ -24,7 +24,7 @@ use url::{Host, Url};
 pub(crate) use args::{Args, deployment, duration, public_url};
 pub(crate) use database::DatabaseArgs;
 pub(crate) use dns::DnsArgs;
-pub(crate) use governance::GovernanceArgs;
+pub(crate) use governance::PolicyArgs;
 pub(crate) use pacing::PacingArgs;
 pub(crate) use pak::{PakArgs, check_polling_durations};
 pub(crate) use unknown::UnknownVariable;

@@ -77,11 +77,11 @@ impl Writer {
             .bind(operation_id)
             .bind(&attributes.service_id)
             .bind(&attributes.plan_id)
-            .bind(attributes.app_guid.clone())
+            .bind(&attributes.app_guid)
             .bind(encode(&attributes.parameters)?)
             .bind(encode(&grantee.spec)?)
-            .bind(attributes.predecessor_id.clone());
-        self.execute(insert).await.map(drop)
+            .bind(&attributes.predecessor_id);
+        self.execute(insert).await
     }
 
     pub(crate) async fn mark_unbound(
@@ -91,9 +91,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE bindings SET deleted_at = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND id = $2";
-        self.execute(query(sql).bind(cluster_id).bind(id))
-            .await
-            .map(drop)
+        self.execute(query(sql).bind(cluster_id).bind(id)).await
     }
 
     pub(crate) async fn running_revocation(
@@ -126,8 +124,6 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE operations SET not_before = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind LIKE 'revoke%' AND state = 'running'";
-        self.execute(query(sql).bind(cluster_id).bind(id))
-            .await
-            .map(drop)
+        self.execute(query(sql).bind(cluster_id).bind(id)).await
     }
 }

@@ -87,14 +87,12 @@ impl Session {
             held!(),
             " ON CONFLICT (cluster_id, step, change_hash) DO UPDATE SET attempt = excluded.attempt"
         );
-        self.fenced(
-            grant
-                .query(sql)
-                .bind(&attempt.step)
-                .bind(change_hash(attempt))
-                .bind(encode(attempt)?),
-        )
-        .await
+        let statement = grant
+            .query(sql)
+            .bind(&attempt.step)
+            .bind(change_hash(attempt))
+            .bind(encode(attempt)?);
+        self.fenced(statement).await
     }
 }
 
@@ -137,7 +135,7 @@ impl Writer {
         let insert = query(sql)
             .bind(&id)
             .bind(&cluster.name)
-            .bind(cluster.account.clone())
+            .bind(&cluster.account)
             .bind(&cluster.region)
             .bind(&cluster.parent_zone)
             .bind(&cluster.deployment)
@@ -152,9 +150,7 @@ impl Writer {
         spec: &ClusterSpec,
     ) -> Result<()> {
         let sql = "UPDATE clusters SET spec = $2 WHERE id = $1";
-        self.execute(query(sql).bind(id).bind(encode(spec)?))
-            .await
-            .map(drop)
+        self.execute(query(sql).bind(id).bind(encode(spec)?)).await
     }
 
     /// Leaves tombstones of the cluster, its instance and its bindings, and holds its subdomain.
@@ -176,6 +172,6 @@ impl Writer {
 
     pub(crate) async fn forget_attempts(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "DELETE FROM attempts WHERE cluster_id = $1";
-        self.execute(query(sql).bind(cluster_id)).await.map(drop)
+        self.execute(query(sql).bind(cluster_id)).await
     }
 }

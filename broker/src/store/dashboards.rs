@@ -16,6 +16,6 @@ impl Session {
     pub(crate) async fn replace_dashboard_key(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE clusters SET dashboard_key = $2 WHERE id = $1";
         let update = query(sql).bind(cluster_id).bind(Uuid::new_v4().to_string());
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 }

@@ -7,6 +7,7 @@ use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
 use crate::model::{
     Amendment, ClusterId, Instance, InstanceAttributes, InstanceId, Kind, Labels, OperationId,
+    Phase,
 };
 
 impl Session {
@@ -18,6 +19,11 @@ impl Session {
                    FROM instances i JOIN operations o ON o.id = i.operation_id WHERE i.id = $1";
         let row = self.optional(query(sql).bind(id)).await?;
         row.as_ref().map(read).transpose()
+    }
+
+    pub(crate) async fn living_instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
+        let instance = self.instance(id).await?;
+        Ok(instance.filter(|instance| instance.phase != Phase::Deleted))
     }
 
     pub(crate) async fn existing_instance(&mut self, id: &InstanceId) -> Result<Instance> {
@@ -77,8 +83,8 @@ impl Writer {
             .bind(&attributes.space_guid)
             .bind(encode(&attributes.parameters)?)
             .bind(encode(&instance.labels)?)
-            .bind(instance.maintenance_version.clone());
-        self.execute(insert).await.map(drop)
+            .bind(&instance.maintenance_version);
+        self.execute(insert).await
     }
 
     pub(crate) async fn amend_instance(
@@ -94,8 +100,8 @@ impl Writer {
             .bind(&to.plan_id)
             .bind(encode(&to.parameters)?)
             .bind(encode(&to.labels)?)
-            .bind(to.maintenance_version.clone());
-        self.execute(update).await.map(drop)
+            .bind(&to.maintenance_version);
+        self.execute(update).await
     }
 
     pub(crate) async fn set_labels(
@@ -105,7 +111,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE instances SET labels = $2 WHERE id = $1";
         let update = query(sql).bind(instance_id).bind(encode(labels)?);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     pub(crate) async fn set_latest_operation(
@@ -116,6 +122,5 @@ impl Writer {
         let sql = "UPDATE instances SET operation_id = $2 WHERE id = $1";
         self.execute(query(sql).bind(instance_id).bind(operation_id))
             .await
-            .map(drop)
     }
 }

@@ -56,7 +56,7 @@ impl Session {
     }
 
     pub(super) async fn fenced(&mut self, query: Query<'_>) -> Result<()> {
-        match self.execute(query).await? {
+        match self.rows_changed(query).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
         }
@@ -100,7 +100,10 @@ impl Session {
                    WHERE id = $1 AND state = 'running'
                      AND not_before <= (SELECT now FROM clock)
                      AND lease_until <= (SELECT now FROM clock)";
-        let claimed = self.execute(grant.query(sql).bind(millis(term))).await? == 1;
+        let claimed = self
+            .rows_changed(grant.query(sql).bind(millis(term)))
+            .await?
+            == 1;
         Ok(claimed.then_some(grant))
     }
 
@@ -141,18 +144,16 @@ impl Session {
                progress = NULL, setbacks = setbacks + 1 WHERE ",
             held!()
         );
-        self.fenced(
-            grant
-                .query(sql)
-                .bind(millis(delay))
-                .bind(text::description(why)),
-        )
-        .await
+        let statement = grant
+            .query(sql)
+            .bind(millis(delay))
+            .bind(text::description(why));
+        self.fenced(statement).await
     }
 
     pub(super) async fn release_every_lease(&mut self) -> Result<()> {
         let sql = "UPDATE operations SET lease_token = NULL, lease_until = 0 WHERE lease_token IS NOT NULL";
-        self.execute(query(sql)).await.map(drop)
+        self.execute(query(sql)).await
     }
 }
 
@@ -168,13 +169,11 @@ impl Writer {
                lease_until = 0, finished_at = (SELECT now FROM clock) WHERE ",
             held!()
         );
-        self.fenced(
-            grant
-                .query(sql)
-                .bind(state.to_string())
-                .bind(text::description(description)),
-        )
-        .await
+        let statement = grant
+            .query(sql)
+            .bind(state.to_string())
+            .bind(text::description(description));
+        self.fenced(statement).await
     }
 }
 
@@ -183,7 +182,8 @@ impl Store {
     pub(crate) async fn release(&self, grant: &Grant) -> Result<()> {
         let sql = "UPDATE operations SET lease_token = NULL, lease_until = 0
                    WHERE id = $1 AND lease_token = $2";
-        if self.session().await?.execute(grant.query(sql)).await? == 1 {
+        let mut session = self.session().await?;
+        if session.rows_changed(grant.query(sql)).await? == 1 {
             self.changed.send_replace(());
         }
         Ok(())

@@ -153,11 +153,13 @@ impl Session {
         }
     }
 
-    /// Returns the number of rows that changed.
-    async fn execute(&mut self, query: Query<'_>) -> Result<u64> {
-        Ok(bounded(query.execute(self.connection()))
-            .await?
-            .rows_affected())
+    async fn execute(&mut self, query: Query<'_>) -> Result<()> {
+        self.rows_changed(query).await.map(drop)
+    }
+
+    async fn rows_changed(&mut self, query: Query<'_>) -> Result<u64> {
+        let done = bounded(query.execute(self.connection())).await?;
+        Ok(done.rows_affected())
     }
 
     async fn rows(&mut self, query: Query<'_>) -> Result<Vec<AnyRow>> {
@@ -169,10 +171,8 @@ impl Session {
     }
 
     async fn one(&mut self, query: Query<'_>) -> Result<AnyRow> {
-        Ok(self
-            .optional(query)
-            .await?
-            .ok_or(sqlx::Error::RowNotFound)?)
+        let row = self.optional(query).await?;
+        Ok(row.ok_or(sqlx::Error::RowNotFound)?)
     }
 }
 

@@ -97,7 +97,7 @@ impl Session {
     pub(crate) async fn promise(&mut self, operation_id: &OperationId) -> Result<bool> {
         let sql = "UPDATE operations SET promised_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
-        Ok(self.execute(query(sql).bind(operation_id)).await? == 1)
+        Ok(self.rows_changed(query(sql).bind(operation_id)).await? == 1)
     }
 }
 
@@ -158,7 +158,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE operations SET changed_values = $2 WHERE id = $1";
         let update = query(sql).bind(operation_id).bind(encode(&values)?);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     /// The ids of the running operations of one kind on clusters of this name, deleted or not.
@@ -194,6 +194,22 @@ impl Writer {
         Ok(row.map(|row| row.try_get("id")).transpose()?)
     }
 
+    /// Fails what [`Self::running_on`] finds, so that another operation can take its place.
+    pub(crate) async fn stop_running_on(&mut self, id: &ClusterId, why: &str) -> Result<()> {
+        if let Some(running) = self.running_on(id).await? {
+            self.stop_operation(&running.id, State::Failed, why).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails each that [`Self::running`] finds.
+    pub(crate) async fn stop_all(&mut self, name: &str, kind: Kind, why: &str) -> Result<()> {
+        for id in self.running(name, kind).await? {
+            self.stop_operation(&id, State::Failed, why).await?;
+        }
+        Ok(())
+    }
+
     /// Ends an operation from outside. Its worker can record nothing more, but keeps the lease
     /// until it has noticed, which holds back whatever follows.
     pub(crate) async fn stop_operation(
@@ -205,13 +221,10 @@ impl Writer {
         let sql = "UPDATE operations
                    SET state = $2, description = $3, finished_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
-        self.execute(
-            query(sql)
-                .bind(id)
-                .bind(state.to_string())
-                .bind(description),
-        )
-        .await
-        .map(drop)
+        let statement = query(sql)
+            .bind(id)
+            .bind(state.to_string())
+            .bind(description);
+        self.execute(statement).await
     }
 }

@@ -58,7 +58,8 @@ pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
 
 impl Store {
     pub(crate) async fn latest_status(&self, instance_id: &InstanceId) -> Result<Latest> {
-        let (instance_id, (reply, answer)) = (instance_id.to_owned(), oneshot::channel());
+        let instance_id = instance_id.clone();
+        let (reply, answer) = oneshot::channel();
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
         (self.polls.unbounded_send(Poll { instance_id, reply })).map_err(|_| closed())?;
         let answer = timeout(ANSWER_LIMIT, answer).await;

@@ -73,7 +73,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE clusters SET account = $2, subdomain = $3, health = NULL,
                      check_begun_at = 0 WHERE id = $1";
-        let update = query(sql).bind(id).bind(cluster.account.clone());
+        let update = query(sql).bind(id).bind(&cluster.account);
         self.execute(update.bind(subdomain)).await?;
         let leave = "DELETE FROM warm_clusters WHERE cluster_id = $1";
         self.execute(query(leave).bind(id)).await?;
@@ -114,8 +114,6 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE bindings SET created_at = $3 WHERE cluster_id = $1 AND id = $2";
         let update = query(sql).bind(cluster_id).bind(id);
-        self.execute(update.bind(created_at.as_millisecond()))
-            .await
-            .map(drop)
+        self.execute(update.bind(created_at.as_millisecond())).await
     }
 }

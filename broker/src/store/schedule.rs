@@ -137,7 +137,7 @@ impl Writer {
             return Ok(());
         }
         let sql = "UPDATE operations SET refused_at = (SELECT now FROM clock) WHERE id = $1";
-        self.execute(query(sql).bind(&operation.id)).await.map(drop)
+        self.execute(query(sql).bind(&operation.id)).await
     }
 
     /// The next check is due one interval from now.
@@ -145,7 +145,7 @@ impl Writer {
         let sql =
             "UPDATE clusters SET check_begun_at = (SELECT now FROM clock), check_again_at = NULL
             WHERE id = $1";
-        self.execute(query(sql).bind(cluster_id)).await.map(drop)
+        self.execute(query(sql).bind(cluster_id)).await
     }
 
     /// Brings the next check forward, to that long from now.
@@ -156,12 +156,12 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE clusters SET check_again_at = (SELECT now FROM clock) + $2 WHERE id = $1";
         let update = query(sql).bind(cluster_id).bind(pause.map(millis));
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     pub(crate) async fn hasten_check(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE clusters SET check_begun_at = 0 WHERE id = $1";
-        self.execute(query(sql).bind(cluster_id)).await.map(drop)
+        self.execute(query(sql).bind(cluster_id)).await
     }
 
     pub(crate) async fn set_health(
@@ -172,7 +172,6 @@ impl Writer {
         let sql = "UPDATE clusters SET health = $2 WHERE id = $1";
         self.execute(query(sql).bind(cluster_id).bind(encode(health)?))
             .await
-            .map(drop)
     }
 
     pub(crate) async fn set_next_window(
@@ -184,6 +183,5 @@ impl Writer {
         let opens_at = opens_at.map(Timestamp::as_millisecond);
         self.execute(query(sql).bind(cluster_id).bind(opens_at))
             .await
-            .map(drop)
     }
 }

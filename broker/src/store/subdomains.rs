@@ -62,6 +62,6 @@ impl Session {
         let sql = "UPDATE clusters SET held_for = NULL
                    WHERE subdomain = $1 AND parent_zone = $2 AND deleted_at IS NOT NULL";
         let update = query(sql).bind(&held.subdomain).bind(&held.parent_zone);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 }

@@ -108,7 +108,7 @@ impl Writer {
         let sql = "INSERT INTO warm_clusters (plan_id, cluster_id, operation_id, spec)
                    VALUES ($1, $2, $3, $4)";
         let insert = query(sql).bind(plan_id).bind(cluster_id).bind(build_id);
-        self.execute(insert.bind(encode(spec)?)).await.map(drop)
+        self.execute(insert.bind(encode(spec)?)).await
     }
 
     pub(crate) async fn note_discard(
@@ -118,7 +118,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE warm_clusters SET operation_id = $2 WHERE cluster_id = $1";
         let update = query(sql).bind(cluster_id).bind(deletion_id);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     /// From now on it is like a cluster that is yet to be built, whatever becomes of its instance.
@@ -133,7 +133,7 @@ impl Writer {
                    SET subdomain = $2, spec = NULL, health = NULL, window_opens_at = NULL
                    WHERE id = $1";
         let update = query(sql).bind(cluster_id).bind(subdomain);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     pub(crate) async fn rest_pool(
@@ -146,13 +146,13 @@ impl Writer {
                      not_before = (SELECT now FROM clock) + $2 WHERE plan_id = $1";
         let update = query(sql).bind(plan_id).bind(millis(rest));
         let update = update.bind(text::description(why));
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     /// For the pool that this cluster is in, if any.
     pub(crate) async fn forget_pool_failures(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE warm_pools SET failures = 0, last_failure = NULL, not_before = 0
                    WHERE plan_id IN (SELECT plan_id FROM warm_clusters WHERE cluster_id = $1)";
-        self.execute(query(sql).bind(cluster_id)).await.map(drop)
+        self.execute(query(sql).bind(cluster_id)).await
     }
 }

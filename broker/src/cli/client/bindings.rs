@@ -48,16 +48,10 @@ impl Bind {
         let body =
             json!({"service_id": ids.service_id, "plan_id": ids.plan_id, "parameters": parameters});
         let resource = &self.names.resource();
-        let mut reply = broker
-            .send(broker.change(Method::PUT, resource).json(&body))
-            .await?;
+        let request = broker.change(Method::PUT, resource).json(&body);
+        let mut reply = broker.send(request).await?;
         if reply.status == StatusCode::ACCEPTED {
-            let operation = Operation {
-                broker,
-                resource,
-                ids: Some(&ids),
-                deletes: false,
-            };
+            let operation = Operation::change(broker, resource, &ids);
             let outcome = operation.outcome(&reply, &self.wait).await?;
             if outcome.state != State::Succeeded {
                 return outcome.report(output, String::new());
@@ -115,24 +109,16 @@ impl Unbind {
         let Names { instance, binding } = &self.names;
         let ids = self.hint.ids(broker, instance).await?;
         let resource = &self.names.resource();
-        let reply = broker
-            .send(broker.change(Method::DELETE, resource).query(&ids))
-            .await?;
+        let request = broker.change(Method::DELETE, resource).query(&ids);
+        let reply = broker.send(request).await?;
         if reply.status == StatusCode::GONE {
             return LastOperation::succeeded(None).report(
                 output,
                 format!("Binding {binding} of {instance} does not exist."),
             );
         }
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: true,
-        };
-        operation
-            .outcome(&reply, &self.wait)
-            .await?
-            .report(output, format!("Deleted binding {binding} of {instance}."))
+        let operation = Operation::deletion(broker, resource, Some(&ids));
+        let outcome = operation.outcome(&reply, &self.wait).await?;
+        outcome.report(output, format!("Deleted binding {binding} of {instance}."))
     }
 }

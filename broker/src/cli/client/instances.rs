@@ -48,23 +48,15 @@ impl Create {
             "parameters": parameters,
         });
         let resource = &Resource::instance(&self.instance);
-        let reply = broker
-            .send(broker.change(Method::PUT, resource).json(&body))
-            .await?;
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: false,
-        };
+        let request = broker.change(Method::PUT, resource).json(&body);
+        let reply = broker.send(request).await?;
+        let operation = Operation::change(broker, resource, &ids);
         let done = match reply.status {
             StatusCode::OK => format!("Instance {} already exists.", self.instance),
             _ => format!("Created {}.", self.instance),
         };
-        operation
-            .outcome(&reply, &self.wait)
-            .await?
-            .report(output, done)
+        let outcome = operation.outcome(&reply, &self.wait).await?;
+        outcome.report(output, done)
     }
 }
 
@@ -111,15 +103,9 @@ impl Update {
             parameters,
         };
         let resource = &Resource::instance(&self.instance);
-        let reply = broker
-            .send(broker.change(Method::PATCH, resource).json(&body))
-            .await?;
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: false,
-        };
+        let request = broker.change(Method::PATCH, resource).json(&body);
+        let reply = broker.send(request).await?;
+        let operation = Operation::change(broker, resource, &ids);
         let outcome = operation.outcome(&reply, &self.wait).await?;
         outcome.report(output, format!("Updated {}.", self.instance))
     }
@@ -149,22 +135,14 @@ impl Delete {
             )?;
         }
         let resource = &Resource::instance(instance);
-        let reply = broker
-            .send(broker.change(Method::DELETE, resource).query(&ids))
-            .await?;
+        let request = broker.change(Method::DELETE, resource).query(&ids);
+        let reply = broker.send(request).await?;
         if reply.status == StatusCode::GONE {
             return LastOperation::succeeded(None)
                 .report(output, format!("Instance {instance} does not exist."));
         }
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: true,
-        };
-        operation
-            .outcome(&reply, &self.wait)
-            .await?
-            .report(output, format!("Deleted {instance}."))
+        let operation = Operation::deletion(broker, resource, Some(&ids));
+        let outcome = operation.outcome(&reply, &self.wait).await?;
+        outcome.report(output, format!("Deleted {instance}."))
     }
 }

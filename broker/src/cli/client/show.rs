@@ -51,12 +51,7 @@ impl Args {
                 .as_ref()
                 .is_some_and(|last| last.state == State::InProgress)
         {
-            let operation = Operation {
-                broker,
-                resource,
-                ids: None,
-                deletes: true,
-            };
+            let operation = Operation::deletion(broker, resource, None);
             last_operation = Some(operation.follow(None).await?);
         }
         let reply = broker.get(resource).await?;

@@ -59,12 +59,7 @@ impl Args {
         });
         let request = broker.change(Method::PATCH, resource).json(&body);
         let reply = broker.send(request).await?;
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: false,
-        };
+        let operation = Operation::change(broker, resource, &ids);
         let outcome = operation.outcome(&reply, &self.wait).await?;
         outcome.report(output, format!("Upgraded {name}."))
     }

@@ -85,14 +85,37 @@ struct Accepted {
 
 /// The operation that a request has started on a resource.
 pub(super) struct Operation<'a> {
-    pub(super) broker: &'a Broker,
-    pub(super) resource: &'a Resource,
-    pub(super) ids: Option<&'a PlanIds>,
+    broker: &'a Broker,
+    resource: &'a Resource,
+    ids: Option<&'a PlanIds>,
     /// Whether the resource's disappearance is success.
-    pub(super) deletes: bool,
+    deletes: bool,
 }
 
-impl Operation<'_> {
+impl<'a> Operation<'a> {
+    pub(super) fn change(broker: &'a Broker, resource: &'a Resource, ids: &'a PlanIds) -> Self {
+        Self {
+            broker,
+            resource,
+            ids: Some(ids),
+            deletes: false,
+        }
+    }
+
+    /// Also for an operation of unknown kind, which may be one.
+    pub(super) fn deletion(
+        broker: &'a Broker,
+        resource: &'a Resource,
+        ids: Option<&'a PlanIds>,
+    ) -> Self {
+        Self {
+            broker,
+            resource,
+            ids,
+            deletes: true,
+        }
+    }
+
     /// What became of the request that got `reply`.
     pub(super) async fn outcome(&self, reply: &Reply, wait: &WaitFlag) -> Result<LastOperation> {
         // A request that was repeated after an outage finds its own deletion done.

@@ -32,11 +32,8 @@ impl Args {
         let store = attach(&self.database).await?;
         let report = find::living(&store, &self.instance).await?;
         let operation_id = service::cancel(&store, &report.id, &self.operator.caller()).await;
-        let event = store
-            .session()
-            .await?
-            .event(&operation_id.map_err(refusal)?)
-            .await?;
+        let operation_id = operation_id.map_err(refusal)?;
+        let event = store.session().await?.event(&operation_id).await?;
         let next = match event.status.kind {
             Kind::Provision => "What was built stays, and bills, until the instance is deleted.",
             Kind::Deprovision => {

@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use eks_broker_catalog::{Catalog, public_cidr_list, quoted};
-use eks_broker_plans::{Stage, StepState};
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde::Serialize;
@@ -19,7 +18,7 @@ use super::view::Operation;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
 use crate::cli::output::{Output, harmless, listing};
 use crate::cli::progress::note;
-use crate::model::{InstanceId, InstanceReport, Phase, State};
+use crate::model::{InstanceId, InstanceReport, State};
 use crate::service::{Denial, Reviser, Update};
 use crate::settings::{DatabaseArgs, PakArgs};
 use crate::store::Store;
@@ -136,7 +135,7 @@ impl Args {
             return Ok(vec![find::living(store, typed).await?]);
         }
         let mut fleet = store.session().await?.fleet().await?;
-        fleet.retain(|report| matches!(report.instance.phase, Phase::Ready | Phase::Updating));
+        fleet.retain(|report| report.instance.phase.is_in_use());
         for typed in &self.except {
             let excepted = find::any(store, typed).await?;
             fleet.retain(|report| report.id != excepted.id);
@@ -187,10 +186,8 @@ impl Args {
                 State::Running => upgrade.end(Outcome::Running, &event.status.describe()),
                 State::Failed => upgrade.end(Outcome::Failed, &event.status.describe()),
             }
-            let mut steps = event.status.progress.iter().flat_map(|it| &it.steps);
-            let is_refused =
-                steps.any(|it| (it.stage, it.state) == (Stage::Preflight, StepState::Failed));
-            upgrade.stops_the_rest = event.status.state != State::Succeeded && !is_refused;
+
+            upgrade.stops_the_rest = event.status.state != State::Succeeded && !event.refused;
             upgrade.operation = Some(event.into());
         }
         Ok(())
@@ -244,7 +241,8 @@ impl Upgrade {
     }
 
     fn end(&mut self, outcome: Outcome, reason: &str) {
-        (self.outcome, self.reason) = (outcome, Some(reason.to_owned()));
+        self.outcome = outcome;
+        self.reason = Some(reason.to_owned());
     }
 
     fn row(&self) -> [String; 4] {

@@ -82,7 +82,9 @@ impl Args {
         for (name, pin) in &pak.pins.charts {
             progress.show(&format!("packing {name} {}", pin.version));
             match fetch_chart(&pak.charts, self.charts_dir.as_deref(), name, pin).await {
-                Ok(chart) => drop(charts.insert(name.clone(), chart)),
+                Ok(chart) => {
+                    charts.insert(name.clone(), chart);
+                }
                 // With no way out, each further download would wait just as long.
                 Err(why) if self.charts_dir.is_none() => bail!(why),
                 Err(why) => missing.push(why),

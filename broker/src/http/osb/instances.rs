@@ -8,7 +8,7 @@ use super::guard::in_time;
 use super::request::{Fields, Query, caller, parse_id};
 use super::{Api, Reply, accepted};
 use crate::model::labels::Names;
-use crate::model::{InstanceAttributes, InstanceId};
+use crate::model::{InstanceAttributes, InstanceId, OperationId};
 use crate::service::{Denial, Provision, Update};
 
 pub(super) async fn provision(
@@ -32,15 +32,8 @@ pub(super) async fn provision(
         maintenance_version: body.object("maintenance_info")?.text("version")?,
     };
     let provisioned = in_time(api.service.provision(id, &provision, &caller)).await?;
-    let mut reply = json!({});
-    if let Some(url) = api.viewing.dashboard_url(&provisioned.dashboard_key) {
-        reply["dashboard_url"] = url.into();
-    }
-    let Some(operation) = provisioned.operation_id else {
-        return Ok(HttpResponse::Ok().json(reply));
-    };
-    reply["operation"] = json!(operation);
-    Ok(HttpResponse::Accepted().json(reply))
+    let dashboard_url = api.viewing.dashboard_url(&provisioned.dashboard_key);
+    Ok(done_or_accepted(provisioned.operation_id, dashboard_url))
 }
 
 pub(super) async fn update(
@@ -65,15 +58,19 @@ pub(super) async fn update(
     // This is how a platform learns of a link that is new, or was replaced.
     let dashboard_url = dashboard_url(&api, id).await?;
     let operation = in_time(api.service.update(id, &update, &caller)).await?;
+    Ok(done_or_accepted(operation, dashboard_url))
+}
+
+fn done_or_accepted(operation: Option<OperationId>, dashboard_url: Option<String>) -> HttpResponse {
     let mut reply = json!({});
     if let Some(url) = dashboard_url {
         reply["dashboard_url"] = url.into();
     }
     let Some(operation) = operation else {
-        return Ok(HttpResponse::Ok().json(reply));
+        return HttpResponse::Ok().json(reply);
     };
     reply["operation"] = json!(operation);
-    Ok(HttpResponse::Accepted().json(reply))
+    HttpResponse::Accepted().json(reply)
 }
 
 async fn dashboard_url(api: &Api, instance_id: &InstanceId) -> Result<Option<String>, Denial> {

@@ -3,10 +3,9 @@
 use eks_broker_plans::{Attempt, ClusterRecord};
 
 use crate::model::{
-    ClusterId, Instance, InstanceAttributes, InstanceId, Kind, OperationId, Phase, State, Task,
+    ClusterId, Instance, InstanceAttributes, InstanceId, Kind, OperationId, Phase, Task,
 };
 use crate::runner::adopt_spec;
-use crate::service::living_instance;
 use crate::store::{NewOperation, Writer};
 
 use super::{Finding, Gap, Recovery, Result};
@@ -21,7 +20,7 @@ impl Recovery<'_> {
             return Ok(None);
         };
         let instance = writer.existing_instance(&id).await?;
-        if !matches!(instance.phase, Phase::Ready | Phase::Updating) {
+        if !instance.phase.is_in_use() {
             return Ok(None);
         }
         let detail = "AWS has nothing of it any more.";
@@ -49,7 +48,7 @@ impl Recovery<'_> {
         let keeper = writer.keeper(&self.cluster.name).await?;
         let is_pooled = keeper.as_ref().is_some_and(|it| it.pool_name.is_some());
         let stored_id = keeper.map(|it| it.cluster_id);
-        let living = living_instance(writer, id).await?;
+        let living = writer.living_instance(id).await?;
         let mut before = None;
         if let Some(cluster_id) = &stored_id {
             let attempts = writer.attempts(cluster_id).await?;
@@ -83,11 +82,9 @@ impl Recovery<'_> {
             writer.mark_cluster_deleted(&other.cluster_id).await?;
         }
 
-        for sweep in writer.running(&self.cluster.name, Kind::Sweep).await? {
-            writer
-                .stop_operation(&sweep, State::Failed, STOPPED)
-                .await?;
-        }
+        writer
+            .stop_all(&self.cluster.name, Kind::Sweep, STOPPED)
+            .await?;
         let cluster_id = match stored_id {
             Some(cluster_id) => cluster_id,
             None => writer.add_cluster(self.cluster, &spec.subdomain).await?,
@@ -145,11 +142,7 @@ impl Recovery<'_> {
         task: Task,
         description: &str,
     ) -> Result<OperationId> {
-        if let Some(running) = writer.running_on(cluster_id).await? {
-            writer
-                .stop_operation(&running.id, State::Failed, STOPPED)
-                .await?;
-        }
+        writer.stop_running_on(cluster_id, STOPPED).await?;
         let operation = NewOperation::new(cluster_id, Some(instance_id), task)
             .description(description)
             .requested_by(&self.caller.identity);

@@ -99,7 +99,7 @@ impl<'a> Life<'a> {
 
         note("Unbinding");
         let reply = self.ask_to_delete(&resource).await.context("unbind")?;
-        self.follow(&resource, &reply, true)
+        self.await_deletion(&resource, &reply)
             .await
             .context("unbind")?;
         let refused = cluster.answers(StatusCode::UNAUTHORIZED).await;
@@ -124,7 +124,7 @@ impl<'a> Life<'a> {
             self.change(Method::PATCH, &instance, &body).await?;
             reply = self.ask_to_delete(&instance).await?;
         }
-        self.follow(&instance, &reply, true).await
+        self.await_deletion(&instance, &reply).await
     }
 
     fn body(&self, parameters: &Parameters) -> Value {
@@ -136,7 +136,9 @@ impl<'a> Life<'a> {
     async fn change(&self, method: Method, resource: &Resource, body: &Value) -> Result<Reply> {
         let request = self.broker.change(method, resource).json(body);
         let reply = self.broker.send(request).await?;
-        self.follow(resource, &reply, false).await?;
+        let operation = Operation::change(self.broker, resource, &self.ids);
+        let outcome = operation.outcome(&reply, &WaitFlag::default()).await?;
+        outcome.check()?;
         Ok(reply)
     }
 
@@ -153,14 +155,12 @@ impl<'a> Life<'a> {
         }
     }
 
-    async fn follow(&self, resource: &Resource, reply: &Reply, deletes: bool) -> Result<()> {
-        let operation = Operation {
-            broker: self.broker,
-            resource,
-            ids: Some(&self.ids),
-            deletes,
-        };
-        (operation.outcome(reply, &WaitFlag::default()).await?).check()
+    async fn await_deletion(&self, resource: &Resource, reply: &Reply) -> Result<()> {
+        let operation = Operation::deletion(self.broker, resource, Some(&self.ids));
+        operation
+            .outcome(reply, &WaitFlag::default())
+            .await?
+            .check()
     }
 }
 
