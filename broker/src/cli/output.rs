@@ -52,7 +52,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// Someone else's text on one line, with what a terminal would obey spelled out.
-pub(super) fn harmless(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let spell = |c: char| match is_obeyed(c) {
         true => c.escape_default().to_string(),
         false => c.to_string(),
@@ -66,10 +66,10 @@ fn is_obeyed(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Columns of [`harmless`] text.
+/// Columns of [`escaped`] text.
 pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = (rows.into_iter())
-        .map(|row| row.map(|cell| harmless(&cell)))
+        .map(|row| row.map(|cell| escaped(&cell)))
         .collect_vec();
     let widths: [usize; N] = std::array::from_fn(|column| {
         let cells = rows.iter().map(|row| &row[column]);

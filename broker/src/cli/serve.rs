@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::http::{self, osb};
 use crate::logging;
-use crate::model::Order;
+use crate::model::WarmPoolConfig;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::settings::{Args, Settings};
@@ -28,7 +28,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
 
     let (zone, egress) = (&settings.cloud.parent_zone, &settings.cloud.egress_cidrs);
-    let orders = Order::all(&settings.catalog, zone, egress)?;
+    let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
     let cloud = Arc::new(Cloud::new(settings.cloud.clone(), validator).await?);
     let store = Store::open(&settings.database).await?;
     let runner = Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing);
@@ -40,7 +40,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         catalog: settings.catalog,
         parent_zone: settings.cloud.parent_zone,
         egress_cidrs: settings.cloud.egress_cidrs,
-        caps: settings.caps,
+        limits: settings.limits,
     };
     let server = http::listen(
         settings.listener,
@@ -48,11 +48,12 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     )?;
     // Only now, so that a broker which cannot listen changes no pool.
     (store.record_offers(&catalog).await).context("cannot store the plans' versions")?;
-    (runner.start_pools(&orders).await).context("cannot store the sizes of the warm pools")?;
+    (runner.start_warm_pools(&configs).await)
+        .context("cannot store the sizes of the warm pools")?;
     let handle = server.handle();
     let mut serving = tokio::spawn(server);
     runner.start();
-    runner.start_upkeep(settings.upkeep);
+    runner.start_schedules(settings.checks);
 
     let ended = tokio::select! {
         _ = terminate.recv() => None,

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::confirm::confirm;
-use super::output::{harmless, print};
+use super::output::{escaped, print};
 use super::progress::{Progress, note};
 use crate::settings::{DnsArgs, PacingArgs, PolicyArgs};
 
@@ -130,7 +130,7 @@ fn listed(preview: &Preview, remarks: &[String]) -> String {
         .chain(problems)
         .chain(nothing)
         .chain(remarks.iter().cloned());
-    lines.map(|line| harmless(&line)).join("\n")
+    lines.map(|line| escaped(&line)).join("\n")
 }
 
 fn shown() -> impl Show {

@@ -166,10 +166,10 @@ impl Clusters for Cloud {
     async fn tokens(
         &self,
         cluster: &Cluster,
-        may_mend: bool,
+        may_repair: bool,
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError> {
-        within(patience, Cloud::tokens(self, cluster, may_mend, patience)).await
+        within(patience, Cloud::tokens(self, cluster, may_repair, patience)).await
     }
 
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {

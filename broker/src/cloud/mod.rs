@@ -14,7 +14,7 @@ use eks_broker_plans::{
     Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 
-use crate::model::{BindingId, Credentials, Grantee, InstanceId, StoredCluster};
+use crate::model::{BindingId, BindingTarget, Credentials, InstanceId, StoredCluster};
 
 /// Why AWS gave no answer to a question.
 #[derive(Debug, thiserror::Error)]
@@ -37,14 +37,14 @@ pub(crate) struct Access<'a> {
 impl<'a> Access<'a> {
     pub(crate) fn new(
         cluster: &'a StoredCluster,
-        grantee: &'a Grantee,
+        target: &'a BindingTarget,
     ) -> Result<Self, AccessError> {
         let never_built = || AccessError::Failed("the cluster was never built".into());
         Ok(Self {
             cluster: &cluster.identity,
             spec: cluster.spec.as_ref().ok_or_else(never_built)?,
-            binding_id: &grantee.binding_id,
-            binding: &grantee.spec,
+            binding_id: &target.binding_id,
+            binding: &target.spec,
         })
     }
 }
@@ -115,7 +115,7 @@ pub(crate) trait Clusters: Send + Sync {
     async fn tokens(
         &self,
         cluster: &Cluster,
-        may_mend: bool,
+        may_repair: bool,
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError>;
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String>;

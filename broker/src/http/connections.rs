@@ -31,7 +31,7 @@ pub(super) fn cap() -> usize {
 
 /// The open connections that have shown no login.
 #[derive(Clone)]
-pub(super) struct Strangers {
+pub(super) struct AnonymousConnections {
     queue: Arc<Mutex<Queue>>,
     kept: usize,
 }
@@ -44,9 +44,9 @@ struct Queue {
 }
 
 /// A connection's place among the strangers, which goes with the connection.
-struct Place(Strangers, u64);
+struct Place(AnonymousConnections, u64);
 
-impl Strangers {
+impl AnonymousConnections {
     pub(super) fn within(cap: usize) -> Self {
         Self {
             queue: Arc::default(),
@@ -66,10 +66,10 @@ impl Strangers {
         drop(queue);
         data.insert(Place(self.clone(), number));
         if is_crowded {
-            let strangers = self.clone();
+            let anonymous = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(GRACE).await;
-                strangers.close_the_oldest();
+                anonymous.close_the_oldest();
             });
         }
     }

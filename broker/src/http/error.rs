@@ -5,7 +5,7 @@ use actix_web::http::header::{self, HeaderName};
 use actix_web::{HttpResponse, ResponseError};
 use serde::Serialize;
 
-use crate::service::{Denial, STALE_CATALOG};
+use crate::service::{RequestError, STALE_CATALOG};
 use crate::store::StoreError;
 use crate::{metrics, text};
 
@@ -66,25 +66,27 @@ impl ApiError {
     }
 }
 
-impl From<Denial> for ApiError {
-    fn from(denial: Denial) -> Self {
-        let why = denial.to_string();
-        match denial {
-            Denial::Invalid(_) => Self::bad_request(why),
-            Denial::NotFound(_) => Self::new(StatusCode::NOT_FOUND, why),
-            Denial::Gone => Self::new(StatusCode::GONE, why),
-            Denial::Conflict(_) => Self::new(StatusCode::CONFLICT, why),
-            Denial::MustPoll | Denial::BindTakesLonger(_) => Self::coded("AsyncRequired", &why),
-            Denial::Busy(_) => Self::coded("ConcurrencyError", &why),
-            Denial::MaintenanceConflict => {
+impl From<RequestError> for ApiError {
+    fn from(error: RequestError) -> Self {
+        let why = error.to_string();
+        match error {
+            RequestError::Invalid(_) => Self::bad_request(why),
+            RequestError::NotFound(_) => Self::new(StatusCode::NOT_FOUND, why),
+            RequestError::Gone => Self::new(StatusCode::GONE, why),
+            RequestError::Conflict(_) => Self::new(StatusCode::CONFLICT, why),
+            RequestError::MustPoll | RequestError::BindTakesLonger(_) => {
+                Self::coded("AsyncRequired", &why)
+            }
+            RequestError::Busy(_) => Self::coded("ConcurrencyError", &why),
+            RequestError::MaintenanceConflict => {
                 tracing::warn!("a request named an earlier version of its plan. {STALE_CATALOG}");
                 metrics::count_stale_catalog();
                 Self::coded("MaintenanceInfoConflict", &why)
             }
-            Denial::Unsupported(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, why),
-            Denial::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
+            RequestError::Unsupported(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, why),
+            RequestError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),
             // The cause may name the database's host, which is not for tenants.
-            Denial::Store(error) => {
+            RequestError::Store(error) => {
                 tracing::error!(%error, "the store failed a request");
                 match error {
                     StoreError::Newer(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, why),

@@ -43,7 +43,7 @@ pub(crate) fn listen(listener: Listener, api: Data<Api>) -> anyhow::Result<Serve
     let workers =
         std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
     let cap = connections::cap();
-    let strangers = connections::Strangers::within(cap);
+    let anonymous = connections::AnonymousConnections::within(cap);
     let server = HttpServer::new(move || {
         App::new()
             .app_data(api.clone())
@@ -52,7 +52,7 @@ pub(crate) fn listen(listener: Listener, api: Data<Api>) -> anyhow::Result<Serve
     })
     .workers(workers)
     .max_connections(cap.div_ceil(workers))
-    .on_connect(move |connection, data| strangers.add(connection, data))
+    .on_connect(move |connection, data| anonymous.add(connection, data))
     .tls_handshake_timeout(HANDSHAKE_TIME_LIMIT)
     .client_request_timeout(HEADER_TIME_LIMIT)
     .keep_alive(KEEP_ALIVE)

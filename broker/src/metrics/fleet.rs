@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
-use crate::model::{Dnssec, Drift, Event, InstanceReport, Kind, Phase, Pool, Standing, State};
+use crate::model::{Dnssec, Drift, Event, InstanceReport, Kind, Phase, State, WarmPool, WarmState};
 use crate::store::{Store, StoreError};
 
 use super::gauges::{Labels, gauge, gauges};
@@ -23,7 +23,7 @@ pub(super) async fn read_store(
     let fleet = session.fleet().await?;
     let running = session.running_events().await?;
     let totals = session.operation_totals().await?;
-    describe_pools(registry, &session.pools().await?);
+    describe_pools(registry, &session.warm_pools().await?);
     describe_fleet(registry, &fleet, catalog);
     describe_running(registry, &running);
 
@@ -103,18 +103,20 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     gauge(registry, "upgradable_instances", help, behind);
 }
 
-fn describe_pools(registry: &mut Registry, pools: &[Pool]) {
+fn describe_pools(registry: &mut Registry, pools: &[WarmPool]) {
     let sizes = Family::<Labels<1>, Gauge>::default();
     let failures = Family::<Labels<1>, Gauge>::default();
     let clusters = Family::<Labels<2>, Gauge>::default();
     for pool in pools {
         // Plans of two services can share a name, so these add up.
-        let plan = [("plan", pool.order.plan_name.clone())];
-        sizes.get_or_create(&plan).inc_by(count(0..pool.order.size));
+        let plan = [("plan", pool.config.plan_name.clone())];
+        sizes
+            .get_or_create(&plan)
+            .inc_by(count(0..pool.config.size));
         failures.get_or_create(&plan).inc_by(pool.failures.into());
-        for standing in Standing::iter() {
-            let labels = [plan[0].clone(), ("state", standing.to_string())];
-            (clusters.get_or_create(&labels)).inc_by(count(pool.those(standing)));
+        for state in WarmState::iter() {
+            let labels = [plan[0].clone(), ("state", state.to_string())];
+            (clusters.get_or_create(&labels)).inc_by(count(pool.in_state(state)));
         }
     }
     let help = "How many clusters a plan keeps ready";

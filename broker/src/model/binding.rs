@@ -34,7 +34,7 @@ pub(crate) struct Binding {
 
 /// Who is given access, and to what.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Grantee {
+pub(crate) struct BindingTarget {
     pub binding_id: BindingId,
     pub spec: BindingSpec,
 }

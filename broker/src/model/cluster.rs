@@ -15,14 +15,14 @@ pub(crate) struct StoredCluster {
 
 /// Whose a cluster is. For one in a warm pool it is empty.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Holder {
+pub(crate) struct Tenant {
     pub instance: Option<InstanceRecord>,
     pub labels: Labels,
     pub bindings: Vec<BindingRecord>,
 }
 
-impl Holder {
-    pub(crate) fn wanting(self, spec: ClusterSpec) -> Target {
+impl Tenant {
+    pub(crate) fn into_target(self, spec: ClusterSpec) -> Target {
         Target {
             spec,
             labels: self.labels,

@@ -59,7 +59,7 @@ pub(crate) enum Drift {
     Repairable,
     /// Someone else gave access, which only they can take away.
     Widened,
-    /// A repair would be refused until the cause is mended.
+    /// A repair would be refused until the cause is fixed.
     Refused,
     /// Something that held data is gone.
     Lost,

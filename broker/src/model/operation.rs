@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    BindingId, ClusterId, Grantee, Holder, InstanceId, Labels, OperationId, Phase, StoredCluster,
+    BindingId, BindingTarget, ClusterId, InstanceId, Labels, OperationId, Phase, StoredCluster,
+    Tenant,
 };
 
 /// What an operation is to do. Stored, so its serialised form is a promise.
@@ -24,9 +25,9 @@ pub(crate) enum Task {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         from: Option<Box<ClusterSpec>>,
     },
-    Update(Box<Amendment>),
+    Update(Box<UpdateTarget>),
     /// An update that also takes the plan's current pins and minimum Kubernetes version.
-    Upgrade(Box<Amendment>),
+    Upgrade(Box<UpdateTarget>),
     Repair,
     /// Tags for the names that the instance has already been given.
     Rename,
@@ -35,8 +36,8 @@ pub(crate) enum Task {
     Deprovision,
     /// A second cleanup, for what a frozen worker's late call may have made.
     Sweep,
-    Bind(Grantee),
-    Revoke(Grantee),
+    Bind(BindingTarget),
+    Revoke(BindingTarget),
     /// Ends each token in the cluster that the database does not know.
     RevokeUnknown,
     /// The instance was taken from its cluster's record. It is stored as done.
@@ -46,7 +47,7 @@ pub(crate) enum Task {
 impl Task {
     pub(crate) fn binding_id(&self) -> Option<BindingId> {
         match self {
-            Self::Bind(grantee) | Self::Revoke(grantee) => Some(grantee.binding_id.clone()),
+            Self::Bind(target) | Self::Revoke(target) => Some(target.binding_id.clone()),
             // Like a binding's operation, it runs beside the cluster's.
             Self::RevokeUnknown => Some(BindingId::none()),
             Self::Provision { .. }
@@ -62,7 +63,7 @@ impl Task {
     }
 
     /// What the instance becomes, if this is an update of any kind.
-    pub(crate) fn amendment(&self) -> Option<&Amendment> {
+    pub(crate) fn update_target(&self) -> Option<&UpdateTarget> {
         match self {
             Self::Update(to) | Self::Upgrade(to) => Some(to),
             Self::Provision { .. }
@@ -82,18 +83,18 @@ impl Task {
     pub(crate) fn revision(
         &self,
         cluster: &StoredCluster,
-        holder: Holder,
+        tenant: Tenant,
     ) -> Option<(Revision, Target)> {
         let from = cluster.spec.as_ref()?;
         let intent = Kind::from(self).intent()?;
-        let amendment = self.amendment();
+        let update_target = self.update_target();
         let revision = Revision {
             from: from.clone(),
             intent,
-            set_node_count: amendment.is_some_and(|to| to.set_node_count),
+            set_node_count: update_target.is_some_and(|to| to.set_node_count),
         };
-        let mut target = holder.wanting(from.clone());
-        if let Some(to) = amendment {
+        let mut target = tenant.into_target(from.clone());
+        if let Some(to) = update_target {
             target.spec = to.spec.clone();
             target.labels = to.labels.clone();
             target.instance = target.instance.map(|now| InstanceRecord {
@@ -109,7 +110,7 @@ impl Task {
 
 /// What an instance becomes if its update succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Amendment {
+pub(crate) struct UpdateTarget {
     pub plan_id: String,
     pub parameters: Parameters,
     pub labels: Labels,

@@ -12,7 +12,7 @@ use super::{ClusterId, Dnssec, Drift, Health, Phase, Status, StoredCluster};
 
 /// What a plan asks for.
 #[derive(Clone, Debug)]
-pub(crate) struct Order {
+pub(crate) struct WarmPoolConfig {
     pub plan_id: String,
     pub plan_name: String,
     pub size: usize,
@@ -21,20 +21,20 @@ pub(crate) struct Order {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Pool {
-    pub order: Order,
+pub(crate) struct WarmPool {
+    pub config: WarmPoolConfig,
     /// Builds that have failed since one last succeeded.
     pub failures: u32,
     pub last_failure: Option<String>,
     /// It is too soon after a failure to build again.
-    pub resting: bool,
+    pub backing_off: bool,
     /// Oldest first.
-    pub members: Vec<Member>,
+    pub members: Vec<WarmCluster>,
 }
 
-/// A cluster that no tenant has touched, until it is claimed or deleted.
+/// A cluster that no tenant has touched, until it is handed over or deleted.
 #[derive(Clone, Debug)]
-pub(crate) struct Member {
+pub(crate) struct WarmCluster {
     pub cluster_id: ClusterId,
     pub cluster: StoredCluster,
     pub spec: ClusterSpec,
@@ -48,7 +48,7 @@ pub(crate) struct Member {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "kebab-case")]
-pub(crate) enum Standing {
+pub(crate) enum WarmState {
     Building,
     Ready,
     Refreshing,
@@ -61,13 +61,13 @@ pub(crate) enum Standing {
 }
 
 #[derive(Debug)]
-pub(crate) enum Need<'a> {
+pub(crate) enum WarmPoolAction<'a> {
     Build,
     /// With the reason, for the log.
-    Discard(&'a Member, &'static str),
+    Discard(&'a WarmCluster, &'static str),
 }
 
-impl Order {
+impl WarmPoolConfig {
     pub(crate) fn all(
         catalog: &Catalog,
         parent_zone: &str,
@@ -79,7 +79,7 @@ impl Order {
             egress_cidrs,
         };
         let plans = catalog.services().iter().flat_map(|service| &service.plans);
-        let orders = plans.filter(|plan| plan.warm_pool > 0).map(|plan| {
+        let configs = plans.filter(|plan| plan.warm_pool > 0).map(|plan| {
             let name = &plan.name;
             let spec = plan.warm_spec(&context).map_err(|refusal| {
                 anyhow::anyhow!(
@@ -94,7 +94,7 @@ impl Order {
                 spec,
             })
         });
-        orders.collect()
+        configs.collect()
     }
 
     pub(crate) fn spec_at(&self, subdomain: &str) -> ClusterSpec {
@@ -105,7 +105,7 @@ impl Order {
     }
 }
 
-impl Member {
+impl WarmCluster {
     pub(crate) fn phase(&self) -> Phase {
         self.status.kind.phase(self.status.state)
     }
@@ -131,27 +131,30 @@ impl Member {
     }
 }
 
-impl Pool {
-    pub(crate) fn standing(&self, member: &Member) -> Standing {
+impl WarmPool {
+    pub(crate) fn state(&self, member: &WarmCluster) -> WarmState {
         match member.phase() {
-            Phase::Deleting | Phase::Deleted => Standing::Deleting,
-            Phase::DeleteFailed => Standing::DeleteFailed,
-            _ if self.flaw(member).is_some() => Standing::Unfit,
-            Phase::Creating => Standing::Building,
-            _ if member.busy => Standing::Refreshing,
-            _ if member.has_drifted().is_none() => Standing::Unverified,
-            _ => Standing::Ready,
+            Phase::Deleting | Phase::Deleted => WarmState::Deleting,
+            Phase::DeleteFailed => WarmState::DeleteFailed,
+            _ if self.why_unfit(member).is_some() => WarmState::Unfit,
+            Phase::Creating => WarmState::Building,
+            _ if member.busy => WarmState::Refreshing,
+            _ if member.has_drifted().is_none() => WarmState::Unverified,
+            _ => WarmState::Ready,
         }
     }
 
-    pub(crate) fn those(&self, standing: Standing) -> impl DoubleEndedIterator<Item = &Member> {
-        (self.members.iter()).filter(move |member| self.standing(member) == standing)
+    pub(crate) fn in_state(
+        &self,
+        state: WarmState,
+    ) -> impl DoubleEndedIterator<Item = &WarmCluster> {
+        (self.members.iter()).filter(move |member| self.state(member) == state)
     }
 
-    fn flaw(&self, member: &Member) -> Option<&'static str> {
+    fn why_unfit(&self, member: &WarmCluster) -> Option<&'static str> {
         if member.phase() == Phase::CreateFailed {
             Some("its build failed")
-        } else if member.spec != self.order.spec_at(&member.spec.subdomain) {
+        } else if member.spec != self.config.spec_at(&member.spec.subdomain) {
             Some("its plan has changed")
         } else {
             (member.has_drifted() == Some(true)).then_some("it has drifted, or is unhealthy")
@@ -159,27 +162,27 @@ impl Pool {
     }
 
     /// A deletion that failed is tried again after `retry_after`.
-    pub(crate) fn need(&self, retry_after: Duration) -> Option<Need<'_>> {
-        if let Some(member) = self.those(Standing::Unfit).next() {
-            return Some(Need::Discard(member, self.flaw(member)?));
+    pub(crate) fn next_action(&self, retry_after: Duration) -> Option<WarmPoolAction<'_>> {
+        if let Some(member) = self.in_state(WarmState::Unfit).next() {
+            return Some(WarmPoolAction::Discard(member, self.why_unfit(member)?));
         }
-        let mut undeleted = self.those(Standing::DeleteFailed);
+        let mut undeleted = self.in_state(WarmState::DeleteFailed);
         if let Some(member) = undeleted.find(|member| member.ended_ago >= Some(retry_after)) {
-            return Some(Need::Discard(member, "its deletion failed"));
+            return Some(WarmPoolAction::Discard(member, "its deletion failed"));
         }
         let most_useful_first = [
-            Standing::Ready,
-            Standing::Refreshing,
-            Standing::Unverified,
-            Standing::Building,
+            WarmState::Ready,
+            WarmState::Refreshing,
+            WarmState::Unverified,
+            WarmState::Building,
         ];
-        let mut kept = (most_useful_first.into_iter()).flat_map(|standing| self.those(standing));
-        if let Some(surplus) = kept.nth(self.order.size) {
-            return Some(Need::Discard(surplus, "the pool has shrunk"));
+        let mut kept = (most_useful_first.into_iter()).flat_map(|state| self.in_state(state));
+        if let Some(surplus) = kept.nth(self.config.size) {
+            return Some(WarmPoolAction::Discard(surplus, "the pool has shrunk"));
         }
         // One that is still being deleted keeps its place, so no fault can pile clusters up.
-        let has_room = self.members.len() < self.order.size;
-        let is_trying = self.failures > 0 && self.those(Standing::Building).next().is_some();
-        (has_room && !self.resting && !is_trying).then_some(Need::Build)
+        let has_room = self.members.len() < self.config.size;
+        let is_trying = self.failures > 0 && self.in_state(WarmState::Building).next().is_some();
+        (has_room && !self.backing_off && !is_trying).then_some(WarmPoolAction::Build)
     }
 }

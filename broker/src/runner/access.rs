@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Outcome, Runner, TICK};
 use crate::cloud::Access;
-use crate::model::{ClusterId, Credentials, Grantee, Operation, StoredCluster};
+use crate::model::{BindingTarget, ClusterId, Credentials, Operation, StoredCluster};
 
 /// Long enough for EKS to let the broker back in after its addresses changed.
 const BIND_LIMIT: SignedDuration = SignedDuration::from_mins(15);
@@ -22,7 +22,7 @@ impl Runner {
         &self,
         cluster_id: &ClusterId,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
         deadline: Instant,
     ) -> Result<Credentials, AccessError> {
         // An earlier binding with this id has the same names in the cluster. Binding before it
@@ -32,7 +32,7 @@ impl Runner {
             let pending = async {
                 let mut session = self.store.session().await?;
                 session
-                    .pending_revocation(cluster_id, &grantee.binding_id)
+                    .pending_revocation(cluster_id, &target.binding_id)
                     .await
             };
             let why = match pending.await {
@@ -46,9 +46,9 @@ impl Runner {
             changes.wait_at_most(TICK).await;
         }
         let records = self.binding_records(cluster_id).await?;
-        let record = records.iter().find(|it| it.id == *grantee.binding_id);
+        let record = records.iter().find(|it| it.id == *target.binding_id);
         let record = record.ok_or_else(|| AccessError::Failed("The bind was stopped.".into()))?;
-        let access = Access::new(cluster, grantee)?;
+        let access = Access::new(cluster, target)?;
         let patience = deadline.saturating_duration_since(Instant::now());
         self.cloud
             .bind(access.cluster, access.spec, record, patience)
@@ -60,7 +60,7 @@ impl Runner {
         &self,
         operation: &Operation,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
     ) -> Outcome {
         if !operation.promised {
             return Outcome::Failed(
@@ -68,7 +68,7 @@ impl Runner {
             );
         }
         let deadline = Instant::now() + PATIENCE;
-        let bind = self.bind(&operation.cluster_id, cluster, grantee, deadline);
+        let bind = self.bind(&operation.cluster_id, cluster, target, deadline);
         match bind.await {
             Ok(_) => Outcome::bound(),
             Err(error @ (AccessError::NotYet(_) | AccessError::Blocked(_)))
@@ -92,8 +92,8 @@ impl Runner {
             .map_err(|_| AccessError::NotYet(NO_DATABASE.to_owned()))
     }
 
-    pub(super) async fn revoke(&self, cluster: &StoredCluster, grantee: &Grantee) -> Outcome {
-        let name = [TokenName::of_binding(&grantee.binding_id)];
+    pub(super) async fn revoke(&self, cluster: &StoredCluster, target: &BindingTarget) -> Outcome {
+        let name = [TokenName::of_binding(&target.binding_id)];
         match self.cloud.revoke(&cluster.identity, &name, PATIENCE).await {
             Ok(()) => Outcome::Succeeded("The token is revoked.".to_owned()),
             Err(error) => Outcome::Later(format!("The revocation is pending: {error}")),

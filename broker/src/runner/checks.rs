@@ -13,14 +13,14 @@ use crate::store::{Due, StoreError};
 const CHECK_LIMIT: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Upkeep {
+pub(crate) struct CheckSettings {
     pub check_interval: Duration,
     pub auto_repair: bool,
 }
 
 impl Runner {
-    pub(super) async fn check_next(&self, upkeep: Upkeep) -> Result<bool, StoreError> {
-        let interval = upkeep.check_interval;
+    pub(super) async fn check_next(&self, checks: CheckSettings) -> Result<bool, StoreError> {
+        let interval = checks.check_interval;
         let due = self.store.session().await?.due_for_check(interval).await?;
         if due.is_none() {
             return Ok(false);
@@ -64,7 +64,7 @@ impl Runner {
         self.store_health(&mut writer, cluster_id, &health).await?;
         // A repair that fails is followed by a check, which must not start the next at once.
         // A pool replaces its cluster instead.
-        if (upkeep.auto_repair || health.drift.needs_no_consent())
+        if (checks.auto_repair || health.drift.needs_no_consent())
             && id.is_some()
             && health.is_repairable()
             && !(writer.ended_within(cluster_id, Kind::Repair, interval)).await?
@@ -98,25 +98,22 @@ impl Runner {
         writer.commit().await
     }
 
-    /// Looks at a built cluster, and mends nothing. `None` if it has just left its pool.
+    /// Looks at a built cluster, and changes nothing. `None` if it has just left its pool.
     async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
         let mut session = self.store.session().await?;
-        let holder = session.holder(due.instance_id.as_ref()).await?;
+        let tenant = session.tenant(due.instance_id.as_ref()).await?;
         let cluster = session.cluster(&due.cluster_id).await?;
         let attempts = session.attempts(&due.cluster_id).await?;
         drop(session);
-        let Some((revision, target)) = Task::Repair.revision(&cluster, holder) else {
+        let Some((revision, target)) = Task::Repair.revision(&cluster, tenant) else {
             return Ok(None);
         };
         let mut drift = (self.cloud)
             .preview(&cluster.identity, attempts, Some(&revision), &target)
             .await;
         drift.problems.extend(match due.instance_id {
-            Some(_) => {
-                self.unknown_tokens_as_a_problem(&due.cluster_id, &cluster)
-                    .await
-            }
-            None => self.use_as_a_problem(&cluster).await,
+            Some(_) => self.unknown_tokens_problem(&due.cluster_id, &cluster).await,
+            None => self.in_use_problem(&cluster).await,
         });
         let health = self
             .health(&cluster.identity, &target.spec, drift, Heartbeat::Send)

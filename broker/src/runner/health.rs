@@ -11,7 +11,7 @@ use crate::model::{ClusterId, Health};
 use crate::store::{StoreError, Writer};
 
 /// In settling times.
-const UNWELL_CHECK: u32 = 10;
+const UNHEALTHY_RECHECK: u32 = 10;
 
 impl Runner {
     pub(super) async fn health(
@@ -43,12 +43,12 @@ impl Runner {
         health: &Health,
     ) -> Result<(), StoreError> {
         writer.set_health(cluster_id, health).await?;
-        let is_well = health.status() == ConditionStatus::Healthy;
-        let again = (!is_well).then(|| self.short_pause());
+        let is_healthy = health.status() == ConditionStatus::Healthy;
+        let again = (!is_healthy).then(|| self.short_pause());
         writer.check_again_after(cluster_id, again).await
     }
 
     pub(super) fn short_pause(&self) -> Duration {
-        self.pacing.settle_time.saturating_mul(UNWELL_CHECK)
+        self.pacing.settle_time.saturating_mul(UNHEALTHY_RECHECK)
     }
 }

@@ -25,11 +25,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-pub(crate) use checks::Upkeep;
+pub(crate) use checks::CheckSettings;
 pub(crate) use lease::Lease;
 pub(crate) use outcome::{Outcome, adopt_spec};
 pub(crate) use unknown_tokens::NONE_UNKNOWN;
-pub(crate) use work::concerns_only_the_broker;
+pub(crate) use work::changes_only_broker_settings;
 
 use crate::cloud::Clusters;
 use crate::store::{Store, StoreError};

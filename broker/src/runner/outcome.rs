@@ -92,7 +92,7 @@ impl Runner {
         match &operation.task {
             Task::Provision { spec, from, .. } => {
                 adopt_spec(writer, cluster_id, spec).await?;
-                writer.forget_pool_failures(cluster_id).await?;
+                writer.reset_warm_pool_failures(cluster_id).await?;
                 // The instance did not wait for its cluster to be tagged with its name.
                 if let Some(from) = from
                     && spec.builds_the_same_as(from)
@@ -104,9 +104,9 @@ impl Runner {
             }
             Task::Update(to) | Task::Upgrade(to) => {
                 adopt_spec(writer, cluster_id, &to.spec).await?;
-                writer.amend_instance(cluster_id, to).await?;
+                writer.update_instance(cluster_id, to).await?;
             }
-            Task::Deprovision => self.bury(writer, operation).await?,
+            Task::Deprovision => self.finish_deletion(writer, operation).await?,
             Task::Sweep => writer.forget_attempts(cluster_id).await?,
             Task::Repair
             | Task::Rename
@@ -119,7 +119,11 @@ impl Runner {
         Ok(())
     }
 
-    async fn bury(&self, writer: &mut Writer, deprovision: &Operation) -> Result<(), StoreError> {
+    async fn finish_deletion(
+        &self,
+        writer: &mut Writer,
+        deprovision: &Operation,
+    ) -> Result<(), StoreError> {
         let cluster = writer.cluster(&deprovision.cluster_id).await?.identity;
         writer.mark_cluster_deleted(&deprovision.cluster_id).await?;
         writer.end_revocations(&cluster.name).await?;
@@ -156,8 +160,8 @@ async fn after_failure(writer: &mut Writer, operation: &Operation) -> Result<(),
             writer.note_if_refused(operation).await?;
             writer.hasten_check(&operation.cluster_id).await?;
         }
-        Task::Bind(grantee) => {
-            let revoke = follow_up(operation, Task::Revoke(grantee.clone()));
+        Task::Bind(target) => {
+            let revoke = follow_up(operation, Task::Revoke(target.clone()));
             writer
                 .add_operation(revoke.description("revoking a failed bind"))
                 .await?;

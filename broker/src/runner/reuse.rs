@@ -1,4 +1,4 @@
-//! A restored database can take a cluster for unused that was claimed after the backup. So AWS is
+//! A restored database can take a cluster for unused that was handed over after the backup. So AWS is
 //! asked before a cluster from a pool is handed over or deleted.
 
 use eks_broker_plans::{Problem, ProblemKind};
@@ -12,7 +12,7 @@ const IN_USE: &str = "is tagged as another instance's, which the broker's databa
 
 impl Runner {
     /// The operation's outcome, if it must keep off its cluster.
-    pub(super) async fn keep_off_if_in_use(
+    pub(super) async fn refuse_if_in_use(
         &self,
         lease: &Lease,
         operation: &Operation,
@@ -23,8 +23,8 @@ impl Runner {
             (Task::Provision { from, .. }, _) => from.is_some(),
             (Task::Deprovision, Some(id)) => self.cloud.cluster_for(id).name != identity.name,
             (Task::Deprovision, None) => {
-                let keeper = self.store.session().await?.keeper(&identity.name).await?;
-                keeper.is_some_and(|keeper| keeper.pool_name.is_some())
+                let owner = self.store.session().await?.owner(&identity.name).await?;
+                owner.is_some_and(|owner| owner.warm_pool_name.is_some())
             }
             // These act only on a cluster that was handed over or checked already.
             (
@@ -46,7 +46,7 @@ impl Runner {
         }
         match self.cloud.serves_another(identity, instance_id).await {
             Ok(false) => return Ok(None),
-            Ok(true) => (self.store.session().await?.disown(&lease.grant)).await?,
+            Ok(true) => (self.store.session().await?.forget_account(&lease.grant)).await?,
             Err(why) => return Ok(Some(Outcome::Later(why.to_string()))),
         }
         let why = format!("The cluster {} {IN_USE}", identity.name);
@@ -84,7 +84,7 @@ impl Runner {
     }
 
     /// For the check of a cluster that is in a pool.
-    pub(super) async fn use_as_a_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
+    pub(super) async fn in_use_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
         let in_use = self.cloud.serves_another(&cluster.identity, None).await;
         in_use.unwrap_or(false).then(|| Problem {
             step: steps::CONTROL_PLANE.to_owned(),

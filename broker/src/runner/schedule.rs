@@ -12,27 +12,27 @@ use futures::FutureExt;
 use super::{Runner, TICK};
 use crate::store::StoreError;
 
-use super::checks::Upkeep;
+use super::checks::CheckSettings;
 
-const CHORE_PAUSE: Duration = Duration::from_secs(10);
+const JOB_PAUSE: Duration = Duration::from_secs(10);
 
 /// These are in settling times. An empty log group costs nothing, so it can wait.
-const FIRST_LOG_SWEEP: u32 = 60;
-const LOG_SWEEP_EVERY: u32 = 360;
+const FIRST_LOG_EXPIRY: u32 = 60;
+const LOG_EXPIRY_EVERY: u32 = 360;
 
 impl Runner {
-    pub(crate) fn start_upkeep(&self, upkeep: Upkeep) {
-        let pause = upkeep.check_interval.clamp(TICK, CHORE_PAUSE);
-        self.keep_doing(pause, move |runner| async move {
-            runner.check_next(upkeep).await
+    pub(crate) fn start_schedules(&self, checks: CheckSettings) {
+        let pause = checks.check_interval.clamp(TICK, JOB_PAUSE);
+        self.repeat_job(pause, move |runner| async move {
+            runner.check_next(checks).await
         });
-        self.keep_doing(CHORE_PAUSE, |runner| async move {
+        self.repeat_job(JOB_PAUSE, |runner| async move {
             runner.open_next_window().await
         });
         let cloud = self.cloud.clone();
         let settle_time = self.pacing.settle_time;
         let expiring = async move {
-            for settle_times in chain([FIRST_LOG_SWEEP], repeat(LOG_SWEEP_EVERY)) {
+            for settle_times in chain([FIRST_LOG_EXPIRY], repeat(LOG_EXPIRY_EVERY)) {
                 tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
                 if let Err(why) = cloud.delete_expired_logs().await {
                     tracing::warn!(
@@ -48,7 +48,7 @@ impl Runner {
 
     /// Repeats `chore` at once while it finds work, and otherwise after `pause`, or as soon as
     /// this process has changed an operation.
-    pub(super) fn keep_doing<F>(&self, pause: Duration, chore: impl Fn(Self) -> F + Send + 'static)
+    pub(super) fn repeat_job<F>(&self, pause: Duration, job: impl Fn(Self) -> F + Send + 'static)
     where
         F: Future<Output = Result<bool, StoreError>> + Send,
     {
@@ -57,7 +57,7 @@ impl Runner {
             let mut changes = runner.store.changes();
             let mut was_failing = false;
             loop {
-                let done = AssertUnwindSafe(chore(runner.clone())).catch_unwind().await;
+                let done = AssertUnwindSafe(job(runner.clone())).catch_unwind().await;
                 let found_work = matches!(done, Ok(Ok(true)));
                 match &done {
                     Ok(Err(error @ (StoreError::Unreadable(_) | StoreError::Newer(_)))) => {

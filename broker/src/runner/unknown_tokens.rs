@@ -21,13 +21,13 @@ impl Runner {
         &self,
         cluster_id: &ClusterId,
         cluster: &StoredCluster,
-        may_mend: bool,
+        may_repair: bool,
     ) -> Result<Vec<Token>, AccessError> {
         let before = self.binding_records(cluster_id).await?;
-        let patience = if may_mend { PATIENCE } else { CHECK_PATIENCE };
+        let patience = if may_repair { PATIENCE } else { CHECK_PATIENCE };
         let mut tokens = self
             .cloud
-            .tokens(&cluster.identity, may_mend, patience)
+            .tokens(&cluster.identity, may_repair, patience)
             .await?;
         let after = self.binding_records(cluster_id).await?;
         let known = before.into_iter().chain(after);
@@ -36,7 +36,7 @@ impl Runner {
         Ok(tokens)
     }
 
-    pub(super) async fn unknown_tokens_as_a_problem(
+    pub(super) async fn unknown_tokens_problem(
         &self,
         cluster_id: &ClusterId,
         cluster: &StoredCluster,

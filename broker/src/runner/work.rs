@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::journal::StoredJournal;
 use super::{Lease, Outcome, Runner, TICK};
-use crate::model::{ClusterId, Holder, Kind, Operation, OperationId, StoredCluster, Task};
+use crate::model::{ClusterId, Kind, Operation, OperationId, StoredCluster, Task, Tenant};
 use crate::store::StoreError;
 
 /// A panic may come from a passing oddity, and a failed provision cannot be undone.
@@ -74,7 +74,7 @@ impl Runner {
         operation: &Operation,
         cluster: &StoredCluster,
     ) -> Result<Outcome, JournalError> {
-        if let Some(outcome) = self.keep_off_if_in_use(lease, operation, cluster).await? {
+        if let Some(outcome) = self.refuse_if_in_use(lease, operation, cluster).await? {
             return Ok(outcome);
         }
         if let Some(outcome) = self.refuse_a_second_cluster(operation, cluster).await? {
@@ -102,7 +102,7 @@ impl Runner {
                         cluster.subdomain
                     )));
                 }
-                let target = self.holder(operation).await?.wanting((**spec).clone());
+                let target = self.tenant(operation).await?.into_target((**spec).clone());
                 let built = match from {
                     Some(from) => self.cloud.hand_over(run, from, &target).await,
                     None => self.cloud.provision(run, &target).await,
@@ -111,8 +111,8 @@ impl Runner {
                     .await
             }
             task @ (Task::Update(_) | Task::Upgrade(_) | Task::Repair) => {
-                match task.revision(cluster, self.holder(operation).await?) {
-                    Some((by, target)) if concerns_only_the_broker(&by, &target) => {
+                match task.revision(cluster, self.tenant(operation).await?) {
+                    Some((by, target)) if changes_only_broker_settings(&by, &target) => {
                         let written = self.cloud.write_record(&run, &target).await;
                         written.map(settings_stored)
                     }
@@ -121,7 +121,7 @@ impl Runner {
                         let mut left = Preview::default();
                         if revised.is_ok() {
                             left.problems.extend(
-                                self.unknown_tokens_as_a_problem(&operation.cluster_id, cluster)
+                                self.unknown_tokens_problem(&operation.cluster_id, cluster)
                                     .await,
                             );
                             let widened =
@@ -135,7 +135,7 @@ impl Runner {
             }
             Task::Rename => match cluster.spec.clone() {
                 Some(spec) => {
-                    let target = self.holder(operation).await?.wanting(spec);
+                    let target = self.tenant(operation).await?.into_target(spec);
                     self.cloud
                         .rename(run, &target)
                         .await
@@ -147,8 +147,8 @@ impl Runner {
             Task::Deprovision | Task::Sweep => {
                 self.cloud.deprovision(run).await.map(Outcome::Succeeded)
             }
-            Task::Bind(grantee) => return Ok(self.resume_bind(operation, cluster, grantee).await),
-            Task::Revoke(grantee) => return Ok(self.revoke(cluster, grantee).await),
+            Task::Bind(target) => return Ok(self.resume_bind(operation, cluster, target).await),
+            Task::Revoke(target) => return Ok(self.revoke(cluster, target).await),
             Task::RevokeUnknown => {
                 return Ok(self.revoke_unknown(&operation.cluster_id, cluster).await);
             }
@@ -161,9 +161,9 @@ impl Runner {
         }
     }
 
-    async fn holder(&self, operation: &Operation) -> Result<Holder, StoreError> {
+    async fn tenant(&self, operation: &Operation) -> Result<Tenant, StoreError> {
         let mut session = self.store.session().await?;
-        session.holder(operation.instance_id.as_ref()).await
+        session.tenant(operation.instance_id.as_ref()).await
     }
 
     /// `left` is what a check would still find.
@@ -211,7 +211,7 @@ impl Runner {
 
 /// Such an update needs no cluster, so `deletion_protection` can be lifted from one that is lost.
 /// A new name that comes with it shows as drift.
-pub(crate) fn concerns_only_the_broker(revision: &Revision, target: &Target) -> bool {
+pub(crate) fn changes_only_broker_settings(revision: &Revision, target: &Target) -> bool {
     revision.intent == Intent::Update
         && !revision.set_node_count
         && target.spec != revision.from

@@ -5,7 +5,7 @@ use std::time::Duration;
 use eks_broker_plans::{Cluster, TokenName, Trace};
 use tokio::time::timeout;
 
-use super::{Denial, Result, Service};
+use super::{RequestError, Result, Service};
 use crate::cloud::CloudError;
 use crate::model::{BindingId, InstanceId};
 
@@ -23,7 +23,7 @@ impl Service {
         let found = timeout(PATIENCE, self.cloud.trace(instance_id, &held, thorough)).await;
         let found = found.unwrap_or(Err(CloudError::Timeout));
         found.map_err(|why| {
-            Denial::Unavailable(format!(
+            RequestError::Unavailable(format!(
                 "The broker's database has no such instance, and AWS could not be asked whether \
                  it is gone: {}. Try again shortly.",
                 why.to_string().trim_end_matches('.')
@@ -32,16 +32,16 @@ impl Service {
     }
 
     /// The answer about an instance that the database does not hold.
-    pub(super) async fn gone_or_unknown(&self, instance_id: &InstanceId) -> Denial {
+    pub(super) async fn gone_or_unknown(&self, instance_id: &InstanceId) -> RequestError {
         match self.trace(instance_id).await {
-            Ok(None) => Denial::Gone,
-            Ok(Some(Trace { cluster, resource })) => Denial::Unavailable(format!(
+            Ok(None) => RequestError::Gone,
+            Ok(Some(Trace { cluster, resource })) => RequestError::Unavailable(format!(
                 "The broker's database does not know this instance, but AWS still has its cluster \
                  {} ({resource}). Nothing was deleted. The broker's operator must run `eks-broker \
                  recover`. Then try again.",
                 cluster.name
             )),
-            Err(denial) => denial,
+            Err(error) => error,
         }
     }
 
@@ -54,10 +54,15 @@ impl Service {
     ) -> Result<()> {
         let cluster = match cluster {
             Some(cluster) => cluster,
-            None => self.trace(instance_id).await?.ok_or(Denial::Gone)?.cluster,
+            None => {
+                self.trace(instance_id)
+                    .await?
+                    .ok_or(RequestError::Gone)?
+                    .cluster
+            }
         };
         let unsure = |error| {
-            Denial::Unavailable(format!(
+            RequestError::Unavailable(format!(
                 "The broker's database has no such binding, but its token may still work. {error}"
             ))
         };
@@ -68,7 +73,7 @@ impl Service {
             .iter()
             .any(|token| token.name == name)
         {
-            return Err(Denial::Gone);
+            return Err(RequestError::Gone);
         }
         tracing::warn!("revoking a token that the database does not know");
         (self.cloud.revoke(&cluster, &[name], PATIENCE).await).map_err(unsure)

@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::rotation::{Bind, check_predecessor};
-use super::{BEING_DELETED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins};
+use super::{BEING_DELETED, Caller, NO_INSTANCE, RequestError, Result, Service, cluster_admins};
 use crate::cloud::Access;
 use crate::model::{
-    Binding, BindingId, Credentials, Grantee, Instance, InstanceId, Operation, OperationId, Phase,
-    State, StoredCluster, Task,
+    Binding, BindingId, BindingTarget, Credentials, Instance, InstanceId, Operation, OperationId,
+    Phase, State, StoredCluster, Task,
 };
 use crate::runner::{Lease, Outcome};
 use crate::store::{NewOperation, StoreError};
@@ -44,7 +44,7 @@ struct Admitted {
     lease: Lease,
     operation: Operation,
     cluster: StoredCluster,
-    grantee: Grantee,
+    target: BindingTarget,
 }
 
 impl Service {
@@ -66,13 +66,13 @@ impl Service {
                     Admission::Repeat(repeat) => *repeat,
                 };
             if earlier.state == State::Succeeded {
-                let grantee = Grantee {
+                let target = BindingTarget {
                     binding_id: binding_id.to_owned(),
                     spec: earlier.spec,
                 };
-                let revoked = Denial::Conflict(TOKEN_REVOKED);
+                let revoked = RequestError::Conflict(TOKEN_REVOKED);
                 return self
-                    .credentials(&cluster, &grantee)
+                    .credentials(&cluster, &target)
                     .await?
                     .map(Bound::Already)
                     .ok_or(revoked);
@@ -84,9 +84,9 @@ impl Service {
                     return Ok(Bound::Accepted(earlier.operation_id));
                 }
             } else if out_of_time && earlier.promised {
-                return Err(Denial::BindTakesLonger(String::new()));
+                return Err(RequestError::BindTakesLonger(String::new()));
             } else if out_of_time {
-                return Err(Denial::Busy(
+                return Err(RequestError::Busy(
                     "This binding is still being created. Try again shortly.",
                 ));
             }
@@ -98,16 +98,16 @@ impl Service {
     pub(super) async fn credentials(
         &self,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
     ) -> Result<Option<Credentials>> {
         let fetch = async {
-            let access = Access::new(cluster, grantee)?;
+            let access = Access::new(cluster, target)?;
             self.cloud.credentials(access, PATIENCE).await
         };
         match fetch.await {
             Ok(credentials) => Ok(Some(credentials)),
             Err(AccessError::Revoked) => Ok(None),
-            Err(error) => Err(Denial::Unavailable(error.to_string())),
+            Err(error) => Err(RequestError::Unavailable(error.to_string())),
         }
     }
 
@@ -120,7 +120,7 @@ impl Service {
     ) -> Result<Admission> {
         let mut writer = self.store.writer().await?;
         let instance = writer
-            .living_instance(instance_id)
+            .live_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         check_ready(instance.phase)?;
@@ -136,7 +136,7 @@ impl Service {
         let mut parameters = request.parameters.clone();
         parameters.extend(attributes.parameters.clone());
         let spec = BindingSpec::resolve(&parameters, cluster_spec)
-            .map_err(|refusal| Denial::Invalid(refusal.to_string()));
+            .map_err(|refusal| RequestError::Invalid(refusal.to_string()));
 
         let earlier = writer.binding(cluster_id, binding_id).await?;
         if let Some(earlier) =
@@ -146,7 +146,7 @@ impl Service {
                 return Ok(Admission::Repeat(Box::new((earlier, cluster))));
             }
             spec?;
-            return Err(Denial::Conflict(
+            return Err(RequestError::Conflict(
                 "A binding with this id exists with another plan, app or parameters.",
             ));
         }
@@ -155,18 +155,18 @@ impl Service {
             check_predecessor(id, &predecessor, Timestamp::now())?;
         }
 
-        let grantee = Grantee {
+        let target = BindingTarget {
             binding_id: binding_id.to_owned(),
             spec: spec?,
         };
-        cluster_admins::check_bind(&mut writer, &instance, &grantee.spec).await?;
+        cluster_admins::check_bind(&mut writer, &instance, &target.spec).await?;
         let operation =
-            NewOperation::new(cluster_id, Some(instance_id), Task::Bind(grantee.clone()))
+            NewOperation::new(cluster_id, Some(instance_id), Task::Bind(target.clone()))
                 .description("creating the binding")
                 .requested_by(&caller.identity);
         let id = writer.add_operation(operation).await?;
         writer
-            .put_binding(cluster_id, &id, &grantee, &attributes)
+            .put_binding(cluster_id, &id, &target, &attributes)
             .await?;
         writer.hasten_revocation(cluster_id, binding_id).await?;
         let operation = writer.operation(&id).await?;
@@ -179,7 +179,7 @@ impl Service {
             lease,
             operation,
             cluster,
-            grantee,
+            target,
         })))
     }
 
@@ -193,11 +193,11 @@ impl Service {
             lease,
             operation,
             cluster,
-            grantee,
+            target,
         } = admitted;
         let bind = self
             .runner
-            .bind(&operation.cluster_id, &cluster, &grantee, deadline);
+            .bind(&operation.cluster_id, &cluster, &target, deadline);
         let tried = lease
             .hold(bind)
             .await
@@ -212,17 +212,17 @@ impl Service {
                 // An app manifest's binds are sent again, able to poll, only after this refusal.
                 return match caller.can_poll {
                     true => Ok(Bound::Accepted(operation.id)),
-                    false => Err(Denial::BindTakesLonger(format!("So far: {why}"))),
+                    false => Err(RequestError::BindTakesLonger(format!("So far: {why}"))),
                 };
             }
             // The chain is validated before anything is made.
             Err(error @ AccessError::ChainBroken(_)) => (
                 Outcome::Refused(error.to_string()),
-                Err(Denial::Unavailable(error.to_string())),
+                Err(RequestError::Unavailable(error.to_string())),
             ),
             Err(error) => (
                 Outcome::Failed(error.to_string()),
-                Err(Denial::Unavailable(error.to_string())),
+                Err(RequestError::Unavailable(error.to_string())),
             ),
         };
         match self.runner.conclude(&lease, &operation, outcome).await {
@@ -233,20 +233,20 @@ impl Service {
     }
 }
 
-const OVERTAKEN: Denial = Denial::Busy(
+const OVERTAKEN: RequestError = RequestError::Busy(
     "The bind was stopped before it finished, by an unbind, a deletion of the instance or a \
      pause of the broker. It gave no access.",
 );
 
 fn check_ready(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(Denial::Invalid(format!(
+        Err(RequestError::Invalid(format!(
             "The instance cannot be bound, because {why}"
         )))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),
-        Phase::Creating => Err(Denial::Busy(
+        Phase::Creating => Err(RequestError::Busy(
             "The instance is still being created. Bind once that has succeeded.",
         )),
         Phase::Deleting | Phase::Deleted => Err(BEING_DELETED),
@@ -266,7 +266,7 @@ fn check_plan(instance: &Instance, request: &Bind) -> Result<()> {
         ("plan_id", &request.plan_id, &instance.attributes.plan_id),
     ] {
         if let Some(sent) = sent.as_ref().filter(|sent| *sent != stored) {
-            return Err(Denial::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "{field} is {}, but the instance's is {}.",
                 quoted(sent),
                 quoted(stored)

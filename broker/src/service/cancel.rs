@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Caller, Denial, NO_INSTANCE, Result};
+use super::{Caller, NO_INSTANCE, RequestError, Result};
 use crate::model::{InstanceId, OperationId, State};
 use crate::store::Store;
 use crate::text;
@@ -10,9 +10,9 @@ use crate::text;
 /// Returns the operation, which has failed. What it changed stays, and so does what AWS has begun.
 pub(crate) async fn cancel(store: &Store, id: &InstanceId, caller: &Caller) -> Result<OperationId> {
     let mut writer = store.writer().await?;
-    let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
+    let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
     let Some(running) = writer.running_on(&instance.cluster_id).await? else {
-        return Err(Denial::Unsupported(
+        return Err(RequestError::Unsupported(
             "No operation is running on the instance.".into(),
         ));
     };

@@ -4,13 +4,13 @@
 
 use eks_broker_catalog::{BindingSpec, Role, quoted};
 
-use super::{Denial, Result};
+use super::{RequestError, Result};
 use crate::model::{Instance, InstanceId, Phase, StoredCluster, Task};
 use crate::store::Session;
 use crate::text;
 
 fn forbids_them(task: &Task) -> bool {
-    task.amendment()
+    task.update_target()
         .is_some_and(|to| !to.spec.allow_cluster_admin)
 }
 
@@ -34,7 +34,7 @@ pub(crate) async fn check_update(
         quoted(&admin.id) + pending.map_or("", |_| " (still being revoked)")
     });
 
-    Err(Denial::Unsupported(format!(
+    Err(RequestError::Unsupported(format!(
         "The plan does not have allow_cluster_admin, and these bindings or service keys have the \
          role cluster-admin: {}. Delete them, which ends their access, then update again.",
         text::short_list(named)
@@ -50,7 +50,7 @@ pub(super) async fn check_bind(
         && instance.phase == Phase::Updating
         && forbids_them(&session.operation(&instance.operation_id).await?.task)
     {
-        return Err(Denial::Invalid(
+        return Err(RequestError::Invalid(
             "role: the instance is being updated to a plan without allow_cluster_admin. Ask for \
              another role."
                 .to_owned(),

@@ -1,6 +1,6 @@
 //! Deleting an instance, from any state, and whether or not its plan is still offered.
 
-use super::{Caller, Denial, Result, Service};
+use super::{Caller, RequestError, Result, Service};
 use crate::model::{InstanceId, Kind, OperationId, Phase, State, Task};
 use crate::store::NewOperation;
 
@@ -16,12 +16,12 @@ impl Service {
         caller: &Caller,
     ) -> Result<OperationId> {
         let mut writer = self.store.writer().await?;
-        let Some(instance) = writer.living_instance(id).await? else {
+        let Some(instance) = writer.live_instance(id).await? else {
             drop(writer);
             return Err(self.gone_or_unknown(id).await);
         };
         if !caller.can_poll {
-            return Err(Denial::MustPoll);
+            return Err(RequestError::MustPoll);
         }
         if instance.phase == Phase::Deleting {
             return Ok(instance.operation_id);
@@ -29,7 +29,7 @@ impl Service {
         let cluster = writer.cluster(&instance.cluster_id).await?;
         // Only a spec that succeeded counts, since a failed instance cannot be updated.
         if cluster.spec.is_some_and(|spec| spec.deletion_protection) {
-            return Err(Denial::Unsupported(PROTECTED.into()));
+            return Err(RequestError::Unsupported(PROTECTED.into()));
         }
         let new = |task| {
             NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity)
@@ -42,8 +42,8 @@ impl Service {
         // nobody would unbind it if the deletion failed.
         for bind in writer.running(&cluster.identity.name, Kind::Bind).await? {
             writer.stop_operation(&bind, State::Failed, STOPPED).await?;
-            if let Task::Bind(grantee) = writer.operation(&bind).await?.task {
-                let revoke = new(Task::Revoke(grantee)).description("revoking a stopped bind");
+            if let Task::Bind(target) = writer.operation(&bind).await?.task {
+                let revoke = new(Task::Revoke(target)).description("revoking a stopped bind");
                 writer.add_operation(revoke).await?;
             }
         }

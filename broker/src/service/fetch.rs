@@ -3,13 +3,14 @@
 use eks_broker_catalog::Parameters;
 
 use super::bind::TOKEN_REVOKED;
-use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service};
+use super::{BEING_UPDATED, NO_INSTANCE, RequestError, Result, Service};
 use crate::model::{
-    BindingId, Credentials, Grantee, Health, Instance, InstanceId, InstanceReport, Kind,
+    BindingId, BindingTarget, Credentials, Health, Instance, InstanceId, InstanceReport, Kind,
     OperationId, Phase, State, Status,
 };
 
-const NO_BINDING: Denial = Denial::NotFound("The instance has no finished binding with this id.");
+const NO_BINDING: RequestError =
+    RequestError::NotFound("The instance has no finished binding with this id.");
 const LOST: &str = "The broker's database has no record of this operation, as after a restore \
     from a backup. Ask for it again.";
 
@@ -17,7 +18,7 @@ impl Service {
     /// With its latest check.
     pub(crate) async fn instance(&self, id: &InstanceId) -> Result<(Instance, Option<Health>)> {
         let mut session = self.store.session().await?;
-        let instance = session.living_instance(id).await?.ok_or(NO_INSTANCE)?;
+        let instance = session.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         match session.cluster(&instance.cluster_id).await?.spec {
             Some(_) if instance.phase == Phase::Updating => Err(BEING_UPDATED),
             Some(_) => {
@@ -30,7 +31,7 @@ impl Service {
                         .cloned(),
                 ))
             }
-            None => Err(Denial::NotFound(
+            None => Err(RequestError::NotFound(
                 "Creating this instance has not succeeded. Its last operation says more.",
             )),
         }
@@ -79,7 +80,7 @@ impl Service {
     ) -> Result<(Credentials, Parameters)> {
         let mut session = self.store.session().await?;
         let instance = session
-            .living_instance(instance_id)
+            .live_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         let binding = session.binding(&instance.cluster_id, binding_id).await?;
@@ -89,12 +90,12 @@ impl Service {
         let cluster = session.cluster(&instance.cluster_id).await?;
         drop(session);
 
-        let grantee = Grantee {
+        let target = BindingTarget {
             binding_id: binding_id.to_owned(),
             spec: binding.spec,
         };
-        let revoked = Denial::NotFound(TOKEN_REVOKED);
-        let credentials = self.credentials(&cluster, &grantee).await?.ok_or(revoked)?;
+        let revoked = RequestError::NotFound(TOKEN_REVOKED);
+        let credentials = self.credentials(&cluster, &target).await?.ok_or(revoked)?;
         Ok((credentials, binding.attributes.parameters))
     }
 

@@ -34,7 +34,7 @@ pub(crate) use provision::Provision;
 pub(crate) use repair::repair;
 pub(crate) use rotation::Bind;
 pub(crate) use unbind::{revoke, revoke_unknown};
-pub(crate) use update::{Reviser, Update};
+pub(crate) use update::{Update, Updater};
 
 use crate::cloud::Clusters;
 use crate::runner::Runner;
@@ -47,12 +47,12 @@ pub(crate) struct Service {
     pub catalog: Catalog,
     pub parent_zone: String,
     pub egress_cidrs: BTreeSet<Ipv4Net>,
-    pub caps: Caps,
+    pub limits: InstanceLimits,
 }
 
 /// The most instances that may exist. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Caps {
+pub(crate) struct InstanceLimits {
     pub total: Option<u32>,
     pub per_organization: Option<u32>,
 }
@@ -67,7 +67,7 @@ pub(crate) struct Caller {
 
 /// Why a request was not carried out. Each message but the store's is for users.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Denial {
+pub(crate) enum RequestError {
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -98,7 +98,7 @@ pub(crate) enum Denial {
     Store(#[from] StoreError),
 }
 
-impl Denial {
+impl RequestError {
     fn not_in_catalog(field: &str, id: &str) -> Self {
         Self::Invalid(format!(
             "{field} {} is not in this broker's catalog. {STALE_CATALOG}",
@@ -107,15 +107,16 @@ impl Denial {
     }
 }
 
-type Result<T> = std::result::Result<T, Denial>;
+type Result<T> = std::result::Result<T, RequestError>;
 
 pub(crate) const STALE_CATALOG: &str = "The platform's copy of the catalog is out of date. Its \
     operator must fetch it again, in Cloud Foundry with `cf update-service-broker`.";
 
-const NO_INSTANCE: Denial = Denial::NotFound("The broker's database has no instance with this id.");
-const BEING_UPDATED: Denial =
-    Denial::Busy("The instance is being updated. Try again once that has ended.");
-const BEING_DELETED: Denial = Denial::Busy("The instance is being deleted.");
+const NO_INSTANCE: RequestError =
+    RequestError::NotFound("The broker's database has no instance with this id.");
+const BEING_UPDATED: RequestError =
+    RequestError::Busy("The instance is being updated. Try again once that has ended.");
+const BEING_DELETED: RequestError = RequestError::Busy("The instance is being deleted.");
 
 /// A null parameter is one that was not given.
 fn given(parameters: &Parameters) -> Parameters {

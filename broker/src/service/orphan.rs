@@ -5,7 +5,7 @@
 use eks_broker_catalog::quoted;
 use eks_broker_plans::Cluster;
 
-use super::{Caller, Denial, Result};
+use super::{Caller, RequestError, Result};
 use crate::model::{ClusterId, Kind, OperationId, Task};
 use crate::store::{NewOperation, Session, Store};
 
@@ -13,19 +13,19 @@ const RESTARTED: &str = "Stopped, because the deletion was asked for again.";
 
 /// The stored cluster, if this orphan's deletion has begun. Refuses a cluster that is no orphan.
 pub(crate) async fn begun_deletion(session: &mut Session, name: &str) -> Result<Option<ClusterId>> {
-    let Some(keeper) = session.keeper(name).await? else {
+    let Some(owner) = session.owner(name).await? else {
         return Ok(None);
     };
-    if let Some(plan) = keeper.pool_name {
-        return Err(Denial::Invalid(format!(
+    if let Some(plan) = owner.warm_pool_name {
+        return Err(RequestError::Invalid(format!(
             "{name} is no orphan: it is in the warm pool of plan {}. To delete it, lower that \
              plan's warm_pool.",
             quoted(&plan)
         )));
     }
-    match keeper.instance_id {
-        None => Ok(Some(keeper.cluster_id)),
-        Some(id) => Err(Denial::Invalid(format!(
+    match owner.instance_id {
+        None => Ok(Some(owner.cluster_id)),
+        Some(id) => Err(RequestError::Invalid(format!(
             "{name} is no orphan: it is the cluster of the instance {}. To delete it, delete \
              that instance, which destroys its volumes and files.",
             quoted(&id)

@@ -3,8 +3,8 @@
 use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
-use super::{Denial, Result, Service};
-use crate::model::{ClusterId, InstanceId, Kind, Member, Standing};
+use super::{RequestError, Result, Service};
+use crate::model::{ClusterId, InstanceId, Kind, WarmCluster, WarmState};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.
@@ -25,13 +25,13 @@ impl Service {
         if plan.warm_pool == 0 {
             return Ok(None);
         }
-        let pools = writer.pools().await?;
-        let own = pools.iter().filter(|pool| pool.order.plan_id == plan.id);
-        let mut ready = own.flat_map(|pool| pool.those(Standing::Ready));
+        let pools = writer.warm_pools().await?;
+        let own = pools.iter().filter(|pool| pool.config.plan_id == plan.id);
+        let mut ready = own.flat_map(|pool| pool.in_state(WarmState::Ready));
         Ok(ready.find_map(|member| self.fit(member, plan, parameters)))
     }
 
-    fn fit(&self, member: &Member, plan: &Plan, parameters: &Parameters) -> Option<Warm> {
+    fn fit(&self, member: &WarmCluster, plan: &Plan, parameters: &Parameters) -> Option<Warm> {
         let built = &member.cluster.identity;
         let here = Cluster {
             name: built.name.clone(),
@@ -49,15 +49,15 @@ impl Service {
         })
     }
 
-    pub(super) async fn add_cold(
+    pub(super) async fn add_new_cluster(
         &self,
         writer: &mut Writer,
         instance_id: &InstanceId,
         subdomain: &str,
     ) -> Result<ClusterId> {
         let cluster = self.cloud.cluster_for(instance_id);
-        if writer.keeper(&cluster.name).await?.is_some() {
-            return Err(Denial::Busy(
+        if writer.owner(&cluster.name).await?.is_some() {
+            return Err(RequestError::Busy(
                 "The broker's operator is deleting an earlier cluster with this id. Try again \
                  once that has succeeded.",
             ));

@@ -6,7 +6,7 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan, ProvisionContext, quoted
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
-use super::{BEING_DELETED, Caller, Denial, Result, Service, given};
+use super::{BEING_DELETED, Caller, RequestError, Result, Service, given};
 use crate::model::labels::{self, Names};
 use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
@@ -40,7 +40,7 @@ impl Service {
         };
         self.await_a_failed_holder(id, request).await?;
         let mut writer = self.store.writer().await?;
-        let existing = writer.living_instance(id).await?;
+        let existing = writer.live_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
         if let Some(instance) = existing
             .as_ref()
@@ -56,16 +56,16 @@ impl Service {
         if request.maintenance_version.is_some()
             && request.maintenance_version != maintenance_version
         {
-            return Err(Denial::MaintenanceConflict);
+            return Err(RequestError::MaintenanceConflict);
         }
         let spec = self.resolve(id, plan, &request.attributes.parameters)?;
         if existing.is_some() {
-            return Err(Denial::Conflict(
+            return Err(RequestError::Conflict(
                 "An instance with this id exists with another plan, organization, space or parameters.",
             ));
         }
         if !caller.can_poll {
-            return Err(Denial::MustPoll);
+            return Err(RequestError::MustPoll);
         }
         let holders = writer
             .domain_holders(&spec.subdomain, &self.parent_zone)
@@ -79,14 +79,18 @@ impl Service {
         let spec = warm.as_ref().map_or(spec, |warm| warm.spec.clone());
         let organization = &attributes.organization_guid;
         (self.check_hold(&mut writer, &spec.subdomain, organization)).await?;
-        self.check_caps(&mut writer, organization).await?;
+        self.check_limits(&mut writer, organization).await?;
 
         let (cluster_id, from) = match warm {
             Some(warm) => {
-                (writer.take_from_pool(&warm.cluster_id, &spec.subdomain)).await?;
+                (writer.take_from_warm_pool(&warm.cluster_id, &spec.subdomain)).await?;
                 (warm.cluster_id, Some(Box::new(warm.from)))
             }
-            None => (self.add_cold(&mut writer, id, &spec.subdomain).await?, None),
+            None => (
+                self.add_new_cluster(&mut writer, id, &spec.subdomain)
+                    .await?,
+                None,
+            ),
         };
         let labels = labels::of_new(id, &attributes, &request.names);
         let task = Task::Provision {
@@ -135,7 +139,7 @@ impl Service {
                 .domain_holders(&spec.subdomain, &self.parent_zone)
                 .await?;
             if !holders.iter().any(|holder| holder.create_failed)
-                || session.living_instance(id).await?.is_some()
+                || session.live_instance(id).await?.is_some()
                 || Instant::now() >= deadline
             {
                 return Ok(());
@@ -148,9 +152,9 @@ impl Service {
     fn plan(&self, attributes: &InstanceAttributes) -> Result<&Plan> {
         let (service_id, plan_id) = (&attributes.service_id, &attributes.plan_id);
         (self.catalog.service(service_id))
-            .ok_or_else(|| Denial::not_in_catalog("service_id", service_id))?
+            .ok_or_else(|| RequestError::not_in_catalog("service_id", service_id))?
             .plan(plan_id)
-            .ok_or_else(|| Denial::not_in_catalog("plan_id", plan_id))
+            .ok_or_else(|| RequestError::not_in_catalog("plan_id", plan_id))
     }
 
     /// The spec that a provision comes to. It stores nothing.
@@ -166,7 +170,7 @@ impl Service {
             egress_cidrs: &self.egress_cidrs,
         };
         plan.resolve(parameters, &context)
-            .map_err(|refusal| Denial::Invalid(refusal.to_string()))
+            .map_err(|refusal| RequestError::Invalid(refusal.to_string()))
     }
 
     async fn check_hold(&self, writer: &mut Writer, name: &str, organization: &str) -> Result<()> {
@@ -184,23 +188,23 @@ impl Service {
             }
             None => return Ok(()),
         };
-        Err(Denial::Invalid(format!(
+        Err(RequestError::Invalid(format!(
             "subdomain {} is held for the organization that last had it, until {until}. Choose \
              another, or ask the broker's operator to release it.",
             quoted(name)
         )))
     }
 
-    async fn check_caps(&self, writer: &mut Writer, organization_guid: &str) -> Result<()> {
+    async fn check_limits(&self, writer: &mut Writer, organization_guid: &str) -> Result<()> {
         for (cap, scope, whose, setting) in [
             (
-                self.caps.per_organization,
+                self.limits.per_organization,
                 Some(organization_guid),
                 "This organization",
                 "EKS_BROKER_MAX_INSTANCES_PER_ORG",
             ),
             (
-                self.caps.total,
+                self.limits.total,
                 None,
                 "This broker",
                 "EKS_BROKER_MAX_INSTANCES",
@@ -209,7 +213,7 @@ impl Service {
             if let Some(cap) = cap
                 && writer.count_instances(scope).await? >= i64::from(cap)
             {
-                return Err(Denial::Invalid(format!(
+                return Err(RequestError::Invalid(format!(
                     "{whose} has reached its limit of instances ({cap}), counting failed ones and \
                      those still being deleted. Ask the operator to raise {setting}, or delete one, \
                      which destroys its data."
@@ -223,12 +227,12 @@ impl Service {
 /// Returns what the operation says until it starts.
 fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> {
     if let Some(holder) = holders.iter().find(|holder| !holder.being_deleted) {
-        let cure = match holder.create_failed {
+        let advice = match holder.create_failed {
             true => ", whose creation failed. Delete that one if it is yours, or choose another",
             false => ". Choose another",
         };
-        return Err(Denial::Invalid(format!(
-            "subdomain {} belongs to another instance{cure}.",
+        return Err(RequestError::Invalid(format!(
+            "subdomain {} belongs to another instance{advice}.",
             quoted(subdomain)
         )));
     }
@@ -245,11 +249,11 @@ fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> 
 fn repeat(instance: &Instance, caller: &Caller) -> Result<Option<OperationId>> {
     match instance.phase {
         Phase::Ready | Phase::Updating => Ok(None),
-        Phase::Creating | Phase::CreateFailed if !caller.can_poll => Err(Denial::MustPoll),
+        Phase::Creating | Phase::CreateFailed if !caller.can_poll => Err(RequestError::MustPoll),
         // Polling a failed operation tells the sender why it failed.
         Phase::Creating | Phase::CreateFailed => Ok(Some(instance.operation_id.clone())),
         Phase::Deleting => Err(BEING_DELETED),
-        Phase::DeleteFailed | Phase::Deleted => Err(Denial::Conflict(
+        Phase::DeleteFailed | Phase::Deleted => Err(RequestError::Conflict(
             "An instance with this id is partly deleted. Delete it again first.",
         )),
     }

@@ -1,6 +1,6 @@
 //! Undoing an instance's drift, at the operator's request.
 
-use super::{BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result};
+use super::{BEING_UPDATED, Caller, NO_INSTANCE, RequestError, Result};
 use crate::model::{InstanceId, OperationId, Phase, Task};
 use crate::store::Store;
 
@@ -12,13 +12,13 @@ const HALF_UPGRADED: &str = "An upgrade of the instance failed part of the way, 
 /// Returns the operation. The platform does not see it, and its own requests come first.
 pub(crate) async fn repair(store: &Store, id: &InstanceId, caller: &Caller) -> Result<OperationId> {
     let mut writer = store.writer().await?;
-    let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
+    let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
     check_changeable(instance.phase)?;
     if instance.phase == Phase::Updating {
         return Err(BEING_UPDATED);
     }
     if writer.is_half_upgraded(&instance.cluster_id).await? {
-        return Err(Denial::Unsupported(HALF_UPGRADED.into()));
+        return Err(RequestError::Unsupported(HALF_UPGRADED.into()));
     }
     if let Some(running) = writer.running_on(&instance.cluster_id).await?
         && running.task == Task::Repair

@@ -3,7 +3,7 @@
 use eks_broker_catalog::{Parameters, quoted};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Denial, Result, given};
+use super::{RequestError, Result, given};
 use crate::model::{Binding, BindingAttributes, BindingId, State};
 
 /// A rotation may leave out all that its predecessor has.
@@ -26,7 +26,7 @@ impl Bind {
         let mut parameters = given(&self.parameters);
         if let Some(inherited) = inherited {
             if !parameters.is_empty() && parameters != inherited.parameters {
-                return Err(Denial::Invalid(
+                return Err(RequestError::Invalid(
                     "A rotation keeps its predecessor's parameters. Leave them out, or bind \
                      without predecessor_binding_id."
                         .to_owned(),
@@ -36,7 +36,7 @@ impl Bind {
         }
         let required = |name, sent: &Option<String>, inherited: Option<&String>| {
             let id = sent.as_ref().or(inherited).cloned();
-            id.ok_or_else(|| Denial::Invalid(format!("{name} is required.")))
+            id.ok_or_else(|| RequestError::Invalid(format!("{name} is required.")))
         };
         Ok(BindingAttributes {
             service_id: required(
@@ -64,8 +64,8 @@ pub(super) fn check_predecessor(id: &BindingId, binding: &Binding, now: Timestam
     }
 }
 
-fn unfit(id: &BindingId, why: &str) -> Denial {
-    Denial::Invalid(format!(
+fn unfit(id: &BindingId, why: &str) -> RequestError {
+    RequestError::Invalid(format!(
         "predecessor_binding_id {} {why}. Bind without it.",
         quoted(id)
     ))
@@ -95,6 +95,6 @@ mod tests {
         };
         let at = |second| check_predecessor(&"x".into(), &binding, Timestamp::constant(second, 0));
         assert!(at(599).is_ok());
-        assert!(matches!(at(600), Err(Denial::Invalid(why)) if why.contains("has expired")));
+        assert!(matches!(at(600), Err(RequestError::Invalid(why)) if why.contains("has expired")));
     }
 }

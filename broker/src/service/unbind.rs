@@ -5,8 +5,10 @@
 use std::time::Duration;
 
 use super::bind::RECHECK;
-use super::{Caller, Denial, Result, Service};
-use crate::model::{Binding, BindingId, ClusterId, Grantee, InstanceId, OperationId, State, Task};
+use super::{Caller, RequestError, Result, Service};
+use crate::model::{
+    Binding, BindingId, BindingTarget, ClusterId, InstanceId, OperationId, State, Task,
+};
 use crate::store::{NewOperation, Store, Writer};
 
 /// A little over the runner's first try.
@@ -21,7 +23,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<()> {
         let mut session = self.store.session().await?;
-        let Some(instance) = session.living_instance(instance_id).await? else {
+        let Some(instance) = session.live_instance(instance_id).await? else {
             drop(session);
             return self.unbind_unknown(instance_id, binding_id, None).await;
         };
@@ -34,23 +36,27 @@ impl Service {
                     .unbind_unknown(instance_id, binding_id, Some(cluster))
                     .await;
             }
-            Some(binding) if binding.unbound => return Err(Denial::Gone),
+            Some(binding) if binding.unbound => return Err(RequestError::Gone),
             Some(_) => {}
         }
         if let Some(why) = self.cloud.obstacle(&cluster, OBSTACLE_PATIENCE).await {
-            return Err(Denial::Unavailable(format!("The token still works. {why}")));
+            return Err(RequestError::Unavailable(format!(
+                "The token still works. {why}"
+            )));
         }
 
         let mut writer = self.store.writer().await?;
         let instance = writer
-            .living_instance(instance_id)
+            .live_instance(instance_id)
             .await?
-            .ok_or(Denial::Gone)?;
+            .ok_or(RequestError::Gone)?;
         let cluster_id = &instance.cluster_id;
         let binding = writer.binding(cluster_id, binding_id).await?;
-        let binding = binding.filter(|found| !found.unbound).ok_or(Denial::Gone)?;
+        let binding = binding
+            .filter(|found| !found.unbound)
+            .ok_or(RequestError::Gone)?;
 
-        withdraw(
+        start_revocation(
             &mut writer,
             cluster_id,
             instance_id,
@@ -98,13 +104,13 @@ pub(crate) async fn revoke(
     caller: &Caller,
 ) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = writer.living_instance(instance_id).await? else {
+    let Some(instance) = writer.live_instance(instance_id).await? else {
         return Ok(None);
     };
     let cluster_id = &instance.cluster_id;
     let binding = writer.binding(cluster_id, binding_id).await?;
     if let Some(binding) = binding.filter(|found| !found.unbound) {
-        withdraw(
+        start_revocation(
             &mut writer,
             cluster_id,
             instance_id,
@@ -127,7 +133,7 @@ pub(crate) async fn revoke_unknown(
     caller: &Caller,
 ) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = writer.living_instance(instance_id).await? else {
+    let Some(instance) = writer.live_instance(instance_id).await? else {
         return Ok(None);
     };
     let cluster_id = &instance.cluster_id;
@@ -146,7 +152,7 @@ pub(crate) async fn revoke_unknown(
     Ok(Some(operation_id))
 }
 
-async fn withdraw(
+async fn start_revocation(
     writer: &mut Writer,
     cluster_id: &ClusterId,
     instance_id: &InstanceId,
@@ -164,7 +170,7 @@ async fn withdraw(
                 "Stopped by an unbind.",
             )
             .await?;
-        let task = Task::Revoke(Grantee {
+        let task = Task::Revoke(BindingTarget {
             binding_id: binding_id.clone(),
             spec: binding.spec,
         });

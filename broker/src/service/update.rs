@@ -8,11 +8,11 @@ use eks_broker_catalog::{
 use ipnet::Ipv4Net;
 
 use super::{
-    BEING_DELETED, BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins,
-    rename,
+    BEING_DELETED, BEING_UPDATED, Caller, NO_INSTANCE, RequestError, Result, Service,
+    cluster_admins, rename,
 };
 use crate::model::labels::Names;
-use crate::model::{Amendment, Instance, InstanceId, OperationId, Phase, StoredCluster, Task};
+use crate::model::{Instance, InstanceId, OperationId, Phase, StoredCluster, Task, UpdateTarget};
 use crate::store::{NewOperation, Store, Writer};
 
 const PLAN_GONE: &str = "The instance's plan is no longer offered. Move it to another plan first.";
@@ -31,7 +31,7 @@ pub(crate) struct Update {
 
 /// All that decides an update, apart from what is stored. The operator's commands have no more.
 #[derive(Clone, Copy)]
-pub(crate) struct Reviser<'a> {
+pub(crate) struct Updater<'a> {
     pub catalog: &'a Catalog,
     pub egress_cidrs: &'a BTreeSet<Ipv4Net>,
 }
@@ -45,7 +45,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<Option<OperationId>> {
         let mut writer = self.store.writer().await?;
-        let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         if let Some(labels) = rename::new_labels(&instance, update) {
             // A newer release's spec is left alone, and so are its names.
             writer.cluster(&instance.cluster_id).await?;
@@ -53,18 +53,18 @@ impl Service {
             writer.commit().await?;
             return Ok(None);
         }
-        let reviser = Reviser {
+        let updater = Updater {
             catalog: &self.catalog,
             egress_cidrs: &self.egress_cidrs,
         };
-        reviser
+        updater
             .begin(writer, id, instance, update, caller)
             .await
             .map(Some)
     }
 }
 
-impl Reviser<'_> {
+impl Updater<'_> {
     pub(crate) async fn update(
         self,
         store: &Store,
@@ -73,7 +73,7 @@ impl Reviser<'_> {
         caller: &Caller,
     ) -> Result<OperationId> {
         let mut writer = store.writer().await?;
-        let instance = writer.living_instance(id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         self.begin(writer, id, instance, update, caller).await
     }
 
@@ -87,10 +87,10 @@ impl Reviser<'_> {
     ) -> Result<OperationId> {
         check_changeable(instance.phase)?;
         let cluster = writer.cluster(&instance.cluster_id).await?;
-        let task = self.amend(id, &instance, &cluster, update)?;
+        let task = self.resolve(id, &instance, &cluster, update)?;
         cluster_admins::check_update(&mut writer, id, &cluster, &task).await?;
         if !caller.can_poll {
-            return Err(Denial::MustPoll);
+            return Err(RequestError::MustPoll);
         }
         if instance.phase == Phase::Updating {
             let running = writer.operation(&instance.operation_id).await?;
@@ -114,7 +114,7 @@ impl Reviser<'_> {
         cluster: &StoredCluster,
         task: &Task,
     ) -> Vec<ChangedValue> {
-        let (Some(to), Some(from)) = (task.amendment(), &cluster.spec) else {
+        let (Some(to), Some(from)) = (task.update_target(), &cluster.spec) else {
             return Vec::new();
         };
         let now = &instance.attributes;
@@ -132,7 +132,7 @@ impl Reviser<'_> {
     }
 
     /// The update or upgrade that a request comes to. It stores nothing.
-    pub(crate) fn amend(
+    pub(crate) fn resolve(
         self,
         id: &InstanceId,
         instance: &Instance,
@@ -141,7 +141,7 @@ impl Reviser<'_> {
     ) -> Result<Task> {
         let now = &instance.attributes;
         if let Some(other) = (update.service_id.as_ref()).filter(|id| **id != now.service_id) {
-            return Err(Denial::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "service_id is {}, but the instance's is {}.",
                 quoted(other),
                 quoted(&now.service_id)
@@ -156,19 +156,21 @@ impl Reviser<'_> {
         };
         let moves = *plan_id != now.plan_id;
         if moves && service.is_some_and(|service| !service.lets_leave(&now.plan_id)) {
-            return Err(Denial::Unsupported(PLAN_STAYS.into()));
+            return Err(RequestError::Unsupported(PLAN_STAYS.into()));
         }
         let parameters = update.parameters.clone().unwrap_or_default();
         let mut maintenance_version = instance.maintenance_version.clone();
         let revised = match plan {
-            None if moves => return Err(Denial::not_in_catalog("plan_id", plan_id)),
+            None if moves => return Err(RequestError::not_in_catalog("plan_id", plan_id)),
             None => (current.revise_without_plan(&parameters))
                 .filter(|_| update.maintenance_version.is_none())
-                .ok_or_else(|| Denial::Unsupported(PLAN_GONE.into()))?,
+                .ok_or_else(|| RequestError::Unsupported(PLAN_GONE.into()))?,
             Some(plan) => {
                 let latest = plan.maintenance_version();
                 match &update.maintenance_version {
-                    Some(asked) if *asked != latest => return Err(Denial::MaintenanceConflict),
+                    Some(asked) if *asked != latest => {
+                        return Err(RequestError::MaintenanceConflict);
+                    }
                     None if !moves => {}
                     _ => maintenance_version = Some(latest),
                 }
@@ -187,7 +189,7 @@ impl Reviser<'_> {
         };
         let mut labels = instance.labels.clone();
         labels.extend(update.names.labels());
-        Ok(task(Box::new(Amendment {
+        Ok(task(Box::new(UpdateTarget {
             plan_id: plan_id.clone(),
             parameters: revised.parameters,
             labels,
@@ -198,7 +200,7 @@ impl Reviser<'_> {
     }
 }
 
-impl From<Unrevisable> for Denial {
+impl From<Unrevisable> for RequestError {
     fn from(refusal: Unrevisable) -> Self {
         match refusal {
             Unrevisable::Parameters(refusal) => Self::Invalid(refusal.to_string()),
@@ -224,13 +226,13 @@ pub(super) async fn start(
 
 pub(super) fn check_changeable(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(Denial::Unsupported(format!(
+        Err(RequestError::Unsupported(format!(
             "The instance cannot be changed, because {why}"
         )))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),
-        Phase::Creating => Err(Denial::Busy(
+        Phase::Creating => Err(RequestError::Busy(
             "The instance is still being created. Try again once that has succeeded.",
         )),
         Phase::Deleting | Phase::Deleted => Err(BEING_DELETED),

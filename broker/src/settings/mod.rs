@@ -31,8 +31,8 @@ pub(crate) use unknown::UnknownVariable;
 
 use crate::http::Login;
 use crate::http::{Listener, Viewing};
-use crate::runner::Upkeep;
-use crate::service::Caps;
+use crate::runner::CheckSettings;
+use crate::service::InstanceLimits;
 use crate::store::Database;
 
 const PASSWORDS: [&str; 3] = [
@@ -45,8 +45,8 @@ const MIN_PASSWORD_CHARS: usize = 16;
 pub(crate) struct Settings {
     pub cloud: eks_broker_plans::Settings,
     pub catalog: Catalog,
-    pub caps: Caps,
-    pub upkeep: Upkeep,
+    pub limits: InstanceLimits,
+    pub checks: CheckSettings,
     pub database: Database,
     pub listener: Listener,
     pub logins: Vec<Login>,
@@ -130,11 +130,11 @@ impl Settings {
                 public_url: args.public_url.clone(),
             },
             logins,
-            caps: Caps {
+            limits: InstanceLimits {
                 total: args.max_instances,
                 per_organization: args.max_instances_per_org,
             },
-            upkeep: Upkeep {
+            checks: CheckSettings {
                 check_interval: args.check_interval,
                 auto_repair: args.auto_repair,
             },

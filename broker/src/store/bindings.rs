@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
 use crate::model::{
-    Binding, BindingAttributes, BindingId, ClusterId, Grantee, Kind, OperationId, State,
+    Binding, BindingAttributes, BindingId, BindingTarget, ClusterId, Kind, OperationId, State,
 };
 
 impl Session {
@@ -62,24 +62,24 @@ impl Writer {
         &mut self,
         cluster_id: &ClusterId,
         operation_id: &OperationId,
-        grantee: &Grantee,
+        target: &BindingTarget,
         attributes: &BindingAttributes,
     ) -> Result<()> {
         let earlier = "DELETE FROM bindings WHERE cluster_id = $1 AND id = $2";
-        self.execute(query(earlier).bind(cluster_id).bind(&grantee.binding_id))
+        self.execute(query(earlier).bind(cluster_id).bind(&target.binding_id))
             .await?;
         let sql = "INSERT INTO bindings (cluster_id, id, operation_id, service_id, plan_id,
                      app_guid, parameters, spec, predecessor_id, created_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, (SELECT now FROM clock))";
         let insert = query(sql)
             .bind(cluster_id)
-            .bind(&grantee.binding_id)
+            .bind(&target.binding_id)
             .bind(operation_id)
             .bind(&attributes.service_id)
             .bind(&attributes.plan_id)
             .bind(&attributes.app_guid)
             .bind(encode(&attributes.parameters)?)
-            .bind(encode(&grantee.spec)?)
+            .bind(encode(&target.spec)?)
             .bind(&attributes.predecessor_id);
         self.execute(insert).await
     }

@@ -65,7 +65,7 @@ impl Session {
     }
 
     /// With no account a cluster counts as never begun, so nothing of it is deleted or swept.
-    pub(crate) async fn disown(&mut self, grant: &Grant) -> Result<()> {
+    pub(crate) async fn forget_account(&mut self, grant: &Grant) -> Result<()> {
         let sql = concat!(
             "UPDATE clusters SET account = NULL WHERE id = (SELECT cluster_id FROM operations WHERE ",
             held!(),

@@ -6,8 +6,8 @@ use sqlx::{Row, query};
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
 use crate::model::{
-    Amendment, ClusterId, Instance, InstanceAttributes, InstanceId, Kind, Labels, OperationId,
-    Phase,
+    ClusterId, Instance, InstanceAttributes, InstanceId, Kind, Labels, OperationId, Phase,
+    UpdateTarget,
 };
 
 impl Session {
@@ -21,7 +21,7 @@ impl Session {
         row.as_ref().map(read).transpose()
     }
 
-    pub(crate) async fn living_instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
+    pub(crate) async fn live_instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
         let instance = self.instance(id).await?;
         Ok(instance.filter(|instance| instance.phase != Phase::Deleted))
     }
@@ -87,10 +87,10 @@ impl Writer {
         self.execute(insert).await
     }
 
-    pub(crate) async fn amend_instance(
+    pub(crate) async fn update_instance(
         &mut self,
         cluster_id: &ClusterId,
-        to: &Amendment,
+        to: &UpdateTarget,
     ) -> Result<()> {
         let sql = "UPDATE instances
                    SET plan_id = $2, parameters = $3, labels = $4, maintenance_version = $5

@@ -35,7 +35,7 @@ impl Grant {
 }
 
 /// What brokers are doing about an operation.
-pub(crate) struct Attention {
+pub(crate) struct LeaseStatus {
     pub leased: bool,
     /// It went wrong, and is not due to be tried again yet.
     pub put_off: bool,
@@ -43,12 +43,12 @@ pub(crate) struct Attention {
 }
 
 impl Session {
-    pub(crate) async fn attention(&mut self, operation_id: &OperationId) -> Result<Attention> {
+    pub(crate) async fn lease_status(&mut self, operation_id: &OperationId) -> Result<LeaseStatus> {
         let sql = "SELECT lease_until, not_before, setbacks, now FROM operations, clock
                    WHERE id = $1";
         let row = self.one(query(sql).bind(operation_id)).await?;
         let now: i64 = row.try_get("now")?;
-        Ok(Attention {
+        Ok(LeaseStatus {
             leased: row.try_get::<i64, _>("lease_until")? > now,
             put_off: row.try_get::<i64, _>("not_before")? > now,
             setbacks: row.try_get("setbacks")?,

@@ -42,7 +42,7 @@ pub(crate) use clusters::DomainHolder;
 pub(crate) use leases::Grant;
 pub(crate) use open::Database;
 pub(crate) use operations::NewOperation;
-pub(crate) use orphans::Keeper;
+pub(crate) use orphans::ClusterOwner;
 pub(crate) use schedule::Due;
 
 /// A database that is cut off, not down, would otherwise hold a request for many minutes.
@@ -80,7 +80,7 @@ type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    pool: AnyPool,
+    connections: AnyPool,
     /// Queues this process's writers, so that waiting for the write lock takes no connection.
     turn: Arc<Mutex<()>>,
     written_at: Arc<Mutex<Option<Instant>>>,
@@ -92,14 +92,14 @@ pub(crate) struct Store {
 impl Store {
     /// One connection. Drop it before asking for another, or a busy pool can deadlock.
     pub(crate) async fn session(&self) -> Result<Session> {
-        Ok(Session(Link::Plain(self.pool.acquire().await?)))
+        Ok(Session(Link::Plain(self.connections.acquire().await?)))
     }
 
     pub(crate) async fn writer(&self) -> Result<Writer> {
         let turn = timeout(ANSWER_LIMIT, self.turn.clone().lock_owned())
             .await
             .map_err(|_| StoreError::Timeout)?;
-        let mut session = Session(Link::Writing(bounded(self.pool.begin()).await?));
+        let mut session = Session(Link::Writing(bounded(self.connections.begin()).await?));
         session.execute(query(TAKE_TURN)).await?;
         Ok(Writer {
             session,

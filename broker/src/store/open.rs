@@ -75,10 +75,10 @@ impl Store {
         .with_context(|| database.unusable())
     }
 
-    fn new(pool: AnyPool, sqlite_lock: Option<File>) -> Self {
+    fn new(connections: AnyPool, sqlite_lock: Option<File>) -> Self {
         Self {
-            polls: super::polls::start(pool.clone()),
-            pool,
+            polls: super::polls::start(connections.clone()),
+            connections,
             turn: Arc::default(),
             written_at: Arc::default(),
             changed: tokio::sync::watch::Sender::new(()),
@@ -113,8 +113,8 @@ pub(super) fn sqlite_url(path: &Path) -> anyhow::Result<String> {
 }
 
 pub(super) async fn sqlite_store(url: &str, lock: Option<File>) -> anyhow::Result<Store> {
-    let pool = pool(SQLITE_SESSION).test_before_acquire(false);
-    Ok(Store::new(pool.connect(url).await.map_err(plain)?, lock))
+    let options = connection_options(SQLITE_SESSION).test_before_acquire(false);
+    Ok(Store::new(options.connect(url).await.map_err(plain)?, lock))
 }
 
 async fn lock_beside(database: &Path) -> anyhow::Result<File> {
@@ -142,17 +142,17 @@ async fn open_postgres(url: &str) -> anyhow::Result<Store> {
 pub(super) async fn postgres_store(url: &str) -> anyhow::Result<Store> {
     // The pool pings a returned connection with no time limit, so after a failover the
     // connections to the old server would fill it.
-    let pool = pool(POSTGRES_SESSION).after_release(|connection, _| {
+    let options = connection_options(POSTGRES_SESSION).after_release(|connection, _| {
         Box::pin(async move {
             let ping = timeout(CONNECT_LIMIT, connection.ping()).await;
             ping.unwrap_or(Err(sqlx::Error::PoolTimedOut))
                 .map(|()| true)
         })
     });
-    Ok(Store::new(pool.connect(url).await.map_err(plain)?, None))
+    Ok(Store::new(options.connect(url).await.map_err(plain)?, None))
 }
 
-fn pool(session_settings: &'static str) -> AnyPoolOptions {
+fn connection_options(session_settings: &'static str) -> AnyPoolOptions {
     AnyPoolOptions::new()
         .max_connections(10)
         .acquire_timeout(CONNECT_LIMIT)

@@ -6,15 +6,15 @@ use super::{Result, Session};
 use crate::model::{ClusterId, Event, InstanceId, OperationId};
 
 /// A cluster that is not deleted.
-pub(crate) struct Keeper {
+pub(crate) struct ClusterOwner {
     pub cluster_id: ClusterId,
     /// With neither, it is an orphan whose deletion has begun.
     pub instance_id: Option<InstanceId>,
-    pub pool_name: Option<String>,
+    pub warm_pool_name: Option<String>,
 }
 
 impl Session {
-    pub(crate) async fn keeper(&mut self, cluster_name: &str) -> Result<Option<Keeper>> {
+    pub(crate) async fn owner(&mut self, cluster_name: &str) -> Result<Option<ClusterOwner>> {
         let sql = "SELECT c.id, i.id AS instance_id, p.plan_name
                    FROM clusters c LEFT JOIN instances i ON i.cluster_id = c.id
                    LEFT JOIN warm_clusters w ON w.cluster_id = c.id
@@ -23,10 +23,10 @@ impl Session {
         let Some(row) = self.optional(query(sql).bind(cluster_name)).await? else {
             return Ok(None);
         };
-        Ok(Some(Keeper {
+        Ok(Some(ClusterOwner {
             cluster_id: row.try_get("id")?,
             instance_id: row.try_get("instance_id")?,
-            pool_name: row.try_get("plan_name")?,
+            warm_pool_name: row.try_get("plan_name")?,
         }))
     }
 

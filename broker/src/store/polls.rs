@@ -36,7 +36,7 @@ pub(super) struct Poll {
 }
 
 /// Answers polls until every sender is dropped.
-pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
+pub(super) fn start(connections: AnyPool) -> mpsc::UnboundedSender<Poll> {
     let (sender, polls) = mpsc::unbounded::<Poll>();
     tokio::spawn(async move {
         let (mut waiting, mut session) = (polls.ready_chunks(POLLS_A_QUERY), None);
@@ -50,7 +50,7 @@ pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
                 }
             };
             let Some(polls) = next else { return };
-            answer(&pool, &mut session, polls).await;
+            answer(&connections, &mut session, polls).await;
         }
     });
     sender
@@ -67,12 +67,12 @@ impl Store {
     }
 }
 
-async fn answer(pool: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>) {
+async fn answer(connections: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>) {
     polls.retain(|poll| !poll.reply.is_canceled());
     if polls.is_empty() {
         return;
     }
-    let rows = read(pool, kept, &polls).await.map_err(Arc::new);
+    let rows = read(connections, kept, &polls).await.map_err(Arc::new);
     for Poll { instance_id, reply } in polls {
         let _ = reply.send(match &rows {
             Ok(rows) => latest_of(&instance_id, rows),
@@ -83,7 +83,7 @@ async fn answer(pool: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>
 
 /// A connection that has failed is not kept.
 async fn read(
-    pool: &AnyPool,
+    connections: &AnyPool,
     kept: &mut Option<Session>,
     polls: &[Poll],
 ) -> Result<Vec<(InstanceId, AnyRow)>> {
@@ -93,7 +93,7 @@ async fn read(
         .fold(query(SQL.as_str()), |select, id| select.bind(id));
     let mut session = match kept.take() {
         Some(session) => session,
-        None => Session(Link::Plain(pool.acquire().await?)),
+        None => Session(Link::Plain(connections.acquire().await?)),
     };
     let rows = session.rows(select).await?.into_iter();
     *kept = Some(session);

@@ -7,16 +7,16 @@ use sqlx::{Row, query};
 use super::clusters::change_hash;
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{BindingId, ClusterId, Holder, Instance, InstanceId};
+use crate::model::{BindingId, ClusterId, Instance, InstanceId, Tenant};
 
 impl Session {
-    pub(crate) async fn holder(&mut self, instance_id: Option<&InstanceId>) -> Result<Holder> {
+    pub(crate) async fn tenant(&mut self, instance_id: Option<&InstanceId>) -> Result<Tenant> {
         let Some(id) = instance_id else {
-            return Ok(Holder::default());
+            return Ok(Tenant::default());
         };
         let instance = self.existing_instance(id).await?;
         let attributes = instance.attributes;
-        Ok(Holder {
+        Ok(Tenant {
             bindings: self.binding_records(&instance.cluster_id).await?,
             labels: instance.labels,
             instance: Some(InstanceRecord {

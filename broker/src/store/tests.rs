@@ -7,7 +7,7 @@ use serde_json::json;
 use sqlx::query;
 
 use super::*;
-use crate::model::{ClusterId, Grantee, InstanceId, Kind, OperationId, State, Task};
+use crate::model::{BindingTarget, ClusterId, InstanceId, Kind, OperationId, State, Task};
 use crate::tests::{attempt, cluster, eventually};
 
 const TERM: Duration = Duration::from_secs(600);
@@ -168,7 +168,7 @@ async fn a_stopped_operation_holds_back_the_next_until_its_worker_lets_go(databa
         .await
         .unwrap();
     let spec = serde_json::from_value(json!({"namespace": "default", "role": "view"})).unwrap();
-    let revoke = Task::Revoke(Grantee {
+    let revoke = Task::Revoke(BindingTarget {
         binding_id: "b".into(),
         spec,
     });

@@ -8,12 +8,12 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, StoreError, Writer, clusters, millis, operations};
-use crate::model::{ClusterId, Member, OperationId, Order, Pool};
+use crate::model::{ClusterId, OperationId, WarmCluster, WarmPool, WarmPoolConfig};
 use crate::text;
 
 impl Session {
     /// Those that want a cluster or still have one.
-    pub(crate) async fn pools(&mut self) -> Result<Vec<Pool>> {
+    pub(crate) async fn warm_pools(&mut self) -> Result<Vec<WarmPool>> {
         let sql = "SELECT plan_id, plan_name, size, spec, failures, last_failure, not_before, now
                    FROM warm_pools p, clock
                    WHERE size > 0 OR EXISTS (
@@ -26,24 +26,24 @@ impl Session {
             let Some(spec) = unless_newer(row.whole("spec"))? else {
                 continue;
             };
-            let order = Order {
+            let config = WarmPoolConfig {
                 plan_id: row.try_get("plan_id")?,
                 plan_name: row.try_get("plan_name")?,
                 size: count("size")?.try_into().unwrap_or_default(),
                 spec,
             };
-            pools.push(Pool {
-                members: self.members(&order.plan_id).await?,
-                order,
+            pools.push(WarmPool {
+                members: self.members(&config.plan_id).await?,
+                config,
                 failures: count("failures")?.try_into().unwrap_or(u32::MAX),
                 last_failure: row.try_get("last_failure")?,
-                resting: row.time("not_before")? > row.time("now")?,
+                backing_off: row.time("not_before")? > row.time("now")?,
             });
         }
         Ok(pools)
     }
 
-    async fn members(&mut self, plan_id: &str) -> Result<Vec<Member>> {
+    async fn members(&mut self, plan_id: &str) -> Result<Vec<WarmCluster>> {
         let sql = "SELECT w.cluster_id, w.spec AS ordered, c.name, c.account, c.region,
                           c.parent_zone, c.deployment, c.subdomain, c.spec, c.health,
                           o.kind, o.state, o.description, o.finished_at,
@@ -60,7 +60,7 @@ impl Session {
     }
 }
 
-/// What a newer release ordered is neither handed out nor deleted. Its check says so in the log.
+/// What a newer release configured is neither handed out nor deleted. Its check says so in the log.
 fn unless_newer<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(StoreError::Newer(_)) => Ok(None),
@@ -68,9 +68,9 @@ fn unless_newer<T>(read: Result<T>) -> Result<Option<T>> {
     }
 }
 
-fn member(row: &AnyRow) -> Result<Member> {
+fn member(row: &AnyRow) -> Result<WarmCluster> {
     let (now, ended_at) = (row.time("now")?, row.optional_time("finished_at")?);
-    Ok(Member {
+    Ok(WarmCluster {
         cluster_id: row.try_get("cluster_id")?,
         cluster: clusters::read(row)?,
         spec: row.whole("ordered")?,
@@ -82,23 +82,23 @@ fn member(row: &AnyRow) -> Result<Member> {
 }
 
 impl Writer {
-    /// These replace all earlier orders, and a pool that rests after a failure is woken.
-    pub(crate) async fn order_pools(&mut self, orders: &[Order]) -> Result<()> {
+    /// These replace all earlier ones, and end any backoff.
+    pub(crate) async fn configure_warm_pools(&mut self, configs: &[WarmPoolConfig]) -> Result<()> {
         let withdraw = "UPDATE warm_pools SET size = 0, not_before = 0";
         self.execute(query(withdraw)).await?;
         let sql = "INSERT INTO warm_pools (plan_id, plan_name, size, spec) VALUES ($1, $2, $3, $4)
                    ON CONFLICT (plan_id) DO UPDATE
                    SET plan_name = excluded.plan_name, size = excluded.size, spec = excluded.spec";
-        for order in orders {
-            let upsert = (query(sql).bind(&order.plan_id).bind(&order.plan_name))
-                .bind(i64::try_from(order.size).unwrap_or_default())
-                .bind(encode(&order.spec)?);
+        for config in configs {
+            let upsert = (query(sql).bind(&config.plan_id).bind(&config.plan_name))
+                .bind(i64::try_from(config.size).unwrap_or_default())
+                .bind(encode(&config.spec)?);
             self.execute(upsert).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn add_to_pool(
+    pub(crate) async fn add_to_warm_pool(
         &mut self,
         plan_id: &str,
         cluster_id: &ClusterId,
@@ -122,7 +122,7 @@ impl Writer {
     }
 
     /// From now on it is like a cluster that is yet to be built, whatever becomes of its instance.
-    pub(crate) async fn take_from_pool(
+    pub(crate) async fn take_from_warm_pool(
         &mut self,
         cluster_id: &ClusterId,
         subdomain: &str,
@@ -136,7 +136,7 @@ impl Writer {
         self.execute(update).await
     }
 
-    pub(crate) async fn rest_pool(
+    pub(crate) async fn back_off_warm_pool(
         &mut self,
         plan_id: &str,
         rest: Duration,
@@ -150,7 +150,7 @@ impl Writer {
     }
 
     /// For the pool that this cluster is in, if any.
-    pub(crate) async fn forget_pool_failures(&mut self, cluster_id: &ClusterId) -> Result<()> {
+    pub(crate) async fn reset_warm_pool_failures(&mut self, cluster_id: &ClusterId) -> Result<()> {
         let sql = "UPDATE warm_pools SET failures = 0, last_failure = NULL, not_before = 0
                    WHERE plan_id IN (SELECT plan_id FROM warm_clusters WHERE cluster_id = $1)";
         self.execute(query(sql).bind(cluster_id)).await

@@ -4,12 +4,12 @@ use super::cloud::Act;
 use super::*;
 use crate::model::InstanceReport;
 use crate::model::{Kind, State};
-use crate::runner::Upkeep;
+use crate::runner::CheckSettings;
 use crate::service::Caller;
 
 impl Broker {
     pub(super) fn keep_up(&self, check_interval: Duration, auto_repair: bool) {
-        self.api.service.runner.start_upkeep(Upkeep {
+        self.api.service.runner.start_schedules(CheckSettings {
             check_interval,
             auto_repair,
         });

@@ -8,8 +8,8 @@ use eks_broker_e2e::postgres::Postgres;
 use sqlx::{AnyConnection, Connection, Executor};
 
 use super::*;
-use crate::model::Standing;
 use crate::model::Task;
+use crate::model::WarmState;
 
 /// So that no work waits on the clock of the machine that wrote the file.
 const TIME_PASSES: &str = "UPDATE operations SET not_before = 0, lease_until = 0";
@@ -71,10 +71,12 @@ async fn assert_carries_on_from(fixture: &Path, database: Database) {
         .await
         .unwrap();
     let latest = session.operation(&ready.operation_id).await.unwrap();
-    let pools = session.pools().await.unwrap();
+    let pools = session.warm_pools().await.unwrap();
     drop(session);
 
-    let warm = pools.iter().flat_map(|pool| pool.those(Standing::Ready));
+    let warm = pools
+        .iter()
+        .flat_map(|pool| pool.in_state(WarmState::Ready));
     let is_before_pools =
         ["schema-2.", "schema-3."].map(|old| fixture.to_string_lossy().contains(old));
     assert_eq!(warm.count(), usize::from(!is_before_pools.contains(&true)));

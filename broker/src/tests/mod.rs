@@ -38,7 +38,7 @@ use crate::http::Login;
 use crate::http::Viewing;
 use crate::http::osb::Api;
 use crate::runner::Runner;
-use crate::service::{Caps, Service};
+use crate::service::{InstanceLimits, Service};
 use crate::store::{Database, Store};
 
 const SERVICE: &str = "7b36b383-b1a0-4c00-bb77-84032bcdc2ca";
@@ -142,7 +142,7 @@ impl Broker {
             catalog: Catalog::built_in().unwrap(),
             parent_zone: "example.gov".into(),
             egress_cidrs: ["8.8.8.8/32".parse().unwrap()].into(),
-            caps: Caps::default(),
+            limits: InstanceLimits::default(),
         };
         adjust(&mut service);
         service.runner.start();

@@ -3,7 +3,7 @@ use eks_broker_plans::Intent;
 use super::cloud::Act;
 use super::*;
 use crate::model::Kind::{Update, Upgrade};
-use crate::service::{Caller, Denial};
+use crate::service::{Caller, RequestError};
 
 #[tokio::test]
 async fn parameters_and_names_change_only_when_the_update_succeeds() {
@@ -180,7 +180,7 @@ async fn maintenance_info_and_a_change_of_plan_upgrade_and_nothing_else_does() {
         .is(202);
     new.ends("a", "failed").await;
     assert!(
-        matches!(repair().await, Err(Denial::Unsupported(why)) if why.contains("Upgrade it again"))
+        matches!(repair().await, Err(RequestError::Unsupported(why)) if why.contains("Upgrade it again"))
     );
     new.cloud.will(Upgrade, "a", Act::Succeed);
 

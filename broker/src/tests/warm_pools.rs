@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::cloud::Act;
 use super::*;
 use crate::model::Kind::{Deprovision, Provision, Update};
-use crate::model::{Order, Pool, Standing};
+use crate::model::{WarmPool, WarmPoolConfig, WarmState};
 
 fn catalog(mut properties: Value, size: u16) -> Catalog {
     properties["warm_pool"] = size.into();
@@ -21,24 +21,26 @@ impl Broker {
     }
 
     /// As a start with this catalog does.
-    async fn order(&self, catalog: &Catalog) {
+    async fn configure(&self, catalog: &Catalog) {
         let service = &self.api.service;
-        let orders = Order::all(catalog, &service.parent_zone, &service.egress_cidrs).unwrap();
-        service.runner.start_pools(&orders).await.unwrap();
+        let configs =
+            WarmPoolConfig::all(catalog, &service.parent_zone, &service.egress_cidrs).unwrap();
+        service.runner.start_warm_pools(&configs).await.unwrap();
     }
 
-    async fn pool_where(&self, what: &str, holds: impl Fn(&Pool) -> bool) -> Pool {
+    async fn pool_where(&self, what: &str, holds: impl Fn(&WarmPool) -> bool) -> WarmPool {
         eventually(what, async || {
             let mut session = self.api.service.store.session().await.unwrap();
-            session.pools().await.unwrap().pop().filter(&holds)
+            session.warm_pools().await.unwrap().pop().filter(&holds)
         })
         .await
     }
 
     /// The names of its clusters, once it has just so many and all are ready.
     async fn pool_of(&self, size: usize) -> Vec<String> {
-        let is_full =
-            |pool: &Pool| pool.members.len() == size && pool.those(Standing::Ready).count() == size;
+        let is_full = |pool: &WarmPool| {
+            pool.members.len() == size && pool.in_state(WarmState::Ready).count() == size
+        };
         let members = self.pool_where("a full pool", is_full).await.members;
         let names = members.into_iter().map(|one| one.cluster.identity.name);
         names.collect()
@@ -46,7 +48,7 @@ impl Broker {
 
     async fn filled(size: u16) -> (Self, Vec<String>) {
         let broker = Self::with_pool(size).await;
-        broker.order(&broker.api.service.catalog).await;
+        broker.configure(&broker.api.service.catalog).await;
         let names = broker.pool_of(size.into()).await;
         (broker, names)
     }
@@ -145,7 +147,12 @@ async fn two_replicas_fill_a_pool_once_and_hand_out_each_cluster_once() {
         let warm = |service: &mut Service| service.catalog = catalog(json!({}), 3);
         brokers.push(Broker::on(store.unwrap(), cloud.clone(), warm));
     }
-    join_all(brokers.iter().map(|it| it.order(&it.api.service.catalog))).await;
+    join_all(
+        brokers
+            .iter()
+            .map(|it| it.configure(&it.api.service.catalog)),
+    )
+    .await;
     let mut warm = brokers[0].pool_of(3).await;
     assert_eq!(cloud.world().clusters.len(), 3);
 
@@ -176,16 +183,16 @@ async fn a_pool_replaces_what_drifts_follows_its_plan_and_shrinks() {
     assert_eq!(second[0], first[1]);
     assert!(broker.cloud.world().revisions.is_empty());
 
-    broker.order(&catalog(json!({"efs": true}), 2)).await;
+    broker.configure(&catalog(json!({"efs": true}), 2)).await;
     until("the old plan's to go", || second.iter().all(is_gone)).await;
     let third = broker.pool_of(2).await;
     // This replica still has the old plan, which those clusters do not fit.
     broker.create("cold", json!({})).await;
     assert_eq!(broker.cluster_of("cold").await, "cold");
 
-    broker.order(&catalog(json!({"efs": true}), 1)).await;
+    broker.configure(&catalog(json!({"efs": true}), 1)).await;
     assert_eq!(broker.pool_of(1).await, third[..1]);
-    broker.order(&Catalog::built_in().unwrap()).await;
+    broker.configure(&Catalog::built_in().unwrap()).await;
     until("the last to go", || third.iter().all(is_gone)).await;
 }
 
@@ -194,7 +201,7 @@ async fn failures_back_off_and_what_cannot_be_deleted_keeps_its_place() {
     let broker = Broker::with_pool(2).await;
     broker.cloud.will(Provision, "*", Act::Fail);
     broker.cloud.will(Deprovision, "*", Act::Fail);
-    broker.order(&broker.api.service.catalog).await;
+    broker.configure(&broker.api.service.catalog).await;
     let pool = broker.pool_where("two failures", |pool| pool.failures == 2);
     assert!(pool.await.last_failure.unwrap().starts_with("scripted"));
     let stuck = Vec::from_iter(broker.cloud.world().clusters.clone());
@@ -211,9 +218,9 @@ async fn failures_back_off_and_what_cannot_be_deleted_keeps_its_place() {
     drop(session);
 
     broker.cloud.will(Deprovision, "*", Act::Succeed);
-    let rests = |pool: &Pool| pool.failures > 2 && pool.resting && pool.members.is_empty();
+    let rests = |pool: &WarmPool| pool.failures > 2 && pool.backing_off && pool.members.is_empty();
     let pool = broker.pool_where("a rest", rests).await;
-    assert!(pool.need(Duration::ZERO).is_none());
+    assert!(pool.next_action(Duration::ZERO).is_none());
     broker.cloud.will(Provision, "*", Act::Succeed);
     broker.pool_of(2).await;
     broker
@@ -222,7 +229,7 @@ async fn failures_back_off_and_what_cannot_be_deleted_keeps_its_place() {
 }
 
 #[tokio::test]
-async fn a_cluster_that_was_claimed_after_the_backup_is_neither_handed_out_nor_deleted() {
+async fn a_cluster_that_was_taken_after_the_backup_is_neither_handed_out_nor_deleted() {
     let (broker, warm) = Broker::filled(2).await;
     let tenants = warm.iter().map(|name| (name.clone(), "lost".to_owned()));
     broker.cloud.world().tenants.extend(tenants);
@@ -251,11 +258,15 @@ async fn a_cluster_that_could_not_be_checked_is_kept_but_not_handed_out() {
     let member = broker.pool_where("it", |_| true).await.members.remove(0);
     let mut health = member.health.clone().unwrap();
     let pool = broker.pool_where("it", |_| true).await;
-    for (kind, above, standing) in [
-        (BreakKind::NoAnswer, None, Standing::Unverified),
-        (BreakKind::SignaturesStripped, None, Standing::Unverified),
-        (BreakKind::NoDs, Some("a.example.gov"), Standing::Unverified),
-        (BreakKind::NoDs, None, Standing::Unfit),
+    for (kind, above, state) in [
+        (BreakKind::NoAnswer, None, WarmState::Unverified),
+        (BreakKind::SignaturesStripped, None, WarmState::Unverified),
+        (
+            BreakKind::NoDs,
+            Some("a.example.gov"),
+            WarmState::Unverified,
+        ),
+        (BreakKind::NoDs, None, WarmState::Unfit),
     ] {
         let mut checked = member.clone();
         checked.health.as_mut().unwrap().chain.broken = Some(Break {
@@ -266,7 +277,7 @@ async fn a_cluster_that_could_not_be_checked_is_kept_but_not_handed_out() {
             cause: String::new(),
             cure: String::new(),
         });
-        assert_eq!(pool.standing(&checked), standing, "{kind:?} {above:?}");
+        assert_eq!(pool.state(&checked), state, "{kind:?} {above:?}");
     }
     health.drift.problems.push(Problem {
         step: "parent-chain".into(),

@@ -29,18 +29,18 @@ struct Kind {
     flag: &'static str,
     key: &'static str,
     /// What to do if a binding has none.
-    cure: &'static str,
+    advice: &'static str,
 }
 
 const KUBECONFIG: Kind = Kind {
     flag: "--kubeconfig",
     key: "kubeconfig",
-    cure: "leave out --kubeconfig to see them",
+    advice: "leave out --kubeconfig to see them",
 };
 const ARGOCD_SECRET: Kind = Kind {
     flag: "--argocd-secret",
     key: "argocd_cluster_secret",
-    cure: r#"make another binding with -c '{"argocd": true}'"#,
+    advice: r#"make another binding with -c '{"argocd": true}'"#,
 };
 
 pub(super) struct CredentialFile {
@@ -81,9 +81,9 @@ impl FileFlags {
 
 impl CredentialFile {
     pub(super) fn write(self, credentials: &Map<String, Value>) -> Result<()> {
-        let Kind { key, cure, .. } = self.kind;
+        let Kind { key, advice, .. } = self.kind;
         let text = (credentials.get(key).and_then(Value::as_str))
-            .with_context(|| format!("the binding's credentials hold no {key}: {cure}"))?;
+            .with_context(|| format!("the binding's credentials hold no {key}: {advice}"))?;
         let name = self.path.display();
         // It may be ~/.kube/config, with every other cluster's credentials in it.
         let holds_other = self.path.exists()

@@ -7,9 +7,9 @@ use anyhow::Result;
 use eks_broker_catalog::Role;
 use uuid::Uuid;
 
-use super::view::{Binding, moment};
+use super::view::{Binding, timestamp};
 use super::{DATABASE_HELP, attach, find};
-use crate::cli::output::{Output, harmless, listing};
+use crate::cli::output::{Output, escaped, listing};
 use crate::cli::progress::note;
 use crate::model::{BindingReport, InstanceReport, steps};
 use crate::settings::DatabaseArgs;
@@ -56,7 +56,7 @@ impl Choice {
                 .into_iter()
                 .flat_map(|it| &it.drift.problems);
             for problem in problems.filter(|problem| problem.step == steps::UNKNOWN_TOKENS) {
-                note(&harmless(&format!(
+                note(&escaped(&format!(
                     "note: {}: {}",
                     report.name(),
                     problem.message
@@ -110,7 +110,7 @@ pub(super) fn text(bindings: &[Binding]) -> String {
             format!("{} in {place}{}", binding.role, life.unwrap_or_default()),
             binding.app_guid.as_deref().unwrap_or("-").to_owned(),
             binding.requested_by.as_deref().unwrap_or("-").to_owned(),
-            moment(binding.created_at),
+            timestamp(binding.created_at),
             binding.pending_revocation.clone().unwrap_or_default(),
         ]
     };

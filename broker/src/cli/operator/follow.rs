@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
 use super::view::Operation;
-use crate::cli::output::{Output, harmless};
+use crate::cli::output::{Output, escaped};
 use crate::cli::progress::Progress;
 use crate::model::{Event, OperationId, State};
 use crate::store::Store;
@@ -43,14 +43,14 @@ impl Wait {
         let mut last_attended = Instant::now();
         let mut first_setbacks = HashMap::new();
         loop {
-            let trouble = match look(store, jobs, &mut first_setbacks).await {
-                Ok(look) if self.no_wait || look.activities.is_empty() => return Ok(look.events),
-                Ok(look) => {
-                    if look.attended {
+            let trouble = match poll(store, jobs, &mut first_setbacks).await {
+                Ok(poll) if self.no_wait || poll.activities.is_empty() => return Ok(poll.events),
+                Ok(poll) => {
+                    if poll.attended {
                         last_attended = Instant::now();
                     }
                     if last_attended.elapsed() < UNCLAIMED_NOTICE {
-                        progress.show(&look.activities.iter().join("\n"));
+                        progress.show(&poll.activities.iter().join("\n"));
                         None
                     } else {
                         Some(UNCLAIMED.to_owned())
@@ -93,34 +93,34 @@ impl Wait {
 }
 
 #[derive(Default)]
-struct Look {
+struct Poll {
     events: Vec<Event>,
     /// A line for each job that is still waited for.
     activities: Vec<String>,
     attended: bool,
 }
 
-async fn look<'a>(
+async fn poll<'a>(
     store: &Store,
     jobs: &'a [Job],
     first_setbacks: &mut HashMap<&'a OperationId, i64>,
-) -> Result<Look> {
+) -> Result<Poll> {
     let mut session = store.session().await?;
-    let mut look = Look::default();
+    let mut poll = Poll::default();
     for job in jobs {
-        let attention = session.attention(&job.operation_id).await?;
+        let lease_status = session.lease_status(&job.operation_id).await?;
         let event = session.event(&job.operation_id).await?;
         // With a short poll interval, a delay can pass between two looks.
         let first = first_setbacks
             .entry(&job.operation_id)
-            .or_insert(attention.setbacks);
-        let went_wrong = attention.put_off || attention.setbacks > *first;
+            .or_insert(lease_status.setbacks);
+        let went_wrong = lease_status.put_off || lease_status.setbacks > *first;
         if event.status.state == State::Running && !went_wrong {
             let activity = format!("{}: {}", job.subject, event.status.describe());
-            look.activities.push(harmless(&activity));
-            look.attended |= attention.leased;
+            poll.activities.push(escaped(&activity));
+            poll.attended |= lease_status.leased;
         }
-        look.events.push(event);
+        poll.events.push(event);
     }
-    Ok(look)
+    Ok(poll)
 }

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use crate::service::{Caller, Denial};
+use crate::service::{Caller, RequestError};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
 use crate::text;
@@ -87,9 +87,9 @@ async fn attach(database: &DatabaseArgs) -> Result<Store> {
 }
 
 /// Unlike a platform, the operator may hear why the database failed.
-fn refusal(denial: Denial) -> anyhow::Error {
-    match denial {
-        Denial::Store(error) => error.into(),
+fn refusal(error: RequestError) -> anyhow::Error {
+    match error {
+        RequestError::Store(error) => error.into(),
         other => anyhow!(text::description(&other.to_string())),
     }
 }

@@ -10,9 +10,9 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::follow::{Job, Wait};
-use super::view::{Operation, moment};
+use super::view::{Operation, timestamp};
 use super::{DATABASE_HELP, Operator, attach, refusal};
-use crate::cli::output::{Output, harmless, listing, table};
+use crate::cli::output::{Output, escaped, listing, table};
 use crate::cli::progress::note;
 use crate::model::labels;
 use crate::service;
@@ -226,7 +226,7 @@ impl Orphan {
         let rows = facts.into_iter().chain(resources);
         let rows = rows.filter(|(_, value)| !value.is_empty());
         let rows = table(rows.map(|(label, value)| [format!("  {label}"), value]));
-        format!("{}\n{rows}", harmless(&self.cluster))
+        format!("{}\n{rows}", escaped(&self.cluster))
     }
 }
 
@@ -243,7 +243,7 @@ impl Listed {
         let row = |Deletion { cluster, operation }: &Deletion| {
             [
                 cluster.clone(),
-                moment(operation.requested_at),
+                timestamp(operation.requested_at),
                 operation.requested_by.clone().unwrap_or_default(),
                 operation.state.clone(),
                 operation.description.clone(),

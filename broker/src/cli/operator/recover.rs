@@ -13,14 +13,14 @@ use serde::Serialize;
 use super::{DATABASE_HELP, Operator, attach};
 use crate::cli::output::{Output, listing};
 use crate::model::{BindingId, Labels, State, labels};
-use crate::service::recovery::{Finding, Gap, Recovery};
+use crate::service::recovery::{Finding, FindingKind, Recovery};
 use crate::settings;
 use crate::store::{Store, StoreError};
 
 const AT_ONCE: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// EKS takes minutes to let a new address in.
-const PATIENCE_TO_MEND: Duration = Duration::from_mins(5);
+const REPAIR_PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args)]
 #[group(id = "recover")]
@@ -89,19 +89,22 @@ impl Args {
         }
 
         let cloud = Cloud::new(settings, validator).await?;
-        let each = subjects.values().map(|it| self.level(&store, &cloud, it));
+        let each = subjects
+            .values()
+            .map(|it| self.reconcile(&store, &cloud, it));
         let findings = futures::stream::iter(each).buffered(AT_ONCE).try_concat();
         let report = Report {
             findings: findings.await?,
         };
         self.output.show(&report, &report.text())?;
-        let is_left = |row: &Row| row.finding.kind == Gap::Unreadable || self.yes && !row.mended;
+        let is_left =
+            |row: &Row| row.finding.kind == FindingKind::Unreadable || self.yes && !row.mended;
         Ok(ExitCode::from(u8::from(
             report.findings.iter().any(is_left),
         )))
     }
 
-    async fn level(&self, store: &Store, cloud: &Cloud, subject: &Subject) -> Result<Vec<Row>> {
+    async fn reconcile(&self, store: &Store, cloud: &Cloud, subject: &Subject) -> Result<Vec<Row>> {
         let recovery = Recovery {
             cluster: &subject.cluster,
             labels: &subject.labels,
@@ -110,18 +113,20 @@ impl Args {
         let label = |key| subject.labels.get(key);
         let unreadable = |why| {
             let id = recovery.tagged_instance();
-            vec![recovery.finding(Gap::Unreadable, id.as_ref(), why)]
+            vec![recovery.finding(FindingKind::Unreadable, id.as_ref(), why)]
         };
         let mended = async {
             let bound = bound(store, &subject.cluster).await?;
-            let patience = if self.yes { PATIENCE_TO_MEND } else { PATIENCE };
+            let patience = if self.yes { REPAIR_PATIENCE } else { PATIENCE };
             let recorded = cloud.recorded(&subject.cluster, self.yes, patience).await;
             let mut writer = store.writer().await?;
             let findings = match recorded {
                 Err(error) => unreadable(error.to_string()),
-                Ok(Some(recorded)) => recovery.level(&mut writer, &recorded, &bound).await?,
-                Ok(None) if !subject.is_in_aws => Vec::from_iter(recovery.bury(&mut writer).await?),
-                Ok(None) => match writer.keeper(&subject.cluster.name).await? {
+                Ok(Some(recorded)) => recovery.reconcile(&mut writer, &recorded, &bound).await?,
+                Ok(None) if !subject.is_in_aws => {
+                    Vec::from_iter(recovery.finish_deletion(&mut writer).await?)
+                }
+                Ok(None) => match writer.owner(&subject.cluster.name).await? {
                     Some(_) => Vec::new(),
                     None => vec![recovery.unrecorded()],
                 },
@@ -137,7 +142,7 @@ impl Args {
         };
         let row = |finding: Finding| Row {
             instance_name: label(labels::INSTANCE_NAME).cloned(),
-            mended: self.yes && finding.kind.is_mendable(),
+            mended: self.yes && finding.kind.is_fixable(),
             finding,
         };
         Ok(findings.into_iter().map(row).collect())
@@ -147,10 +152,10 @@ impl Args {
 /// The ids of the cluster's bindings whose binds have succeeded.
 async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<BindingId>, StoreError> {
     let (mut session, mut ids) = (store.session().await?, Vec::new());
-    if let Some(keeper) = session.keeper(&cluster.name).await? {
-        for record in session.binding_records(&keeper.cluster_id).await? {
+    if let Some(owner) = session.owner(&cluster.name).await? {
+        for record in session.binding_records(&owner.cluster_id).await? {
             let id = BindingId::from(record.id);
-            let binding = session.binding(&keeper.cluster_id, &id).await?;
+            let binding = session.binding(&owner.cluster_id, &id).await?;
             if binding.is_some_and(|it| it.state == State::Succeeded) {
                 ids.push(id);
             }
@@ -188,10 +193,10 @@ impl Report {
         let totals = [
             (count(|row| row.mended), "Mended"),
             (
-                count(|row| !row.mended && row.finding.kind.is_mendable()),
+                count(|row| !row.mended && row.finding.kind.is_fixable()),
                 "Nothing was changed. --yes would mend",
             ),
-            (count(|row| !row.finding.kind.is_mendable()), "Left to you"),
+            (count(|row| !row.finding.kind.is_fixable()), "Left to you"),
         ];
         let totals = totals.into_iter().filter(|(count, _)| *count > 0);
         let totals = totals

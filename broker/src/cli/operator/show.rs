@@ -6,9 +6,9 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::view::{Binding, Health, Instance, Operation, moment};
+use super::view::{Binding, Health, Instance, Operation, timestamp};
 use super::{DATABASE_HELP, attach, bindings, find};
-use crate::cli::output::{Output, harmless, listing, table};
+use crate::cli::output::{Output, escaped, listing, table};
 use crate::settings::{DatabaseArgs, PakArgs};
 
 /// A weekly refresh alone would soon fill a screen.
@@ -86,12 +86,15 @@ fn facts(instance: &Instance) -> String {
             (!instance.lacks.is_empty()).then(|| instance.lacks.iter().join("; ")),
         ),
         ("Left alone", instance.left_alone.clone()),
-        ("Next window", instance.next_maintenance_window.map(moment)),
+        (
+            "Next window",
+            instance.next_maintenance_window.map(timestamp),
+        ),
         (
             "Parameters",
             serde_json::to_string(&instance.parameters).ok(),
         ),
-        ("Created", Some(moment(instance.created_at))),
+        ("Created", Some(timestamp(instance.created_at))),
     ];
     table(
         rows.into_iter()
@@ -102,7 +105,7 @@ fn facts(instance: &Instance) -> String {
 fn findings(health: &Health) -> String {
     let mut lines = vec![format!(
         "Checked {}: {}",
-        moment(health.checked_at),
+        timestamp(health.checked_at),
         health.summary()
     )];
     let conditions = health.conditions.iter();
@@ -119,7 +122,7 @@ fn findings(health: &Health) -> String {
             .iter()
             .map(|notice| format!("  {notice}")),
     );
-    lines.iter().map(|line| harmless(line)).join("\n")
+    lines.iter().map(|line| escaped(line)).join("\n")
 }
 
 fn operations(history: &[Operation]) -> String {
@@ -128,7 +131,7 @@ fn operations(history: &[Operation]) -> String {
         // What a success tells its tenant is long, and nothing to act on.
         let note = (operation.state != "succeeded").then_some(&operation.description);
         let first = [
-            moment(operation.requested_at),
+            timestamp(operation.requested_at),
             [operation.kind.as_str()].into_iter().chain(of).join(" "),
             operation.state.clone(),
             operation.requested_by.as_deref().unwrap_or("-").to_owned(),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use eks_broker_catalog::quoted;
 
-use super::view::moment;
+use super::view::timestamp;
 use super::{DATABASE_HELP, attach};
 use crate::cli::output::{Output, listing};
 use crate::settings::DatabaseArgs;
@@ -30,7 +30,7 @@ impl Args {
         let Some(typed) = &self.release else {
             let rows = holds.iter().map(|held| {
                 let (name, owner) = (held.subdomain.clone(), held.organization_guid.clone());
-                [name, owner, moment(held.held_until)]
+                [name, owner, timestamp(held.held_until)]
             });
             let header = ["SUBDOMAIN", "ORGANIZATION", "HELD UNTIL"];
             (self.output).show(&holds, &listing(header, rows, "No subdomain is held."))?;

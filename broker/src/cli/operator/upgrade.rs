@@ -16,10 +16,10 @@ use serde::Serialize;
 use super::follow::{Job, Wait};
 use super::view::Operation;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
-use crate::cli::output::{Output, harmless, listing};
+use crate::cli::output::{Output, escaped, listing};
 use crate::cli::progress::note;
 use crate::model::{InstanceId, InstanceReport, State};
-use crate::service::{Denial, Reviser, Update};
+use crate::service::{RequestError, Update, Updater};
 use crate::settings::{DatabaseArgs, PakArgs};
 use crate::store::Store;
 
@@ -61,7 +61,7 @@ pub(in crate::cli) struct Args {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-enum Outcome {
+enum UpgradeState {
     /// It needed no upgrade.
     Current,
     Upgraded,
@@ -76,7 +76,7 @@ enum Outcome {
 struct Upgrade {
     instance_id: InstanceId,
     instance_name: String,
-    outcome: Outcome,
+    outcome: UpgradeState,
     /// The `maintenance_info.version` of its plan.
     version: Option<String>,
     reason: Option<String>,
@@ -97,13 +97,13 @@ impl Args {
             .map(|i| Upgrade::of(i, &catalog))
             .collect_vec();
 
-        let is_due = |upgrade: &&mut Upgrade| upgrade.outcome == Outcome::NotStarted;
+        let is_due = |upgrade: &&mut Upgrade| upgrade.outcome == UpgradeState::NotStarted;
         let mut due = upgrades.iter_mut().filter(is_due).collect_vec();
         let batches = due.len().div_ceil(self.batch_size.get());
         for (number, batch) in (1..).zip(due.chunks_mut(self.batch_size.get())) {
             if self.all {
                 let names = batch.iter().map(|u| &u.instance_name).join(", ");
-                note(&harmless(&format!("batch {number} of {batches}: {names}")));
+                note(&escaped(&format!("batch {number} of {batches}: {names}")));
             }
             self.run_batch(&store, &catalog, batch).await?;
             if batch.iter().any(|upgrade| upgrade.stops_the_rest) {
@@ -115,9 +115,9 @@ impl Args {
         let text = listing(header, upgrades.iter().map(Upgrade::row), "No instances.");
         self.output.show(&upgrades, &text)?;
         let is_good = |upgrade: &Upgrade| match upgrade.outcome {
-            Outcome::Current | Outcome::Upgraded => true,
-            Outcome::Running => self.wait.no_wait,
-            Outcome::Failed | Outcome::Skipped | Outcome::NotStarted => false,
+            UpgradeState::Current | UpgradeState::Upgraded => true,
+            UpgradeState::Running => self.wait.no_wait,
+            UpgradeState::Failed | UpgradeState::Skipped | UpgradeState::NotStarted => false,
         };
         if upgrades.iter().all(is_good) {
             return Ok(ExitCode::SUCCESS);
@@ -149,7 +149,7 @@ impl Args {
         catalog: &Catalog,
         batch: &mut [&mut Upgrade],
     ) -> Result<()> {
-        let reviser = Reviser {
+        let updater = Updater {
             catalog,
             egress_cidrs: &self.egress_cidrs,
         };
@@ -159,7 +159,7 @@ impl Args {
                 maintenance_version: upgrade.version.clone(),
                 ..Update::default()
             };
-            match reviser
+            match updater
                 .update(store, &upgrade.instance_id, &update, &caller)
                 .await
             {
@@ -170,21 +170,21 @@ impl Args {
                     });
                     started.push(upgrade);
                 }
-                Err(Denial::Busy(why) | Denial::NotFound(why)) => {
-                    upgrade.end(Outcome::Skipped, why)
+                Err(RequestError::Busy(why) | RequestError::NotFound(why)) => {
+                    upgrade.end(UpgradeState::Skipped, why)
                 }
-                Err(denial) => {
-                    upgrade.stops_the_rest = matches!(denial, Denial::Store(_));
-                    upgrade.end(Outcome::Failed, &format!("{:#}", refusal(denial)));
+                Err(error) => {
+                    upgrade.stops_the_rest = matches!(error, RequestError::Store(_));
+                    upgrade.end(UpgradeState::Failed, &format!("{:#}", refusal(error)));
                 }
             }
         }
         let events = self.wait.follow(store, &jobs).await?;
         for (upgrade, event) in started.into_iter().zip(&events) {
             match event.status.state {
-                State::Succeeded => upgrade.outcome = Outcome::Upgraded,
-                State::Running => upgrade.end(Outcome::Running, &event.status.describe()),
-                State::Failed => upgrade.end(Outcome::Failed, &event.status.describe()),
+                State::Succeeded => upgrade.outcome = UpgradeState::Upgraded,
+                State::Running => upgrade.end(UpgradeState::Running, &event.status.describe()),
+                State::Failed => upgrade.end(UpgradeState::Failed, &event.status.describe()),
             }
 
             upgrade.stops_the_rest = event.status.state != State::Succeeded && !event.refused;
@@ -222,25 +222,25 @@ impl Upgrade {
         let mut upgrade = Self {
             instance_id: report.id.clone(),
             instance_name: report.name().to_owned(),
-            outcome: Outcome::NotStarted,
+            outcome: UpgradeState::NotStarted,
             version: report.plan(catalog).map(|plan| plan.maintenance_version()),
             reason: None,
             operation: None,
             stops_the_rest: false,
         };
         if let Some(why) = &report.left_alone {
-            upgrade.end(Outcome::Skipped, &why.to_string());
+            upgrade.end(UpgradeState::Skipped, &why.to_string());
         } else if upgrade.version.is_none() {
             let why = "Its plan is not in the catalog. Give this command the broker's \
                        EKS_BROKER_PAK, or move the instance to another plan.";
-            upgrade.end(Outcome::Skipped, why);
+            upgrade.end(UpgradeState::Skipped, why);
         } else if report.cluster.spec.is_some() && report.available_upgrade(catalog).is_none() {
-            upgrade.outcome = Outcome::Current;
+            upgrade.outcome = UpgradeState::Current;
         }
         upgrade
     }
 
-    fn end(&mut self, outcome: Outcome, reason: &str) {
+    fn end(&mut self, outcome: UpgradeState, reason: &str) {
         self.outcome = outcome;
         self.reason = Some(reason.to_owned());
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::harmless;
+use crate::cli::output::escaped;
 use crate::model::{
     self, BindingId, BindingReport, Dnssec, Event, InstanceId, InstanceReport, OperationId, Phase,
     State,
@@ -54,7 +54,7 @@ impl From<&Event> for Operation {
 impl Operation {
     pub(super) fn outcome(&self, subject: &str) -> String {
         let (kind, state, description) = (&self.kind, &self.state, &self.description);
-        harmless(&format!("{subject}: {kind} {state}: {description}"))
+        escaped(&format!("{subject}: {kind} {state}: {description}"))
     }
 }
 
@@ -264,6 +264,6 @@ impl Binding {
 }
 
 /// A time for people, to the second.
-pub(super) fn moment(time: Timestamp) -> String {
+pub(super) fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }

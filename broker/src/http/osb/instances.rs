@@ -9,7 +9,7 @@ use super::request::{Fields, Query, caller, parse_id};
 use super::{Api, Reply, accepted};
 use crate::model::labels::Names;
 use crate::model::{InstanceAttributes, InstanceId, OperationId};
-use crate::service::{Denial, Provision, Update};
+use crate::service::{Provision, RequestError, Update};
 
 pub(super) async fn provision(
     api: Data<Api>,
@@ -73,7 +73,10 @@ fn done_or_accepted(operation: Option<OperationId>, dashboard_url: Option<String
     HttpResponse::Accepted().json(reply)
 }
 
-async fn dashboard_url(api: &Api, instance_id: &InstanceId) -> Result<Option<String>, Denial> {
+async fn dashboard_url(
+    api: &Api,
+    instance_id: &InstanceId,
+) -> Result<Option<String>, RequestError> {
     if api.viewing.public_url.is_none() {
         return Ok(None);
     }

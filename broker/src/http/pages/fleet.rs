@@ -6,9 +6,9 @@ use eks_broker_catalog::Catalog;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::parts::{Badge, Tone, home, kubernetes_version, plan_name, query, table};
+use super::parts::{Badge, Tone, kubernetes_version, org_and_space, plan_name, query, table};
 use super::{Frame, Reader, Refresh};
-use crate::model::{Dnssec, Drift, Event, InstanceReport, Pool, Status};
+use crate::model::{Dnssec, Drift, Event, InstanceReport, Status, WarmPool};
 
 const COLUMNS: [&str; 7] = [
     "Instance",
@@ -34,7 +34,7 @@ struct Row<'a> {
 pub(super) fn fleet(
     fleet: &[InstanceReport],
     running: &[Event],
-    pools: &[Pool],
+    pools: &[WarmPool],
     catalog: &Catalog,
 ) -> Markup {
     let mut rows: Vec<_> = fleet.iter().map(|one| Row::new(one, running)).collect();
@@ -103,7 +103,7 @@ impl<'a> Row<'a> {
             tr {
                 th .name scope="row" {
                     a href={ "admin/instance" (query(&[("id", &report.id)])) } { bdi { (report.name()) } }
-                    small { (home(report)) }
+                    small { (org_and_space(report)) }
                 }
                 td .whole {
                     (plan_name(report, catalog))

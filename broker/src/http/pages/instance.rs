@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::parts::{
-    Badge, capitalized, duration, home, kubernetes_version, plan_name, query, table, time,
+    Badge, capitalized, duration, kubernetes_version, org_and_space, plan_name, query, table, time,
 };
 use super::{Frame, Reader, Refresh, checks, notices, timeline};
 use crate::model::{Event, InstanceReport, Kind, State};
@@ -42,7 +42,7 @@ impl InstancePage<'_> {
                 h1 { bdi { (report.name()) } }
                 (Badge::of_instance(report, running))
             }
-            p .lead { (home(report)) }
+            p .lead { (org_and_space(report)) }
             div #notices { (notices::all(self)) }
             (self.facts())
             @if let Some(event) = chosen.or(self.latest()) { (timeline::section(event, Timestamp::now())) }

@@ -95,7 +95,7 @@ pub(super) fn kubernetes_version(report: &InstanceReport) -> &str {
 }
 
 /// Each name is isolated, so that right-to-left text cannot reorder its neighbours.
-pub(super) fn home(report: &InstanceReport) -> Markup {
+pub(super) fn org_and_space(report: &InstanceReport) -> Markup {
     html! { bdi { (report.organization()) } " / " bdi { (report.space()) } }
 }
 

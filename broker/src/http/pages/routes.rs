@@ -71,39 +71,39 @@ pub(crate) fn routes(config: &mut ServiceConfig) {
 }
 
 /// Why a page is not shown.
-enum Withheld {
+enum PageError {
     NoLogin,
     Unknown,
     Deleted,
     Store(StoreError),
 }
 
-impl From<StoreError> for Withheld {
+impl From<StoreError> for PageError {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
 }
 
 /// `root` leads from the page to the broker's root, which a proxy may have put under any path.
-fn respond(root: &str, page: Result<Markup, Withheld>) -> HttpResponse {
+fn respond(root: &str, page: Result<Markup, PageError>) -> HttpResponse {
     let (status, title, advice) = match page {
         Ok(page) => return html(StatusCode::OK, page),
-        Err(Withheld::NoLogin) => (
+        Err(PageError::NoLogin) => (
             StatusCode::UNAUTHORIZED,
             "This page needs a login",
             "Reload it, and give the broker's login or its read-only one.",
         ),
-        Err(Withheld::Unknown) => (
+        Err(PageError::Unknown) => (
             StatusCode::NOT_FOUND,
             "There is no such instance",
             "Check that the link is whole. cf service NAME shows an instance's link, and the broker's operator can give one that was replaced.",
         ),
-        Err(Withheld::Deleted) => (
+        Err(PageError::Deleted) => (
             StatusCode::GONE,
             "This instance is deleted",
             "Its cluster and its zone are gone.",
         ),
-        Err(Withheld::Store(error)) => {
+        Err(PageError::Store(error)) => {
             tracing::error!(%error, "the store failed a page");
             (
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -128,7 +128,7 @@ fn html(status: StatusCode, page: Markup) -> HttpResponse {
         .body(page.into_string())
 }
 
-async fn admit(api: &Api, request: &HttpRequest) -> Result<(), Withheld> {
+async fn admit(api: &Api, request: &HttpRequest) -> Result<(), PageError> {
     if api.admits_viewer(request).await {
         return Ok(());
     }
@@ -136,7 +136,7 @@ async fn admit(api: &Api, request: &HttpRequest) -> Result<(), Withheld> {
     if request.headers().contains_key(header::AUTHORIZATION) {
         tracing::info!(route = request.match_pattern(), "refused a viewer's login");
     }
-    Err(Withheld::NoLogin)
+    Err(PageError::NoLogin)
 }
 
 async fn scrape(api: Data<Api>, request: HttpRequest) -> HttpResponse {
@@ -162,7 +162,7 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         admit(&api, &request).await?;
         let mut session = api.service.store.session().await?;
         let (fleet, running) = (session.fleet().await?, session.running_events().await?);
-        let pools = session.pools().await?;
+        let pools = session.warm_pools().await?;
         Ok(super::fleet::fleet(
             &fleet,
             &running,
@@ -192,9 +192,12 @@ async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         admit(&api, &request).await?;
         // PostgreSQL takes a NUL for an error.
         let id = Choice::of(&request).id.filter(|id| !id.contains('\0'));
-        let id = id.ok_or(Withheld::Unknown)?;
+        let id = id.ok_or(PageError::Unknown)?;
         let mut session = api.service.store.session().await?;
-        let report = session.report(&id.into()).await?.ok_or(Withheld::Unknown)?;
+        let report = session
+            .report(&id.into())
+            .await?
+            .ok_or(PageError::Unknown)?;
         show(&api, &request, session, &report, Reader::Operator).await
     };
     respond("../", page.await)
@@ -202,13 +205,13 @@ async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
 
 async fn dashboard(api: Data<Api>, key: Path<String>, request: HttpRequest) -> HttpResponse {
     let page = async {
-        api.viewing.public_url.as_ref().ok_or(Withheld::Unknown)?;
-        let key = Uuid::parse_str(&key).map_err(|_| Withheld::Unknown)?;
+        api.viewing.public_url.as_ref().ok_or(PageError::Unknown)?;
+        let key = Uuid::parse_str(&key).map_err(|_| PageError::Unknown)?;
         let mut session = api.service.store.session().await?;
         let report = session.report_of_dashboard(&key.to_string()).await?;
-        let report = report.ok_or(Withheld::Unknown)?;
+        let report = report.ok_or(PageError::Unknown)?;
         if report.instance.phase == Phase::Deleted {
-            return Err(Withheld::Deleted);
+            return Err(PageError::Deleted);
         }
         show(&api, &request, session, &report, Reader::Team).await
     };
@@ -221,7 +224,7 @@ async fn show(
     mut session: Session,
     report: &InstanceReport,
     reader: Reader,
-) -> Result<Markup, Withheld> {
+) -> Result<Markup, PageError> {
     // By the cluster, since an earlier instance with this id may have been another team's.
     let cluster_id = &report.instance.cluster_id;
     let events = session.recent_events(cluster_id, HISTORY).await?;

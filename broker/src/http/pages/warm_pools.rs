@@ -3,36 +3,36 @@
 use maud::{Markup, html};
 
 use super::parts::{Badge, Tone, table};
-use crate::model::{Member, Pool, Standing, State};
+use crate::model::{State, WarmCluster, WarmPool, WarmState};
 
-pub(super) fn pool(pool: &Pool) -> Markup {
-    let title = format!("Warm pool of {}", pool.order.plan_name);
+pub(super) fn pool(pool: &WarmPool) -> Markup {
+    let title = format!("Warm pool of {}", pool.config.plan_name);
     html! {
         section .card {
             h2 { (title) }
-            p { (pool.those(Standing::Ready).count()) " of " (pool.order.size) " ready." }
+            p { (pool.in_state(WarmState::Ready).count()) " of " (pool.config.size) " ready." }
             @if let Some(why) = &pool.last_failure {
                 p .warn { "Failed builds in a row: " (pool.failures) ". The last said: " (why) }
             }
             @if !pool.members.is_empty() {
                 (table(&title, &["Cluster", "Subdomain", "State"], html! {
-                    @for member in &pool.members { (row(member, pool.standing(member))) }
+                    @for member in &pool.members { (row(member, pool.state(member))) }
                 }))
             }
         }
     }
 }
 
-fn row(member: &Member, standing: Standing) -> Markup {
-    let badge = match standing {
+fn row(member: &WarmCluster, state: WarmState) -> Markup {
+    let badge = match state {
         _ if member.status.is_blocked() => Badge(Tone::Warn, "Blocked"),
-        Standing::Building => Badge(Tone::Busy, "Building"),
-        Standing::Ready => Badge(Tone::Good, "Ready"),
-        Standing::Refreshing => Badge(Tone::Busy, "Refreshing"),
-        Standing::Unverified => Badge(Tone::Warn, "Could not be checked"),
-        Standing::Unfit => Badge(Tone::Warn, "To be replaced"),
-        Standing::Deleting => Badge(Tone::Busy, "Deleting"),
-        Standing::DeleteFailed => Badge(Tone::Bad, "Delete failed"),
+        WarmState::Building => Badge(Tone::Busy, "Building"),
+        WarmState::Ready => Badge(Tone::Good, "Ready"),
+        WarmState::Refreshing => Badge(Tone::Busy, "Refreshing"),
+        WarmState::Unverified => Badge(Tone::Warn, "Could not be checked"),
+        WarmState::Unfit => Badge(Tone::Warn, "To be replaced"),
+        WarmState::Deleting => Badge(Tone::Busy, "Deleting"),
+        WarmState::DeleteFailed => Badge(Tone::Bad, "Delete failed"),
     };
     html! {
         tr {

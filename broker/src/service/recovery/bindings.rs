@@ -3,10 +3,12 @@
 use eks_broker_catalog::quoted;
 use eks_broker_plans::{BindingRecord, Token, TokenName};
 
-use crate::model::{BindingAttributes, BindingId, ClusterId, Grantee, InstanceId, State, Task};
+use crate::model::{
+    BindingAttributes, BindingId, BindingTarget, ClusterId, InstanceId, State, Task,
+};
 use crate::store::{NewOperation, Writer};
 
-use super::{Finding, Gap, Recovery, Result};
+use super::{Finding, FindingKind, Recovery, Result};
 
 pub(super) struct Bindings<'a> {
     pub of: &'a Recovery<'a>,
@@ -15,14 +17,19 @@ pub(super) struct Bindings<'a> {
 }
 
 impl Bindings<'_> {
-    fn finding(&self, kind: Gap, binding_id: Option<&BindingId>, detail: String) -> Finding {
+    fn finding(
+        &self,
+        kind: FindingKind,
+        binding_id: Option<&BindingId>,
+        detail: String,
+    ) -> Finding {
         Finding {
             binding_id: binding_id.cloned(),
             ..self.of.finding(kind, Some(self.instance_id), detail)
         }
     }
 
-    pub(super) async fn level(
+    pub(super) async fn reconcile(
         &self,
         writer: &mut Writer,
         tokens: &[Token],
@@ -44,7 +51,7 @@ impl Bindings<'_> {
                          unbind it. To end every token: eks-broker revoke {} --all",
                         token.name, self.of.cluster.name
                     );
-                    self.finding(Gap::UnknownToken, None, detail)
+                    self.finding(FindingKind::UnknownToken, None, detail)
                 }
             });
         }
@@ -54,7 +61,7 @@ impl Bindings<'_> {
             if !has_token && stored.is_some_and(|it| !it.unbound && it.state == State::Succeeded) {
                 writer.mark_unbound(self.cluster_id, id).await?;
                 let detail = format!("The cluster no longer has the token of {}.", quoted(id));
-                findings.push(self.finding(Gap::DeletedBinding, Some(id), detail));
+                findings.push(self.finding(FindingKind::DeletedBinding, Some(id), detail));
             }
         }
         Ok(findings)
@@ -66,14 +73,14 @@ impl Bindings<'_> {
         record: &BindingRecord,
         token: &Token,
     ) -> Result<Finding> {
-        let grantee = Grantee {
+        let target = BindingTarget {
             binding_id: BindingId::from(&record.id),
             spec: record.spec.clone(),
         };
         let bind = NewOperation::new(
             self.cluster_id,
             Some(self.instance_id),
-            Task::Bind(grantee.clone()),
+            Task::Bind(target.clone()),
         )
         .description("Recovered from the cluster.")
         .requested_by(&record.requested_by);
@@ -86,11 +93,11 @@ impl Bindings<'_> {
             predecessor_id: record.predecessor_id.as_ref().map(BindingId::from),
         };
         writer
-            .put_binding(self.cluster_id, &operation_id, &grantee, &attributes)
+            .put_binding(self.cluster_id, &operation_id, &target, &attributes)
             .await?;
         if let Some(created_at) = token.created_at {
             writer
-                .backdate_binding(self.cluster_id, &grantee.binding_id, created_at)
+                .backdate_binding(self.cluster_id, &target.binding_id, created_at)
                 .await?;
         }
         let (id, spec) = (quoted(&record.id), &record.spec);
@@ -98,6 +105,10 @@ impl Bindings<'_> {
             "The database lacks {id}, which is {} in {}.",
             spec.role, spec.namespace
         );
-        Ok(self.finding(Gap::MissingBinding, Some(&grantee.binding_id), detail))
+        Ok(self.finding(
+            FindingKind::MissingBinding,
+            Some(&target.binding_id),
+            detail,
+        ))
     }
 }

@@ -8,15 +8,15 @@ use crate::model::{
 use crate::runner::adopt_spec;
 use crate::store::{NewOperation, Writer};
 
-use super::{Finding, Gap, Recovery, Result};
+use super::{Finding, FindingKind, Recovery, Result};
 
 const STOPPED: &str = "Stopped, because the instance was recovered from its cluster.";
 
 impl Recovery<'_> {
     /// For a cluster of which AWS has nothing left.
-    pub(crate) async fn bury(&self, writer: &mut Writer) -> Result<Option<Finding>> {
-        let keeper = writer.keeper(&self.cluster.name).await?;
-        let Some(id) = keeper.and_then(|keeper| keeper.instance_id) else {
+    pub(crate) async fn finish_deletion(&self, writer: &mut Writer) -> Result<Option<Finding>> {
+        let owner = writer.owner(&self.cluster.name).await?;
+        let Some(id) = owner.and_then(|owner| owner.instance_id) else {
             return Ok(None);
         };
         let instance = writer.existing_instance(&id).await?;
@@ -31,7 +31,7 @@ impl Recovery<'_> {
         writer.mark_cluster_deleted(&instance.cluster_id).await?;
         writer.end_revocations(&self.cluster.name).await?;
         Ok(Some(self.finding(
-            Gap::DeletedInstance,
+            FindingKind::DeletedInstance,
             Some(&id),
             detail.to_owned(),
         )))
@@ -45,10 +45,10 @@ impl Recovery<'_> {
         resources: Option<&Attempt>,
     ) -> Result<Option<Finding>> {
         let (id, spec) = (&InstanceId::from(&record.instance.id), &record.spec);
-        let keeper = writer.keeper(&self.cluster.name).await?;
-        let is_pooled = keeper.as_ref().is_some_and(|it| it.pool_name.is_some());
-        let stored_id = keeper.map(|it| it.cluster_id);
-        let living = writer.living_instance(id).await?;
+        let owner = writer.owner(&self.cluster.name).await?;
+        let is_pooled = owner.as_ref().is_some_and(|it| it.warm_pool_name.is_some());
+        let stored_id = owner.map(|it| it.cluster_id);
+        let living = writer.live_instance(id).await?;
         let mut before = None;
         if let Some(cluster_id) = &stored_id {
             let attempts = writer.attempts(cluster_id).await?;
@@ -77,7 +77,7 @@ impl Recovery<'_> {
                      which destroys that one, and recover again.",
                     other_cluster.name
                 );
-                return Ok(Some(self.finding(Gap::Conflict, Some(id), detail)));
+                return Ok(Some(self.finding(FindingKind::Conflict, Some(id), detail)));
             }
             writer.mark_cluster_deleted(&other.cluster_id).await?;
         }
@@ -97,10 +97,10 @@ impl Recovery<'_> {
         let stale = living.filter(|it| it.cluster_id == cluster_id).and(before);
         let (kind, detail) = match stale {
             Some(_) => (
-                Gap::StaleInstance,
+                FindingKind::StaleInstance,
                 "The cluster has later settings than the database.",
             ),
-            None => (Gap::MissingInstance, "The database lacks it."),
+            None => (FindingKind::MissingInstance, "The database lacks it."),
         };
         let changed_values = stale.map(|it| it.changes_to(spec)).unwrap_or_default();
         let domain = spec.domain(&self.cluster.parent_zone);

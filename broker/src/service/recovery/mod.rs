@@ -1,6 +1,6 @@
 //! Bringing the database level with what one cluster says of itself.
 //!
-//! Each function writes its mends and says what they were. The caller commits, or only shows them.
+//! Each function writes its fixes and says what they were. The caller commits, or only shows them.
 
 mod bindings;
 mod instance;
@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::Caller;
 use crate::model::{BindingId, InstanceId, Labels, labels};
-use crate::store::{Keeper, StoreError, Writer};
+use crate::store::{ClusterOwner, StoreError, Writer};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -20,7 +20,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub(crate) enum Gap {
+pub(crate) enum FindingKind {
     MissingInstance,
     StaleInstance,
     DeletedInstance,
@@ -33,8 +33,8 @@ pub(crate) enum Gap {
     Unreadable,
 }
 
-impl Gap {
-    pub(crate) fn is_mendable(self) -> bool {
+impl FindingKind {
+    pub(crate) fn is_fixable(self) -> bool {
         !matches!(
             self,
             Self::UnknownToken | Self::NoRecord | Self::Conflict | Self::Unreadable
@@ -44,7 +44,7 @@ impl Gap {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
-    pub kind: Gap,
+    pub kind: FindingKind,
     pub cluster: String,
     pub instance_id: Option<InstanceId>,
     pub binding_id: Option<BindingId>,
@@ -62,7 +62,7 @@ pub(crate) struct Recovery<'a> {
 impl Recovery<'_> {
     pub(crate) fn finding(
         &self,
-        kind: Gap,
+        kind: FindingKind,
         instance_id: Option<&InstanceId>,
         detail: String,
     ) -> Finding {
@@ -77,7 +77,7 @@ impl Recovery<'_> {
     }
 
     /// `bound` are the bindings whose binds had succeeded before the cluster was read.
-    pub(crate) async fn level(
+    pub(crate) async fn reconcile(
         &self,
         writer: &mut Writer,
         found: &Recorded,
@@ -91,8 +91,8 @@ impl Recovery<'_> {
                     .await?,
             );
         }
-        match writer.keeper(&self.cluster.name).await? {
-            Some(Keeper {
+        match writer.owner(&self.cluster.name).await? {
+            Some(ClusterOwner {
                 cluster_id,
                 instance_id: Some(id),
                 ..
@@ -102,7 +102,7 @@ impl Recovery<'_> {
                     instance_id: &id,
                     cluster_id: &cluster_id,
                 };
-                findings.extend(bindings.level(writer, &found.tokens, bound).await?);
+                findings.extend(bindings.reconcile(writer, &found.tokens, bound).await?);
             }
             None if found.record.is_none() => findings.push(self.unrecorded()),
             _ => {}
@@ -126,6 +126,6 @@ impl Recovery<'_> {
         };
         let detail =
             format!("{advice} destroy it and its data: eks-broker orphans --delete {name}");
-        self.finding(Gap::NoRecord, instance_id.as_ref(), detail)
+        self.finding(FindingKind::NoRecord, instance_id.as_ref(), detail)
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::runner::Upkeep;
+use crate::runner::CheckSettings;
 
 #[tokio::test]
 async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
@@ -7,7 +7,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     assert_eq!(broker.json("instances").await, json!([]));
     broker.create_named("a", "catalog").await;
     broker.cloud.world().drifted.insert("a".into());
-    broker.api.service.runner.start_upkeep(Upkeep {
+    broker.api.service.runner.start_schedules(CheckSettings {
         check_interval: Duration::from_millis(100),
         auto_repair: false,
     });

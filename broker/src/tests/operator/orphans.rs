@@ -4,10 +4,10 @@ use eks_broker_plans::Cluster;
 
 use super::*;
 use crate::model::{OperationId, State};
-use crate::service::{Caller, Denial, delete_orphan};
+use crate::service::{Caller, RequestError, delete_orphan};
 
 impl Broker {
-    async fn delete_orphan(&self, cluster: &Cluster) -> Result<OperationId, Denial> {
+    async fn delete_orphan(&self, cluster: &Cluster) -> Result<OperationId, RequestError> {
         delete_orphan(&self.api.service.store, cluster, "team", &Caller::default()).await
     }
 
@@ -62,7 +62,7 @@ async fn a_cluster_that_an_instance_holds_is_no_orphan_even_if_creating_it_faile
     for id in ["a", "b"] {
         let refused = broker.delete_orphan(&cluster(id)).await;
         assert!(
-            matches!(&refused, Err(Denial::Invalid(why)) if why.contains("no orphan")),
+            matches!(&refused, Err(RequestError::Invalid(why)) if why.contains("no orphan")),
             "{refused:?}"
         );
     }

@@ -20,7 +20,7 @@ const PROTECTION: &str = "deletion_protection";
 /// The organization and the space that the broker is told of.
 const OWNER: &str = "run-examples";
 
-pub(super) struct Life<'a> {
+pub(super) struct Lifecycle<'a> {
     broker: &'a Broker,
     example: &'a Example,
     parameters: Parameters,
@@ -29,7 +29,7 @@ pub(super) struct Life<'a> {
     instance: Id,
 }
 
-impl<'a> Life<'a> {
+impl<'a> Lifecycle<'a> {
     pub(super) fn new(
         broker: &'a Broker,
         offered: &Catalog,

@@ -15,7 +15,7 @@ use super::marketplace::Catalog;
 use super::parameters::ParametersFlag;
 use crate::cli::output::{Output, listing};
 use crate::cli::progress::note;
-use lifecycle::{Interruptions, Life};
+use lifecycle::{Interruptions, Lifecycle};
 
 #[derive(clap::Args)]
 #[command(
@@ -85,9 +85,10 @@ impl Args {
             if !interruptions.any() {
                 let start = Instant::now();
                 note(&format!("== {}", quoted(report.example)));
-                match Life::new(&broker, &offered, chosen, &more) {
-                    Ok(life) => {
-                        life.run(self.timeout, &mut interruptions, &mut report)
+                match Lifecycle::new(&broker, &offered, chosen, &more) {
+                    Ok(lifecycle) => {
+                        lifecycle
+                            .run(self.timeout, &mut interruptions, &mut report)
                             .await
                     }
                     Err(why) => report.problems.push(format!("not started: {why:#}")),

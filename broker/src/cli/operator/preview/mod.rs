@@ -10,13 +10,13 @@ use eks_broker_plans::{Cloud, Preview, Problem, ProblemKind, Target};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use self::render::{Forecast, Forecasts};
+use self::render::{FleetPreview, InstancePreview};
 use super::{DATABASE_HELP, attach, find, refusal};
 use crate::cli::client::parameters::ParametersFlag;
 use crate::cli::output::Output;
 use crate::model::{InstanceReport, Kind, Phase, Task, labels, steps};
-use crate::runner::concerns_only_the_broker;
-use crate::service::{Reviser, Update, cluster_admins};
+use crate::runner::changes_only_broker_settings;
+use crate::service::{Update, Updater, cluster_admins};
 use crate::settings;
 use crate::store::Store;
 
@@ -63,7 +63,7 @@ enum Format {
     Mermaid,
 }
 
-struct Forecaster<'a> {
+struct Previewer<'a> {
     args: &'a Args,
     settings: eks_broker_plans::Settings,
     cloud: Cloud,
@@ -80,31 +80,31 @@ impl Args {
         let pak = self.settings.pak.open()?;
         let (settings, parameters) = (self.settings.cloud(pak.charts), self.parameters.read()?);
         let validator = self.settings.dns.validator()?;
-        let forecaster = Forecaster {
+        let previewer = Previewer {
             args: &self,
             catalog: pak.catalog,
             cloud: Cloud::new(settings.clone(), validator).await?,
             settings,
             parameters,
         };
-        let forecasts = Forecasts::from(match self.new {
-            true => vec![forecaster.provision().await?],
-            false => forecaster.existing().await?,
+        let previews = FleetPreview::from(match self.new {
+            true => vec![previewer.provision().await?],
+            false => previewer.existing().await?,
         });
         let text = match self.format {
-            Format::Text | Format::Json => forecasts.text(),
-            Format::Markdown => forecasts.markdown(),
-            Format::Mermaid => forecasts.mermaid(),
+            Format::Text | Format::Json => previews.text(),
+            Format::Markdown => previews.markdown(),
+            Format::Mermaid => previews.mermaid(),
         };
         let json = self.output.json || self.format == Format::Json;
-        Output { json }.show(&forecasts, &text)?;
-        Ok(ExitCode::from(u8::from(forecasts.problems > 0)))
+        Output { json }.show(&previews, &text)?;
+        Ok(ExitCode::from(u8::from(previews.problems > 0)))
     }
 }
 
-impl Forecaster<'_> {
+impl Previewer<'_> {
     /// It needs no database, so it can run where a pak is reviewed.
-    async fn provision(&self) -> Result<Forecast> {
+    async fn provision(&self) -> Result<InstancePreview> {
         let id = self.args.instance.clone();
         let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let plan = self.plan(self.catalog.services())?;
@@ -121,13 +121,13 @@ impl Forecaster<'_> {
         let cluster = self.cloud.cluster_for(&id);
         let preview = self.cloud.preview(&cluster, Vec::new(), None, &target);
         let preview = preview.await;
-        Ok(Forecast {
+        Ok(InstancePreview {
             graph: eks_broker_plans::mermaid(None, &target.spec, Some(&preview)),
-            ..Forecast::new(&id, &id, Kind::Provision, preview)
+            ..InstancePreview::new(&id, &id, Kind::Provision, preview)
         })
     }
 
-    async fn existing(&self) -> Result<Vec<Forecast>> {
+    async fn existing(&self) -> Result<Vec<InstancePreview>> {
         let store = attach(&self.args.settings.database).await?;
         let reports = match &self.args.instance {
             Some(typed) => {
@@ -142,20 +142,21 @@ impl Forecaster<'_> {
             }
             None => store.session().await?.fleet().await?,
         };
-        let forecasts = reports.iter().map(|report| self.revision(&store, report));
-        let forecasts = futures::stream::iter(forecasts).buffered(AT_ONCE);
-        forecasts.try_collect().await
+        let previews = reports.iter().map(|report| self.revision(&store, report));
+        let previews = futures::stream::iter(previews).buffered(AT_ONCE);
+        previews.try_collect().await
     }
 
-    async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<Forecast> {
+    async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<InstancePreview> {
         let (instance, cluster) = (&report.instance, &report.cluster);
-        let forecast = |kind, preview| Forecast::new(&report.id, report.name(), kind, preview);
+        let forecast =
+            |kind, preview| InstancePreview::new(&report.id, report.name(), kind, preview);
         let asked = match self.args.repair {
             true => Kind::Repair,
             false => Kind::Update,
         };
         if instance.phase != Phase::Ready {
-            return Ok(Forecast {
+            return Ok(InstancePreview {
                 skipped: Some(format!("it is {}", instance.phase)),
                 ..forecast(asked, Preview::default())
             });
@@ -165,11 +166,11 @@ impl Forecaster<'_> {
             Err(why) if self.args.all => return Ok(forecast(asked, refused(&why))),
             Err(why) => return Err(why),
         };
-        let holder = store.session().await?.holder(Some(&report.id)).await?;
-        let revised = task.revision(cluster, holder);
+        let tenant = store.session().await?.tenant(Some(&report.id)).await?;
+        let revised = task.revision(cluster, tenant);
         let (revision, target) = revised.context("the cluster was never built")?;
         let mut preview = Preview::default();
-        if !concerns_only_the_broker(&revision, &target) {
+        if !changes_only_broker_settings(&revision, &target) {
             let attempts = store
                 .session()
                 .await?
@@ -179,8 +180,8 @@ impl Forecaster<'_> {
                 .preview(&cluster.identity, attempts, Some(&revision), &target)
                 .await;
         }
-        Ok(Forecast {
-            changed_values: self.reviser().changed_values(instance, cluster, &task),
+        Ok(InstancePreview {
+            changed_values: self.updater().changed_values(instance, cluster, &task),
             graph: eks_broker_plans::mermaid(Some(&revision), &target.spec, Some(&preview)),
             ..forecast(Kind::from(&task), preview)
         })
@@ -213,12 +214,12 @@ impl Forecaster<'_> {
             let plan = plan.context("Its plan is not in this pak. Move it to another first.")?;
             update.maintenance_version = Some(plan.maintenance_version());
         }
-        let reviser = self.reviser();
-        (reviser.amend(&report.id, &report.instance, &report.cluster, &update)).map_err(refusal)
+        let updater = self.updater();
+        (updater.resolve(&report.id, &report.instance, &report.cluster, &update)).map_err(refusal)
     }
 
-    fn reviser(&self) -> Reviser<'_> {
-        Reviser {
+    fn updater(&self) -> Updater<'_> {
+        Updater {
             catalog: &self.catalog,
             egress_cidrs: &self.settings.egress_cidrs,
         }

@@ -5,12 +5,12 @@ use eks_broker_plans::{Effect, Preview};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::cli::output::harmless;
+use crate::cli::output::escaped;
 use crate::model::Kind;
 
 #[derive(Serialize)]
-pub(super) struct Forecasts {
-    instances: Vec<Forecast>,
+pub(super) struct FleetPreview {
+    instances: Vec<InstancePreview>,
     #[serde(flatten)]
     counts: Counts,
     pub problems: usize,
@@ -18,7 +18,7 @@ pub(super) struct Forecasts {
 
 /// One instance's preview.
 #[derive(Serialize)]
-pub(super) struct Forecast {
+pub(super) struct InstancePreview {
     pub id: String,
     pub name: String,
     pub operation: String,
@@ -39,8 +39,8 @@ struct Counts {
 }
 
 impl Counts {
-    fn of<'a>(forecasts: impl IntoIterator<Item = &'a Forecast>) -> Self {
-        let changes = forecasts.into_iter().flat_map(|f| &f.preview.changes);
+    fn of<'a>(previews: impl IntoIterator<Item = &'a InstancePreview>) -> Self {
+        let changes = previews.into_iter().flat_map(|f| &f.preview.changes);
         let effects = changes.map(|change| change.effect).collect_vec();
         let count = |effect| effects.iter().filter(|each| **each == effect).count();
         Self {
@@ -66,7 +66,7 @@ impl Counts {
     }
 }
 
-impl Forecast {
+impl InstancePreview {
     pub fn new(id: &str, name: &str, operation: Kind, preview: Preview) -> Self {
         Self {
             id: id.to_owned(),
@@ -80,7 +80,7 @@ impl Forecast {
     }
 
     fn title(&self) -> String {
-        harmless(&match self.name == self.id {
+        escaped(&match self.name == self.id {
             true => self.id.clone(),
             false => format!("{} ({})", self.name, self.id),
         })
@@ -113,12 +113,12 @@ impl Forecast {
                 problem.kind, problem.step, problem.message
             )
         });
-        (values.chain(changes).chain(problems)).map(|line| harmless(&line))
+        (values.chain(changes).chain(problems)).map(|line| escaped(&line))
     }
 }
 
-impl From<Vec<Forecast>> for Forecasts {
-    fn from(instances: Vec<Forecast>) -> Self {
+impl From<Vec<InstancePreview>> for FleetPreview {
+    fn from(instances: Vec<InstancePreview>) -> Self {
         Self {
             counts: Counts::of(&instances),
             problems: instances.iter().map(|f| f.preview.problems.len()).sum(),
@@ -127,7 +127,7 @@ impl From<Vec<Forecast>> for Forecasts {
     }
 }
 
-impl Forecasts {
+impl FleetPreview {
     fn total(&self) -> String {
         let sets_values = self.instances.iter().any(|f| !f.changed_values.is_empty());
         let sentence = self.counts.sentence(self.problems, sets_values);
@@ -181,7 +181,7 @@ mod tests {
 
     const HOSTILE: &str = "x`\n```\n@all <b>\u{1b}[2J";
 
-    fn fleet() -> Forecasts {
+    fn fleet() -> FleetPreview {
         let change = |effect, step: &str, summary: &str| PlannedChange {
             step: step.to_owned(),
             effect,
@@ -198,9 +198,9 @@ mod tests {
                 message: HOSTILE.to_owned(),
             }],
         };
-        Forecasts::from(vec![
-            Forecast::new("1", HOSTILE, Kind::Update, preview),
-            Forecast::new("2", "2", Kind::Upgrade, Preview::default()),
+        FleetPreview::from(vec![
+            InstancePreview::new("1", HOSTILE, Kind::Update, preview),
+            InstancePreview::new("2", "2", Kind::Upgrade, Preview::default()),
         ])
     }
 
@@ -224,14 +224,14 @@ upgrade of 2: no changes
             before: true.into(),
             after: false.into(),
         };
-        let forecasts = Forecasts::from(vec![Forecast {
+        let previews = FleetPreview::from(vec![InstancePreview {
             changed_values: vec![value],
-            ..Forecast::new("1", "1", Kind::Update, Preview::default())
+            ..InstancePreview::new("1", "1", Kind::Update, Preview::default())
         }]);
         let expected = "update of 1: 0 to add, 0 to change, 0 to destroy
   = deletion_protection: true -> false";
-        assert_eq!(forecasts.text(), expected);
-        assert_eq!(forecasts.mermaid(), "");
+        assert_eq!(previews.text(), expected);
+        assert_eq!(previews.mermaid(), "");
     }
 
     #[test]
