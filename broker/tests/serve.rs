@@ -165,7 +165,8 @@ fn an_operation_goes_on_after_kill_9_and_the_log_has_its_ids_but_no_secret() {
 
 #[test]
 fn a_replica_takes_over_from_a_frozen_one_which_lets_go_on_waking() {
-    let (bench, postgres) = (Bench::new(), Postgres::start());
+    let bench = Bench::new();
+    let postgres = Postgres::start();
     let services =
         json!({ "aws-rds": [{ "credentials": { "uri": postgres.bare_url() } }] }).to_string();
     let authority = postgres.certificate();
@@ -207,7 +208,9 @@ fn idle_connections_with_no_login_do_not_keep_the_platform_out() {
     let bench = Bench::new();
     let broker = bench.start("FIRST", &[("EKS_BROKER_LOG_LEVEL", "info")]);
     let ask = |stream: &mut TcpStream, request: &str| {
-        (stream.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
         write!(stream, "{request}\r\nHost: broker\r\n\r\n").unwrap();
     };
     let connect = || TcpStream::connect(broker.url.trim_start_matches("http://")).unwrap();
@@ -235,7 +238,8 @@ fn idle_connections_with_no_login_do_not_keep_the_platform_out() {
 #[test]
 fn with_a_certificate_it_serves_https() {
     let tls = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (certificate, key) = (tls.cert.pem(), tls.signing_key.serialize_pem());
+    let certificate = tls.cert.pem();
+    let key = tls.signing_key.serialize_pem();
     let bench = Bench::new();
     let broker = bench.start(
         "FIRST",

@@ -31,9 +31,12 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 /// JSON itself escapes only some of what a terminal obeys. The rest can occur only in strings.
 fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value)?;
-    let escape = |c: char| match c != '\n' && is_obeyed(c) {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
+    let escape = |c: char| {
+        if c != '\n' && is_obeyed(c) {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.to_string()
+        }
     };
     Ok(text.chars().map(escape).collect())
 }
@@ -53,9 +56,12 @@ pub(super) fn printable(text: &str) -> String {
 
 /// Someone else's text on one line, with what a terminal would obey spelled out.
 pub(super) fn escaped(text: &str) -> String {
-    let spell = |c: char| match is_obeyed(c) {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
+    let spell = |c: char| {
+        if is_obeyed(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
     text.chars().map(spell).collect()
 }
@@ -68,12 +74,16 @@ fn is_obeyed(c: char) -> bool {
 
 /// Columns of [`escaped`] text.
 pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = (rows.into_iter())
+    let rows = rows
+        .into_iter()
         .map(|row| row.map(|cell| escaped(&cell)))
         .collect_vec();
     let widths: [usize; N] = std::array::from_fn(|column| {
         let cells = rows.iter().map(|row| &row[column]);
-        (cells.map(|cell| console::measure_text_width(cell)).max()).unwrap_or_default()
+        cells
+            .map(|cell| console::measure_text_width(cell))
+            .max()
+            .unwrap_or_default()
     });
     let line = |row: &[String; N]| {
         let pad = |(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None);

@@ -27,7 +27,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
-    let (zone, egress) = (&settings.cloud.parent_zone, &settings.cloud.egress_cidrs);
+    let zone = &settings.cloud.parent_zone;
+    let egress = &settings.cloud.egress_cidrs;
     let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
     let cloud = Arc::new(Cloud::new(settings.cloud.clone(), validator).await?);
     let store = Store::open(&settings.database).await?;
@@ -47,8 +48,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Data::new(osb::Api::new(service, settings.logins, settings.viewing)),
     )?;
     // Only now, so that a broker which cannot listen changes no pool.
-    (store.record_offers(&catalog).await).context("cannot store the plans' versions")?;
-    (runner.start_warm_pools(&configs).await)
+    store
+        .record_offers(&catalog)
+        .await
+        .context("cannot store the plans' versions")?;
+    runner
+        .start_warm_pools(&configs)
+        .await
         .context("cannot store the sizes of the warm pools")?;
     let handle = server.handle();
     let mut serving = tokio::spawn(server);

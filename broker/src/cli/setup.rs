@@ -52,7 +52,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
-        let (pak, pacing) = (self.policy.pak.open()?, self.pacing.read());
+        let pak = self.policy.pak.open()?;
+        let pacing = self.pacing.read();
         let settings = Settings {
             deployment: self.policy.deployment,
             parent_zone: self.policy.zone.clone(),
@@ -64,7 +65,10 @@ impl Args {
             pacing,
         };
         let cloud = Cloud::new(settings, self.dns.validator()?).await?;
-        let grantee = (self.role.map(Grantee::Role)).or(self.user.map(Grantee::User));
+        let grantee = self
+            .role
+            .map(Grantee::Role)
+            .or(self.user.map(Grantee::User));
         let setup = Setup::new(cloud, pak.catalog, grantee.clone()).await?;
 
         let (preview, remarks) = setup.preview().await;
@@ -80,7 +84,8 @@ impl Args {
             confirm("Make these changes?", "changed")?;
         }
 
-        let (zone, servers) = (&self.policy.zone, setup.prepare(shown()).await?);
+        let zone = &self.policy.zone;
+        let servers = setup.prepare(shown()).await?;
         print(&for_the_broker(&setup, grantee.is_some()))?;
         let servers = servers
             .iter()
@@ -122,7 +127,10 @@ fn listed(preview: &Preview, remarks: &[String]) -> String {
         };
         format!("{sign} {}: {}", change.step, change.summary)
     });
-    let problems = (preview.problems.iter()).map(|it| format!("! {}: {}", it.step, it.message));
+    let problems = preview
+        .problems
+        .iter()
+        .map(|it| format!("! {}: {}", it.step, it.message));
     let nothing = preview
         .is_clean()
         .then(|| "There is nothing to change.".to_owned());

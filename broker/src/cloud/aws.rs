@@ -48,7 +48,7 @@ impl Clusters for Cloud {
         than: Option<&InstanceId>,
     ) -> Result<bool, CloudError> {
         let ours = than.map(|id| text::name(id));
-        (self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref()))
+        self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref())
             .await
             .map_err(failed)
     }

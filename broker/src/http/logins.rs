@@ -31,7 +31,9 @@ impl Login {
     }
 
     fn is_among(authorization: &HeaderValue, logins: &[Self]) -> bool {
-        let offered = (authorization.to_str().ok())
+        let offered = authorization
+            .to_str()
+            .ok()
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
             .and_then(|(_, pair)| STANDARD.decode(pair.trim()).ok());
@@ -125,7 +127,8 @@ mod tests {
 
     #[test]
     fn guessing_slows_every_login_but_the_platforms_own() {
-        let (mut record, now) = (Record::default(), Instant::now());
+        let mut record = Record::default();
+        let now = Instant::now();
         let platform = || behind_the_router("192.0.2.1");
         let guesser = |n| behind_the_router(&format!("192.0.2.{n}, 198.51.100.7"));
         assert!(!record.must_wait(platform(), true, now));

@@ -73,7 +73,7 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
             ("condition", kind.to_string()),
             ("state", status.to_string()),
         ];
-        (conditions.get_or_create(&labels)).set(count(
+        conditions.get_or_create(&labels).set(count(
             all.filter(|it| (it.kind, it.status) == (kind, status)),
         ));
     }
@@ -116,7 +116,9 @@ fn describe_pools(registry: &mut Registry, pools: &[WarmPool]) {
         failures.get_or_create(&plan).inc_by(pool.failures.into());
         for state in WarmState::iter() {
             let labels = [plan[0].clone(), ("state", state.to_string())];
-            (clusters.get_or_create(&labels)).inc_by(count(pool.in_state(state)));
+            clusters
+                .get_or_create(&labels)
+                .inc_by(count(pool.in_state(state)));
         }
     }
     let help = "How many clusters a plan keeps ready";

@@ -114,7 +114,11 @@ impl WarmCluster {
     fn has_drifted(&self) -> Option<bool> {
         let health = self.health.as_ref()?;
         let mut problems = health.drift.problems.iter();
-        let breaks_above = (health.chain.broken.as_ref()).is_some_and(|it| it.above.is_some());
+        let breaks_above = health
+            .chain
+            .broken
+            .as_ref()
+            .is_some_and(|it| it.above.is_some());
         match (Drift::of(health), Dnssec::of(health)) {
             _ if problems.any(|problem| SHARED_BY_ALL_CLUSTERS.contains(&&*problem.step)) => None,
             _ if breaks_above => None,
@@ -148,7 +152,9 @@ impl WarmPool {
         &self,
         state: WarmState,
     ) -> impl DoubleEndedIterator<Item = &WarmCluster> {
-        (self.members.iter()).filter(move |member| self.state(member) == state)
+        self.members
+            .iter()
+            .filter(move |member| self.state(member) == state)
     }
 
     fn why_unfit(&self, member: &WarmCluster) -> Option<&'static str> {
@@ -176,7 +182,9 @@ impl WarmPool {
             WarmState::Unverified,
             WarmState::Building,
         ];
-        let mut kept = (most_useful_first.into_iter()).flat_map(|state| self.in_state(state));
+        let mut kept = most_useful_first
+            .into_iter()
+            .flat_map(|state| self.in_state(state));
         if let Some(surplus) = kept.nth(self.config.size) {
             return Some(WarmPoolAction::Discard(surplus, "the pool has shrunk"));
         }

@@ -34,11 +34,14 @@ impl Runner {
         writer.defer_check(&due.cluster_id).await?;
         if is_busy {
             // The look for drift is still owed.
-            (writer.check_again_after(&due.cluster_id, Some(self.short_pause()))).await?;
+            writer
+                .check_again_after(&due.cluster_id, Some(self.short_pause()))
+                .await?;
         }
         writer.commit().await?;
 
-        let (id, cluster_id) = (due.instance_id.as_ref(), &due.cluster_id);
+        let id = due.instance_id.as_ref();
+        let cluster_id = &due.cluster_id;
         let span = tracing::error_span!("check", instance_id = due.instance_id.as_deref());
         if let Some(id) = id.filter(|_| is_busy) {
             let look = self.renew_conditions(id).instrument(span);
@@ -67,7 +70,9 @@ impl Runner {
         if (checks.auto_repair || health.drift.needs_no_consent())
             && id.is_some()
             && health.is_repairable()
-            && !(writer.ended_within(cluster_id, Kind::Repair, interval)).await?
+            && !writer
+                .ended_within(cluster_id, Kind::Repair, interval)
+                .await?
             && !writer.is_half_upgraded(cluster_id).await?
         {
             writer.add_operation(due.operation(Task::Repair)).await?;
@@ -93,7 +98,9 @@ impl Runner {
         // The operation's own last look is newer.
         let stored = writer.report(id).await?.and_then(|it| it.health);
         if stored.is_some_and(|it| it.checked_at == last.checked_at) {
-            (writer.set_health(&before.instance.cluster_id, &health)).await?;
+            writer
+                .set_health(&before.instance.cluster_id, &health)
+                .await?;
         }
         writer.commit().await
     }
@@ -108,7 +115,8 @@ impl Runner {
         let Some((revision, target)) = Task::Repair.revision(&cluster, tenant) else {
             return Ok(None);
         };
-        let mut drift = (self.cloud)
+        let mut drift = self
+            .cloud
             .preview(&cluster.identity, attempts, Some(&revision), &target)
             .await;
         drift.problems.extend(match due.instance_id {

@@ -109,7 +109,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (store, grant) = (self.runner.store.clone(), self.grant.clone());
+        let store = self.runner.store.clone();
+        let grant = self.grant.clone();
         let release = async move {
             if let Err(error) = store.release(&grant).await {
                 tracing::warn!(%error, "cannot give the lease back; it will expire");

@@ -148,7 +148,9 @@ pub(crate) async fn adopt_spec(
     let before = writer.cluster(id).await?.spec;
     // A window that opened during the update is still to be used.
     if before.and_then(|spec| spec.maintenance_window) != spec.maintenance_window {
-        let next = (spec.maintenance_window).map(|window| window.next_after(Timestamp::now()));
+        let next = spec
+            .maintenance_window
+            .map(|window| window.next_after(Timestamp::now()));
         writer.set_next_window(id, next).await?;
     }
     writer.set_cluster_spec(id, spec).await

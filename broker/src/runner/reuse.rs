@@ -18,7 +18,8 @@ impl Runner {
         operation: &Operation,
         cluster: &StoredCluster,
     ) -> Result<Option<Outcome>, StoreError> {
-        let (identity, instance_id) = (&cluster.identity, operation.instance_id.as_ref());
+        let identity = &cluster.identity;
+        let instance_id = operation.instance_id.as_ref();
         let is_from_a_pool = match (&operation.task, instance_id) {
             (Task::Provision { from, .. }, _) => from.is_some(),
             (Task::Deprovision, Some(id)) => self.cloud.cluster_for(id).name != identity.name,
@@ -46,7 +47,13 @@ impl Runner {
         }
         match self.cloud.serves_another(identity, instance_id).await {
             Ok(false) => return Ok(None),
-            Ok(true) => (self.store.session().await?.forget_account(&lease.grant)).await?,
+            Ok(true) => {
+                self.store
+                    .session()
+                    .await?
+                    .forget_account(&lease.grant)
+                    .await?
+            }
             Err(why) => return Ok(Some(Outcome::Later(why.to_string()))),
         }
         let why = format!("The cluster {} {IN_USE}", identity.name);

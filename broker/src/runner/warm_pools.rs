@@ -68,9 +68,12 @@ impl Runner {
         };
         let build = NewOperation::new(&cluster_id, None, task);
         let build_id = writer.add_operation(build).await?;
-        let (plan, cluster) = (&config.plan_name, &cluster.name);
+        let plan = &config.plan_name;
+        let cluster = &cluster.name;
         tracing::info!(plan, cluster, "building a cluster for the warm pool");
-        (writer.add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec)).await
+        writer
+            .add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec)
+            .await
     }
 
     async fn discard(
@@ -82,15 +85,20 @@ impl Runner {
     ) -> Result<(), StoreError> {
         if member.phase() == Phase::CreateFailed {
             let times = 2_u32.saturating_pow(pool.failures.saturating_add(1));
-            let rest = (self.pacing.settle_time).saturating_mul(times.min(MAX_BACKOFF));
-            (writer.back_off_warm_pool(&pool.config.plan_id, rest, &member.status.description))
+            let rest = self
+                .pacing
+                .settle_time
+                .saturating_mul(times.min(MAX_BACKOFF));
+            writer
+                .back_off_warm_pool(&pool.config.plan_id, rest, &member.status.description)
                 .await?;
         }
         let stopped = format!("Stopped, because {why}.");
         writer.stop_running_on(&member.cluster_id, &stopped).await?;
         let deletion = NewOperation::new(&member.cluster_id, None, Task::Deprovision);
         let deletion_id = writer.add_operation(deletion).await?;
-        let (plan, cluster) = (&pool.config.plan_name, &member.cluster.identity.name);
+        let plan = &pool.config.plan_name;
+        let cluster = &member.cluster.identity.name;
         tracing::info!(plan, cluster, why, "deleting a cluster of the warm pool");
         writer.note_discard(&member.cluster_id, &deletion_id).await
     }

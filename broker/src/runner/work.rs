@@ -196,7 +196,8 @@ impl Runner {
     ) -> Result<bool, StoreError> {
         let mut changes = self.store.changes();
         loop {
-            let (subdomain, zone) = (&cluster.subdomain, &cluster.identity.parent_zone);
+            let subdomain = &cluster.subdomain;
+            let zone = &cluster.identity.parent_zone;
             let mut session = self.store.session().await?;
             let mut others = session.domain_holders(subdomain, zone).await?;
             drop(session);
@@ -219,12 +220,11 @@ pub(crate) fn changes_only_broker_settings(revision: &Revision, target: &Target)
 }
 
 fn settings_stored(is_recorded: bool) -> Outcome {
-    let message = match is_recorded {
-        true => "The settings are stored.",
-        false => {
-            "The settings are stored, and hold. The cluster's own record of them could not be \
+    let message = if is_recorded {
+        "The settings are stored."
+    } else {
+        "The settings are stored, and hold. The cluster's own record of them could not be \
              written, which the broker's scheduled check tries again."
-        }
     };
     Outcome::Succeeded(message.to_owned())
 }

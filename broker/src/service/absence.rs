@@ -76,6 +76,9 @@ impl Service {
             return Err(RequestError::Gone);
         }
         tracing::warn!("revoking a token that the database does not know");
-        (self.cloud.revoke(&cluster, &[name], PATIENCE).await).map_err(unsure)
+        self.cloud
+            .revoke(&cluster, &[name], PATIENCE)
+            .await
+            .map_err(unsure)
     }
 }

@@ -210,9 +210,10 @@ impl Service {
                 }
                 tracing::info!(why, "the bind goes on in the background");
                 // An app manifest's binds are sent again, able to poll, only after this refusal.
-                return match caller.can_poll {
-                    true => Ok(Bound::Accepted(operation.id)),
-                    false => Err(RequestError::BindTakesLonger(format!("So far: {why}"))),
+                return if caller.can_poll {
+                    Ok(Bound::Accepted(operation.id))
+                } else {
+                    Err(RequestError::BindTakesLonger(format!("So far: {why}")))
                 };
             }
             // The chain is validated before anything is made.

@@ -17,7 +17,7 @@ pub(crate) async fn cancel(store: &Store, id: &InstanceId, caller: &Caller) -> R
         ));
     };
     let status = writer.event(&running.id).await?.status;
-    let stood = (status.progress).map_or(status.description, |at| {
+    let stood = status.progress.map_or(status.description, |at| {
         at.describe_as_ended(Timestamp::now())
     });
     let who = caller.identity.as_deref().unwrap_or("an operator");

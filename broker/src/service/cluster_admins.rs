@@ -20,7 +20,10 @@ pub(crate) async fn check_update(
     cluster: &StoredCluster,
     task: &Task,
 ) -> Result<()> {
-    let allowed = (cluster.spec.as_ref()).is_some_and(|spec| spec.allow_cluster_admin);
+    let allowed = cluster
+        .spec
+        .as_ref()
+        .is_some_and(|spec| spec.allow_cluster_admin);
     if !(allowed && forbids_them(task)) {
         return Ok(());
     }

@@ -46,7 +46,7 @@ impl Service {
         let latest = self.store.latest_status(id).await?;
         if let Some(named) = operation_id
             && latest.as_ref().is_none_or(|(latest, _)| latest != named)
-            && let Some(status) = (self.store.session().await?.status(named, id, None)).await?
+            && let Some(status) = self.store.session().await?.status(named, id, None).await?
         {
             return Ok(status);
         }

@@ -71,19 +71,24 @@ impl Service {
             .domain_holders(&spec.subdomain, &self.parent_zone)
             .await?;
         // One that must wait for its name might never get it, so it takes no warm cluster.
-        let warm = match holders.is_empty() {
-            true => (self.find_warm(&mut writer, plan, &request.attributes.parameters)).await?,
-            false => None,
+        let warm = if holders.is_empty() {
+            self.find_warm(&mut writer, plan, &request.attributes.parameters)
+                .await?
+        } else {
+            None
         };
         let description = check_subdomain(&spec.subdomain, &holders)?;
         let spec = warm.as_ref().map_or(spec, |warm| warm.spec.clone());
         let organization = &attributes.organization_guid;
-        (self.check_hold(&mut writer, &spec.subdomain, organization)).await?;
+        self.check_hold(&mut writer, &spec.subdomain, organization)
+            .await?;
         self.check_limits(&mut writer, organization).await?;
 
         let (cluster_id, from) = match warm {
             Some(warm) => {
-                (writer.take_from_warm_pool(&warm.cluster_id, &spec.subdomain)).await?;
+                writer
+                    .take_from_warm_pool(&warm.cluster_id, &spec.subdomain)
+                    .await?;
                 (warm.cluster_id, Some(Box::new(warm.from)))
             }
             None => (
@@ -127,12 +132,14 @@ impl Service {
     /// instance, and the creation of a new one with the same subdomain.
     async fn await_a_failed_holder(&self, id: &InstanceId, request: &Provision) -> Result<()> {
         let attributes = &request.attributes;
-        let spec =
-            (self.plan(attributes)).and_then(|plan| self.resolve(id, plan, &attributes.parameters));
+        let spec = self
+            .plan(attributes)
+            .and_then(|plan| self.resolve(id, plan, &attributes.parameters));
         let Ok(spec) = spec else {
             return Ok(());
         };
-        let (deadline, mut changes) = (Instant::now() + HOLDER_PATIENCE, self.store.changes());
+        let deadline = Instant::now() + HOLDER_PATIENCE;
+        let mut changes = self.store.changes();
         loop {
             let mut session = self.store.session().await?;
             let holders = session
@@ -150,8 +157,10 @@ impl Service {
     }
 
     fn plan(&self, attributes: &InstanceAttributes) -> Result<&Plan> {
-        let (service_id, plan_id) = (&attributes.service_id, &attributes.plan_id);
-        (self.catalog.service(service_id))
+        let service_id = &attributes.service_id;
+        let plan_id = &attributes.plan_id;
+        self.catalog
+            .service(service_id)
             .ok_or_else(|| RequestError::not_in_catalog("service_id", service_id))?
             .plan(plan_id)
             .ok_or_else(|| RequestError::not_in_catalog("plan_id", plan_id))
@@ -183,7 +192,10 @@ impl Service {
         });
         let until = match hold {
             Some(hold) => format!("{:.0}", hold.held_until),
-            None if (writer.is_anothers_subdomain(name, zone, organization)).await? => {
+            None if writer
+                .is_anothers_subdomain(name, zone, organization)
+                .await? =>
+            {
                 "30 days after its instance is deleted".to_owned()
             }
             None => return Ok(()),
@@ -227,21 +239,23 @@ impl Service {
 /// Returns what the operation says until it starts.
 fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> {
     if let Some(holder) = holders.iter().find(|holder| !holder.being_deleted) {
-        let advice = match holder.create_failed {
-            true => ", whose creation failed. Delete that one if it is yours, or choose another",
-            false => ". Choose another",
+        let advice = if holder.create_failed {
+            ", whose creation failed. Delete that one if it is yours, or choose another"
+        } else {
+            ". Choose another"
         };
         return Err(RequestError::Invalid(format!(
             "subdomain {} belongs to another instance{advice}.",
             quoted(subdomain)
         )));
     }
-    Ok(match holders.is_empty() {
-        true => "waiting to start".to_owned(),
-        false => format!(
+    Ok(if holders.is_empty() {
+        "waiting to start".to_owned()
+    } else {
+        format!(
             "waiting for the instance that holds the subdomain {} to be deleted",
             quoted(subdomain)
-        ),
+        )
     })
 }
 

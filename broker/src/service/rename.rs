@@ -10,7 +10,8 @@ use crate::store::{NewOperation, Writer};
 
 /// The instance's new labels, if they are all that the request changes.
 pub(super) fn new_labels(instance: &Instance, update: &Update) -> Option<Labels> {
-    let (now, mut new) = (&instance.attributes, instance.labels.clone());
+    let now = &instance.attributes;
+    let mut new = instance.labels.clone();
     new.extend(update.names.labels());
     let is_same = |sent: &Option<String>, stored: &str| sent.as_ref().is_none_or(|it| it == stored);
     let asks_nothing_else = is_same(&update.service_id, &now.service_id)
@@ -54,7 +55,9 @@ pub(super) async fn rename(
         }
         _ => start(writer, id, instance, Task::Rename, caller).await?,
     };
-    (writer.set_changed_values(&operation_id, &Vec::from_iter(changed))).await?;
+    writer
+        .set_changed_values(&operation_id, &Vec::from_iter(changed))
+        .await?;
     writer.set_labels(id, new).await?;
     tracing::info!(operation_id = operation_id.as_str(), "renamed the instance");
     Ok(())

@@ -45,7 +45,10 @@ impl Bind {
                 inherited.map(|old| &old.service_id),
             )?,
             plan_id: required("plan_id", &self.plan_id, inherited.map(|old| &old.plan_id))?,
-            app_guid: (self.app_guid.clone()).or_else(|| inherited?.app_guid.clone()),
+            app_guid: self
+                .app_guid
+                .clone()
+                .or_else(|| inherited?.app_guid.clone()),
             parameters,
             predecessor_id: self.predecessor_id.clone(),
         })

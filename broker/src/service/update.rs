@@ -140,7 +140,11 @@ impl Updater<'_> {
         update: &Update,
     ) -> Result<Task> {
         let now = &instance.attributes;
-        if let Some(other) = (update.service_id.as_ref()).filter(|id| **id != now.service_id) {
+        if let Some(other) = update
+            .service_id
+            .as_ref()
+            .filter(|id| **id != now.service_id)
+        {
             return Err(RequestError::Invalid(format!(
                 "service_id is {}, but the instance's is {}.",
                 quoted(other),
@@ -162,7 +166,8 @@ impl Updater<'_> {
         let mut maintenance_version = instance.maintenance_version.clone();
         let revised = match plan {
             None if moves => return Err(RequestError::not_in_catalog("plan_id", plan_id)),
-            None => (current.revise_without_plan(&parameters))
+            None => current
+                .revise_without_plan(&parameters)
                 .filter(|_| update.maintenance_version.is_none())
                 .ok_or_else(|| RequestError::Unsupported(PLAN_GONE.into()))?,
             Some(plan) => {
@@ -183,9 +188,10 @@ impl Updater<'_> {
                 plan.revise(current, &parameters, upgrade, &context)?
             }
         };
-        let task = match maintenance_version == instance.maintenance_version {
-            true => Task::Update,
-            false => Task::Upgrade,
+        let task = if maintenance_version == instance.maintenance_version {
+            Task::Update
+        } else {
+            Task::Upgrade
         };
         let mut labels = instance.labels.clone();
         labels.extend(update.names.labels());

@@ -193,18 +193,19 @@ pub(crate) fn public_url(text: &str) -> Result<Url, &'static str> {
             && (url.username(), url.password()) == ("", None)
             && (url.query(), url.fragment()) == (None, None)
     };
-    (Url::parse(text.trim()).ok().filter(is_plain))
+    Url::parse(text.trim())
+        .ok()
+        .filter(is_plain)
         .ok_or("use a URL with no login, query or fragment, such as https://broker.example.gov")
 }
 
 pub(crate) fn deployment(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    match (1..=64).contains(&text.len()) && text.chars().all(fits) {
-        true => Ok(text.to_owned()),
-        false => {
-            Err("use 1 to 64 letters, digits, dots, hyphens or underscores, such as production")
-        }
+    if (1..=64).contains(&text.len()) && text.chars().all(fits) {
+        Ok(text.to_owned())
+    } else {
+        Err("use 1 to 64 letters, digits, dots, hyphens or underscores, such as production")
     }
 }
 

@@ -110,7 +110,10 @@ fn insist_on_tls(
             .append_pair("sslrootcert", &path.to_string_lossy())
             .append_pair("sslmode", "verify-full");
     }
-    if !(url.query_pairs()).any(|(key, _)| key == "sslmode" || key == "ssl-mode") {
+    if !url
+        .query_pairs()
+        .any(|(key, _)| key == "sslmode" || key == "ssl-mode")
+    {
         let mode = environment.get("PGSSLMODE")?;
         let mode = mode.as_deref().unwrap_or("verify-full");
         ensure!(
@@ -130,12 +133,16 @@ struct Bound {
 /// Cloud Foundry sets `DATABASE_URL` itself, to the first database of any kind that is bound.
 fn is_the_platforms(url: &str, bound: &[Bound]) -> bool {
     let without_scheme = |url: &str| url.split_once("://").map(|(_, rest)| rest.to_owned());
-    (bound.iter()).any(|it| !is_postgres(url) || without_scheme(&it.url) == without_scheme(url))
+    bound
+        .iter()
+        .any(|it| !is_postgres(url) || without_scheme(&it.url) == without_scheme(url))
 }
 
 fn among(bound: Vec<Bound>, name: Option<&str>) -> anyhow::Result<Option<String>> {
     let names = bound.iter().map(|it| &it.name).join(", ");
-    let chosen = (bound.into_iter()).filter(|it| name.is_none_or(|name| it.name == name));
+    let chosen = bound
+        .into_iter()
+        .filter(|it| name.is_none_or(|name| it.name == name));
     match (chosen.at_most_one(), name) {
         (Ok(None), Some(name)) => bail!(
             "EKS_BROKER_DATABASE_SERVICE is {}, and VCAP_SERVICES has no PostgreSQL database of \

@@ -106,7 +106,9 @@ impl Settings {
             .map(str::trim)
             .filter(|name| !name.is_empty())
             .collect();
-        (catalog.hide_plans(&hidden)).map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
+        catalog
+            .hide_plans(&hidden)
+            .map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
         check_polling_durations(&catalog, args.pacing.read().blocked_limit)?;
         for name in catalog.required_env_variables() {
             ensure!(
@@ -116,9 +118,10 @@ impl Settings {
         }
         let host = args
             .host
-            .unwrap_or(IpAddr::V4(match environment.is_cloud_foundry() {
-                true => Ipv4Addr::UNSPECIFIED,
-                false => Ipv4Addr::LOCALHOST,
+            .unwrap_or(IpAddr::V4(if environment.is_cloud_foundry() {
+                Ipv4Addr::UNSPECIFIED
+            } else {
+                Ipv4Addr::LOCALHOST
             }));
         if is_reachable_by_others(host, args.public_url.as_ref()) {
             check_passwords(environment)?;

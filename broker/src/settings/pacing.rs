@@ -46,7 +46,8 @@ impl PacingArgs {
             poll_interval: self.poll_interval.unwrap_or(default.poll_interval),
             settle_time: self.settle_time.unwrap_or(default.settle_time),
             blocked_limit,
-            update_blocked_limit: (self.update_blocked_limit)
+            update_blocked_limit: self
+                .update_blocked_limit
                 .unwrap_or(default.update_blocked_limit.min(blocked_limit)),
             delegation_ttl: self.delegation_ttl.unwrap_or(default.delegation_ttl),
             route53_rate: self.route53_rate.unwrap_or(default.route53_rate),

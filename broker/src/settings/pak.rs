@@ -53,6 +53,7 @@ pub(crate) fn check_polling_durations(
     blocked_limit: Duration,
 ) -> anyhow::Result<()> {
     let mut plans = catalog.services().iter().flat_map(|service| &service.plans);
-    (plans.try_for_each(|plan| plan.check_polling_duration(blocked_limit)))
+    plans
+        .try_for_each(|plan| plan.check_polling_duration(blocked_limit))
         .map_err(anyhow::Error::msg)
 }

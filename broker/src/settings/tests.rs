@@ -266,7 +266,8 @@ fn postgres_needs_tls_unless_told_otherwise() {
 #[test]
 fn a_certificate_and_its_own_key_are_taken_from_files_or_text() {
     let generate = || rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let (ours, other) = (generate(), generate());
+    let ours = generate();
+    let other = generate();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ours.cert.pem().replace('\n', "\r\n")).unwrap();
     let with_key = |key: String| {

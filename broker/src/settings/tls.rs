@@ -33,10 +33,11 @@ pub(super) fn config(environment: Environment<'_>) -> anyhow::Result<Option<Serv
 /// The value itself if it is PEM, or else the file that it names. It may be a mangled key, so
 /// the error does not repeat it.
 fn pem(setting: &str, value: String) -> anyhow::Result<String> {
-    let text = match value.contains("-----BEGIN") {
-        true => value,
-        false => std::fs::read_to_string(value)
-            .with_context(|| format!("{setting} is neither PEM text nor a readable PEM file"))?,
+    let text = if value.contains("-----BEGIN") {
+        value
+    } else {
+        std::fs::read_to_string(value)
+            .with_context(|| format!("{setting} is neither PEM text nor a readable PEM file"))?
     };
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -29,7 +29,8 @@ impl UnknownVariable {
         variables: impl IntoIterator<Item = (OsString, OsString)>,
         command: &clap::Command,
     ) -> Vec<Self> {
-        let suspects: BTreeSet<String> = (variables.into_iter())
+        let suspects: BTreeSet<String> = variables
+            .into_iter()
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
             .filter(|(name, _)| name.to_ascii_uppercase().starts_with(PREFIX))
             .filter(|(name, value)| !is_service_link(name, &value.to_string_lossy()))
@@ -53,7 +54,8 @@ impl UnknownVariable {
 
 impl fmt::Display for UnknownVariable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, nearest) = (quoted(&self.name), &self.nearest);
+        let name = quoted(&self.name);
+        let nearest = &self.nearest;
         write!(
             f,
             "{name} is no setting, and has no effect. Did you mean {nearest}?"

@@ -110,7 +110,8 @@ impl Writer {
     pub(crate) async fn end_revocations(&mut self, cluster_name: &str) -> Result<()> {
         for kind in Kind::iter().filter(|kind| kind.revokes()) {
             for id in self.running(cluster_name, kind).await? {
-                (self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")).await?;
+                self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")
+                    .await?;
             }
         }
         Ok(())

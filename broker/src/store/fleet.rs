@@ -148,7 +148,9 @@ fn report(row: &AnyRow) -> Result<InstanceReport> {
         update_failed: Kind::is_update(row.word("kind")?)
             && row.word::<State>("state")? == State::Failed,
         // A check is only for show and is soon made again, so one that cannot be read is none.
-        health: (row.optional_document("health").unwrap_or_default())
+        health: row
+            .optional_document("health")
+            .unwrap_or_default()
             .filter(|_| left_alone.is_none()),
         cluster,
         left_alone,
@@ -166,6 +168,6 @@ fn event(row: &AnyRow) -> Result<Event> {
         requested_at: row.time("requested_at")?,
         finished_at: row.optional_time("finished_at")?,
         refused: row.has_time("refused_at")?,
-        changed_values: (row.optional_document("changed_values")?).unwrap_or_default(),
+        changed_values: row.optional_document("changed_values")?.unwrap_or_default(),
     })
 }

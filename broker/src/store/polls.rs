@@ -39,7 +39,8 @@ pub(super) struct Poll {
 pub(super) fn start(connections: AnyPool) -> mpsc::UnboundedSender<Poll> {
     let (sender, polls) = mpsc::unbounded::<Poll>();
     tokio::spawn(async move {
-        let (mut waiting, mut session) = (polls.ready_chunks(POLLS_A_QUERY), None);
+        let mut waiting = polls.ready_chunks(POLLS_A_QUERY);
+        let mut session = None;
         loop {
             // The pool pings a connection that it lends or gets back, so a busy spell keeps one.
             let next = match waiting.next().now_or_never() {
@@ -61,9 +62,13 @@ impl Store {
         let instance_id = instance_id.clone();
         let (reply, answer) = oneshot::channel();
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
-        (self.polls.unbounded_send(Poll { instance_id, reply })).map_err(|_| closed())?;
+        self.polls
+            .unbounded_send(Poll { instance_id, reply })
+            .map_err(|_| closed())?;
         let answer = timeout(ANSWER_LIMIT, answer).await;
-        (answer.map_err(|_| StoreError::Timeout)?).map_err(|_| closed())?
+        answer
+            .map_err(|_| StoreError::Timeout)?
+            .map_err(|_| closed())?
     }
 }
 

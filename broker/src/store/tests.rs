@@ -252,7 +252,8 @@ async fn what_a_newer_release_wrote_is_refused(database: Database) {
 #[tokio::test]
 async fn a_second_broker_cannot_open_the_same_sqlite_file_by_any_name() {
     let dir = tempfile::tempdir().unwrap();
-    let (file, link) = (dir.path().join("broker.db"), dir.path().join("link.db"));
+    let file = dir.path().join("broker.db");
+    let link = dir.path().join("link.db");
     let _first = Store::open(&Database::Sqlite(file.clone())).await.unwrap();
     std::os::unix::fs::symlink(file, &link).unwrap();
     let error = Store::open(&Database::Sqlite(link)).await.err().unwrap();

@@ -69,7 +69,8 @@ fn unless_newer<T>(read: Result<T>) -> Result<Option<T>> {
 }
 
 fn member(row: &AnyRow) -> Result<WarmCluster> {
-    let (now, ended_at) = (row.time("now")?, row.optional_time("finished_at")?);
+    let now = row.time("now")?;
+    let ended_at = row.optional_time("finished_at")?;
     Ok(WarmCluster {
         cluster_id: row.try_get("cluster_id")?,
         cluster: clusters::read(row)?,
@@ -90,7 +91,9 @@ impl Writer {
                    ON CONFLICT (plan_id) DO UPDATE
                    SET plan_name = excluded.plan_name, size = excluded.size, spec = excluded.spec";
         for config in configs {
-            let upsert = (query(sql).bind(&config.plan_id).bind(&config.plan_name))
+            let upsert = query(sql)
+                .bind(&config.plan_id)
+                .bind(&config.plan_name)
                 .bind(i64::try_from(config.size).unwrap_or_default())
                 .bind(encode(&config.spec)?);
             self.execute(upsert).await?;

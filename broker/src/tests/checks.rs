@@ -133,11 +133,19 @@ async fn an_outage_shows_while_an_operation_runs_and_no_health_once_a_deletion_h
     crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
         .await
         .unwrap();
-    (broker.cloud.world().unhealthy).insert("a".into(), "no pod runs".into());
+    broker
+        .cloud
+        .world()
+        .unhealthy
+        .insert("a".into(), "no pod runs".into());
     broker.keep_up(Duration::from_millis(200), true);
     let health = async || broker.get("a").await.is(200)["metadata"]["attributes"]["health"].take();
     eventually("the outage", async || {
-        (health().await.as_str()?.contains("no pod runs")).then_some(())
+        health()
+            .await
+            .as_str()?
+            .contains("no pod runs")
+            .then_some(())
     })
     .await;
     assert_eq!(broker.cloud.calls("preview a"), 0);

@@ -39,17 +39,18 @@ fn only_a_plan_that_allows_the_role_offers_it() {
 #[tokio::test]
 async fn none_survives_or_slips_into_a_move_to_a_plan_without_them() {
     let broker = Broker::start_with(|service| service.catalog = catalog()).await;
-    let (root, closing) = (
-        json!({"role": "cluster-admin"}),
-        json!({"plan_id": NODES_PLAN}),
-    );
+    let root = json!({"role": "cluster-admin"});
+    let closing = json!({"plan_id": NODES_PLAN});
     broker.create("a", json!({})).await;
     broker.bind(KEY, false, root.clone()).await.is(201);
     broker.patch("a", closing.clone()).await.says(422, "root");
 
     broker.cloud.will(Revoke, "a", Act::OutOfReach);
     broker.delete(KEY).await.is(200);
-    (broker.patch("a", closing.clone()).await).says(422, "still being revoked");
+    broker
+        .patch("a", closing.clone())
+        .await
+        .says(422, "still being revoked");
 
     broker.cloud.will(Revoke, "a", Act::Succeed);
     broker.cloud.will(Upgrade, "a", Act::Hang);

@@ -62,7 +62,11 @@ async fn only_a_new_name_succeeds_at_once_and_a_new_space_name_does_not_hide_an_
 #[tokio::test]
 async fn an_instance_is_fetched_with_the_version_that_it_runs_and_its_health() {
     let broker = Broker::start().await;
-    (broker.cloud.world().unhealthy).insert("a".into(), "no pod runs".into());
+    broker
+        .cloud
+        .world()
+        .unhealthy
+        .insert("a".into(), "no pod runs".into());
     broker
         .create("a", json!({"kubernetes_version": "1.34"}))
         .await;

@@ -18,7 +18,8 @@ async fn replica(server: &Postgres, cloud: &Arc<ScriptedCloud>) -> Broker {
 
 #[tokio::test]
 async fn requests_that_race_over_two_replicas_have_one_winner() {
-    let (server, cloud) = (Postgres::start(), Arc::default());
+    let server = Postgres::start();
+    let cloud = Arc::default();
     let brokers = [
         replica(&server, &cloud).await,
         replica(&server, &cloud).await,
@@ -57,7 +58,8 @@ async fn requests_that_race_over_two_replicas_have_one_winner() {
 
 #[tokio::test]
 async fn work_is_handed_over_on_stopping_and_stopped_from_another_replica() {
-    let (server, cloud) = (Postgres::start(), Arc::default());
+    let server = Postgres::start();
+    let cloud = Arc::default();
     let first = replica(&server, &cloud).await;
     cloud.will(Provision, "a", Act::Hang);
     first.provision("a", json!({})).await.is(202);
@@ -83,7 +85,8 @@ async fn work_is_handed_over_on_stopping_and_stopped_from_another_replica() {
 
 #[tokio::test]
 async fn an_outage_of_the_database_gives_503_and_work_goes_on_afterwards() {
-    let (mut server, cloud) = (Postgres::start(), Arc::default());
+    let mut server = Postgres::start();
+    let cloud = Arc::default();
     let broker = replica(&server, &cloud).await;
     let probe = async |path: &str| broker.send(TestRequest::get().uri(path)).await.status;
     cloud.will(Provision, "a", Act::Hang);

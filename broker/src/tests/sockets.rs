@@ -68,7 +68,8 @@ async fn a_client_that_never_finishes_is_refused_and_disconnected() {
             .iter()
             .enumerate()
             .map(async |(case, (text, status))| {
-                let (mut stream, mut reply) = (send(address, text).await, String::new());
+                let mut stream = send(address, text).await;
+                let mut reply = String::new();
                 let closed = tokio::time::timeout(
                     Duration::from_secs(90),
                     stream.read_to_string(&mut reply),
@@ -88,10 +89,8 @@ async fn a_bind_whose_client_hangs_up_leaves_no_token() {
     let broker = Broker::start().await;
     broker.create("a", json!({})).await;
     broker.cloud.will(Bind, "a", Act::Hang);
-    let (key, body) = (
-        "a/service_bindings/key",
-        json!({ "service_id": SERVICE, "plan_id": PLAN }).to_string(),
-    );
+    let key = "a/service_bindings/key";
+    let body = json!({ "service_id": SERVICE, "plan_id": PLAN }).to_string();
     let request = put(
         key,
         &format!("Content-Length: {}\r\n\r\n{body}", body.len()),

@@ -140,7 +140,8 @@ async fn a_cluster_whose_handover_failed_goes_with_its_instance() {
 
 #[tokio::test]
 async fn two_replicas_fill_a_pool_once_and_hand_out_each_cluster_once() {
-    let (server, cloud) = (Postgres::start(), Arc::<ScriptedCloud>::default());
+    let server = Postgres::start();
+    let cloud = Arc::<ScriptedCloud>::default();
     let mut brokers = Vec::new();
     for _ in 0..2 {
         let store = Store::open(&Database::Postgres(server.url().into())).await;
@@ -285,7 +286,10 @@ async fn a_cluster_that_could_not_be_checked_is_kept_but_not_handed_out() {
         message: "the parent zone has no DS".into(),
     });
     let mut writer = broker.api.service.store.writer().await.unwrap();
-    (writer.set_health(&member.cluster_id, &health).await).unwrap();
+    writer
+        .set_health(&member.cluster_id, &health)
+        .await
+        .unwrap();
     writer.commit().await.unwrap();
     broker.create("a", json!({})).await;
     assert_eq!(broker.cluster_of("a").await, "a");

@@ -58,7 +58,8 @@ pub fn client(args: &[&str], script: impl IntoIterator<Item = Line>) -> Ran {
     let address = listener.local_addr().unwrap();
     let script = Vec::from_iter(script);
     let requests = Arc::new(Mutex::new(Vec::new()));
-    let (mut replies, log) = (VecDeque::from(script.clone()), requests.clone());
+    let mut replies = VecDeque::from(script.clone());
+    let log = requests.clone();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let request = read(&stream);

@@ -88,7 +88,9 @@ fn deliver(reply: &Reply, files: Vec<CredentialFile>) -> Result<()> {
     if files.is_empty() {
         return print_json(&credentials);
     }
-    (files.into_iter()).try_for_each(|file| file.write(&credentials))
+    files
+        .into_iter()
+        .try_for_each(|file| file.write(&credentials))
 }
 
 #[derive(clap::Args)]

@@ -82,7 +82,9 @@ impl FileFlags {
 impl CredentialFile {
     pub(super) fn write(self, credentials: &Map<String, Value>) -> Result<()> {
         let Kind { key, advice, .. } = self.kind;
-        let text = (credentials.get(key).and_then(Value::as_str))
+        let text = credentials
+            .get(key)
+            .and_then(Value::as_str)
             .with_context(|| format!("the binding's credentials hold no {key}: {advice}"))?;
         let name = self.path.display();
         // It may be ~/.kube/config, with every other cluster's credentials in it.

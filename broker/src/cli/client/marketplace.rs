@@ -52,7 +52,9 @@ impl Plan {
     /// What the plan offers an instance that is at `current`, if that is anything else.
     pub(super) fn upgrade_from(&self, current: Option<&Maintenance>) -> Option<&Maintenance> {
         let current = current.map(|current| &current.version);
-        (self.maintenance_info.as_ref()).filter(|offered| Some(&offered.version) != current)
+        self.maintenance_info
+            .as_ref()
+            .filter(|offered| Some(&offered.version) != current)
     }
 }
 

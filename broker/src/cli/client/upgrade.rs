@@ -31,7 +31,8 @@ struct Instance {
 
 impl Args {
     pub(super) async fn run(self, broker: &Broker, output: Output) -> Result<()> {
-        let (name, resource) = (&self.instance, &Resource::instance(&self.instance));
+        let name = &self.instance;
+        let resource = &Resource::instance(&self.instance);
         let fetched = broker.get(resource).await?.read();
         let Instance {
             ids,

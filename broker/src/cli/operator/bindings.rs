@@ -100,9 +100,10 @@ pub(super) async fn of(store: &Store, instances: &[InstanceReport]) -> Result<Ve
 pub(super) fn text(bindings: &[Binding]) -> String {
     let row = |binding: &Binding| {
         let life = binding.expires_in.map(|seconds| format!(" for {seconds}s"));
-        let place = match binding.role == Role::ClusterAdmin.to_string() {
-            true => "every namespace",
-            false => &binding.namespace,
+        let place = if binding.role == Role::ClusterAdmin.to_string() {
+            "every namespace"
+        } else {
+            &binding.namespace
         };
         [
             binding.instance_name.clone(),

@@ -33,7 +33,8 @@ impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         let store = attach(&self.database).await?;
         let report = find::living(&store, &self.instance).await?;
-        let (cluster_id, mut session) = (&report.instance.cluster_id, store.session().await?);
+        let cluster_id = &report.instance.cluster_id;
+        let mut session = store.session().await?;
         if self.replace {
             session.replace_dashboard_key(cluster_id).await?;
             note(

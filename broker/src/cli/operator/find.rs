@@ -14,7 +14,8 @@ pub(super) async fn any(store: &Store, typed: &str) -> Result<InstanceReport> {
     if let Some(report) = session.report(&typed.into()).await? {
         return Ok(report);
     }
-    let (living, deleted) = (session.fleet().await?, session.deleted_instances().await?);
+    let living = session.fleet().await?;
+    let deleted = session.deleted_instances().await?;
     let names: [fn(&InstanceReport) -> &str; 3] = [
         |report| &report.id,
         |report| &report.cluster.identity.name,

@@ -85,9 +85,10 @@ impl Wait {
             State::Running => self.no_wait,
             State::Failed => false,
         };
-        match events.iter().all(is_good) {
-            true => ExitCode::SUCCESS,
-            false => ExitCode::FAILURE,
+        if events.iter().all(is_good) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
         }
     }
 }

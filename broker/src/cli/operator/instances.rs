@@ -28,12 +28,14 @@ impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         let catalog = self.pak.load()?;
         let mut session = attach(&self.database).await?.session().await?;
-        let reports = match self.deleted {
-            true => session.deleted_instances().await?,
-            false => session.fleet().await?,
+        let reports = if self.deleted {
+            session.deleted_instances().await?
+        } else {
+            session.fleet().await?
         };
         let running = session.running_events().await?;
-        let instances = (reports.iter())
+        let instances = reports
+            .iter()
             .map(|report| Instance::new(report, &catalog, &running))
             .collect_vec();
         let header = [

@@ -103,7 +103,7 @@ struct Operator {
 
 impl Operator {
     fn caller(&self) -> Caller {
-        let name = (self.operator.clone()).or_else(|| std::env::var("USER").ok());
+        let name = self.operator.clone().or_else(|| std::env::var("USER").ok());
         let identity = format!("operator {}", name.unwrap_or_default().trim());
         Caller {
             can_poll: true,

@@ -91,20 +91,20 @@ impl Args {
                 .delete(&attach(&self.database).await?, name.trim())
                 .await;
         }
-        let (holdings, deletions) = match self.without_database {
-            true => (self.holdings().await?, Vec::new()),
-            false => {
-                let store = attach(&self.database).await?;
-                let unheld = self.unheld(&store).await?;
-                (unheld, store.session().await?.orphan_deletions().await?)
-            }
+        let (holdings, deletions) = if self.without_database {
+            (self.holdings().await?, Vec::new())
+        } else {
+            let store = attach(&self.database).await?;
+            let unheld = self.unheld(&store).await?;
+            (unheld, store.session().await?.orphan_deletions().await?)
         };
         let deletions = deletions.into_iter().map(|(cluster, event)| Deletion {
             cluster,
             operation: Operation::from(&event),
         });
-        let (retained, orphans): (Vec<_>, Vec<_>) =
-            (holdings.into_iter()).partition(Holding::is_only_retained_logs);
+        let (retained, orphans): (Vec<_>, Vec<_>) = holdings
+            .into_iter()
+            .partition(Holding::is_only_retained_logs);
         let listed = Listed {
             orphans: orphans.iter().map(Orphan::from).collect(),
             retained_logs: retained.iter().map(Orphan::from).collect(),

@@ -151,7 +151,8 @@ impl Args {
 
 /// The ids of the cluster's bindings whose binds have succeeded.
 async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<BindingId>, StoreError> {
-    let (mut session, mut ids) = (store.session().await?, Vec::new());
+    let mut session = store.session().await?;
+    let mut ids = Vec::new();
     if let Some(owner) = session.owner(&cluster.name).await? {
         for record in session.binding_records(&owner.cluster_id).await? {
             let id = BindingId::from(record.id);

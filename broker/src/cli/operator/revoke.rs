@@ -59,7 +59,8 @@ impl Args {
             "that user has no binding, {HINT}"
         );
 
-        let (caller, mut jobs) = (self.operator.caller(), Vec::new());
+        let caller = self.operator.caller();
+        let mut jobs = Vec::new();
         for binding in chosen {
             let revoked = service::revoke(&store, &binding.instance_id, &binding.id, &caller);
             jobs.extend(revoked.await.map_err(refusal)?.map(|operation_id| Job {
@@ -80,11 +81,12 @@ impl Args {
         events.pop_if(|last| last.status.description == NONE_UNKNOWN);
         let operations = events.iter().map(Operation::from).collect_vec();
         let outcomes = operations.iter().zip(&jobs);
-        let text = match events.is_empty() {
-            true => "No bindings.".to_owned(),
-            false => outcomes
+        let text = if events.is_empty() {
+            "No bindings.".to_owned()
+        } else {
+            outcomes
                 .map(|(done, job)| done.outcome(&job.subject))
-                .join("\n"),
+                .join("\n")
         };
         self.output.show(&operations, &text)?;
         Ok(self.wait.status(&events))

@@ -64,7 +64,7 @@ fn facts(instance: &Instance) -> String {
         ("Org/space", Some(owner)),
         (
             "Plan",
-            (instance.plan.clone()).or(Some(instance.plan_id.clone())),
+            instance.plan.clone().or(Some(instance.plan_id.clone())),
         ),
         ("State", Some(instance.condition())),
         (

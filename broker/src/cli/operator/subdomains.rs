@@ -29,11 +29,13 @@ impl Args {
         let mut holds = session.held_subdomains().await?;
         let Some(typed) = &self.release else {
             let rows = holds.iter().map(|held| {
-                let (name, owner) = (held.subdomain.clone(), held.organization_guid.clone());
+                let name = held.subdomain.clone();
+                let owner = held.organization_guid.clone();
                 [name, owner, timestamp(held.held_until)]
             });
             let header = ["SUBDOMAIN", "ORGANIZATION", "HELD UNTIL"];
-            (self.output).show(&holds, &listing(header, rows, "No subdomain is held."))?;
+            self.output
+                .show(&holds, &listing(header, rows, "No subdomain is held."))?;
             return Ok(ExitCode::SUCCESS);
         };
         let name = typed.trim().trim_end_matches('.').to_ascii_lowercase();

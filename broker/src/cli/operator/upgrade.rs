@@ -153,7 +153,9 @@ impl Args {
             catalog,
             egress_cidrs: &self.egress_cidrs,
         };
-        let (caller, mut jobs, mut started) = (self.operator.caller(), Vec::new(), Vec::new());
+        let caller = self.operator.caller();
+        let mut jobs = Vec::new();
+        let mut started = Vec::new();
         for upgrade in batch {
             let update = Update {
                 maintenance_version: upgrade.version.clone(),

@@ -31,7 +31,10 @@ pub(super) struct Operation {
 impl From<&Event> for Operation {
     fn from(event: &Event) -> Self {
         let status = &event.status;
-        let progress = (status.progress.as_ref()).filter(|_| event.finished_at.is_none());
+        let progress = status
+            .progress
+            .as_ref()
+            .filter(|_| event.finished_at.is_none());
         Self {
             id: event.id.clone(),
             kind: status.kind.to_string(),
@@ -53,7 +56,9 @@ impl From<&Event> for Operation {
 
 impl Operation {
     pub(super) fn outcome(&self, subject: &str) -> String {
-        let (kind, state, description) = (&self.kind, &self.state, &self.description);
+        let kind = &self.kind;
+        let state = &self.state;
+        let description = &self.description;
         escaped(&format!("{subject}: {kind} {state}: {description}"))
     }
 }
@@ -99,7 +104,8 @@ pub(super) struct Cluster {
 impl Instance {
     /// `events` include those that are running.
     pub(super) fn new(report: &InstanceReport, catalog: &Catalog, events: &[Event]) -> Self {
-        let (instance, cluster) = (&report.instance, &report.cluster.identity);
+        let instance = &report.instance;
+        let cluster = &report.cluster.identity;
         // What was last known of a deleted instance no longer holds.
         let living = Some(report).filter(|_| instance.phase != Phase::Deleted);
         let health = report.current_health();
@@ -118,7 +124,8 @@ impl Instance {
             plan: report.plan(catalog).map(|plan| plan.name.clone()),
             plan_id: instance.attributes.plan_id.clone(),
             parameters: instance.attributes.parameters.clone(),
-            deletion_protection: (living.and_then(|report| report.cluster.spec.as_ref()))
+            deletion_protection: living
+                .and_then(|report| report.cluster.spec.as_ref())
                 .is_some_and(|spec| spec.deletion_protection),
             state: instance.phase.to_string(),
             update_failed: report.update_failed,
@@ -131,7 +138,8 @@ impl Instance {
             kubernetes_version: health.and_then(|h| Some(h.support.as_ref()?.version.clone())),
             maintenance_version: instance.maintenance_version.clone(),
             available_upgrade: living.and_then(|report| report.available_upgrade(catalog)),
-            lacks: (living.and_then(|report| report.cluster.spec.as_ref()))
+            lacks: living
+                .and_then(|report| report.cluster.spec.as_ref())
                 .map(ClusterSpec::missing_safeguards)
                 .unwrap_or_default(),
             left_alone: report.left_alone.as_ref().map(ToString::to_string),
@@ -205,7 +213,10 @@ impl From<&model::Health> for Health {
             conditions: health.conditions.clone(),
             drift: drift.collect(),
             problems: problems.collect(),
-            support_notice: (health.support.as_ref()).and_then(|s| s.notice(Timestamp::now())),
+            support_notice: health
+                .support
+                .as_ref()
+                .and_then(|s| s.notice(Timestamp::now())),
         }
     }
 }

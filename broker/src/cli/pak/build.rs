@@ -63,9 +63,16 @@ impl Args {
                 "A build does not read EKS_BROKER_CHARTS_DIR. To pack a folder's charts, give --charts-dir.",
             );
         }
-        let bytes = (pak.build(&self.charts(&pak).await?, origin)).map_err(|why| anyhow!(why))?;
-        (draft.write_all(&bytes))
-            .and_then(|()| (draft.as_file()).set_permissions(Permissions::from_mode(0o644)))
+        let bytes = pak
+            .build(&self.charts(&pak).await?, origin)
+            .map_err(|why| anyhow!(why))?;
+        draft
+            .write_all(&bytes)
+            .and_then(|()| {
+                draft
+                    .as_file()
+                    .set_permissions(Permissions::from_mode(0o644))
+            })
             .and_then(|()| draft.as_file().sync_all())
             .with_context(unwritable)?;
         Pak::load(draft.path()).context("the broker would not load what was built")?;
@@ -78,7 +85,9 @@ impl Args {
     }
 
     async fn charts(&self, pak: &Pak) -> Result<BTreeMap<String, ChartArchive>> {
-        let (mut charts, mut missing, mut progress) = (BTreeMap::new(), vec![], Progress::new());
+        let mut charts = BTreeMap::new();
+        let mut missing = vec![];
+        let mut progress = Progress::new();
         for (name, pin) in &pak.pins.charts {
             progress.show(&format!("packing {name} {}", pin.version));
             match fetch_chart(&pak.charts, self.charts_dir.as_deref(), name, pin).await {

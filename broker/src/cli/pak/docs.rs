@@ -11,7 +11,10 @@ pub(super) fn markdown(pak: &Pak) -> String {
     for service in pak.catalog.services() {
         blocks.push(format!("# {}", text(&service.display_name)));
         blocks.push(text(&service.description));
-        let rows = (service.plans.iter()).map(|plan| [code(&plan.name), text(&plan.description)]);
+        let rows = service
+            .plans
+            .iter()
+            .map(|plan| [code(&plan.name), text(&plan.description)]);
         blocks.push(table(["Plan", "Description"], rows));
         blocks.extend(service.plans.iter().flat_map(|one| plan(service, one)));
     }
@@ -23,7 +26,8 @@ fn plan(service: &Service, plan: &Plan) -> Vec<String> {
     let version = plan.minimum_kubernetes_version;
     let version = version.map(|version| format!("Kubernetes {version} or later"));
     let bullets = plan.bullets.iter().chain(&version);
-    let (service_name, plan_name) = (word(&service.name, "SERVICE"), word(&plan.name, "PLAN"));
+    let service_name = word(&service.name, "SERVICE");
+    let plan_name = word(&plan.name, "PLAN");
     let create = format!("cf create-service {service_name} {plan_name} my-cluster");
     let mut blocks = vec![
         format!("## {} ({})", text(&plan.display_name), code(&plan.name)),
@@ -50,7 +54,11 @@ fn plan(service: &Service, plan: &Plan) -> Vec<String> {
         "### Parameters of a key or binding".into(),
         parameters(plan.bind_reference()),
     ]);
-    for example in (service.examples.iter()).filter(|example| example.plan_id == plan.id) {
+    for example in service
+        .examples
+        .iter()
+        .filter(|example| example.plan_id == plan.id)
+    {
         blocks.push(format!("### Example: {}", text(&example.name)));
         blocks.push(text(&example.description));
         blocks.push(commands(&create, example));
@@ -64,7 +72,8 @@ fn parameters(references: Vec<Reference>) -> String {
             ShownDefault::Value(value) => code(&value.to_string()),
             ShownDefault::Words(words) => text(words),
         };
-        let (meaning, allowed) = (text(&parameter.meaning), text(&parameter.allowed));
+        let meaning = text(&parameter.meaning);
+        let allowed = text(&parameter.allowed);
         [code(parameter.name), default, meaning, allowed]
     });
     table(["Parameter", "Default", "Meaning", "Allowed"], rows)
@@ -72,16 +81,18 @@ fn parameters(references: Vec<Reference>) -> String {
 
 fn commands(create: &str, example: &Example) -> String {
     // JSON can spell the quote that would end the shell's word.
-    let flag = |parameters: &Parameters| match parameters.is_empty() {
-        true => String::new(),
-        false => {
+    let flag = |parameters: &Parameters| {
+        if parameters.is_empty() {
+            String::new()
+        } else {
             let json = Value::from(parameters.clone()).to_string();
             format!(" -c '{}'", json.replace('\'', "\\u0027"))
         }
     };
     let bind = example.bind_params.as_ref();
     let bind = bind.map(|bind| format!("cf create-service-key my-cluster my-key{}\n", flag(bind)));
-    let (provision, bind) = (flag(&example.provision_params), bind.unwrap_or_default());
+    let provision = flag(&example.provision_params);
+    let bind = bind.unwrap_or_default();
     format!("```sh\n{create} --wait{provision}\n{bind}```")
 }
 
@@ -102,8 +113,9 @@ fn text(text: &str) -> String {
 }
 
 fn code(code: &str) -> String {
-    match code.contains(['`', '|', '\n']) {
-        true => text(code),
-        false => format!("`{code}`"),
+    if code.contains(['`', '|', '\n']) {
+        text(code)
+    } else {
+        format!("`{code}`")
     }
 }

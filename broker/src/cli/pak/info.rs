@@ -61,7 +61,9 @@ pub(super) fn show(pak: &Pak, output: Output) -> anyhow::Result<()> {
             id: &plan.id,
             description: &plan.description,
             maintenance_version: plan.maintenance_version(),
-            examples: (service.examples.iter())
+            examples: service
+                .examples
+                .iter()
                 .filter(|example| example.plan_id == plan.id)
                 .map(|example| example.name.as_str())
                 .collect(),
@@ -90,7 +92,9 @@ pub(super) fn show(pak: &Pak, output: Output) -> anyhow::Result<()> {
 
 impl Info<'_> {
     fn text(&self) -> String {
-        let built = (self.built).map(|built| format!("format {}, {}", built.format, built.digest));
+        let built = self
+            .built
+            .map(|built| format!("format {}, {}", built.format, built.digest));
         let facts = [
             ("name:", self.name.to_owned()),
             ("version:", self.version.to_owned()),
@@ -105,7 +109,8 @@ impl Info<'_> {
         let charts = self.charts.iter().map(|chart| {
             let digest = chart.digest.map(|digest| digest.to_string());
             let held = if chart.in_pak { "yes" } else { "no" };
-            let (name, version) = (chart.name, chart.version);
+            let name = chart.name;
+            let version = chart.version;
             [
                 name,
                 version,

@@ -59,13 +59,12 @@ impl Location {
     fn or_refuse(&self, loaded: Result<Pak, eks_broker_catalog::LoadError>) -> anyhow::Result<Pak> {
         loaded.map_err(|error| {
             note(&printable(&error.to_string()));
-            match self.pak.is_dir() && !self.pak.join("manifest.yml").exists() {
-                true => anyhow::anyhow!(
+            if self.pak.is_dir() && !self.pak.join("manifest.yml").exists() {
+                anyhow::anyhow!(
                     "there is no pak here: name its folder, or start one with `eks-broker pak init`"
-                ),
-                false => {
-                    anyhow::anyhow!("the pak has {}", count(error.problems().len(), "problem"))
-                }
+                )
+            } else {
+                anyhow::anyhow!("the pak has {}", count(error.problems().len(), "problem"))
             }
         })
     }
@@ -94,7 +93,8 @@ fn sizes(pak: &Pak) -> String {
     let services = pak.catalog.services();
     let plans = services.iter().map(|service| service.plans.len()).sum();
     let examples = services.iter().map(|service| service.examples.len()).sum();
-    let (plans, examples) = (count(plans, "plan"), count(examples, "example"));
+    let plans = count(plans, "plan");
+    let examples = count(examples, "example");
     format!(
         "{plans}, {examples}, {}",
         count(pak.pins.charts.len(), "chart")

@@ -52,7 +52,8 @@ fn read_bind(mut body: Fields) -> Result<Bind, ApiError> {
         Some(_) => body.optional_id(name),
         None => body.id(name).map(Some),
     };
-    let (service_id, plan_id) = (id("service_id")?, id("plan_id")?);
+    let service_id = id("service_id")?;
+    let plan_id = id("plan_id")?;
     let deprecated_app_guid = body.optional_id("app_guid")?;
     Ok(Bind {
         service_id,

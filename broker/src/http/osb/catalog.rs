@@ -26,9 +26,10 @@ impl Rendered {
     }
 
     pub(super) fn for_version(&self, minor: Option<u32>) -> Bytes {
-        match minor < Some(MAINTENANCE_SINCE) {
-            true => self.for_early_clients.clone(),
-            false => self.current.clone(),
+        if minor < Some(MAINTENANCE_SINCE) {
+            self.for_early_clients.clone()
+        } else {
+            self.current.clone()
         }
     }
 }
@@ -99,7 +100,8 @@ fn current_plan(of: &Plan) -> Value {
 }
 
 fn maintenance(plan: &Plan) -> String {
-    let minimum = (plan.minimum_kubernetes_version)
+    let minimum = plan
+        .minimum_kubernetes_version
         .map(|minimum| format!(", and Kubernetes to at least {minimum}"));
     format!(
         "Brings the system's charts, images and add-ons up to date{}. Pods may be replaced.",

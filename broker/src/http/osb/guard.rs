@@ -39,9 +39,10 @@ pub(super) async fn admit(
     );
     let reads = request.method() == Method::GET;
 
-    let checked = match api.guard.admits(&api.logins, request.request()).await {
-        true => check_version(request.headers()),
-        false => Err(ApiError::unauthorized()),
+    let checked = if api.guard.admits(&api.logins, request.request()).await {
+        check_version(request.headers())
+    } else {
+        Err(ApiError::unauthorized())
     };
     let mut response = match checked {
         Ok(()) => next.call(request).instrument(span.clone()).await?,

@@ -48,9 +48,10 @@ pub(super) async fn update(
     let update = Update {
         service_id: Some(body.id("service_id")?),
         plan_id: body.optional_id("plan_id")?,
-        parameters: match body.has("parameters") {
-            true => Some(body.object("parameters")?.into_map()),
-            false => None,
+        parameters: if body.has("parameters") {
+            Some(body.object("parameters")?.into_map())
+        } else {
+            None
         },
         names: names(body.object("context")?),
         maintenance_version: body.object("maintenance_info")?.text("version")?,

@@ -87,9 +87,10 @@ pub(super) fn drift(check: Option<&Health>) -> Markup {
                 (row(&change.step, Badge(Tone::Warn, "Repairable"), &capitalized(&change.summary)))
             }
         };
-        let found = match check.drift.is_clean() {
-            true => html! { p { "The cluster is as it was asked for." } },
-            false => table("Drift", &["Step", "Finding", "Details"], rows),
+        let found = if check.drift.is_clean() {
+            html! { p { "The cluster is as it was asked for." } }
+        } else {
+            table("Drift", &["Step", "Finding", "Details"], rows)
         };
         (Badge::of_drift(Drift::of(check)), found)
     })

@@ -53,7 +53,8 @@ fn service(service: &Service) -> Markup {
 }
 
 fn plan(service: &Service, plan: &Plan) -> Markup {
-    let (service_name, plan_name) = (word(&service.name, "SERVICE"), word(&plan.name, "PLAN"));
+    let service_name = word(&service.name, "SERVICE");
+    let plan_name = word(&plan.name, "PLAN");
     html! {
         section .card.plan {
             h2 { (plan.display_name) " " code .muted { (plan.name) } }

@@ -71,8 +71,11 @@ pub(super) fn fleet(
 
 impl<'a> Row<'a> {
     fn new(report: &'a InstanceReport, running: &'a [Event]) -> Self {
-        let own =
-            || (running.iter()).filter(|event| event.instance_id.as_ref() == Some(&report.id));
+        let own = || {
+            running
+                .iter()
+                .filter(|event| event.instance_id.as_ref() == Some(&report.id))
+        };
         let running = own().find(|event| event.binding_id.is_none());
         let running = running.map(|event| &event.status);
         let check = report.current_health();
@@ -89,9 +92,10 @@ impl<'a> Row<'a> {
     }
 
     fn tone(&self) -> Tone {
-        let least = match self.revocations > 0 || self.support_ends {
-            true => self.state.0.max(Tone::Warn),
-            false => self.state.0,
+        let least = if self.revocations > 0 || self.support_ends {
+            self.state.0.max(Tone::Warn)
+        } else {
+            self.state.0
         };
         let checks = self.health.iter().chain(&self.drift).chain(&self.chain);
         checks.map(|badge| badge.0).fold(least, Tone::max)

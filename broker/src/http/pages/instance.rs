@@ -29,7 +29,10 @@ impl InstancePage<'_> {
         let report = self.report;
         let running = self.latest().map(|event| &event.status);
         let running = running.filter(|status| status.state == State::Running);
-        let chosen = (self.events.iter()).find(|event| Some(&*event.id) == self.chosen);
+        let chosen = self
+            .events
+            .iter()
+            .find(|event| Some(&*event.id) == self.chosen);
         let frame = Frame {
             title: report.name(),
             root: "../",
@@ -62,7 +65,11 @@ impl InstancePage<'_> {
     fn facts(&self) -> Markup {
         let report = self.report;
         let cluster = &report.cluster.identity;
-        let protected = (report.cluster.spec.as_ref()).is_some_and(|spec| spec.deletion_protection);
+        let protected = report
+            .cluster
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.deletion_protection);
         let fact = |name: &str, value: Markup| html! { div { dt { (name) } dd { (value) } } };
         html! {
             dl .card.facts {

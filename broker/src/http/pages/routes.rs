@@ -161,7 +161,8 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
     let page = async {
         admit(&api, &request).await?;
         let mut session = api.service.store.session().await?;
-        let (fleet, running) = (session.fleet().await?, session.running_events().await?);
+        let fleet = session.fleet().await?;
+        let running = session.running_events().await?;
         let pools = session.warm_pools().await?;
         Ok(super::fleet::fleet(
             &fleet,

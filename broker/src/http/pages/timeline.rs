@@ -104,7 +104,9 @@ fn row(step: &StepTime, axis: &Axis, end: Timestamp, ended: bool) -> Markup {
         StepState::Working | StepState::Blocked if ended => "stopped".to_owned(),
         state => state.to_string(),
     };
-    let span = (step.started_at).map(|start| (start, step.finished_at.unwrap_or(end)));
+    let span = step
+        .started_at
+        .map(|start| (start, step.finished_at.unwrap_or(end)));
     let width = span.map_or(0.0, |(start, finish)| {
         axis.percent(finish) - axis.percent(start)
     });

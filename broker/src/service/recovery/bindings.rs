@@ -35,7 +35,8 @@ impl Bindings<'_> {
         tokens: &[Token],
         bound: &[BindingId],
     ) -> Result<Vec<Finding>> {
-        let (known, mut findings) = (writer.binding_records(self.cluster_id).await?, Vec::new());
+        let known = writer.binding_records(self.cluster_id).await?;
+        let mut findings = Vec::new();
         // One that was bound before the cluster was read may have been unbound since.
         let ids = known
             .iter()
@@ -100,7 +101,8 @@ impl Bindings<'_> {
                 .backdate_binding(self.cluster_id, &target.binding_id, created_at)
                 .await?;
         }
-        let (id, spec) = (quoted(&record.id), &record.spec);
+        let id = quoted(&record.id);
+        let spec = &record.spec;
         let detail = format!(
             "The database lacks {id}, which is {} in {}.",
             spec.role, spec.namespace

@@ -44,7 +44,8 @@ impl Recovery<'_> {
         receipt: &Attempt,
         resources: Option<&Attempt>,
     ) -> Result<Option<Finding>> {
-        let (id, spec) = (&InstanceId::from(&record.instance.id), &record.spec);
+        let id = &InstanceId::from(&record.instance.id);
+        let spec = &record.spec;
         let owner = writer.owner(&self.cluster.name).await?;
         let is_pooled = owner.as_ref().is_some_and(|it| it.warm_pool_name.is_some());
         let stored_id = owner.map(|it| it.cluster_id);
@@ -52,7 +53,8 @@ impl Recovery<'_> {
         let mut before = None;
         if let Some(cluster_id) = &stored_id {
             let attempts = writer.attempts(cluster_id).await?;
-            let is_known = (attempts.iter())
+            let is_known = attempts
+                .iter()
                 .any(|it| (&it.step, &it.change) == (&receipt.step, &receipt.change));
             let running = writer.running_on(cluster_id).await?;
             let stored = writer.cluster(cluster_id).await?;

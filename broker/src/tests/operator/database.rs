@@ -58,7 +58,8 @@ async fn a_command_leaves_the_brokers_leases_alone() {
 
 #[tokio::test]
 async fn on_postgres_work_that_no_broker_takes_is_reported_and_done_once_one_runs() {
-    let (server, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let server = Postgres::start();
+    let dir = tempfile::tempdir().unwrap();
     let command = |line| {
         let mut command = bare(line);
         command.env("DATABASE_URL", server.url());
@@ -90,7 +91,9 @@ async fn on_postgres_work_that_no_broker_takes_is_reported_and_done_once_one_run
 
     let caller = crate::service::Caller::default();
     let lost = cluster("lost");
-    (crate::service::delete_orphan(&store, &lost, "", &caller).await).unwrap();
+    crate::service::delete_orphan(&store, &lost, "", &caller)
+        .await
+        .unwrap();
     let mut session = store.session().await.unwrap();
     assert_eq!(session.held_clusters().await.unwrap(), ["a"]);
     assert_eq!(session.orphan_deletions().await.unwrap()[0].0, "lost");
@@ -98,7 +101,8 @@ async fn on_postgres_work_that_no_broker_takes_is_reported_and_done_once_one_run
 
 #[tokio::test]
 async fn a_backup_beside_a_running_broker_holds_its_latest_work_and_replaces_nothing() {
-    let (broker, dir) = (Broker::start().await, tempfile::tempdir().unwrap());
+    let broker = Broker::start().await;
+    let dir = tempfile::tempdir().unwrap();
     broker.create("a", json!({})).await;
     let back_up = async || {
         let mut command = broker.command("backup copy.db");

@@ -68,7 +68,8 @@ async fn an_operation_that_a_newer_release_began_waits_for_that_release() {
         .provision("a", json!({"subdomain": "team-a"}))
         .await
         .is(202);
-    let (known, newer) = (r#""efs":"#, r#""backups":true,"efs":"#);
+    let known = r#""efs":"#;
+    let newer = r#""backups":true,"efs":"#;
     rewrite(&broker, "operations.task", known, newer).await;
 
     let replica = Broker::on(

@@ -50,7 +50,10 @@ async fn a_freed_subdomain_is_its_organizations_until_an_operator_releases_it() 
     );
 
     broker.cli("subdomains --release other").await.exits(1);
-    (broker.cli("subdomains --release TEAM.example.gov.").await).succeeds();
+    broker
+        .cli("subdomains --release TEAM.example.gov.")
+        .await
+        .succeeds();
     broker.cloud.will(Kind::Provision, "b", Act::Fail);
     broker.request_subdomain("b", "stranger").await.is(202);
     broker.ends("b", "failed").await;

@@ -112,7 +112,10 @@ async fn no_instance_is_upgraded_to_a_pak_that_the_broker_does_not_offer() {
     let refusal = broker.upgrade("--all").await.exits(1).stderr;
     assert_mentions(&refusal, &["nothing was upgraded", "EKS_BROKER_PAK"]);
     assert_eq!(broker.upgrades_begun(), [""; 0]);
-    (broker.cli("upgrade --all --egress-cidrs 8.8.8.8").await).succeeds();
+    broker
+        .cli("upgrade --all --egress-cidrs 8.8.8.8")
+        .await
+        .succeeds();
 }
 
 #[tokio::test]

@@ -71,10 +71,8 @@ impl<'a> Lifecycle<'a> {
 
     async fn exercise(&self) -> Result<()> {
         note(&format!("Creating {}", self.instance));
-        let (instance, mut body) = (
-            Resource::instance(&self.instance),
-            self.body(&self.parameters),
-        );
+        let instance = Resource::instance(&self.instance);
+        let mut body = self.body(&self.parameters);
         body["organization_guid"] = OWNER.into();
         body["space_guid"] = OWNER.into();
         let created = self.change(Method::PUT, &instance, &body).await;
@@ -128,7 +126,8 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn body(&self, parameters: &Parameters) -> Value {
-        let (service_id, plan_id) = (&self.ids.service_id, &self.ids.plan_id);
+        let service_id = &self.ids.service_id;
+        let plan_id = &self.ids.plan_id;
         json!({"service_id": service_id, "plan_id": plan_id, "parameters": parameters})
     }
 

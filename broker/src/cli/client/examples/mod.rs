@@ -69,10 +69,12 @@ struct Report<'a> {
 
 impl Args {
     pub(in crate::cli) async fn run(self, pak: &eks_broker_catalog::Catalog) -> Result<()> {
-        let (chosen, more) = (self.choose(pak)?, self.parameters.read()?);
+        let chosen = self.choose(pak)?;
+        let more = self.parameters.read()?;
         let broker = Broker::new(self.url.as_deref())?;
         let offered = Catalog::fetch(&broker).await?;
-        let (mut interruptions, mut reports) = (Interruptions::listen()?, Vec::new());
+        let mut interruptions = Interruptions::listen()?;
+        let mut reports = Vec::new();
         for chosen in &chosen {
             let mut report = Report {
                 example: &chosen.example.name,
@@ -94,9 +96,10 @@ impl Args {
                     Err(why) => report.problems.push(format!("not started: {why:#}")),
                 }
                 report.seconds = start.elapsed().as_secs();
-                report.result = match report.problems.is_empty() {
-                    true => Verdict::Passed,
-                    false => Verdict::Failed,
+                report.result = if report.problems.is_empty() {
+                    Verdict::Passed
+                } else {
+                    Verdict::Failed
                 };
             }
             reports.push(report);
@@ -141,10 +144,8 @@ fn keep<'a>(
 ) -> Result<()> {
     let known = chosen.iter().map(&name).unique().collect_vec();
     if let Some(unknown) = wanted.iter().find(|wanted| !known.contains(wanted)) {
-        let (unknown, known) = (
-            quoted(unknown),
-            known.iter().map(|one| quoted(one)).join(", "),
-        );
+        let unknown = quoted(unknown);
+        let known = known.iter().map(|one| quoted(one)).join(", ");
         bail!("{flag} {unknown} picks no example. Choose from {known}");
     }
     chosen.retain(|one| wanted.is_empty() || wanted.contains(name(one)));

@@ -78,7 +78,8 @@ impl Args {
             "--format mermaid draws one graph. Name an instance in place of --all"
         );
         let pak = self.settings.pak.open()?;
-        let (settings, parameters) = (self.settings.cloud(pak.charts), self.parameters.read()?);
+        let settings = self.settings.cloud(pak.charts);
+        let parameters = self.parameters.read()?;
         let validator = self.settings.dns.validator()?;
         let previewer = Previewer {
             args: &self,
@@ -87,9 +88,10 @@ impl Args {
             settings,
             parameters,
         };
-        let previews = FleetPreview::from(match self.new {
-            true => vec![previewer.provision().await?],
-            false => previewer.existing().await?,
+        let previews = FleetPreview::from(if self.new {
+            vec![previewer.provision().await?]
+        } else {
+            previewer.existing().await?
         });
         let text = match self.format {
             Format::Text | Format::Json => previews.text(),
@@ -148,12 +150,14 @@ impl Previewer<'_> {
     }
 
     async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<InstancePreview> {
-        let (instance, cluster) = (&report.instance, &report.cluster);
+        let instance = &report.instance;
+        let cluster = &report.cluster;
         let forecast =
             |kind, preview| InstancePreview::new(&report.id, report.name(), kind, preview);
-        let asked = match self.args.repair {
-            true => Kind::Repair,
-            false => Kind::Update,
+        let asked = if self.args.repair {
+            Kind::Repair
+        } else {
+            Kind::Update
         };
         if instance.phase != Phase::Ready {
             return Ok(InstancePreview {
@@ -176,7 +180,8 @@ impl Previewer<'_> {
                 .await?
                 .attempts(&instance.cluster_id)
                 .await?;
-            preview = (self.cloud)
+            preview = self
+                .cloud
                 .preview(&cluster.identity, attempts, Some(&revision), &target)
                 .await;
         }
@@ -191,7 +196,8 @@ impl Previewer<'_> {
         if let Some(why) = &report.left_alone {
             bail!("{why}");
         }
-        let (task, mut session) = (self.task(report)?, store.session().await?);
+        let task = self.task(report)?;
+        let mut session = store.session().await?;
         let checked =
             cluster_admins::check_update(&mut session, &report.id, &report.cluster, &task);
         checked.await.map_err(refusal)?;
@@ -215,7 +221,9 @@ impl Previewer<'_> {
             update.maintenance_version = Some(plan.maintenance_version());
         }
         let updater = self.updater();
-        (updater.resolve(&report.id, &report.instance, &report.cluster, &update)).map_err(refusal)
+        updater
+            .resolve(&report.id, &report.instance, &report.cluster, &update)
+            .map_err(refusal)
     }
 
     fn updater(&self) -> Updater<'_> {

@@ -80,9 +80,10 @@ impl InstancePreview {
     }
 
     fn title(&self) -> String {
-        escaped(&match self.name == self.id {
-            true => self.id.clone(),
-            false => format!("{} ({})", self.name, self.id),
+        escaped(&if self.name == self.id {
+            self.id.clone()
+        } else {
+            format!("{} ({})", self.name, self.id)
         })
     }
 
@@ -107,13 +108,16 @@ impl InstancePreview {
             };
             format!("{sign} {}: {}", change.step, change.summary)
         });
-        let problems = (self.preview.problems.iter()).map(|problem| {
+        let problems = self.preview.problems.iter().map(|problem| {
             format!(
                 "# {} at {}: {}",
                 problem.kind, problem.step, problem.message
             )
         });
-        (values.chain(changes).chain(problems)).map(|line| escaped(&line))
+        values
+            .chain(changes)
+            .chain(problems)
+            .map(|line| escaped(&line))
     }
 }
 
@@ -140,7 +144,8 @@ impl FleetPreview {
     pub fn text(&self) -> String {
         let sections = self.instances.iter().map(|each| {
             let lines: String = each.lines().map(|line| format!("\n  {line}")).collect();
-            let (operation, title) = (&each.operation, each.title());
+            let operation = &each.operation;
+            let title = each.title();
             format!("{operation} of {title}: {}{lines}", each.verdict())
         });
         let total = (self.instances.len() != 1).then(|| self.total());
@@ -150,7 +155,8 @@ impl FleetPreview {
     /// Whatever a tenant chose stands as code, where it is no markup and mentions nobody.
     pub fn markdown(&self) -> String {
         let sections = self.instances.iter().map(|each| {
-            let (operation, title) = (&each.operation, each.title().replace('`', "'"));
+            let operation = &each.operation;
+            let title = each.title().replace('`', "'");
             let heading = format!("**{operation}** of `{title}`: {}", each.verdict());
             match each.lines().join("\n") {
                 none if none.is_empty() => heading,
