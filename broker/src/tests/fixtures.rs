@@ -33,7 +33,7 @@ async fn the_sqlite_file_of_every_release_opens_and_its_work_goes_on() {
         let mut connection = AnyConnection::connect(&url).await.unwrap();
         connection.execute(TIME_PASSES).await.unwrap();
         connection.close().await.unwrap();
-        assert_carries_on_from(&fixture, Database::Sqlite(copy)).await;
+        assert_carries_on_from(Database::Sqlite(copy)).await;
     }
 }
 
@@ -43,11 +43,11 @@ async fn the_postgres_dump_of_every_release_opens_and_its_work_goes_on() {
         let server = Postgres::start();
         server.load(&fixture);
         server.query(TIME_PASSES);
-        assert_carries_on_from(&fixture, Database::Postgres(server.url().into())).await;
+        assert_carries_on_from(Database::Postgres(server.url().into())).await;
     }
 }
 
-async fn assert_carries_on_from(fixture: &Path, database: Database) {
+async fn assert_carries_on_from(database: Database) {
     let store = Store::open(&database).await.unwrap();
     let mut session = store.session().await.unwrap();
     let creating = session.instance(&"creating".into()).await.unwrap().unwrap();
@@ -77,19 +77,14 @@ async fn assert_carries_on_from(fixture: &Path, database: Database) {
     let warm = pools
         .iter()
         .flat_map(|pool| pool.in_state(WarmState::Ready));
-    let is_before_pools =
-        ["schema-2.", "schema-3."].map(|old| fixture.to_string_lossy().contains(old));
-    assert_eq!(warm.count(), usize::from(!is_before_pools.contains(&true)));
+    assert_eq!(warm.count(), 1);
 
-    // The oldest pair is from before updates and checks.
-    if !fixture.to_string_lossy().contains("schema-2.") {
-        assert!(matches!(latest.task, Task::Update(to) if to.set_node_count));
-        assert!(report.health.unwrap().chain.links.len() > 1);
-        assert!(report.window_opens_at.is_some() && ready.maintenance_version.is_some());
-        let window = cluster.spec.as_ref().unwrap().maintenance_window;
-        assert_eq!(window, "tue 22:30".parse().ok());
-        assert_eq!(bound.unwrap().spec.expires_in, Some(3600));
-    }
+    assert!(matches!(latest.task, Task::Update(to) if to.set_node_count));
+    assert!(report.health.unwrap().chain.links.len() > 1);
+    assert!(report.window_opens_at.is_some() && ready.maintenance_version.is_some());
+    let window = cluster.spec.as_ref().unwrap().maintenance_window;
+    assert_eq!(window, "tue 22:30".parse().ok());
+    assert_eq!(bound.unwrap().spec.expires_in, Some(3600));
 
     // A field that was renamed could fall back to its default in silence.
     let spec = cluster.spec.unwrap();
