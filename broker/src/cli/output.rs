@@ -31,14 +31,15 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 /// JSON itself escapes only some of what a terminal obeys. The rest can occur only in strings.
 fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value)?;
-    let escape = |c: char| {
+    let mut safe = String::new();
+    for c in text.chars() {
         if c != '\n' && is_obeyed(c) {
-            format!("\\u{:04x}", u32::from(c))
+            safe += &format!("\\u{:04x}", u32::from(c));
         } else {
-            c.to_string()
+            safe.push(c);
         }
-    };
-    Ok(text.chars().map(escape).collect())
+    }
+    Ok(safe)
 }
 
 pub(super) fn print(text: &str) -> Result<()> {
@@ -79,11 +80,8 @@ pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>)
         .map(|row| row.map(|cell| escaped(&cell)))
         .collect_vec();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        let cells = rows.iter().map(|row| &row[column]);
-        cells
-            .map(|cell| console::measure_text_width(cell))
-            .max()
-            .unwrap_or_default()
+        let width = |row: &[String; N]| console::measure_text_width(&row[column]);
+        rows.iter().map(width).max().unwrap_or_default()
     });
     let line = |row: &[String; N]| {
         let pad = |(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None);

@@ -65,10 +65,8 @@ impl Args {
             pacing,
         };
         let cloud = Cloud::new(settings, self.dns.validator()?).await?;
-        let grantee = self
-            .role
-            .map(Grantee::Role)
-            .or(self.user.map(Grantee::User));
+        let role = self.role.map(Grantee::Role);
+        let grantee = role.or(self.user.map(Grantee::User));
         let setup = Setup::new(cloud, pak.catalog, grantee.clone()).await?;
 
         let (preview, remarks) = setup.preview().await;

@@ -69,13 +69,12 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     let conditions = Family::<Labels<2>, Gauge>::default();
     for (kind, status) in itertools::iproduct!(ConditionKind::iter(), ConditionStatus::iter()) {
         let all = checks().flat_map(|check| &check.conditions);
+        let found = count(all.filter(|it| it.kind == kind && it.status == status));
         let labels = [
             ("condition", kind.to_string()),
             ("state", status.to_string()),
         ];
-        conditions.get_or_create(&labels).set(count(
-            all.filter(|it| (it.kind, it.status) == (kind, status)),
-        ));
+        conditions.get_or_create(&labels).set(found);
     }
     let help = "Instances in use, by each condition at their latest check";
     registry.register("condition_instances", help, conditions);

@@ -13,6 +13,13 @@ pub(crate) struct StoredCluster {
     pub spec: Option<ClusterSpec>,
 }
 
+impl StoredCluster {
+    /// By the last spec that succeeded, since a failed instance cannot be updated to lift it.
+    pub(crate) fn is_protected(&self) -> bool {
+        self.spec.as_ref().is_some_and(|it| it.deletion_protection)
+    }
+}
+
 /// Whose a cluster is. For one in a warm pool it is empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tenant {

@@ -166,6 +166,21 @@ impl Kind {
         self.phase(State::Running) == Phase::Updating
     }
 
+    /// Whether a page may show it as the latest operation on its cluster.
+    pub(crate) fn leads_a_page(self) -> bool {
+        match self {
+            Self::Provision
+            | Self::Update
+            | Self::Upgrade
+            | Self::Repair
+            | Self::Rename
+            | Self::Refresh
+            | Self::Deprovision
+            | Self::Recover => true,
+            Self::Sweep | Self::Bind | Self::Revoke | Self::RevokeUnknown => false,
+        }
+    }
+
     /// Whether a token may work until it has succeeded.
     pub(crate) fn revokes(self) -> bool {
         match self {

@@ -49,6 +49,6 @@ impl Runner {
     }
 
     pub(super) fn short_pause(&self) -> Duration {
-        self.pacing.settle_time.saturating_mul(UNHEALTHY_RECHECK)
+        self.settle_times(UNHEALTHY_RECHECK)
     }
 }

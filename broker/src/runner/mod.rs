@@ -76,6 +76,10 @@ impl Runner {
         self.stopping.is_cancelled()
     }
 
+    fn settle_times(&self, count: u32) -> Duration {
+        self.pacing.settle_time.saturating_mul(count)
+    }
+
     async fn claim_until_stopped(self) {
         let mut changes = self.store.changes();
         let mut failing = false;

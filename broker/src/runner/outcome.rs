@@ -129,10 +129,7 @@ impl Runner {
         writer.end_revocations(&cluster.name).await?;
         // With no account, preflight never passed, so no call was made that could land late.
         if cluster.account.is_some() {
-            let delay = self
-                .pacing
-                .settle_time
-                .saturating_mul(SWEEP_AFTER_SETTLE_TIMES);
+            let delay = self.settle_times(SWEEP_AFTER_SETTLE_TIMES);
             let sweep = follow_up(deprovision, Task::Sweep).description("waiting to sweep");
             writer.add_operation(sweep.delay(delay)).await?;
         }

@@ -48,11 +48,8 @@ impl Runner {
         match self.cloud.serves_another(identity, instance_id).await {
             Ok(false) => return Ok(None),
             Ok(true) => {
-                self.store
-                    .session()
-                    .await?
-                    .forget_account(&lease.grant)
-                    .await?
+                let mut session = self.store.session().await?;
+                session.forget_account(&lease.grant).await?;
             }
             Err(why) => return Ok(Some(Outcome::Later(why.to_string()))),
         }

@@ -34,7 +34,7 @@ impl Runner {
     }
 
     async fn reconcile_warm_pools(&self) -> Result<bool, StoreError> {
-        let retry_after = self.pacing.settle_time.saturating_mul(DELETE_AGAIN_AFTER);
+        let retry_after = self.settle_times(DELETE_AGAIN_AFTER);
         let pools = self.store.session().await?.warm_pools().await?;
         if pools
             .iter()
@@ -85,10 +85,7 @@ impl Runner {
     ) -> Result<(), StoreError> {
         if member.phase() == Phase::CreateFailed {
             let times = 2_u32.saturating_pow(pool.failures.saturating_add(1));
-            let rest = self
-                .pacing
-                .settle_time
-                .saturating_mul(times.min(MAX_BACKOFF));
+            let rest = self.settle_times(times.min(MAX_BACKOFF));
             writer
                 .back_off_warm_pool(&pool.config.plan_id, rest, &member.status.description)
                 .await?;

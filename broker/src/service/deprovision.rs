@@ -27,8 +27,7 @@ impl Service {
             return Ok(instance.operation_id);
         }
         let cluster = writer.cluster(&instance.cluster_id).await?;
-        // Only a spec that succeeded counts, since a failed instance cannot be updated.
-        if cluster.spec.is_some_and(|spec| spec.deletion_protection) {
+        if cluster.is_protected() {
             return Err(RequestError::Unsupported(PROTECTED.into()));
         }
         let new = |task| {

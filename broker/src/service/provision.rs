@@ -157,13 +157,11 @@ impl Service {
     }
 
     fn plan(&self, attributes: &InstanceAttributes) -> Result<&Plan> {
-        let service_id = &attributes.service_id;
-        let plan_id = &attributes.plan_id;
-        self.catalog
-            .service(service_id)
-            .ok_or_else(|| RequestError::not_in_catalog("service_id", service_id))?
-            .plan(plan_id)
-            .ok_or_else(|| RequestError::not_in_catalog("plan_id", plan_id))
+        let service = self.catalog.service(&attributes.service_id);
+        service
+            .ok_or_else(|| RequestError::not_in_catalog("service_id", &attributes.service_id))?
+            .plan(&attributes.plan_id)
+            .ok_or_else(|| RequestError::not_in_catalog("plan_id", &attributes.plan_id))
     }
 
     /// The spec that a provision comes to. It stores nothing.
@@ -190,14 +188,12 @@ impl Service {
                 && held.parent_zone == *zone
                 && held.organization_guid != organization
         });
+        let is_anothers = writer
+            .is_anothers_subdomain(name, zone, organization)
+            .await?;
         let until = match hold {
             Some(hold) => format!("{:.0}", hold.held_until),
-            None if writer
-                .is_anothers_subdomain(name, zone, organization)
-                .await? =>
-            {
-                "30 days after its instance is deleted".to_owned()
-            }
+            None if is_anothers => "30 days after its instance is deleted".to_owned(),
             None => return Ok(()),
         };
         Err(RequestError::Invalid(format!(
@@ -249,14 +245,13 @@ fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> 
             quoted(subdomain)
         )));
     }
-    Ok(if holders.is_empty() {
-        "waiting to start".to_owned()
-    } else {
-        format!(
-            "waiting for the instance that holds the subdomain {} to be deleted",
-            quoted(subdomain)
-        )
-    })
+    if holders.is_empty() {
+        return Ok("waiting to start".to_owned());
+    }
+    Ok(format!(
+        "waiting for the instance that holds the subdomain {} to be deleted",
+        quoted(subdomain)
+    ))
 }
 
 /// Returns the operation to poll, if there is one.

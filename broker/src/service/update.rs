@@ -140,10 +140,8 @@ impl Updater<'_> {
         update: &Update,
     ) -> Result<Task> {
         let now = &instance.attributes;
-        if let Some(other) = update
-            .service_id
-            .as_ref()
-            .filter(|id| **id != now.service_id)
+        if let Some(other) = &update.service_id
+            && *other != now.service_id
         {
             return Err(RequestError::Invalid(format!(
                 "service_id is {}, but the instance's is {}.",

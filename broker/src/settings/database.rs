@@ -110,10 +110,8 @@ fn insist_on_tls(
             .append_pair("sslrootcert", &path.to_string_lossy())
             .append_pair("sslmode", "verify-full");
     }
-    if !url
-        .query_pairs()
-        .any(|(key, _)| key == "sslmode" || key == "ssl-mode")
-    {
+    let is_mode = |key: &str| key == "sslmode" || key == "ssl-mode";
+    if !url.query_pairs().any(|(key, _)| is_mode(&key)) {
         let mode = environment.get("PGSSLMODE")?;
         let mode = mode.as_deref().unwrap_or("verify-full");
         ensure!(

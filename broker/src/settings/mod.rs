@@ -116,13 +116,12 @@ impl Settings {
                 "{name} is not set, and the manifest lists it under required_env_variables"
             );
         }
-        let host = args
-            .host
-            .unwrap_or(IpAddr::V4(if environment.is_cloud_foundry() {
-                Ipv4Addr::UNSPECIFIED
-            } else {
-                Ipv4Addr::LOCALHOST
-            }));
+        let default_host = if environment.is_cloud_foundry() {
+            Ipv4Addr::UNSPECIFIED
+        } else {
+            Ipv4Addr::LOCALHOST
+        };
+        let host = args.host.unwrap_or(default_host.into());
         if is_reachable_by_others(host, args.public_url.as_ref()) {
             check_passwords(environment)?;
         }

@@ -57,33 +57,18 @@ async fn seed(store: &Store, name: &str) -> (ClusterId, OperationId) {
 }
 
 async fn claim(store: &Store, id: &OperationId) -> Option<Grant> {
-    store
-        .session()
-        .await
-        .unwrap()
-        .claim(id, TERM)
-        .await
-        .unwrap()
+    let mut session = store.session().await.unwrap();
+    session.claim(id, TERM).await.unwrap()
 }
 
 async fn due(store: &Store) -> Vec<OperationId> {
-    store
-        .session()
-        .await
-        .unwrap()
-        .due_operations()
-        .await
-        .unwrap()
+    let mut session = store.session().await.unwrap();
+    session.due_operations().await.unwrap()
 }
 
 async fn sql(store: &Store, statement: &'static str) {
-    store
-        .session()
-        .await
-        .unwrap()
-        .execute(query(statement))
-        .await
-        .unwrap();
+    let mut session = store.session().await.unwrap();
+    session.execute(query(statement)).await.unwrap();
 }
 
 async fn assert_fenced_out(store: &Store, grant: &Grant) {
@@ -198,13 +183,8 @@ async fn attempts_are_replaced_by_step_and_change_and_outlive_a_restart(database
         attempt("b", &long, "other"),
     ];
     for attempt in &attempts {
-        store
-            .session()
-            .await
-            .unwrap()
-            .record_attempt(&grant, attempt)
-            .await
-            .unwrap();
+        let mut session = store.session().await.unwrap();
+        session.record_attempt(&grant, attempt).await.unwrap();
     }
     drop(store);
 

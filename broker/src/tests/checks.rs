@@ -16,12 +16,12 @@ impl Broker {
     }
 
     pub(super) async fn report(&self, id: &str) -> InstanceReport {
-        let mut session = self.api.service.store.session().await.unwrap();
+        let mut session = self.session().await;
         session.report(&id.into()).await.unwrap().unwrap()
     }
 
     async fn states(&self, id: &str, kind: Kind) -> Vec<State> {
-        let mut session = self.api.service.store.session().await.unwrap();
+        let mut session = self.session().await;
         let history = session.history(&id.into()).await.unwrap().into_iter();
         let statuses = history.map(|event| event.status);
         statuses

@@ -39,7 +39,7 @@ use crate::http::Viewing;
 use crate::http::osb::Api;
 use crate::runner::Runner;
 use crate::service::{InstanceLimits, Service};
-use crate::store::{Database, Store};
+use crate::store::{Database, Session, Store};
 
 const SERVICE: &str = "7b36b383-b1a0-4c00-bb77-84032bcdc2ca";
 const PLAN: &str = "90ba9633-49f2-421d-aa13-a6b468c5a761";
@@ -152,6 +152,10 @@ impl Broker {
             cloud,
             _dir: None,
         }
+    }
+
+    async fn session(&self) -> Session {
+        self.api.service.store.session().await.unwrap()
     }
 
     async fn raw(&self, request: TestRequest) -> ServiceResponse {

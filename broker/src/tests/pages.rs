@@ -74,7 +74,7 @@ async fn the_read_only_login_opens_the_pages_and_the_metrics_and_nothing_else() 
 
     // With no public URL there is no dashboard, even for one who knows its key.
     assert_eq!(broker.get("a").await.is(200).get("dashboard_url"), None);
-    let mut session = broker.api.service.store.session().await.unwrap();
+    let mut session = broker.session().await;
     let key = session
         .existing_instance(&"a".into())
         .await

@@ -65,15 +65,7 @@ async fn work_is_handed_over_on_stopping_and_stopped_from_another_replica() {
     first.provision("a", json!({})).await.is(202);
     until("the create", || cloud.calls("provision a") == 1).await;
     first.api.service.runner.stop().await;
-    let due = first
-        .api
-        .service
-        .store
-        .session()
-        .await
-        .unwrap()
-        .due_operations()
-        .await;
+    let due = first.session().await.due_operations().await;
     assert_eq!(due.unwrap().len(), 1, "the lease was not given back");
 
     let second = replica(&server, &cloud).await;

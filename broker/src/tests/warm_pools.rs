@@ -30,7 +30,7 @@ impl Broker {
 
     async fn pool_where(&self, what: &str, holds: impl Fn(&WarmPool) -> bool) -> WarmPool {
         eventually(what, async || {
-            let mut session = self.api.service.store.session().await.unwrap();
+            let mut session = self.session().await;
             session.warm_pools().await.unwrap().pop().filter(&holds)
         })
         .await
@@ -211,7 +211,7 @@ async fn failures_back_off_and_what_cannot_be_deleted_keeps_its_place() {
     assert_eq!(broker.cloud.world().clusters.len(), 2);
     assert!(broker.shown("/admin").await.contains("scripted failure"));
 
-    let mut session = broker.api.service.store.session().await.unwrap();
+    let mut session = broker.session().await;
     assert_eq!(session.held_clusters().await.unwrap().len(), 2);
     assert!(session.orphan_deletions().await.unwrap().is_empty());
     let as_orphan = crate::service::begun_deletion(&mut session, &stuck[0]).await;
@@ -242,7 +242,7 @@ async fn a_cluster_that_was_taken_after_the_backup_is_neither_handed_out_nor_del
 
     broker.keep_up(Duration::from_millis(200), false);
     eventually("both to be orphans", async || {
-        let mut session = broker.api.service.store.session().await.unwrap();
+        let mut session = broker.session().await;
         let held = session.held_clusters().await.unwrap();
         warm.iter().all(|name| !held.contains(name)).then_some(())
     })

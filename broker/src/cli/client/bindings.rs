@@ -88,9 +88,10 @@ fn deliver(reply: &Reply, files: Vec<CredentialFile>) -> Result<()> {
     if files.is_empty() {
         return print_json(&credentials);
     }
-    files
-        .into_iter()
-        .try_for_each(|file| file.write(&credentials))
+    for file in files {
+        file.write(&credentials)?;
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]

@@ -51,10 +51,9 @@ pub(super) struct Maintenance {
 impl Plan {
     /// What the plan offers an instance that is at `current`, if that is anything else.
     pub(super) fn upgrade_from(&self, current: Option<&Maintenance>) -> Option<&Maintenance> {
-        let current = current.map(|current| &current.version);
-        self.maintenance_info
-            .as_ref()
-            .filter(|offered| Some(&offered.version) != current)
+        let offered = self.maintenance_info.as_ref()?;
+        let is_current = current.is_some_and(|current| current.version == offered.version);
+        (!is_current).then_some(offered)
     }
 }
 

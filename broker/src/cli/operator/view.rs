@@ -31,10 +31,7 @@ pub(super) struct Operation {
 impl From<&Event> for Operation {
     fn from(event: &Event) -> Self {
         let status = &event.status;
-        let progress = status
-            .progress
-            .as_ref()
-            .filter(|_| event.finished_at.is_none());
+
         Self {
             id: event.id.clone(),
             kind: status.kind.to_string(),
@@ -44,7 +41,7 @@ impl From<&Event> for Operation {
                 .clone()
                 .filter(|id| *id != BindingId::none()),
             state: status.state.to_string(),
-            blocked: progress.is_some_and(|progress| progress.blocked),
+            blocked: status.is_blocked(),
             description: status.describe(),
             requested_by: event.requested_by.clone(),
             requested_at: event.requested_at,
@@ -56,10 +53,8 @@ impl From<&Event> for Operation {
 
 impl Operation {
     pub(super) fn outcome(&self, subject: &str) -> String {
-        let kind = &self.kind;
-        let state = &self.state;
-        let description = &self.description;
-        escaped(&format!("{subject}: {kind} {state}: {description}"))
+        let heading = format!("{subject}: {} {}", self.kind, self.state);
+        escaped(&format!("{heading}: {}", self.description))
     }
 }
 
@@ -108,6 +103,7 @@ impl Instance {
         let cluster = &report.cluster.identity;
         // What was last known of a deleted instance no longer holds.
         let living = Some(report).filter(|_| instance.phase != Phase::Deleted);
+        let spec = living.and_then(|report| report.cluster.spec.as_ref());
         let health = report.current_health();
         let is_its_own = |event: &&Event| {
             event.status.state == State::Running
@@ -124,9 +120,7 @@ impl Instance {
             plan: report.plan(catalog).map(|plan| plan.name.clone()),
             plan_id: instance.attributes.plan_id.clone(),
             parameters: instance.attributes.parameters.clone(),
-            deletion_protection: living
-                .and_then(|report| report.cluster.spec.as_ref())
-                .is_some_and(|spec| spec.deletion_protection),
+            deletion_protection: spec.is_some_and(|spec| spec.deletion_protection),
             state: instance.phase.to_string(),
             update_failed: report.update_failed,
             domain: report.domain(),
@@ -138,8 +132,7 @@ impl Instance {
             kubernetes_version: health.and_then(|h| Some(h.support.as_ref()?.version.clone())),
             maintenance_version: instance.maintenance_version.clone(),
             available_upgrade: living.and_then(|report| report.available_upgrade(catalog)),
-            lacks: living
-                .and_then(|report| report.cluster.spec.as_ref())
+            lacks: spec
                 .map(ClusterSpec::missing_safeguards)
                 .unwrap_or_default(),
             left_alone: report.left_alone.as_ref().map(ToString::to_string),

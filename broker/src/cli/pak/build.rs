@@ -1,7 +1,7 @@
 //! `pak build`: gathers the charts, and writes the built pak in one step.
 
 use std::collections::BTreeMap;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -66,15 +66,7 @@ impl Args {
         let bytes = pak
             .build(&self.charts(&pak).await?, origin)
             .map_err(|why| anyhow!(why))?;
-        draft
-            .write_all(&bytes)
-            .and_then(|()| {
-                draft
-                    .as_file()
-                    .set_permissions(Permissions::from_mode(0o644))
-            })
-            .and_then(|()| draft.as_file().sync_all())
-            .with_context(unwritable)?;
+        write_readable(draft.as_file_mut(), &bytes).with_context(unwritable)?;
         Pak::load(draft.path()).context("the broker would not load what was built")?;
         draft.persist(&file).with_context(unwritable)?;
 
@@ -102,6 +94,12 @@ impl Args {
         ensure!(missing.is_empty(), "{}", missing.join("\n"));
         Ok(charts)
     }
+}
+
+fn write_readable(file: &mut File, bytes: &[u8]) -> std::io::Result<()> {
+    file.write_all(bytes)?;
+    file.set_permissions(Permissions::from_mode(0o644))?;
+    file.sync_all()
 }
 
 fn is_replaceable(file: &Path) -> bool {

@@ -54,11 +54,7 @@ fn plan(service: &Service, plan: &Plan) -> Vec<String> {
         "### Parameters of a key or binding".into(),
         parameters(plan.bind_reference()),
     ]);
-    for example in service
-        .examples
-        .iter()
-        .filter(|example| example.plan_id == plan.id)
-    {
+    for example in service.examples.iter().filter(|it| it.plan_id == plan.id) {
         blocks.push(format!("### Example: {}", text(&example.name)));
         blocks.push(text(&example.description));
         blocks.push(commands(&create, example));

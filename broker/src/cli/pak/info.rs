@@ -109,11 +109,9 @@ impl Info<'_> {
         let charts = self.charts.iter().map(|chart| {
             let digest = chart.digest.map(|digest| digest.to_string());
             let held = if chart.in_pak { "yes" } else { "no" };
-            let name = chart.name;
-            let version = chart.version;
             [
-                name,
-                version,
+                chart.name,
+                chart.version,
                 held,
                 chart.source(),
                 digest.as_deref().unwrap_or("-"),

@@ -93,12 +93,8 @@ fn sizes(pak: &Pak) -> String {
     let services = pak.catalog.services();
     let plans = services.iter().map(|service| service.plans.len()).sum();
     let examples = services.iter().map(|service| service.examples.len()).sum();
-    let plans = count(plans, "plan");
-    let examples = count(examples, "example");
-    format!(
-        "{plans}, {examples}, {}",
-        count(pak.pins.charts.len(), "chart")
-    )
+    let charts = count(pak.pins.charts.len(), "chart");
+    [count(plans, "plan"), count(examples, "example"), charts].join(", ")
 }
 
 fn count(number: usize, noun: &str) -> String {

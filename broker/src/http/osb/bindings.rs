@@ -32,11 +32,8 @@ pub(super) async fn bind(api: Data<Api>, ids: Ids, request: HttpRequest, body: P
     // The body's time counts too.
     let bound = in_time(async {
         let bind = read_bind(Fields::read(&request, body).await?)?;
-        Ok::<_, ApiError>(
-            api.service
-                .bind(instance_id, binding_id, &bind, &caller)
-                .await?,
-        )
+        let bound = api.service.bind(instance_id, binding_id, &bind, &caller);
+        bound.await.map_err(ApiError::from)
     });
     Ok(match bound.await? {
         Bound::New(new) => HttpResponse::Created().json(binding(&new, &request)),
@@ -70,11 +67,8 @@ fn read_bind(mut body: Fields) -> Result<Bind, ApiError> {
 pub(super) async fn unbind(api: Data<Api>, ids: Ids, request: HttpRequest) -> Reply {
     let (instance_id, binding_id) = &checked(&ids)?;
     Query::of(&request).require_service_and_plan()?;
-    in_time(
-        api.service
-            .unbind(instance_id, binding_id, &caller(&request)?),
-    )
-    .await?;
+    let caller = caller(&request)?;
+    in_time(api.service.unbind(instance_id, binding_id, &caller)).await?;
     Ok(HttpResponse::Ok().json(Empty {}))
 }
 

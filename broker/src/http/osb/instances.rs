@@ -101,9 +101,8 @@ fn names(mut context: Fields) -> Names {
 pub(super) async fn deprovision(api: Data<Api>, id: Path<String>, request: HttpRequest) -> Reply {
     let id = &parse_id("instance_id", &id)?;
     Query::of(&request).require_service_and_plan()?;
-    Ok(accepted(
-        &in_time(api.service.deprovision(id, &caller(&request)?)).await?,
-    ))
+    let operation = in_time(api.service.deprovision(id, &caller(&request)?)).await?;
+    Ok(accepted(&operation))
 }
 
 pub(super) async fn fetch(api: Data<Api>, id: Path<String>) -> Reply {
@@ -143,9 +142,7 @@ pub(super) async fn last_operation(
     request: HttpRequest,
 ) -> Reply {
     let id = &parse_id("instance_id", &id)?;
-    let status = api
-        .service
-        .instance_status(id, Query::of(&request).operation().as_ref())
-        .await?;
+    let operation = Query::of(&request).operation();
+    let status = api.service.instance_status(id, operation.as_ref()).await?;
     Ok(super::last_operation(&status))
 }

@@ -9,7 +9,7 @@ use super::parts::{
     Badge, capitalized, duration, kubernetes_version, org_and_space, plan_name, query, table, time,
 };
 use super::{Frame, Reader, Refresh, checks, notices, timeline};
-use crate::model::{Event, InstanceReport, Kind, State};
+use crate::model::{Event, InstanceReport, State};
 
 /// How many of a cluster's operations are shown, and how many of its bindings'.
 pub(super) const HISTORY: i64 = 20;
@@ -58,18 +58,13 @@ impl InstancePage<'_> {
 
     /// The latest operation on the cluster itself.
     pub(super) fn latest(&self) -> Option<&Event> {
-        let mut events = self.events.iter();
-        events.find(|event| event.binding_id.is_none() && event.status.kind != Kind::Sweep)
+        self.events.iter().find(|it| it.status.kind.leads_a_page())
     }
 
     fn facts(&self) -> Markup {
         let report = self.report;
         let cluster = &report.cluster.identity;
-        let protected = report
-            .cluster
-            .spec
-            .as_ref()
-            .is_some_and(|spec| spec.deletion_protection);
+        let protected = report.cluster.is_protected();
         let fact = |name: &str, value: Markup| html! { div { dt { (name) } dd { (value) } } };
         html! {
             dl .card.facts {

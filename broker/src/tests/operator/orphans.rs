@@ -13,7 +13,7 @@ impl Broker {
 
     async fn end_of(&self, operation_id: &OperationId) -> State {
         eventually("the deletion's end", async || {
-            let mut session = self.api.service.store.session().await.unwrap();
+            let mut session = self.session().await;
             let state = session.event(operation_id).await.unwrap().status.state;
             (state != State::Running).then_some(state)
         })

@@ -126,9 +126,8 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn body(&self, parameters: &Parameters) -> Value {
-        let service_id = &self.ids.service_id;
-        let plan_id = &self.ids.plan_id;
-        json!({"service_id": service_id, "plan_id": plan_id, "parameters": parameters})
+        let ids = &self.ids;
+        json!({"service_id": ids.service_id, "plan_id": ids.plan_id, "parameters": parameters})
     }
 
     /// Gives the first reply, once the operation has succeeded.

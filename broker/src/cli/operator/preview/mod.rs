@@ -88,11 +88,12 @@ impl Args {
             settings,
             parameters,
         };
-        let previews = FleetPreview::from(if self.new {
+        let instances = if self.new {
             vec![previewer.provision().await?]
         } else {
             previewer.existing().await?
-        });
+        };
+        let previews = FleetPreview::from(instances);
         let text = match self.format {
             Format::Text | Format::Json => previews.text(),
             Format::Markdown => previews.markdown(),
@@ -152,7 +153,7 @@ impl Previewer<'_> {
     async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<InstancePreview> {
         let instance = &report.instance;
         let cluster = &report.cluster;
-        let forecast =
+        let previewed =
             |kind, preview| InstancePreview::new(&report.id, report.name(), kind, preview);
         let asked = if self.args.repair {
             Kind::Repair
@@ -162,12 +163,12 @@ impl Previewer<'_> {
         if instance.phase != Phase::Ready {
             return Ok(InstancePreview {
                 skipped: Some(format!("it is {}", instance.phase)),
-                ..forecast(asked, Preview::default())
+                ..previewed(asked, Preview::default())
             });
         }
         let task = match self.admitted_task(store, report).await {
             Ok(task) => task,
-            Err(why) if self.args.all => return Ok(forecast(asked, refused(&why))),
+            Err(why) if self.args.all => return Ok(previewed(asked, refused(&why))),
             Err(why) => return Err(why),
         };
         let tenant = store.session().await?.tenant(Some(&report.id)).await?;
@@ -175,11 +176,9 @@ impl Previewer<'_> {
         let (revision, target) = revised.context("the cluster was never built")?;
         let mut preview = Preview::default();
         if !changes_only_broker_settings(&revision, &target) {
-            let attempts = store
-                .session()
-                .await?
-                .attempts(&instance.cluster_id)
-                .await?;
+            let mut session = store.session().await?;
+            let attempts = session.attempts(&instance.cluster_id).await?;
+            drop(session);
             preview = self
                 .cloud
                 .preview(&cluster.identity, attempts, Some(&revision), &target)
@@ -188,7 +187,7 @@ impl Previewer<'_> {
         Ok(InstancePreview {
             changed_values: self.updater().changed_values(instance, cluster, &task),
             graph: eks_broker_plans::mermaid(Some(&revision), &target.spec, Some(&preview)),
-            ..forecast(Kind::from(&task), preview)
+            ..previewed(Kind::from(&task), preview)
         })
     }
 

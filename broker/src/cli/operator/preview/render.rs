@@ -80,11 +80,10 @@ impl InstancePreview {
     }
 
     fn title(&self) -> String {
-        escaped(&if self.name == self.id {
-            self.id.clone()
-        } else {
-            format!("{} ({})", self.name, self.id)
-        })
+        if self.name == self.id {
+            return escaped(&self.id);
+        }
+        escaped(&format!("{} ({})", self.name, self.id))
     }
 
     fn verdict(&self) -> String {
@@ -144,9 +143,8 @@ impl FleetPreview {
     pub fn text(&self) -> String {
         let sections = self.instances.iter().map(|each| {
             let lines: String = each.lines().map(|line| format!("\n  {line}")).collect();
-            let operation = &each.operation;
             let title = each.title();
-            format!("{operation} of {title}: {}{lines}", each.verdict())
+            format!("{} of {title}: {}{lines}", each.operation, each.verdict())
         });
         let total = (self.instances.len() != 1).then(|| self.total());
         sections.chain(total).join("\n\n")
