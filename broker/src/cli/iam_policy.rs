@@ -11,7 +11,7 @@ use crate::settings::PolicyArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "It asks AWS for the account and the zone's id, and changes nothing.")]
-#[command(mut_arg("zone", |arg| arg.help("The parent zone, which the policies protect")))]
+#[command(mut_args = describe_zone)]
 pub(super) struct Args {
     /// Print only this document [default: all, in one object by name]
     #[arg(value_parser = PossibleValuesParser::new(Policies::NAMES.into_iter().chain([Policies::WORKLOAD_BOUNDARY])))]
@@ -19,6 +19,15 @@ pub(super) struct Args {
 
     #[command(flatten)]
     policy: PolicyArgs,
+}
+
+/// `mut_arg` would move the flag to the end of the usage.
+fn describe_zone(arg: clap::Arg) -> clap::Arg {
+    if arg.get_id() == "zone" {
+        arg.help("The parent zone, which the policies protect")
+    } else {
+        arg
+    }
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {

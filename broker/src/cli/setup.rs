@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-
 use eks_broker_plans::{Cloud, Effect, Grantee, Policies, Preview, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;

@@ -11,10 +11,9 @@ use eks_broker_plans::{
 };
 use tokio::time::timeout;
 
+use super::{Access, CloudError, Clusters};
 use crate::model::{Credentials, Expiry, InstanceId, labels};
 use crate::text;
-
-use super::{Access, CloudError, Clusters};
 
 /// How far a call may overrun its patience before it is dropped.
 const OVERRUN: Duration = Duration::from_secs(5);

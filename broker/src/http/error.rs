@@ -5,9 +5,10 @@ use actix_web::http::header::{self, HeaderName};
 use actix_web::{HttpResponse, ResponseError};
 use serde::Serialize;
 
+use crate::metrics;
 use crate::service::{RequestError, STALE_CATALOG};
 use crate::store::StoreError;
-use crate::{metrics, text};
+use crate::text;
 
 #[derive(Debug, Serialize, thiserror::Error)]
 #[error("{description}")]

@@ -9,10 +9,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
+use super::gauges::{Labels, gauge, gauges};
 use crate::model::{Dnssec, Drift, Event, InstanceReport, Kind, Phase, State, WarmPool, WarmState};
 use crate::store::{Store, StoreError};
-
-use super::gauges::{Labels, gauge, gauges};
 
 pub(super) async fn read_store(
     registry: &mut Registry,

@@ -7,11 +7,11 @@ mod process;
 
 use std::time::Duration;
 
-use self::gauges::gauge;
 use eks_broker_catalog::Catalog;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 
+use self::gauges::gauge;
 use crate::store::{Store, StoreError};
 
 pub(crate) use process::{count_stale_catalog, time};
@@ -23,11 +23,9 @@ const WRITE_LIMIT: Duration = Duration::from_secs(2);
 /// In Prometheus's text format. Without the database, it gives what this process knows.
 pub(crate) async fn scrape(store: &Store, catalog: &Catalog) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("eks_broker");
-    let stored = tokio::time::timeout(
-        STORE_LIMIT,
-        fleet::read_store(&mut registry, store, catalog),
-    );
-    let stored = stored.await.unwrap_or(Err(StoreError::Timeout));
+    let read = fleet::read_store(&mut registry, store, catalog);
+    let stored = tokio::time::timeout(STORE_LIMIT, read).await;
+    let stored = stored.unwrap_or(Err(StoreError::Timeout));
     if let Err(error) = &stored {
         tracing::warn!(%error, "the metrics leave out the fleet");
     }
@@ -40,12 +38,8 @@ pub(crate) async fn scrape(store: &Store, catalog: &Catalog) -> Result<String, s
         tracing::error!(%error, "the database takes no writes");
     }
     let help = "Whether this scrape could write to the database";
-    gauge(
-        &mut registry,
-        "database_writable",
-        help,
-        writable.is_ok().into(),
-    );
+    let writable = i64::from(writable.is_ok());
+    gauge(&mut registry, "database_writable", help, writable);
 
     process::describe(&mut registry);
 

@@ -9,9 +9,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::model::Event;
-
 use super::gauges::{Labels, gauges};
+use crate::model::Event;
 
 const BUCKETS: [f64; 9] = [1., 5., 15., 60., 180., 600., 1200., 2400., 7200.];
 

@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
+use super::checks::CheckSettings;
 use super::{Runner, TICK};
 use crate::store::StoreError;
-
-use super::checks::CheckSettings;
 
 const JOB_PAUSE: Duration = Duration::from_secs(10);
 
@@ -46,7 +45,7 @@ impl Runner {
         self.tasks.spawn_on(until_stopped, &self.runtime);
     }
 
-    /// Repeats `chore` at once while it finds work, and otherwise after `pause`, or as soon as
+    /// Repeats `job` at once while it finds work, and otherwise after `pause`, or as soon as
     /// this process has changed an operation.
     pub(super) fn repeat_job<F>(&self, pause: Duration, job: impl Fn(Self) -> F + Send + 'static)
     where

@@ -1,10 +1,9 @@
 //! Undoing an instance's drift, at the operator's request.
 
+use super::update::{check_changeable, start};
 use super::{BEING_UPDATED, Caller, NO_INSTANCE, RequestError, Result};
 use crate::model::{InstanceId, OperationId, Phase, Task};
 use crate::store::Store;
-
-use super::update::{check_changeable, start};
 
 const HALF_UPGRADED: &str = "An upgrade of the instance failed part of the way, so a repair could \
     put old versions back. Upgrade it again, or send it an empty update. Either repairs it too.";

@@ -14,7 +14,8 @@ use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, Resource};
 use serde::Serialize;
 
-use crate::http::{ApiError, Login, Viewing, logins};
+use crate::http::logins::{self, Login};
+use crate::http::{ApiError, Viewing};
 use crate::model::{OperationId, Phase, State, Status};
 use crate::service::Service;
 use crate::text;

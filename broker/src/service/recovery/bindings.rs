@@ -3,12 +3,11 @@
 use eks_broker_catalog::quoted;
 use eks_broker_plans::{BindingRecord, Token, TokenName};
 
+use super::{Finding, FindingKind, Recovery, Result};
 use crate::model::{
     BindingAttributes, BindingId, BindingTarget, ClusterId, InstanceId, State, Task,
 };
 use crate::store::{NewOperation, Writer};
-
-use super::{Finding, FindingKind, Recovery, Result};
 
 pub(super) struct Bindings<'a> {
     pub of: &'a Recovery<'a>,

@@ -2,13 +2,12 @@
 
 use eks_broker_plans::{Attempt, ClusterRecord};
 
+use super::{Finding, FindingKind, Recovery, Result};
 use crate::model::{
     ClusterId, Instance, InstanceAttributes, InstanceId, Kind, OperationId, Phase, Task,
 };
 use crate::runner::adopt_spec;
 use crate::store::{NewOperation, Writer};
-
-use super::{Finding, FindingKind, Recovery, Result};
 
 const STOPPED: &str = "Stopped, because the instance was recovered from its cluster.";
 

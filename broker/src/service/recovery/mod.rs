@@ -1,15 +1,15 @@
-//! Bringing the database level with what one cluster says of itself.
+//! Reconciling the database with what one cluster says of itself.
 //!
 //! Each function writes its fixes and says what they were. The caller commits, or only shows them.
 
 mod bindings;
 mod instance;
 
-use self::bindings::Bindings;
 use eks_broker_catalog::ChangedValue;
 use eks_broker_plans::{Cluster, Recorded};
 use serde::Serialize;
 
+use self::bindings::Bindings;
 use super::Caller;
 use crate::model::{BindingId, InstanceId, Labels, labels};
 use crate::store::{ClusterOwner, StoreError, Writer};
