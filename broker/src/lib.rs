@@ -1,16 +1,17 @@
 //! An Open Service Broker that gives each team an EKS cluster and a DNSSEC-signed zone.
 //!
-//! A request passes from `osb` (the wire format) through `service` (what it means) into
-//! `store`. The `runner` takes stored operations from there to the cloud.
+//! A request passes from `http` (the wire format) through `service` (what it means) into
+//! `store`. The `runner` takes stored operations from there to the `cloud`.
+//!
+//! Each module imports only those before it: `text`, `logging`, `model`, `store`, `cloud`,
+//! `metrics`, `runner`, `service`, `http`, `settings`, `cli`.
 
 pub mod cli;
 mod cloud;
+mod http;
 mod logging;
 mod metrics;
 mod model;
-mod osb;
-mod pool;
-mod report;
 mod runner;
 mod service;
 mod settings;
@@ -18,5 +19,3 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod text;
-mod verdict;
-mod web;

@@ -31,11 +31,15 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 /// JSON itself escapes only some of what a terminal obeys. The rest can occur only in strings.
 fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value)?;
-    let escape = |c: char| match c != '\n' && is_obeyed(c) {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
-    };
-    Ok(text.chars().map(escape).collect())
+    let mut safe = String::new();
+    for c in text.chars() {
+        if c != '\n' && is_obeyed(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    Ok(safe)
 }
 
 pub(super) fn print(text: &str) -> Result<()> {
@@ -52,10 +56,13 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// Someone else's text on one line, with what a terminal would obey spelled out.
-pub(super) fn harmless(text: &str) -> String {
-    let spell = |c: char| match is_obeyed(c) {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
+pub(super) fn escaped(text: &str) -> String {
+    let spell = |c: char| {
+        if is_obeyed(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
     text.chars().map(spell).collect()
 }
@@ -66,14 +73,15 @@ fn is_obeyed(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Columns of [`harmless`] text.
+/// Columns of [`escaped`] text.
 pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = (rows.into_iter())
-        .map(|row| row.map(|cell| harmless(&cell)))
+    let rows = rows
+        .into_iter()
+        .map(|row| row.map(|cell| escaped(&cell)))
         .collect_vec();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        let cells = rows.iter().map(|row| &row[column]);
-        (cells.map(|cell| console::measure_text_width(cell)).max()).unwrap_or_default()
+        let width = |row: &[String; N]| console::measure_text_width(&row[column]);
+        rows.iter().map(width).max().unwrap_or_default()
     });
     let line = |row: &[String; N]| {
         let pad = |(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None);

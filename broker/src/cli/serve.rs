@@ -9,12 +9,13 @@ use anyhow::Context;
 use eks_broker_plans::Cloud;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::pool::Order;
+use crate::http::{self, osb};
+use crate::logging;
+use crate::model::WarmPoolConfig;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::settings::{Args, Settings};
 use crate::store::Store;
-use crate::{logging, osb, web};
 
 /// With the server's own second, well inside the ten that Cloud Foundry allows after SIGTERM.
 const HAND_BACK_LIMIT: Duration = Duration::from_secs(3);
@@ -26,8 +27,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
-    let (zone, egress) = (&settings.cloud.parent_zone, &settings.cloud.egress_cidrs);
-    let orders = Order::all(&settings.catalog, zone, egress)?;
+    let zone = &settings.cloud.parent_zone;
+    let egress = &settings.cloud.egress_cidrs;
+    let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
     let cloud = Arc::new(Cloud::new(settings.cloud.clone(), validator).await?);
     let store = Store::open(&settings.database).await?;
     let runner = Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing);
@@ -39,19 +41,25 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         catalog: settings.catalog,
         parent_zone: settings.cloud.parent_zone,
         egress_cidrs: settings.cloud.egress_cidrs,
-        caps: settings.caps,
+        limits: settings.limits,
     };
-    let server = web::listen(
+    let server = http::listen(
         settings.listener,
         Data::new(osb::Api::new(service, settings.logins, settings.viewing)),
     )?;
     // Only now, so that a broker which cannot listen changes no pool.
-    (store.record_offers(&catalog).await).context("cannot store the plans' versions")?;
-    (runner.start_pools(&orders).await).context("cannot store the sizes of the warm pools")?;
+    store
+        .record_offers(&catalog)
+        .await
+        .context("cannot store the plans' versions")?;
+    runner
+        .start_warm_pools(&configs)
+        .await
+        .context("cannot store the sizes of the warm pools")?;
     let handle = server.handle();
     let mut serving = tokio::spawn(server);
     runner.start();
-    runner.start_upkeep(settings.upkeep);
+    runner.start_schedules(settings.checks);
 
     let ended = tokio::select! {
         _ = terminate.recv() => None,

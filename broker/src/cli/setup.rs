@@ -6,15 +6,14 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use eks_broker_catalog::parent_zone;
-use eks_broker_plans::{Cloud, Effect, Grantee, Preview, Settings, Setup, Show};
+use eks_broker_plans::{Cloud, Effect, Grantee, Policies, Preview, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::client::confirm;
-use super::output::{harmless, print};
+use super::confirm::confirm;
+use super::output::{escaped, print};
 use super::progress::{Progress, note};
-use crate::settings::{DnsArgs, GovernanceArgs, PacingArgs, PakArgs, deployment};
+use crate::settings::{DnsArgs, PacingArgs, PolicyArgs};
 
 /// In poll intervals. A person is publishing the records.
 const CHAIN_PAUSE: u32 = 3;
@@ -41,20 +40,8 @@ pub(super) struct Args {
     #[arg(long)]
     no_wait: bool,
 
-    /// The parent zone, under which each instance gets its own
-    #[arg(long, env = "AWS_ZONE", value_name = "AWS_ZONE", value_parser = parent_zone)]
-    zone: String,
-
-    /// The deployment whose resources the policies reach
-    #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
-    deployment: String,
-
     #[command(flatten)]
-    governance: GovernanceArgs,
-
-    #[command(flatten)]
-    pak: PakArgs,
-
+    policy: PolicyArgs,
     #[command(flatten)]
     dns: DnsArgs,
 
@@ -64,19 +51,21 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
-        let (pak, pacing) = (self.pak.open()?, self.pacing.read());
+        let pak = self.policy.pak.open()?;
+        let pacing = self.pacing.read();
         let settings = Settings {
-            deployment: self.deployment,
-            parent_zone: self.zone.clone(),
+            deployment: self.policy.deployment,
+            parent_zone: self.policy.zone.clone(),
             egress_cidrs: BTreeSet::new(),
             held_charts: pak.charts,
             charts_dir: None,
             image_registry: None,
-            governance: self.governance.into(),
+            governance: self.policy.governance.into(),
             pacing,
         };
         let cloud = Cloud::new(settings, self.dns.validator()?).await?;
-        let grantee = (self.role.map(Grantee::Role)).or(self.user.map(Grantee::User));
+        let role = self.role.map(Grantee::Role);
+        let grantee = role.or(self.user.map(Grantee::User));
         let setup = Setup::new(cloud, pak.catalog, grantee.clone()).await?;
 
         let (preview, remarks) = setup.preview().await;
@@ -92,7 +81,8 @@ impl Args {
             confirm("Make these changes?", "changed")?;
         }
 
-        let (zone, servers) = (&self.zone, setup.prepare(shown()).await?);
+        let zone = &self.policy.zone;
+        let servers = setup.prepare(shown()).await?;
         print(&for_the_broker(&setup, grantee.is_some()))?;
         let servers = servers
             .iter()
@@ -119,7 +109,7 @@ impl Args {
         drop(progress);
         print(&format!(
             "\nThe chain of trust validates down to {}. Now run `eks-broker doctor` with the broker's credentials.",
-            self.zone
+            self.policy.zone
         ))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -134,7 +124,10 @@ fn listed(preview: &Preview, remarks: &[String]) -> String {
         };
         format!("{sign} {}: {}", change.step, change.summary)
     });
-    let problems = (preview.problems.iter()).map(|it| format!("! {}: {}", it.step, it.message));
+    let problems = preview
+        .problems
+        .iter()
+        .map(|it| format!("! {}: {}", it.step, it.message));
     let nothing = preview
         .is_clean()
         .then(|| "There is nothing to change.".to_owned());
@@ -142,7 +135,7 @@ fn listed(preview: &Preview, remarks: &[String]) -> String {
         .chain(problems)
         .chain(nothing)
         .chain(remarks.iter().cloned());
-    lines.map(|line| harmless(&line)).join("\n")
+    lines.map(|line| escaped(&line)).join("\n")
 }
 
 fn shown() -> impl Show {
@@ -159,7 +152,9 @@ fn for_the_broker(setup: &Setup, is_attached: bool) -> String {
     for (name, arn) in setup.policies() {
         match name {
             "boundary" => lines.push(format!("  EKS_BROKER_PERMISSIONS_BOUNDARY={arn}")),
-            "workload-boundary" => lines.push(format!("  EKS_BROKER_WORKLOAD_BOUNDARY={arn}")),
+            Policies::WORKLOAD_BOUNDARY => {
+                lines.push(format!("  EKS_BROKER_WORKLOAD_BOUNDARY={arn}"))
+            }
             _ => own.push(format!("  {arn}")),
         }
     }

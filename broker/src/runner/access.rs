@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Outcome, Runner, TICK};
 use crate::cloud::Access;
-use crate::model::{Credentials, Grantee, Operation, StoredCluster};
+use crate::model::{BindingTarget, ClusterId, Credentials, Operation, StoredCluster};
 
 /// Long enough for EKS to let the broker back in after its addresses changed.
 const BIND_LIMIT: SignedDuration = SignedDuration::from_mins(15);
@@ -20,9 +20,9 @@ impl Runner {
     /// One try at a bind. The caller holds its lease.
     pub(crate) async fn bind(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
         deadline: Instant,
     ) -> Result<Credentials, AccessError> {
         // An earlier binding with this id has the same names in the cluster. Binding before it
@@ -30,10 +30,9 @@ impl Runner {
         let mut changes = self.store.changes();
         loop {
             let pending = async {
-                self.store
-                    .session()
-                    .await?
-                    .pending_revocation(cluster_id, &grantee.binding_id)
+                let mut session = self.store.session().await?;
+                session
+                    .pending_revocation(cluster_id, &target.binding_id)
                     .await
             };
             let why = match pending.await {
@@ -47,9 +46,9 @@ impl Runner {
             changes.wait_at_most(TICK).await;
         }
         let records = self.binding_records(cluster_id).await?;
-        let record = records.iter().find(|it| it.id == grantee.binding_id);
+        let record = records.iter().find(|it| it.id == *target.binding_id);
         let record = record.ok_or_else(|| AccessError::Failed("The bind was stopped.".into()))?;
-        let access = Access::new(cluster, grantee)?;
+        let access = Access::new(cluster, target)?;
         let patience = deadline.saturating_duration_since(Instant::now());
         self.cloud
             .bind(access.cluster, access.spec, record, patience)
@@ -61,22 +60,16 @@ impl Runner {
         &self,
         operation: &Operation,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
     ) -> Outcome {
         if !operation.promised {
             return Outcome::Failed(
                 "The request ended before the binding was ready. Bind again.".to_owned(),
             );
         }
-        match self
-            .bind(
-                &operation.cluster_id,
-                cluster,
-                grantee,
-                Instant::now() + PATIENCE,
-            )
-            .await
-        {
+        let deadline = Instant::now() + PATIENCE;
+        let bind = self.bind(&operation.cluster_id, cluster, target, deadline);
+        match bind.await {
             Ok(_) => Outcome::bound(),
             Err(error @ (AccessError::NotYet(_) | AccessError::Blocked(_)))
                 if Timestamp::now().duration_since(operation.requested_at) < BIND_LIMIT =>
@@ -89,7 +82,7 @@ impl Runner {
 
     pub(super) async fn binding_records(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
     ) -> Result<Vec<BindingRecord>, AccessError> {
         let read = async {
             let mut session = self.store.session().await?;
@@ -99,8 +92,8 @@ impl Runner {
             .map_err(|_| AccessError::NotYet(NO_DATABASE.to_owned()))
     }
 
-    pub(super) async fn revoke(&self, cluster: &StoredCluster, grantee: &Grantee) -> Outcome {
-        let name = [TokenName::of_binding(&grantee.binding_id)];
+    pub(super) async fn revoke(&self, cluster: &StoredCluster, target: &BindingTarget) -> Outcome {
+        let name = [TokenName::of_binding(&target.binding_id)];
         match self.cloud.revoke(&cluster.identity, &name, PATIENCE).await {
             Ok(()) => Outcome::Succeeded("The token is revoked.".to_owned()),
             Err(error) => Outcome::Later(format!("The revocation is pending: {error}")),

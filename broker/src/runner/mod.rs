@@ -4,13 +4,16 @@
 //! So a first run, a restart and a takeover from another replica are one path.
 
 mod access;
+mod checks;
+mod health;
 mod journal;
 mod lease;
+mod maintenance_windows;
 mod outcome;
-mod pools;
 mod reuse;
+mod schedule;
 mod unknown_tokens;
-mod upkeep;
+mod warm_pools;
 mod work;
 
 use std::sync::Arc;
@@ -22,11 +25,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+pub(crate) use checks::CheckSettings;
 pub(crate) use lease::Lease;
 pub(crate) use outcome::{Outcome, adopt_spec};
-pub(crate) use unknown_tokens::{NONE_UNKNOWN, UNKNOWN_TOKENS};
-pub(crate) use upkeep::Upkeep;
-pub(crate) use work::concerns_only_the_broker;
+pub(crate) use unknown_tokens::NONE_UNKNOWN;
+pub(crate) use work::changes_only_broker_settings;
 
 use crate::cloud::Clusters;
 use crate::store::{Store, StoreError};
@@ -73,6 +76,10 @@ impl Runner {
         self.stopping.is_cancelled()
     }
 
+    fn settle_times(&self, count: u32) -> Duration {
+        self.pacing.settle_time.saturating_mul(count)
+    }
+
     async fn claim_until_stopped(self) {
         let mut changes = self.store.changes();
         let mut failing = false;
@@ -99,7 +106,7 @@ impl Runner {
                 // At the highest level, so that no setting drops the ids from what is logged.
                 let span = tracing::error_span!(
                     "operation",
-                    operation_id = id,
+                    operation_id = id.as_str(),
                     instance_id = tracing::field::Empty,
                     binding_id = tracing::field::Empty,
                     cluster = tracing::field::Empty,

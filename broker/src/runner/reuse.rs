@@ -1,10 +1,10 @@
-//! A restored database can take a cluster for unused that was claimed after the backup. So AWS is
+//! A restored database can take a cluster for unused that was handed over after the backup. So AWS is
 //! asked before a cluster from a pool is handed over or deleted.
 
 use eks_broker_plans::{Problem, ProblemKind};
 
 use super::{Lease, Outcome, Runner};
-use crate::model::{Operation, StoredCluster, Task};
+use crate::model::{Operation, StoredCluster, Task, steps};
 use crate::store::StoreError;
 
 const IN_USE: &str = "is tagged as another instance's, which the broker's database does not know. \
@@ -12,36 +12,54 @@ const IN_USE: &str = "is tagged as another instance's, which the broker's databa
 
 impl Runner {
     /// The operation's outcome, if it must keep off its cluster.
-    pub(super) async fn keep_off_if_in_use(
+    pub(super) async fn refuse_if_in_use(
         &self,
         lease: &Lease,
         operation: &Operation,
         cluster: &StoredCluster,
     ) -> Result<Option<Outcome>, StoreError> {
-        let (identity, instance_id) = (&cluster.identity, operation.instance_id.as_deref());
+        let identity = &cluster.identity;
+        let instance_id = operation.instance_id.as_ref();
         let is_from_a_pool = match (&operation.task, instance_id) {
             (Task::Provision { from, .. }, _) => from.is_some(),
             (Task::Deprovision, Some(id)) => self.cloud.cluster_for(id).name != identity.name,
             (Task::Deprovision, None) => {
-                let keeper = self.store.session().await?.keeper(&identity.name).await?;
-                keeper.is_some_and(|keeper| keeper.pool_name.is_some())
+                let owner = self.store.session().await?.owner(&identity.name).await?;
+                owner.is_some_and(|owner| owner.warm_pool_name.is_some())
             }
-            _ => false,
+            // These act only on a cluster that was handed over or checked already.
+            (
+                Task::Update(_)
+                | Task::Upgrade(_)
+                | Task::Repair
+                | Task::Rename
+                | Task::Refresh
+                | Task::Sweep
+                | Task::Bind(_)
+                | Task::Revoke(_)
+                | Task::RevokeUnknown
+                | Task::Recover,
+                _,
+            ) => false,
         };
         if !is_from_a_pool {
             return Ok(None);
         }
         match self.cloud.serves_another(identity, instance_id).await {
             Ok(false) => return Ok(None),
-            Ok(true) => (self.store.session().await?.disown(&lease.grant)).await?,
-            Err(why) => return Ok(Some(Outcome::Later(why))),
+            Ok(true) => {
+                let mut session = self.store.session().await?;
+                session.forget_account(&lease.grant).await?;
+            }
+            Err(why) => return Ok(Some(Outcome::Later(why.to_string()))),
         }
         let why = format!("The cluster {} {IN_USE}", identity.name);
         tracing::warn!(why, "a warm cluster is in use");
-        Ok(Some(match operation.task {
-            Task::Deprovision => Outcome::Succeeded(why),
-            _ => Outcome::Failed(format!("{why} Delete this instance, and create it again.")),
-        }))
+        if operation.task == Task::Deprovision {
+            return Ok(Some(Outcome::Succeeded(why)));
+        }
+        let why = format!("{why} Delete this instance, and create it again.");
+        Ok(Some(Outcome::Failed(why)))
     }
 
     /// A create that is repeated after the loss of the database would not find by its name a
@@ -53,7 +71,7 @@ impl Runner {
     ) -> Result<Option<Outcome>, StoreError> {
         let is_new = matches!(operation.task, Task::Provision { from: None, .. })
             && cluster.identity.account.is_none();
-        let Some(id) = operation.instance_id.as_deref().filter(|_| is_new) else {
+        let Some(id) = operation.instance_id.as_ref().filter(|_| is_new) else {
             return Ok(None);
         };
         let held = self.store.session().await?.instances_clusters().await?;
@@ -70,10 +88,10 @@ impl Runner {
     }
 
     /// For the check of a cluster that is in a pool.
-    pub(super) async fn use_as_a_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
+    pub(super) async fn in_use_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
         let in_use = self.cloud.serves_another(&cluster.identity, None).await;
-        (in_use == Ok(true)).then(|| Problem {
-            step: "control-plane".to_owned(),
+        in_use.unwrap_or(false).then(|| Problem {
+            step: steps::CONTROL_PLANE.to_owned(),
             kind: ProblemKind::Lost,
             message: format!("the cluster {IN_USE}"),
         })

@@ -8,28 +8,26 @@ use itertools::Itertools;
 
 use super::access::PATIENCE;
 use super::{Outcome, Runner};
-use crate::model::StoredCluster;
+use crate::model::{ClusterId, StoredCluster, steps};
+use crate::text;
 
-/// The step of the problem that a check reports.
-pub(crate) const UNKNOWN_TOKENS: &str = "bindings";
 pub(crate) const NONE_UNKNOWN: &str = "The cluster has no token that the database does not know.";
 /// An API that does not answer shows in the rest of the check.
 const CHECK_PATIENCE: Duration = Duration::from_secs(3);
-const MAX_NAMED: usize = 5;
 
 impl Runner {
     /// The database is read before and after, since a binding may come or go meanwhile.
     async fn unknown_tokens(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
-        may_mend: bool,
+        may_repair: bool,
     ) -> Result<Vec<Token>, AccessError> {
         let before = self.binding_records(cluster_id).await?;
-        let patience = if may_mend { PATIENCE } else { CHECK_PATIENCE };
+        let patience = if may_repair { PATIENCE } else { CHECK_PATIENCE };
         let mut tokens = self
             .cloud
-            .tokens(&cluster.identity, may_mend, patience)
+            .tokens(&cluster.identity, may_repair, patience)
             .await?;
         let after = self.binding_records(cluster_id).await?;
         let known = before.into_iter().chain(after);
@@ -38,14 +36,14 @@ impl Runner {
         Ok(tokens)
     }
 
-    pub(super) async fn unknown_tokens_as_a_problem(
+    pub(super) async fn unknown_tokens_problem(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Option<Problem> {
         let unknown = self.unknown_tokens(cluster_id, cluster, false).await.ok()?;
         (!unknown.is_empty()).then(|| Problem {
-            step: UNKNOWN_TOKENS.to_owned(),
+            step: steps::UNKNOWN_TOKENS.to_owned(),
             kind: ProblemKind::Refused,
             message: format!(
                 "the cluster has tokens that the broker's database does not know: {}. Its operator \
@@ -59,7 +57,7 @@ impl Runner {
 
     pub(super) async fn revoke_unknown(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Outcome {
         let revoked = async {
@@ -85,9 +83,5 @@ fn named(tokens: &[Token]) -> String {
         Some(binding) => format!("binding {}", quoted(&binding.id)),
         None => token.name.to_string(),
     };
-    let first = tokens.iter().take(MAX_NAMED).map(name).join(", ");
-    match tokens.len().saturating_sub(MAX_NAMED) {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
+    text::short_list(tokens.iter().map(name))
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::journal::StoredJournal;
 use super::{Lease, Outcome, Runner, TICK};
-use crate::model::{Holder, Kind, Operation, StoredCluster, Task};
+use crate::model::{ClusterId, Kind, Operation, OperationId, StoredCluster, Task, Tenant};
 use crate::store::StoreError;
 
 /// A panic may come from a passing oddity, and a failed provision cannot be undone.
@@ -42,7 +42,7 @@ impl Runner {
         };
         tracing::Span::current()
             .record("instance_id", operation.instance_id.as_deref())
-            .record("binding_id", operation.task.binding_id())
+            .record("binding_id", operation.task.binding_id().as_deref())
             .record("cluster", &cluster.identity.name);
         tracing::info!("claimed the operation");
 
@@ -58,7 +58,10 @@ impl Runner {
         Ok(self.conclude(lease, &operation, outcome).await?)
     }
 
-    async fn load(&self, operation_id: &str) -> Result<(Operation, StoredCluster), StoreError> {
+    async fn load(
+        &self,
+        operation_id: &OperationId,
+    ) -> Result<(Operation, StoredCluster), StoreError> {
         let mut session = self.store.session().await?;
         let operation = session.operation(operation_id).await?;
         let cluster = session.cluster(&operation.cluster_id).await?;
@@ -71,7 +74,7 @@ impl Runner {
         operation: &Operation,
         cluster: &StoredCluster,
     ) -> Result<Outcome, JournalError> {
-        if let Some(outcome) = self.keep_off_if_in_use(lease, operation, cluster).await? {
+        if let Some(outcome) = self.refuse_if_in_use(lease, operation, cluster).await? {
             return Ok(outcome);
         }
         if let Some(outcome) = self.refuse_a_second_cluster(operation, cluster).await? {
@@ -99,7 +102,7 @@ impl Runner {
                         cluster.subdomain
                     )));
                 }
-                let target = self.holder(operation).await?.wanting((**spec).clone());
+                let target = self.tenant(operation).await?.into_target((**spec).clone());
                 let built = match from {
                     Some(from) => self.cloud.hand_over(run, from, &target).await,
                     None => self.cloud.provision(run, &target).await,
@@ -108,8 +111,8 @@ impl Runner {
                     .await
             }
             task @ (Task::Update(_) | Task::Upgrade(_) | Task::Repair) => {
-                match task.revision(cluster, self.holder(operation).await?) {
-                    Some((by, target)) if concerns_only_the_broker(&by, &target) => {
+                match task.revision(cluster, self.tenant(operation).await?) {
+                    Some((by, target)) if changes_only_broker_settings(&by, &target) => {
                         let written = self.cloud.write_record(&run, &target).await;
                         written.map(settings_stored)
                     }
@@ -118,7 +121,7 @@ impl Runner {
                         let mut left = Preview::default();
                         if revised.is_ok() {
                             left.problems.extend(
-                                self.unknown_tokens_as_a_problem(&operation.cluster_id, cluster)
+                                self.unknown_tokens_problem(&operation.cluster_id, cluster)
                                     .await,
                             );
                             let widened =
@@ -132,7 +135,7 @@ impl Runner {
             }
             Task::Rename => match cluster.spec.clone() {
                 Some(spec) => {
-                    let target = self.holder(operation).await?.wanting(spec);
+                    let target = self.tenant(operation).await?.into_target(spec);
                     self.cloud
                         .rename(run, &target)
                         .await
@@ -144,8 +147,8 @@ impl Runner {
             Task::Deprovision | Task::Sweep => {
                 self.cloud.deprovision(run).await.map(Outcome::Succeeded)
             }
-            Task::Bind(grantee) => return Ok(self.resume_bind(operation, cluster, grantee).await),
-            Task::Revoke(grantee) => return Ok(self.revoke(cluster, grantee).await),
+            Task::Bind(target) => return Ok(self.resume_bind(operation, cluster, target).await),
+            Task::Revoke(target) => return Ok(self.revoke(cluster, target).await),
             Task::RevokeUnknown => {
                 return Ok(self.revoke_unknown(&operation.cluster_id, cluster).await);
             }
@@ -158,9 +161,9 @@ impl Runner {
         }
     }
 
-    async fn holder(&self, operation: &Operation) -> Result<Holder, StoreError> {
+    async fn tenant(&self, operation: &Operation) -> Result<Tenant, StoreError> {
         let mut session = self.store.session().await?;
-        session.holder(operation.instance_id.as_deref()).await
+        session.tenant(operation.instance_id.as_ref()).await
     }
 
     /// `left` is what a check would still find.
@@ -188,19 +191,17 @@ impl Runner {
     /// Waits while earlier holders of the domain are being deleted. False if one of them stays.
     async fn domain_becomes_free(
         &self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         cluster: &StoredCluster,
     ) -> Result<bool, StoreError> {
         let mut changes = self.store.changes();
         loop {
-            let (subdomain, zone) = (&cluster.subdomain, &cluster.identity.parent_zone);
-            let mut others = self
-                .store
-                .session()
-                .await?
-                .domain_holders(subdomain, zone)
-                .await?;
-            others.retain(|holder| holder.cluster_id != cluster_id);
+            let subdomain = &cluster.subdomain;
+            let zone = &cluster.identity.parent_zone;
+            let mut session = self.store.session().await?;
+            let mut others = session.domain_holders(subdomain, zone).await?;
+            drop(session);
+            others.retain(|holder| holder.cluster_id != *cluster_id);
             if others.is_empty() || others.iter().any(|holder| !holder.being_deleted) {
                 return Ok(others.is_empty());
             }
@@ -211,7 +212,7 @@ impl Runner {
 
 /// Such an update needs no cluster, so `deletion_protection` can be lifted from one that is lost.
 /// A new name that comes with it shows as drift.
-pub(crate) fn concerns_only_the_broker(revision: &Revision, target: &Target) -> bool {
+pub(crate) fn changes_only_broker_settings(revision: &Revision, target: &Target) -> bool {
     revision.intent == Intent::Update
         && !revision.set_node_count
         && target.spec != revision.from
@@ -219,13 +220,13 @@ pub(crate) fn concerns_only_the_broker(revision: &Revision, target: &Target) -> 
 }
 
 fn settings_stored(is_recorded: bool) -> Outcome {
-    Outcome::Succeeded(String::from(match is_recorded {
-        true => "The settings are stored.",
-        false => {
-            "The settings are stored, and hold. The cluster's own record of them could not be \
+    let message = if is_recorded {
+        "The settings are stored."
+    } else {
+        "The settings are stored, and hold. The cluster's own record of them could not be \
              written, which the broker's scheduled check tries again."
-        }
-    }))
+    };
+    Outcome::Succeeded(message.to_owned())
 }
 
 fn after_panic(operation: &Operation) -> Outcome {

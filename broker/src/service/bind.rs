@@ -12,12 +12,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::rotation::{Bind, check_predecessor};
-use super::{
-    BEING_DELETED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins, living_instance,
-};
+use super::{BEING_DELETED, Caller, NO_INSTANCE, RequestError, Result, Service, cluster_admins};
 use crate::cloud::Access;
 use crate::model::{
-    Binding, Credentials, Grantee, Instance, Operation, Phase, State, StoredCluster, Task,
+    Binding, BindingId, BindingTarget, Credentials, Instance, InstanceId, Operation, OperationId,
+    Phase, State, StoredCluster, Task,
 };
 use crate::runner::{Lease, Outcome};
 use crate::store::{NewOperation, StoreError};
@@ -26,11 +25,13 @@ use crate::store::{NewOperation, StoreError};
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const RECHECK: Duration = Duration::from_millis(250);
 
+pub(super) const TOKEN_REVOKED: &str =
+    "This binding's token was revoked in the cluster. Unbind, then bind again.";
+
 pub(crate) enum Bound {
     New(Credentials),
     Already(Credentials),
-    /// The operation to poll.
-    Accepted(String),
+    Accepted(OperationId),
 }
 
 enum Admission {
@@ -43,14 +44,14 @@ struct Admitted {
     lease: Lease,
     operation: Operation,
     cluster: StoredCluster,
-    grantee: Grantee,
+    target: BindingTarget,
 }
 
 impl Service {
     pub(crate) async fn bind(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         request: &Bind,
         caller: &Caller,
     ) -> Result<Bound> {
@@ -65,34 +66,27 @@ impl Service {
                     Admission::Repeat(repeat) => *repeat,
                 };
             if earlier.state == State::Succeeded {
-                let grantee = Grantee {
+                let target = BindingTarget {
                     binding_id: binding_id.to_owned(),
                     spec: earlier.spec,
                 };
-                let revoked = Denial::Conflict(
-                    "This binding's token was revoked in the cluster. Unbind, then bind again.",
-                );
+                let revoked = RequestError::Conflict(TOKEN_REVOKED);
                 return self
-                    .credentials(&cluster, &grantee)
+                    .credentials(&cluster, &target)
                     .await?
                     .map(Bound::Already)
                     .ok_or(revoked);
             }
             let out_of_time = Instant::now() >= deadline || self.runner.is_stopping();
             if caller.can_poll && (earlier.promised || out_of_time) {
-                if self
-                    .store
-                    .session()
-                    .await?
-                    .promise(&earlier.operation_id)
-                    .await?
-                {
+                let mut session = self.store.session().await?;
+                if session.promise(&earlier.operation_id).await? {
                     return Ok(Bound::Accepted(earlier.operation_id));
                 }
             } else if out_of_time && earlier.promised {
-                return Err(Denial::BindTakesLonger(String::new()));
+                return Err(RequestError::BindTakesLonger(String::new()));
             } else if out_of_time {
-                return Err(Denial::Busy(
+                return Err(RequestError::Busy(
                     "This binding is still being created. Try again shortly.",
                 ));
             }
@@ -104,30 +98,29 @@ impl Service {
     pub(super) async fn credentials(
         &self,
         cluster: &StoredCluster,
-        grantee: &Grantee,
+        target: &BindingTarget,
     ) -> Result<Option<Credentials>> {
-        match async {
-            self.cloud
-                .credentials(Access::new(cluster, grantee)?, PATIENCE)
-                .await
-        }
-        .await
-        {
+        let fetch = async {
+            let access = Access::new(cluster, target)?;
+            self.cloud.credentials(access, PATIENCE).await
+        };
+        match fetch.await {
             Ok(credentials) => Ok(Some(credentials)),
             Err(AccessError::Revoked) => Ok(None),
-            Err(error) => Err(Denial::Unavailable(error.to_string())),
+            Err(error) => Err(RequestError::Unavailable(error.to_string())),
         }
     }
 
     async fn admit(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         request: &Bind,
         caller: &Caller,
     ) -> Result<Admission> {
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, instance_id)
+        let instance = writer
+            .live_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         check_ready(instance.phase)?;
@@ -143,7 +136,7 @@ impl Service {
         let mut parameters = request.parameters.clone();
         parameters.extend(attributes.parameters.clone());
         let spec = BindingSpec::resolve(&parameters, cluster_spec)
-            .map_err(|refusal| Denial::Invalid(refusal.to_string()));
+            .map_err(|refusal| RequestError::Invalid(refusal.to_string()));
 
         let earlier = writer.binding(cluster_id, binding_id).await?;
         if let Some(earlier) =
@@ -153,7 +146,7 @@ impl Service {
                 return Ok(Admission::Repeat(Box::new((earlier, cluster))));
             }
             spec?;
-            return Err(Denial::Conflict(
+            return Err(RequestError::Conflict(
                 "A binding with this id exists with another plan, app or parameters.",
             ));
         }
@@ -162,22 +155,18 @@ impl Service {
             check_predecessor(id, &predecessor, Timestamp::now())?;
         }
 
-        let grantee = Grantee {
+        let target = BindingTarget {
             binding_id: binding_id.to_owned(),
             spec: spec?,
         };
-        cluster_admins::check_bind(&mut writer, &instance, &grantee.spec).await?;
-        let operation = NewOperation {
-            cluster_id,
-            instance_id: Some(instance_id),
-            task: Task::Bind(grantee.clone()),
-            description: "creating the binding",
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
-        };
+        cluster_admins::check_bind(&mut writer, &instance, &target.spec).await?;
+        let operation =
+            NewOperation::new(cluster_id, Some(instance_id), Task::Bind(target.clone()))
+                .description("creating the binding")
+                .requested_by(&caller.identity);
         let id = writer.add_operation(operation).await?;
         writer
-            .put_binding(cluster_id, &id, &grantee, &attributes)
+            .put_binding(cluster_id, &id, &target, &attributes)
             .await?;
         writer.hasten_revocation(cluster_id, binding_id).await?;
         let operation = writer.operation(&id).await?;
@@ -185,12 +174,12 @@ impl Service {
             .await?
             .ok_or(StoreError::LeaseLost)?;
         writer.commit().await?;
-        tracing::Span::current().record("operation_id", id);
+        tracing::Span::current().record("operation_id", id.as_str());
         Ok(Admission::New(Box::new(Admitted {
             lease,
             operation,
             cluster,
-            grantee,
+            target,
         })))
     }
 
@@ -204,11 +193,11 @@ impl Service {
             lease,
             operation,
             cluster,
-            grantee,
+            target,
         } = admitted;
         let bind = self
             .runner
-            .bind(&operation.cluster_id, &cluster, &grantee, deadline);
+            .bind(&operation.cluster_id, &cluster, &target, deadline);
         let tried = lease
             .hold(bind)
             .await
@@ -221,19 +210,20 @@ impl Service {
                 }
                 tracing::info!(why, "the bind goes on in the background");
                 // An app manifest's binds are sent again, able to poll, only after this refusal.
-                return match caller.can_poll {
-                    true => Ok(Bound::Accepted(operation.id)),
-                    false => Err(Denial::BindTakesLonger(format!("So far: {why}"))),
+                return if caller.can_poll {
+                    Ok(Bound::Accepted(operation.id))
+                } else {
+                    Err(RequestError::BindTakesLonger(format!("So far: {why}")))
                 };
             }
             // The chain is validated before anything is made.
             Err(error @ AccessError::ChainBroken(_)) => (
                 Outcome::Refused(error.to_string()),
-                Err(Denial::Unavailable(error.to_string())),
+                Err(RequestError::Unavailable(error.to_string())),
             ),
             Err(error) => (
                 Outcome::Failed(error.to_string()),
-                Err(Denial::Unavailable(error.to_string())),
+                Err(RequestError::Unavailable(error.to_string())),
             ),
         };
         match self.runner.conclude(&lease, &operation, outcome).await {
@@ -244,20 +234,20 @@ impl Service {
     }
 }
 
-const OVERTAKEN: Denial = Denial::Busy(
+const OVERTAKEN: RequestError = RequestError::Busy(
     "The bind was stopped before it finished, by an unbind, a deletion of the instance or a \
      pause of the broker. It gave no access.",
 );
 
 fn check_ready(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(Denial::Invalid(format!(
+        Err(RequestError::Invalid(format!(
             "The instance cannot be bound, because {why}"
         )))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),
-        Phase::Creating => Err(Denial::Busy(
+        Phase::Creating => Err(RequestError::Busy(
             "The instance is still being created. Bind once that has succeeded.",
         )),
         Phase::Deleting | Phase::Deleted => Err(BEING_DELETED),
@@ -277,7 +267,7 @@ fn check_plan(instance: &Instance, request: &Bind) -> Result<()> {
         ("plan_id", &request.plan_id, &instance.attributes.plan_id),
     ] {
         if let Some(sent) = sent.as_ref().filter(|sent| *sent != stored) {
-            return Err(Denial::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "{field} is {}, but the instance's is {}.",
                 quoted(sent),
                 quoted(stored)

@@ -3,46 +3,44 @@
 //! Both checks run in the request's transaction, so a bind and an update cannot pass each other.
 
 use eks_broker_catalog::{BindingSpec, Role, quoted};
-use itertools::Itertools;
 
-use super::{Denial, Result};
-use crate::model::{Instance, Phase, StoredCluster, Task};
+use super::{RequestError, Result};
+use crate::model::{Instance, InstanceId, Phase, StoredCluster, Task};
 use crate::store::Session;
-
-/// More might not fit in a description.
-const MAX_NAMED: usize = 5;
+use crate::text;
 
 fn forbids_them(task: &Task) -> bool {
-    matches!(task, Task::Update(to) | Task::Upgrade(to) if !to.spec.allow_cluster_admin)
+    task.update_target()
+        .is_some_and(|to| !to.spec.allow_cluster_admin)
 }
 
 pub(crate) async fn check_update(
     session: &mut Session,
-    instance_id: &str,
+    instance_id: &InstanceId,
     cluster: &StoredCluster,
     task: &Task,
 ) -> Result<()> {
-    let allowed = (cluster.spec.as_ref()).is_some_and(|spec| spec.allow_cluster_admin);
+    let allowed = cluster
+        .spec
+        .as_ref()
+        .is_some_and(|spec| spec.allow_cluster_admin);
     if !(allowed && forbids_them(task)) {
         return Ok(());
     }
     let mut admins = session.binding_reports().await?;
-    admins.retain(|b| b.instance_id == instance_id && b.spec.role == Role::ClusterAdmin);
+    admins.retain(|b| b.instance_id == *instance_id && b.spec.role == Role::ClusterAdmin);
     if admins.is_empty() {
         return Ok(());
     }
-    let named = admins.iter().take(MAX_NAMED).map(|admin| {
+    let named = admins.iter().map(|admin| {
         let pending = admin.pending_revocation.as_ref();
         quoted(&admin.id) + pending.map_or("", |_| " (still being revoked)")
     });
-    let more = match admins.len().saturating_sub(MAX_NAMED) {
-        0 => String::new(),
-        more => format!(" and {more} more"),
-    };
-    Err(Denial::Unsupported(format!(
+
+    Err(RequestError::Unsupported(format!(
         "The plan does not have allow_cluster_admin, and these bindings or service keys have the \
-         role cluster-admin: {}{more}. Delete them, which ends their access, then update again.",
-        named.format(", ")
+         role cluster-admin: {}. Delete them, which ends their access, then update again.",
+        text::short_list(named)
     )))
 }
 
@@ -55,7 +53,7 @@ pub(super) async fn check_bind(
         && instance.phase == Phase::Updating
         && forbids_them(&session.operation(&instance.operation_id).await?.task)
     {
-        return Err(Denial::Invalid(
+        return Err(RequestError::Invalid(
             "role: the instance is being updated to a plan without allow_cluster_admin. Ask for \
              another role."
                 .to_owned(),

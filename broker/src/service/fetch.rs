@@ -2,28 +2,36 @@
 
 use eks_broker_catalog::Parameters;
 
-use super::{BEING_UPDATED, Denial, NO_INSTANCE, Result, Service, living_instance};
-use crate::model::{Credentials, Grantee, Health, Instance, Kind, Phase, State, Status};
-use crate::verdict::standing_check;
+use super::bind::TOKEN_REVOKED;
+use super::{BEING_UPDATED, NO_INSTANCE, RequestError, Result, Service};
+use crate::model::{
+    BindingId, BindingTarget, Credentials, Health, Instance, InstanceId, InstanceReport, Kind,
+    OperationId, Phase, State, Status,
+};
 
-const NO_BINDING: Denial = Denial::NotFound("The instance has no finished binding with this id.");
+const NO_BINDING: RequestError =
+    RequestError::NotFound("The instance has no finished binding with this id.");
 const LOST: &str = "The broker's database has no record of this operation, as after a restore \
     from a backup. Ask for it again.";
 
 impl Service {
     /// With its latest check.
-    pub(crate) async fn instance(&self, id: &str) -> Result<(Instance, Option<Health>)> {
+    pub(crate) async fn instance(&self, id: &InstanceId) -> Result<(Instance, Option<Health>)> {
         let mut session = self.store.session().await?;
-        let instance = living_instance(&mut session, id)
-            .await?
-            .ok_or(NO_INSTANCE)?;
+        let instance = session.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         match session.cluster(&instance.cluster_id).await?.spec {
             Some(_) if instance.phase == Phase::Updating => Err(BEING_UPDATED),
             Some(_) => {
                 let report = session.report(id).await?;
-                Ok((instance, report.as_ref().and_then(standing_check).cloned()))
+                Ok((
+                    instance,
+                    report
+                        .as_ref()
+                        .and_then(InstanceReport::current_health)
+                        .cloned(),
+                ))
             }
-            None => Err(Denial::NotFound(
+            None => Err(RequestError::NotFound(
                 "Creating this instance has not succeeded. Its last operation says more.",
             )),
         }
@@ -32,29 +40,29 @@ impl Service {
     /// The status of the named operation or, if the instance has none by that name, its latest.
     pub(crate) async fn instance_status(
         &self,
-        id: &str,
-        operation_id: Option<&str>,
+        id: &InstanceId,
+        operation_id: Option<&OperationId>,
     ) -> Result<Status> {
         let latest = self.store.latest_status(id).await?;
         if let Some(named) = operation_id
             && latest.as_ref().is_none_or(|(latest, _)| latest != named)
-            && let Some(status) = (self.store.session().await?.status(named, id, None)).await?
+            && let Some(status) = self.store.session().await?.status(named, id, None).await?
         {
             return Ok(status);
         }
         let kind = operation_id.and_then(Kind::of_operation_id);
         let Some((latest_id, latest)) = latest else {
             // A platform that polls a deletion takes only "gone" for an answer.
-            return Err(match kind {
-                Some(Kind::Deprovision) => self.gone_or_unknown(id).await,
-                _ => NO_INSTANCE,
-            });
+            if kind == Some(Kind::Deprovision) {
+                return Err(self.gone_or_unknown(id).await);
+            }
+            return Err(NO_INSTANCE);
         };
         // The success of another operation must not pass for that of one which the database lost.
-        let is_lost = |kind: &Kind| match kind {
+        let is_lost = |kind: &Kind| match kind.phase(State::Running) {
             _ if operation_id == Some(&latest_id) => false,
-            Kind::Deprovision => latest.kind != Kind::Deprovision,
-            other => matches!(other, Kind::Update | Kind::Upgrade),
+            Phase::Deleting => latest.kind != *kind,
+            phase => phase == Phase::Updating,
         };
         let lost = kind.filter(is_lost);
         Ok(lost.map_or(latest, |kind| Status {
@@ -67,11 +75,12 @@ impl Service {
 
     pub(crate) async fn binding(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
     ) -> Result<(Credentials, Parameters)> {
         let mut session = self.store.session().await?;
-        let instance = living_instance(&mut session, instance_id)
+        let instance = session
+            .live_instance(instance_id)
             .await?
             .ok_or(NO_INSTANCE)?;
         let binding = session.binding(&instance.cluster_id, binding_id).await?;
@@ -81,22 +90,20 @@ impl Service {
         let cluster = session.cluster(&instance.cluster_id).await?;
         drop(session);
 
-        let grantee = Grantee {
+        let target = BindingTarget {
             binding_id: binding_id.to_owned(),
             spec: binding.spec,
         };
-        let revoked = Denial::NotFound(
-            "This binding's token was revoked in the cluster. Unbind, then bind again.",
-        );
-        let credentials = self.credentials(&cluster, &grantee).await?.ok_or(revoked)?;
+        let revoked = RequestError::NotFound(TOKEN_REVOKED);
+        let credentials = self.credentials(&cluster, &target).await?.ok_or(revoked)?;
         Ok((credentials, binding.attributes.parameters))
     }
 
     pub(crate) async fn binding_status(
         &self,
-        instance_id: &str,
-        binding_id: &str,
-        operation_id: Option<&str>,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
+        operation_id: Option<&OperationId>,
     ) -> Result<Status> {
         let mut session = self.store.session().await?;
         if let Some(operation_id) = operation_id

@@ -11,12 +11,12 @@ mod cancel;
 pub(crate) mod cluster_admins;
 mod deprovision;
 mod fetch;
-pub(crate) mod labels;
 mod orphan;
 mod placement;
 mod provision;
 pub(crate) mod recovery;
 mod rename;
+mod repair;
 mod rotation;
 mod unbind;
 mod update;
@@ -31,14 +31,14 @@ pub(crate) use bind::Bound;
 pub(crate) use cancel::cancel;
 pub(crate) use orphan::{begun_deletion, delete_orphan};
 pub(crate) use provision::Provision;
+pub(crate) use repair::repair;
 pub(crate) use rotation::Bind;
 pub(crate) use unbind::{revoke, revoke_unknown};
-pub(crate) use update::{Reviser, Update, repair};
+pub(crate) use update::{Update, Updater};
 
 use crate::cloud::Clusters;
-use crate::model::{Instance, Phase};
 use crate::runner::Runner;
-use crate::store::{Session, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 pub(crate) struct Service {
     pub store: Store,
@@ -47,12 +47,12 @@ pub(crate) struct Service {
     pub catalog: Catalog,
     pub parent_zone: String,
     pub egress_cidrs: BTreeSet<Ipv4Net>,
-    pub caps: Caps,
+    pub limits: InstanceLimits,
 }
 
 /// The most instances that may exist. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Caps {
+pub(crate) struct InstanceLimits {
     pub total: Option<u32>,
     pub per_organization: Option<u32>,
 }
@@ -65,25 +65,40 @@ pub(crate) struct Caller {
     pub identity: Option<String>,
 }
 
-/// Each text is for users.
-#[derive(Debug)]
-pub(crate) enum Denial {
+/// Why a request was not carried out. Each message but the store's is for users.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RequestError {
+    #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
     NotFound(&'static str),
-    /// There is nothing to delete, or nothing left of it.
+    #[error("It does not exist, or is already deleted.")]
     Gone,
+    #[error("{0}")]
     Conflict(&'static str),
+    #[error(
+        "Creating, updating or deleting a cluster takes minutes. Send accepts_incomplete=true and \
+         poll last_operation."
+    )]
     MustPoll,
-    /// With why. The bind goes on, for a repeat that can poll.
+    #[error(
+        "The binding is not ready yet, and the broker goes on with it. Send the same request with \
+         accepts_incomplete=true. {0}"
+    )]
     BindTakesLonger(String),
+    #[error("{0}")]
     Busy(&'static str),
+    #[error("maintenance_info.version is not the plan's. {STALE_CATALOG}")]
     MaintenanceConflict,
+    #[error("{0}")]
     Unsupported(String),
+    #[error("{0}")]
     Unavailable(String),
-    Store(StoreError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
-impl Denial {
+impl RequestError {
     fn not_in_catalog(field: &str, id: &str) -> Self {
         Self::Invalid(format!(
             "{field} {} is not in this broker's catalog. {STALE_CATALOG}",
@@ -92,31 +107,16 @@ impl Denial {
     }
 }
 
-impl From<StoreError> for Denial {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
-}
-
-type Result<T> = std::result::Result<T, Denial>;
+type Result<T> = std::result::Result<T, RequestError>;
 
 pub(crate) const STALE_CATALOG: &str = "The platform's copy of the catalog is out of date. Its \
     operator must fetch it again, in Cloud Foundry with `cf update-service-broker`.";
 
-const NO_INSTANCE: Denial = Denial::NotFound("The broker's database has no instance with this id.");
-const BEING_UPDATED: Denial =
-    Denial::Busy("The instance is being updated. Try again once that has ended.");
-const BEING_DELETED: Denial = Denial::Busy("The instance is being deleted.");
-
-async fn living_instance(
-    session: &mut Session,
-    id: &str,
-) -> std::result::Result<Option<Instance>, StoreError> {
-    Ok(session
-        .instance(id)
-        .await?
-        .filter(|instance| instance.phase != Phase::Deleted))
-}
+const NO_INSTANCE: RequestError =
+    RequestError::NotFound("The broker's database has no instance with this id.");
+const BEING_UPDATED: RequestError =
+    RequestError::Busy("The instance is being updated. Try again once that has ended.");
+const BEING_DELETED: RequestError = RequestError::Busy("The instance is being deleted.");
 
 /// A null parameter is one that was not given.
 fn given(parameters: &Parameters) -> Parameters {

@@ -3,14 +3,13 @@
 use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
-use super::{Denial, Result, Service};
-use crate::model::{Kind, State};
-use crate::pool::{Member, Standing};
+use super::{RequestError, Result, Service};
+use crate::model::{ClusterId, InstanceId, Kind, WarmCluster, WarmState};
 use crate::store::Writer;
 
 /// A ready cluster of a pool that can serve a request.
 pub(super) struct Warm {
-    pub cluster_id: String,
+    pub cluster_id: ClusterId,
     pub from: ClusterSpec,
     /// The request's, with the cluster's subdomain unless it has one of its own.
     pub spec: ClusterSpec,
@@ -26,13 +25,13 @@ impl Service {
         if plan.warm_pool == 0 {
             return Ok(None);
         }
-        let pools = writer.pools().await?;
-        let own = pools.iter().filter(|pool| pool.order.plan_id == plan.id);
-        let mut ready = own.flat_map(|pool| pool.those(Standing::Ready));
+        let pools = writer.warm_pools().await?;
+        let own = pools.iter().filter(|pool| pool.config.plan_id == plan.id);
+        let mut ready = own.flat_map(|pool| pool.in_state(WarmState::Ready));
         Ok(ready.find_map(|member| self.fit(member, plan, parameters)))
     }
 
-    fn fit(&self, member: &Member, plan: &Plan, parameters: &Parameters) -> Option<Warm> {
+    fn fit(&self, member: &WarmCluster, plan: &Plan, parameters: &Parameters) -> Option<Warm> {
         let built = &member.cluster.identity;
         let here = Cluster {
             name: built.name.clone(),
@@ -40,7 +39,9 @@ impl Service {
             ..self.cloud.cluster_for("")
         };
         // An instance's id is its default subdomain.
-        let spec = (self.resolve(&member.spec.subdomain, plan, parameters)).ok()?;
+        let spec = self
+            .resolve(&member.spec.subdomain, plan, parameters)
+            .ok()?;
         let support = member.health.as_ref().and_then(|h| h.support.as_ref());
         let runs = support.and_then(|support| support.version.parse().ok());
         (*built == here).then_some(Warm {
@@ -50,25 +51,21 @@ impl Service {
         })
     }
 
-    /// Returns the cluster's id.
-    pub(super) async fn add_cold(
+    pub(super) async fn add_new_cluster(
         &self,
         writer: &mut Writer,
-        instance_id: &str,
+        instance_id: &InstanceId,
         subdomain: &str,
-    ) -> Result<String> {
+    ) -> Result<ClusterId> {
         let cluster = self.cloud.cluster_for(instance_id);
-        if writer.keeper(&cluster.name).await?.is_some() {
-            return Err(Denial::Busy(
+        if writer.owner(&cluster.name).await?.is_some() {
+            return Err(RequestError::Busy(
                 "The broker's operator is deleting an earlier cluster with this id. Try again \
                  once that has succeeded.",
             ));
         }
-        for sweep in writer.running(&cluster.name, Kind::Sweep).await? {
-            writer
-                .stop_operation(&sweep, State::Failed, "The cluster's name is in use again.")
-                .await?;
-        }
+        let why = "The cluster's name is in use again.";
+        writer.stop_all(&cluster.name, Kind::Sweep, why).await?;
         Ok(writer.add_cluster(&cluster, subdomain).await?)
     }
 }

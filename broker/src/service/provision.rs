@@ -6,9 +6,9 @@ use eks_broker_catalog::{ClusterSpec, Parameters, Plan, ProvisionContext, quoted
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
-use super::labels::{self, Names};
-use super::{BEING_DELETED, Caller, Denial, Result, Service, given, living_instance};
-use crate::model::{Instance, InstanceAttributes, Phase, Task};
+use super::{BEING_DELETED, Caller, RequestError, Result, Service, given};
+use crate::model::labels::{self, Names};
+use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
 
 /// Well within the minute that a platform waits.
@@ -24,13 +24,13 @@ pub(crate) struct Provision {
 pub(crate) struct Provisioned {
     pub dashboard_key: String,
     /// The operation to poll. `None` if the instance is already built.
-    pub operation_id: Option<String>,
+    pub operation_id: Option<OperationId>,
 }
 
 impl Service {
     pub(crate) async fn provision(
         &self,
-        id: &str,
+        id: &InstanceId,
         request: &Provision,
         caller: &Caller,
     ) -> Result<Provisioned> {
@@ -40,7 +40,7 @@ impl Service {
         };
         self.await_a_failed_holder(id, request).await?;
         let mut writer = self.store.writer().await?;
-        let existing = living_instance(&mut writer, id).await?;
+        let existing = writer.live_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
         if let Some(instance) = existing
             .as_ref()
@@ -56,51 +56,56 @@ impl Service {
         if request.maintenance_version.is_some()
             && request.maintenance_version != maintenance_version
         {
-            return Err(Denial::MaintenanceConflict);
+            return Err(RequestError::MaintenanceConflict);
         }
         let spec = self.resolve(id, plan, &request.attributes.parameters)?;
         if existing.is_some() {
-            return Err(Denial::Conflict(
+            return Err(RequestError::Conflict(
                 "An instance with this id exists with another plan, organization, space or parameters.",
             ));
         }
         if !caller.can_poll {
-            return Err(Denial::MustPoll);
+            return Err(RequestError::MustPoll);
         }
         let holders = writer
             .domain_holders(&spec.subdomain, &self.parent_zone)
             .await?;
         // One that must wait for its name might never get it, so it takes no warm cluster.
-        let warm = match holders.is_empty() {
-            true => (self.find_warm(&mut writer, plan, &request.attributes.parameters)).await?,
-            false => None,
+        let warm = if holders.is_empty() {
+            self.find_warm(&mut writer, plan, &request.attributes.parameters)
+                .await?
+        } else {
+            None
         };
         let description = check_subdomain(&spec.subdomain, &holders)?;
         let spec = warm.as_ref().map_or(spec, |warm| warm.spec.clone());
         let organization = &attributes.organization_guid;
-        (self.check_hold(&mut writer, &spec.subdomain, organization)).await?;
-        self.check_caps(&mut writer, organization).await?;
+        self.check_hold(&mut writer, &spec.subdomain, organization)
+            .await?;
+        self.check_limits(&mut writer, organization).await?;
 
         let (cluster_id, from) = match warm {
             Some(warm) => {
-                (writer.take_from_pool(&warm.cluster_id, &spec.subdomain)).await?;
+                writer
+                    .take_from_warm_pool(&warm.cluster_id, &spec.subdomain)
+                    .await?;
                 (warm.cluster_id, Some(Box::new(warm.from)))
             }
-            None => (self.add_cold(&mut writer, id, &spec.subdomain).await?, None),
+            None => (
+                self.add_new_cluster(&mut writer, id, &spec.subdomain)
+                    .await?,
+                None,
+            ),
         };
         let labels = labels::of_new(id, &attributes, &request.names);
-        let operation = NewOperation {
-            cluster_id: &cluster_id,
-            instance_id: Some(id),
-            task: Task::Provision {
-                spec: Box::new(spec),
-                labels: labels.clone(),
-                from,
-            },
-            description: &description,
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
+        let task = Task::Provision {
+            spec: Box::new(spec),
+            labels: labels.clone(),
+            from,
         };
+        let operation = NewOperation::new(&cluster_id, Some(id), task)
+            .description(&description)
+            .requested_by(&caller.identity);
         let operation_id = writer.add_operation(operation).await?;
         let instance = Instance {
             cluster_id,
@@ -113,7 +118,10 @@ impl Service {
         writer.add_instance(id, &instance).await?;
         let dashboard_key = writer.dashboard_key(&instance.cluster_id).await?;
         writer.commit().await?;
-        tracing::info!(operation_id = instance.operation_id, "accepted a provision");
+        tracing::info!(
+            operation_id = instance.operation_id.as_str(),
+            "accepted a provision"
+        );
         Ok(Provisioned {
             dashboard_key,
             operation_id: Some(instance.operation_id),
@@ -122,21 +130,23 @@ impl Service {
 
     /// Cloud Foundry repeats a failed create as two jobs, in either order: the deletion of the old
     /// instance, and the creation of a new one with the same subdomain.
-    async fn await_a_failed_holder(&self, id: &str, request: &Provision) -> Result<()> {
+    async fn await_a_failed_holder(&self, id: &InstanceId, request: &Provision) -> Result<()> {
         let attributes = &request.attributes;
-        let spec =
-            (self.plan(attributes)).and_then(|plan| self.resolve(id, plan, &attributes.parameters));
+        let spec = self
+            .plan(attributes)
+            .and_then(|plan| self.resolve(id, plan, &attributes.parameters));
         let Ok(spec) = spec else {
             return Ok(());
         };
-        let (deadline, mut changes) = (Instant::now() + HOLDER_PATIENCE, self.store.changes());
+        let deadline = Instant::now() + HOLDER_PATIENCE;
+        let mut changes = self.store.changes();
         loop {
             let mut session = self.store.session().await?;
             let holders = session
                 .domain_holders(&spec.subdomain, &self.parent_zone)
                 .await?;
             if !holders.iter().any(|holder| holder.create_failed)
-                || living_instance(&mut session, id).await?.is_some()
+                || session.live_instance(id).await?.is_some()
                 || Instant::now() >= deadline
             {
                 return Ok(());
@@ -147,11 +157,11 @@ impl Service {
     }
 
     fn plan(&self, attributes: &InstanceAttributes) -> Result<&Plan> {
-        let (service_id, plan_id) = (&attributes.service_id, &attributes.plan_id);
-        (self.catalog.service(service_id))
-            .ok_or_else(|| Denial::not_in_catalog("service_id", service_id))?
-            .plan(plan_id)
-            .ok_or_else(|| Denial::not_in_catalog("plan_id", plan_id))
+        let service = self.catalog.service(&attributes.service_id);
+        service
+            .ok_or_else(|| RequestError::not_in_catalog("service_id", &attributes.service_id))?
+            .plan(&attributes.plan_id)
+            .ok_or_else(|| RequestError::not_in_catalog("plan_id", &attributes.plan_id))
     }
 
     /// The spec that a provision comes to. It stores nothing.
@@ -167,7 +177,7 @@ impl Service {
             egress_cidrs: &self.egress_cidrs,
         };
         plan.resolve(parameters, &context)
-            .map_err(|refusal| Denial::Invalid(refusal.to_string()))
+            .map_err(|refusal| RequestError::Invalid(refusal.to_string()))
     }
 
     async fn check_hold(&self, writer: &mut Writer, name: &str, organization: &str) -> Result<()> {
@@ -178,30 +188,31 @@ impl Service {
                 && held.parent_zone == *zone
                 && held.organization_guid != organization
         });
+        let is_anothers = writer
+            .is_anothers_subdomain(name, zone, organization)
+            .await?;
         let until = match hold {
             Some(hold) => format!("{:.0}", hold.held_until),
-            None if (writer.is_anothers_subdomain(name, zone, organization)).await? => {
-                "30 days after its instance is deleted".to_owned()
-            }
+            None if is_anothers => "30 days after its instance is deleted".to_owned(),
             None => return Ok(()),
         };
-        Err(Denial::Invalid(format!(
+        Err(RequestError::Invalid(format!(
             "subdomain {} is held for the organization that last had it, until {until}. Choose \
              another, or ask the broker's operator to release it.",
             quoted(name)
         )))
     }
 
-    async fn check_caps(&self, writer: &mut Writer, organization_guid: &str) -> Result<()> {
+    async fn check_limits(&self, writer: &mut Writer, organization_guid: &str) -> Result<()> {
         for (cap, scope, whose, setting) in [
             (
-                self.caps.per_organization,
+                self.limits.per_organization,
                 Some(organization_guid),
                 "This organization",
                 "EKS_BROKER_MAX_INSTANCES_PER_ORG",
             ),
             (
-                self.caps.total,
+                self.limits.total,
                 None,
                 "This broker",
                 "EKS_BROKER_MAX_INSTANCES",
@@ -210,7 +221,7 @@ impl Service {
             if let Some(cap) = cap
                 && writer.count_instances(scope).await? >= i64::from(cap)
             {
-                return Err(Denial::Invalid(format!(
+                return Err(RequestError::Invalid(format!(
                     "{whose} has reached its limit of instances ({cap}), counting failed ones and \
                      those still being deleted. Ask the operator to raise {setting}, or delete one, \
                      which destroys its data."
@@ -224,33 +235,34 @@ impl Service {
 /// Returns what the operation says until it starts.
 fn check_subdomain(subdomain: &str, holders: &[DomainHolder]) -> Result<String> {
     if let Some(holder) = holders.iter().find(|holder| !holder.being_deleted) {
-        let cure = match holder.create_failed {
-            true => ", whose creation failed. Delete that one if it is yours, or choose another",
-            false => ". Choose another",
+        let advice = if holder.create_failed {
+            ", whose creation failed. Delete that one if it is yours, or choose another"
+        } else {
+            ". Choose another"
         };
-        return Err(Denial::Invalid(format!(
-            "subdomain {} belongs to another instance{cure}.",
+        return Err(RequestError::Invalid(format!(
+            "subdomain {} belongs to another instance{advice}.",
             quoted(subdomain)
         )));
     }
-    Ok(match holders.is_empty() {
-        true => "waiting to start".to_owned(),
-        false => format!(
-            "waiting for the instance that holds the subdomain {} to be deleted",
-            quoted(subdomain)
-        ),
-    })
+    if holders.is_empty() {
+        return Ok("waiting to start".to_owned());
+    }
+    Ok(format!(
+        "waiting for the instance that holds the subdomain {} to be deleted",
+        quoted(subdomain)
+    ))
 }
 
 /// Returns the operation to poll, if there is one.
-fn repeat(instance: &Instance, caller: &Caller) -> Result<Option<String>> {
+fn repeat(instance: &Instance, caller: &Caller) -> Result<Option<OperationId>> {
     match instance.phase {
         Phase::Ready | Phase::Updating => Ok(None),
-        Phase::Creating | Phase::CreateFailed if !caller.can_poll => Err(Denial::MustPoll),
+        Phase::Creating | Phase::CreateFailed if !caller.can_poll => Err(RequestError::MustPoll),
         // Polling a failed operation tells the sender why it failed.
         Phase::Creating | Phase::CreateFailed => Ok(Some(instance.operation_id.clone())),
         Phase::Deleting => Err(BEING_DELETED),
-        Phase::DeleteFailed | Phase::Deleted => Err(Denial::Conflict(
+        Phase::DeleteFailed | Phase::Deleted => Err(RequestError::Conflict(
             "An instance with this id is partly deleted. Delete it again first.",
         )),
     }

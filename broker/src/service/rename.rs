@@ -1,18 +1,17 @@
 //! An update that brings only new names. It succeeds at once, since a platform refuses a team all
 //! else while an update runs, and the tags follow in the background.
 
-use std::time::Duration;
-
 use eks_broker_catalog::ChangedValue;
 
 use super::update::start;
-use super::{Caller, Result, Update, labels};
-use crate::model::{Instance, Labels, Phase, Task};
+use super::{Caller, Result, Update};
+use crate::model::{Instance, InstanceId, Kind, Labels, Phase, Task, labels};
 use crate::store::{NewOperation, Writer};
 
 /// The instance's new labels, if they are all that the request changes.
 pub(super) fn new_labels(instance: &Instance, update: &Update) -> Option<Labels> {
-    let (now, mut new) = (&instance.attributes, instance.labels.clone());
+    let now = &instance.attributes;
+    let mut new = instance.labels.clone();
     new.extend(update.names.labels());
     let is_same = |sent: &Option<String>, stored: &str| sent.as_ref().is_none_or(|it| it == stored);
     let asks_nothing_else = is_same(&update.service_id, &now.service_id)
@@ -33,7 +32,7 @@ pub(super) fn new_labels(instance: &Instance, update: &Update) -> Option<Labels>
 
 pub(super) async fn rename(
     writer: &mut Writer,
-    id: &str,
+    id: &InstanceId,
     instance: &Instance,
     new: &Labels,
     caller: &Caller,
@@ -48,21 +47,18 @@ pub(super) async fn rename(
     });
     let operation_id = match writer.running_on(&instance.cluster_id).await? {
         // A repair or a refresh goes on, and its end starts the tagging.
-        Some(running) if running.task != Task::Rename => {
-            let noted = NewOperation {
-                cluster_id: &instance.cluster_id,
-                instance_id: Some(id),
-                task: Task::Rename,
-                description: "The name is stored. Its tags follow the running operation.",
-                requested_by: caller.identity.as_deref(),
-                delay: Duration::ZERO,
-            };
+        Some(running) if Kind::from(&running.task).outlasts_a_rename() => {
+            let noted = NewOperation::new(&instance.cluster_id, Some(id), Task::Rename)
+                .description("The name is stored. Its tags follow the running operation.")
+                .requested_by(&caller.identity);
             writer.add_succeeded_operation(noted).await?
         }
         _ => start(writer, id, instance, Task::Rename, caller).await?,
     };
-    (writer.set_changed_values(&operation_id, &Vec::from_iter(changed))).await?;
+    writer
+        .set_changed_values(&operation_id, &Vec::from_iter(changed))
+        .await?;
     writer.set_labels(id, new).await?;
-    tracing::info!(operation_id, "renamed the instance");
+    tracing::info!(operation_id = operation_id.as_str(), "renamed the instance");
     Ok(())
 }

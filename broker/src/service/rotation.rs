@@ -3,8 +3,8 @@
 use eks_broker_catalog::{Parameters, quoted};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Denial, Result, given};
-use crate::model::{Binding, BindingAttributes, State};
+use super::{RequestError, Result, given};
+use crate::model::{Binding, BindingAttributes, BindingId, State};
 
 /// A rotation may leave out all that its predecessor has.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub(crate) struct Bind {
     pub plan_id: Option<String>,
     pub app_guid: Option<String>,
     pub parameters: Parameters,
-    pub predecessor_id: Option<String>,
+    pub predecessor_id: Option<BindingId>,
 }
 
 impl Bind {
@@ -26,7 +26,7 @@ impl Bind {
         let mut parameters = given(&self.parameters);
         if let Some(inherited) = inherited {
             if !parameters.is_empty() && parameters != inherited.parameters {
-                return Err(Denial::Invalid(
+                return Err(RequestError::Invalid(
                     "A rotation keeps its predecessor's parameters. Leave them out, or bind \
                      without predecessor_binding_id."
                         .to_owned(),
@@ -36,7 +36,7 @@ impl Bind {
         }
         let required = |name, sent: &Option<String>, inherited: Option<&String>| {
             let id = sent.as_ref().or(inherited).cloned();
-            id.ok_or_else(|| Denial::Invalid(format!("{name} is required.")))
+            id.ok_or_else(|| RequestError::Invalid(format!("{name} is required.")))
         };
         Ok(BindingAttributes {
             service_id: required(
@@ -45,14 +45,17 @@ impl Bind {
                 inherited.map(|old| &old.service_id),
             )?,
             plan_id: required("plan_id", &self.plan_id, inherited.map(|old| &old.plan_id))?,
-            app_guid: (self.app_guid.clone()).or_else(|| inherited?.app_guid.clone()),
+            app_guid: self
+                .app_guid
+                .clone()
+                .or_else(|| inherited?.app_guid.clone()),
             parameters,
             predecessor_id: self.predecessor_id.clone(),
         })
     }
 }
 
-pub(super) fn check_predecessor(id: &str, binding: &Binding, now: Timestamp) -> Result<()> {
+pub(super) fn check_predecessor(id: &BindingId, binding: &Binding, now: Timestamp) -> Result<()> {
     let age = now.duration_since(binding.created_at);
     let is_past = |seconds: u32| age >= SignedDuration::from_secs(seconds.into());
     if binding.unbound || binding.state != State::Succeeded {
@@ -64,8 +67,8 @@ pub(super) fn check_predecessor(id: &str, binding: &Binding, now: Timestamp) -> 
     }
 }
 
-fn unfit(id: &str, why: &str) -> Denial {
-    Denial::Invalid(format!(
+fn unfit(id: &BindingId, why: &str) -> RequestError {
+    RequestError::Invalid(format!(
         "predecessor_binding_id {} {why}. Bind without it.",
         quoted(id)
     ))
@@ -80,7 +83,7 @@ mod tests {
     #[test]
     fn a_binding_can_be_rotated_until_it_expires() {
         let binding = Binding {
-            operation_id: String::new(),
+            operation_id: "".into(),
             state: State::Succeeded,
             promised: false,
             unbound: false,
@@ -93,8 +96,8 @@ mod tests {
                 argocd: false,
             },
         };
-        let at = |second| check_predecessor("x", &binding, Timestamp::constant(second, 0));
+        let at = |second| check_predecessor(&"x".into(), &binding, Timestamp::constant(second, 0));
         assert!(at(599).is_ok());
-        assert!(matches!(at(600), Err(Denial::Invalid(why)) if why.contains("has expired")));
+        assert!(matches!(at(600), Err(RequestError::Invalid(why)) if why.contains("has expired")));
     }
 }

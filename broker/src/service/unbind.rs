@@ -4,24 +4,26 @@
 
 use std::time::Duration;
 
-use super::{Caller, Denial, Result, Service, living_instance};
-use crate::model::{Binding, Grantee, State, Task};
+use super::bind::RECHECK;
+use super::{Caller, RequestError, Result, Service};
+use crate::model::{
+    Binding, BindingId, BindingTarget, ClusterId, InstanceId, OperationId, State, Task,
+};
 use crate::store::{NewOperation, Store, Writer};
 
 /// A little over the runner's first try.
 const WAIT_LIMIT: Duration = Duration::from_secs(17);
-const RECHECK: Duration = Duration::from_millis(250);
 const OBSTACLE_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Service {
     pub(crate) async fn unbind(
         &self,
-        instance_id: &str,
-        binding_id: &str,
+        instance_id: &InstanceId,
+        binding_id: &BindingId,
         caller: &Caller,
     ) -> Result<()> {
         let mut session = self.store.session().await?;
-        let Some(instance) = living_instance(&mut session, instance_id).await? else {
+        let Some(instance) = session.live_instance(instance_id).await? else {
             drop(session);
             return self.unbind_unknown(instance_id, binding_id, None).await;
         };
@@ -34,22 +36,27 @@ impl Service {
                     .unbind_unknown(instance_id, binding_id, Some(cluster))
                     .await;
             }
-            Some(binding) if binding.unbound => return Err(Denial::Gone),
+            Some(binding) if binding.unbound => return Err(RequestError::Gone),
             Some(_) => {}
         }
         if let Some(why) = self.cloud.obstacle(&cluster, OBSTACLE_PATIENCE).await {
-            return Err(Denial::Unavailable(format!("The token still works. {why}")));
+            return Err(RequestError::Unavailable(format!(
+                "The token still works. {why}"
+            )));
         }
 
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, instance_id)
+        let instance = writer
+            .live_instance(instance_id)
             .await?
-            .ok_or(Denial::Gone)?;
+            .ok_or(RequestError::Gone)?;
         let cluster_id = &instance.cluster_id;
         let binding = writer.binding(cluster_id, binding_id).await?;
-        let binding = binding.filter(|found| !found.unbound).ok_or(Denial::Gone)?;
+        let binding = binding
+            .filter(|found| !found.unbound)
+            .ok_or(RequestError::Gone)?;
 
-        withdraw(
+        start_revocation(
             &mut writer,
             cluster_id,
             instance_id,
@@ -70,15 +77,16 @@ impl Service {
         Ok(())
     }
 
-    async fn first_try_revokes(&self, cluster_id: &str, binding_id: &str) -> Result<bool> {
+    async fn first_try_revokes(
+        &self,
+        cluster_id: &ClusterId,
+        binding_id: &BindingId,
+    ) -> Result<bool> {
         let mut changes = self.store.changes();
         loop {
-            let setbacks = self
-                .store
-                .session()
-                .await?
-                .pending_revocation(cluster_id, binding_id)
-                .await?;
+            let mut session = self.store.session().await?;
+            let setbacks = session.pending_revocation(cluster_id, binding_id).await?;
+            drop(session);
             match setbacks {
                 Some(0) if !self.runner.is_stopping() => changes.wait_at_most(RECHECK).await,
                 pending => return Ok(pending.is_none()),
@@ -91,18 +99,18 @@ impl Service {
 /// or `None` if the token is gone already.
 pub(crate) async fn revoke(
     store: &Store,
-    instance_id: &str,
-    binding_id: &str,
+    instance_id: &InstanceId,
+    binding_id: &BindingId,
     caller: &Caller,
-) -> Result<Option<String>> {
+) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = living_instance(&mut writer, instance_id).await? else {
+    let Some(instance) = writer.live_instance(instance_id).await? else {
         return Ok(None);
     };
     let cluster_id = &instance.cluster_id;
     let binding = writer.binding(cluster_id, binding_id).await?;
     if let Some(binding) = binding.filter(|found| !found.unbound) {
-        withdraw(
+        start_revocation(
             &mut writer,
             cluster_id,
             instance_id,
@@ -121,27 +129,22 @@ pub(crate) async fn revoke(
 /// Returns the operation that ends the instance's tokens which the database does not know.
 pub(crate) async fn revoke_unknown(
     store: &Store,
-    instance_id: &str,
+    instance_id: &InstanceId,
     caller: &Caller,
-) -> Result<Option<String>> {
+) -> Result<Option<OperationId>> {
     let mut writer = store.writer().await?;
-    let Some(instance) = living_instance(&mut writer, instance_id).await? else {
+    let Some(instance) = writer.live_instance(instance_id).await? else {
         return Ok(None);
     };
-    let (cluster_id, task) = (&instance.cluster_id, Task::RevokeUnknown);
-    let filed_under = task.binding_id().unwrap_or_default();
+    let cluster_id = &instance.cluster_id;
+    let filed_under = &BindingId::none();
     writer.hasten_revocation(cluster_id, filed_under).await?;
     let operation_id = match writer.running_revocation(cluster_id, filed_under).await? {
         Some(running) => running,
         None => {
-            let operation = NewOperation {
-                cluster_id,
-                instance_id: Some(instance_id),
-                task: Task::RevokeUnknown,
-                description: "looking for tokens that the database does not know",
-                requested_by: caller.identity.as_deref(),
-                delay: Duration::ZERO,
-            };
+            let operation = NewOperation::new(cluster_id, Some(instance_id), Task::RevokeUnknown)
+                .description("looking for tokens that the database does not know")
+                .requested_by(&caller.identity);
             writer.add_operation(operation).await?
         }
     };
@@ -149,11 +152,11 @@ pub(crate) async fn revoke_unknown(
     Ok(Some(operation_id))
 }
 
-async fn withdraw(
+async fn start_revocation(
     writer: &mut Writer,
-    cluster_id: &str,
-    instance_id: &str,
-    binding_id: &str,
+    cluster_id: &ClusterId,
+    instance_id: &InstanceId,
+    binding_id: &BindingId,
     binding: Binding,
     caller: &Caller,
 ) -> Result<()> {
@@ -167,19 +170,15 @@ async fn withdraw(
                 "Stopped by an unbind.",
             )
             .await?;
-        let revoke = NewOperation {
-            cluster_id,
-            instance_id: Some(instance_id),
-            task: Task::Revoke(Grantee {
-                binding_id: binding_id.to_owned(),
-                spec: binding.spec,
-            }),
-            description: "revoking the token",
-            requested_by: caller.identity.as_deref(),
-            delay: Duration::ZERO,
-        };
+        let task = Task::Revoke(BindingTarget {
+            binding_id: binding_id.clone(),
+            spec: binding.spec,
+        });
+        let revoke = NewOperation::new(cluster_id, Some(instance_id), task)
+            .description("revoking the token")
+            .requested_by(&caller.identity);
         let operation_id = writer.add_operation(revoke).await?;
-        tracing::Span::current().record("operation_id", operation_id);
+        tracing::Span::current().record("operation_id", operation_id.as_str());
     }
     Ok(())
 }

@@ -1,26 +1,23 @@
-//! Updating, upgrading and repairing an instance.
+//! Updating and upgrading an instance.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use eks_broker_catalog::{
     Catalog, ChangedValue, Current, Parameters, ProvisionContext, Unrevisable, quoted,
 };
 use ipnet::Ipv4Net;
 
-use super::labels::Names;
 use super::{
-    BEING_DELETED, BEING_UPDATED, Caller, Denial, NO_INSTANCE, Result, Service, cluster_admins,
-    living_instance, rename,
+    BEING_DELETED, BEING_UPDATED, Caller, NO_INSTANCE, RequestError, Result, Service,
+    cluster_admins, rename,
 };
-use crate::model::{Amendment, Instance, Phase, State, StoredCluster, Task};
+use crate::model::labels::Names;
+use crate::model::{Instance, InstanceId, OperationId, Phase, StoredCluster, Task, UpdateTarget};
 use crate::store::{NewOperation, Store, Writer};
 
 const PLAN_GONE: &str = "The instance's plan is no longer offered. Move it to another plan first.";
 const PLAN_STAYS: &str = "The catalog lets no instance leave this plan. Create an instance of \
     the other plan, and move your workloads to it.";
-const HALF_UPGRADED: &str = "An upgrade of the instance failed part of the way, so a repair could \
-    put old versions back. Upgrade it again, or send it an empty update. Either repairs it too.";
 
 /// What is absent stays as it is.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +31,7 @@ pub(crate) struct Update {
 
 /// All that decides an update, apart from what is stored. The operator's commands have no more.
 #[derive(Clone, Copy)]
-pub(crate) struct Reviser<'a> {
+pub(crate) struct Updater<'a> {
     pub catalog: &'a Catalog,
     pub egress_cidrs: &'a BTreeSet<Ipv4Net>,
 }
@@ -43,12 +40,12 @@ impl Service {
     /// Returns the operation to poll, unless the update is done.
     pub(crate) async fn update(
         &self,
-        id: &str,
+        id: &InstanceId,
         update: &Update,
         caller: &Caller,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<OperationId>> {
         let mut writer = self.store.writer().await?;
-        let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         if let Some(labels) = rename::new_labels(&instance, update) {
             // A newer release's spec is left alone, and so are its names.
             writer.cluster(&instance.cluster_id).await?;
@@ -56,44 +53,44 @@ impl Service {
             writer.commit().await?;
             return Ok(None);
         }
-        let reviser = Reviser {
+        let updater = Updater {
             catalog: &self.catalog,
             egress_cidrs: &self.egress_cidrs,
         };
-        reviser
+        updater
             .begin(writer, id, instance, update, caller)
             .await
             .map(Some)
     }
 }
 
-impl Reviser<'_> {
+impl Updater<'_> {
     pub(crate) async fn update(
         self,
         store: &Store,
-        id: &str,
+        id: &InstanceId,
         update: &Update,
         caller: &Caller,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         let mut writer = store.writer().await?;
-        let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
+        let instance = writer.live_instance(id).await?.ok_or(NO_INSTANCE)?;
         self.begin(writer, id, instance, update, caller).await
     }
 
     async fn begin(
         self,
         mut writer: Writer,
-        id: &str,
+        id: &InstanceId,
         instance: Instance,
         update: &Update,
         caller: &Caller,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         check_changeable(instance.phase)?;
         let cluster = writer.cluster(&instance.cluster_id).await?;
-        let task = self.amend(id, &instance, &cluster, update)?;
+        let task = self.resolve(id, &instance, &cluster, update)?;
         cluster_admins::check_update(&mut writer, id, &cluster, &task).await?;
         if !caller.can_poll {
-            return Err(Denial::MustPoll);
+            return Err(RequestError::MustPoll);
         }
         if instance.phase == Phase::Updating {
             let running = writer.operation(&instance.operation_id).await?;
@@ -106,7 +103,7 @@ impl Reviser<'_> {
         writer.set_changed_values(&operation_id, &values).await?;
         writer.set_latest_operation(id, &operation_id).await?;
         writer.commit().await?;
-        tracing::info!(operation_id, "accepted an update");
+        tracing::info!(operation_id = operation_id.as_str(), "accepted an update");
         Ok(operation_id)
     }
 
@@ -117,7 +114,7 @@ impl Reviser<'_> {
         cluster: &StoredCluster,
         task: &Task,
     ) -> Vec<ChangedValue> {
-        let (Task::Update(to) | Task::Upgrade(to), Some(from)) = (task, &cluster.spec) else {
+        let (Some(to), Some(from)) = (task.update_target(), &cluster.spec) else {
             return Vec::new();
         };
         let now = &instance.attributes;
@@ -135,16 +132,18 @@ impl Reviser<'_> {
     }
 
     /// The update or upgrade that a request comes to. It stores nothing.
-    pub(crate) fn amend(
+    pub(crate) fn resolve(
         self,
-        id: &str,
+        id: &InstanceId,
         instance: &Instance,
         cluster: &StoredCluster,
         update: &Update,
     ) -> Result<Task> {
         let now = &instance.attributes;
-        if let Some(other) = (update.service_id.as_ref()).filter(|id| **id != now.service_id) {
-            return Err(Denial::Invalid(format!(
+        if let Some(other) = &update.service_id
+            && *other != now.service_id
+        {
+            return Err(RequestError::Invalid(format!(
                 "service_id is {}, but the instance's is {}.",
                 quoted(other),
                 quoted(&now.service_id)
@@ -159,19 +158,22 @@ impl Reviser<'_> {
         };
         let moves = *plan_id != now.plan_id;
         if moves && service.is_some_and(|service| !service.lets_leave(&now.plan_id)) {
-            return Err(Denial::Unsupported(PLAN_STAYS.into()));
+            return Err(RequestError::Unsupported(PLAN_STAYS.into()));
         }
         let parameters = update.parameters.clone().unwrap_or_default();
         let mut maintenance_version = instance.maintenance_version.clone();
         let revised = match plan {
-            None if moves => return Err(Denial::not_in_catalog("plan_id", plan_id)),
-            None => (current.revise_without_plan(&parameters))
+            None if moves => return Err(RequestError::not_in_catalog("plan_id", plan_id)),
+            None => current
+                .revise_without_plan(&parameters)
                 .filter(|_| update.maintenance_version.is_none())
-                .ok_or_else(|| Denial::Unsupported(PLAN_GONE.into()))?,
+                .ok_or_else(|| RequestError::Unsupported(PLAN_GONE.into()))?,
             Some(plan) => {
                 let latest = plan.maintenance_version();
                 match &update.maintenance_version {
-                    Some(asked) if *asked != latest => return Err(Denial::MaintenanceConflict),
+                    Some(asked) if *asked != latest => {
+                        return Err(RequestError::MaintenanceConflict);
+                    }
                     None if !moves => {}
                     _ => maintenance_version = Some(latest),
                 }
@@ -184,13 +186,14 @@ impl Reviser<'_> {
                 plan.revise(current, &parameters, upgrade, &context)?
             }
         };
-        let task = match maintenance_version == instance.maintenance_version {
-            true => Task::Update,
-            false => Task::Upgrade,
+        let task = if maintenance_version == instance.maintenance_version {
+            Task::Update
+        } else {
+            Task::Upgrade
         };
         let mut labels = instance.labels.clone();
         labels.extend(update.names.labels());
-        Ok(task(Box::new(Amendment {
+        Ok(task(Box::new(UpdateTarget {
             plan_id: plan_id.clone(),
             parameters: revised.parameters,
             labels,
@@ -201,28 +204,7 @@ impl Reviser<'_> {
     }
 }
 
-/// Returns the operation. The platform does not see it, and its own requests come first.
-pub(crate) async fn repair(store: &Store, id: &str, caller: &Caller) -> Result<String> {
-    let mut writer = store.writer().await?;
-    let instance = living_instance(&mut writer, id).await?.ok_or(NO_INSTANCE)?;
-    check_changeable(instance.phase)?;
-    if instance.phase == Phase::Updating {
-        return Err(BEING_UPDATED);
-    }
-    if writer.is_half_upgraded(&instance.cluster_id).await? {
-        return Err(Denial::Unsupported(HALF_UPGRADED.into()));
-    }
-    if let Some(running) = writer.running_on(&instance.cluster_id).await?
-        && running.task == Task::Repair
-    {
-        return Ok(running.id);
-    }
-    let operation_id = start(&mut writer, id, &instance, Task::Repair, caller).await?;
-    writer.commit().await?;
-    Ok(operation_id)
-}
-
-impl From<Unrevisable> for Denial {
+impl From<Unrevisable> for RequestError {
     fn from(refusal: Unrevisable) -> Self {
         match refusal {
             Unrevisable::Parameters(refusal) => Self::Invalid(refusal.to_string()),
@@ -234,37 +216,27 @@ impl From<Unrevisable> for Denial {
 /// Takes the place of a repair, a rename or a refresh of the nodes, for which nobody waits.
 pub(super) async fn start(
     writer: &mut Writer,
-    id: &str,
+    id: &InstanceId,
     instance: &Instance,
     task: Task,
     caller: &Caller,
-) -> Result<String> {
-    if let Some(unattended) = writer.running_on(&instance.cluster_id).await? {
-        let why = "Stopped, because another operation was asked for.";
-        writer
-            .stop_operation(&unattended.id, State::Failed, why)
-            .await?;
-    }
-    let operation = NewOperation {
-        cluster_id: &instance.cluster_id,
-        instance_id: Some(id),
-        task,
-        description: "waiting to start",
-        requested_by: caller.identity.as_deref(),
-        delay: Duration::ZERO,
-    };
+) -> Result<OperationId> {
+    let why = "Stopped, because another operation was asked for.";
+    writer.stop_running_on(&instance.cluster_id, why).await?;
+    let operation =
+        NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity);
     Ok(writer.add_operation(operation).await?)
 }
 
-fn check_changeable(phase: Phase) -> Result<()> {
+pub(super) fn check_changeable(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(Denial::Unsupported(format!(
+        Err(RequestError::Unsupported(format!(
             "The instance cannot be changed, because {why}"
         )))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),
-        Phase::Creating => Err(Denial::Busy(
+        Phase::Creating => Err(RequestError::Busy(
             "The instance is still being created. Try again once that has succeeded.",
         )),
         Phase::Deleting | Phase::Deleted => Err(BEING_DELETED),

@@ -81,7 +81,7 @@ pub(crate) struct Args {
     pub(super) image_registry: Option<String>,
 
     #[command(flatten)]
-    pub(super) governance: super::GovernanceArgs,
+    pub(super) governance: super::governance::GovernanceArgs,
 
     /// The names of plans to leave out of the catalog, separated by commas
     #[arg(
@@ -156,13 +156,13 @@ impl Args {
     }
 }
 
-fn folder(text: &str) -> Result<PathBuf, String> {
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
     let path = std::path::absolute(text.trim()).ok();
     path.filter(|path| path.is_dir())
-        .ok_or_else(|| "must be a folder that exists".to_owned())
+        .ok_or("must be a folder that exists")
 }
 
-fn registry(text: &str) -> Result<String, String> {
+fn registry(text: &str) -> Result<String, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let text = text.trim_start_matches("https://").trim_end_matches('/');
     let is_name = |part: &str| {
@@ -182,8 +182,7 @@ fn registry(text: &str) -> Result<String, String> {
     } else {
         Err(
             "must be a registry's host, perhaps with a port and a path, such as \
-             registry.example.gov/mirror"
-                .to_owned(),
+             registry.example.gov/mirror",
         )
     }
 }
@@ -194,18 +193,19 @@ pub(crate) fn public_url(text: &str) -> Result<Url, &'static str> {
             && (url.username(), url.password()) == ("", None)
             && (url.query(), url.fragment()) == (None, None)
     };
-    (Url::parse(text.trim()).ok().filter(is_plain))
+    Url::parse(text.trim())
+        .ok()
+        .filter(is_plain)
         .ok_or("use a URL with no login, query or fragment, such as https://broker.example.gov")
 }
 
 pub(crate) fn deployment(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    match (1..=64).contains(&text.len()) && text.chars().all(fits) {
-        true => Ok(text.to_owned()),
-        false => {
-            Err("use 1 to 64 letters, digits, dots, hyphens or underscores, such as production")
-        }
+    if (1..=64).contains(&text.len()) && text.chars().all(fits) {
+        Ok(text.to_owned())
+    } else {
+        Err("use 1 to 64 letters, digits, dots, hyphens or underscores, such as production")
     }
 }
 

@@ -24,16 +24,16 @@ use url::{Host, Url};
 pub(crate) use args::{Args, deployment, duration, public_url};
 pub(crate) use database::DatabaseArgs;
 pub(crate) use dns::DnsArgs;
-pub(crate) use governance::GovernanceArgs;
+pub(crate) use governance::PolicyArgs;
 pub(crate) use pacing::PacingArgs;
 pub(crate) use pak::{PakArgs, check_polling_durations};
 pub(crate) use unknown::UnknownVariable;
 
-use crate::osb::Login;
-use crate::runner::Upkeep;
-use crate::service::Caps;
+use crate::http::Login;
+use crate::http::{Listener, Viewing};
+use crate::runner::CheckSettings;
+use crate::service::InstanceLimits;
 use crate::store::Database;
-use crate::web::{Listener, Viewing};
 
 const PASSWORDS: [&str; 3] = [
     "SECURITY_USER_PASSWORD",
@@ -45,8 +45,8 @@ const MIN_PASSWORD_CHARS: usize = 16;
 pub(crate) struct Settings {
     pub cloud: eks_broker_plans::Settings,
     pub catalog: Catalog,
-    pub caps: Caps,
-    pub upkeep: Upkeep,
+    pub limits: InstanceLimits,
+    pub checks: CheckSettings,
     pub database: Database,
     pub listener: Listener,
     pub logins: Vec<Login>,
@@ -106,7 +106,9 @@ impl Settings {
             .map(str::trim)
             .filter(|name| !name.is_empty())
             .collect();
-        (catalog.hide_plans(&hidden)).map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
+        catalog
+            .hide_plans(&hidden)
+            .map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
         check_polling_durations(&catalog, args.pacing.read().blocked_limit)?;
         for name in catalog.required_env_variables() {
             ensure!(
@@ -114,12 +116,12 @@ impl Settings {
                 "{name} is not set, and the manifest lists it under required_env_variables"
             );
         }
-        let host = args
-            .host
-            .unwrap_or(IpAddr::V4(match environment.is_cloud_foundry() {
-                true => Ipv4Addr::UNSPECIFIED,
-                false => Ipv4Addr::LOCALHOST,
-            }));
+        let default_host = if environment.is_cloud_foundry() {
+            Ipv4Addr::UNSPECIFIED
+        } else {
+            Ipv4Addr::LOCALHOST
+        };
+        let host = args.host.unwrap_or(default_host.into());
         if is_reachable_by_others(host, args.public_url.as_ref()) {
             check_passwords(environment)?;
         }
@@ -130,11 +132,11 @@ impl Settings {
                 public_url: args.public_url.clone(),
             },
             logins,
-            caps: Caps {
+            limits: InstanceLimits {
                 total: args.max_instances,
                 per_organization: args.max_instances_per_org,
             },
-            upkeep: Upkeep {
+            checks: CheckSettings {
                 check_interval: args.check_interval,
                 auto_repair: args.auto_repair,
             },

@@ -1,14 +1,21 @@
 //! Service bindings. Their tokens live only in their clusters.
 
 use sqlx::{Row, query};
+use strum::IntoEnumIterator;
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{Binding, BindingAttributes, Grantee, Kind, State};
+use crate::model::{
+    Binding, BindingAttributes, BindingId, BindingTarget, ClusterId, Kind, OperationId, State,
+};
 
 impl Session {
     /// Also finds a binding that failed or was unbound.
-    pub(crate) async fn binding(&mut self, cluster_id: &str, id: &str) -> Result<Option<Binding>> {
+    pub(crate) async fn binding(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<Option<Binding>> {
         let sql = "SELECT b.operation_id, b.service_id, b.plan_id, b.app_guid, b.parameters,
                           b.predecessor_id, b.spec, b.created_at, b.deleted_at, o.state,
                           o.promised_at
@@ -37,8 +44,8 @@ impl Session {
     /// If a revocation of this binding id is not yet done, how often it has gone wrong.
     pub(crate) async fn pending_revocation(
         &mut self,
-        cluster_id: &str,
-        id: &str,
+        cluster_id: &ClusterId,
+        id: &BindingId,
     ) -> Result<Option<i64>> {
         let sql = "SELECT MIN(setbacks) FROM operations
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind = 'revoke' AND state = 'running'";
@@ -53,43 +60,45 @@ impl Writer {
     /// Takes the place of an earlier binding with the same id.
     pub(crate) async fn put_binding(
         &mut self,
-        cluster_id: &str,
-        operation_id: &str,
-        grantee: &Grantee,
+        cluster_id: &ClusterId,
+        operation_id: &OperationId,
+        target: &BindingTarget,
         attributes: &BindingAttributes,
     ) -> Result<()> {
         let earlier = "DELETE FROM bindings WHERE cluster_id = $1 AND id = $2";
-        self.execute(query(earlier).bind(cluster_id).bind(&grantee.binding_id))
+        self.execute(query(earlier).bind(cluster_id).bind(&target.binding_id))
             .await?;
         let sql = "INSERT INTO bindings (cluster_id, id, operation_id, service_id, plan_id,
                      app_guid, parameters, spec, predecessor_id, created_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, (SELECT now FROM clock))";
         let insert = query(sql)
             .bind(cluster_id)
-            .bind(&grantee.binding_id)
+            .bind(&target.binding_id)
             .bind(operation_id)
             .bind(&attributes.service_id)
             .bind(&attributes.plan_id)
-            .bind(attributes.app_guid.clone())
+            .bind(&attributes.app_guid)
             .bind(encode(&attributes.parameters)?)
-            .bind(encode(&grantee.spec)?)
-            .bind(attributes.predecessor_id.clone());
-        self.execute(insert).await.map(drop)
+            .bind(encode(&target.spec)?)
+            .bind(&attributes.predecessor_id);
+        self.execute(insert).await
     }
 
-    pub(crate) async fn mark_unbound(&mut self, cluster_id: &str, id: &str) -> Result<()> {
+    pub(crate) async fn mark_unbound(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<()> {
         let sql = "UPDATE bindings SET deleted_at = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND id = $2";
-        self.execute(query(sql).bind(cluster_id).bind(id))
-            .await
-            .map(drop)
+        self.execute(query(sql).bind(cluster_id).bind(id)).await
     }
 
     pub(crate) async fn running_revocation(
         &mut self,
-        cluster_id: &str,
-        id: &str,
-    ) -> Result<Option<String>> {
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<Option<OperationId>> {
         let sql = "SELECT id FROM operations
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind LIKE 'revoke%' AND state = 'running'
                    ORDER BY requested_at DESC LIMIT 1";
@@ -99,20 +108,23 @@ impl Writer {
 
     /// For a cluster that is gone, and its tokens with it.
     pub(crate) async fn end_revocations(&mut self, cluster_name: &str) -> Result<()> {
-        for kind in [Kind::Revoke, Kind::RevokeUnknown] {
+        for kind in Kind::iter().filter(|kind| kind.revokes()) {
             for id in self.running(cluster_name, kind).await? {
-                (self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")).await?;
+                self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")
+                    .await?;
             }
         }
         Ok(())
     }
 
     /// Makes a revocation that was put off due now.
-    pub(crate) async fn hasten_revocation(&mut self, cluster_id: &str, id: &str) -> Result<()> {
+    pub(crate) async fn hasten_revocation(
+        &mut self,
+        cluster_id: &ClusterId,
+        id: &BindingId,
+    ) -> Result<()> {
         let sql = "UPDATE operations SET not_before = (SELECT now FROM clock)
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind LIKE 'revoke%' AND state = 'running'";
-        self.execute(query(sql).bind(cluster_id).bind(id))
-            .await
-            .map(drop)
+        self.execute(query(sql).bind(cluster_id).bind(id)).await
     }
 }

@@ -5,8 +5,9 @@ use sqlx::{Row, query};
 
 use super::document::Columns;
 use super::{Result, Session, StoreError, clusters, instances, operations};
-use crate::model::{Kind, State};
-use crate::report::{BindingReport, Event, InstanceReport};
+use crate::model::{
+    BindingReport, ClusterId, Event, InstanceId, InstanceReport, Kind, OperationId, State,
+};
 
 /// Each instance with its cluster and its latest operation.
 macro_rules! reports {
@@ -28,7 +29,7 @@ macro_rules! events {
     ($rest:literal) => {
         concat!(
             "SELECT id, instance_id, binding_id, kind, state, description, progress, requested_by,
-                    requested_at, finished_at, changed_values FROM operations WHERE ",
+                    requested_at, finished_at, refused_at, changed_values FROM operations WHERE ",
             $rest
         )
     };
@@ -48,7 +49,10 @@ impl Session {
     }
 
     /// Also finds a deleted instance.
-    pub(crate) async fn report(&mut self, instance_id: &str) -> Result<Option<InstanceReport>> {
+    pub(crate) async fn report(
+        &mut self,
+        instance_id: &InstanceId,
+    ) -> Result<Option<InstanceReport>> {
         let row = self.optional(query(reports!("i.id = $1")).bind(instance_id));
         row.await?.as_ref().map(report).transpose()
     }
@@ -66,7 +70,7 @@ impl Session {
     /// A cluster's latest `limit` operations, and as many of its bindings'. Newest first.
     pub(crate) async fn recent_events(
         &mut self,
-        cluster_id: &str,
+        cluster_id: &ClusterId,
         limit: i64,
     ) -> Result<Vec<Event>> {
         let sql = events!(
@@ -89,13 +93,13 @@ impl Session {
     }
 
     /// Every operation under this id, even before it was deleted and used again. Newest first.
-    pub(crate) async fn history(&mut self, instance_id: &str) -> Result<Vec<Event>> {
+    pub(crate) async fn history(&mut self, instance_id: &InstanceId) -> Result<Vec<Event>> {
         let sql = events!("instance_id = $1 ORDER BY requested_at DESC, id");
         let rows = self.rows(query(sql).bind(instance_id)).await?;
         rows.iter().map(event).collect()
     }
 
-    pub(crate) async fn event(&mut self, operation_id: &str) -> Result<Event> {
+    pub(crate) async fn event(&mut self, operation_id: &OperationId) -> Result<Event> {
         let select = query(events!("id = $1")).bind(operation_id);
         event(&self.one(select).await?)
     }
@@ -141,12 +145,12 @@ fn report(row: &AnyRow) -> Result<InstanceReport> {
         id: row.try_get("instance_id")?,
         instance: instances::read(row)?,
         created_at: row.time("created_at")?,
-        update_failed: matches!(
-            (row.word("kind")?, row.word("state")?),
-            (Kind::Update | Kind::Upgrade, State::Failed)
-        ),
+        update_failed: Kind::is_update(row.word("kind")?)
+            && row.word::<State>("state")? == State::Failed,
         // A check is only for show and is soon made again, so one that cannot be read is none.
-        health: (row.optional_document("health").unwrap_or_default())
+        health: row
+            .optional_document("health")
+            .unwrap_or_default()
             .filter(|_| left_alone.is_none()),
         cluster,
         left_alone,
@@ -163,6 +167,7 @@ fn event(row: &AnyRow) -> Result<Event> {
         requested_by: row.try_get("requested_by")?,
         requested_at: row.time("requested_at")?,
         finished_at: row.optional_time("finished_at")?,
-        changed_values: (row.optional_document("changed_values")?).unwrap_or_default(),
+        refused: row.has_time("refused_at")?,
+        changed_values: row.optional_document("changed_values")?.unwrap_or_default(),
     })
 }

@@ -5,11 +5,14 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer};
-use crate::model::{Amendment, Instance, InstanceAttributes, Labels, Phase};
+use crate::model::{
+    ClusterId, Instance, InstanceAttributes, InstanceId, Kind, Labels, OperationId, Phase,
+    UpdateTarget,
+};
 
 impl Session {
     /// Also finds a tombstone.
-    pub(crate) async fn instance(&mut self, id: &str) -> Result<Option<Instance>> {
+    pub(crate) async fn instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
         let sql = "SELECT i.cluster_id, i.operation_id, i.service_id, i.plan_id,
                           i.organization_guid, i.space_guid, i.parameters, i.labels,
                           i.maintenance_version, o.kind, o.state
@@ -18,7 +21,12 @@ impl Session {
         row.as_ref().map(read).transpose()
     }
 
-    pub(crate) async fn existing_instance(&mut self, id: &str) -> Result<Instance> {
+    pub(crate) async fn live_instance(&mut self, id: &InstanceId) -> Result<Option<Instance>> {
+        let instance = self.instance(id).await?;
+        Ok(instance.filter(|instance| instance.phase != Phase::Deleted))
+    }
+
+    pub(crate) async fn existing_instance(&mut self, id: &InstanceId) -> Result<Instance> {
         Ok(self.instance(id).await?.ok_or(sqlx::Error::RowNotFound)?)
     }
 
@@ -48,13 +56,17 @@ pub(super) fn read(row: &AnyRow) -> Result<Instance> {
         },
         labels: row.document("labels")?,
         maintenance_version: row.try_get("maintenance_version")?,
-        phase: Phase::after(row.word("kind")?, row.word("state")?),
+        phase: Kind::phase(row.word("kind")?, row.word("state")?),
     })
 }
 
 impl Writer {
     /// Takes the place of a tombstone with the same id.
-    pub(crate) async fn add_instance(&mut self, id: &str, instance: &Instance) -> Result<()> {
+    pub(crate) async fn add_instance(
+        &mut self,
+        id: &InstanceId,
+        instance: &Instance,
+    ) -> Result<()> {
         let tombstone = "DELETE FROM instances WHERE id = $1 AND deleted_at IS NOT NULL";
         self.execute(query(tombstone).bind(id)).await?;
         let sql = "INSERT INTO instances (id, cluster_id, operation_id, service_id, plan_id,
@@ -71,11 +83,15 @@ impl Writer {
             .bind(&attributes.space_guid)
             .bind(encode(&attributes.parameters)?)
             .bind(encode(&instance.labels)?)
-            .bind(instance.maintenance_version.clone());
-        self.execute(insert).await.map(drop)
+            .bind(&instance.maintenance_version);
+        self.execute(insert).await
     }
 
-    pub(crate) async fn amend_instance(&mut self, cluster_id: &str, to: &Amendment) -> Result<()> {
+    pub(crate) async fn update_instance(
+        &mut self,
+        cluster_id: &ClusterId,
+        to: &UpdateTarget,
+    ) -> Result<()> {
         let sql = "UPDATE instances
                    SET plan_id = $2, parameters = $3, labels = $4, maintenance_version = $5
                    WHERE cluster_id = $1";
@@ -84,24 +100,27 @@ impl Writer {
             .bind(&to.plan_id)
             .bind(encode(&to.parameters)?)
             .bind(encode(&to.labels)?)
-            .bind(to.maintenance_version.clone());
-        self.execute(update).await.map(drop)
+            .bind(&to.maintenance_version);
+        self.execute(update).await
     }
 
-    pub(crate) async fn set_labels(&mut self, instance_id: &str, labels: &Labels) -> Result<()> {
+    pub(crate) async fn set_labels(
+        &mut self,
+        instance_id: &InstanceId,
+        labels: &Labels,
+    ) -> Result<()> {
         let sql = "UPDATE instances SET labels = $2 WHERE id = $1";
         let update = query(sql).bind(instance_id).bind(encode(labels)?);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     pub(crate) async fn set_latest_operation(
         &mut self,
-        instance_id: &str,
-        operation_id: &str,
+        instance_id: &InstanceId,
+        operation_id: &OperationId,
     ) -> Result<()> {
         let sql = "UPDATE instances SET operation_id = $2 WHERE id = $1";
         self.execute(query(sql).bind(instance_id).bind(operation_id))
             .await
-            .map(drop)
     }
 }

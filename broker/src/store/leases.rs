@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::document::encode;
 use super::{Query, Result, Session, Store, StoreError, Writer, millis};
-use crate::model::State;
+use crate::model::{OperationId, State};
 use crate::text;
 
 /// The fence on `operations`, with the two parameters that [`Grant::query`] binds.
@@ -22,7 +22,7 @@ pub(super) use held;
 /// Proof of one claim of one operation.
 #[derive(Clone, Debug)]
 pub(crate) struct Grant {
-    pub operation_id: String,
+    pub operation_id: OperationId,
     token: String,
 }
 
@@ -35,7 +35,7 @@ impl Grant {
 }
 
 /// What brokers are doing about an operation.
-pub(crate) struct Attention {
+pub(crate) struct LeaseStatus {
     pub leased: bool,
     /// It went wrong, and is not due to be tried again yet.
     pub put_off: bool,
@@ -43,12 +43,12 @@ pub(crate) struct Attention {
 }
 
 impl Session {
-    pub(crate) async fn attention(&mut self, operation_id: &str) -> Result<Attention> {
+    pub(crate) async fn lease_status(&mut self, operation_id: &OperationId) -> Result<LeaseStatus> {
         let sql = "SELECT lease_until, not_before, setbacks, now FROM operations, clock
                    WHERE id = $1";
         let row = self.one(query(sql).bind(operation_id)).await?;
         let now: i64 = row.try_get("now")?;
-        Ok(Attention {
+        Ok(LeaseStatus {
             leased: row.try_get::<i64, _>("lease_until")? > now,
             put_off: row.try_get::<i64, _>("not_before")? > now,
             setbacks: row.try_get("setbacks")?,
@@ -56,7 +56,7 @@ impl Session {
     }
 
     pub(super) async fn fenced(&mut self, query: Query<'_>) -> Result<()> {
-        match self.execute(query).await? {
+        match self.rows_changed(query).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
         }
@@ -64,7 +64,7 @@ impl Session {
 
     /// The ids of the operations that may be claimed now. One is held back while the worker of
     /// a stopped operation may still be acting on the same cluster name, or the same binding.
-    pub(crate) async fn due_operations(&mut self) -> Result<Vec<String>> {
+    pub(crate) async fn due_operations(&mut self) -> Result<Vec<OperationId>> {
         let sql = "SELECT o.id FROM operations o JOIN clusters c ON c.id = o.cluster_id
                    WHERE o.state = 'running'
                      AND o.not_before <= (SELECT now FROM clock)
@@ -88,7 +88,7 @@ impl Session {
     /// `None` if another worker was first, or the operation has ended or was put off.
     pub(crate) async fn claim(
         &mut self,
-        operation_id: &str,
+        operation_id: &OperationId,
         term: Duration,
     ) -> Result<Option<Grant>> {
         let grant = Grant {
@@ -100,7 +100,10 @@ impl Session {
                    WHERE id = $1 AND state = 'running'
                      AND not_before <= (SELECT now FROM clock)
                      AND lease_until <= (SELECT now FROM clock)";
-        let claimed = self.execute(grant.query(sql).bind(millis(term))).await? == 1;
+        let claimed = self
+            .rows_changed(grant.query(sql).bind(millis(term)))
+            .await?
+            == 1;
         Ok(claimed.then_some(grant))
     }
 
@@ -141,18 +144,16 @@ impl Session {
                progress = NULL, setbacks = setbacks + 1 WHERE ",
             held!()
         );
-        self.fenced(
-            grant
-                .query(sql)
-                .bind(millis(delay))
-                .bind(text::description(why)),
-        )
-        .await
+        let statement = grant
+            .query(sql)
+            .bind(millis(delay))
+            .bind(text::description(why));
+        self.fenced(statement).await
     }
 
     pub(super) async fn release_every_lease(&mut self) -> Result<()> {
         let sql = "UPDATE operations SET lease_token = NULL, lease_until = 0 WHERE lease_token IS NOT NULL";
-        self.execute(query(sql)).await.map(drop)
+        self.execute(query(sql)).await
     }
 }
 
@@ -168,13 +169,11 @@ impl Writer {
                lease_until = 0, finished_at = (SELECT now FROM clock) WHERE ",
             held!()
         );
-        self.fenced(
-            grant
-                .query(sql)
-                .bind(state.to_string())
-                .bind(text::description(description)),
-        )
-        .await
+        let statement = grant
+            .query(sql)
+            .bind(state.to_string())
+            .bind(text::description(description));
+        self.fenced(statement).await
     }
 }
 
@@ -183,7 +182,8 @@ impl Store {
     pub(crate) async fn release(&self, grant: &Grant) -> Result<()> {
         let sql = "UPDATE operations SET lease_token = NULL, lease_until = 0
                    WHERE id = $1 AND lease_token = $2";
-        if self.session().await?.execute(grant.query(sql)).await? == 1 {
+        let mut session = self.session().await?;
+        if session.rows_changed(grant.query(sql)).await? == 1 {
             self.changed.send_replace(());
         }
         Ok(())

@@ -19,12 +19,12 @@ mod open;
 mod operations;
 mod orphans;
 mod polls;
-mod pools;
 mod records;
+mod schedule;
 mod subdomains;
 #[cfg(test)]
 mod tests;
-mod upkeep;
+mod warm_pools;
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
@@ -42,8 +42,8 @@ pub(crate) use clusters::DomainHolder;
 pub(crate) use leases::Grant;
 pub(crate) use open::Database;
 pub(crate) use operations::NewOperation;
-pub(crate) use orphans::Keeper;
-pub(crate) use upkeep::Due;
+pub(crate) use orphans::ClusterOwner;
+pub(crate) use schedule::Due;
 
 /// A database that is cut off, not down, would otherwise hold a request for many minutes.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    pool: AnyPool,
+    connections: AnyPool,
     /// Queues this process's writers, so that waiting for the write lock takes no connection.
     turn: Arc<Mutex<()>>,
     written_at: Arc<Mutex<Option<Instant>>>,
@@ -92,14 +92,14 @@ pub(crate) struct Store {
 impl Store {
     /// One connection. Drop it before asking for another, or a busy pool can deadlock.
     pub(crate) async fn session(&self) -> Result<Session> {
-        Ok(Session(Link::Plain(self.pool.acquire().await?)))
+        Ok(Session(Link::Plain(self.connections.acquire().await?)))
     }
 
     pub(crate) async fn writer(&self) -> Result<Writer> {
         let turn = timeout(ANSWER_LIMIT, self.turn.clone().lock_owned())
             .await
             .map_err(|_| StoreError::Timeout)?;
-        let mut session = Session(Link::Writing(bounded(self.pool.begin()).await?));
+        let mut session = Session(Link::Writing(bounded(self.connections.begin()).await?));
         session.execute(query(TAKE_TURN)).await?;
         Ok(Writer {
             session,
@@ -153,11 +153,13 @@ impl Session {
         }
     }
 
-    /// Returns the number of rows that changed.
-    async fn execute(&mut self, query: Query<'_>) -> Result<u64> {
-        Ok(bounded(query.execute(self.connection()))
-            .await?
-            .rows_affected())
+    async fn execute(&mut self, query: Query<'_>) -> Result<()> {
+        self.rows_changed(query).await.map(drop)
+    }
+
+    async fn rows_changed(&mut self, query: Query<'_>) -> Result<u64> {
+        let done = bounded(query.execute(self.connection())).await?;
+        Ok(done.rows_affected())
     }
 
     async fn rows(&mut self, query: Query<'_>) -> Result<Vec<AnyRow>> {
@@ -169,10 +171,8 @@ impl Session {
     }
 
     async fn one(&mut self, query: Query<'_>) -> Result<AnyRow> {
-        Ok(self
-            .optional(query)
-            .await?
-            .ok_or(sqlx::Error::RowNotFound)?)
+        let row = self.optional(query).await?;
+        Ok(row.ok_or(sqlx::Error::RowNotFound)?)
     }
 }
 

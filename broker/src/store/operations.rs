@@ -8,20 +8,54 @@ use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
 use super::{Result, Session, Writer, millis};
-use crate::model::{Kind, Operation, State, Status, Task};
+use crate::model::{
+    BindingId, ClusterId, InstanceId, Kind, Operation, OperationId, State, Status, Task,
+};
 use crate::text;
 
 pub(crate) struct NewOperation<'a> {
-    pub cluster_id: &'a str,
-    pub instance_id: Option<&'a str>,
-    pub task: Task,
-    pub description: &'a str,
-    pub requested_by: Option<&'a str>,
-    pub delay: Duration,
+    cluster_id: &'a ClusterId,
+    instance_id: Option<&'a InstanceId>,
+    task: Task,
+    description: &'a str,
+    requested_by: Option<&'a str>,
+    delay: Duration,
+}
+
+impl<'a> NewOperation<'a> {
+    /// Due at once, and started by the broker itself.
+    pub(crate) fn new(
+        cluster_id: &'a ClusterId,
+        instance_id: Option<&'a InstanceId>,
+        task: Task,
+    ) -> Self {
+        Self {
+            cluster_id,
+            instance_id,
+            task,
+            description: "waiting to start",
+            requested_by: None,
+            delay: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn description(mut self, description: &'a str) -> Self {
+        self.description = description;
+        self
+    }
+
+    pub(crate) fn requested_by(mut self, identity: &'a Option<String>) -> Self {
+        self.requested_by = identity.as_deref();
+        self
+    }
+
+    pub(crate) fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
 }
 
 impl Session {
-    pub(crate) async fn operation(&mut self, id: &str) -> Result<Operation> {
+    pub(crate) async fn operation(&mut self, id: &OperationId) -> Result<Operation> {
         let sql = "SELECT cluster_id, instance_id, task, requested_at, promised_at, setbacks
                    FROM operations WHERE id = $1";
         let row = self.one(query(sql).bind(id)).await?;
@@ -42,16 +76,16 @@ impl Session {
     /// The status of an operation, if it is one of this instance or of this binding of it.
     pub(crate) async fn status(
         &mut self,
-        operation_id: &str,
-        instance_id: &str,
-        binding_id: Option<&str>,
+        operation_id: &OperationId,
+        instance_id: &InstanceId,
+        binding_id: Option<&BindingId>,
     ) -> Result<Option<Status>> {
         let sql = "SELECT kind, state, description, progress FROM operations
                    WHERE id = $1 AND instance_id = $2 AND COALESCE(binding_id, '') = $3";
         let select = query(sql)
             .bind(operation_id)
             .bind(instance_id)
-            .bind(binding_id.unwrap_or_default());
+            .bind(binding_id.map_or("", BindingId::as_str));
         self.optional(select)
             .await?
             .as_ref()
@@ -60,10 +94,10 @@ impl Session {
     }
 
     /// Lets a bind go on without its request. False if it has already ended.
-    pub(crate) async fn promise(&mut self, operation_id: &str) -> Result<bool> {
+    pub(crate) async fn promise(&mut self, operation_id: &OperationId) -> Result<bool> {
         let sql = "UPDATE operations SET promised_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
-        Ok(self.execute(query(sql).bind(operation_id)).await? == 1)
+        Ok(self.rows_changed(query(sql).bind(operation_id)).await? == 1)
     }
 }
 
@@ -78,8 +112,7 @@ pub(super) fn status(row: &AnyRow) -> Result<Status> {
 }
 
 impl Writer {
-    /// Returns the new operation's id.
-    pub(crate) async fn add_operation(&mut self, new: NewOperation<'_>) -> Result<String> {
+    pub(crate) async fn add_operation(&mut self, new: NewOperation<'_>) -> Result<OperationId> {
         self.insert_operation(new, State::Running).await
     }
 
@@ -87,11 +120,15 @@ impl Writer {
     pub(crate) async fn add_succeeded_operation(
         &mut self,
         new: NewOperation<'_>,
-    ) -> Result<String> {
+    ) -> Result<OperationId> {
         self.insert_operation(new, State::Succeeded).await
     }
 
-    async fn insert_operation(&mut self, new: NewOperation<'_>, state: State) -> Result<String> {
+    async fn insert_operation(
+        &mut self,
+        new: NewOperation<'_>,
+        state: State,
+    ) -> Result<OperationId> {
         let kind = Kind::from(&new.task);
         let id = kind.new_operation_id();
         let sql = "INSERT INTO operations (id, cluster_id, instance_id, binding_id, kind, task,
@@ -102,8 +139,8 @@ impl Writer {
         let insert = query(sql)
             .bind(&id)
             .bind(new.cluster_id)
-            .bind(new.instance_id.map(str::to_owned))
-            .bind(new.task.binding_id().map(str::to_owned))
+            .bind(new.instance_id)
+            .bind(new.task.binding_id())
             .bind(kind.to_string())
             .bind(encode(&new.task)?)
             .bind(text::description(new.description))
@@ -116,16 +153,20 @@ impl Writer {
 
     pub(crate) async fn set_changed_values(
         &mut self,
-        operation_id: &str,
+        operation_id: &OperationId,
         values: &[ChangedValue],
     ) -> Result<()> {
         let sql = "UPDATE operations SET changed_values = $2 WHERE id = $1";
         let update = query(sql).bind(operation_id).bind(encode(&values)?);
-        self.execute(update).await.map(drop)
+        self.execute(update).await
     }
 
     /// The ids of the running operations of one kind on clusters of this name, deleted or not.
-    pub(crate) async fn running(&mut self, cluster_name: &str, kind: Kind) -> Result<Vec<String>> {
+    pub(crate) async fn running(
+        &mut self,
+        cluster_name: &str,
+        kind: Kind,
+    ) -> Result<Vec<OperationId>> {
         let sql = "SELECT o.id FROM clusters c JOIN operations o ON o.cluster_id = c.id
                    WHERE c.name = $1 AND o.kind = $2 AND o.state = 'running'";
         let rows = self
@@ -135,7 +176,7 @@ impl Writer {
     }
 
     /// The one operation that is running on a cluster, apart from those of its bindings.
-    pub(crate) async fn running_on(&mut self, cluster_id: &str) -> Result<Option<Operation>> {
+    pub(crate) async fn running_on(&mut self, cluster_id: &ClusterId) -> Result<Option<Operation>> {
         match self.id_running_on(cluster_id).await? {
             Some(id) => self.operation(&id).await.map(Some),
             None => Ok(None),
@@ -143,31 +184,47 @@ impl Writer {
     }
 
     /// It reads no task, which may be a newer release's.
-    pub(crate) async fn id_running_on(&mut self, cluster_id: &str) -> Result<Option<String>> {
+    pub(crate) async fn id_running_on(
+        &mut self,
+        cluster_id: &ClusterId,
+    ) -> Result<Option<OperationId>> {
         let sql = "SELECT id FROM operations
                    WHERE cluster_id = $1 AND binding_id IS NULL AND state = 'running'";
         let row = self.optional(query(sql).bind(cluster_id)).await?;
         Ok(row.map(|row| row.try_get("id")).transpose()?)
     }
 
+    /// Fails what [`Self::running_on`] finds, so that another operation can take its place.
+    pub(crate) async fn stop_running_on(&mut self, id: &ClusterId, why: &str) -> Result<()> {
+        if let Some(running) = self.running_on(id).await? {
+            self.stop_operation(&running.id, State::Failed, why).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails each that [`Self::running`] finds.
+    pub(crate) async fn stop_all(&mut self, name: &str, kind: Kind, why: &str) -> Result<()> {
+        for id in self.running(name, kind).await? {
+            self.stop_operation(&id, State::Failed, why).await?;
+        }
+        Ok(())
+    }
+
     /// Ends an operation from outside. Its worker can record nothing more, but keeps the lease
     /// until it has noticed, which holds back whatever follows.
     pub(crate) async fn stop_operation(
         &mut self,
-        id: &str,
+        id: &OperationId,
         state: State,
         description: &str,
     ) -> Result<()> {
         let sql = "UPDATE operations
                    SET state = $2, description = $3, finished_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
-        self.execute(
-            query(sql)
-                .bind(id)
-                .bind(state.to_string())
-                .bind(description),
-        )
-        .await
-        .map(drop)
+        let statement = query(sql)
+            .bind(id)
+            .bind(state.to_string())
+            .bind(description);
+        self.execute(statement).await
     }
 }

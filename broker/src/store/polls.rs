@@ -13,7 +13,7 @@ use sqlx::{AnyPool, Row, query};
 use tokio::time::timeout;
 
 use super::{ANSWER_LIMIT, Link, Result, Session, Store, StoreError, operations};
-use crate::model::Status;
+use crate::model::{InstanceId, OperationId, Status};
 
 const POLLS_A_QUERY: usize = 48;
 
@@ -28,18 +28,19 @@ static SQL: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// An operation's id and status.
-type Latest = Option<(String, Status)>;
+type Latest = Option<(OperationId, Status)>;
 
 pub(super) struct Poll {
-    instance_id: String,
+    instance_id: InstanceId,
     reply: oneshot::Sender<Result<Latest>>,
 }
 
 /// Answers polls until every sender is dropped.
-pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
+pub(super) fn start(connections: AnyPool) -> mpsc::UnboundedSender<Poll> {
     let (sender, polls) = mpsc::unbounded::<Poll>();
     tokio::spawn(async move {
-        let (mut waiting, mut session) = (polls.ready_chunks(POLLS_A_QUERY), None);
+        let mut waiting = polls.ready_chunks(POLLS_A_QUERY);
+        let mut session = None;
         loop {
             // The pool pings a connection that it lends or gets back, so a busy spell keeps one.
             let next = match waiting.next().now_or_never() {
@@ -50,28 +51,33 @@ pub(super) fn start(pool: AnyPool) -> mpsc::UnboundedSender<Poll> {
                 }
             };
             let Some(polls) = next else { return };
-            answer(&pool, &mut session, polls).await;
+            answer(&connections, &mut session, polls).await;
         }
     });
     sender
 }
 
 impl Store {
-    pub(crate) async fn latest_status(&self, instance_id: &str) -> Result<Latest> {
-        let (instance_id, (reply, answer)) = (instance_id.to_owned(), oneshot::channel());
+    pub(crate) async fn latest_status(&self, instance_id: &InstanceId) -> Result<Latest> {
+        let instance_id = instance_id.clone();
+        let (reply, answer) = oneshot::channel();
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
-        (self.polls.unbounded_send(Poll { instance_id, reply })).map_err(|_| closed())?;
+        self.polls
+            .unbounded_send(Poll { instance_id, reply })
+            .map_err(|_| closed())?;
         let answer = timeout(ANSWER_LIMIT, answer).await;
-        (answer.map_err(|_| StoreError::Timeout)?).map_err(|_| closed())?
+        answer
+            .map_err(|_| StoreError::Timeout)?
+            .map_err(|_| closed())?
     }
 }
 
-async fn answer(pool: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>) {
+async fn answer(connections: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>) {
     polls.retain(|poll| !poll.reply.is_canceled());
     if polls.is_empty() {
         return;
     }
-    let rows = read(pool, kept, &polls).await.map_err(Arc::new);
+    let rows = read(connections, kept, &polls).await.map_err(Arc::new);
     for Poll { instance_id, reply } in polls {
         let _ = reply.send(match &rows {
             Ok(rows) => latest_of(&instance_id, rows),
@@ -82,17 +88,17 @@ async fn answer(pool: &AnyPool, kept: &mut Option<Session>, mut polls: Vec<Poll>
 
 /// A connection that has failed is not kept.
 async fn read(
-    pool: &AnyPool,
+    connections: &AnyPool,
     kept: &mut Option<Session>,
     polls: &[Poll],
-) -> Result<Vec<(String, AnyRow)>> {
+) -> Result<Vec<(InstanceId, AnyRow)>> {
     let ids = polls.iter().map(|poll| &poll.instance_id).cycle();
     let select = ids
         .take(POLLS_A_QUERY)
         .fold(query(SQL.as_str()), |select, id| select.bind(id));
     let mut session = match kept.take() {
         Some(session) => session,
-        None => Session(Link::Plain(pool.acquire().await?)),
+        None => Session(Link::Plain(connections.acquire().await?)),
     };
     let rows = session.rows(select).await?.into_iter();
     *kept = Some(session);
@@ -100,7 +106,7 @@ async fn read(
         .collect()
 }
 
-fn latest_of(instance_id: &str, rows: &[(String, AnyRow)]) -> Result<Latest> {
+fn latest_of(instance_id: &InstanceId, rows: &[(InstanceId, AnyRow)]) -> Result<Latest> {
     let found = rows.iter().find(|(id, _)| id == instance_id);
     found
         .map(|(_, row)| Ok((row.try_get("id")?, operations::status(row)?)))

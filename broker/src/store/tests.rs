@@ -1,3 +1,4 @@
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use eks_broker_e2e::postgres::Postgres;
@@ -6,10 +7,11 @@ use serde_json::json;
 use sqlx::query;
 
 use super::*;
-use crate::model::{Grantee, Kind, State, Task};
+use crate::model::{BindingTarget, ClusterId, InstanceId, Kind, OperationId, State, Task};
 use crate::tests::{attempt, cluster, eventually};
 
 const TERM: Duration = Duration::from_secs(600);
+static INSTANCE: LazyLock<InstanceId> = LazyLock::new(|| "i".into());
 
 /// Makes two tests of each function, one for each database.
 macro_rules! on_both_databases {
@@ -38,19 +40,12 @@ on_both_databases!(
     what_a_newer_release_wrote_is_refused,
 );
 
-fn new(cluster_id: &str, task: Task) -> NewOperation<'_> {
-    NewOperation {
-        cluster_id,
-        instance_id: Some("i"),
-        task,
-        description: "new",
-        requested_by: None,
-        delay: Duration::ZERO,
-    }
+fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
+    NewOperation::new(cluster_id, Some(&INSTANCE), task).description("new")
 }
 
 /// Returns the ids of a cluster and of an operation on it.
-async fn seed(store: &Store, name: &str) -> (String, String) {
+async fn seed(store: &Store, name: &str) -> (ClusterId, OperationId) {
     let mut writer = store.writer().await.unwrap();
     let cluster_id = writer.add_cluster(&cluster(name), name).await.unwrap();
     let operation_id = writer
@@ -61,34 +56,19 @@ async fn seed(store: &Store, name: &str) -> (String, String) {
     (cluster_id, operation_id)
 }
 
-async fn claim(store: &Store, id: &str) -> Option<Grant> {
-    store
-        .session()
-        .await
-        .unwrap()
-        .claim(id, TERM)
-        .await
-        .unwrap()
+async fn claim(store: &Store, id: &OperationId) -> Option<Grant> {
+    let mut session = store.session().await.unwrap();
+    session.claim(id, TERM).await.unwrap()
 }
 
-async fn due(store: &Store) -> Vec<String> {
-    store
-        .session()
-        .await
-        .unwrap()
-        .due_operations()
-        .await
-        .unwrap()
+async fn due(store: &Store) -> Vec<OperationId> {
+    let mut session = store.session().await.unwrap();
+    session.due_operations().await.unwrap()
 }
 
 async fn sql(store: &Store, statement: &'static str) {
-    store
-        .session()
-        .await
-        .unwrap()
-        .execute(query(statement))
-        .await
-        .unwrap();
+    let mut session = store.session().await.unwrap();
+    session.execute(query(statement)).await.unwrap();
 }
 
 async fn assert_fenced_out(store: &Store, grant: &Grant) {
@@ -127,7 +107,7 @@ async fn only_the_holder_of_an_unexpired_lease_can_write(database: Database) {
     )
     .await;
     assert_fenced_out(&store, first).await;
-    assert_eq!(due(&store).await, [&*id]);
+    assert_eq!(due(&store).await, std::slice::from_ref(&id));
     let second = claim(&store, &id).await.unwrap();
     store.release(first).await.unwrap();
     assert_fenced_out(&store, first).await;
@@ -164,13 +144,16 @@ async fn a_stopped_operation_holds_back_the_next_until_its_worker_lets_go(databa
     let grant = claim(&store, &id).await.unwrap();
 
     let mut writer = store.writer().await.unwrap();
-    assert_eq!(writer.running("a", Kind::Sweep).await.unwrap(), [&*id]);
+    assert_eq!(
+        writer.running("a", Kind::Sweep).await.unwrap(),
+        std::slice::from_ref(&id)
+    );
     writer
         .stop_operation(&id, State::Failed, "stopped")
         .await
         .unwrap();
     let spec = serde_json::from_value(json!({"namespace": "default", "role": "view"})).unwrap();
-    let revoke = Task::Revoke(Grantee {
+    let revoke = Task::Revoke(BindingTarget {
         binding_id: "b".into(),
         spec,
     });
@@ -200,13 +183,8 @@ async fn attempts_are_replaced_by_step_and_change_and_outlive_a_restart(database
         attempt("b", &long, "other"),
     ];
     for attempt in &attempts {
-        store
-            .session()
-            .await
-            .unwrap()
-            .record_attempt(&grant, attempt)
-            .await
-            .unwrap();
+        let mut session = store.session().await.unwrap();
+        session.record_attempt(&grant, attempt).await.unwrap();
     }
     drop(store);
 
@@ -254,7 +232,8 @@ async fn what_a_newer_release_wrote_is_refused(database: Database) {
 #[tokio::test]
 async fn a_second_broker_cannot_open_the_same_sqlite_file_by_any_name() {
     let dir = tempfile::tempdir().unwrap();
-    let (file, link) = (dir.path().join("broker.db"), dir.path().join("link.db"));
+    let file = dir.path().join("broker.db");
+    let link = dir.path().join("link.db");
     let _first = Store::open(&Database::Sqlite(file.clone())).await.unwrap();
     std::os::unix::fs::symlink(file, &link).unwrap();
     let error = Store::open(&Database::Sqlite(link)).await.err().unwrap();

@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, Connection, Executor};
 
 use super::*;
 use crate::model::Task;
-use crate::pool::Standing;
+use crate::model::WarmState;
 
 /// So that no work waits on the clock of the machine that wrote the file.
 const TIME_PASSES: &str = "UPDATE operations SET not_before = 0, lease_until = 0";
@@ -33,7 +33,7 @@ async fn the_sqlite_file_of_every_release_opens_and_its_work_goes_on() {
         let mut connection = AnyConnection::connect(&url).await.unwrap();
         connection.execute(TIME_PASSES).await.unwrap();
         connection.close().await.unwrap();
-        assert_carries_on_from(&fixture, Database::Sqlite(copy)).await;
+        assert_carries_on_from(Database::Sqlite(copy)).await;
     }
 }
 
@@ -43,20 +43,20 @@ async fn the_postgres_dump_of_every_release_opens_and_its_work_goes_on() {
         let server = Postgres::start();
         server.load(&fixture);
         server.query(TIME_PASSES);
-        assert_carries_on_from(&fixture, Database::Postgres(server.url().into())).await;
+        assert_carries_on_from(Database::Postgres(server.url().into())).await;
     }
 }
 
-async fn assert_carries_on_from(fixture: &Path, database: Database) {
+async fn assert_carries_on_from(database: Database) {
     let store = Store::open(&database).await.unwrap();
     let mut session = store.session().await.unwrap();
-    let creating = session.instance("creating").await.unwrap().unwrap();
+    let creating = session.instance(&"creating".into()).await.unwrap().unwrap();
     let attempts = session.attempts(&creating.cluster_id).await.unwrap();
     let unanswered = attempts
         .iter()
         .find(|attempt| attempt.step == "nat-gateway");
     assert_eq!(json!(unanswered)["outcome"], "unknown");
-    let ready = session.instance("ready").await.unwrap().unwrap();
+    let ready = session.instance(&"ready".into()).await.unwrap().unwrap();
     assert!(
         !session
             .attempts(&ready.cluster_id)
@@ -65,26 +65,26 @@ async fn assert_carries_on_from(fixture: &Path, database: Database) {
             .is_empty()
     );
     let cluster = session.cluster(&ready.cluster_id).await.unwrap();
-    let report = session.report("ready").await.unwrap().unwrap();
-    let bound = session.binding(&ready.cluster_id, "bound").await.unwrap();
+    let report = session.report(&"ready".into()).await.unwrap().unwrap();
+    let bound = session
+        .binding(&ready.cluster_id, &"bound".into())
+        .await
+        .unwrap();
     let latest = session.operation(&ready.operation_id).await.unwrap();
-    let pools = session.pools().await.unwrap();
+    let pools = session.warm_pools().await.unwrap();
     drop(session);
 
-    let warm = pools.iter().flat_map(|pool| pool.those(Standing::Ready));
-    let is_before_pools =
-        ["schema-2.", "schema-3."].map(|old| fixture.to_string_lossy().contains(old));
-    assert_eq!(warm.count(), usize::from(!is_before_pools.contains(&true)));
+    let warm = pools
+        .iter()
+        .flat_map(|pool| pool.in_state(WarmState::Ready));
+    assert_eq!(warm.count(), 1);
 
-    // The oldest pair is from before updates and checks.
-    if !fixture.to_string_lossy().contains("schema-2.") {
-        assert!(matches!(latest.task, Task::Update(to) if to.set_node_count));
-        assert!(report.health.unwrap().chain.links.len() > 1);
-        assert!(report.window_opens_at.is_some() && ready.maintenance_version.is_some());
-        let window = cluster.spec.as_ref().unwrap().maintenance_window;
-        assert_eq!(window, "tue 22:30".parse().ok());
-        assert_eq!(bound.unwrap().spec.expires_in, Some(3600));
-    }
+    assert!(matches!(latest.task, Task::Update(to) if to.set_node_count));
+    assert!(report.health.unwrap().chain.links.len() > 1);
+    assert!(report.window_opens_at.is_some() && ready.maintenance_version.is_some());
+    let window = cluster.spec.as_ref().unwrap().maintenance_window;
+    assert_eq!(window, "tue 22:30".parse().ok());
+    assert_eq!(bound.unwrap().spec.expires_in, Some(3600));
 
     // A field that was renamed could fall back to its default in silence.
     let spec = cluster.spec.unwrap();

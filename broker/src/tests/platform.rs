@@ -62,7 +62,11 @@ async fn only_a_new_name_succeeds_at_once_and_a_new_space_name_does_not_hide_an_
 #[tokio::test]
 async fn an_instance_is_fetched_with_the_version_that_it_runs_and_its_health() {
     let broker = Broker::start().await;
-    (broker.cloud.world().unhealthy).insert("a".into(), "no pod runs".into());
+    broker
+        .cloud
+        .world()
+        .unhealthy
+        .insert("a".into(), "no pod runs".into());
     broker
         .create("a", json!({"kubernetes_version": "1.34"}))
         .await;
@@ -104,7 +108,7 @@ async fn a_rename_lets_a_repair_finish_and_then_sets_the_tags() {
     broker.create("a", json!({})).await;
     broker.cloud.will(Kind::Repair, "a", Act::Hang);
     let store = &broker.api.service.store;
-    let repair = crate::service::repair(store, "a", &Default::default())
+    let repair = crate::service::repair(store, &"a".into(), &Default::default())
         .await
         .unwrap();
     broker

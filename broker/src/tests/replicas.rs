@@ -18,7 +18,8 @@ async fn replica(server: &Postgres, cloud: &Arc<ScriptedCloud>) -> Broker {
 
 #[tokio::test]
 async fn requests_that_race_over_two_replicas_have_one_winner() {
-    let (server, cloud) = (Postgres::start(), Arc::default());
+    let server = Postgres::start();
+    let cloud = Arc::default();
     let brokers = [
         replica(&server, &cloud).await,
         replica(&server, &cloud).await,
@@ -57,21 +58,14 @@ async fn requests_that_race_over_two_replicas_have_one_winner() {
 
 #[tokio::test]
 async fn work_is_handed_over_on_stopping_and_stopped_from_another_replica() {
-    let (server, cloud) = (Postgres::start(), Arc::default());
+    let server = Postgres::start();
+    let cloud = Arc::default();
     let first = replica(&server, &cloud).await;
     cloud.will(Provision, "a", Act::Hang);
     first.provision("a", json!({})).await.is(202);
     until("the create", || cloud.calls("provision a") == 1).await;
     first.api.service.runner.stop().await;
-    let due = first
-        .api
-        .service
-        .store
-        .session()
-        .await
-        .unwrap()
-        .due_operations()
-        .await;
+    let due = first.session().await.due_operations().await;
     assert_eq!(due.unwrap().len(), 1, "the lease was not given back");
 
     let second = replica(&server, &cloud).await;
@@ -83,7 +77,8 @@ async fn work_is_handed_over_on_stopping_and_stopped_from_another_replica() {
 
 #[tokio::test]
 async fn an_outage_of_the_database_gives_503_and_work_goes_on_afterwards() {
-    let (mut server, cloud) = (Postgres::start(), Arc::default());
+    let mut server = Postgres::start();
+    let cloud = Arc::default();
     let broker = replica(&server, &cloud).await;
     let probe = async |path: &str| broker.send(TestRequest::get().uri(path)).await.status;
     cloud.will(Provision, "a", Act::Hang);
@@ -120,7 +115,7 @@ async fn work_gets_no_turn_after_a_freeze_that_outlasted_its_lease() {
     let lease = Lease::claim(
         &runner,
         &mut session,
-        operation["operation"].as_str().unwrap(),
+        &operation["operation"].as_str().unwrap().into(),
     )
     .await
     .unwrap()

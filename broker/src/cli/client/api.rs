@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
-use super::output::printable;
+use crate::cli::output::printable;
 
 const API_VERSION: &str = "2.17";
 /// Twice what Cloud Foundry allows, so that a slow broker's own explanation arrives.
@@ -206,6 +206,11 @@ impl Reply {
             StatusCode::NOT_FOUND => serde_json::from_slice::<ErrorBody>(&self.body).is_err(),
             status => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
         }
+    }
+
+    /// Some brokers say 404 for what is deleted, where the specification has 410.
+    pub(super) fn is_gone(&self) -> bool {
+        matches!(self.status, StatusCode::GONE | StatusCode::NOT_FOUND) && !self.is_outage()
     }
 
     pub(super) fn failure(&self) -> anyhow::Error {

@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 use super::api::{Broker, Id, Reply, Resource};
 use super::credential_files::{CredentialFile, FileFlags};
 use super::marketplace::PlanHint;
-use super::output::{Output, print_json};
 use super::parameters::ParametersFlag;
 use super::wait::{LastOperation, Operation, State, WaitFlag};
+use crate::cli::output::{Output, print_json};
 
 #[derive(clap::Args)]
 struct Names {
@@ -48,16 +48,10 @@ impl Bind {
         let body =
             json!({"service_id": ids.service_id, "plan_id": ids.plan_id, "parameters": parameters});
         let resource = &self.names.resource();
-        let mut reply = broker
-            .send(broker.change(Method::PUT, resource).json(&body))
-            .await?;
+        let request = broker.change(Method::PUT, resource).json(&body);
+        let mut reply = broker.send(request).await?;
         if reply.status == StatusCode::ACCEPTED {
-            let operation = Operation {
-                broker,
-                resource,
-                ids: Some(&ids),
-                deletes: false,
-            };
+            let operation = Operation::change(broker, resource, &ids);
             let outcome = operation.outcome(&reply, &self.wait).await?;
             if outcome.state != State::Succeeded {
                 return outcome.report(output, String::new());
@@ -94,7 +88,10 @@ fn deliver(reply: &Reply, files: Vec<CredentialFile>) -> Result<()> {
     if files.is_empty() {
         return print_json(&credentials);
     }
-    (files.into_iter()).try_for_each(|file| file.write(&credentials))
+    for file in files {
+        file.write(&credentials)?;
+    }
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -115,24 +112,16 @@ impl Unbind {
         let Names { instance, binding } = &self.names;
         let ids = self.hint.ids(broker, instance).await?;
         let resource = &self.names.resource();
-        let reply = broker
-            .send(broker.change(Method::DELETE, resource).query(&ids))
-            .await?;
+        let request = broker.change(Method::DELETE, resource).query(&ids);
+        let reply = broker.send(request).await?;
         if reply.status == StatusCode::GONE {
             return LastOperation::succeeded(None).report(
                 output,
                 format!("Binding {binding} of {instance} does not exist."),
             );
         }
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: true,
-        };
-        operation
-            .outcome(&reply, &self.wait)
-            .await?
-            .report(output, format!("Deleted binding {binding} of {instance}."))
+        let operation = Operation::deletion(broker, resource, Some(&ids));
+        let outcome = operation.outcome(&reply, &self.wait).await?;
+        outcome.report(output, format!("Deleted binding {binding} of {instance}."))
     }
 }

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Broker, Id, Resource};
-use super::instances::confirm;
 use super::marketplace::{Catalog, Maintenance, PlanIds};
-use super::output::{Output, printable};
 use super::wait::{LastOperation, Operation, WaitFlag};
+use crate::cli::confirm::confirm;
+use crate::cli::output::{Output, printable};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,7 +31,8 @@ struct Instance {
 
 impl Args {
     pub(super) async fn run(self, broker: &Broker, output: Output) -> Result<()> {
-        let (name, resource) = (&self.instance, &Resource::instance(&self.instance));
+        let name = &self.instance;
+        let resource = &Resource::instance(&self.instance);
         let fetched = broker.get(resource).await?.read();
         let Instance {
             ids,
@@ -59,12 +60,7 @@ impl Args {
         });
         let request = broker.change(Method::PATCH, resource).json(&body);
         let reply = broker.send(request).await?;
-        let operation = Operation {
-            broker,
-            resource,
-            ids: Some(&ids),
-            deletes: false,
-        };
+        let operation = Operation::change(broker, resource, &ids);
         let outcome = operation.outcome(&reply, &self.wait).await?;
         outcome.report(output, format!("Upgraded {name}."))
     }

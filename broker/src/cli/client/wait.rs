@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::api::{Broker, Reply, Resource};
 use super::marketplace::PlanIds;
-use super::output::{Output, print_json, printable};
-use super::progress::Progress;
+use crate::cli::output::{Output, print_json, printable};
+use crate::cli::progress::Progress;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -85,16 +85,43 @@ struct Accepted {
 
 /// The operation that a request has started on a resource.
 pub(super) struct Operation<'a> {
-    pub(super) broker: &'a Broker,
-    pub(super) resource: &'a Resource,
-    pub(super) ids: Option<&'a PlanIds>,
+    broker: &'a Broker,
+    resource: &'a Resource,
+    ids: Option<&'a PlanIds>,
     /// Whether the resource's disappearance is success.
-    pub(super) deletes: bool,
+    deletes: bool,
 }
 
-impl Operation<'_> {
+impl<'a> Operation<'a> {
+    pub(super) fn change(broker: &'a Broker, resource: &'a Resource, ids: &'a PlanIds) -> Self {
+        Self {
+            broker,
+            resource,
+            ids: Some(ids),
+            deletes: false,
+        }
+    }
+
+    /// Also for an operation of unknown kind, which may be one.
+    pub(super) fn deletion(
+        broker: &'a Broker,
+        resource: &'a Resource,
+        ids: Option<&'a PlanIds>,
+    ) -> Self {
+        Self {
+            broker,
+            resource,
+            ids,
+            deletes: true,
+        }
+    }
+
     /// What became of the request that got `reply`.
     pub(super) async fn outcome(&self, reply: &Reply, wait: &WaitFlag) -> Result<LastOperation> {
+        // A request that was repeated after an outage finds its own deletion done.
+        if self.deletes && reply.status == StatusCode::GONE {
+            return Ok(LastOperation::succeeded(None));
+        }
         let accepted: Accepted = reply.read()?;
         if reply.status != StatusCode::ACCEPTED {
             Ok(LastOperation::succeeded(None))
@@ -117,11 +144,7 @@ impl Operation<'_> {
         let mut last_heard = Instant::now();
         loop {
             match self.poll(id).await {
-                // Some brokers say 404 for a finished delete, where the specification has 410.
-                Ok(reply)
-                    if self.deletes
-                        && matches!(reply.status, StatusCode::GONE | StatusCode::NOT_FOUND) =>
-                {
+                Ok(reply) if self.deletes && reply.is_gone() => {
                     return Ok(LastOperation::succeeded(None));
                 }
                 Ok(reply) => {

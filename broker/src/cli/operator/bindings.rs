@@ -7,15 +7,13 @@ use anyhow::Result;
 use eks_broker_catalog::Role;
 use uuid::Uuid;
 
-use super::view::{Binding, moment};
+use super::view::{Binding, timestamp};
 use super::{DATABASE_HELP, attach, find};
-use crate::cli::output::{Output, harmless, listing};
+use crate::cli::output::{Output, escaped, listing};
 use crate::cli::progress::note;
-use crate::report::{BindingReport, InstanceReport};
-use crate::runner::UNKNOWN_TOKENS;
+use crate::model::{BindingReport, InstanceReport, steps};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
-use crate::verdict::standing_check;
 
 #[derive(clap::Args)]
 #[command(after_help = DATABASE_HELP)]
@@ -53,11 +51,12 @@ impl Choice {
             None => store.session().await?.fleet().await?,
         };
         for report in &instances {
-            let problems = standing_check(report)
+            let problems = report
+                .current_health()
                 .into_iter()
                 .flat_map(|it| &it.drift.problems);
-            for problem in problems.filter(|problem| problem.step == UNKNOWN_TOKENS) {
-                note(&harmless(&format!(
+            for problem in problems.filter(|problem| problem.step == steps::UNKNOWN_TOKENS) {
+                note(&escaped(&format!(
                     "note: {}: {}",
                     report.name(),
                     problem.message
@@ -101,17 +100,18 @@ pub(super) async fn of(store: &Store, instances: &[InstanceReport]) -> Result<Ve
 pub(super) fn text(bindings: &[Binding]) -> String {
     let row = |binding: &Binding| {
         let life = binding.expires_in.map(|seconds| format!(" for {seconds}s"));
-        let place = match binding.role == Role::ClusterAdmin.to_string() {
-            true => "every namespace",
-            false => &binding.namespace,
+        let place = if binding.role == Role::ClusterAdmin.to_string() {
+            "every namespace"
+        } else {
+            &binding.namespace
         };
         [
             binding.instance_name.clone(),
-            binding.id.clone(),
+            binding.id.to_string(),
             format!("{} in {place}{}", binding.role, life.unwrap_or_default()),
             binding.app_guid.as_deref().unwrap_or("-").to_owned(),
             binding.requested_by.as_deref().unwrap_or("-").to_owned(),
-            moment(binding.created_at),
+            timestamp(binding.created_at),
             binding.pending_revocation.clone().unwrap_or_default(),
         ]
     };

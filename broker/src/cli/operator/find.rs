@@ -4,18 +4,18 @@ use anyhow::{Result, bail, ensure};
 use eks_broker_catalog::quoted;
 
 use crate::cli::output::table;
-use crate::model::Phase;
-use crate::report::InstanceReport;
+use crate::model::{InstanceReport, Phase};
 use crate::store::Store;
 
 /// By its id, its cluster's name or its own, in that order: tenants choose only the last, so no
 /// name can stand in for another instance's id. A deleted instance gives way to a living namesake.
 pub(super) async fn any(store: &Store, typed: &str) -> Result<InstanceReport> {
     let mut session = store.session().await?;
-    if let Some(report) = session.report(typed).await? {
+    if let Some(report) = session.report(&typed.into()).await? {
         return Ok(report);
     }
-    let (living, deleted) = (session.fleet().await?, session.deleted_instances().await?);
+    let living = session.fleet().await?;
+    let deleted = session.deleted_instances().await?;
     let names: [fn(&InstanceReport) -> &str; 3] = [
         |report| &report.id,
         |report| &report.cluster.identity.name,
@@ -54,7 +54,7 @@ pub(super) async fn living(store: &Store, typed: &str) -> Result<InstanceReport>
 
 fn choice(report: &InstanceReport) -> [String; 4] {
     [
-        report.id.clone(),
+        report.id.to_string(),
         format!("{}/{}", report.organization(), report.space()),
         report.instance.phase.to_string(),
         format!("created {:.0}", report.created_at),

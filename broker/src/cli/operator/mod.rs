@@ -24,10 +24,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use crate::osb::ApiError;
-use crate::service::{Caller, Denial};
+use crate::service::{Caller, RequestError};
 use crate::settings::DatabaseArgs;
 use crate::store::Store;
+use crate::text;
 
 const DATABASE_HELP: &str =
     "For PostgreSQL it reads DATABASE_URL or VCAP_SERVICES, as `serve` does. It needs no login.";
@@ -87,10 +87,10 @@ async fn attach(database: &DatabaseArgs) -> Result<Store> {
 }
 
 /// Unlike a platform, the operator may hear why the database failed.
-fn refusal(denial: Denial) -> anyhow::Error {
-    match denial {
-        Denial::Store(error) => error.into(),
-        other => anyhow!("{}", ApiError::from(other)),
+fn refusal(error: RequestError) -> anyhow::Error {
+    match error {
+        RequestError::Store(error) => error.into(),
+        other => anyhow!(text::description(&other.to_string())),
     }
 }
 
@@ -103,7 +103,7 @@ struct Operator {
 
 impl Operator {
     fn caller(&self) -> Caller {
-        let name = (self.operator.clone()).or_else(|| std::env::var("USER").ok());
+        let name = self.operator.clone().or_else(|| std::env::var("USER").ok());
         let identity = format!("operator {}", name.unwrap_or_default().trim());
         Caller {
             can_poll: true,

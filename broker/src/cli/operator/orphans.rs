@@ -10,11 +10,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::follow::{Job, Wait};
-use super::view::{Operation, moment};
+use super::view::{Operation, timestamp};
 use super::{DATABASE_HELP, Operator, attach, refusal};
-use crate::cli::output::{Output, harmless, listing, table};
+use crate::cli::output::{Output, escaped, listing, table};
 use crate::cli::progress::note;
-use crate::service::{self, labels};
+use crate::model::labels;
+use crate::service;
 use crate::settings::{DatabaseArgs, deployment};
 use crate::store::Store;
 
@@ -90,20 +91,20 @@ impl Args {
                 .delete(&attach(&self.database).await?, name.trim())
                 .await;
         }
-        let (holdings, deletions) = match self.without_database {
-            true => (self.holdings().await?, Vec::new()),
-            false => {
-                let store = attach(&self.database).await?;
-                let unheld = self.unheld(&store).await?;
-                (unheld, store.session().await?.orphan_deletions().await?)
-            }
+        let (holdings, deletions) = if self.without_database {
+            (self.holdings().await?, Vec::new())
+        } else {
+            let store = attach(&self.database).await?;
+            let unheld = self.unheld(&store).await?;
+            (unheld, store.session().await?.orphan_deletions().await?)
         };
         let deletions = deletions.into_iter().map(|(cluster, event)| Deletion {
             cluster,
             operation: Operation::from(&event),
         });
-        let (retained, orphans): (Vec<_>, Vec<_>) =
-            (holdings.into_iter()).partition(Holding::is_only_retained_logs);
+        let (retained, orphans): (Vec<_>, Vec<_>) = holdings
+            .into_iter()
+            .partition(Holding::is_only_retained_logs);
         let listed = Listed {
             orphans: orphans.iter().map(Orphan::from).collect(),
             retained_logs: retained.iter().map(Orphan::from).collect(),
@@ -225,7 +226,7 @@ impl Orphan {
         let rows = facts.into_iter().chain(resources);
         let rows = rows.filter(|(_, value)| !value.is_empty());
         let rows = table(rows.map(|(label, value)| [format!("  {label}"), value]));
-        format!("{}\n{rows}", harmless(&self.cluster))
+        format!("{}\n{rows}", escaped(&self.cluster))
     }
 }
 
@@ -242,7 +243,7 @@ impl Listed {
         let row = |Deletion { cluster, operation }: &Deletion| {
             [
                 cluster.clone(),
-                moment(operation.requested_at),
+                timestamp(operation.requested_at),
                 operation.requested_by.clone().unwrap_or_default(),
                 operation.state.clone(),
                 operation.description.clone(),

@@ -12,16 +12,15 @@ use serde::Serialize;
 
 use super::{DATABASE_HELP, Operator, attach};
 use crate::cli::output::{Output, listing};
-use crate::model::{Labels, State};
-use crate::service::labels;
-use crate::service::recovery::{Finding, Gap, Recovery};
+use crate::model::{BindingId, Labels, State, labels};
+use crate::service::recovery::{Finding, FindingKind, Recovery};
 use crate::settings;
 use crate::store::{Store, StoreError};
 
 const AT_ONCE: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// EKS takes minutes to let a new address in.
-const PATIENCE_TO_MEND: Duration = Duration::from_mins(5);
+const REPAIR_PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args)]
 #[group(id = "recover")]
@@ -90,19 +89,22 @@ impl Args {
         }
 
         let cloud = Cloud::new(settings, validator).await?;
-        let each = subjects.values().map(|it| self.level(&store, &cloud, it));
+        let each = subjects
+            .values()
+            .map(|it| self.reconcile(&store, &cloud, it));
         let findings = futures::stream::iter(each).buffered(AT_ONCE).try_concat();
         let report = Report {
             findings: findings.await?,
         };
         self.output.show(&report, &report.text())?;
-        let is_left = |row: &Row| row.finding.kind == Gap::Unreadable || self.yes && !row.mended;
+        let is_left =
+            |row: &Row| row.finding.kind == FindingKind::Unreadable || self.yes && !row.mended;
         Ok(ExitCode::from(u8::from(
             report.findings.iter().any(is_left),
         )))
     }
 
-    async fn level(&self, store: &Store, cloud: &Cloud, subject: &Subject) -> Result<Vec<Row>> {
+    async fn reconcile(&self, store: &Store, cloud: &Cloud, subject: &Subject) -> Result<Vec<Row>> {
         let recovery = Recovery {
             cluster: &subject.cluster,
             labels: &subject.labels,
@@ -110,19 +112,21 @@ impl Args {
         };
         let label = |key| subject.labels.get(key);
         let unreadable = |why| {
-            let id = label(labels::INSTANCE_ID).map(String::as_str);
-            vec![recovery.finding(Gap::Unreadable, id, why)]
+            let id = recovery.tagged_instance();
+            vec![recovery.finding(FindingKind::Unreadable, id.as_ref(), why)]
         };
         let mended = async {
             let bound = bound(store, &subject.cluster).await?;
-            let patience = if self.yes { PATIENCE_TO_MEND } else { PATIENCE };
+            let patience = if self.yes { REPAIR_PATIENCE } else { PATIENCE };
             let recorded = cloud.recorded(&subject.cluster, self.yes, patience).await;
             let mut writer = store.writer().await?;
             let findings = match recorded {
                 Err(error) => unreadable(error.to_string()),
-                Ok(Some(recorded)) => recovery.level(&mut writer, &recorded, &bound).await?,
-                Ok(None) if !subject.is_in_aws => Vec::from_iter(recovery.bury(&mut writer).await?),
-                Ok(None) => match writer.keeper(&subject.cluster.name).await? {
+                Ok(Some(recorded)) => recovery.reconcile(&mut writer, &recorded, &bound).await?,
+                Ok(None) if !subject.is_in_aws => {
+                    Vec::from_iter(recovery.finish_deletion(&mut writer).await?)
+                }
+                Ok(None) => match writer.owner(&subject.cluster.name).await? {
                     Some(_) => Vec::new(),
                     None => vec![recovery.unrecorded()],
                 },
@@ -138,7 +142,7 @@ impl Args {
         };
         let row = |finding: Finding| Row {
             instance_name: label(labels::INSTANCE_NAME).cloned(),
-            mended: self.yes && finding.kind.is_mendable(),
+            mended: self.yes && finding.kind.is_fixable(),
             finding,
         };
         Ok(findings.into_iter().map(row).collect())
@@ -146,16 +150,16 @@ impl Args {
 }
 
 /// The ids of the cluster's bindings whose binds have succeeded.
-async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<String>, StoreError> {
-    let (mut session, mut ids) = (store.session().await?, Vec::new());
-    if let Some(keeper) = session.keeper(&cluster.name).await? {
-        for record in session.binding_records(&keeper.cluster_id).await? {
-            let binding = session.binding(&keeper.cluster_id, &record.id).await?;
-            ids.extend(
-                binding
-                    .filter(|it| it.state == State::Succeeded)
-                    .map(|_| record.id),
-            );
+async fn bound(store: &Store, cluster: &Cluster) -> Result<Vec<BindingId>, StoreError> {
+    let mut session = store.session().await?;
+    let mut ids = Vec::new();
+    if let Some(owner) = session.owner(&cluster.name).await? {
+        for record in session.binding_records(&owner.cluster_id).await? {
+            let id = BindingId::from(record.id);
+            let binding = session.binding(&owner.cluster_id, &id).await?;
+            if binding.is_some_and(|it| it.state == State::Succeeded) {
+                ids.push(id);
+            }
         }
     }
     Ok(ids)
@@ -165,9 +169,12 @@ impl Report {
     fn text(&self) -> String {
         let lines = |row: &Row| {
             let finding = &row.finding;
-            let instance = row.instance_name.as_ref().or(finding.instance_id.as_ref());
+            let instance = row
+                .instance_name
+                .as_deref()
+                .or(finding.instance_id.as_deref());
             let first = [
-                instance.map_or("-", String::as_str).to_owned(),
+                instance.unwrap_or("-").to_owned(),
                 finding.cluster.clone(),
                 finding.kind.to_string(),
                 finding.detail.clone(),
@@ -187,10 +194,10 @@ impl Report {
         let totals = [
             (count(|row| row.mended), "Mended"),
             (
-                count(|row| !row.mended && row.finding.kind.is_mendable()),
+                count(|row| !row.mended && row.finding.kind.is_fixable()),
                 "Nothing was changed. --yes would mend",
             ),
-            (count(|row| !row.finding.kind.is_mendable()), "Left to you"),
+            (count(|row| !row.finding.kind.is_fixable()), "Left to you"),
         ];
         let totals = totals.into_iter().filter(|(count, _)| *count > 0);
         let totals = totals

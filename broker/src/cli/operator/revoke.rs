@@ -12,6 +12,7 @@ use super::follow::{Job, Wait};
 use super::view::Operation;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
 use crate::cli::output::Output;
+use crate::model::BindingId;
 use crate::runner::NONE_UNKNOWN;
 use crate::service;
 use crate::settings::DatabaseArgs;
@@ -27,7 +28,7 @@ pub(in crate::cli) struct Args {
     choice: Choice,
     /// Ids, as `eks-broker bindings` lists them
     #[arg(value_name = "BINDING")]
-    bindings: Vec<String>,
+    bindings: Vec<BindingId>,
     /// Every token in its cluster, even one that the database does not know
     #[arg(long, requires = "instance")]
     all: bool,
@@ -58,7 +59,8 @@ impl Args {
             "that user has no binding, {HINT}"
         );
 
-        let (caller, mut jobs) = (self.operator.caller(), Vec::new());
+        let caller = self.operator.caller();
+        let mut jobs = Vec::new();
         for binding in chosen {
             let revoked = service::revoke(&store, &binding.instance_id, &binding.id, &caller);
             jobs.extend(revoked.await.map_err(refusal)?.map(|operation_id| Job {
@@ -79,11 +81,12 @@ impl Args {
         events.pop_if(|last| last.status.description == NONE_UNKNOWN);
         let operations = events.iter().map(Operation::from).collect_vec();
         let outcomes = operations.iter().zip(&jobs);
-        let text = match events.is_empty() {
-            true => "No bindings.".to_owned(),
-            false => outcomes
+        let text = if events.is_empty() {
+            "No bindings.".to_owned()
+        } else {
+            outcomes
                 .map(|(done, job)| done.outcome(&job.subject))
-                .join("\n"),
+                .join("\n")
         };
         self.output.show(&operations, &text)?;
         Ok(self.wait.status(&events))

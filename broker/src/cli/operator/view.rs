@@ -7,18 +7,18 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::harmless;
-use crate::model::{self, Phase, State};
-use crate::report::{BindingReport, Event, InstanceReport};
-use crate::verdict;
-use crate::verdict::Dnssec;
+use crate::cli::output::escaped;
+use crate::model::{
+    self, BindingId, BindingReport, Dnssec, Event, InstanceId, InstanceReport, OperationId, Phase,
+    State,
+};
 
 #[derive(Serialize)]
 pub(super) struct Operation {
-    pub id: String,
+    pub id: OperationId,
     pub kind: String,
-    pub instance_id: Option<String>,
-    pub binding_id: Option<String>,
+    pub instance_id: Option<InstanceId>,
+    pub binding_id: Option<BindingId>,
     pub state: String,
     pub blocked: bool,
     pub description: String,
@@ -31,14 +31,17 @@ pub(super) struct Operation {
 impl From<&Event> for Operation {
     fn from(event: &Event) -> Self {
         let status = &event.status;
-        let progress = (status.progress.as_ref()).filter(|_| event.finished_at.is_none());
+
         Self {
             id: event.id.clone(),
             kind: status.kind.to_string(),
             instance_id: event.instance_id.clone(),
-            binding_id: event.binding_id.clone().filter(|id| !id.is_empty()),
+            binding_id: event
+                .binding_id
+                .clone()
+                .filter(|id| *id != BindingId::none()),
             state: status.state.to_string(),
-            blocked: progress.is_some_and(|progress| progress.blocked),
+            blocked: status.is_blocked(),
             description: status.describe(),
             requested_by: event.requested_by.clone(),
             requested_at: event.requested_at,
@@ -50,14 +53,14 @@ impl From<&Event> for Operation {
 
 impl Operation {
     pub(super) fn outcome(&self, subject: &str) -> String {
-        let (kind, state, description) = (&self.kind, &self.state, &self.description);
-        harmless(&format!("{subject}: {kind} {state}: {description}"))
+        let heading = format!("{subject}: {} {}", self.kind, self.state);
+        escaped(&format!("{heading}: {}", self.description))
     }
 }
 
 #[derive(Serialize)]
 pub(super) struct Instance {
-    pub id: String,
+    pub id: InstanceId,
     pub name: String,
     pub organization: String,
     pub organization_guid: String,
@@ -96,10 +99,12 @@ pub(super) struct Cluster {
 impl Instance {
     /// `events` include those that are running.
     pub(super) fn new(report: &InstanceReport, catalog: &Catalog, events: &[Event]) -> Self {
-        let (instance, cluster) = (&report.instance, &report.cluster.identity);
+        let instance = &report.instance;
+        let cluster = &report.cluster.identity;
         // What was last known of a deleted instance no longer holds.
         let living = Some(report).filter(|_| instance.phase != Phase::Deleted);
-        let health = verdict::standing_check(report);
+        let spec = living.and_then(|report| report.cluster.spec.as_ref());
+        let health = report.current_health();
         let is_its_own = |event: &&Event| {
             event.status.state == State::Running
                 && event.binding_id.is_none()
@@ -115,8 +120,7 @@ impl Instance {
             plan: report.plan(catalog).map(|plan| plan.name.clone()),
             plan_id: instance.attributes.plan_id.clone(),
             parameters: instance.attributes.parameters.clone(),
-            deletion_protection: (living.and_then(|report| report.cluster.spec.as_ref()))
-                .is_some_and(|spec| spec.deletion_protection),
+            deletion_protection: spec.is_some_and(|spec| spec.deletion_protection),
             state: instance.phase.to_string(),
             update_failed: report.update_failed,
             domain: report.domain(),
@@ -128,7 +132,7 @@ impl Instance {
             kubernetes_version: health.and_then(|h| Some(h.support.as_ref()?.version.clone())),
             maintenance_version: instance.maintenance_version.clone(),
             available_upgrade: living.and_then(|report| report.available_upgrade(catalog)),
-            lacks: (living.and_then(|report| report.cluster.spec.as_ref()))
+            lacks: spec
                 .map(ClusterSpec::missing_safeguards)
                 .unwrap_or_default(),
             left_alone: report.left_alone.as_ref().map(ToString::to_string),
@@ -202,7 +206,10 @@ impl From<&model::Health> for Health {
             conditions: health.conditions.clone(),
             drift: drift.collect(),
             problems: problems.collect(),
-            support_notice: (health.support.as_ref()).and_then(|s| s.notice(Timestamp::now())),
+            support_notice: health
+                .support
+                .as_ref()
+                .and_then(|s| s.notice(Timestamp::now())),
         }
     }
 }
@@ -230,8 +237,8 @@ impl Health {
 
 #[derive(Serialize)]
 pub(super) struct Binding {
-    pub id: String,
-    pub instance_id: String,
+    pub id: BindingId,
+    pub instance_id: InstanceId,
     pub instance_name: String,
     pub app_guid: Option<String>,
     pub namespace: String,
@@ -261,6 +268,6 @@ impl Binding {
 }
 
 /// A time for people, to the second.
-pub(super) fn moment(time: Timestamp) -> String {
+pub(super) fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }

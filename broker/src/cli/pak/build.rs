@@ -1,7 +1,7 @@
 //! `pak build`: gathers the charts, and writes the built pak in one step.
 
 use std::collections::BTreeMap;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -63,11 +63,10 @@ impl Args {
                 "A build does not read EKS_BROKER_CHARTS_DIR. To pack a folder's charts, give --charts-dir.",
             );
         }
-        let bytes = (pak.build(&self.charts(&pak).await?, origin)).map_err(|why| anyhow!(why))?;
-        (draft.write_all(&bytes))
-            .and_then(|()| (draft.as_file()).set_permissions(Permissions::from_mode(0o644)))
-            .and_then(|()| draft.as_file().sync_all())
-            .with_context(unwritable)?;
+        let bytes = pak
+            .build(&self.charts(&pak).await?, origin)
+            .map_err(|why| anyhow!(why))?;
+        write_readable(draft.as_file_mut(), &bytes).with_context(unwritable)?;
         Pak::load(draft.path()).context("the broker would not load what was built")?;
         draft.persist(&file).with_context(unwritable)?;
 
@@ -78,11 +77,15 @@ impl Args {
     }
 
     async fn charts(&self, pak: &Pak) -> Result<BTreeMap<String, ChartArchive>> {
-        let (mut charts, mut missing, mut progress) = (BTreeMap::new(), vec![], Progress::new());
+        let mut charts = BTreeMap::new();
+        let mut missing = vec![];
+        let mut progress = Progress::new();
         for (name, pin) in &pak.pins.charts {
             progress.show(&format!("packing {name} {}", pin.version));
             match fetch_chart(&pak.charts, self.charts_dir.as_deref(), name, pin).await {
-                Ok(chart) => drop(charts.insert(name.clone(), chart)),
+                Ok(chart) => {
+                    charts.insert(name.clone(), chart);
+                }
                 // With no way out, each further download would wait just as long.
                 Err(why) if self.charts_dir.is_none() => bail!(why),
                 Err(why) => missing.push(why),
@@ -91,6 +94,12 @@ impl Args {
         ensure!(missing.is_empty(), "{}", missing.join("\n"));
         Ok(charts)
     }
+}
+
+fn write_readable(file: &mut File, bytes: &[u8]) -> std::io::Result<()> {
+    file.write_all(bytes)?;
+    file.set_permissions(Permissions::from_mode(0o644))?;
+    file.sync_all()
 }
 
 fn is_replaceable(file: &Path) -> bool {

@@ -3,17 +3,17 @@
 use eks_broker_plans::Cluster;
 
 use super::*;
-use crate::model::State;
-use crate::service::{Caller, Denial, delete_orphan};
+use crate::model::{OperationId, State};
+use crate::service::{Caller, RequestError, delete_orphan};
 
 impl Broker {
-    async fn delete_orphan(&self, cluster: &Cluster) -> Result<String, Denial> {
+    async fn delete_orphan(&self, cluster: &Cluster) -> Result<OperationId, RequestError> {
         delete_orphan(&self.api.service.store, cluster, "team", &Caller::default()).await
     }
 
-    async fn end_of(&self, operation_id: &str) -> State {
+    async fn end_of(&self, operation_id: &OperationId) -> State {
         eventually("the deletion's end", async || {
-            let mut session = self.api.service.store.session().await.unwrap();
+            let mut session = self.session().await;
             let state = session.event(operation_id).await.unwrap().status.state;
             (state != State::Running).then_some(state)
         })
@@ -62,7 +62,7 @@ async fn a_cluster_that_an_instance_holds_is_no_orphan_even_if_creating_it_faile
     for id in ["a", "b"] {
         let refused = broker.delete_orphan(&cluster(id)).await;
         assert!(
-            matches!(&refused, Err(Denial::Invalid(why)) if why.contains("no orphan")),
+            matches!(&refused, Err(RequestError::Invalid(why)) if why.contains("no orphan")),
             "{refused:?}"
         );
     }

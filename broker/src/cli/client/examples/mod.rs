@@ -1,7 +1,7 @@
 //! `pak run-examples`: which examples run, and what became of them.
 
 mod cluster;
-mod life;
+mod lifecycle;
 
 use std::time::{Duration, Instant};
 
@@ -12,10 +12,10 @@ use serde::Serialize;
 
 use super::api::Broker;
 use super::marketplace::Catalog;
-use super::output::{Output, listing};
 use super::parameters::ParametersFlag;
-use super::progress::note;
-use life::{Interruptions, Life};
+use crate::cli::output::{Output, listing};
+use crate::cli::progress::note;
+use lifecycle::{Interruptions, Lifecycle};
 
 #[derive(clap::Args)]
 #[command(
@@ -69,10 +69,12 @@ struct Report<'a> {
 
 impl Args {
     pub(in crate::cli) async fn run(self, pak: &eks_broker_catalog::Catalog) -> Result<()> {
-        let (chosen, more) = (self.choose(pak)?, self.parameters.read()?);
+        let chosen = self.choose(pak)?;
+        let more = self.parameters.read()?;
         let broker = Broker::new(self.url.as_deref())?;
         let offered = Catalog::fetch(&broker).await?;
-        let (mut interruptions, mut reports) = (Interruptions::listen()?, Vec::new());
+        let mut interruptions = Interruptions::listen()?;
+        let mut reports = Vec::new();
         for chosen in &chosen {
             let mut report = Report {
                 example: &chosen.example.name,
@@ -85,17 +87,19 @@ impl Args {
             if !interruptions.any() {
                 let start = Instant::now();
                 note(&format!("== {}", quoted(report.example)));
-                match Life::new(&broker, &offered, chosen, &more) {
-                    Ok(life) => {
-                        life.run(self.timeout, &mut interruptions, &mut report)
+                match Lifecycle::new(&broker, &offered, chosen, &more) {
+                    Ok(lifecycle) => {
+                        lifecycle
+                            .run(self.timeout, &mut interruptions, &mut report)
                             .await
                     }
                     Err(why) => report.problems.push(format!("not started: {why:#}")),
                 }
                 report.seconds = start.elapsed().as_secs();
-                report.result = match report.problems.is_empty() {
-                    true => Verdict::Passed,
-                    false => Verdict::Failed,
+                report.result = if report.problems.is_empty() {
+                    Verdict::Passed
+                } else {
+                    Verdict::Failed
                 };
             }
             reports.push(report);
@@ -140,10 +144,8 @@ fn keep<'a>(
 ) -> Result<()> {
     let known = chosen.iter().map(&name).unique().collect_vec();
     if let Some(unknown) = wanted.iter().find(|wanted| !known.contains(wanted)) {
-        let (unknown, known) = (
-            quoted(unknown),
-            known.iter().map(|one| quoted(one)).join(", "),
-        );
+        let unknown = quoted(unknown);
+        let known = known.iter().map(|one| quoted(one)).join(", ");
         bail!("{flag} {unknown} picks no example. Choose from {known}");
     }
     chosen.retain(|one| wanted.is_empty() || wanted.contains(name(one)));

@@ -10,14 +10,13 @@ use eks_broker_plans::{Cloud, Preview, Problem, ProblemKind, Target};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use self::render::{Forecast, Forecasts};
+use self::render::{FleetPreview, InstancePreview};
 use super::{DATABASE_HELP, attach, find, refusal};
 use crate::cli::client::parameters::ParametersFlag;
 use crate::cli::output::Output;
-use crate::model::{Kind, Phase, Task};
-use crate::report::InstanceReport;
-use crate::runner::concerns_only_the_broker;
-use crate::service::{Reviser, Update, cluster_admins, labels};
+use crate::model::{InstanceReport, Kind, Phase, Task, labels, steps};
+use crate::runner::changes_only_broker_settings;
+use crate::service::{Update, Updater, cluster_admins};
 use crate::settings;
 use crate::store::Store;
 
@@ -64,7 +63,7 @@ enum Format {
     Mermaid,
 }
 
-struct Forecaster<'a> {
+struct Previewer<'a> {
     args: &'a Args,
     settings: eks_broker_plans::Settings,
     cloud: Cloud,
@@ -79,33 +78,36 @@ impl Args {
             "--format mermaid draws one graph. Name an instance in place of --all"
         );
         let pak = self.settings.pak.open()?;
-        let (settings, parameters) = (self.settings.cloud(pak.charts), self.parameters.read()?);
+        let settings = self.settings.cloud(pak.charts);
+        let parameters = self.parameters.read()?;
         let validator = self.settings.dns.validator()?;
-        let forecaster = Forecaster {
+        let previewer = Previewer {
             args: &self,
             catalog: pak.catalog,
             cloud: Cloud::new(settings.clone(), validator).await?,
             settings,
             parameters,
         };
-        let forecasts = Forecasts::from(match self.new {
-            true => vec![forecaster.provision().await?],
-            false => forecaster.existing().await?,
-        });
+        let instances = if self.new {
+            vec![previewer.provision().await?]
+        } else {
+            previewer.existing().await?
+        };
+        let previews = FleetPreview::from(instances);
         let text = match self.format {
-            Format::Text | Format::Json => forecasts.text(),
-            Format::Markdown => forecasts.markdown(),
-            Format::Mermaid => forecasts.mermaid(),
+            Format::Text | Format::Json => previews.text(),
+            Format::Markdown => previews.markdown(),
+            Format::Mermaid => previews.mermaid(),
         };
         let json = self.output.json || self.format == Format::Json;
-        Output { json }.show(&forecasts, &text)?;
-        Ok(ExitCode::from(u8::from(forecasts.problems > 0)))
+        Output { json }.show(&previews, &text)?;
+        Ok(ExitCode::from(u8::from(previews.problems > 0)))
     }
 }
 
-impl Forecaster<'_> {
+impl Previewer<'_> {
     /// It needs no database, so it can run where a pak is reviewed.
-    async fn provision(&self) -> Result<Forecast> {
+    async fn provision(&self) -> Result<InstancePreview> {
         let id = self.args.instance.clone();
         let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let plan = self.plan(self.catalog.services())?;
@@ -122,13 +124,13 @@ impl Forecaster<'_> {
         let cluster = self.cloud.cluster_for(&id);
         let preview = self.cloud.preview(&cluster, Vec::new(), None, &target);
         let preview = preview.await;
-        Ok(Forecast {
+        Ok(InstancePreview {
             graph: eks_broker_plans::mermaid(None, &target.spec, Some(&preview)),
-            ..Forecast::new(&id, &id, Kind::Provision, preview)
+            ..InstancePreview::new(&id, &id, Kind::Provision, preview)
         })
     }
 
-    async fn existing(&self) -> Result<Vec<Forecast>> {
+    async fn existing(&self) -> Result<Vec<InstancePreview>> {
         let store = attach(&self.args.settings.database).await?;
         let reports = match &self.args.instance {
             Some(typed) => {
@@ -143,47 +145,49 @@ impl Forecaster<'_> {
             }
             None => store.session().await?.fleet().await?,
         };
-        let forecasts = reports.iter().map(|report| self.revision(&store, report));
-        let forecasts = futures::stream::iter(forecasts).buffered(AT_ONCE);
-        forecasts.try_collect().await
+        let previews = reports.iter().map(|report| self.revision(&store, report));
+        let previews = futures::stream::iter(previews).buffered(AT_ONCE);
+        previews.try_collect().await
     }
 
-    async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<Forecast> {
-        let (instance, cluster) = (&report.instance, &report.cluster);
-        let forecast = |kind, preview| Forecast::new(&report.id, report.name(), kind, preview);
-        let asked = match self.args.repair {
-            true => Kind::Repair,
-            false => Kind::Update,
+    async fn revision(&self, store: &Store, report: &InstanceReport) -> Result<InstancePreview> {
+        let instance = &report.instance;
+        let cluster = &report.cluster;
+        let previewed =
+            |kind, preview| InstancePreview::new(&report.id, report.name(), kind, preview);
+        let asked = if self.args.repair {
+            Kind::Repair
+        } else {
+            Kind::Update
         };
         if instance.phase != Phase::Ready {
-            return Ok(Forecast {
+            return Ok(InstancePreview {
                 skipped: Some(format!("it is {}", instance.phase)),
-                ..forecast(asked, Preview::default())
+                ..previewed(asked, Preview::default())
             });
         }
         let task = match self.admitted_task(store, report).await {
             Ok(task) => task,
-            Err(why) if self.args.all => return Ok(forecast(asked, refused(&why))),
+            Err(why) if self.args.all => return Ok(previewed(asked, refused(&why))),
             Err(why) => return Err(why),
         };
-        let holder = store.session().await?.holder(Some(&report.id)).await?;
-        let revised = task.revision(cluster, holder);
+        let tenant = store.session().await?.tenant(Some(&report.id)).await?;
+        let revised = task.revision(cluster, tenant);
         let (revision, target) = revised.context("the cluster was never built")?;
         let mut preview = Preview::default();
-        if !concerns_only_the_broker(&revision, &target) {
-            let attempts = store
-                .session()
-                .await?
-                .attempts(&instance.cluster_id)
-                .await?;
-            preview = (self.cloud)
+        if !changes_only_broker_settings(&revision, &target) {
+            let mut session = store.session().await?;
+            let attempts = session.attempts(&instance.cluster_id).await?;
+            drop(session);
+            preview = self
+                .cloud
                 .preview(&cluster.identity, attempts, Some(&revision), &target)
                 .await;
         }
-        Ok(Forecast {
-            changed_values: self.reviser().changed_values(instance, cluster, &task),
+        Ok(InstancePreview {
+            changed_values: self.updater().changed_values(instance, cluster, &task),
             graph: eks_broker_plans::mermaid(Some(&revision), &target.spec, Some(&preview)),
-            ..forecast(Kind::from(&task), preview)
+            ..previewed(Kind::from(&task), preview)
         })
     }
 
@@ -191,7 +195,8 @@ impl Forecaster<'_> {
         if let Some(why) = &report.left_alone {
             bail!("{why}");
         }
-        let (task, mut session) = (self.task(report)?, store.session().await?);
+        let task = self.task(report)?;
+        let mut session = store.session().await?;
         let checked =
             cluster_admins::check_update(&mut session, &report.id, &report.cluster, &task);
         checked.await.map_err(refusal)?;
@@ -214,12 +219,14 @@ impl Forecaster<'_> {
             let plan = plan.context("Its plan is not in this pak. Move it to another first.")?;
             update.maintenance_version = Some(plan.maintenance_version());
         }
-        let reviser = self.reviser();
-        (reviser.amend(&report.id, &report.instance, &report.cluster, &update)).map_err(refusal)
+        let updater = self.updater();
+        updater
+            .resolve(&report.id, &report.instance, &report.cluster, &update)
+            .map_err(refusal)
     }
 
-    fn reviser(&self) -> Reviser<'_> {
-        Reviser {
+    fn updater(&self) -> Updater<'_> {
+        Updater {
             catalog: &self.catalog,
             egress_cidrs: &self.settings.egress_cidrs,
         }
@@ -249,7 +256,7 @@ impl Forecaster<'_> {
 
 fn refused(why: &anyhow::Error) -> Preview {
     let problem = Problem {
-        step: "request".to_owned(),
+        step: steps::REQUEST.to_owned(),
         kind: ProblemKind::Refused,
         message: format!("{why:#}"),
     };

@@ -1,0 +1,212 @@
+//! [`Clusters`] on AWS, through the plans crate.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use eks_broker_catalog::{BindingSpec, ClusterSpec};
+use eks_broker_dnssec::Chain;
+use eks_broker_plans::{
+    AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Heartbeat, Preview, Problem,
+    Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+};
+use tokio::time::timeout;
+
+use super::{Access, CloudError, Clusters};
+use crate::model::{Credentials, Expiry, InstanceId, labels};
+use crate::text;
+
+/// How far a call may overrun its patience before it is dropped.
+const OVERRUN: Duration = Duration::from_secs(5);
+
+#[async_trait]
+impl Clusters for Cloud {
+    fn cluster_for(&self, instance_id: &str) -> Cluster {
+        Cloud::cluster_for(self, instance_id)
+    }
+
+    async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
+        Cloud::provision(self, run, target).await
+    }
+
+    async fn update(&self, run: Run, by: &Revision, target: &Target) -> Result<String, Stopped> {
+        Cloud::update(self, run, by, target).await
+    }
+
+    async fn hand_over(
+        &self,
+        run: Run,
+        from: &ClusterSpec,
+        to: &Target,
+    ) -> Result<String, Stopped> {
+        Cloud::hand_over(self, run, from, to).await
+    }
+
+    async fn serves_another(
+        &self,
+        cluster: &Cluster,
+        than: Option<&InstanceId>,
+    ) -> Result<bool, CloudError> {
+        let ours = than.map(|id| text::name(id));
+        self.is_labelled_otherwise(cluster, labels::INSTANCE_ID, ours.as_deref())
+            .await
+            .map_err(failed)
+    }
+
+    async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
+        Cloud::rename(self, run, target).await
+    }
+
+    async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition> {
+        Cloud::conditions(self, cluster, spec, heartbeat).await
+    }
+
+    async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
+        Cloud::widened_access(self, cluster, spec).await
+    }
+
+    async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped> {
+        Cloud::refresh_nodes(self, run).await
+    }
+
+    async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
+        Cloud::deprovision(self, run).await
+    }
+
+    async fn delete_expired_logs(&self) -> Result<(), CloudError> {
+        Cloud::delete_expired_logs(self).await.map_err(failed)
+    }
+
+    async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
+        Cloud::write_record(self, run, target).await
+    }
+
+    async fn trace(
+        &self,
+        instance_id: &InstanceId,
+        held: &[String],
+        thorough: bool,
+    ) -> Result<Option<Trace>, CloudError> {
+        let by_name = self.trace_by_name(self.cluster_for(instance_id), thorough);
+        match by_name.await.map_err(failed)? {
+            None => self.labelled_for(instance_id, held).await,
+            found => Ok(found),
+        }
+    }
+
+    async fn labelled_for(
+        &self,
+        instance_id: &InstanceId,
+        held: &[String],
+    ) -> Result<Option<Trace>, CloudError> {
+        let label = (labels::INSTANCE_ID, &*text::name(instance_id));
+        self.trace_by_label(label, held).await.map_err(failed)
+    }
+
+    async fn preview(
+        &self,
+        cluster: &Cluster,
+        attempts: Vec<Attempt>,
+        revision: Option<&Revision>,
+        target: &Target,
+    ) -> Preview {
+        Cloud::preview(self, cluster, attempts, revision, target).await
+    }
+
+    async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain {
+        Cloud::chain_of_trust(self, cluster, spec).await
+    }
+
+    async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError> {
+        Cloud::version_support(self, cluster).await.map_err(failed)
+    }
+
+    async fn bind(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        binding: &BindingRecord,
+        patience: Duration,
+    ) -> Result<Credentials, AccessError> {
+        let call = Cloud::bind(self, cluster, spec, binding, patience);
+        let issued = within(patience, call).await?;
+        Ok(Credentials::new(issued, &binding.spec))
+    }
+
+    async fn credentials(
+        &self,
+        to: Access<'_>,
+        patience: Duration,
+    ) -> Result<Credentials, AccessError> {
+        let call = Cloud::credentials(
+            self,
+            to.cluster,
+            to.spec,
+            to.binding_id,
+            to.binding,
+            patience,
+        );
+        Ok(Credentials::new(within(patience, call).await?, to.binding))
+    }
+
+    async fn revoke(
+        &self,
+        cluster: &Cluster,
+        names: &[TokenName],
+        patience: Duration,
+    ) -> Result<(), AccessError> {
+        within(patience, Cloud::revoke(self, cluster, names, patience)).await
+    }
+
+    async fn tokens(
+        &self,
+        cluster: &Cluster,
+        may_repair: bool,
+        patience: Duration,
+    ) -> Result<Vec<Token>, AccessError> {
+        within(patience, Cloud::tokens(self, cluster, may_repair, patience)).await
+    }
+
+    async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
+        Cloud::obstacle(self, cluster, patience).await
+    }
+}
+
+impl Credentials {
+    fn new(issued: eks_broker_plans::Credentials, binding: &BindingSpec) -> Self {
+        Self {
+            kubeconfig: issued.kubeconfig,
+            argocd_cluster_secret: issued.argocd_cluster_secret,
+            token: issued.token,
+            certificate_authority_data: issued.certificate_authority_data,
+            server: issued.server,
+            namespace: issued.namespace,
+            domain_name: issued.domain_name,
+            cluster_name: issued.cluster_name,
+            oidc_issuer: issued.oidc_issuer,
+            egress_ips: issued.egress_ips,
+            workload_roles: issued.workload_roles,
+            expiry: Expiry::of(binding, issued.expires_at),
+        }
+    }
+}
+
+/// Patience limits retries, but one call that hangs could still outlast the platform's minute.
+async fn within<T>(
+    patience: Duration,
+    call: impl Future<Output = Result<T, AccessError>>,
+) -> Result<T, AccessError> {
+    timeout(patience + OVERRUN, call).await.unwrap_or_else(|_| {
+        Err(AccessError::NotYet(
+            "the cluster did not answer in time".into(),
+        ))
+    })
+}
+
+fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> CloudError {
+    CloudError::Failed(error.into())
+}

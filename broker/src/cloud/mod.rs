@@ -1,0 +1,122 @@
+//! What the broker asks of the cloud. A trait, so that tests can script it.
+//!
+//! [`eks_broker_plans::Cloud`] documents each call.
+
+mod aws;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use eks_broker_catalog::{BindingSpec, ClusterSpec};
+use eks_broker_dnssec::Chain;
+use eks_broker_plans::{
+    AccessError, Attempt, BindingRecord, Cluster, Condition, Heartbeat, Preview, Problem, Revision,
+    Run, Stopped, Support, Target, Token, TokenName, Trace,
+};
+
+use crate::model::{BindingId, BindingTarget, Credentials, InstanceId, StoredCluster};
+
+/// Why AWS gave no answer to a question.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CloudError {
+    #[error(transparent)]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+    #[error("it did not answer in time")]
+    Timeout,
+}
+
+/// One binding's place in one cluster.
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub cluster: &'a Cluster,
+    pub spec: &'a ClusterSpec,
+    pub binding_id: &'a BindingId,
+    pub binding: &'a BindingSpec,
+}
+
+impl<'a> Access<'a> {
+    pub(crate) fn new(
+        cluster: &'a StoredCluster,
+        target: &'a BindingTarget,
+    ) -> Result<Self, AccessError> {
+        let never_built = || AccessError::Failed("the cluster was never built".into());
+        Ok(Self {
+            cluster: &cluster.identity,
+            spec: cluster.spec.as_ref().ok_or_else(never_built)?,
+            binding_id: &target.binding_id,
+            binding: &target.spec,
+        })
+    }
+}
+
+#[async_trait]
+pub(crate) trait Clusters: Send + Sync {
+    fn cluster_for(&self, instance_id: &str) -> Cluster;
+    async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped>;
+    async fn update(&self, run: Run, by: &Revision, target: &Target) -> Result<String, Stopped>;
+    async fn hand_over(&self, run: Run, from: &ClusterSpec, to: &Target)
+    -> Result<String, Stopped>;
+    /// Whether the cluster's tags name an instance, and not this one.
+    async fn serves_another(
+        &self,
+        cluster: &Cluster,
+        than: Option<&InstanceId>,
+    ) -> Result<bool, CloudError>;
+    async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped>;
+    async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped>;
+    async fn deprovision(&self, run: Run) -> Result<String, Stopped>;
+    async fn delete_expired_logs(&self) -> Result<(), CloudError>;
+    async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped>;
+    async fn trace(
+        &self,
+        instance_id: &InstanceId,
+        held: &[String],
+        thorough: bool,
+    ) -> Result<Option<Trace>, CloudError>;
+    async fn labelled_for(
+        &self,
+        instance_id: &InstanceId,
+        held: &[String],
+    ) -> Result<Option<Trace>, CloudError>;
+    async fn preview(
+        &self,
+        cluster: &Cluster,
+        attempts: Vec<Attempt>,
+        revision: Option<&Revision>,
+        target: &Target,
+    ) -> Preview;
+    async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain;
+    async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError>;
+    async fn conditions(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        heartbeat: Heartbeat,
+    ) -> Vec<Condition>;
+    async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem>;
+    async fn bind(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        binding: &BindingRecord,
+        patience: Duration,
+    ) -> Result<Credentials, AccessError>;
+    async fn credentials(
+        &self,
+        access: Access<'_>,
+        patience: Duration,
+    ) -> Result<Credentials, AccessError>;
+    async fn revoke(
+        &self,
+        cluster: &Cluster,
+        names: &[TokenName],
+        patience: Duration,
+    ) -> Result<(), AccessError>;
+    async fn tokens(
+        &self,
+        cluster: &Cluster,
+        may_repair: bool,
+        patience: Duration,
+    ) -> Result<Vec<Token>, AccessError>;
+    async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String>;
+}

@@ -1,0 +1,108 @@
+//! What a check of a cluster found, and its summaries, on which the pages and the metrics agree.
+
+use eks_broker_dnssec::{BreakKind, Chain};
+use eks_broker_plans::{Condition, ConditionStatus, Preview, ProblemKind, Support};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// What the latest look at a cluster found. Stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Health {
+    pub checked_at: Timestamp,
+    /// What a repair would change, and what it could not.
+    pub drift: Preview,
+    pub chain: Chain,
+    pub support: Option<Support>,
+    /// Empty in a check by an earlier release.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+impl Health {
+    /// A chain that is broken in the instance's own links shows as drift too.
+    pub(crate) fn is_repairable(&self) -> bool {
+        !self.drift.changes.is_empty()
+    }
+
+    pub(crate) fn unhealthy_conditions(&self) -> impl Iterator<Item = &Condition> {
+        let conditions = self.conditions.iter();
+        conditions.filter(|condition| condition.status == ConditionStatus::Unhealthy)
+    }
+
+    /// The worst status, when it was found, and what each condition that is not healthy says.
+    pub(crate) fn describe(&self) -> String {
+        let mut parts = vec![format!("{} at {:.0}", self.status(), self.checked_at)];
+        for condition in &self.conditions {
+            if condition.status != ConditionStatus::Healthy {
+                parts.push(format!("{}: {}", condition.kind, condition.message));
+            }
+        }
+        text::description(&parts.join(". "))
+    }
+
+    /// The worst of its conditions.
+    pub(crate) fn status(&self) -> ConditionStatus {
+        let each = self.conditions.iter().map(|condition| condition.status);
+        each.max().unwrap_or(ConditionStatus::Unknown)
+    }
+}
+
+/// The worst that a check found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Drift {
+    None,
+    /// Something could not be checked.
+    Unknown,
+    Repairable,
+    /// Someone else gave access, which only they can take away.
+    Widened,
+    /// A repair would be refused until the cause is fixed.
+    Refused,
+    /// Something that held data is gone.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Dnssec {
+    Secure,
+    /// The resolvers gave no answer, or one without its signatures.
+    Unknown,
+    Broken,
+}
+
+impl Drift {
+    pub(crate) fn of(health: &Health) -> Self {
+        let found = |kind| health.drift.problems.iter().any(|one| one.kind == kind);
+        if found(ProblemKind::Lost) {
+            Self::Lost
+        } else if found(ProblemKind::Refused) {
+            Self::Refused
+        } else if found(ProblemKind::Widened) {
+            Self::Widened
+        } else if health.is_repairable() {
+            Self::Repairable
+        } else if found(ProblemKind::Unknown) {
+            Self::Unknown
+        } else {
+            Self::None
+        }
+    }
+}
+
+impl Dnssec {
+    pub(crate) fn of(health: &Health) -> Self {
+        Self::of_chain(&health.chain)
+    }
+
+    pub(crate) fn of_chain(chain: &Chain) -> Self {
+        match chain.broken.as_ref().map(|broken| broken.kind) {
+            None => Self::Secure,
+            Some(BreakKind::NoAnswer | BreakKind::SignaturesStripped) => Self::Unknown,
+            Some(_) => Self::Broken,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The scheduled check of each cluster, and the repair that it may start.
+
+use std::time::Duration;
+
+use eks_broker_plans::Heartbeat;
+use tracing::Instrument;
+
+use super::Runner;
+use crate::model::{Health, InstanceId, Kind, Task};
+use crate::store::{Due, StoreError};
+
+/// A check that hangs must not hold up the rest of the fleet.
+const CHECK_LIMIT: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CheckSettings {
+    pub check_interval: Duration,
+    pub auto_repair: bool,
+}
+
+impl Runner {
+    pub(super) async fn check_next(&self, checks: CheckSettings) -> Result<bool, StoreError> {
+        let interval = checks.check_interval;
+        let due = self.store.session().await?.due_for_check(interval).await?;
+        if due.is_none() {
+            return Ok(false);
+        }
+        let mut writer = self.store.writer().await?;
+        let Some(due) = writer.due_for_check(interval).await? else {
+            return Ok(false);
+        };
+        let operations = writer.operation_count(&due.cluster_id).await?;
+        let is_busy = writer.id_running_on(&due.cluster_id).await?.is_some();
+        writer.defer_check(&due.cluster_id).await?;
+        if is_busy {
+            // The look for drift is still owed.
+            writer
+                .check_again_after(&due.cluster_id, Some(self.short_pause()))
+                .await?;
+        }
+        writer.commit().await?;
+
+        let id = due.instance_id.as_ref();
+        let cluster_id = &due.cluster_id;
+        let span = tracing::error_span!("check", instance_id = due.instance_id.as_deref());
+        if let Some(id) = id.filter(|_| is_busy) {
+            let look = self.renew_conditions(id).instrument(span);
+            let look = tokio::time::timeout(CHECK_LIMIT, look).await;
+            return look.unwrap_or(Ok(())).map(|()| true);
+        }
+        let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due).instrument(span));
+        let Ok(health) = check.await else {
+            tracing::warn!(
+                instance_id = due.instance_id.as_deref(),
+                "the check did not end in time"
+            );
+            return Ok(true);
+        };
+        let Some(health) = health? else {
+            return Ok(true);
+        };
+        let mut writer = self.store.writer().await?;
+        // What an operation has changed meanwhile is no drift.
+        if writer.operation_count(cluster_id).await? != operations {
+            return Ok(true);
+        }
+        self.store_health(&mut writer, cluster_id, &health).await?;
+        // A repair that fails is followed by a check, which must not start the next at once.
+        // A pool replaces its cluster instead.
+        if (checks.auto_repair || health.drift.needs_no_consent())
+            && id.is_some()
+            && health.is_repairable()
+            && !writer
+                .ended_within(cluster_id, Kind::Repair, interval)
+                .await?
+            && !writer.is_half_upgraded(cluster_id).await?
+        {
+            writer.add_operation(due.operation(Task::Repair)).await?;
+        } else if health.drift.has_stale_tags() && writer.was_last_renamed(cluster_id).await? {
+            writer.add_operation(due.operation(Task::Rename)).await?;
+        }
+        writer.commit().await?;
+        Ok(true)
+    }
+
+    /// While an operation runs, drift means nothing, but an outage must still show.
+    async fn renew_conditions(&self, id: &InstanceId) -> Result<(), StoreError> {
+        let Some(before) = self.store.session().await?.report(id).await? else {
+            return Ok(());
+        };
+        let (Some(spec), Some(last)) = (&before.cluster.spec, before.health) else {
+            return Ok(());
+        };
+        let health = self
+            .health(&before.cluster.identity, spec, last.drift, Heartbeat::Send)
+            .await;
+        let mut writer = self.store.writer().await?;
+        // The operation's own last look is newer.
+        let stored = writer.report(id).await?.and_then(|it| it.health);
+        if stored.is_some_and(|it| it.checked_at == last.checked_at) {
+            writer
+                .set_health(&before.instance.cluster_id, &health)
+                .await?;
+        }
+        writer.commit().await
+    }
+
+    /// Looks at a built cluster, and changes nothing. `None` if it has just left its pool.
+    async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
+        let mut session = self.store.session().await?;
+        let tenant = session.tenant(due.instance_id.as_ref()).await?;
+        let cluster = session.cluster(&due.cluster_id).await?;
+        let attempts = session.attempts(&due.cluster_id).await?;
+        drop(session);
+        let Some((revision, target)) = Task::Repair.revision(&cluster, tenant) else {
+            return Ok(None);
+        };
+        let mut drift = self
+            .cloud
+            .preview(&cluster.identity, attempts, Some(&revision), &target)
+            .await;
+        drift.problems.extend(match due.instance_id {
+            Some(_) => self.unknown_tokens_problem(&due.cluster_id, &cluster).await,
+            None => self.in_use_problem(&cluster).await,
+        });
+        let health = self
+            .health(&cluster.identity, &target.spec, drift, Heartbeat::Send)
+            .await;
+        if let Some(broken) = &health.chain.broken {
+            tracing::warn!(
+                cause = broken.cause,
+                cure = broken.cure,
+                "the chain of trust is broken"
+            );
+        }
+        for condition in health.unhealthy_conditions() {
+            tracing::warn!(condition = %condition.kind, why = condition.message, "unhealthy");
+        }
+        for change in &health.drift.changes {
+            tracing::warn!(step = change.step, repair = change.summary, "drift");
+        }
+        for problem in &health.drift.problems {
+            tracing::warn!(step = problem.step, kind = %problem.kind, why = problem.message, "a check found a problem");
+        }
+        Ok(Some(health))
+    }
+}

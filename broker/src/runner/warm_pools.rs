@@ -1,0 +1,102 @@
+//! Keeping each warm pool at its size.
+//!
+//! Every replica works from the stored configuration, which is that of the broker that started last.
+//! So replicas with different paks, during a deployment, do not undo each other's work.
+
+use uuid::Uuid;
+
+use super::{Runner, TICK};
+use crate::model::{Labels, Phase, Task, WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig};
+use crate::store::{NewOperation, StoreError, Writer};
+
+/// These are in settling times. The backoff doubles with each failure.
+const MAX_BACKOFF: u32 = 360;
+const DELETE_AGAIN_AFTER: u32 = 10;
+/// What fits under every parent zone.
+const SUBDOMAIN_DIGITS: usize = 12;
+
+impl Runner {
+    pub(crate) async fn start_warm_pools(
+        &self,
+        configs: &[WarmPoolConfig],
+    ) -> Result<(), StoreError> {
+        let mut writer = self.store.writer().await?;
+        writer.configure_warm_pools(configs).await?;
+        let idle = writer.warm_pools().await?.is_empty();
+        writer.commit().await?;
+        if !idle {
+            self.repeat_job(
+                TICK,
+                |runner| async move { runner.reconcile_warm_pools().await },
+            );
+        }
+        Ok(())
+    }
+
+    async fn reconcile_warm_pools(&self) -> Result<bool, StoreError> {
+        let retry_after = self.settle_times(DELETE_AGAIN_AFTER);
+        let pools = self.store.session().await?.warm_pools().await?;
+        if pools
+            .iter()
+            .all(|pool| pool.next_action(retry_after).is_none())
+        {
+            return Ok(false);
+        }
+        let mut writer = self.store.writer().await?;
+        for pool in writer.warm_pools().await? {
+            match pool.next_action(retry_after) {
+                Some(WarmPoolAction::Build) => self.build(&mut writer, &pool.config).await?,
+                Some(WarmPoolAction::Discard(member, why)) => {
+                    self.discard(&mut writer, &pool, member, why).await?;
+                }
+                None => {}
+            }
+        }
+        writer.commit().await?;
+        Ok(true)
+    }
+
+    async fn build(&self, writer: &mut Writer, config: &WarmPoolConfig) -> Result<(), StoreError> {
+        let seed = Uuid::new_v4().simple().to_string();
+        let cluster = self.cloud.cluster_for(&seed);
+        let spec = config.spec_at(&format!("{seed:.SUBDOMAIN_DIGITS$}"));
+        let cluster_id = writer.add_cluster(&cluster, &spec.subdomain).await?;
+        let task = Task::Provision {
+            spec: Box::new(spec.clone()),
+            labels: Labels::new(),
+            from: None,
+        };
+        let build = NewOperation::new(&cluster_id, None, task);
+        let build_id = writer.add_operation(build).await?;
+        let plan = &config.plan_name;
+        let cluster = &cluster.name;
+        tracing::info!(plan, cluster, "building a cluster for the warm pool");
+        writer
+            .add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec)
+            .await
+    }
+
+    async fn discard(
+        &self,
+        writer: &mut Writer,
+        pool: &WarmPool,
+        member: &WarmCluster,
+        why: &str,
+    ) -> Result<(), StoreError> {
+        if member.phase() == Phase::CreateFailed {
+            let times = 2_u32.saturating_pow(pool.failures.saturating_add(1));
+            let rest = self.settle_times(times.min(MAX_BACKOFF));
+            writer
+                .back_off_warm_pool(&pool.config.plan_id, rest, &member.status.description)
+                .await?;
+        }
+        let stopped = format!("Stopped, because {why}.");
+        writer.stop_running_on(&member.cluster_id, &stopped).await?;
+        let deletion = NewOperation::new(&member.cluster_id, None, Task::Deprovision);
+        let deletion_id = writer.add_operation(deletion).await?;
+        let plan = &pool.config.plan_name;
+        let cluster = &member.cluster.identity.name;
+        tracing::info!(plan, cluster, why, "deleting a cluster of the warm pool");
+        writer.note_discard(&member.cluster_id, &deletion_id).await
+    }
+}
