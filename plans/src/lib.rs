@@ -6,6 +6,8 @@
 mod aws;
 mod components;
 mod operations;
+#[cfg(test)]
+mod rig_for_tests;
 mod scope;
 
 pub use eks_broker_engine::{
@@ -23,7 +25,7 @@ pub use operations::doctor::{Check, Verdict};
 pub use operations::iam_policy::{Policies, PoliciesError};
 pub use operations::orphans::{Holding, InventoryError};
 pub use operations::preview::{Drift, mermaid};
-pub use operations::provisioner::{Cloud, Run};
+pub use operations::provisioner::{Provisioner, Run};
 pub use operations::record::{Recorded, Trace};
 pub use operations::setup::{Grantee, Setup, Show};
 pub use scope::call_metrics::register_aws_calls;
@@ -31,7 +33,7 @@ pub use scope::clients::SetupError;
 pub use scope::cluster::Cluster;
 pub use scope::error::StepError;
 pub use scope::governance::Governance;
-pub use scope::journal::Ledger;
+pub use scope::journal::ClusterJournal;
 pub use scope::record::{BindingRecord, ClusterRecord, InstanceRecord};
 pub use scope::revision::{Intent, Revision};
 pub use scope::settings::{Pacing, Settings};

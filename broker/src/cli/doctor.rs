@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use eks_broker_plans::{Check, Cloud, Verdict};
+use eks_broker_plans::{Check, Provisioner, Verdict};
 use itertools::Itertools;
 
 use crate::settings::{Args, Settings, UnknownVariable};
@@ -12,7 +12,7 @@ use crate::settings::{Args, Settings, UnknownVariable};
 pub(super) async fn run(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<ExitCode> {
     let checks = check(args, unknown).await;
     let checks = checks.unwrap_or_else(|why| {
-        let rest = ["database"].into_iter().chain(Cloud::checks());
+        let rest = ["database"].into_iter().chain(Provisioner::checks());
         let mut checks = vec![Check::new("settings", Err(format!("{why:#}")))];
         checks.extend(rest.map(|subject| Check::needs(subject, "settings")));
         checks
@@ -46,7 +46,7 @@ async fn check(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<Vec<Ch
     let required = settings.catalog.required_env_variables();
     let mut misspelt = unknown.iter().filter(|it| !required.contains(&it.name));
     let misspelt = misspelt.join(" ");
-    let cloud = Cloud::new(settings.cloud, validator).await?;
+    let cloud = Provisioner::new(settings.cloud, validator).await?;
     let (database, surroundings) = tokio::join!(
         settings.database.inspect(),
         cloud.check_up_for(&settings.catalog, &whole)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use actix_web::web::Data;
 use anyhow::Context;
-use eks_broker_plans::Cloud;
+use eks_broker_plans::Provisioner;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::http::{self, osb};
@@ -30,7 +30,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let zone = &settings.cloud.parent_zone;
     let egress = &settings.cloud.egress_cidrs;
     let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
-    let cloud = Arc::new(Cloud::new(settings.cloud.clone(), validator).await?);
+    let cloud = Arc::new(Provisioner::new(settings.cloud.clone(), validator).await?);
     let store = Store::open(&settings.database).await?;
     let runner = Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing);
     let catalog = settings.catalog.clone();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use eks_broker_plans::{Cloud, Effect, Grantee, Policies, Preview, Settings, Setup, Show};
+use eks_broker_plans::{Effect, Grantee, Policies, Preview, Provisioner, Settings, Setup, Show};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -63,7 +63,7 @@ impl Args {
             governance: self.policy.governance.into(),
             pacing,
         };
-        let cloud = Cloud::new(settings, self.dns.validator()?).await?;
+        let cloud = Provisioner::new(settings, self.dns.validator()?).await?;
         let role = self.role.map(Grantee::Role);
         let grantee = role.or(self.user.map(Grantee::User));
         let setup = Setup::new(cloud, pak.catalog, grantee.clone()).await?;
@@ -151,7 +151,7 @@ fn for_the_broker(setup: &Setup, is_attached: bool) -> String {
     let mut own = Vec::new();
     for (name, arn) in setup.policies() {
         match name {
-            "boundary" => lines.push(format!("  EKS_BROKER_PERMISSIONS_BOUNDARY={arn}")),
+            Policies::BOUNDARY => lines.push(format!("  EKS_BROKER_PERMISSIONS_BOUNDARY={arn}")),
             Policies::WORKLOAD_BOUNDARY => {
                 lines.push(format!("  EKS_BROKER_WORKLOAD_BOUNDARY={arn}"))
             }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cloud, Cluster, Condition, Heartbeat, Preview, Problem,
-    Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BindingRecord, Cluster, Condition, Heartbeat, Preview, Problem,
+    Provisioner, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 use tokio::time::timeout;
 
@@ -19,17 +19,17 @@ use crate::text;
 const OVERRUN: Duration = Duration::from_secs(5);
 
 #[async_trait]
-impl Clusters for Cloud {
+impl Clusters for Provisioner {
     fn cluster_for(&self, instance_id: &str) -> Cluster {
-        Cloud::cluster_for(self, instance_id)
+        Provisioner::cluster_for(self, instance_id)
     }
 
     async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        Cloud::provision(self, run, target).await
+        Provisioner::provision(self, run, target).await
     }
 
     async fn update(&self, run: Run, by: &Revision, target: &Target) -> Result<String, Stopped> {
-        Cloud::update(self, run, by, target).await
+        Provisioner::update(self, run, by, target).await
     }
 
     async fn hand_over(
@@ -38,7 +38,7 @@ impl Clusters for Cloud {
         from: &ClusterSpec,
         to: &Target,
     ) -> Result<String, Stopped> {
-        Cloud::hand_over(self, run, from, to).await
+        Provisioner::hand_over(self, run, from, to).await
     }
 
     async fn serves_another(
@@ -53,7 +53,7 @@ impl Clusters for Cloud {
     }
 
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        Cloud::rename(self, run, target).await
+        Provisioner::rename(self, run, target).await
     }
 
     async fn conditions(
@@ -62,27 +62,27 @@ impl Clusters for Cloud {
         spec: &ClusterSpec,
         heartbeat: Heartbeat,
     ) -> Vec<Condition> {
-        Cloud::conditions(self, cluster, spec, heartbeat).await
+        Provisioner::conditions(self, cluster, spec, heartbeat).await
     }
 
     async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<Problem> {
-        Cloud::widened_access(self, cluster, spec).await
+        Provisioner::widened_access(self, cluster, spec).await
     }
 
     async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped> {
-        Cloud::refresh_nodes(self, run).await
+        Provisioner::refresh_nodes(self, run).await
     }
 
     async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
-        Cloud::deprovision(self, run).await
+        Provisioner::deprovision(self, run).await
     }
 
     async fn delete_expired_logs(&self) -> Result<(), CloudError> {
-        Cloud::delete_expired_logs(self).await.map_err(failed)
+        Provisioner::delete_expired_logs(self).await.map_err(failed)
     }
 
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
-        Cloud::write_record(self, run, target).await
+        Provisioner::write_record(self, run, target).await
     }
 
     async fn trace(
@@ -114,15 +114,17 @@ impl Clusters for Cloud {
         revision: Option<&Revision>,
         target: &Target,
     ) -> Preview {
-        Cloud::preview(self, cluster, attempts, revision, target).await
+        Provisioner::preview(self, cluster, attempts, revision, target).await
     }
 
     async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain {
-        Cloud::chain_of_trust(self, cluster, spec).await
+        Provisioner::chain_of_trust(self, cluster, spec).await
     }
 
     async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError> {
-        Cloud::version_support(self, cluster).await.map_err(failed)
+        Provisioner::version_support(self, cluster)
+            .await
+            .map_err(failed)
     }
 
     async fn bind(
@@ -132,7 +134,7 @@ impl Clusters for Cloud {
         binding: &BindingRecord,
         patience: Duration,
     ) -> Result<Credentials, AccessError> {
-        let call = Cloud::bind(self, cluster, spec, binding, patience);
+        let call = Provisioner::bind(self, cluster, spec, binding, patience);
         let issued = within(patience, call).await?;
         Ok(Credentials::new(issued, &binding.spec))
     }
@@ -142,7 +144,7 @@ impl Clusters for Cloud {
         to: Access<'_>,
         patience: Duration,
     ) -> Result<Credentials, AccessError> {
-        let call = Cloud::credentials(
+        let call = Provisioner::credentials(
             self,
             to.cluster,
             to.spec,
@@ -159,7 +161,11 @@ impl Clusters for Cloud {
         names: &[TokenName],
         patience: Duration,
     ) -> Result<(), AccessError> {
-        within(patience, Cloud::revoke(self, cluster, names, patience)).await
+        within(
+            patience,
+            Provisioner::revoke(self, cluster, names, patience),
+        )
+        .await
     }
 
     async fn tokens(
@@ -168,11 +174,15 @@ impl Clusters for Cloud {
         may_repair: bool,
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError> {
-        within(patience, Cloud::tokens(self, cluster, may_repair, patience)).await
+        within(
+            patience,
+            Provisioner::tokens(self, cluster, may_repair, patience),
+        )
+        .await
     }
 
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
-        Cloud::obstacle(self, cluster, patience).await
+        Provisioner::obstacle(self, cluster, patience).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the broker asks of the cloud. A trait, so that tests can script it.
 //!
-//! [`eks_broker_plans::Cloud`] documents each call.
+//! [`eks_broker_plans::Provisioner`] documents each call.
 
 mod aws;
 
@@ -19,7 +19,8 @@ use crate::model::{BindingId, BindingTarget, Credentials, InstanceId, StoredClus
 /// Why AWS gave no answer to a question.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CloudError {
-    #[error(transparent)]
+    /// Its message already tells its causes.
+    #[error("{0}")]
     Failed(Box<dyn std::error::Error + Send + Sync>),
     #[error("it did not answer in time")]
     Timeout,

@@ -1,9 +1,9 @@
 //! The names of the steps that the broker itself looks for, or reports a problem at. Stored.
 
-/// The plans crate's. What is wrong at these would be as wrong for a new cluster.
-pub(crate) const SHARED_BY_ALL_CLUSTERS: [&str; 3] = ["identity", "parent-zone", "parent-chain"];
-/// The plans crate's.
-pub(crate) const CONTROL_PLANE: &str = "control-plane";
+use eks_broker_plans::step_names::{IDENTITY, PARENT_CHAIN, PARENT_ZONE};
+
+/// What is wrong at these would be as wrong for a new cluster.
+pub(crate) const SHARED_BY_ALL_CLUSTERS: [&str; 3] = [IDENTITY, PARENT_ZONE, PARENT_CHAIN];
 
 /// In no graph: where a check reports tokens that the database does not know.
 pub(crate) const UNKNOWN_TOKENS: &str = "bindings";

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use eks_broker_plans::Drift;
 use eks_broker_plans::Heartbeat;
 use tracing::Instrument;
 

@@ -1,7 +1,7 @@
 //! The store as the engine sees it: one cluster's attempts, written under one lease.
 
 use async_trait::async_trait;
-use eks_broker_plans::{Attempt, Journal, JournalError, Ledger, Progress, Stage};
+use eks_broker_plans::{Attempt, ClusterJournal, Journal, JournalError, Progress, Stage};
 use jiff::Timestamp;
 
 use crate::model::ClusterId;
@@ -39,7 +39,7 @@ impl Journal<Stage> for StoredJournal {
 }
 
 #[async_trait]
-impl Ledger for StoredJournal {
+impl ClusterJournal for StoredJournal {
     async fn pin_account(&self, account: &str) -> Result<(), JournalError> {
         let mut session = self.store.session().await?;
         Ok(session.pin_account(&self.grant, account).await?)

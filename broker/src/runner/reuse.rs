@@ -4,7 +4,7 @@
 use eks_broker_plans::{Problem, ProblemKind};
 
 use super::{Lease, Outcome, Runner};
-use crate::model::{Operation, StoredCluster, Task, steps};
+use crate::model::{Operation, StoredCluster, Task};
 use crate::store::StoreError;
 
 const IN_USE: &str = "is tagged as another instance's, which the broker's database does not know. \
@@ -91,7 +91,7 @@ impl Runner {
     pub(super) async fn in_use_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
         let in_use = self.cloud.serves_another(&cluster.identity, None).await;
         in_use.unwrap_or(false).then(|| Problem {
-            step: steps::CONTROL_PLANE.to_owned(),
+            step: eks_broker_plans::step_names::CONTROL_PLANE.to_owned(),
             kind: ProblemKind::Lost,
             message: format!("the cluster {IN_USE}"),
         })

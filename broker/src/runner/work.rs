@@ -83,7 +83,7 @@ impl Runner {
         let run = Run {
             cluster: cluster.identity.clone(),
             requested_at: operation.requested_at,
-            ledger: Arc::new(StoredJournal {
+            journal: Arc::new(StoredJournal {
                 store: self.store.clone(),
                 cluster_id: operation.cluster_id.clone(),
                 grant: lease.grant.clone(),

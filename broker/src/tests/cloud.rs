@@ -118,14 +118,14 @@ impl ScriptedCloud {
         let alone = self.world().busy.insert(name.clone());
         self.world().overlaps += usize::from(!alone);
         let _busy = Busy(self, name.clone());
-        run.ledger
+        run.journal
             .pin_account("111122223333")
             .await
             .map_err(Stopped::Journal)?;
         if self.act_now(kind, name) != Act::Refuse {
             let mut made = json!(attempt("vpc", &kind.to_string(), "n"));
             made["requested_at"] = json!(run.requested_at);
-            run.ledger
+            run.journal
                 .record(&serde_json::from_value(made).unwrap())
                 .await?;
         }
@@ -181,7 +181,7 @@ impl Clusters for ScriptedCloud {
             last["steps"] = json!([{"name": "ownership", "stage": "preflight", "state": "failed"}]);
         }
         let last = serde_json::from_value(last).unwrap();
-        run.ledger.report(&last).await?;
+        run.journal.report(&last).await?;
         ended?;
         self.world().drifted.remove(&run.cluster.name);
         Ok("revised".into())

@@ -1,7 +1,6 @@
 //! Finding a cluster's add-ons.
 
 use aws_sdk_eks::types;
-use itertools::Itertools;
 
 use super::tagging::EKS;
 use crate::scope::resource::aws_resource;

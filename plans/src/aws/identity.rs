@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::{Aws, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
@@ -97,10 +97,10 @@ fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), StepError> {
 
 pub(crate) async fn pin(
     cx: StepContext,
-    (identity, ledger): (Identity, Arc<dyn Ledger>),
+    (identity, journal): (Identity, Arc<dyn ClusterJournal>),
 ) -> Observed<()> {
     if cx.cluster.account.is_none() {
-        ledger.pin_account(&identity.account).await?;
+        journal.pin_account(&identity.account).await?;
     }
     Ok(Seen::InSync(()))
 }

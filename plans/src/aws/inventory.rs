@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::Filter;
 use aws_sdk_kms::types::KeyState;
-use itertools::Itertools;
 
 use super::iam_role;
 use crate::scope::cluster::is_cluster_name;

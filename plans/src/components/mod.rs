@@ -62,8 +62,14 @@ pub(crate) fn add(
     images: &CustomImages,
     is_new: bool,
 ) -> ComponentSteps {
-    let signed = dns::add(g, base, parent);
-    let balancing = ingress::load_balancer_steps::add(g, base, &signed);
+    let signed = dns::add(g, &base.spec, &base.identity, parent);
+    let balancing = ingress::load_balancer_steps::add(
+        g,
+        &base.spec,
+        &base.subnets,
+        base.public_routes,
+        &signed,
+    );
     let pods = compute::add(g, base, images, ADDON_DEPLOYMENTS, is_new);
     ebs::add(g, base, &pods);
     let files = efs::add(g, base, &pods);

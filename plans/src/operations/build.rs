@@ -19,7 +19,7 @@ use crate::components::ingress::target_group::TargetGroups;
 use crate::components::kube::base::Base;
 use crate::components::kube::connection::Kube;
 use crate::components::{self, control_plane, extras, kube, network};
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::revision::Revision;
 use crate::scope::{Stage, Steps};
 
@@ -37,9 +37,9 @@ pub(crate) fn build(
     revision: Option<&Revision>,
     spec: &ClusterSpec,
     identity: &Handle<Identity>,
-    ledger: Arc<dyn Ledger>,
+    journal: Arc<dyn ClusterJournal>,
 ) -> Built {
-    let checked = preflight::add(g, revision, spec, identity, ledger);
+    let checked = preflight::add(g, revision, spec, identity, journal);
     let base = add_base(g, revision, spec, identity, &checked);
     let added = components::add(
         g,

@@ -1,6 +1,5 @@
 //! One aspect of a cluster's health. Its serialised form is stored data.
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// Its serialised form is stored data, and what `--json` prints.

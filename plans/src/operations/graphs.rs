@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, Safeguard};
-use eks_broker_engine::Given;
+use eks_broker_engine::{Given, Handle};
 use futures::FutureExt;
 
 use super::build::build;
 use super::cleanup::{cleanup, prune};
 use super::ownership::guards;
 use super::{record, settling, upgrade};
-use crate::aws::identity::{self, SAME_LOCATION};
+use crate::aws::identity::{self, Identity, SAME_LOCATION};
 use crate::aws::tagging;
 use crate::components::control_plane::{access_entry, cluster, cluster_config, record_stamp};
 use crate::components::dns::{gate, probe};
 use crate::components::ingress::target_group;
 use crate::components::kube::{connection, workloads};
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::{Stage, Steps, step_names};
 
@@ -25,14 +25,13 @@ use crate::scope::{Stage, Steps, step_names};
 pub(crate) fn converge(
     revision: Option<&Revision>,
     spec: &ClusterSpec,
-    ledger: Arc<dyn Ledger>,
+    journal: Arc<dyn ClusterJournal>,
 ) -> Steps {
     const KEPT: &str = "what is kept must be known first";
     let mut g = Steps::new();
     g.before_making_again(|cx| guards::before_a_change(cx, ()).boxed());
-    let identity = g.step(Stage::Preflight, "identity", (), identity::check);
-    let identity = identity.handle();
-    let built = build(&mut g, revision, spec, &identity, ledger);
+    let identity = add_identity(&mut g);
+    let built = build(&mut g, revision, spec, &identity, journal);
     let all_built = g.ends();
 
     match revision.map(|revision| revision.intent) {
@@ -104,7 +103,7 @@ pub(crate) fn converge(
 /// Gives the EKS cluster alone its labels.
 pub(crate) fn label_cluster() -> Steps {
     let mut g = Steps::new();
-    g.step(Stage::Preflight, "identity", (), identity::check);
+    add_identity(&mut g);
     let looked = g.step(
         Stage::Aws,
         step_names::CONTROL_PLANE,
@@ -120,7 +119,7 @@ pub(crate) fn label_cluster() -> Steps {
 /// Tags what a dry run has found out of date.
 pub(crate) fn tag() -> Steps {
     let mut g = Steps::new();
-    g.step(Stage::Preflight, "identity", (), identity::check);
+    add_identity(&mut g);
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure);
     g
 }
@@ -129,7 +128,7 @@ pub(crate) fn tag() -> Steps {
 pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
     use Stage::{Aws, K8s};
     let mut g = Steps::new();
-    g.step(Stage::Preflight, "identity", (), identity::check);
+    add_identity(&mut g);
     let cluster = g.step(Aws, step_names::CONTROL_PLANE, (), cluster::active);
     let cluster = cluster.handle();
     let kube = g.step(K8s, "kubernetes-api", &cluster, connection::connect);
@@ -151,8 +150,7 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
 /// Lets the broker back in to a cluster, through EKS alone.
 pub(crate) fn mend_access() -> Steps {
     let mut g = Steps::new();
-    let identity = g.step(Stage::Preflight, "identity", (), identity::check);
-    let identity = identity.handle();
+    let identity = add_identity(&mut g);
     g.step(Stage::Aws, "broker-access", &identity, access_entry::ensure);
     g.step(
         Stage::Aws,
@@ -165,7 +163,7 @@ pub(crate) fn mend_access() -> Steps {
 
 pub(crate) fn record() -> Steps {
     let mut g = Steps::new();
-    g.step(Stage::Preflight, "identity", (), identity::check);
+    add_identity(&mut g);
     let cluster = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::active);
     let cluster = cluster.handle();
     let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect);
@@ -177,7 +175,7 @@ pub(crate) fn record() -> Steps {
 /// What can be recorded while the Kubernetes API is down.
 pub(crate) fn record_protection() -> Steps {
     let mut g = Steps::new();
-    g.step(Stage::Preflight, "identity", (), identity::check);
+    add_identity(&mut g);
     g.step(
         Stage::Aws,
         record_stamp::STEP,
@@ -190,9 +188,7 @@ pub(crate) fn record_protection() -> Steps {
 /// A preflight of nothing but the proof that the cluster's resources are ours.
 pub(crate) fn ownership() -> Steps {
     let mut g = Steps::new();
-    let located = g
-        .step(Stage::Preflight, "identity", (), identity::check)
-        .id();
+    let located = add_identity(&mut g).id;
     g.step(
         Stage::Preflight,
         step_names::OWNERSHIP,
@@ -206,9 +202,7 @@ pub(crate) fn ownership() -> Steps {
 pub(crate) fn deprovision() -> Steps {
     let mut g = Steps::new();
     g.revisit_finished_steps();
-    let located = g
-        .step(Stage::Preflight, "identity", (), identity::check)
-        .id();
+    let located = add_identity(&mut g).id;
     g.step(
         Stage::Preflight,
         step_names::OWNERSHIP,
@@ -234,6 +228,12 @@ pub(crate) fn refresh_nodes() -> Steps {
     g.step(Stage::Aws, "node-images", (), upgrade::nodes::refresh)
         .deadline(Duration::from_mins(upgrade::MINUTES));
     g
+}
+
+/// Every operation starts by making sure that the broker is where the cluster is.
+fn add_identity(g: &mut Steps) -> Handle<Identity> {
+    g.step(Stage::Preflight, step_names::IDENTITY, (), identity::check)
+        .handle()
 }
 
 #[cfg(test)]
@@ -271,7 +271,7 @@ mod tests {
             egress_cidrs: &BTreeSet::new(),
         };
         let pak = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/every-step/manifest.yml");
-        let ledger = Arc::new(NullJournal::default());
+        let journal = Arc::new(NullJournal::default());
         let mut graphs = vec![
             label_cluster(),
             mend_access(),
@@ -282,7 +282,7 @@ mod tests {
         ];
         for plan in &Catalog::load(&pak).unwrap().services()[0].plans {
             let spec = plan.resolve(&Parameters::new(), &context).unwrap();
-            graphs.extend([converge(None, &spec, ledger.clone()), serving(&spec)]);
+            graphs.extend([converge(None, &spec, journal.clone()), serving(&spec)]);
             for intent in [Intent::Update, Intent::Upgrade, Intent::Repair] {
                 let from = ClusterSpec {
                     safeguards: BTreeSet::new(),
@@ -293,7 +293,7 @@ mod tests {
                     intent,
                     set_node_count: false,
                 };
-                graphs.push(converge(Some(&revision), &spec, ledger.clone()));
+                graphs.push(converge(Some(&revision), &spec, journal.clone()));
             }
         }
         let names: BTreeSet<_> = graphs.iter().flat_map(Steps::names).collect();

@@ -7,14 +7,15 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::Stopped;
 
 use super::graphs;
-use super::provisioner::{Cloud, Run};
+use super::provisioner::{Provisioner, Run};
 use crate::aws::eks_cluster;
+use crate::scope::StepError;
 use crate::scope::cluster::Cluster;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::tags::{Tagged, tag_value};
 use crate::scope::target::Target;
 
-impl Cloud {
+impl Provisioner {
     /// Brings a cluster that was built as `from`, and that nobody has used, to `target`. Unlike
     /// an update, it can give the cluster another subdomain.
     ///
@@ -35,8 +36,8 @@ impl Cloud {
             .scope(&run.cluster)
             .aiming_at(target)
             .revising(Some(&revision));
-        let timing = self.timing(run.requested_at, true);
-        run.walk(&graphs::label_cluster(), scope, timing).await?;
+        let options = self.run_options(run.requested_at, true);
+        run.walk(&graphs::label_cluster(), scope, options).await?;
         if target.spec.builds_the_same_as(from) && self.is_serving(&run.cluster, from).await {
             self.write_record(&run, target).await?;
             return Ok(self
@@ -54,9 +55,9 @@ impl Cloud {
         cluster: &Cluster,
         key: &str,
         ours: Option<&str>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, StepError> {
         let found = eks_cluster::find_ours(&self.scope(cluster)).await;
-        let found = found.map_err(|error| error.message)?;
+        let found = found?;
         let label = found.as_ref().and_then(|found| found.tags().tag(key));
         Ok(label.is_some_and(|label| Some(label) != ours.map(tag_value).as_deref()))
     }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 
 use super::condition::{Condition, ConditionKind, ConditionStatus};
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::aws::{eks_cluster, identity};
 use crate::components::compute::node_group;
 use crate::components::control_plane::addon_offer::COREDNS;
@@ -41,7 +41,7 @@ const TRIES: u32 = 3;
 
 type Finding = (ConditionStatus, String);
 
-impl Cloud {
+impl Provisioner {
     /// One of each kind. It changes nothing but for the `heartbeat`.
     pub async fn conditions(
         &self,

@@ -8,7 +8,7 @@ use eks_broker_engine::Stopped;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::provisioner::{Cloud, Run};
+use super::provisioner::{Provisioner, Run};
 use crate::aws::eks_cluster;
 use crate::components::control_plane::log_group;
 use crate::components::network::egress;
@@ -16,7 +16,7 @@ use crate::scope::ClusterScope;
 use crate::scope::cluster::Cluster;
 use crate::scope::step_names::{NAT_ADDRESS, ZONE_ADDRESSES};
 
-impl Cloud {
+impl Provisioner {
     /// `None` if no log group stays, or if AWS does not say.
     pub(super) async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
         let groups = log_group::retained(&self.scope(cluster)).await.ok()?;
@@ -79,7 +79,7 @@ impl Cloud {
         run: &Run,
         spec: &ClusterSpec,
     ) -> Result<Option<String>, Stopped> {
-        let mut attempts = run.ledger.attempts().await?.into_iter();
+        let mut attempts = run.journal.attempts().await?.into_iter();
         let has_allocated = attempts.any(|it| {
             it.may_have_acted_for(run.requested_at)
                 && [NAT_ADDRESS, ZONE_ADDRESSES].contains(&it.step.as_str())

@@ -7,7 +7,7 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Attempt, Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind};
 
 use super::graphs;
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::aws::tagging;
 use crate::components::control_plane::{foreign_access, record_stamp};
 use crate::components::tenancy::ungrouped_pods;
@@ -16,7 +16,7 @@ use crate::scope::revision::Revision;
 use crate::scope::target::Target;
 use crate::scope::{ClusterScope, StepContext, Steps};
 
-impl Cloud {
+impl Provisioner {
     /// What a run would do. It changes nothing and stores nothing. With no `revision` it is a
     /// provision's; with [`Intent::Repair`] and the stored spec, it is the cluster's drift.
     pub async fn preview(

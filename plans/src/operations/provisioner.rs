@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use eks_broker_dnssec::Validator;
 use eks_broker_engine::{Destruction, RunOptions, Stopped};
-use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::graphs;
@@ -13,20 +12,20 @@ use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
 use crate::scope::environment::Environment;
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::settings::Settings;
 use crate::scope::target::Target;
 use crate::scope::{Aws, ClusterScope, Steps, digest};
 
 /// One AWS account and region, and the parent zone in it.
 #[derive(Clone)]
-pub struct Cloud(pub(crate) Arc<Environment>);
+pub struct Provisioner(pub(crate) Arc<Environment>);
 
 /// One claim on an operation.
 pub struct Run {
     pub cluster: Cluster,
     pub requested_at: Timestamp,
-    pub ledger: Arc<dyn Ledger>,
+    pub journal: Arc<dyn ClusterJournal>,
 }
 
 impl Run {
@@ -34,16 +33,16 @@ impl Run {
         &self,
         steps: &Steps,
         scope: ClusterScope,
-        timing: RunOptions,
+        options: RunOptions,
     ) -> Result<(), Stopped> {
-        let running = steps.run(Arc::new(scope), self.ledger.clone(), timing);
+        let running = steps.run(Arc::new(scope), self.journal.clone(), options);
         CURRENT_CLUSTER
             .scope(self.cluster.name.clone(), running)
             .await
     }
 }
 
-impl Cloud {
+impl Provisioner {
     /// Reads the AWS SDK's own settings, and makes no call.
     pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
         let aws = Aws::from_environment(&settings.pacing).await?;
@@ -67,7 +66,7 @@ impl Cloud {
     /// Makes the cluster match `target` and returns the message for its owner. Drop the future
     /// to stop, and call again to resume.
     pub async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        let steps = graphs::converge(None, &target.spec, run.ledger.clone());
+        let steps = graphs::converge(None, &target.spec, run.journal.clone());
         let scope = self.scope(&run.cluster).aiming_at(target);
         let findings = scope.findings.clone();
         self.run(&steps, &run, scope).await?;
@@ -96,11 +95,11 @@ impl Cloud {
     }
 
     async fn run(&self, steps: &Steps, run: &Run, scope: ClusterScope) -> Result<(), Stopped> {
-        let timing = self.timing(run.requested_at, run.cluster.account.is_some());
-        run.walk(steps, scope, timing).await
+        let options = self.run_options(run.requested_at, run.cluster.account.is_some());
+        run.walk(steps, scope, options).await
     }
 
-    pub(crate) fn timing(&self, requested_at: Timestamp, begun: bool) -> RunOptions {
+    pub(crate) fn run_options(&self, requested_at: Timestamp, begun: bool) -> RunOptions {
         let pacing = &self.0.settings.pacing;
         RunOptions {
             poll_interval: pacing.poll_interval,

@@ -3,12 +3,12 @@
 use eks_broker_engine::Stopped;
 
 use super::graphs;
-use super::provisioner::{Cloud, Run};
+use super::provisioner::{Provisioner, Run};
 use crate::scope::ClusterScope;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::target::Target;
 
-impl Cloud {
+impl Provisioner {
     /// A look by each step notes whose tags are out of date, so what has drifted stays as it is.
     pub async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
         let revision = Revision {
@@ -22,14 +22,14 @@ impl Cloud {
                 .revising(Some(&revision))
         };
         let looking = scope();
-        let attempts = run.ledger.attempts().await?;
+        let attempts = run.journal.attempts().await?;
         let tagging = ClusterScope {
             findings: looking.findings.clone(),
             ..scope()
         };
         let preview = self.dry_run(looking, attempts, target).await;
-        let timing = self.revision_timing(&run, self.unattended_limit()).await?;
-        run.walk(&graphs::tag(), tagging, timing).await?;
+        let options = self.revision_options(&run, self.unattended_limit()).await?;
+        run.walk(&graphs::tag(), tagging, options).await?;
         self.write_record(&run, target).await?;
         Ok(match preview.problems.first() {
             None => "The tags have the new name.".to_owned(),

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::bind::Reach;
 use super::conflicts::{self, Tightening};
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::components;
 use crate::components::control_plane::log_group;
 use crate::components::control_plane::record_stamp::{self, Stamp};
@@ -102,9 +102,9 @@ async fn loss(
     if let Some(what) = components::data_unasked_for(cx, spec).await? {
         return lacking(what);
     }
-    let cloud = Cloud(cx.environment.clone());
+    let provisioner = Provisioner(cx.environment.clone());
     if !cx.is_preview {
-        let reach = Reach::new(&cloud, &cx.cluster, PATIENCE);
+        let reach = Reach::new(&provisioner, &cx.cluster, PATIENCE);
         let reached = reach.cluster(true).await;
         reached.map_err(|error| StepError::needs_operator(error.to_string()))?;
     }
@@ -125,7 +125,7 @@ async fn loss(
         conflicts::check(cx.clone(), tightening).await?;
     }
     let target = Target::unowned(spec.clone());
-    let preview = Box::pin(cloud.preview(&cx.cluster, Vec::new(), None, &target)).await;
+    let preview = Box::pin(provisioner.preview(&cx.cluster, Vec::new(), None, &target)).await;
     let losses = preview
         .changes
         .iter()

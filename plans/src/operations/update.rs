@@ -7,8 +7,9 @@ use eks_broker_dnssec::Chain;
 use eks_broker_engine::{RunOptions, Stopped};
 
 use super::graphs;
-use super::provisioner::{Cloud, Run};
+use super::provisioner::{Provisioner, Run};
 use crate::components::control_plane::version::{self, Support};
+use crate::scope::StepError;
 use crate::scope::cluster::Cluster;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::target::Target;
@@ -16,7 +17,7 @@ use crate::scope::target::Target;
 /// In settling times. Nothing looks for drift while work that nobody waits for is blocked.
 const UNATTENDED_BLOCKED_LIMIT: u32 = 30;
 
-impl Cloud {
+impl Provisioner {
     /// As [`provision`](Self::provision), for a cluster that was once ready. What would lose data
     /// is refused before anything changes, and what held data is never made again.
     pub async fn update(
@@ -39,17 +40,17 @@ impl Cloud {
         target: &Target,
         blocked_limit: Duration,
     ) -> Result<String, Stopped> {
-        let steps = graphs::converge(Some(revision), &target.spec, run.ledger.clone());
+        let steps = graphs::converge(Some(revision), &target.spec, run.journal.clone());
         let scope = self
             .scope(&run.cluster)
             .aiming_at(target)
             .revising(Some(revision));
         let findings = scope.findings.clone();
-        let timing = RunOptions {
+        let options = RunOptions {
             destruction: revision.intent.destruction(),
-            ..self.revision_timing(&run, blocked_limit).await?
+            ..self.revision_options(&run, blocked_limit).await?
         };
-        run.walk(&steps, scope, timing).await?;
+        run.walk(&steps, scope, options).await?;
         let mut remarks = findings.remarks();
         remarks.extend(self.new_egress_notice(&run, &target.spec).await?);
         Ok(self
@@ -59,9 +60,9 @@ impl Cloud {
 
     /// Replaces the nodes with ones on the newest image of their Kubernetes version.
     pub async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped> {
-        let timing = self.revision_timing(&run, self.unattended_limit()).await?;
+        let options = self.revision_options(&run, self.unattended_limit()).await?;
         let scope = self.scope(&run.cluster);
-        run.walk(&graphs::refresh_nodes(), scope, timing).await?;
+        run.walk(&graphs::refresh_nodes(), scope, options).await?;
         Ok("Each node whose image comes from EKS runs the newest.".to_owned())
     }
 
@@ -73,25 +74,23 @@ impl Cloud {
     }
 
     /// How long EKS supports the version that the cluster runs now.
-    pub async fn version_support(&self, cluster: &Cluster) -> Result<Support, String> {
-        version::support(&self.scope(cluster))
-            .await
-            .map_err(|error| error.message)
+    pub async fn version_support(&self, cluster: &Cluster) -> Result<Support, StepError> {
+        version::support(&self.scope(cluster)).await
     }
 
     /// Preflight fails at once until this operation, rather than an earlier one, has acted.
-    pub(crate) async fn revision_timing(
+    pub(crate) async fn revision_options(
         &self,
         run: &Run,
         blocked_limit: Duration,
     ) -> Result<RunOptions, Stopped> {
-        let attempts = run.ledger.attempts().await?;
+        let attempts = run.journal.attempts().await?;
         let begun = attempts
             .iter()
             .any(|a| a.may_have_acted_for(run.requested_at));
         Ok(RunOptions {
             blocked_limit,
-            ..self.timing(run.requested_at, begun)
+            ..self.run_options(run.requested_at, begun)
         })
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 
 use super::attribution::Attribution;
 use super::call_metrics::Counting;
@@ -47,12 +47,16 @@ pub(crate) fn is_govcloud(region: &str) -> bool {
 
 impl Aws {
     pub async fn from_environment(pacing: &Pacing) -> Result<Self, SetupError> {
+        Self::load(aws_config::defaults(BehaviorVersion::v2026_12_14()), pacing).await
+    }
+
+    pub async fn load(loader: ConfigLoader, pacing: &Pacing) -> Result<Self, SetupError> {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(CALL_TIMEOUT);
         let retries = RetryConfig::standard()
             .with_max_attempts(READ_ATTEMPTS)
             .with_initial_backoff(pacing.poll_interval / 20)
             .with_max_backoff(pacing.poll_interval);
-        let config = aws_config::defaults(BehaviorVersion::v2026_12_14())
+        let config = loader
             .timeout_config(timeouts.build())
             .retry_config(retries)
             .load()

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, References};
 use eks_broker_engine::Graph;
-use sha2::Digest;
 
 use super::cluster::Cluster;
 use super::environment::Environment;

@@ -6,13 +6,13 @@ use eks_broker_engine::{Journal, JournalError, NullJournal};
 use super::step::Stage;
 
 #[async_trait]
-pub trait Ledger: Journal<Stage> {
+pub trait ClusterJournal: Journal<Stage> {
     /// Stores [`Cluster::account`], before the first change is made.
     async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
 }
 
 #[async_trait]
-impl Ledger for NullJournal {
+impl ClusterJournal for NullJournal {
     async fn pin_account(&self, _: &str) -> Result<(), JournalError> {
         Ok(())
     }

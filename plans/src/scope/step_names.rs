@@ -1,8 +1,11 @@
-//! The steps whose attempts other steps read. Their names are stored data.
+//! The steps that other code looks for by name. Their names are stored data.
 
 pub const CONTROL_PLANE: &str = "control-plane";
+pub const IDENTITY: &str = "identity";
 pub const NAT_ADDRESS: &str = "nat-address";
 pub const OWNERSHIP: &str = "ownership";
+pub const PARENT_CHAIN: &str = "parent-chain";
+pub const PARENT_ZONE: &str = "parent-zone";
 pub const REMOVE_CONTROL_PLANE: &str = "remove-control-plane";
 pub const VPC: &str = "vpc";
 pub const ZONE_ADDRESSES: &str = "zone-addresses";

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use eks_broker_plans::{Cloud, Cluster, Holding};
+use eks_broker_plans::{Cluster, Holding, Provisioner};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::Serialize;
@@ -88,7 +88,7 @@ impl Args {
             }
         }
 
-        let cloud = Cloud::new(settings, validator).await?;
+        let cloud = Provisioner::new(settings, validator).await?;
         let each = subjects
             .values()
             .map(|it| self.reconcile(&store, &cloud, it));
@@ -104,7 +104,12 @@ impl Args {
         )))
     }
 
-    async fn reconcile(&self, store: &Store, cloud: &Cloud, subject: &Subject) -> Result<Vec<Row>> {
+    async fn reconcile(
+        &self,
+        store: &Store,
+        cloud: &Provisioner,
+        subject: &Subject,
+    ) -> Result<Vec<Row>> {
         let recovery = Recovery {
             cluster: &subject.cluster,
             labels: &subject.labels,

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use eks_broker_catalog::{Catalog, public_cidr_list, quoted};
+use eks_broker_plans::{Stage, StepState};
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde::Serialize;
@@ -188,8 +189,11 @@ impl Args {
                 State::Running => upgrade.end(UpgradeState::Running, &event.status.describe()),
                 State::Failed => upgrade.end(UpgradeState::Failed, &event.status.describe()),
             }
-
-            upgrade.stops_the_rest = event.status.state != State::Succeeded && !event.refused;
+            // A cancelled upgrade stops the rest, even if it changed nothing.
+            let mut steps = event.status.progress.iter().flat_map(|it| &it.steps);
+            let failed_preflight =
+                steps.any(|it| it.stage == Stage::Preflight && it.state == StepState::Failed);
+            upgrade.stops_the_rest = event.status.state != State::Succeeded && !failed_preflight;
             upgrade.operation = Some(event.into());
         }
         Ok(())

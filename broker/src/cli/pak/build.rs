@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Pak};
 use eks_broker_plans::fetch_chart;
+use itertools::Itertools;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -91,7 +92,7 @@ impl Args {
                 Err(why) => missing.push(why),
             }
         }
-        ensure!(missing.is_empty(), "{}", missing.join("\n"));
+        ensure!(missing.is_empty(), "{}", missing.iter().join("\n"));
         Ok(charts)
     }
 }

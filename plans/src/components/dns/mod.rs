@@ -12,14 +12,19 @@ pub(crate) mod parent;
 pub(crate) mod permissions;
 pub(crate) mod probe;
 pub(crate) mod signing;
+#[cfg(test)]
+mod tests;
 pub(crate) mod zone;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use eks_broker_engine::{Handle, StepId};
+use eks_broker_catalog::ClusterSpec;
+use eks_broker_engine::{Given, Handle, StepId};
 
 use self::parent::Parent;
 use self::zone::Zone;
+use crate::aws::identity::Identity;
 use crate::aws::{iam_role, kms_key};
 use crate::components::compute::{NeedsPods, Pods};
 use crate::components::kube::base::Base;
@@ -32,10 +37,14 @@ pub(crate) struct SignedZone {
     pub trusted: StepId,
 }
 
-pub(crate) fn add(g: &mut Steps, base: &Base, parent: &Handle<Parent>) -> SignedZone {
-    let identity = &base.identity;
+pub(crate) fn add(
+    g: &mut Steps,
+    spec: &Arc<ClusterSpec>,
+    identity: &Handle<Identity>,
+    parent: &Handle<Parent>,
+) -> SignedZone {
     let zone = g
-        .step(Aws, "zone", (parent, base.spec()), zone::ensure)
+        .step(Aws, "zone", (parent, Given(spec.clone())), zone::ensure)
         .handle();
     let delegated = g
         .step(Aws, "delegation", (parent, &zone), delegation::ensure)

@@ -8,24 +8,36 @@ pub(crate) mod in_use;
 pub(crate) mod inventory;
 pub(crate) mod ownership;
 pub(crate) mod permissions;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use eks_broker_catalog::Safeguard;
 use eks_broker_engine::{Given, Handle};
 
-use crate::aws::iam_role;
+use self::file_system::FileSystem;
+use crate::aws::iam_role::{self, RoleArn};
 use crate::components::compute::{PODS, Pods};
 use crate::components::kube::base::Base;
 use crate::components::network::security_group::{self, GroupId};
 use crate::components::network::security_rules::{self, Peer, VpcService};
+use crate::components::network::subnet::Subnets;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 
 /// Returns where the file system is served, if there is one.
 pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<VpcService> {
-    base.spec.efs.then(|| VpcService {
-        group: add_file_system(g, base, pods),
+    if !base.spec.efs {
+        return None;
+    }
+    let (system, group) = add_file_system(g, &base.subnets);
+    match &pods.node_role {
+        Some(node_role) => add_driver(g, base, pods, &system, node_role),
+        None => add_fargate_volumes(g, base, &system),
+    }
+    Some(VpcService {
+        group,
         port: file_system::NFS_PORT,
     })
 }
@@ -54,46 +66,58 @@ pub(crate) fn admit_clients(
     }
 }
 
-fn add_file_system(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
+/// With its security group and its mount targets.
+fn add_file_system(
+    g: &mut Steps,
+    subnets: &Handle<Subnets>,
+) -> (Handle<FileSystem>, Handle<GroupId>) {
+    let system = g.step(Aws, "file-system", (), file_system::ensure).handle();
+    let inputs = (Given("efs".to_owned()), subnets);
+    let group = g
+        .step(Aws, "efs-group", inputs, security_group::ensure)
+        .handle();
+    let inputs = (&system, subnets, &group);
+    g.step(
+        Aws,
+        "mount-targets",
+        inputs,
+        file_system::ensure_mount_targets,
+    );
+    (system, group)
+}
+
+fn add_fargate_volumes(g: &mut Steps, base: &Base, system: &Handle<FileSystem>) {
+    let inputs = (&base.kube, system, Given(fargate_volumes::size(&base.spec)));
+    let stock = g
+        .step(
+            Aws,
+            "access-points",
+            inputs,
+            fargate_volumes::ensure_access_points,
+        )
+        .handle();
+    let inputs = (&base.kube, system, &stock);
+    g.step(K8s, "efs-volumes", inputs, fargate_volumes::ensure_volumes);
+    if base.spec.has(Safeguard::FileSystemPolicy) {
+        let inputs = (&base.identity, system);
+        g.step(Aws, "efs-policy", inputs, file_system_policy::for_fargate);
+    }
+}
+
+fn add_driver(
+    g: &mut Steps,
+    base: &Base,
+    pods: &Pods,
+    system: &Handle<FileSystem>,
+    node_role: &Handle<RoleArn>,
+) {
     let Base {
         identity,
         issuer,
         cluster,
         kube,
-        subnets,
         ..
     } = base;
-    let system = g.step(Aws, "file-system", (), file_system::ensure).handle();
-    let purpose = Given("efs".to_owned());
-    let group = g
-        .step(Aws, "efs-group", (purpose, subnets), security_group::ensure)
-        .handle();
-    g.step(
-        Aws,
-        "mount-targets",
-        (&system, subnets, &group),
-        file_system::ensure_mount_targets,
-    );
-
-    let has_policy = base.spec.has(Safeguard::FileSystemPolicy);
-    let Some(node_role) = &pods.node_role else {
-        let inputs = (kube, &system, Given(fargate_volumes::size(&base.spec)));
-        let stock = g
-            .step(
-                Aws,
-                "access-points",
-                inputs,
-                fargate_volumes::ensure_access_points,
-            )
-            .handle();
-        let inputs = (kube, &system, &stock);
-        g.step(K8s, "efs-volumes", inputs, fargate_volumes::ensure_volumes);
-        if has_policy {
-            let inputs = (identity, &system);
-            g.step(Aws, "efs-policy", inputs, file_system_policy::for_fargate);
-        }
-        return group;
-    };
     let role = g
         .step(Aws, "efs-role", (identity, issuer), |cx, (id, issuer)| {
             iam_role::ensure(cx, efs_driver::role(&id, &issuer))
@@ -103,14 +127,13 @@ fn add_file_system(g: &mut Steps, base: &Base, pods: &Pods) -> Handle<GroupId> {
     g.step(Aws, "efs-driver", inputs, efs_driver::driver)
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
-    let inputs = (kube, &system, base.spec());
+    let inputs = (kube, system, base.spec());
     let class = g
         .step(K8s, "efs-class", inputs, efs_driver::dynamic_class)
         .id();
-    if has_policy {
-        let inputs = (identity, &system, kube, (&role, node_role));
+    if base.spec.has(Safeguard::FileSystemPolicy) {
+        let inputs = (identity, system, kube, (&role, node_role));
         g.step(Aws, "efs-policy", inputs, file_system_policy::for_nodes)
             .after([class], "each later volume must mount as a role");
     }
-    group
 }

@@ -1,7 +1,6 @@
 //! Finding the file system and its access points without their tags.
 
 use aws_sdk_efs::types::LifeCycleState;
-use itertools::Itertools;
 
 use super::file_system;
 use crate::aws::ownership::{Found, Link, Search};

@@ -1,28 +1,34 @@
 //! The certificate and the load balancer. Nearly all of it is built while the control plane is.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use eks_broker_catalog::IpFamily;
+use eks_broker_catalog::{ClusterSpec, IpFamily};
 use eks_broker_engine::{Given, Handle, StepId};
 
 use super::target_group::{self, TargetGroups};
 use super::{apex, certificate, listener, load_balancer};
 use crate::components::dns::SignedZone;
-use crate::components::kube::base::Base;
-use crate::components::network::{security_group, security_rules};
+use crate::components::network::security_group::{self, GroupId};
+use crate::components::network::security_rules;
+use crate::components::network::subnet::Subnets;
 use crate::scope::Stage::Aws;
 use crate::scope::Steps;
 
 pub(crate) struct LoadBalancing {
     pub targets: Handle<TargetGroups>,
-    /// After these, a registered target can turn healthy.
-    pub open: [StepId; 3],
+    pub group: Handle<GroupId>,
+    /// After these, it lets requests in and checks its targets.
+    pub open: [StepId; 2],
 }
 
-pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing {
-    let Base {
-        subnets, cluster, ..
-    } = base;
+pub(crate) fn add(
+    g: &mut Steps,
+    spec: &Arc<ClusterSpec>,
+    subnets: &Handle<Subnets>,
+    public_routes: StepId,
+    dns: &SignedZone,
+) -> LoadBalancing {
     let SignedZone { zone, trusted } = dns;
 
     let certificate = g
@@ -43,7 +49,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing
             security_group::ensure,
         )
         .handle();
-    let inputs = (&group, base.spec(), subnets);
+    let inputs = (&group, Given(spec.clone()), subnets);
     let outer = g
         .step(
             Aws,
@@ -57,16 +63,6 @@ pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing
             },
         )
         .id();
-    let inner = g
-        .step(
-            Aws,
-            "ingress-pod-rules",
-            (&group, cluster),
-            |cx, (group, cluster)| {
-                security_rules::ensure(cx, load_balancer::pod_rules(&group, cluster))
-            },
-        )
-        .id();
     let balancer = g
         .step(
             Aws,
@@ -74,7 +70,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing
             (subnets, &group),
             load_balancer::ensure,
         )
-        .after([base.public_routes], "it faces the internet")
+        .after([public_routes], "it faces the internet")
         .deadline(Duration::from_mins(15))
         .handle();
     let targets = g
@@ -89,11 +85,12 @@ pub(crate) fn add(g: &mut Steps, base: &Base, dns: &SignedZone) -> LoadBalancing
         )
         .id();
     g.step(Aws, "apex-alias", (zone, &balancer), apex::ensure);
-    if base.spec.ip_family == IpFamily::Ipv6 {
+    if spec.ip_family == IpFamily::Ipv6 {
         g.step(Aws, "apex-ipv6-alias", (zone, &balancer), apex::ensure_ipv6);
     }
     LoadBalancing {
         targets,
-        open: [outer, inner, listening],
+        group,
+        open: [outer, listening],
     }
 }

@@ -14,6 +14,8 @@ pub(crate) mod ownership;
 pub(crate) mod permissions;
 pub(crate) mod target_bindings;
 pub(crate) mod target_group;
+#[cfg(test)]
+mod tests;
 pub(crate) mod traefik;
 pub(crate) mod traefik_middlewares;
 pub(crate) mod traefik_startup;
@@ -27,6 +29,7 @@ use crate::components::compute::{NeedsPods, Pods};
 use crate::components::dns::zone::Zone;
 use crate::components::kube::IN_NAMESPACE;
 use crate::components::kube::base::Base;
+use crate::components::network::security_rules;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 
@@ -48,10 +51,24 @@ pub(crate) fn add(
             [lb_controller_step],
             "its chart brings their kind and their webhook",
         );
+    let admitted = g
+        .step(
+            Aws,
+            "ingress-pod-rules",
+            (&balancing.group, &base.cluster),
+            |cx, (group, cluster)| {
+                security_rules::ensure(cx, load_balancer::pod_rules(&group, cluster))
+            },
+        )
+        .id();
+    let [open, listening] = balancing.open;
     let inputs = (kube, zone, &base.subnets, quotas, base.spec());
     g.step(K8s, "traefik", inputs, traefik::ensure)
         .after([base.namespaces], "it lives in one")
-        .after(balancing.open, "its pods are Ready only as healthy targets")
+        .after(
+            [open, admitted, listening],
+            "its pods are Ready only as healthy targets",
+        )
         .needs(pods);
     let inputs = (kube, zone, base.spec());
     g.step(K8s, "ingress-policies", inputs, host_policies::ensure)

@@ -17,6 +17,8 @@ pub(crate) mod rule_order;
 pub(crate) mod security_group;
 pub(crate) mod security_rules;
 pub(crate) mod subnet;
+#[cfg(test)]
+mod tests;
 pub(crate) mod vpc;
 pub(crate) mod vpc_endpoint;
 pub(crate) mod vpc_leftovers;

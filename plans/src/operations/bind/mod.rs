@@ -17,7 +17,7 @@ use self::account::{Account, Bearer};
 pub(crate) use self::reach::Reach;
 pub(crate) use self::tokens::{BINDING_PREFIX, missing_records, tokens};
 pub use self::tokens::{Token, TokenName};
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::components::kube::connection::Kube;
 use crate::components::network::{dual_stack, egress};
 use crate::components::tenancy::workload_role;
@@ -61,7 +61,7 @@ pub enum AccessError {
     Failed(String),
 }
 
-impl Cloud {
+impl Provisioner {
     /// Validates the chain of trust, then returns once the binding's token works. Safe to repeat.
     pub async fn bind(
         &self,

@@ -13,7 +13,7 @@ use crate::aws::{eks_cluster, identity};
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::kube::connection::Kube;
 use crate::operations::graphs;
-use crate::operations::provisioner::Cloud;
+use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::Cluster;
 use crate::scope::{ClusterScope, StepError};
 
@@ -21,16 +21,16 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reach<'a> {
-    cloud: &'a Cloud,
+    provisioner: &'a Provisioner,
     pub scope: Arc<ClusterScope>,
     deadline: Instant,
 }
 
 impl<'a> Reach<'a> {
-    pub fn new(cloud: &'a Cloud, cluster: &Cluster, patience: Duration) -> Self {
+    pub fn new(provisioner: &'a Provisioner, cluster: &Cluster, patience: Duration) -> Self {
         Self {
-            cloud,
-            scope: Arc::new(cloud.scope(cluster)),
+            provisioner,
+            scope: Arc::new(provisioner.scope(cluster)),
             deadline: Instant::now() + patience,
         }
     }
@@ -70,9 +70,13 @@ impl<'a> Reach<'a> {
 
     /// The broker's principal or address may have changed. Both are set through EKS alone.
     async fn mend(&self) {
-        let timing = self.cloud.timing(Timestamp::now(), false);
+        let options = self.provisioner.run_options(Timestamp::now(), false);
         if let Err(error) = graphs::mend_access()
-            .run(self.scope.clone(), Arc::new(NullJournal::default()), timing)
+            .run(
+                self.scope.clone(),
+                Arc::new(NullJournal::default()),
+                options,
+            )
             .await
         {
             tracing::warn!(%error, "could not mend the broker's access to the cluster");

@@ -8,7 +8,7 @@ mod rights;
 use eks_broker_catalog::{Catalog, Plan};
 use itertools::Itertools;
 
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::aws::identity;
 use crate::components::dns::parent;
 use crate::components::kube::helm;
@@ -55,7 +55,7 @@ const OF_THE_ACCOUNT: [&str; 8] = [
     "vCPU quota",
 ];
 
-impl Cloud {
+impl Provisioner {
     /// The subjects of [`Self::check_up_for`] that every catalog has, in order.
     pub fn checks() -> impl Iterator<Item = &'static str> {
         ["identity"]

@@ -10,8 +10,8 @@ use super::Check;
 use crate::aws::identity;
 use crate::components::compute::vcpu_quota::{self, Vcpus};
 use crate::operations::preflight::add_offers;
-use crate::operations::provisioner::Cloud;
-use crate::scope::{Stage, Steps};
+use crate::operations::provisioner::Provisioner;
+use crate::scope::{Stage, Steps, step_names};
 
 /// The most that any plan's cluster takes of each quota.
 #[derive(Default)]
@@ -20,8 +20,8 @@ pub(super) struct Demand {
     pub in_a_roll: Vcpus,
 }
 
-pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
-    let settings = &cloud.0.settings;
+pub(super) async fn check(provisioner: &Provisioner, plans: &[&Plan]) -> (Check, Demand) {
+    let settings = &provisioner.0.settings;
     let context = ProvisionContext {
         instance_id: "doctor",
         parent_zone: &settings.parent_zone,
@@ -36,11 +36,13 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
         };
         let mut g = Steps::new();
         let identity = g
-            .step(Stage::Preflight, "identity", (), identity::check)
+            .step(Stage::Preflight, step_names::IDENTITY, (), identity::check)
             .handle();
         let (_, machines) = add_offers(&mut g, &spec, &identity, true);
-        let scope = Arc::new(cloud.scope(&cloud.cluster_for(context.instance_id)));
-        let preview = g.dry_run(scope, cloud.dry_run_options(Vec::new())).await;
+        let scope = Arc::new(provisioner.scope(&provisioner.cluster_for(context.instance_id)));
+        let preview = g
+            .dry_run(scope, provisioner.dry_run_options(Vec::new()))
+            .await;
         if let Some(problem) = preview.problems.first() {
             let name = &plan.name;
             problems.push(match problem.kind {
@@ -62,7 +64,10 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan]) -> (Check, Demand) {
         }
     }
     let outcome = match problems.is_empty() {
-        true => Ok(format!("{} offers what each one needs", cloud.0.aws.region)),
+        true => Ok(format!(
+            "{} offers what each one needs",
+            provisioner.0.aws.region
+        )),
         false => Err(problems.iter().join(" ")),
     };
     (Check::new("plans", outcome), demand)

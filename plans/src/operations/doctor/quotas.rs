@@ -8,11 +8,15 @@ use super::offers::Demand;
 use crate::aws::service_quotas::Quota;
 use crate::components::compute::vcpu_quota;
 use crate::components::network::subnet;
-use crate::operations::provisioner::Cloud;
+use crate::operations::provisioner::Provisioner;
 use crate::scope::{Aws, StepError};
 
-pub(super) async fn check(cloud: &Cloud, plans: &[&Plan], demand: Demand) -> [Check; 3] {
-    let aws = &cloud.0.aws;
+pub(super) async fn check(
+    provisioner: &Provisioner,
+    plans: &[&Plan],
+    demand: Demand,
+) -> [Check; 3] {
+    let aws = &provisioner.0.aws;
     let gateways = plans.iter().map(|plan| match plan.network().vpc {
         VpcChoice::Own(own) if own.nat_per_zone => subnet::ZONES,
         VpcChoice::Own(_) => 1,
@@ -22,7 +26,7 @@ pub(super) async fn check(cloud: &Cloud, plans: &[&Plan], demand: Demand) -> [Ch
     [
         Check::new("VPC quota", vpcs(aws, gateways.min(1)).await),
         Check::new("address quota", addresses(aws, gateways).await),
-        Check::new("vCPU quota", compute(cloud, demand).await),
+        Check::new("vCPU quota", compute(provisioner, demand).await),
     ]
 }
 
@@ -61,9 +65,10 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
 }
 
 /// A cluster that fits only at rest could never get a new image or version.
-async fn compute(cloud: &Cloud, demand: Demand) -> Result<String, StepError> {
-    let aws = &cloud.0.aws;
-    let used = vcpu_quota::used_by_others(&cloud.scope(&cloud.cluster_for("doctor"))).await?;
+async fn compute(provisioner: &Provisioner, demand: Demand) -> Result<String, StepError> {
+    let aws = &provisioner.0.aws;
+    let used =
+        vcpu_quota::used_by_others(&provisioner.scope(&provisioner.cluster_for("doctor"))).await?;
     let mut fine = Vec::new();
     let mut short = Vec::new();
     for (quota, most) in demand.in_a_roll {

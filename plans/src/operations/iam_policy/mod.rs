@@ -41,7 +41,8 @@ impl From<StepError> for PoliciesError {
 }
 
 impl Policies {
-    pub const NAMES: [&str; 5] = ["boundary", "clusters", "dns", "network", "roles"];
+    pub const BOUNDARY: &str = "boundary";
+    pub const NAMES: [&str; 5] = [Self::BOUNDARY, "clusters", "dns", "network", "roles"];
     /// Those that are attached to the broker.
     pub(crate) const OF_THE_BROKER: [&str; 4] = ["clusters", "dns", "network", "roles"];
     /// There is one only if some plan has `workload_identities`.

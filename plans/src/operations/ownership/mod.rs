@@ -4,7 +4,6 @@ pub(crate) mod guards;
 
 use aws_sdk_eks::types::Cluster;
 use eks_broker_engine::AttemptOutcome;
-use itertools::Itertools;
 
 use crate::aws::ownership::memory::{self, listed};
 use crate::aws::ownership::{Found, Purpose, Search, Standing};

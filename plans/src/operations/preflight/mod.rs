@@ -23,7 +23,7 @@ use crate::components::dns::{delegation, gate};
 use crate::components::extras::plan_addon;
 use crate::components::network::{self, NetworkSource};
 use crate::scope::Stage::Preflight;
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::revision::Revision;
 use crate::scope::{Steps, step_names};
 
@@ -41,15 +41,20 @@ pub(crate) fn add(
     revision: Option<&Revision>,
     spec: &ClusterSpec,
     identity: &Handle<Identity>,
-    ledger: Arc<dyn Ledger>,
+    journal: Arc<dyn ClusterJournal>,
 ) -> Checked {
     let subdomain = Given(spec.subdomain.clone());
     let parent = g
-        .step(Preflight, "parent-zone", (), parent::find_signed)
+        .step(Preflight, step_names::PARENT_ZONE, (), parent::find_signed)
         .after([identity.id], SAME_LOCATION)
         .handle();
-    g.step(Preflight, "parent-chain", (), gate::parent_is_secure)
-        .after([parent.id], "Route 53 explains an unsigned parent best");
+    g.step(
+        Preflight,
+        step_names::PARENT_CHAIN,
+        (),
+        gate::parent_is_secure,
+    )
+    .after([parent.id], "Route 53 explains an unsigned parent best");
     if revision.is_none() {
         g.step(Preflight, "caa", (), gate::amazon_may_issue)
             .after([parent.id], "Route 53 explains a missing parent best");
@@ -100,7 +105,7 @@ pub(crate) fn add(
     g.step(
         Preflight,
         "account",
-        (identity, Given(ledger)),
+        (identity, Given(journal)),
         identity::pin,
     )
     .after(checks, "until it is stored, nothing needs deleting");

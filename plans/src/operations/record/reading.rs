@@ -18,7 +18,7 @@ use crate::components::kube::namespaces::BINDINGS;
 use crate::operations::bind::tokens::Token;
 use crate::operations::bind::{self, AccessError, Reach};
 use crate::operations::ownership::guards;
-use crate::operations::provisioner::Cloud;
+use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::{Cluster, is_cluster_name};
 use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::tags::{Tagged, tag_value};
@@ -66,7 +66,7 @@ async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, StepError> {
     read_whole(&json).map_err(|refusal| StepError::fatal(refusal.to_string()))
 }
 
-impl Cloud {
+impl Provisioner {
     /// `None` if there is no control plane, or it is not yet made. Only if it `may_mend` does the
     /// broker let itself in to a cluster that refuses it.
     pub async fn recorded(
@@ -107,9 +107,9 @@ impl Cloud {
         &self,
         cluster: Cluster,
         thorough: bool,
-    ) -> Result<Option<Trace>, String> {
+    ) -> Result<Option<Trace>, StepError> {
         let found = self.left_of(cluster, thorough).await;
-        found.map_err(|error| error.message)
+        found
     }
 
     /// A control plane that has this label, and is not among those `held`.
@@ -117,9 +117,9 @@ impl Cloud {
         &self,
         label: (&str, &str),
         held: &[String],
-    ) -> Result<Option<Trace>, String> {
+    ) -> Result<Option<Trace>, StepError> {
         let found = self.labelled(label, held).await;
-        found.map_err(|error| error.message)
+        found
     }
 
     async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {

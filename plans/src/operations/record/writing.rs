@@ -23,9 +23,9 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::objects::FIELD_MANAGER;
 use crate::components::kube::parts::named_in;
-use crate::operations::provisioner::{Cloud, Run};
+use crate::operations::provisioner::{Provisioner, Run};
 use crate::operations::{bind, graphs};
-use crate::scope::journal::Ledger;
+use crate::scope::journal::ClusterJournal;
 use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::step::Progress;
 use crate::scope::target::Target;
@@ -120,12 +120,12 @@ async fn write(maps: Api<ConfigMap>, name: String, json: String) -> Result<(), S
     Ok(())
 }
 
-impl Cloud {
+impl Provisioner {
     /// For an operation that has no other need of the cluster, and so must not wait for it. False
     /// if that leaves the record out of date. It fails only if the database is out of date.
     pub async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
         let scope = self.scope(&run.cluster).aiming_at(target);
-        let cx = StepContext::outside_a_run(scope, run.ledger.attempts().await?);
+        let cx = StepContext::outside_a_run(scope, run.journal.attempts().await?);
         let found = tokio::time::timeout(PATIENCE, eks_cluster::find_ours(&cx)).await;
         let cluster = match found {
             Ok(Ok(Some(cluster))) => cluster,
@@ -146,8 +146,8 @@ impl Cloud {
     /// Whether the steps finished.
     async fn try_briefly(&self, steps: Steps, run: &Run, target: &Target) -> Result<bool, Stopped> {
         let scope = Arc::new(self.scope(&run.cluster).aiming_at(target));
-        let journal = Arc::new(Unreported(run.ledger.clone()));
-        let running = steps.run(scope, journal, self.timing(run.requested_at, false));
+        let journal = Arc::new(Unreported(run.journal.clone()));
+        let running = steps.run(scope, journal, self.run_options(run.requested_at, false));
         match tokio::time::timeout(PATIENCE, running).await {
             Ok(Ok(())) => return Ok(true),
             Ok(Err(lost @ Stopped::Journal(_))) => return Err(lost),
@@ -159,7 +159,7 @@ impl Cloud {
 }
 
 /// An update with progress counts as one that has run the whole build.
-struct Unreported(Arc<dyn Ledger>);
+struct Unreported(Arc<dyn ClusterJournal>);
 
 #[async_trait]
 impl Journal<Stage> for Unreported {

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 use self::policies::Managed;
 use super::iam_policy::{Policies, PoliciesError};
-use super::provisioner::Cloud;
+use super::provisioner::Provisioner;
 use crate::aws::identity;
 use crate::aws::kms_key::KeyArn;
 use crate::components::dns::signing::Ds;
@@ -40,7 +40,7 @@ pub enum Grantee {
 }
 
 pub struct Setup {
-    cloud: Cloud,
+    provisioner: Provisioner,
     wanted: Arc<Wanted>,
     policies: Vec<Managed>,
     grantee: Option<Grantee>,
@@ -55,12 +55,12 @@ struct Wanted {
 impl Setup {
     /// With no boundary in the settings, it is named after the deployment.
     pub async fn new(
-        cloud: Cloud,
+        provisioner: Provisioner,
         catalog: Catalog,
         grantee: Option<Grantee>,
     ) -> Result<Self, PoliciesError> {
-        let id = identity::of_caller(&cloud.0.aws).await?;
-        let settings = &cloud.0.settings;
+        let id = identity::of_caller(&provisioner.0.aws).await?;
+        let settings = &provisioner.0.settings;
         let mut governance = settings.governance.clone();
         let default = id.arn(
             "iam",
@@ -84,7 +84,7 @@ impl Setup {
                 governance,
                 catalog,
             }),
-            cloud,
+            provisioner,
             policies,
             grantee,
         })
@@ -98,7 +98,7 @@ impl Setup {
     /// Also gives remarks on what it would leave alone.
     pub async fn preview(&self) -> (Preview, Vec<String>) {
         let scope = Arc::new(self.scope());
-        let look = self.cloud.dry_run_options(Vec::new());
+        let look = self.provisioner.dry_run_options(Vec::new());
         let preview = self.all_steps(true).0.dry_run(scope.clone(), look).await;
         (preview, scope.findings.remarks().into_iter().collect())
     }
@@ -123,9 +123,9 @@ impl Setup {
         output: &Handle<T>,
         show: impl Show,
     ) -> Result<T, Stopped> {
-        let timing = self.cloud.timing(Timestamp::now(), false);
+        let options = self.provisioner.run_options(Timestamp::now(), false);
         steps
-            .run(Arc::new(self.scope()), Arc::new(Shown(show)), timing)
+            .run(Arc::new(self.scope()), Arc::new(Shown(show)), options)
             .await?;
         output
             .get()
@@ -134,7 +134,7 @@ impl Setup {
     }
 
     pub async fn chain_of_trust(&self) -> Chain {
-        let shared = &self.cloud.0;
+        let shared = &self.provisioner.0;
         shared
             .validator
             .check_zone(&shared.settings.parent_zone)
@@ -142,10 +142,10 @@ impl Setup {
     }
 
     fn scope(&self) -> ClusterScope {
-        self.cloud.scope(&Cluster {
+        self.provisioner.scope(&Cluster {
             deployment: OWNER.0.to_owned(),
             name: OWNER.1.to_owned(),
-            ..self.cloud.cluster_for("")
+            ..self.provisioner.cluster_for("")
         })
     }
 

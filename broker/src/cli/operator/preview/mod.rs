@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use eks_broker_catalog::{Catalog, Parameters, Plan, ProvisionContext, Service, quoted};
-use eks_broker_plans::{Cloud, Preview, Problem, ProblemKind, Target};
+use eks_broker_plans::{Preview, Problem, ProblemKind, Provisioner, Target};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
@@ -66,7 +66,7 @@ enum Format {
 struct Previewer<'a> {
     args: &'a Args,
     settings: eks_broker_plans::Settings,
-    cloud: Cloud,
+    cloud: Provisioner,
     catalog: Catalog,
     parameters: Parameters,
 }
@@ -84,7 +84,7 @@ impl Args {
         let previewer = Previewer {
             args: &self,
             catalog: pak.catalog,
-            cloud: Cloud::new(settings.clone(), validator).await?,
+            cloud: Provisioner::new(settings.clone(), validator).await?,
             settings,
             parameters,
         };

@@ -54,13 +54,13 @@ pub async fn fetch_chart(
     folder: Option<&Path>,
     name: &str,
     pin: &ChartPin,
-) -> Result<ChartArchive, String> {
+) -> Result<ChartArchive, StepError> {
     let folder = Folder {
         path: folder,
         setting: "--charts-dir",
     };
     let found = async { find(&Helm::take_turn().await?, held, folder, name, pin).await };
-    found.await.map_err(|error| error.message)
+    found.await
 }
 
 async fn find(
@@ -233,7 +233,7 @@ mod tests {
             ),
         ] {
             let refusal = find(version, digest).await.err().unwrap();
-            assert!(refusal.contains(words), "{refusal}");
+            assert!(refusal.message.contains(words), "{refusal}");
         }
     }
 
@@ -243,7 +243,7 @@ mod tests {
         let found = fetch_chart(&HeldCharts::default(), None, "a", &pin).await;
         let refusal = found.err().unwrap();
         assert!(
-            refusal.contains("tar -xf PAK charts/a-1.0.0.tgz"),
+            refusal.message.contains("tar -xf PAK charts/a-1.0.0.tgz"),
             "{refusal}"
         );
     }
