@@ -5,7 +5,8 @@ use std::hash::Hash;
 
 use ipnet::IpNet;
 use itertools::Itertools;
-use jiff::SignedDuration;
+use jiff::Span;
+use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use crate::{KubernetesVersion, MaintenanceWindow, cidr, names, quoted};
@@ -365,10 +366,8 @@ impl Kind for Lifetime {
             Some(seconds) => seconds,
             None => {
                 let text = text(value)?;
-                let duration = text.trim().to_ascii_lowercase().parse::<SignedDuration>();
-                duration
-                    .map_err(|_| format!("{} is not a duration with its unit", quoted(text)))?
-                    .as_secs_f64()
+                duration_seconds(&text.trim().to_ascii_lowercase())
+                    .ok_or_else(|| format!("{} is not a duration with its unit", quoted(text)))?
             }
         };
         match (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
@@ -380,6 +379,19 @@ impl Kind for Lifetime {
     fn measured(&self, value: &Value) -> Value {
         self.read(value).map_or_else(|_| value.clone(), Value::from)
     }
+}
+
+/// In any unit up to years, so that a duration that is too long is refused for its length.
+fn duration_seconds(text: &str) -> Option<f64> {
+    let parse = |text: &str| {
+        let span: Span = text.parse().ok()?;
+        Some(span.to_duration(Date::ZERO).ok()?.as_secs_f64())
+    };
+    parse(text).or_else(|| {
+        // jiff takes neither a fraction of a day nor more days than its calendar has.
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+        Some(number.trim().parse::<f64>().ok()? * parse(&format!("1{unit}"))?)
+    })
 }
 
 pub(crate) struct Window;

@@ -385,3 +385,25 @@ fn a_tokens_life_is_from_ten_minutes_to_a_day() {
         assert_says(life(value), &["expires_in", "10 minutes to 24 hours"]);
     }
 }
+
+#[test]
+fn a_life_in_days_or_longer_units_is_judged_by_its_length() {
+    let life = |text| bind(json!({"expires_in": text})).map(|spec| spec.expires_in);
+    assert_eq!(life("1d"), Ok(Some(86400)));
+    assert_eq!(life("0.5 days"), Ok(Some(43200)));
+    for text in [
+        "90d",
+        "1d 1s",
+        "1.5d",
+        "2w",
+        "3 months",
+        "1y",
+        "P90D",
+        "99999999999d",
+    ] {
+        assert_says(life(text), &["is out of range", "10 minutes to 24 hours"]);
+    }
+    for text in ["3600", "90 parsecs", "d"] {
+        assert_says(life(text), &["is not a duration with its unit"]);
+    }
+}
