@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::number::same_value;
 use crate::parameters::{Scope, ShownDefault, find, fixed_by, table};
 use crate::{ClusterSpec, Compute, Current, Parameters, Plan, Refusal, quoted};
 
@@ -49,7 +50,7 @@ impl Plan {
                 }
                 _ if upgrade || value.is_null() || !is_parameter(name) => return None,
                 // Naming the plan's new value is the way to it that passes through no default.
-                (Some(fixed), _) if fixed != value => fixed_by(&plan, fixed),
+                (Some(fixed), _) if !same_value(Some(fixed), Some(value)) => fixed_by(&plan, fixed),
                 (None, Some(_)) => format!(
                     "{plan} fixed it when the instance was made, and now leaves it open. Run cf \
                      upgrade-service first"
@@ -99,7 +100,7 @@ impl Plan {
         let wanted = Some(value).filter(|value| !value.is_null()).or(default);
         // An instance from before the plan required it must be able to get it once.
         let is_first = stored.is_none() && self.terms.requires(name);
-        !is_first && wanted != stored.or(default)
+        !is_first && !same_value(wanted, stored.or(default))
     }
 }
 

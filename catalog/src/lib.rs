@@ -6,6 +6,7 @@ mod differences;
 mod digest;
 mod names;
 mod node_counts;
+mod number;
 mod offering;
 mod pak;
 mod parameters;

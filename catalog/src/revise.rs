@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::number::same_value;
 use crate::offering::ComputeKind;
 use crate::parameters::{Reader, table};
 use crate::{ClusterSpec, Parameters, Plan, ProvisionContext, Refusal, quoted};
@@ -66,7 +67,7 @@ impl Plan {
         // Nothing is lost when the plan comes to fix what the instance has asked for.
         parameters.retain(|name, value| {
             let is_named = changes.contains_key(name) && !gives_up(from, name, value);
-            is_named || self.terms.fixed.get(name) != Some(value)
+            is_named || !same_value(self.terms.fixed.get(name), Some(value))
         });
         let mut spec = match upgrade {
             true => self.resolve_upgrade(&parameters, changes, context),

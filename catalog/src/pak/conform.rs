@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::field::{Field, unknown};
 use super::tree::Content;
+use crate::number::normalized;
 use crate::parameters::schema_of;
 
 /// A field with this prefix is for holding anchors, and is otherwise ignored.
@@ -63,7 +64,10 @@ impl Field<'_> {
             }
             Content::Map(_) if is_free(schema) || takes("object") => self.mapping(schema),
             Content::Plain { spelling, value }
-                if fits(schema, value) && (is_unambiguous(spelling, value) || !takes("string")) =>
+                if fits(schema, value)
+                    && (!takes("string")
+                        || is_unambiguous(spelling, value)
+                        || has_zero_fraction(spelling, value)) =>
             {
                 Some(value.clone())
             }
@@ -72,6 +76,7 @@ impl Field<'_> {
             }
             // Brokerpaks often quote their numbers and booleans.
             Content::Text(text) => (text.parse().ok())
+                .map(|value| normalized(&value))
                 .filter(|value| fits(schema, value))
                 .or_else(|| self.mistyped(&wanted(schema))),
             _ => self.mistyped(&wanted(schema)),
@@ -80,7 +85,10 @@ impl Field<'_> {
 
     /// Where no schema says whether text was meant, only a spelling that nothing is lost from passes.
     fn guess(&self, spelling: &str, value: &Value) -> Option<Value> {
-        if is_unambiguous(spelling, value) {
+        // JSON has no text without quotes, and OSB's amounts are numbers.
+        let is_number = (self.is_json() && has_zero_fraction(spelling, value))
+            || (self.label.starts_with("metadata.costs[") && value.is_number());
+        if is_number || is_unambiguous(spelling, value) {
             return Some(value.clone());
         }
         let other = match value {
@@ -203,6 +211,14 @@ fn is_unambiguous(spelling: &str, value: &Value) -> bool {
         _ => value.to_string(),
     };
     spelling.eq_ignore_ascii_case(&written)
+}
+
+/// Whether it is a whole number, written as `187.0`.
+fn has_zero_fraction(spelling: &str, value: &Value) -> bool {
+    let parts = spelling.split_once('.');
+    parts.is_some_and(|(whole, fraction)| {
+        is_unambiguous(whole, value) && fraction.chars().all(|digit| digit == '0')
+    })
 }
 
 fn wanted(schema: &Value) -> String {

@@ -65,7 +65,11 @@ impl Environment {
 
     /// JSON is YAML, and so gets the same checks as a file.
     fn document(&self, name: &str) -> Option<Result<Document, LoadError>> {
-        Some(Source::variable(name, self.0.get(name)?).document())
+        let mut document = Source::variable(name, self.0.get(name)?).document();
+        if let Ok(document) = &mut document {
+            document.is_json = true;
+        }
+        Some(document)
     }
 }
 

@@ -17,6 +17,7 @@ const MAX_LABEL_CHARS: usize = 120;
 pub(crate) struct Document {
     name: String,
     pub(super) root: Node,
+    pub(super) is_json: bool,
     problems: RefCell<Vec<(u64, String)>>,
     /// Those of the files that it names.
     passed_on: RefCell<Vec<LoadError>>,
@@ -27,6 +28,7 @@ impl Document {
         Self {
             name: name.into(),
             root,
+            is_json: false,
             problems: RefCell::default(),
             passed_on: RefCell::default(),
         }
@@ -88,6 +90,10 @@ impl<'a> Field<'a> {
     /// `FILE:LINE` of where it is used.
     pub(super) fn place(&self) -> String {
         format!("{}:{}", self.document.name, self.node.used_on)
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        self.document.is_json
     }
 
     pub(super) fn is_null(&self) -> bool {

@@ -70,7 +70,7 @@ impl Manifest {
     /// All but those of its pins.
     pub(super) fn problems(&self, source: &Source) -> Vec<LoadError> {
         let mut problems = Vec::new();
-        if self.packversion.value != "1" {
+        if self.packversion.value.parse() != Ok(1.0) {
             problems.push(source.error_at(&self.packversion, "packversion must be 1"));
         }
         let definitions = &self.service_definitions;

@@ -197,3 +197,28 @@ fn a_file_that_is_all_mistakes_gets_a_short_answer() {
         assert_says(load(MANIFEST, text), &["service.yml:1: "]);
     }
 }
+
+#[test]
+fn a_whole_number_with_a_fraction_is_that_number() {
+    for lines in [
+        "maximum_polling_duration: 7200.0",
+        "metadata: {costs: [{amount: {usd: 187.0}}]}",
+        "properties: {mng_max_capacity: 3.0, expires_in: 3600.0, quota: {pods: '187.0'}}",
+        "properties: {node_pools: {a: {instance_types: [m5.large], max: 3.0}}}",
+        "properties: {gcp_workload_identity: {project_number: 12.0, pool: pool, provider: prov}}",
+        "user_inputs: [{field_name: mng_max_capacity, constraints: {maximum: 9.0}}]",
+    ] {
+        assert_eq!(plan_with(lines), plan_with(&lines.replace(".0", "")));
+    }
+    let manifest = MANIFEST.replace("packversion: 1", "packversion: 1.0");
+    load(manifest, SERVICE.replace("version: 1", "version: 1.0")).unwrap();
+
+    let priced = plan_with("metadata: {costs: [{amount: {usd: 187.50}}]}");
+    assert_eq!(priced.metadata["costs"][0]["amount"]["usd"], 187.5);
+    assert_marked(&format!(
+        "{SERVICE}    properties:
+      quota: {{pods: 187.5}} #! 187.5
+      addons: [{{name: a, configuration: {{tag: 1.0}}}}] #! could be misread
+"
+    ));
+}

@@ -132,3 +132,14 @@ fn a_default_setting_skips_the_plans_that_it_does_not_suit() {
     ];
     assert_eq!(made.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_whole_number_with_a_fraction_is_that_number_in_a_variable() {
+    let plans = r#"[{"id": "a", "name": "a", "maximum_polling_duration": 7200.0,
+        "metadata": {"costs": [{"amount": {"usd": 187.0}}], "nodes": 3.0},
+        "quota": {"pods": 187.0}, "addons": [{"name": "a", "configuration": {"replicas": 2.0}}]}]"#;
+    assert_eq!(
+        built_in(&[(PLANS, plans)]).unwrap(),
+        built_in(&[(PLANS, &plans.replace(".0", ""))]).unwrap()
+    );
+}

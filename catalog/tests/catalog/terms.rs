@@ -413,3 +413,20 @@ fn a_plan_whose_instances_could_never_go_is_refused() {
         assert_says(loaded, &["could never be deleted"]);
     }
 }
+
+#[test]
+fn a_whole_number_with_a_fraction_is_no_change() {
+    let held = plan_with("user_inputs: [{field_name: mng_max_capacity, prohibit_update: true}]");
+    let max = |number: Value| json!({"mng_max_capacity": number});
+    update(&held, max(json!(3)), &held, max(json!(3.0))).unwrap();
+    let moved = update(&held, max(json!(3)), &held, max(json!(4.0)));
+    assert_says(moved, &["lets no update change it"]);
+
+    let listed = plan_with("user_inputs: [{field_name: mng_max_capacity, enum: [3, 6]}]");
+    create(&listed, max(json!(3.0))).unwrap();
+
+    let fixed = plan_with("properties: {mng_max_capacity: 3}");
+    let open = plan(NODES);
+    upgrade(open, max(json!(3.0)), &fixed, json!({})).unwrap();
+    update(open, json!({}), &fixed, max(json!(3.0))).unwrap();
+}
