@@ -11,6 +11,7 @@ mod offering;
 mod pak;
 mod parameters;
 mod pool;
+mod problem;
 mod references;
 mod refusal;
 mod resolve;

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::problem::Problems;
 use crate::quoted;
 use crate::refusal::nearest;
 
@@ -52,27 +53,30 @@ impl References {
         Ok(filled + rest)
     }
 
-    /// The error starts with the path of the value at fault.
-    fn fill_fields(&self, fields: &mut Map<String, Value>) -> Result<(), String> {
-        fields.iter_mut().try_for_each(|(key, value)| {
-            (self.fill_value(value)).map_err(|fault| format!("{key:.64}{fault}"))
-        })
+    /// Each problem starts with the path of the value at fault.
+    fn fill_fields(&self, fields: &mut Map<String, Value>) -> Problems {
+        let mut problems = Problems::default();
+        for (key, value) in fields {
+            problems.add_under(&format!("{key:.64}"), self.fill_value(value));
+        }
+        problems
     }
 
-    fn fill_value(&self, value: &mut Value) -> Result<(), String> {
+    fn fill_value(&self, value: &mut Value) -> Problems {
+        let mut problems = Problems::default();
         match value {
-            Value::String(text) => *text = self.fill(text).map_err(|fault| format!(": {fault}"))?,
+            Value::String(text) => {
+                *text = problems.check(": ", self.fill(text)).unwrap_or_default()
+            }
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    (self.fill_value(item)).map_err(|fault| format!("[{index}]{fault}"))?;
+                    problems.add_under(&format!("[{index}]"), self.fill_value(item));
                 }
             }
-            Value::Object(fields) => {
-                (self.fill_fields(fields)).map_err(|fault| format!(".{fault}"))?;
-            }
+            Value::Object(fields) => problems.add_under(".", self.fill_fields(fields)),
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
-        Ok(())
+        problems
     }
 }
 
@@ -121,17 +125,21 @@ impl TryFrom<Map<String, Value>> for TemplateMap {
     type Error = String;
 
     fn try_from(fields: Map<String, Value>) -> Result<Self, String> {
-        References::default().fill_fields(&mut fields.clone())?;
-        Ok(Self(fields))
+        Self::new(fields).map_err(|problems| problems.to_string())
     }
 }
 
 impl TemplateMap {
+    pub(crate) fn new(fields: Map<String, Value>) -> Result<Self, Problems> {
+        let problems = References::default().fill_fields(&mut fields.clone());
+        problems.or_ok(Self(fields))
+    }
+
     pub fn fill(&self, references: &References) -> Map<String, Value> {
         let mut fields = self.0.clone();
         // It was checked as it was made.
-        let filled = references.fill_fields(&mut fields);
-        filled.map(|()| fields).unwrap_or_default()
+        let _ = references.fill_fields(&mut fields);
+        fields
     }
 
     pub fn as_written(&self) -> &Map<String, Value> {

@@ -83,6 +83,27 @@ impl Field<'_> {
         }
     }
 
+    /// For a value that `value` has refused: what is left of it, with a null for each misshapen item.
+    pub(super) fn well_shaped_items(&self, schema: &Value) -> Value {
+        let children = self.children().into_iter();
+        match self.node.content {
+            Content::List(_) if takes(schema, "array") => {
+                children.map(|item| item.value(&schema["items"])).collect()
+            }
+            Content::Map(_) if takes(schema, "object") => children
+                .map(|field| match schema["properties"].get(field.key) {
+                    Some(own) => (field.key, field.well_shaped_items(own)),
+                    None if schema["additionalProperties"].is_object() => (
+                        field.key,
+                        field.value(&schema["additionalProperties"]).into(),
+                    ),
+                    None => (field.key, Value::Null),
+                })
+                .collect(),
+            _ => Value::Null,
+        }
+    }
+
     /// Where no schema says whether text was meant, only a spelling that nothing is lost from passes.
     fn guess(&self, spelling: &str, value: &Value) -> Option<Value> {
         // JSON has no text without quotes, and OSB's amounts are numbers.

@@ -147,40 +147,49 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn children(&self) -> Vec<Self> {
-        let child = |node, key, label: String| Self {
+        (0..).map_while(|index| self.child(index)).collect()
+    }
+
+    fn child(&self, index: usize) -> Option<Self> {
+        let (node, key, label) = match &self.node.content {
+            Content::List(items) => (items.get(index)?, "", format!("{}[{index}]", self.label)),
+            Content::Map(entries) => {
+                let (key, node) = entries.get(index)?;
+                (
+                    node,
+                    key.as_str(),
+                    format!("{}.{}", self.label, key.escape_debug()),
+                )
+            }
+            _ => return None,
+        };
+        Some(Self {
             document: self.document,
             node,
             key,
             label: cut(&label, MAX_LABEL_CHARS),
-        };
-        let label = &self.label;
-        match &self.node.content {
-            Content::List(items) => (items.iter().enumerate())
-                .map(|(index, item)| child(item, "", format!("{label}[{index}]")))
-                .collect(),
-            Content::Map(entries) => (entries.iter())
-                .map(|(key, node)| child(node, key, format!("{label}.{}", key.escape_debug())))
-                .collect(),
-            _ => Vec::new(),
-        }
+        })
     }
 
     /// The deepest field that a message names at its start, as in `: arm.taints[0]: ...`.
     pub(crate) fn locate(&self, message: &str) -> Self {
         let message = message.trim_start_matches(['.', ':', ' ', '[', ']', '"', '`']);
-        let is_list = matches!(self.node.content, Content::List(_));
-        let named = (self.children().into_iter().enumerate()).filter_map(|(index, child)| {
-            let rest = match is_list {
-                true => message.strip_prefix(&format!("{index}]"))?,
-                false => message.strip_prefix(child.key)?,
-            };
-            let goes_on = |c: char| c.is_alphanumeric() || "_-".contains(c);
-            (!rest.starts_with(goes_on)).then_some((rest, child))
-        });
-        match named.min_by_key(|(rest, _)| rest.len()) {
-            Some((rest, child)) => child.locate(rest),
-            None => self.clone(),
-        }
+        let continues_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        let named = match &self.node.content {
+            Content::List(_) => message
+                .split_once(']')
+                .and_then(|(index, rest)| Some((index.parse().ok()?, rest))),
+            Content::Map(entries) => entries
+                .iter()
+                .enumerate()
+                .filter_map(|(index, (key, _))| Some((index, message.strip_prefix(key)?)))
+                .filter(|(_, rest)| !rest.starts_with(continues_name))
+                .min_by_key(|(_, rest)| rest.len()),
+            _ => None,
+        };
+        named
+            .and_then(|(index, rest)| Some(self.child(index)?.locate(rest)))
+            .unwrap_or_else(|| self.clone())
     }
 
     pub(super) fn mistyped<T>(&self, wanted: &str) -> Option<T> {

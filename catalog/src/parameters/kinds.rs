@@ -9,6 +9,7 @@ use jiff::Span;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
+use crate::problem::Problems;
 use crate::{KubernetesVersion, MaintenanceWindow, cidr, names, quoted};
 
 pub(crate) trait Kind {
@@ -18,8 +19,13 @@ pub(crate) trait Kind {
     fn schema(&self) -> Value;
     /// Completes "Allowed: ...".
     fn allowed(&self) -> String;
-    /// The error says what is wrong with this value.
-    fn read(&self, value: &Value) -> Result<Self::Value, String>;
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems>;
+
+    /// What is wrong with each item by itself, in a value that cannot be read whole. A null
+    /// stands for an item that has been refused already.
+    fn check_items(&self, _value: &Value) -> Problems {
+        Problems::default()
+    }
 
     /// A good value in the form that a plan's bounds are held against.
     fn measured(&self, value: &Value) -> Value {
@@ -27,7 +33,7 @@ pub(crate) trait Kind {
     }
 }
 
-fn wrong_type(value: &Value, wanted: &str) -> String {
+fn wrong_type(value: &Value, wanted: &str) -> Problems {
     let found = match value {
         Value::String(text) => format!("the string {}", quoted(text)),
         Value::Number(number) => format!("the number {number}"),
@@ -35,10 +41,10 @@ fn wrong_type(value: &Value, wanted: &str) -> String {
         Value::Object(_) => "an object".into(),
         Value::Bool(_) | Value::Null => value.to_string(),
     };
-    format!("expected {wanted}, but got {found}")
+    format!("expected {wanted}, but got {found}").into()
 }
 
-pub(super) fn text(value: &Value) -> Result<&str, String> {
+pub(super) fn text(value: &Value) -> Result<&str, Problems> {
     value.as_str().ok_or_else(|| wrong_type(value, "a string"))
 }
 
@@ -55,7 +61,7 @@ impl Kind for Flag {
         "true or false".into()
     }
 
-    fn read(&self, value: &Value) -> Result<bool, String> {
+    fn read(&self, value: &Value) -> Result<bool, Problems> {
         value
             .as_bool()
             .ok_or_else(|| wrong_type(value, "a boolean without quotes"))
@@ -78,15 +84,15 @@ impl Kind for Count {
         format!("a whole number from {} to {}", self.min, self.max)
     }
 
-    fn read(&self, value: &Value) -> Result<u16, String> {
+    fn read(&self, value: &Value) -> Result<u16, Problems> {
         // Read as a float, since some clients write every number as one: 3.0.
         let number = value
             .as_f64()
             .ok_or_else(|| wrong_type(value, "a number without quotes"))?;
         if number.fract() != 0.0 {
-            Err(format!("{value} is not a whole number"))
+            Err(format!("{value} is not a whole number").into())
         } else if number < self.min.into() || number > self.max.into() {
-            Err(format!("{value} is out of range"))
+            Err(format!("{value} is out of range").into())
         } else {
             Ok(number as u16)
         }
@@ -114,7 +120,7 @@ impl Kind for Retention {
         format!("one of {}", Self::DAYS.iter().join(", "))
     }
 
-    fn read(&self, value: &Value) -> Result<u16, String> {
+    fn read(&self, value: &Value) -> Result<u16, Problems> {
         let days = Count {
             min: 1,
             max: u16::MAX,
@@ -122,9 +128,7 @@ impl Kind for Retention {
         .read(value)?;
         match Self::DAYS.contains(&days) {
             true => Ok(days),
-            false => Err(format!(
-                "CloudWatch cannot keep logs for exactly {days} days"
-            )),
+            false => Err(format!("CloudWatch cannot keep logs for exactly {days} days").into()),
         }
     }
 }
@@ -149,12 +153,12 @@ impl<T: Copy + Display> Kind for Choice<T> {
         )
     }
 
-    fn read(&self, value: &Value) -> Result<T, String> {
+    fn read(&self, value: &Value) -> Result<T, Problems> {
         let text = text(value)?;
         let choice = self.0.iter().find(|choice| choice.to_string() == text);
         choice
             .copied()
-            .ok_or_else(|| format!("{} is not one of the choices", quoted(text)))
+            .ok_or_else(|| format!("{} is not one of the choices", quoted(text)).into())
     }
 }
 
@@ -164,8 +168,6 @@ pub(crate) struct List<K> {
     pub(super) min: usize,
     pub(super) max: usize,
 }
-
-const MAX_ITEM_FAULTS: usize = 3;
 
 impl<K: Kind<Value: Clone + Eq + Hash>> Kind for List<K> {
     type Value = Vec<K::Value>;
@@ -182,23 +184,29 @@ impl<K: Kind<Value: Clone + Eq + Hash>> Kind for List<K> {
         format!("a list of {size} items, each {}", self.item.allowed())
     }
 
-    fn read(&self, value: &Value) -> Result<Self::Value, String> {
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
         let items = value
             .as_array()
             .ok_or_else(|| wrong_type(value, "a list in square brackets"))?;
         if !(self.min..=self.max).contains(&items.len()) {
-            return Err(format!("the list has {} items", items.len()));
+            return Err(format!("the list has {} items", items.len()).into());
         }
-        let (values, faults): (Vec<_>, Vec<_>) = items
+        let mut problems = Problems::default();
+        let values = items
             .iter()
-            .map(|item| self.item.read(item))
-            .partition_result();
-        let shown = faults.iter().take(MAX_ITEM_FAULTS).join("; ");
-        match faults.len() {
-            0 => Ok(values.into_iter().unique().collect()),
-            1..=MAX_ITEM_FAULTS => Err(shown),
-            count => Err(format!("{shown}; and {} more", count - MAX_ITEM_FAULTS)),
+            .filter_map(|item| problems.check("", self.item.read(item)));
+        let values = values.unique().collect();
+        problems.or_ok(values)
+    }
+
+    fn check_items(&self, value: &Value) -> Problems {
+        let mut problems = Problems::default();
+        for item in value.as_array().into_iter().flatten() {
+            if !item.is_null() {
+                problems.check("", self.item.read(item));
+            }
         }
+        problems
     }
 
     fn measured(&self, value: &Value) -> Value {
@@ -220,8 +228,8 @@ impl Kind for Subdomain {
         "one DNS label of letters and digits, with single hyphens between them".into()
     }
 
-    fn read(&self, value: &Value) -> Result<String, String> {
-        names::subdomain(text(value)?)
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        Ok(names::subdomain(text(value)?)?)
     }
 }
 
@@ -243,8 +251,8 @@ impl Kind for NewNamespace {
         )
     }
 
-    fn read(&self, value: &Value) -> Result<String, String> {
-        names::namespace(text(value)?)
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        Ok(names::namespace(text(value)?)?)
     }
 }
 
@@ -262,7 +270,7 @@ impl Kind for OwnNamespace {
         "\"default\" or one of the instance's namespaces".into()
     }
 
-    fn read(&self, value: &Value) -> Result<String, String> {
+    fn read(&self, value: &Value) -> Result<String, Problems> {
         text(value).map(String::from)
     }
 }
@@ -280,8 +288,8 @@ impl Kind for PublicCidr {
         "a public IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
     }
 
-    fn read(&self, value: &Value) -> Result<IpNet, String> {
-        cidr::public_range(text(value)?)
+    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
+        Ok(cidr::public_range(text(value)?)?)
     }
 }
 
@@ -298,8 +306,8 @@ impl Kind for AnyCidr {
         "an IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
     }
 
-    fn read(&self, value: &Value) -> Result<IpNet, String> {
-        cidr::any_range(text(value)?)
+    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
+        Ok(cidr::any_range(text(value)?)?)
     }
 }
 
@@ -316,13 +324,13 @@ impl Kind for MinorVersion {
         "a minor version in quotes, such as \"1.36\"".into()
     }
 
-    fn read(&self, value: &Value) -> Result<KubernetesVersion, String> {
+    fn read(&self, value: &Value) -> Result<KubernetesVersion, Problems> {
         if value.is_number() {
             return Err(
                 "put the version in quotes, because as a number 1.40 would be read as 1.4".into(),
             );
         }
-        Self::parse(text(value)?)
+        Ok(Self::parse(text(value)?)?)
     }
 }
 
@@ -361,7 +369,7 @@ impl Kind for Lifetime {
         "from 10 minutes to 24 hours, as a duration such as \"8h\" or \"30m\", or a number of seconds".into()
     }
 
-    fn read(&self, value: &Value) -> Result<u32, String> {
+    fn read(&self, value: &Value) -> Result<u32, Problems> {
         let seconds = match value.as_f64() {
             Some(seconds) => seconds,
             None => {
@@ -372,7 +380,7 @@ impl Kind for Lifetime {
         };
         match (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
             true => Ok(seconds as u32),
-            false => Err(format!("{seconds:.0} seconds is out of range")),
+            false => Err(format!("{seconds:.0} seconds is out of range").into()),
         }
     }
 
@@ -407,10 +415,10 @@ impl Kind for Window {
         "a day and a 24-hour time in UTC, such as \"sun 07:00\", or \"off\"".into()
     }
 
-    fn read(&self, value: &Value) -> Result<Self::Value, String> {
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
         match text(value)?.trim() {
             off if off.eq_ignore_ascii_case("off") => Ok(None),
-            window => window.parse().map(Some),
+            window => Ok(Some(window.parse()?)),
         }
     }
 }
@@ -429,14 +437,14 @@ impl Kind for InstanceType {
         "an EC2 instance type, such as \"m5.large\"".into()
     }
 
-    fn read(&self, value: &Value) -> Result<String, String> {
+    fn read(&self, value: &Value) -> Result<String, Problems> {
         let text = text(value)?;
         let name = text.to_ascii_lowercase();
         match name.split_once('.') {
             Some((family, size)) if name.len() <= 32 && is_family(family) && is_size(size) => {
                 Ok(name)
             }
-            _ => Err(format!("{} is not an instance type", quoted(text))),
+            _ => Err(format!("{} is not an instance type", quoted(text)).into()),
         }
     }
 }

@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::offering::ComputeKind;
+use crate::problem::Problems;
 pub(crate) use availability::{Absence, displaces};
 use kinds::Kind;
 pub(crate) use reader::{Reader, fixed_by};
@@ -45,10 +46,8 @@ pub(crate) struct Constant<T>(fn() -> T);
 pub(crate) struct Derived(&'static str);
 
 impl<K: Kind, D> Parameter<K, D> {
-    /// The error says what is wrong, and what is allowed.
-    pub(crate) fn read(&self, value: &Value) -> Result<K::Value, String> {
-        (self.kind.read(value))
-            .map_err(|fault| format!("{fault}. Allowed: {}", self.kind.allowed()))
+    pub(crate) fn read(&self, value: &Value) -> Result<K::Value, Problems> {
+        self.kind.read(value)
     }
 }
 
@@ -89,7 +88,9 @@ pub(crate) trait Entry {
     fn allowed(&self) -> String;
     fn shown_default(&self) -> ShownDefault;
     fn value_schema(&self) -> Value;
-    fn check(&self, value: &Value) -> Result<(), String>;
+    fn check(&self, value: &Value) -> Problems;
+    /// See [`Kind::check_items`].
+    fn check_items(&self, value: &Value) -> Problems;
     fn measured(&self, value: &Value) -> Value;
 
     fn applies_to(&self, compute: ComputeKind) -> bool {
@@ -122,8 +123,12 @@ impl<K: Kind, D: ShowDefault> Entry for Parameter<K, D> {
         self.kind.schema()
     }
 
-    fn check(&self, value: &Value) -> Result<(), String> {
-        self.read(value).map(drop)
+    fn check(&self, value: &Value) -> Problems {
+        self.read(value).err().unwrap_or_default()
+    }
+
+    fn check_items(&self, value: &Value) -> Problems {
+        self.kind.check_items(value)
     }
 
     fn measured(&self, value: &Value) -> Value {

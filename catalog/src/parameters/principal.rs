@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::kinds::{Kind, text};
+use crate::problem::Problems;
 use crate::quoted;
 
 /// IAM's limits.
@@ -22,10 +23,10 @@ impl Kind for PrincipalArn {
         "the ARN of an IAM role or user with its path, such as \"arn:aws:iam::123456789012:role/platform\"".into()
     }
 
-    fn read(&self, value: &Value) -> Result<String, String> {
+    fn read(&self, value: &Value) -> Result<String, Problems> {
         let arn = text(value)?;
         match flaw(arn) {
-            Some(flaw) => Err(format!("{} {flaw}", quoted(arn))),
+            Some(flaw) => Err(format!("{} {flaw}", quoted(arn)).into()),
             None => Ok(arn.to_owned()),
         }
     }

@@ -147,9 +147,14 @@ impl<'a> Reader<'a> {
     }
 
     fn read<K: Kind, D>(&mut self, parameter: &Parameter<K, D>, value: &Value) -> Option<K::Value> {
-        let read = parameter.read(value);
-        read.map_err(|fault| self.refuse(parameter.name, fault))
-            .ok()
+        match parameter.read(value) {
+            Ok(value) => Some(value),
+            Err(problems) => {
+                let allowed = parameter.kind.allowed();
+                self.refuse(parameter.name, format!("{problems}. Allowed: {allowed}"));
+                None
+            }
+        }
     }
 
     fn hold(&mut self, name: &str, value: &Value, subject: &str) {

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::manifests::PlanObject;
-use crate::parameters::structured::Shape;
+use crate::parameters::structured::{Shape, check_each, check_list};
 use crate::parameters::{Reader, plan_table, table};
+use crate::problem::Problems;
 use crate::refusal::nearest;
 use crate::{ClusterSpec, TemplateMap, WorkloadIdentity, names, quoted};
 
@@ -134,41 +135,46 @@ impl Additions {
 impl Shape for Vec<PlanAddon> {
     const ALLOWED: &'static str = "a list of up to 20 items, each with name, and if need be version, configuration and workload_identity";
 
-    fn check(&self) -> Result<(), String> {
-        check_each(self, |addon| &addon.name, PlanAddon::check)
+    fn check(&self) -> Problems {
+        let mut problems = check_list(self, MAX_ITEMS, PlanAddon::check);
+        problems.add(check_unique(self.iter().map(|addon| &addon.name)));
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, PlanAddon::check)
     }
 }
 
 impl Shape for Vec<PlanChart> {
     const ALLOWED: &'static str = "a list of up to 20 items, each with name, chart and namespace, and if need be values, pod_security and hooks";
 
-    fn check(&self) -> Result<(), String> {
-        check_each(self, |chart| &chart.name, PlanChart::check)?;
-        let stated = self.iter().filter(|chart| chart.pod_security.is_some());
-        let mut pairs = stated.tuple_combinations();
-        match pairs.find(|(a, b)| a.namespace == b.namespace && a.pod_security != b.pod_security) {
-            Some((a, b)) => Err(format!(
-                "{} and {} share a namespace, so they need the same pod_security",
-                a.name, b.name
-            )),
-            None => Ok(()),
+    fn check(&self) -> Problems {
+        let mut problems = check_list(self, MAX_ITEMS, PlanChart::check);
+        problems.add(check_unique(self.iter().map(|chart| &chart.name)));
+        let mut first_in = BTreeMap::new();
+        for chart in self.iter().filter(|chart| chart.pod_security.is_some()) {
+            let first = first_in.entry(&chart.namespace).or_insert(chart);
+            if first.pod_security != chart.pod_security {
+                problems.add(format!(
+                    "{} and {} share a namespace, so they need the same pod_security",
+                    first.name, chart.name
+                ));
+            }
         }
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, PlanChart::check)
     }
 }
 
-fn check_each<T>(
-    items: &[T],
-    name: impl Fn(&T) -> &String,
-    check: impl Fn(&T) -> Result<(), String>,
-) -> Result<(), String> {
-    if items.len() > MAX_ITEMS {
-        return Err(format!("the list has {} items", items.len()));
-    }
-    for (index, item) in items.iter().enumerate() {
-        check(item).map_err(|fault| format!("[{index}].{fault}"))?;
-    }
-    let twice = items.iter().map(name).duplicates().next();
-    twice.map_or(Ok(()), |name| Err(format!("{name} is there twice")))
+fn check_unique<'a>(names: impl Iterator<Item = &'a String>) -> Problems {
+    let repeated = names.duplicates();
+    repeated
+        .map(|name| format!("{name} is there twice"))
+        .collect()
 }
 
 impl PlanAddon {
@@ -181,65 +187,69 @@ impl PlanAddon {
         self.account() == Some((&identity.namespace, &identity.service_account))
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         let is_word = |text: &str| {
             let fits = |c: char| c.is_ascii_alphanumeric() || "._-+".contains(c);
             (1..=100).contains(&text.len()) && text.chars().all(fits)
         };
         let name = quoted(&self.name);
         if !is_word(&self.name) {
-            return Err(format!("name: {name} is not the name of an EKS add-on"));
+            problems.add(format!("name: {name} is not the name of an EKS add-on"));
         }
         if BROKERS_ADDONS.contains(&self.name.as_str()) {
-            return Err(format!(
+            problems.add(format!(
                 "name: the broker itself installs {name} where the plan's settings need it. Leave it out"
             ));
         }
-        let is_version = |text: &&String| text.starts_with('v') && is_word(text);
-        if let Some(version) = self.version.iter().find(|text| !is_version(text)) {
-            return Err(format!(
+        if let Some(version) = &self.version
+            && !(version.starts_with('v') && is_word(version))
+        {
+            problems.add(format!(
                 "version: {} is not as EKS writes one, such as v1.2.3-eksbuild.1",
                 quoted(version)
             ));
         }
-        let is_home = |(home, _): (&str, _)| {
-            names::label_fault(home).is_none() && !home.starts_with("eks-broker")
-        };
-        if self.workload_identity.is_some() && !self.account().is_some_and(is_home) {
-            return Err("workload_identity: give the add-on's NAMESPACE/SERVICE_ACCOUNT".into());
+        let has_account = self.account().is_some_and(|(namespace, _)| {
+            names::label_fault(namespace).is_none() && !namespace.starts_with("eks-broker")
+        });
+        if self.workload_identity.is_some() && !has_account {
+            problems.add("workload_identity: give the add-on's NAMESPACE/SERVICE_ACCOUNT");
         }
-        check_size("configuration", &self.configuration)
+        problems.check("configuration: ", check_size(&self.configuration));
+        problems
     }
 }
 
 impl PlanChart {
-    fn check(&self) -> Result<(), String> {
-        let name = quoted(&self.name);
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         if let Some(fault) = names::label_fault(&self.name) {
-            return Err(format!("name: {name} {fault}"));
-        }
-        if self.name.len() > MAX_RELEASE_NAME {
-            return Err(format!("name: Helm allows {MAX_RELEASE_NAME} characters"));
+            problems.add(format!("name: {} {fault}", quoted(&self.name)));
+        } else if self.name.len() > MAX_RELEASE_NAME {
+            problems.add(format!("name: Helm allows {MAX_RELEASE_NAME} characters"));
         }
         for (field, name) in [("name", &self.name), ("chart", &self.chart)] {
             if BROKERS_CHARTS.contains(&name.as_str()) {
-                return Err(format!(
+                problems.add(format!(
                     "{field}: the broker itself installs {name} where the plan's settings need it. Choose another"
                 ));
             }
         }
-        check_own_namespace(&self.namespace).map_err(|fault| format!("namespace: {fault}"))?;
-        check_size("values", &self.values)
+        problems.check("namespace: ", check_own_namespace(&self.namespace));
+        problems.check("values: ", check_size(&self.values));
+        problems
     }
 }
 
-fn check_size(field: &str, values: &TemplateMap) -> Result<(), String> {
-    match json!(values).to_string().len().div_ceil(1024) {
-        kib if kib > MAX_VALUES_KIB => Err(format!(
-            "{field}: {kib} KiB is more than {MAX_VALUES_KIB}. Give only what differs from the defaults"
-        )),
-        _ => Ok(()),
+fn check_size(values: &TemplateMap) -> Result<(), String> {
+    let kib = json!(values).to_string().len().div_ceil(1024);
+    if kib > MAX_VALUES_KIB {
+        return Err(format!(
+            "{kib} KiB is more than {MAX_VALUES_KIB}. Give only what differs from the defaults"
+        ));
     }
+    Ok(())
 }
 
 pub(super) fn check_own_namespace(name: &str) -> Result<(), String> {

@@ -8,6 +8,7 @@ use url::Url;
 use crate::parameters::kinds::Kind;
 use crate::parameters::structured::{Shape, Structured};
 use crate::parameters::{Reader, table};
+use crate::problem::Problems;
 use crate::{ClusterSpec, names, quoted};
 
 const MAX_TEXT: usize = 255;
@@ -86,14 +87,15 @@ impl Shape for Gitops {
     const ALLOWED: &'static str =
         "false, or an object with url, and if need be branch, path, namespace, secret and prune";
 
-    fn check(&self) -> Result<(), String> {
-        self.check_url().map_err(|fault| format!("url: {fault}"))?;
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
+        problems.check("url: ", self.check_url());
         let (branch, path) = (&self.branch, &self.path);
         if !is_plain(branch, "._+@#/-") || branch.starts_with(['-', '/']) || branch.contains("..") {
-            return Err(format!("branch: {} is not a branch", quoted(branch)));
+            problems.add(format!("branch: {} is not a branch", quoted(branch)));
         }
         if !is_plain(path, "._+@ /-") || path.split('/').any(|part| part == "..") {
-            return Err(format!(
+            problems.add(format!(
                 "path: {} is not a folder inside the repository, such as ./deploy",
                 quoted(path)
             ));
@@ -103,9 +105,9 @@ impl Shape for Gitops {
             name.len() <= 253 && labels.all(|label| names::label_fault(label).is_none())
         };
         if !self.secret.iter().all(is_name) {
-            return Err("secret: it must be the name of a Secret, never what that holds".into());
+            problems.add("secret: it must be the name of a Secret, never what that holds");
         }
-        Ok(())
+        problems
     }
 }
 
@@ -125,7 +127,7 @@ impl Kind for GitopsOrOff {
         Gitops::ALLOWED.into()
     }
 
-    fn read(&self, value: &Value) -> Result<Option<Gitops>, String> {
+    fn read(&self, value: &Value) -> Result<Option<Gitops>, Problems> {
         match value {
             Value::Bool(false) => Ok(None),
             Value::Object(_) => Structured::<Gitops>::KIND.read(value).map(Some),

@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::parameters::structured::Shape;
+use crate::problem::Problems;
 use crate::{References, Template, quoted};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,10 +32,11 @@ fn quoted_or_not<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D
 impl Shape for GoogleIdentity {
     const ALLOWED: &'static str = "project_number, pool, provider and optionally service_account";
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         let number = &self.project_number;
         if number.parse::<u64>().is_err() || number.starts_with(['0', '+']) {
-            return Err(format!(
+            problems.add(format!(
                 "project_number: {} is not a project's number, which `gcloud projects describe` shows",
                 quoted(number)
             ));
@@ -43,7 +45,7 @@ impl Shape for GoogleIdentity {
         for (field, typed) in [("pool", &self.pool), ("provider", &self.provider)] {
             let id = typed.fill(&References::longest());
             if !(4..=32).contains(&id.len()) || !id.chars().all(fits) || id.starts_with("gcp-") {
-                return Err(format!(
+                problems.add(format!(
                     "{field}: Google takes no id like {}. Use 4 to 32 lower-case letters, digits and hyphens, not starting with gcp-. ${{cluster_name}} counts as 20",
                     quoted(typed.as_written())
                 ));
@@ -60,12 +62,14 @@ impl Shape for GoogleIdentity {
                         .all(|part| !part.is_empty() && part.chars().all(|c| fits(c) || c == '.'))
                 })
         };
-        match &self.service_account {
-            Some(typed) if !is_address(typed) => Err(format!(
+        if let Some(typed) = &self.service_account
+            && !is_address(typed)
+        {
+            problems.add(format!(
                 "service_account: {} is not an address such as NAME@PROJECT.iam.gserviceaccount.com",
                 quoted(typed.as_written())
-            )),
-            _ => Ok(()),
+            ));
         }
+        problems
     }
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
+use crate::problem::Problems;
 use crate::{References, TemplateMap, quoted};
 
 const VERSION: &str = "2012-10-17";
@@ -80,15 +81,16 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 }
 
 impl IamPolicy {
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         if let Some(version) = self.version.as_ref().filter(|version| *version != VERSION) {
-            return Err(format!("Version: {} is not {VERSION}", quoted(version)));
+            problems.add(format!("Version: {} is not {VERSION}", quoted(version)));
         }
         if self.statement.is_empty() {
-            return Err("Statement: the list is empty".into());
+            problems.add("Statement: the list is empty");
         }
         for (index, statement) in self.statement.iter().enumerate() {
-            (statement.check()).map_err(|fault| format!("Statement[{index}]: {fault}"))?;
+            problems.add_under(&format!("Statement[{index}]: "), statement.check());
         }
         let longest = References::longest();
         let filled: Vec<_> = self
@@ -99,11 +101,11 @@ impl IamPolicy {
         let text = json!({"Version": VERSION, "Statement": filled}).to_string();
         let size = text.chars().filter(|c| !c.is_whitespace()).count();
         if size > MAX_SIZE {
-            return Err(format!(
+            problems.add(format!(
                 "Statement: IAM allows {MAX_SIZE} characters, and this has {size}. Move some to a managed policy"
             ));
         }
-        Ok(())
+        problems
     }
 }
 
@@ -114,45 +116,50 @@ impl IamStatement {
         Value::Object(self.template().unwrap_or_default().fill(references))
     }
 
-    fn template(&self) -> Result<TemplateMap, String> {
-        serde_json::from_value(json!(self)).map_err(|error| error.to_string())
+    fn template(&self) -> Result<TemplateMap, Problems> {
+        TemplateMap::new(serde_json::from_value(json!(self)).unwrap_or_default())
     }
 
-    fn check(&self) -> Result<(), String> {
-        self.template()?;
-        let mut keys = self.condition.values().flat_map(BTreeMap::keys);
-        if let Some(key) = keys.find(|key| key.contains("${")) {
-            return Err(format!(
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
+        problems.check("", self.template());
+        let keys = self.condition.values().flat_map(BTreeMap::keys);
+        for key in keys.filter(|key| key.contains("${")) {
+            problems.add(format!(
                 "the condition key {} has a reference, and only values can",
                 crate::quoted(key)
             ));
         }
         if self.action.is_empty() == self.not_action.is_empty() {
-            return Err("give either Action or NotAction".into());
+            problems.add("give either Action or NotAction");
         }
         if self.resource.is_empty() == self.not_resource.is_empty() {
-            return Err("give either Resource or NotResource".into());
+            problems.add("give either Resource or NotResource");
         }
         if let Some(sid) = &self.sid
             && !sid.chars().all(|c| c.is_ascii_alphanumeric())
         {
-            return Err(format!(
+            problems.add(format!(
                 "Sid {} may hold only letters and digits",
                 quoted(sid)
             ));
         }
-        let mut actions = self.action.iter().chain(&self.not_action);
-        if let Some(action) = actions.find(|action| *action != "*" && !action.contains(':')) {
-            return Err(format!(
+        let actions = self.action.iter().chain(&self.not_action);
+        for action in actions.filter(|action| *action != "*" && !action.contains(':')) {
+            problems.add(format!(
                 "{} is not an action such as s3:GetObject",
                 quoted(action)
             ));
         }
-        let mut resources = self.resource.iter().chain(&self.not_resource);
-        if let Some(resource) = resources.find(|arn| *arn != "*" && !arn.starts_with("arn:")) {
-            return Err(format!("{} is neither an ARN nor *", quoted(resource)));
+        let resources = self.resource.iter().chain(&self.not_resource);
+        for resource in resources.filter(|arn| *arn != "*" && !arn.starts_with("arn:")) {
+            problems.add(format!("{} is neither an ARN nor *", quoted(resource)));
         }
-        self.check_is_bounded()
+        // A statement with no Action would count as allowing every action.
+        if problems.is_empty() {
+            problems.check("", self.check_is_bounded());
+        }
+        problems
     }
 
     /// Refuses what would make whoever holds it an administrator of the account.

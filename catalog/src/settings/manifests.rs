@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::parameters::kinds::Kind;
+use crate::problem::Problems;
 use crate::{References, Template, TemplateMap, names, quoted};
 
 pub(crate) const MAX_OBJECTS: usize = 200;
@@ -29,17 +30,18 @@ impl PlanObject {
     /// As `metadata.namespace`, it stands for a copy in each of the tenant's namespaces.
     pub const EACH_NAMESPACE: &str = "*";
 
-    pub(crate) fn read(value: &Value) -> Result<Self, String> {
+    pub(crate) fn read(value: &Value) -> Result<Self, Problems> {
         let Some(fields) = value.as_object() else {
             return Err("expected a Kubernetes object, with apiVersion, kind and metadata".into());
         };
-        let object = Self(fields.clone().try_into()?);
+        let object = Self(TemplateMap::new(fields.clone())?);
         object.check_identity()?;
-        let fault = (object.check_metadata())
-            .and_then(|()| object.check_is_not_the_brokers())
-            .and_then(|()| object.check_holds_no_secret());
-        fault.map_err(|fault| format!("{}: {fault}", object.title()))?;
-        Ok(object)
+        let title = format!("{}: ", object.title());
+        let mut problems = Problems::default();
+        problems.add_under(&title, object.check_metadata());
+        problems.check(&title, object.check_is_not_the_brokers());
+        problems.check(&title, object.check_holds_no_secret());
+        problems.or_ok(object)
     }
 
     pub fn fill(&self, references: &References) -> Map<String, Value> {
@@ -127,7 +129,8 @@ impl PlanObject {
         Ok(())
     }
 
-    fn check_metadata(&self) -> Result<(), String> {
+    fn check_metadata(&self) -> Problems {
+        let mut problems = Problems::default();
         let namespace = self.metadata("namespace");
         let fault = match namespace.as_str() {
             Some(Self::EACH_NAMESPACE) => None,
@@ -135,22 +138,22 @@ impl PlanObject {
             None => (!namespace.is_null()).then(|| "is not a string".into()),
         };
         if let Some(fault) = fault {
-            return Err(format!("metadata.namespace {fault}"));
+            problems.add(format!("metadata.namespace {fault}"));
         }
         for field in ["labels", "annotations"] {
-            let pairs = match self.metadata(field) {
-                Value::Null => continue,
-                Value::Object(pairs) => pairs,
-                _ => return Err(format!("metadata.{field} must be a mapping")),
-            };
-            if let Some((key, _)) = pairs.iter().find(|(_, value)| !value.is_string()) {
-                return Err(format!(
+            let pairs = self.metadata(field);
+            if !pairs.is_null() && !pairs.is_object() {
+                problems.add(format!("metadata.{field} must be a mapping"));
+            }
+            let pairs = pairs.as_object().into_iter().flatten();
+            for (key, _) in pairs.filter(|(_, value)| !value.is_string()) {
+                problems.add(format!(
                     "metadata.{field} {} is not a string. Put its value in quotes",
                     quoted(key)
                 ));
             }
         }
-        Ok(())
+        problems
     }
 
     fn check_is_not_the_brokers(&self) -> Result<(), String> {
@@ -196,14 +199,14 @@ impl Kind for PlanObjects {
         )
     }
 
-    fn read(&self, value: &Value) -> Result<Vec<PlanObject>, String> {
+    fn read(&self, value: &Value) -> Result<Vec<PlanObject>, Problems> {
         let items = value.as_array().ok_or("expected a list")?;
         let kib = value.to_string().len().div_ceil(1024);
         if items.len() > MAX_OBJECTS || kib > MAX_KIB {
             let count = items.len();
-            return Err(format!(
-                "there are {count} objects of {kib} KiB. Put them in a chart"
-            ));
+            return Err(
+                format!("there are {count} objects of {kib} KiB. Put them in a chart").into(),
+            );
         }
         let objects: Vec<_> = items.iter().map(PlanObject::read).try_collect()?;
         let twice = objects.iter().duplicates_by(|object| {
@@ -223,9 +226,10 @@ impl Kind for PlanObjects {
                         && other.namespace() != one.namespace()
                 })
         };
-        if let Some(object) = twice.chain(objects.iter().filter(in_each)).next() {
-            return Err(format!("{} is there twice", object.title()));
-        }
-        Ok(objects)
+        let problems: Problems = twice
+            .chain(objects.iter().filter(in_each))
+            .map(|object| format!("{} is there twice", object.title()))
+            .collect();
+        problems.or_ok(objects)
     }
 }

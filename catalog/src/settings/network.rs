@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::parameters::structured::Shape;
 use crate::parameters::{Reader, plan_table};
+use crate::problem::Problems;
 use crate::{IpFamily, Parameters, Plan, Unrevisable, cidr, quoted};
 
 const fn range(a: u8, b: u8, prefix: u8) -> Ipv4Net {
@@ -171,60 +172,66 @@ impl Shape for NetworkSetting {
     const ALLOWED: &'static str = "either cidr and nat_per_zone, or vpc_id, private_subnet_ids and \
         public_subnet_ids; service_cidr with both";
 
-    fn check(&self) -> Result<(), String> {
-        self.read().map(drop)
+    fn check(&self) -> Problems {
+        self.read().err().unwrap_or_default()
     }
 }
 
 impl NetworkSetting {
-    fn read(&self) -> Result<Network, String> {
-        let service_cidr = self.service_cidr.as_deref().map(service_range).transpose();
-        Ok(Network {
-            vpc: match &self.vpc_id {
-                Some(id) => VpcChoice::Existing(self.existing(id)?),
-                None => VpcChoice::Own(self.own()?),
-            },
-            service_cidr: service_cidr.map_err(|why| format!("service_cidr: {why}"))?,
-        })
+    fn read(&self) -> Result<Network, Problems> {
+        let mut problems = Problems::default();
+        let vpc = match &self.vpc_id {
+            Some(id) => VpcChoice::Existing(self.existing(id, &mut problems)),
+            None => VpcChoice::Own(self.own(&mut problems)),
+        };
+        let service_cidr = self.service_cidr.as_deref().map(service_range);
+        let service_cidr = service_cidr.and_then(|read| problems.check("service_cidr: ", read));
+        problems.or_ok(Network { vpc, service_cidr })
     }
 
-    fn own(&self) -> Result<OwnVpc, String> {
+    fn own(&self, problems: &mut Problems) -> OwnVpc {
         if self.private_subnet_ids.is_some() || self.public_subnet_ids.is_some() {
-            return Err("vpc_id: it is missing. Name the VPC that the subnets are in".into());
+            problems.add("vpc_id: it is missing. Name the VPC that the subnets are in");
         }
-        let cidr = self.cidr.as_deref().map(vpc_range).transpose();
-        let cidr = cidr.map_err(|why| format!("cidr: {why}"))?;
-        Ok(OwnVpc {
+        let cidr = self.cidr.as_deref().map(vpc_range);
+        let cidr = cidr.and_then(|read| problems.check("cidr: ", read));
+        OwnVpc {
             cidr: cidr.unwrap_or(OwnVpc::default().cidr),
             nat_per_zone: self.nat_per_zone.unwrap_or_default(),
-        })
+        }
     }
 
-    fn existing(&self, vpc_id: &str) -> Result<ExistingVpc, String> {
+    fn existing(&self, vpc_id: &str, problems: &mut Problems) -> ExistingVpc {
         let own_fields = [
             self.cidr.as_ref().map(|_| "cidr"),
             self.nat_per_zone.map(|_| "nat_per_zone"),
         ];
-        if let Some(field) = own_fields.into_iter().flatten().next() {
-            return Err(format!(
+        for field in own_fields.into_iter().flatten() {
+            problems.add(format!(
                 "{field}: it is for a VPC that the broker makes, and vpc_id names one that it \
                  never changes. Leave one of the two out"
             ));
         }
-        let vpc = ExistingVpc {
-            vpc_id: ec2_id("vpc", vpc_id).map_err(|why| format!("vpc_id: {why}"))?,
-            private_subnet_ids: subnet_ids(self.private_subnet_ids.as_deref())
-                .map_err(|why| format!("private_subnet_ids: {why}"))?,
-            public_subnet_ids: subnet_ids(self.public_subnet_ids.as_deref())
-                .map_err(|why| format!("public_subnet_ids: {why}"))?,
-        };
-        if let Some(both) = (vpc.private_subnet_ids.intersection(&vpc.public_subnet_ids)).next() {
-            return Err(format!(
+        let vpc_id = problems.check("vpc_id: ", ec2_id("vpc", vpc_id));
+        let private = subnet_ids(self.private_subnet_ids.as_deref());
+        let private = problems
+            .check("private_subnet_ids: ", private)
+            .unwrap_or_default();
+        let public = subnet_ids(self.public_subnet_ids.as_deref());
+        let public = problems
+            .check("public_subnet_ids: ", public)
+            .unwrap_or_default();
+        for both in private.intersection(&public) {
+            problems.add(format!(
                 "public_subnet_ids: {both} is in private_subnet_ids too. Pods and the load \
                  balancer need separate subnets"
             ));
         }
-        Ok(vpc)
+        ExistingVpc {
+            vpc_id: vpc_id.unwrap_or_default(),
+            private_subnet_ids: private,
+            public_subnet_ids: public,
+        }
     }
 }
 
@@ -285,17 +292,22 @@ fn ec2_id(kind: &str, text: &str) -> Result<String, String> {
     }
 }
 
-fn subnet_ids(listed: Option<&[String]>) -> Result<BTreeSet<String>, String> {
+fn subnet_ids(listed: Option<&[String]>) -> Result<BTreeSet<String>, Problems> {
     let listed = listed.unwrap_or_default();
+    let mut problems = Problems::default();
     if !(2..=MAX_SUBNETS).contains(&listed.len()) {
-        return Err(format!(
+        problems.add(format!(
             "it lists {}, and must list 2 to {MAX_SUBNETS} subnets, each in a zone of its own",
             listed.len()
         ));
     }
-    let ids: Vec<_> = listed.iter().map(|id| ec2_id("subnet", id)).try_collect()?;
-    if let Some(repeated) = ids.iter().duplicates().next() {
-        return Err(format!("{repeated} is listed twice"));
+    let mut ids = BTreeSet::new();
+    for text in listed {
+        if let Some(id) = problems.check("", ec2_id("subnet", text))
+            && !ids.insert(id.clone())
+        {
+            problems.add(format!("{id} is listed twice"));
+        }
     }
-    Ok(ids.into_iter().collect())
+    problems.or_ok(ids)
 }

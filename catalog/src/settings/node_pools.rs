@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::parameters::kinds::Kind;
-use crate::parameters::structured::Shape;
+use crate::parameters::structured::{Shape, check_each};
 use crate::parameters::{Reader, plan_table, table};
 use crate::pool::DISK_GIB;
+use crate::problem::Problems;
 use crate::{
     Architecture, Capacity, ClusterSpec, Compute, KubernetesVersion, NodeImage, NodePool, Operator,
     OwnImage, Taint, TaintEffect, names, quoted,
@@ -112,44 +113,53 @@ pub(crate) fn check_operators(reader: &mut Reader, spec: &ClusterSpec) {
 impl Shape for NodePools {
     const ALLOWED: &'static str = "1 to 12 pools by name, each with at least instance_types";
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         if !(1..=MAX_POOLS).contains(&self.0.len()) {
-            return Err(format!("there are {} pools", self.0.len()));
+            problems.add(format!("there are {} pools", self.0.len()));
         }
-        for (name, pool) in &self.0 {
+        for (name, pool) in self.0.iter().take(MAX_POOLS) {
             let too_long = || (name.len() > MAX_NAME).then(|| format!("is longer than {MAX_NAME}"));
             if let Some(fault) = names::label_fault(name).or_else(too_long) {
-                return Err(format!(
+                problems.add(format!(
                     "the name {} {fault}: use lower-case letters, digits and inner hyphens",
                     quoted(name)
                 ));
             }
-            pool.check().map_err(|fault| format!("{name}.{fault}"))?;
+            problems.add_under(&format!("{name:.64}."), pool.check());
         }
-        let compute = self.resolve();
-        let pools = compute.pools();
-        if pools.iter().all(|pool| pool.system) {
-            return Err("every pool has system: true, so add one for tenants' pods".into());
+        if problems.is_empty() {
+            problems.check("", self.check_every_pod_can_run());
         }
-        // The autoscaler is one of those pods, so nothing would bring a first node.
-        if !(pools.iter()).any(|pool| compute.runs_system_pods_on(pool) && pool.min > 0) {
-            return Err(match compute.has_system_pool() {
-                true => {
-                    "the cluster's own pods need a node at all times: give a system pool a \
-                         min of 1 or more"
-                }
-                false => {
-                    "no pool can run the cluster's own pods: add one with system: true, or \
-                          one with no taints and a min of 1 or more"
-                }
-            }
-            .into());
-        }
-        Ok(())
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, Pool::check)
     }
 }
 
 impl NodePools {
+    fn check_every_pod_can_run(&self) -> Result<(), &'static str> {
+        let compute = self.resolve();
+        let pools = compute.pools();
+        // The autoscaler is one of the cluster's own pods, so nothing would bring a first node.
+        let keeps_system_node = |pool: &NodePool| compute.runs_system_pods_on(pool) && pool.min > 0;
+        if pools.iter().all(|pool| pool.system) {
+            Err("every pool has system: true, so add one for tenants' pods")
+        } else if pools.iter().any(keeps_system_node) {
+            Ok(())
+        } else if compute.has_system_pool() {
+            Err(
+                "the cluster's own pods need a node at all times: give a system pool a min of 1 or more",
+            )
+        } else {
+            Err(
+                "no pool can run the cluster's own pods: add one with system: true, or one with no taints and a min of 1 or more",
+            )
+        }
+    }
+
     fn resolve(&self) -> Compute {
         let pools = self.0.iter().map(|(name, pool)| pool.resolve(name));
         Compute::NodePools {
@@ -201,81 +211,88 @@ impl Pool {
         (min, desired, max)
     }
 
-    fn instance_types(&self) -> Result<Vec<String>, String> {
-        let read = table::INSTANCE_TYPES.read(&json!(self.instance_types));
-        read.map_err(|fault| format!("instance_types: {fault}"))
+    fn instance_types(&self) -> Result<Vec<String>, Problems> {
+        table::INSTANCE_TYPES.read(&json!(self.instance_types))
     }
 
-    /// The error starts with the field at fault.
-    fn check(&self) -> Result<(), String> {
-        let types = self.instance_types()?;
-        if self.architecture == Architecture::Amd64
-            && let Some(name) = types.iter().find(|name| is_graviton(name))
-        {
-            return Err(format!(
-                "instance_types: {name} has an Arm processor: set architecture: arm64, and name \
-                 types of one kind"
+    /// Each problem starts with the field at fault.
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
+        let types = problems.check("instance_types: ", self.instance_types());
+        for name in types.iter().flatten() {
+            if self.architecture == Architecture::Amd64 && is_graviton(name) {
+                problems.add(format!(
+                    "instance_types: {name} has an Arm processor: set architecture: arm64, and \
+                     name types of one kind"
+                ));
+            }
+        }
+        let (min, desired, max) = self.sizes();
+        if !(1..=table::MAX_NODES).contains(&max) {
+            problems.add(format!(
+                "max: {max} is not between 1 and {}",
+                table::MAX_NODES
             ));
-        }
-        let ((min, desired, max), most) = (self.sizes(), table::MAX_NODES);
-        if !(1..=most).contains(&max) {
-            return Err(format!("max: {max} is not between 1 and {most}"));
-        }
-        if min > desired || desired > max {
-            return Err(format!(
+        } else if min > desired || desired > max {
+            problems.add(format!(
                 "desired: min <= desired <= max must hold, and they are {min}, {desired} and {max}"
             ));
         }
         if !(MIN_DISK_GIB..=MAX_DISK_GIB).contains(&self.disk_gib) {
-            return Err(format!(
+            problems.add(format!(
                 "disk_gib: {} is not between {MIN_DISK_GIB} and {MAX_DISK_GIB}",
                 self.disk_gib
             ));
         }
         match &self.ami {
-            Some(id) if !is_image_id(id) => {
-                return Err(format!(
-                    "ami: {} is not an image's id, such as ami-0123456789abcdef0",
-                    quoted(id)
-                ));
-            }
+            Some(id) if !is_image_id(id) => problems.add(format!(
+                "ami: {} is not an image's id, such as ami-0123456789abcdef0",
+                quoted(id)
+            )),
             None if self.ami_kubernetes_version.is_some() => {
-                return Err("ami_kubernetes_version: it describes ami, which is not set".into());
+                problems.add("ami_kubernetes_version: it describes ami, which is not set");
             }
             _ => {}
         }
-        (self.check_labels()).map_err(|fault| format!("labels: {fault}"))?;
-        (self.check_taints()).map_err(|fault| format!("taints: {fault}"))
+        problems.add_under("labels: ", self.check_labels());
+        problems.add_under("taints: ", self.check_taints());
+        problems
     }
 
-    fn check_labels(&self) -> Result<(), String> {
+    fn check_labels(&self) -> Problems {
+        let mut problems = Problems::default();
         if self.labels.len() > MAX_MARKS {
-            return Err(format!("there are more than {MAX_MARKS}"));
+            problems.add(format!("there are more than {MAX_MARKS}"));
         }
-        let mut labels = self.labels.iter();
-        labels.try_for_each(|(key, value)| check_key(key).and(check_word(value)))
+        for (key, value) in &self.labels {
+            problems.check("", check_key(key));
+            problems.check("", check_word(value));
+        }
+        problems
     }
 
-    fn check_taints(&self) -> Result<(), String> {
+    fn check_taints(&self) -> Problems {
         if self.system && !self.taints.is_empty() {
-            return Err("a system pool has the broker's taint and no other: remove them".into());
+            return "a system pool has the broker's taint and no other: remove them".into();
         }
+        let mut problems = Problems::default();
         if self.taints.len() > MAX_MARKS {
-            return Err(format!("there are more than {MAX_MARKS}"));
+            problems.add(format!("there are more than {MAX_MARKS}"));
         }
         for Taint { key, value, .. } in &self.taints {
             if key == NodePool::SYSTEM_TAINT {
-                return Err(format!("{key} marks a system pool: set system: true"));
+                problems.add(format!("{key} marks a system pool: set system: true"));
             }
-            check_key(key)?;
+            problems.check("", check_key(key));
             if !value.is_empty() {
-                check_word(value)?;
+                problems.check("", check_word(value));
             }
         }
-        let mut twice = (self.taints.iter()).duplicates_by(|taint| (&taint.key, taint.effect));
-        twice.next().map_or(Ok(()), |Taint { key, effect, .. }| {
-            Err(format!("{key} is given twice with {effect}: keep one"))
-        })
+        let taints = self.taints.iter().map(|taint| (&taint.key, taint.effect));
+        for (key, effect) in taints.duplicates() {
+            problems.add(format!("{key} is given twice with {effect}: keep one"));
+        }
+        problems
     }
 }
 

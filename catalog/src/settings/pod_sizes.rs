@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::parameters::structured::Shape;
+use crate::parameters::structured::{Shape, check_each};
+use crate::problem::Problems;
 use crate::quoted;
 
 const MAX_SIZES: usize = 30;
@@ -108,24 +109,35 @@ fn amount(value: &Value, units: &[(&str, f64)]) -> Option<f64> {
 impl Shape for PodSizes {
     const ALLOWED: &'static str = "sizes, with 1 to 30 names that each have cpu and memory, and optionally the name of the default";
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         if !(1..=MAX_SIZES).contains(&self.sizes.len()) {
-            return Err(format!("sizes: there are {}", self.sizes.len()));
+            problems.add(format!("sizes: there are {}", self.sizes.len()));
         }
-        if let Some(name) = self.sizes.keys().find(|name| !is_label_value(name)) {
-            return Err(format!(
+        for name in self.sizes.keys().filter(|name| !is_label_value(name)) {
+            problems.add(format!(
                 "sizes: {} cannot be a label's value. Use up to {MAX_LABEL_VALUE} letters and digits, with - _ or . between them",
                 quoted(name)
             ));
         }
-        match &self.default {
-            Some(name) if !self.sizes.contains_key(name) => Err(format!(
+        if let Some(name) = &self.default
+            && !self.sizes.is_empty()
+            && !self.sizes.contains_key(name)
+        {
+            problems.add(format!(
                 "default: {} is not one of the sizes ({})",
                 quoted(name),
-                self.sizes.keys().join(", ")
-            )),
-            _ => Ok(()),
+                self.sizes.keys().take(MAX_SIZES).join(", ")
+            ));
         }
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        let mut problems = Problems::default();
+        let of_sizes = check_each(&value["sizes"], |_: &PodSize| Problems::default());
+        problems.add_under("sizes.", of_sizes);
+        problems
     }
 }
 

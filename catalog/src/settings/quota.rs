@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::parameters::structured::Shape;
 use crate::parameters::{Reader, plan_table};
+use crate::problem::Problems;
 use crate::{PlanObject, quoted};
 
 /// Traefik's memory grows with these, and has to fit the largest pod that Fargate runs.
@@ -117,28 +118,24 @@ impl Quota {
 impl Shape for Quota {
     const ALLOWED: &'static str = "any of pods, persistentvolumeclaims, requests.storage, services, ingresses, secrets and configmaps";
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         // Kubernetes puts one ConfigMap in every namespace, and one Service in `default`.
-        for (name, given, allowed) in [
-            ("services", self.services, 1..=u32::MAX),
-            ("secrets", self.secrets, 0..=MAX_CACHED),
-            ("configmaps", self.configmaps, 1..=MAX_CACHED),
-        ] {
-            match given {
-                Some(given) if given < *allowed.start() => {
-                    return Err(format!(
-                        "{name}: Kubernetes makes one itself, so give at least 1"
-                    ));
-                }
-                Some(given) if given > *allowed.end() => {
-                    return Err(format!(
-                        "{name}: Traefik keeps each in memory, so give at most {MAX_CACHED}"
-                    ));
-                }
-                _ => {}
+        for (name, given) in [("services", self.services), ("configmaps", self.configmaps)] {
+            if given == Some(0) {
+                problems.add(format!(
+                    "{name}: Kubernetes makes one itself, so give at least 1"
+                ));
             }
         }
-        Ok(())
+        for (name, given) in [("secrets", self.secrets), ("configmaps", self.configmaps)] {
+            if given > Some(MAX_CACHED) {
+                problems.add(format!(
+                    "{name}: Traefik keeps each in memory, so give at most {MAX_CACHED}"
+                ));
+            }
+        }
+        problems
     }
 }
 

@@ -2,8 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::parameters::structured::Shape;
+use crate::parameters::structured::{Shape, check_each};
+use crate::problem::Problems;
 use crate::quoted;
 
 const MAX_PREFIXES: usize = 50;
@@ -66,10 +68,14 @@ impl Shape for AllowedRegistries {
     const ALLOWED: &'static str =
         "a list of 1 to 50 prefixes, each a registry's host with or without a path";
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
         match self.0.len() {
-            1..=MAX_PREFIXES => Ok(()),
-            count => Err(format!("the list has {count} items")),
+            1..=MAX_PREFIXES => Problems::default(),
+            count => format!("the list has {count} items").into(),
         }
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, |_: &ImagePrefix| Problems::default())
     }
 }

@@ -3,10 +3,12 @@
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::iam_policy::IamPolicy;
-use crate::parameters::structured::Shape;
+use crate::parameters::structured::{Shape, check_each, check_list};
 use crate::parameters::{Reader, plan_table};
+use crate::problem::Problems;
 use crate::{Catalog, ClusterSpec, Parameters, Plan, quoted};
 
 const MAX_IDENTITIES: usize = 20;
@@ -31,7 +33,8 @@ pub struct WorkloadIdentity {
 }
 
 impl WorkloadIdentity {
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let is_label = |part: &str| {
             part.starts_with(plain)
@@ -40,27 +43,27 @@ impl WorkloadIdentity {
         };
         let name = &self.service_account;
         if name.len() > MAX_NAME || !name.split('.').all(is_label) {
-            return Err(format!(
+            problems.add(format!(
                 "service_account: {} is not a name of up to {MAX_NAME} lower-case letters and digits, with hyphens or dots between them",
                 quoted(name)
             ));
         }
         if self.policy_arns.is_empty() && self.policy.is_none() {
-            return Err("policy: give it or policy_arns, or the role could do nothing".into());
+            problems.add("policy: give it or policy_arns, or the role could do nothing");
         }
         if self.policy_arns.len() > MAX_MANAGED_POLICIES {
-            return Err(format!(
+            problems.add(format!(
                 "policy_arns: IAM allows a role {MAX_MANAGED_POLICIES}, and there are {}",
                 self.policy_arns.len()
             ));
         }
-        (self
-            .policy_arns
-            .iter()
-            .try_for_each(|arn| check_policy_arn(arn)))
-        .map_err(|fault| format!("policy_arns: {fault}"))?;
-        (self.policy.iter().try_for_each(IamPolicy::check))
-            .map_err(|fault| format!("policy.{fault}"))
+        for arn in &self.policy_arns {
+            problems.check("policy_arns: ", check_policy_arn(arn));
+        }
+        if let Some(policy) = &self.policy {
+            problems.add_under("policy.", policy.check());
+        }
+        problems
     }
 }
 
@@ -98,21 +101,20 @@ fn check_policy_arn(arn: &str) -> Result<(), String> {
 impl Shape for Vec<WorkloadIdentity> {
     const ALLOWED: &'static str = "a list of up to 20 items, each with namespace, service_account, and policy_arns or policy or both";
 
-    fn check(&self) -> Result<(), String> {
-        if self.len() > MAX_IDENTITIES {
-            return Err(format!("the list has {} items", self.len()));
-        }
-        for (index, identity) in self.iter().enumerate() {
-            (identity.check()).map_err(|fault| format!("[{index}].{fault}"))?;
-        }
+    fn check(&self) -> Problems {
+        let mut problems = check_list(self, MAX_IDENTITIES, WorkloadIdentity::check);
         let accounts = self.iter().map(|i| (&i.namespace, &i.service_account));
-        match accounts.duplicates().next() {
-            Some((namespace, name)) => Err(format!(
+        for (namespace, name) in accounts.duplicates() {
+            problems.add(format!(
                 "{} is there twice, and a service account has one role",
                 quoted(&format!("{namespace}/{name}"))
-            )),
-            None => Ok(()),
+            ));
         }
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, WorkloadIdentity::check)
     }
 }
 

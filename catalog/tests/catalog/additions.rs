@@ -29,7 +29,11 @@ fn load(properties: Value, objects: &str) -> Result<Plan, LoadError> {
 }
 
 fn with_objects(text: &str) -> Result<Plan, LoadError> {
-    load(json!({"manifests": ["objects.yml"]}), text)
+    with_files(&["objects.yml"], text)
+}
+
+pub(crate) fn with_files(listed: &[&str], objects: &str) -> Result<Plan, LoadError> {
+    load(json!({ "manifests": listed }), objects)
 }
 
 fn spec(plan: &Plan) -> ClusterSpec {

@@ -6,6 +6,7 @@ mod environment;
 mod files;
 mod generated;
 mod ip_family;
+mod mistakes;
 mod network;
 mod paks;
 mod pools;

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::values::refuse_each;
 use crate::pak::conform::{field_names, of_type, takes};
 use crate::pak::field::Field;
 use crate::pak::tree::Content;
@@ -198,13 +199,15 @@ impl Reading<'_> {
     fn choice(&self, field: &Field, schema: &Value) -> Option<Value> {
         let value = field.value(schema)?;
         let whole = self.entry.value_schema();
-        let (checked, value) = match () {
-            () if *schema == whole => (self.entry.check(&value), self.entry.measured(&value)),
-            () if items(&whole) == Some(schema) => (self.entry.check(&json!([value])), value),
-            () => (Ok(()), value),
+        let (problems, value) = if *schema == whole {
+            (self.entry.check(&value), self.entry.measured(&value))
+        } else if items(&whole) == Some(schema) {
+            (self.entry.check(&json!([value])), value)
+        } else {
+            return Some(value);
         };
-        let refuse = |fault| field.refuse(format!("{}: {fault}", self.entry.name()));
-        checked.map_err(refuse).ok().map(|()| value)
+        refuse_each(field, self.entry, &problems);
+        problems.is_empty().then_some(value)
     }
 }
 

@@ -6,8 +6,8 @@ use crate::PlanObject;
 use crate::pak::field::Field;
 use crate::pak::{Files, LoadError, Source};
 
-/// `None` once every fault has been refused, each in the file that holds it.
-pub(super) fn read(list: &Field, files: &Files) -> Option<Value> {
+/// The good objects, and whether that is all of them. Each other is refused in the file that holds it.
+pub(super) fn read(list: &Field, files: &Files) -> (Value, bool) {
     let (mut found, mut is_good) = (Vec::new(), true);
     for item in list.items() {
         is_good &= match item.node.text() {
@@ -23,7 +23,7 @@ pub(super) fn read(list: &Field, files: &Files) -> Option<Value> {
             _ => collect(&item, &mut found),
         };
     }
-    is_good.then(|| found.into())
+    (found.into(), is_good)
 }
 
 fn of_file(source: &Source, found: &mut Vec<Value>) -> Result<(), LoadError> {
@@ -51,7 +51,7 @@ fn of_file(source: &Source, found: &mut Vec<Value>) -> Result<(), LoadError> {
 fn collect(field: &Field, found: &mut Vec<Value>) -> bool {
     let is_good = |value: &Value| {
         PlanObject::read(value)
-            .map_err(|fault| field.refuse(fault))
+            .map_err(|problems| problems.iter().for_each(|problem| field.refuse(problem)))
             .is_ok()
     };
     let object = field.value(&Value::Null).filter(is_good);

@@ -10,6 +10,7 @@ use crate::pak::Files;
 use crate::pak::field::{Document, Field, unknown};
 use crate::parameters::plan_table::MANIFESTS;
 use crate::parameters::{Entry, Scope, find};
+use crate::problem::Problems;
 
 /// A value, and where it was written.
 #[derive(Clone)]
@@ -24,30 +25,42 @@ pub(super) struct Given<'a> {
 pub(super) type Values<'a> = BTreeMap<&'static str, Given<'a>>;
 
 impl<'a> Given<'a> {
-    pub(super) fn read(field: &Field<'a>, found: (&'static dyn Entry, Scope)) -> Self {
-        let field = field.called(found.0.name());
-        let value = field.value(&found.0.value_schema());
-        Self::checked(field, found, value)
-    }
-
-    fn checked(
-        field: Field<'a>,
-        (entry, scope): (&'static dyn Entry, Scope),
-        value: Option<Value>,
-    ) -> Self {
-        let value = value.filter(|value| {
-            let refuse = |fault: &String| {
-                let problem = format!("{}: {fault}", entry.name());
-                field.locate(fault).refuse(problem);
-            };
-            entry.check(value).inspect_err(refuse).is_ok()
-        });
+    pub(super) fn read(field: &Field<'a>, (entry, scope): (&'static dyn Entry, Scope)) -> Self {
+        let field = field.called(entry.name());
+        let schema = entry.value_schema();
+        let value = field.value(&schema);
+        let problems = match &value {
+            Some(value) => entry.check(value),
+            None => entry.check_items(&field.well_shaped_items(&schema)),
+        };
+        refuse_each(&field, entry, &problems);
         Self {
             entry,
             scope,
             field,
-            value,
+            value: value.filter(|_| problems.is_empty()),
         }
+    }
+
+    fn manifests(field: &Field<'a>, files: &Files) -> Self {
+        let field = field.called(MANIFESTS.name);
+        let (objects, is_complete) = objects::read(&field, files);
+        let problems = MANIFESTS.check(&objects);
+        refuse_each(&field, &MANIFESTS, &problems);
+        Self {
+            entry: &MANIFESTS,
+            scope: Scope::Plan,
+            field,
+            value: (is_complete && problems.is_empty()).then_some(objects),
+        }
+    }
+}
+
+/// Each on the line of the part of `field` that it names.
+pub(super) fn refuse_each(field: &Field, entry: &dyn Entry, problems: &Problems) {
+    for problem in problems.iter().map(ToString::to_string) {
+        let message = format!("{}: {problem}. Allowed: {}", entry.name(), entry.allowed());
+        field.locate(&problem).refuse(message);
     }
 }
 
@@ -55,14 +68,13 @@ impl<'a> Given<'a> {
 pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> Vec<Given<'a>> {
     let read = |field: Field<'a>| {
         let found = look_up(&field, field.key, scopes)?;
-        (!field.is_null()).then(|| match field.key == MANIFESTS.name {
-            true => {
-                let field = field.called(MANIFESTS.name);
-                let objects = objects::read(&field, files);
-                Given::checked(field, found, objects)
-            }
-            false => Given::read(&field, found),
-        })
+        if field.is_null() {
+            None
+        } else if field.key == MANIFESTS.name {
+            Some(Given::manifests(&field, files))
+        } else {
+            Some(Given::read(&field, found))
+        }
     };
     mapping.entries().into_iter().filter_map(read).collect()
 }
