@@ -46,15 +46,19 @@ pub(crate) struct Problems(Vec<Problem>);
 
 impl Problems {
     pub(crate) fn add(&mut self, problems: impl Into<Self>) {
-        self.add_under("", problems);
+        self.0.extend(problems.into().0);
+        self.0.truncate(MAX_KEPT);
+    }
+
+    pub(crate) fn add_under(&mut self, prefix: &str, problems: impl Into<Self>) {
+        self.add(problems.into().under(prefix));
     }
 
     /// Starts each with `prefix`, which names the part at fault.
-    pub(crate) fn add_under(&mut self, prefix: &str, problems: impl Into<Self>) {
-        let room = MAX_KEPT - self.0.len();
-        for problem in problems.into().0.into_iter().take(room) {
-            self.0.push(problem!("{prefix}{problem}"));
-        }
+    pub(crate) fn under(self, prefix: &str) -> Self {
+        self.iter()
+            .map(|problem| problem!("{prefix}{problem}"))
+            .collect()
     }
 
     /// The value, or else `None` once its problems have been added under `prefix`.

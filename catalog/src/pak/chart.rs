@@ -1,15 +1,20 @@
 //! A Helm chart as one archive, whether it came as one or as a folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_saphyr::{
+    DuplicateKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter,
+};
 
 use super::archive::plain_header;
 use super::files::inside;
 use super::helmignore::Ignore;
+use crate::problem::Problems;
 use crate::text_file::{MAX_BYTES as MAX_TEXT_BYTES, decode};
 use crate::{Digest, quoted};
 
@@ -40,20 +45,20 @@ struct Dependency {
 impl ChartArchive {
     /// Reads an archive, or packs a folder. The same files always give the same bytes.
     pub fn read(path: &Path) -> Result<Self, String> {
-        Self::read_within(path, path)
+        Self::read_within(path, path).map_err(|problems| problems.to_string())
     }
 
     /// No link may lead out of `root`.
-    pub(super) fn read_within(root: &Path, path: &Path) -> Result<Self, String> {
+    pub(super) fn read_within(root: &Path, path: &Path) -> Result<Self, Problems> {
         let path = inside(root, path)?;
         if !path.is_dir() {
-            return read_file(&path, MAX_BYTES).map(Self);
+            return Ok(Self(read_file(&path, MAX_BYTES)?));
         }
         let rules = fs::read(path.join(".helmignore")).unwrap_or_default();
         let rules = encoding_rs::UTF_8.decode(&rules).0;
         let mut walk = Walk {
             root,
-            ignore: Ignore::parse(&rules).map_err(|why| format!("has a .helmignore that {why}"))?,
+            ignore: Ignore::parse(&rules).map_err(|why| why.under("has a .helmignore that "))?,
             files: BTreeMap::new(),
             seen: 0,
             room: MAX_BYTES,
@@ -75,55 +80,128 @@ impl ChartArchive {
 
     /// Fails unless Helm could install it, as that version.
     pub fn check(&self, version: &str) -> Result<(), String> {
-        let (metadata, subcharts) = self.look_inside().map_err(|error| {
-            format!("is not a whole chart archive ({error:.200}): give a .tgz from `helm pull` or `helm package`")
-        })?;
-        let text = decode(&metadata.ok_or("has no Chart.yaml at its top")?)
-            .map_err(|why| format!("has a Chart.yaml that {why}"))?;
-        let metadata: Metadata = serde_saphyr::from_str(&text).map_err(|error| {
-            let error = error.to_string();
-            let error = error.lines().next().unwrap_or_default();
-            format!("has a Chart.yaml that cannot be read ({error:.200})")
-        })?;
-        // Helm takes v1.2.3 and 1.2.3 for the same.
-        if metadata.version.trim_start_matches('v') != version.trim_start_matches('v') {
-            let found = quoted(&metadata.version);
-            return Err(format!(
-                "has version {found} in its Chart.yaml, and is pinned at {version}: make the two agree"
-            ));
-        }
-        if metadata.kind.as_deref() == Some("library") {
-            return Err("is a library chart, which Helm cannot install".into());
-        }
-        let mut needed = metadata.dependencies.iter().flatten();
-        match needed.find(|one| !subcharts.iter().any(|held| held.starts_with(&one.name))) {
-            Some(absent) => Err(format!(
-                "lacks its dependency {}: run `helm dependency build` on it",
-                quoted(&absent.name)
-            )),
-            None => Ok(()),
-        }
+        let problems = self
+            .unpack()
+            .map(|contents| contents.check_metadata(version));
+        let problems = problems.unwrap_or_else(|unreadable| unreadable);
+        problems.or_ok(()).map_err(|problems| problems.to_string())
     }
 
-    /// `Chart.yaml`, and the names in `charts/`.
-    fn look_inside(&self) -> io::Result<(Option<Vec<u8>>, Vec<String>)> {
-        let unpacked = flate2::read::GzDecoder::new(self.bytes()).take(MAX_UNPACKED_BYTES);
-        let (mut archive, mut metadata, mut subcharts) =
-            (tar::Archive::new(unpacked), None, vec![]);
+    /// As `check`, and its values too. Helm has read those of a repository's chart as it packaged it.
+    pub(super) fn check_local(&self, version: &str) -> Result<(), Problems> {
+        let contents = self.unpack()?;
+        let mut problems = contents.check_metadata(version);
+        for (path, bytes) in &contents.values {
+            problems.check(&format!("has a {path:.200} that "), check_values(bytes));
+        }
+        problems.or_ok(())
+    }
+
+    fn unpack(&self) -> Result<Contents, Problems> {
+        Contents::read(self.bytes()).map_err(|error| {
+            format!("is not a whole chart archive ({error:.200}): give a .tgz from `helm pull` or `helm package`").into()
+        })
+    }
+}
+
+/// What is checked of a chart's archive.
+#[derive(Default)]
+struct Contents {
+    chart_yaml: Option<Vec<u8>>,
+    /// The names in `charts/`.
+    subcharts: BTreeSet<String>,
+    /// The `values.yaml` of the chart and of each subchart that is a folder, by path.
+    values: BTreeMap<String, Vec<u8>>,
+}
+
+impl Contents {
+    fn read(tgz: &[u8]) -> io::Result<Self> {
+        let unpacked = flate2::read::GzDecoder::new(tgz).take(MAX_UNPACKED_BYTES);
+        let mut archive = tar::Archive::new(unpacked);
+        let mut contents = Self::default();
         for entry in archive.entries()? {
-            let entry = entry?;
+            let mut entry = entry?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            match path.split('/').take(3).collect::<Vec<_>>()[..] {
-                [_, "Chart.yaml"] => {
-                    (entry.take(MAX_TEXT_BYTES + 1)).read_to_end(metadata.insert(Vec::new()))?;
-                }
-                [_, "charts", name] => subcharts.push(name.to_owned()),
-                _ => {}
+            let parts: Vec<_> = path.split('/').skip(1).collect();
+            if let ["charts", name, ..] = parts[..] {
+                contents.subcharts.insert(name.to_owned());
+            }
+            if parts == ["Chart.yaml"] {
+                let bytes = contents.chart_yaml.insert(Vec::new());
+                entry.take(MAX_TEXT_BYTES + 1).read_to_end(bytes)?;
+            } else if is_values_file(&parts) {
+                entry.read_to_end(contents.values.entry(parts.join("/")).or_default())?;
             }
         }
         // gzip's checksum comes last.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
-        Ok((metadata, subcharts))
+        Ok(contents)
+    }
+
+    fn metadata(&self) -> Result<Metadata, String> {
+        let bytes = self
+            .chart_yaml
+            .as_ref()
+            .ok_or("has no Chart.yaml at its top")?;
+        let text = decode(bytes).map_err(|why| format!("has a Chart.yaml that {why}"))?;
+        serde_saphyr::from_str(&text).map_err(|error| {
+            let error = error.to_string();
+            let error = error.lines().next().unwrap_or_default();
+            format!("has a Chart.yaml that cannot be read ({error:.200})")
+        })
+    }
+
+    fn check_metadata(&self, version: &str) -> Problems {
+        let mut problems = Problems::default();
+        let Some(metadata) = problems.check("", self.metadata()) else {
+            return problems;
+        };
+        // Helm takes v1.2.3 and 1.2.3 for the same.
+        if metadata.version.trim_start_matches('v') != version.trim_start_matches('v') {
+            let found = quoted(&metadata.version);
+            problems.add(format!(
+                "has version {found} in its Chart.yaml, and is pinned at {version}: make the two agree"
+            ));
+        }
+        if metadata.kind.as_deref() == Some("library") {
+            problems.add("is a library chart, which Helm cannot install");
+        }
+        for Dependency { name } in metadata.dependencies.iter().flatten() {
+            if !self.subcharts.iter().any(|held| held.starts_with(name)) {
+                problems.add(format!(
+                    "lacks its dependency {}: run `helm dependency build` on it",
+                    quoted(name)
+                ));
+            }
+        }
+        problems
+    }
+}
+
+fn is_values_file(path: &[&str]) -> bool {
+    match path {
+        ["values.yaml"] => true,
+        // Helm skips a subchart whose name starts so.
+        ["charts", name, rest @ ..] => !name.starts_with(['_', '.']) && is_values_file(rest),
+        _ => false,
+    }
+}
+
+/// Like Helm, this takes an empty file, a repeated key and a file of any size.
+fn check_values(bytes: &[u8]) -> Result<(), String> {
+    type Mapping = Option<BTreeMap<String, IgnoredAny>>;
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+    };
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    match serde_saphyr::from_str_multiple_with_options::<Mapping, Vec<_>>(&text, options) {
+        Err(error) if error.budget_breach().is_none() => {
+            let why = UserMessageFormatter.format_message(error.original_error());
+            let line = error.location().map_or(1, |location| location.line());
+            Err(format!("cannot be read (line {line}: {why:.200})"))
+        }
+        _ => Ok(()),
     }
 }
 

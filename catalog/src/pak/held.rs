@@ -68,7 +68,9 @@ impl HeldCharts {
     pub fn read(&self, name: &str, pin: &ChartPin) -> Option<Result<ChartArchive, String>> {
         let held = self.find(name, pin)?;
         let chart = match &held.place {
-            Place::Folder { root, path } => ChartArchive::read_within(root, path),
+            Place::Folder { root, path } => {
+                ChartArchive::read_within(root, path).map_err(|problems| problems.to_string())
+            }
             Place::Built(archive) => {
                 (archive.read(&entry(name, &held.version), MAX_BYTES)).map(ChartArchive)
             }

@@ -1,5 +1,8 @@
 //! Which files of a chart's folder stay out of its archive.
 
+use crate::problem::Problems;
+use crate::quoted;
+
 /// Helm's own default, and what Git and macOS leave in a folder unasked.
 const ALWAYS: &str = "templates/.?*\n.git\n.DS_Store";
 const MAX_RULES: usize = 500;
@@ -21,17 +24,23 @@ enum Token {
 }
 
 impl Ignore {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str) -> Result<Self, Problems> {
+        let mut rules = Vec::new();
+        let mut problems = Problems::default();
         let lines = text.lines().chain(ALWAYS.lines()).map(str::trim);
-        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let rules = lines.map(|line| {
-            let pattern = crate::quoted(line);
-            Rule::parse(line).ok_or(format!("holds {pattern}, which Helm takes for no pattern"))
-        });
-        match rules.collect::<Result<Vec<_>, _>>()? {
-            rules if rules.len() > MAX_RULES => Err(format!("has over {MAX_RULES} patterns")),
-            rules => Ok(Self(rules)),
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            match Rule::parse(line) {
+                Some(rule) => rules.push(rule),
+                None => problems.add(format!(
+                    "holds {}, which Helm takes for no pattern",
+                    quoted(line)
+                )),
+            }
         }
+        if rules.len() > MAX_RULES {
+            problems.add(format!("has over {MAX_RULES} patterns"));
+        }
+        problems.or_ok(Self(rules))
     }
 
     /// The last rule that matches decides.

@@ -12,6 +12,7 @@ use super::held::{self, Held, HeldCharts, Place};
 use super::manifest::Manifest;
 use super::{LoadError, Source};
 use crate::parameters::plan_table::CHARTS;
+use crate::problem::Problems;
 use crate::refusal::nearest;
 use crate::{ChartPin, Pins, Plan, Service, quoted};
 
@@ -64,8 +65,8 @@ impl Pinned {
                 problems.push(source.error_at(entry, problem));
                 break;
             }
-            if let Err(problem) = pinned.chart(name, &entry.value, files) {
-                problems.push(source.error_at(entry, problem));
+            if let Err(found) = pinned.chart(name, &entry.value, files) {
+                problems.extend(found.iter().map(|problem| source.error_at(entry, problem)));
             }
         }
         if let Err(problem) = pinned.find_packed(files) {
@@ -89,7 +90,7 @@ impl Pinned {
         Ok(())
     }
 
-    fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), String> {
+    fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), Problems> {
         let pin = ChartPin {
             repository: entry.repository.clone().unwrap_or_default(),
             version: entry.version.clone(),
@@ -101,20 +102,23 @@ impl Pinned {
         check_name_and_version(name, &pin.version)?;
         pin.digest = entry.digest.as_deref().map(str::parse).transpose()?;
         let path = match (&entry.repository, &entry.path) {
-            (Some(repository), None) => return check_repository(name, repository),
+            (Some(repository), None) => return Ok(check_repository(name, repository)?),
             (None, Some(path)) => path,
-            _ => return Err(format!("give {name} either a repository or a path")),
+            _ => return Err(format!("give {name} either a repository or a path").into()),
         };
-        let at_path = |why| format!("the chart {name} at {} {why}", quoted(path));
-        let path = plain_path(path).map_err(at_path)?;
+        let subject = format!("the chart {name} at {} ", quoted(path));
+        let path = plain_path(path).map_err(|why| format!("{subject}{why}"))?;
         let Origin::Folder(root) = &files.origin else {
             return Ok(());
         };
         let (root, path) = (root.clone(), root.join(path));
-        let chart = ChartArchive::read_within(&root, &path).map_err(at_path)?;
-        chart.check(&pin.version).map_err(at_path)?;
+        let chart = ChartArchive::read_within(&root, &path).map_err(|why| why.under(&subject))?;
+        chart
+            .check_local(&pin.version)
+            .map_err(|why| why.under(&subject))?;
         let digest = chart.digest();
-        pin.verify(digest).map_err(at_path)?;
+        pin.verify(digest)
+            .map_err(|why| format!("{subject}{why}"))?;
         pin.digest = Some(digest);
         let held = Held {
             version: pin.version.clone(),

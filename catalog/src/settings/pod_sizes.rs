@@ -134,10 +134,7 @@ impl Shape for PodSizes {
     }
 
     fn check_items(value: &Value) -> Problems {
-        let mut problems = Problems::default();
-        let of_sizes = check_each(&value["sizes"], |_: &PodSize| Problems::default());
-        problems.add_under("sizes.", of_sizes);
-        problems
+        check_each(&value["sizes"], |_: &PodSize| Problems::default()).under("sizes.")
     }
 }
 

@@ -234,6 +234,64 @@ fn a_chart_of_the_paks_own_is_checked() {
 }
 
 #[test]
+fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
+    let with = |file: &str, values: &str| {
+        let folder = folder();
+        write(folder.path(), &format!("charts/notes/{file}"), values);
+        Pak::load(folder.path())
+    };
+    for file in ["values.yaml", "charts/base/values.yaml"] {
+        for values in [
+            "a: [",
+            "a: b\n c: d",
+            "a: *b",
+            "- a",
+            "a",
+            "a: 1\n{{- if .b }}\n",
+        ] {
+            assert_says(
+                with(file, values),
+                &["manifest.yml:7: ", file, "cannot be read"],
+            );
+        }
+    }
+    for values in [
+        "",
+        "# None\n",
+        "---\n",
+        "{}",
+        "\u{feff}a: 1\r\n",
+        "a: 1\na: 2\nb: {c: 1, c: 2}",
+        "a: 1\n---\nb: 2",
+        "1: .inf\ntrue: 12e4567\nb: !own c",
+        "a: &a {b: 1}\nc: {<<: *a}",
+        "a:\n  b: [\n    c,\n  ]\n  d: {\n  e: f\n  }\n",
+        "a:\n  b: \"c\n  d\"\n",
+        "a:\tb\n",
+    ] {
+        with("values.yaml", values).unwrap_or_else(|error| panic!("{values:?}: {error}"));
+    }
+    with("files/values.yaml", "a: [").unwrap();
+    with("charts/_old/values.yaml", "a: [").unwrap();
+}
+
+#[test]
+fn every_mistake_in_a_chart_is_reported() {
+    for (file, text) in [
+        (
+            "Chart.yaml",
+            format!("{CHART}dependencies: [{{name: a}}, {{name: b}}]"),
+        ),
+        (".helmignore", "[a\n**/b".into()),
+    ] {
+        let folder = folder();
+        write(folder.path(), &format!("charts/notes/{file}"), text);
+        let error = Pak::load(folder.path()).unwrap_err();
+        assert_eq!(error.problems().len(), 2, "{error}");
+    }
+}
+
+#[test]
 fn a_chart_may_be_an_archive_and_must_have_the_manifests_digest() {
     let folder = folder();
     let chart = ChartArchive::read(&folder.path().join("charts/notes")).unwrap();
