@@ -16,12 +16,13 @@ mod problems;
 mod source;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::{Catalog, Digest, Pins};
+use crate::{Catalog, Digest, Pins, quoted};
 pub use chart::ChartArchive;
 use definition::Taken;
+use definition::objects::ObjectFiles;
 pub use editor::editor_schemas;
 pub use environment::Environment;
 pub(crate) use files::Files;
@@ -123,11 +124,18 @@ fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
         Pinned::read(&manifest, &source, &files, inherited.clone(), &mut problems);
 
     let (mut taken, mut services) = (Taken::default(), Vec::new());
+    let objects = ObjectFiles::new(&files);
+    let mut listed = BTreeSet::new();
     for path in (manifest.service_definitions.value.iter()).take(MAX_DEFINITIONS) {
+        if !listed.insert(files.name(&path.value)) {
+            let problem = format!("{} is listed twice: keep one", quoted(&path.value));
+            problems.push(source.error_at(path, problem));
+            continue;
+        }
         let service = Source::open(&files, &path.value)
             .map_err(|error| source.error_at(path, error))
             .and_then(|definition| {
-                definition::read(&definition, &files, &pins, environment, &mut taken)
+                definition::read(&definition, &objects, &pins, environment, &mut taken)
             });
         match service {
             Ok(service) => services.push(service),

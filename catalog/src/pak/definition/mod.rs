@@ -3,7 +3,7 @@
 pub(super) mod constraints;
 pub(super) mod forms;
 mod inputs;
-mod objects;
+pub(super) mod objects;
 mod plan;
 mod trial;
 mod values;
@@ -15,10 +15,11 @@ use itertools::Itertools;
 use super::environment::{self, Environment};
 use super::field::{Document, Field};
 use super::files::TERRAFORM_ADVICE;
-use super::{Files, LoadError, Source};
+use super::{LoadError, Source};
 use crate::parameters::Scope;
 use crate::{Pins, Service, quoted};
 use forms::{ActionForm, ServiceForm};
+use objects::ObjectFiles;
 use plan::Shared;
 
 const MAX_NAME: usize = 255;
@@ -72,7 +73,7 @@ impl Claims {
 
 pub(super) fn read(
     source: &Source,
-    files: &Files,
+    files: &ObjectFiles,
     pins: &Pins,
     environment: &Environment,
     taken: &mut Taken,

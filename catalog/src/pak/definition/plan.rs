@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::forms::PlanForm;
 use super::inputs::{self, Input};
+use super::objects::ObjectFiles;
 use super::values::{self, Given, Values};
 use super::{Claims, MAX_DESCRIPTION, text};
 use crate::offering::ComputeKind;
-use crate::pak::Files;
 use crate::pak::field::Field;
 use crate::parameters::basics::{COMPUTE, MINIMUM_KUBERNETES_VERSION, WARM_POOL};
 use crate::parameters::{Absence, Entry, Scope, ShownDefault, displaces};
@@ -18,7 +18,7 @@ use crate::{Pins, Plan, Terms, quoted};
 
 /// What all the plans of a service start from.
 pub(super) struct Shared<'a> {
-    pub(super) files: &'a Files,
+    pub(super) files: &'a ObjectFiles<'a>,
     pub(super) pins: &'a Pins,
     pub(super) inputs: Vec<Input<'a>>,
     pub(super) operator_defaults: Values<'a>,
@@ -133,7 +133,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn own_properties(&self, files: &Files) -> Values<'a> {
+    fn own_properties(&self, files: &ObjectFiles) -> Values<'a> {
         let mut own = Values::new();
         for part in self.field.children() {
             let scopes: &[_] = match part.key {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::objects;
-use crate::pak::Files;
+use super::objects::ObjectFiles;
 use crate::pak::field::{Document, Field, unknown};
 use crate::parameters::plan_table::MANIFESTS;
 use crate::parameters::{Entry, Scope, find};
@@ -42,16 +41,21 @@ impl<'a> Given<'a> {
         }
     }
 
-    fn manifests(field: &Field<'a>, files: &Files) -> Self {
+    fn manifests(field: &Field<'a>, files: &ObjectFiles) -> Self {
         let field = field.called(MANIFESTS.name);
-        let (objects, is_complete) = objects::read(&field, files);
-        let problems = MANIFESTS.check(&objects);
+        let (value, problems) = match files.read(&field) {
+            Ok((objects, is_complete)) => {
+                let problems = MANIFESTS.check(&objects);
+                (is_complete.then_some(objects), problems)
+            }
+            Err(too_large) => (None, too_large),
+        };
         refuse_each(&field, &MANIFESTS, &problems);
         Self {
             entry: &MANIFESTS,
             scope: Scope::Plan,
             field,
-            value: (is_complete && problems.is_empty()).then_some(objects),
+            value: value.filter(|_| problems.is_empty()),
         }
     }
 }
@@ -65,7 +69,11 @@ pub(super) fn refuse_each(field: &Field, entry: &dyn Entry, problems: &Problems)
 }
 
 /// Reads a mapping from names to values. A null counts as left out.
-pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> Vec<Given<'a>> {
+pub(super) fn read<'a>(
+    mapping: &Field<'a>,
+    scopes: &[Scope],
+    files: &ObjectFiles,
+) -> Vec<Given<'a>> {
     let read = |field: Field<'a>| {
         let found = look_up(&field, field.key, scopes)?;
         if field.is_null() {
@@ -80,7 +88,7 @@ pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> 
 }
 
 /// A later document wins.
-pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &Files) -> Values<'a> {
+pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &ObjectFiles) -> Values<'a> {
     let scopes = [Scope::Provision, Scope::Plan];
     (documents.iter())
         .flat_map(|document| read(&document.root("the variable"), &scopes, files))
