@@ -3,8 +3,12 @@
 use serde_json::Value;
 
 use crate::number::same_value;
-use crate::parameters::{Scope, ShownDefault, find, fixed_by, table};
-use crate::{ClusterSpec, Compute, Current, Parameters, Plan, Refusal, quoted};
+use crate::offering::Plan;
+use crate::parameters::reader::fixed_by;
+use crate::parameters::{Parameters, Scope, ShownDefault, find, table};
+use crate::refusal::{Refusal, quoted};
+use crate::revise::Current;
+use crate::spec::{ClusterSpec, Compute};
 
 impl Plan {
     /// The plan for an ordinary update: the values and pins that the instance was made with, and

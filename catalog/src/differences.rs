@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::parameters::{Scope, find, table};
 use crate::refusal::cut;
-use crate::{ClusterSpec, Compute, NodeImage};
+use crate::spec::{ClusterSpec, Compute, NodeImage};
 
 /// The longest list of address ranges fits.
 const MAX_SHOWN_CHARS: usize = 1_000;

@@ -31,10 +31,14 @@ pub use differences::ChangedValue;
 pub use digest::Digest;
 pub use names::parent_zone;
 pub use offering::{Catalog, Example, Plan, Service};
-pub use pak::{
-    Built, ChartArchive, ChartOrigin, Environment, HeldCharts, LoadError, Pak, editor_schemas,
-};
-pub use parameters::{Fixed, Parameters, Reference, ShownDefault};
+pub use pak::chart::ChartArchive;
+pub use pak::editor::editor_schemas;
+pub use pak::environment::Environment;
+pub use pak::held::{ChartOrigin, HeldCharts};
+pub use pak::problems::LoadError;
+pub use pak::{Built, Pak};
+pub use parameters::reference::{Fixed, Reference};
+pub use parameters::{Parameters, ShownDefault};
 pub use pool::{Architecture, Capacity, NodePool, OwnImage, Taint, TaintEffect};
 pub use references::{References, Template, TemplateMap};
 pub use refusal::{Refusal, quoted};

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use uuid::fmt::Hyphenated;
 
-use crate::quoted;
+use crate::refusal::quoted;
 
 /// A certificate's common name holds no more.
 pub(crate) const MAX_DOMAIN: usize = 64;

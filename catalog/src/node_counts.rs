@@ -3,7 +3,8 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::parameters::{Reader, table};
+use crate::parameters::reader::Reader;
+use crate::parameters::table;
 
 type Sizes<T> = [T; 3];
 

@@ -8,7 +8,14 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{Compute, KubernetesVersion, LoadError, Pak, Parameters, Pins, Terms};
+use crate::pak::Pak;
+use crate::pak::problems::LoadError;
+use crate::parameters::Parameters;
+use crate::refusal::quoted;
+use crate::safeguards::Safeguard;
+use crate::spec::{Compute, Pins};
+use crate::terms::Terms;
+use crate::version::KubernetesVersion;
 
 /// Everything that one broker offers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +48,7 @@ impl Catalog {
         let plans = self.services.iter().flat_map(|service| &service.plans);
         let offered: Vec<_> = plans.map(|plan| plan.name.as_str()).collect();
         if let Some(unknown) = names.iter().find(|name| !offered.contains(name)) {
-            let (unknown, offered) = (crate::quoted(unknown), offered.join(", "));
+            let (unknown, offered) = (quoted(unknown), offered.join(", "));
             return Err(format!(
                 "there is no plan {unknown}. The plans are {offered}"
             ));
@@ -135,7 +142,7 @@ impl Plan {
         let mut parts = vec![
             json!(self.pins.as_written()),
             json!(self.minimum_kubernetes_version),
-            json!(crate::Safeguard::all()),
+            json!(Safeguard::all()),
         ];
         parts.extend((!self.terms.is_empty()).then(|| json!(self.terms)));
         let digest = hex::encode(Sha256::digest(json!(parts).to_string()));
@@ -155,7 +162,7 @@ impl Plan {
                 "plan {} has a maximum_polling_duration of {seconds} seconds, after which Cloud \
                  Foundry deletes an instance that is still being created. A create can take {} \
                  hours, and EKS_BROKER_BLOCKED_LIMIT on top. Leave it out, or make it at least {least}",
-                crate::quoted(&self.name),
+                quoted(&self.name),
                 UNBLOCKED_CREATE.as_secs() / 3600,
             )),
         }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Compute, KubernetesVersion, NodeGroup, NodeImage};
+use crate::spec::{Compute, NodeGroup, NodeImage};
+use crate::version::KubernetesVersion;
 
 pub(crate) const DISK_GIB: u16 = 50;
 

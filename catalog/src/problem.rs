@@ -19,7 +19,6 @@ macro_rules! problem {
         $crate::problem::Problem::from(format!($($argument)*))
     };
 }
-pub(crate) use problem;
 
 impl From<String> for Problem {
     fn from(text: String) -> Self {

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::problem::Problems;
-use crate::quoted;
-use crate::refusal::nearest;
+use crate::refusal::{nearest, quoted};
 
 const NAMES: [&str; 3] = ["domain_name", "cluster_name", "region"];
 

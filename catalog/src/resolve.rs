@@ -5,23 +5,28 @@ use std::collections::BTreeSet;
 use ipnet::{Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 
+use crate::cidr::MAX_PUBLIC_CIDRS;
 use crate::names::{self, MAX_DOMAIN};
 use crate::node_counts::node_counts;
-use crate::offering::ComputeKind;
-use crate::parameters::{Reader, plan_table, role, table};
+use crate::offering::{ComputeKind, Plan};
+use crate::parameters::reader::Reader;
+use crate::parameters::{Parameters, plan_table, role, table};
+use crate::refusal::{Refusal, quoted};
+use crate::safeguards::Safeguard;
+use crate::settings::additions::Additions;
 use crate::settings::ip_family::{IpFamily, Ipv6Cidrs};
+use crate::settings::network::Network;
 use crate::settings::node_pools;
-use crate::{
-    BindingSpec, ClusterSpec, Compute, KubernetesVersion, MAX_PUBLIC_CIDRS, NodeGroup, NodeImage,
-    Parameters, Plan, Refusal, quoted,
-};
+use crate::settings::quota::Quota;
+use crate::spec::{BindingSpec, ClusterSpec, Compute, NodeGroup, NodeImage};
+use crate::version::KubernetesVersion;
 
 /// What decides a cluster's spec besides its plan and parameters.
 #[derive(Clone, Copy, Debug)]
 pub struct ProvisionContext<'a> {
     /// Any text.
     pub instance_id: &'a str,
-    /// As [`parent_zone`](crate::parent_zone) gives it.
+    /// As `parent_zone` gives it.
     pub parent_zone: &'a str,
     /// The broker's own ranges, which every cluster admits.
     pub egress_cidrs: &'a BTreeSet<Ipv4Net>,
@@ -72,13 +77,13 @@ impl Plan {
             egress_cidrs: ip_family.read(&mut reader, &table::EGRESS_CIDRS, &mut ipv6_cidrs.egress),
             ip_family,
             ipv6_cidrs,
-            network: crate::Network::read(&mut reader, ip_family),
+            network: Network::read(&mut reader, ip_family),
             efs: reader.value(&table::EFS),
             // On Fargate each scan is a pod that bills.
             scanning: (reader.named(&table::SCANNING))
                 .unwrap_or(self.compute == ComputeKind::ManagedNodes),
             operators: reader.value(&table::OPERATORS).into_iter().collect(),
-            additions: crate::Additions::read(&mut reader),
+            additions: Additions::read(&mut reader),
             secrets_store: reader.value(&plan_table::SECRETS_STORE),
             gitops: reader.named(&table::GITOPS).flatten(),
             log_retention_days: reader.value(&plan_table::LOG_RETENTION_DAYS),
@@ -86,7 +91,7 @@ impl Plan {
             secrets_key: reader.value(&plan_table::SECRETS_KEY),
             admin_principals: BTreeSet::from_iter(reader.value(&plan_table::ADMIN_PRINCIPALS)),
             allow_cluster_admin: reader.value(&plan_table::ALLOW_CLUSTER_ADMIN),
-            safeguards: crate::Safeguard::all(),
+            safeguards: Safeguard::all(),
             pins: self.pins.clone(),
             minimum_kubernetes_version: minimum,
             terms: self.terms.clone(),
@@ -101,9 +106,9 @@ impl Plan {
             pod_sizes: reader.named(&plan_table::POD_SIZES),
             allowed_registries: (reader.named(&plan_table::ALLOWED_REGISTRIES)).unwrap_or_default(),
             pod_security: reader.value(&plan_table::POD_SECURITY),
-            quota: crate::Quota::default(),
+            quota: Quota::default(),
         };
-        spec.quota = crate::Quota::read(&mut reader, &spec.additions.manifests);
+        spec.quota = Quota::read(&mut reader, &spec.additions.manifests);
         crate::settings::workload_identities::check_namespaces(&mut reader, &spec);
         node_pools::check_operators(&mut reader, &spec);
         crate::settings::additions::check(&mut reader, &spec);

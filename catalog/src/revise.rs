@@ -3,9 +3,12 @@
 use serde_json::Value;
 
 use crate::number::same_value;
-use crate::offering::ComputeKind;
-use crate::parameters::{Reader, table};
-use crate::{ClusterSpec, Parameters, Plan, ProvisionContext, Refusal, quoted};
+use crate::offering::{ComputeKind, Plan};
+use crate::parameters::reader::Reader;
+use crate::parameters::{Parameters, table};
+use crate::refusal::{Refusal, quoted};
+use crate::resolve::ProvisionContext;
+use crate::spec::ClusterSpec;
 
 /// An instance as its last successful operation left it.
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use crate::ClusterSpec;
+use crate::settings::ip_family::IpFamily;
+use crate::spec::{ClusterSpec, Compute};
 
 /// Its serialised form is stored data. It displays as what a cluster without it lacks.
 #[derive(
@@ -63,15 +64,13 @@ impl Safeguard {
             Self::TenantFence | Self::Quota | Self::Hsts | Self::Record => true,
             Self::TargetRights | Self::DnsCaching | Self::SlowUploads | Self::DnsProbe => true,
             Self::ClientHeaders | Self::IngressStartup => true,
-            Self::KubeProxy => spec.compute == crate::Compute::Fargate,
+            Self::KubeProxy => spec.compute == Compute::Fargate,
             Self::GpuDrivers => {
                 let mut types = (spec.compute.pools().into_iter()).flat_map(|it| it.instance_types);
                 types.any(|name| name.starts_with(['g', 'p']))
             }
             Self::FileSystemPolicy => spec.efs,
-            Self::Nat64 => {
-                spec.ip_family == crate::IpFamily::Ipv6 && !spec.compute.pools().is_empty()
-            }
+            Self::Nat64 => spec.ip_family == IpFamily::Ipv6 && !spec.compute.pools().is_empty(),
         }
     }
 }

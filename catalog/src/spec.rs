@@ -5,7 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, IpFamily, Ipv6Cidrs, KubernetesVersion, MaintenanceWindow, NodePool, Terms};
+use crate::digest::Digest;
+use crate::pool::NodePool;
+use crate::safeguards::Safeguard;
+use crate::settings::additions::Additions;
+use crate::settings::gitops::Gitops;
+use crate::settings::google_identity::GoogleIdentity;
+use crate::settings::ip_family::{IpFamily, Ipv6Cidrs};
+use crate::settings::network::Network;
+use crate::settings::pod_security::PodSecurity;
+use crate::settings::pod_sizes::PodSizes;
+use crate::settings::quota::Quota;
+use crate::settings::registries::AllowedRegistries;
+use crate::settings::workload_identities::WorkloadIdentity;
+use crate::terms::Terms;
+use crate::version::KubernetesVersion;
+use crate::window::MaintenanceWindow;
 
 /// Everything that decides what one cluster looks like.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,28 +43,28 @@ pub struct ClusterSpec {
     #[serde(default)]
     pub ipv6_cidrs: Ipv6Cidrs,
     #[serde(default)]
-    pub network: crate::Network,
+    pub network: Network,
     #[serde(default)]
-    pub workload_identities: Vec<crate::WorkloadIdentity>,
+    pub workload_identities: Vec<WorkloadIdentity>,
     #[serde(default)]
-    pub gcp_workload_identity: Option<crate::GoogleIdentity>,
+    pub gcp_workload_identity: Option<GoogleIdentity>,
     #[serde(default)]
-    pub pod_sizes: Option<crate::PodSizes>,
+    pub pod_sizes: Option<PodSizes>,
     #[serde(default)]
-    pub allowed_registries: crate::AllowedRegistries,
+    pub allowed_registries: AllowedRegistries,
     #[serde(default)]
-    pub pod_security: crate::PodSecurity,
-    #[serde(default, skip_serializing_if = "crate::Quota::is_empty")]
-    pub quota: crate::Quota,
+    pub pod_security: PodSecurity,
+    #[serde(default, skip_serializing_if = "Quota::is_empty")]
+    pub quota: Quota,
     pub efs: bool,
     pub scanning: bool,
     pub operators: BTreeSet<Operator>,
     #[serde(default)]
-    pub additions: crate::Additions,
+    pub additions: Additions,
     #[serde(default)]
     pub secrets_store: bool,
     #[serde(default)]
-    pub gitops: Option<crate::Gitops>,
+    pub gitops: Option<Gitops>,
     pub log_retention_days: u16,
     pub pins: Pins,
     /// The plan's, as of the provision or the last upgrade.
@@ -74,7 +89,7 @@ pub struct ClusterSpec {
     pub allow_cluster_admin: bool,
     /// The broker's, as of the provision or the last upgrade.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub safeguards: BTreeSet<crate::Safeguard>,
+    pub safeguards: BTreeSet<Safeguard>,
 }
 
 impl ClusterSpec {
@@ -86,7 +101,7 @@ impl ClusterSpec {
     /// Whether tenants are held to `egress_cidrs`. On Fargate they have no way past them anyway.
     pub fn holds_egress(&self) -> bool {
         let name = crate::parameters::table::EGRESS_CIDRS.name;
-        self.has(crate::Safeguard::TenantFence)
+        self.has(Safeguard::TenantFence)
             && self.compute != Compute::Fargate
             && (self.terms.fixed.contains_key(name)
                 || !self.terms.bounds(name).is_empty()

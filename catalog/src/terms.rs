@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Parameters;
+use crate::parameters::Parameters;
 use crate::refusal::shown;
 
 /// A plan's values as its author wrote them. A spec stores those that it was made with, so that

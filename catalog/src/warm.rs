@@ -1,9 +1,12 @@
 //! The clusters of a plan's warm pool, and which requests they can serve.
 
+use crate::offering::Plan;
+use crate::parameters::Parameters;
 use crate::parameters::table::SUBDOMAIN;
-use crate::{
-    ClusterSpec, Compute, KubernetesVersion, NodeGroup, Parameters, Plan, ProvisionContext, Refusal,
-};
+use crate::refusal::Refusal;
+use crate::resolve::ProvisionContext;
+use crate::spec::{ClusterSpec, Compute, NodeGroup};
+use crate::version::KubernetesVersion;
 
 impl Plan {
     /// What a request with no parameters would come to, were none required and no subdomain set.

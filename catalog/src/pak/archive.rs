@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::files::plain_path;
-use crate::{ChartOrigin, Digest, Pins, quoted};
+use super::held::ChartOrigin;
+use crate::digest::Digest;
+use crate::refusal::quoted;
+use crate::spec::Pins;
 
 /// The newest. Every format starts with a label that has a `format`.
 const FORMAT: u32 = 2;

@@ -14,9 +14,10 @@ use serde_saphyr::{
 use super::archive::plain_header;
 use super::files::inside;
 use super::helmignore::Ignore;
+use crate::digest::Digest;
 use crate::problem::Problems;
+use crate::refusal::quoted;
 use crate::text_file::{MAX_BYTES as MAX_TEXT_BYTES, decode};
-use crate::{Digest, quoted};
 
 pub(super) const MAX_BYTES: u64 = 16 << 20;
 /// Helm's own limit.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::field::{Field, unknown};
 use super::tree::Content;
 use crate::number::normalized;
-use crate::parameters::schema_of;
+use crate::parameters::structured::schema_of;
 
 /// A field with this prefix is for holding anchors, and is otherwise ignored.
 pub(super) const OWN_FIELD: &str = "x-";

@@ -7,7 +7,8 @@ use super::conform::{Form, OWN_FIELD};
 use super::definition::constraints::{LIMITS, OTHER_KEYWORDS};
 use super::definition::forms::{ActionForm, ExampleForm, InputForm, PlanForm, ServiceForm};
 use super::manifest::Manifest;
-use crate::parameters::{Entry, Scope, ShownDefault, schema_of};
+use crate::parameters::structured::schema_of;
+use crate::parameters::{Entry, Scope, ShownDefault};
 
 /// The name and the text of each schema's file: a manifest's, then a service definition's.
 pub fn editor_schemas() -> Vec<(&'static str, String)> {

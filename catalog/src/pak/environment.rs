@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::field::Document;
+use super::problems::LoadError;
+use super::source::Source;
 use super::tree::{Content, Node};
-use super::{LoadError, Source};
 
 const GLOBAL_DEFAULTS: &str = "GSB_PROVISION_DEFAULTS";
 

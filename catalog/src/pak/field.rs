@@ -5,10 +5,9 @@ use std::fmt::Display;
 
 use itertools::Itertools;
 
-use super::LoadError;
+use super::problems::LoadError;
 use super::tree::{Content, Node};
-use crate::quoted;
-use crate::refusal::{cut, nearest};
+use crate::refusal::{cut, nearest, quoted};
 
 /// Far more than is shown. It keeps a file that is all mistakes quick to refuse.
 const MAX_PROBLEMS: usize = 1_000;

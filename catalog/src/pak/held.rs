@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
 use super::chart::{ChartArchive, MAX_BYTES};
-use crate::{ChartPin, Digest};
+use crate::digest::Digest;
+use crate::spec::ChartPin;
 
 /// The default holds none.
 #[derive(Clone, Debug, Default)]

@@ -9,9 +9,10 @@ use serde_saphyr::Spanned;
 
 use super::files::TERRAFORM_ADVICE;
 use super::pins::ChartEntry;
-use super::{LoadError, Source};
-use crate::parameters::schema_of;
-use crate::quoted;
+use super::problems::LoadError;
+use super::source::Source;
+use crate::parameters::structured::schema_of;
+use crate::refusal::quoted;
 
 pub(super) const MAX_DEFINITIONS: usize = 100;
 

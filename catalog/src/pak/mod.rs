@@ -1,36 +1,37 @@
 //! Reads a manifest and what it names into a [`Pak`], and builds that into one file.
 
-mod archive;
-mod chart;
-mod conform;
-mod definition;
-mod editor;
-mod environment;
-mod field;
-mod files;
-mod held;
-mod helmignore;
-mod manifest;
-mod pins;
-mod problems;
-mod source;
-mod tree;
+pub(crate) mod archive;
+pub(crate) mod chart;
+pub(crate) mod conform;
+pub(crate) mod definition;
+pub(crate) mod editor;
+pub(crate) mod environment;
+pub(crate) mod field;
+pub(crate) mod files;
+pub(crate) mod held;
+pub(crate) mod helmignore;
+pub(crate) mod manifest;
+pub(crate) mod pins;
+pub(crate) mod problems;
+pub(crate) mod source;
+pub(crate) mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::{Catalog, Digest, Pins, quoted};
-pub use chart::ChartArchive;
+use crate::digest::Digest;
+use crate::offering::Catalog;
+use crate::refusal::quoted;
+use crate::spec::Pins;
+use chart::ChartArchive;
 use definition::Taken;
 use definition::objects::ObjectFiles;
-pub use editor::editor_schemas;
-pub use environment::Environment;
-pub(crate) use files::Files;
-use files::{Origin, SOURCES};
-pub use held::{ChartOrigin, HeldCharts};
+use environment::Environment;
+use files::{Files, Origin, SOURCES};
+use held::{ChartOrigin, HeldCharts};
 use manifest::{MAX_DEFINITIONS, Manifest};
 use pins::Pinned;
-pub use problems::LoadError;
+use problems::LoadError;
 use source::Source;
 
 /// A catalog, and all that it was read from.

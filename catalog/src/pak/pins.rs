@@ -10,11 +10,13 @@ use super::chart::ChartArchive;
 use super::files::{Files, Origin, plain_path};
 use super::held::{self, Held, HeldCharts, Place};
 use super::manifest::Manifest;
-use super::{LoadError, Source};
+use super::problems::LoadError;
+use super::source::Source;
+use crate::offering::{Plan, Service};
 use crate::parameters::plan_table::CHARTS;
 use crate::problem::Problems;
-use crate::refusal::nearest;
-use crate::{ChartPin, Pins, Plan, Service, quoted};
+use crate::refusal::{nearest, quoted};
+use crate::spec::{ChartPin, Pins};
 
 const MAX_CHARTS: usize = 100;
 /// These two keep `NAME-VERSION.tgz` within the 100 bytes of a name in a tar file.

@@ -7,9 +7,10 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::field::Document;
+use super::files::Files;
+use super::problems::LoadError;
 use super::tree::Node;
-use super::{Files, LoadError};
-use crate::quoted;
+use crate::refusal::quoted;
 use crate::text_file::MAX_BYTES;
 
 const MAX_DEPTH: usize = 32;

@@ -8,8 +8,8 @@ use super::table::{
     MNG_DESIRED_CAPACITY, MNG_INSTANCE_TYPES, MNG_MAX_CAPACITY, MNG_MIN_CAPACITY, ROLE, SINGLE_AZ,
     USE_HARDENED_AMI,
 };
-use crate::Terms;
 use crate::offering::ComputeKind;
+use crate::terms::Terms;
 
 /// A plan that fixes the setting has none of the parameters beside it.
 const DISPLACED: &[(&str, &[&str])] = &[(

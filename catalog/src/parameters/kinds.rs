@@ -9,8 +9,12 @@ use jiff::Span;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
+use crate::cidr;
+use crate::names;
 use crate::problem::Problems;
-use crate::{KubernetesVersion, MaintenanceWindow, cidr, names, quoted};
+use crate::refusal::quoted;
+use crate::version::KubernetesVersion;
+use crate::window::MaintenanceWindow;
 
 pub(crate) trait Kind {
     type Value;

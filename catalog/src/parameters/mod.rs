@@ -3,16 +3,16 @@
 //! To add a parameter: declare and list it in `table.rs`, read it in `resolve.rs`, and run the
 //! catalog's tests with `EKS_BROKER_REGENERATE=1`, which rewrites the references and `schemas/`.
 
-mod availability;
+pub(crate) mod availability;
 pub(crate) mod basics;
 pub(crate) mod kinds;
-mod losses;
+pub(crate) mod losses;
 pub(crate) mod plan_table;
-mod principal;
-mod reader;
-mod reference;
+pub(crate) mod principal;
+pub(crate) mod reader;
+pub(crate) mod reference;
 pub(crate) mod role;
-mod schemas;
+pub(crate) mod schemas;
 pub(crate) mod structured;
 pub(crate) mod table;
 
@@ -21,11 +21,7 @@ use serde_json::{Map, Value, json};
 
 use crate::offering::ComputeKind;
 use crate::problem::Problems;
-pub(crate) use availability::{Absence, displaces};
 use kinds::Kind;
-pub(crate) use reader::{Reader, fixed_by};
-pub use reference::{Fixed, Reference};
-pub(crate) use structured::schema_of;
 
 /// The `parameters` of a request. A null value counts as left out.
 pub type Parameters = Map<String, Value>;

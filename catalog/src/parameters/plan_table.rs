@@ -7,12 +7,16 @@ use super::structured::Structured;
 use super::{Constant, Derived, Entry, Parameter};
 use crate::offering::ComputeKind;
 use crate::settings::additions::{PlanAddon, PlanChart};
+use crate::settings::google_identity::GoogleIdentity;
+use crate::settings::ip_family::IpFamily;
 use crate::settings::manifests::{PlanObject, PlanObjects};
 use crate::settings::network::NetworkSetting;
 use crate::settings::node_pools::NodePools;
-use crate::{
-    AllowedRegistries, GoogleIdentity, IpFamily, PodSecurity, PodSizes, Quota, WorkloadIdentity,
-};
+use crate::settings::pod_security::PodSecurity;
+use crate::settings::pod_sizes::PodSizes;
+use crate::settings::quota::Quota;
+use crate::settings::registries::AllowedRegistries;
+use crate::settings::workload_identities::WorkloadIdentity;
 
 pub(crate) const SETTINGS: &[&dyn Entry] = &[
     // Nodes

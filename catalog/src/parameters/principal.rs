@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::kinds::{Kind, text};
 use crate::problem::Problems;
-use crate::quoted;
+use crate::refusal::quoted;
 
 /// IAM's limits.
 const MAX_NAME: usize = 64;

@@ -9,10 +9,10 @@ use super::availability::Absence;
 use super::kinds::Kind;
 use super::losses::loss_without;
 use super::{Constant, Entry, Parameter, Parameters, Scope, ShownDefault, find};
-use crate::offering::ComputeKind;
-use crate::refusal::{cut, nearest, shown};
-use crate::terms::Bound;
-use crate::{ClusterSpec, Plan, Refusal, Terms, quoted};
+use crate::offering::{ComputeKind, Plan};
+use crate::refusal::{Refusal, cut, nearest, quoted, shown};
+use crate::spec::ClusterSpec;
+use crate::terms::{Bound, Terms};
 
 const MAX_UNKNOWN_SHOWN: usize = 5;
 const MAX_BOUNDS_CHARS: usize = 600;

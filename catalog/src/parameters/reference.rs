@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Entry, Scope, ShownDefault};
-use crate::Plan;
+use crate::offering::Plan;
 use crate::terms::Bound;
 
 /// A parameter that a request can give.

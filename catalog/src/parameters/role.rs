@@ -2,9 +2,10 @@
 
 use super::kinds::Choice;
 use super::plan_table::ALLOW_CLUSTER_ADMIN;
+use super::reader::Reader;
 use super::table::ROLE;
-use super::{Constant, Entry, Parameter, Parameters, Reader};
-use crate::{ClusterSpec, Role};
+use super::{Constant, Entry, Parameter, Parameters};
+use crate::spec::{ClusterSpec, Role};
 
 const IN_NAMESPACE: Parameter<Choice<Role>, Constant<Role>> = Parameter {
     kind: Choice(&[Role::Admin, Role::Edit, Role::View]),

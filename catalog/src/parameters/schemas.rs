@@ -5,8 +5,9 @@ use schemars::Schema;
 use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas, ReplaceConstValue, Transform};
 use serde_json::{Value, json};
 
-use super::{Entry, Parameters, Reference, Scope, ShownDefault};
-use crate::Plan;
+use super::reference::Reference;
+use super::{Entry, Parameters, Scope, ShownDefault};
+use crate::offering::Plan;
 use crate::terms::Bound;
 
 /// Without these a schema only admits more.

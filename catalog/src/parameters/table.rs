@@ -1,14 +1,17 @@
 //! Every parameter. Their names are a promise, and most are the brokerpak's.
 
+use ipnet::IpNet;
+
 use super::kinds::{
     AnyCidr, Choice, Count, Flag, InstanceType, Lifetime, List, MinorVersion, NewNamespace,
     OwnNamespace, PublicCidr, Subdomain, Window,
 };
 use super::{Constant, Derived, Entry, Parameter};
+use crate::cidr::MAX_PUBLIC_CIDRS;
 use crate::offering::ComputeKind;
 use crate::settings::gitops::GitopsOrOff;
-use crate::{MAX_PUBLIC_CIDRS, MaintenanceWindow, Operator, Role};
-use ipnet::IpNet;
+use crate::spec::{Operator, Role};
+use crate::window::MaintenanceWindow;
 
 pub(crate) const PROVISION: &[&dyn Entry] = &[
     &SUBDOMAIN,

@@ -8,11 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::manifests::PlanObject;
+use super::workload_identities::WorkloadIdentity;
+use crate::names;
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::{Shape, check_each, check_list};
-use crate::parameters::{Reader, plan_table, table};
+use crate::parameters::{plan_table, table};
 use crate::problem::Problems;
-use crate::refusal::nearest;
-use crate::{ClusterSpec, TemplateMap, WorkloadIdentity, names, quoted};
+use crate::references::TemplateMap;
+use crate::refusal::{nearest, quoted};
+use crate::spec::ClusterSpec;
 
 const MAX_ITEMS: usize = 20;
 /// As JSON. Every instance stores a copy.

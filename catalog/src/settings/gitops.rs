@@ -5,11 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::names;
 use crate::parameters::kinds::Kind;
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::{Shape, Structured};
-use crate::parameters::{Reader, table};
+use crate::parameters::table;
 use crate::problem::Problems;
-use crate::{ClusterSpec, names, quoted};
+use crate::refusal::quoted;
+use crate::spec::ClusterSpec;
 
 const MAX_TEXT: usize = 255;
 

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::parameters::structured::Shape;
 use crate::problem::Problems;
-use crate::{References, Template, quoted};
+use crate::references::{References, Template};
+use crate::refusal::quoted;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

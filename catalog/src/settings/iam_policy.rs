@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use crate::problem::Problems;
-use crate::{References, TemplateMap, quoted};
+use crate::references::{References, TemplateMap};
+use crate::refusal::quoted;
 
 const VERSION: &str = "2012-10-17";
 /// What IAM allows a role's inline policies, without white space.
@@ -127,7 +128,7 @@ impl IamStatement {
         for key in keys.filter(|key| key.contains("${")) {
             problems.add(format!(
                 "the condition key {} has a reference, and only values can",
-                crate::quoted(key)
+                quoted(key)
             ));
         }
         if self.action.is_empty() == self.not_action.is_empty() {

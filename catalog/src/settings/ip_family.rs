@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
-use crate::offering::ComputeKind;
+use crate::offering::{ComputeKind, Plan};
 use crate::parameters::kinds::Kind;
-use crate::parameters::{Constant, Parameter, Reader, plan_table};
-use crate::{ClusterSpec, Parameters, Plan, Unrevisable, quoted};
+use crate::parameters::reader::Reader;
+use crate::parameters::{Constant, Parameter, Parameters, plan_table};
+use crate::refusal::quoted;
+use crate::revise::Unrevisable;
+use crate::spec::ClusterSpec;
 
 /// The addresses of pods and Services. With IPv6, the VPC and the load balancer have both kinds.
 #[derive(

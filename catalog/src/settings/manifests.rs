@@ -4,9 +4,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::names;
 use crate::parameters::kinds::Kind;
 use crate::problem::Problems;
-use crate::{References, Template, TemplateMap, names, quoted};
+use crate::references::{References, Template, TemplateMap};
+use crate::refusal::quoted;
 
 pub(crate) const MAX_OBJECTS: usize = 200;
 /// As JSON. Every instance stores a copy.

@@ -6,7 +6,7 @@ pub(crate) mod google_identity;
 pub(crate) mod iam_policy;
 pub(crate) mod ip_family;
 pub(crate) mod manifests;
-mod mutation;
+pub(crate) mod mutation;
 pub(crate) mod network;
 pub(crate) mod node_pools;
 pub(crate) mod pod_security;

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use crate::parameters::{plan_table, table};
-use crate::{ClusterSpec, KubernetesVersion};
+use crate::spec::ClusterSpec;
+use crate::version::KubernetesVersion;
 
 /// EKS has no feature gates, so it serves MutatingAdmissionPolicy only from its stable release.
 const FIRST_VERSION: KubernetesVersion = KubernetesVersion {

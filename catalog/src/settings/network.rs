@@ -9,10 +9,15 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ip_family::IpFamily;
+use crate::cidr;
+use crate::offering::Plan;
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::Shape;
-use crate::parameters::{Reader, plan_table};
+use crate::parameters::{Parameters, plan_table};
 use crate::problem::Problems;
-use crate::{IpFamily, Parameters, Plan, Unrevisable, cidr, quoted};
+use crate::refusal::quoted;
+use crate::revise::Unrevisable;
 
 const fn range(a: u8, b: u8, prefix: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, 0, 0), prefix)

@@ -7,15 +7,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::names;
 use crate::parameters::kinds::Kind;
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::{Shape, check_each};
-use crate::parameters::{Reader, plan_table, table};
-use crate::pool::DISK_GIB;
+use crate::parameters::{plan_table, table};
+use crate::pool::{Architecture, Capacity, DISK_GIB, NodePool, OwnImage, Taint, TaintEffect};
 use crate::problem::Problems;
-use crate::{
-    Architecture, Capacity, ClusterSpec, Compute, KubernetesVersion, NodeImage, NodePool, Operator,
-    OwnImage, Taint, TaintEffect, names, quoted,
-};
+use crate::refusal::quoted;
+use crate::spec::{ClusterSpec, Compute, NodeImage, Operator};
+use crate::version::KubernetesVersion;
 
 /// EKS allows a cluster 30 groups, and a pool has two while it is replaced.
 const MAX_POOLS: usize = 12;

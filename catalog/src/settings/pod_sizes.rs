@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::parameters::structured::{Shape, check_each};
 use crate::problem::Problems;
-use crate::quoted;
+use crate::refusal::quoted;
 
 const MAX_SIZES: usize = 30;
 const MAX_LABEL_VALUE: usize = 63;

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::manifests::PlanObject;
+use crate::parameters::plan_table;
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::Shape;
-use crate::parameters::{Reader, plan_table};
 use crate::problem::Problems;
-use crate::{PlanObject, quoted};
+use crate::refusal::quoted;
 
 /// Traefik's memory grows with these, and has to fit the largest pod that Fargate runs.
 const MAX_CACHED: u32 = 1_000;

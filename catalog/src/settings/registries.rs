@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::parameters::structured::{Shape, check_each};
 use crate::problem::Problems;
-use crate::quoted;
+use crate::refusal::quoted;
 
 const MAX_PREFIXES: usize = 50;
 /// What an image's whole name may have.

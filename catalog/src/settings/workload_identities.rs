@@ -6,10 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::iam_policy::IamPolicy;
+use crate::offering::{Catalog, Plan};
+use crate::parameters::reader::Reader;
 use crate::parameters::structured::{Shape, check_each, check_list};
-use crate::parameters::{Reader, plan_table};
+use crate::parameters::{Parameters, plan_table};
 use crate::problem::Problems;
-use crate::{Catalog, ClusterSpec, Parameters, Plan, quoted};
+use crate::refusal::quoted;
+use crate::spec::ClusterSpec;
 
 const MAX_IDENTITIES: usize = 20;
 /// IAM's default quota for a role.

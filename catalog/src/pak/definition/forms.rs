@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::pak::conform::Form;
+use crate::parameters::Parameters;
 
 /// A service and its plans.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -60,7 +61,7 @@ pub(in crate::pak) struct PlanForm {
     /// Whether it costs the team nothing. The default is false.
     pub(super) free: Option<bool>,
     /// Further fields for a marketplace, such as costs.
-    pub(super) metadata: Option<crate::Parameters>,
+    pub(super) metadata: Option<Parameters>,
     /// Whether an instance can leave this plan. The default is the service's.
     pub(super) plan_updateable: Option<bool>,
     /// In seconds: how long a platform is to poll an operation.

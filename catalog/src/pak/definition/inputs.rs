@@ -8,7 +8,7 @@ use super::values::{Given, look_up};
 use crate::pak::conform::takes;
 use crate::pak::field::Field;
 use crate::parameters::{Entry, Scope};
-use crate::quoted;
+use crate::refusal::quoted;
 
 #[derive(Clone)]
 pub(super) struct Input<'a> {

@@ -7,7 +7,9 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use crate::pak::field::Field;
-use crate::pak::{Files, LoadError, Source};
+use crate::pak::files::Files;
+use crate::pak::problems::LoadError;
+use crate::pak::source::Source;
 use crate::problem::Problems;
 use crate::settings::manifests::{MAX_OBJECTS, PlanObject, check_total_size};
 
