@@ -13,9 +13,9 @@ use sha2::{Digest as _, Sha256};
 
 use super::files::plain_path;
 use super::held::ChartOrigin;
-use crate::digest::Digest;
-use crate::refusal::quoted;
+use crate::message::refusal::quoted;
 use crate::spec::Pins;
+use crate::values::digest::Digest;
 
 /// The newest. Every format starts with a label that has a `format`.
 const FORMAT: u32 = 2;

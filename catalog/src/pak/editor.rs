@@ -3,12 +3,12 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::conform::{Form, OWN_FIELD};
 use super::definition::constraints::{LIMITS, OTHER_KEYWORDS};
 use super::definition::forms::{ActionForm, ExampleForm, InputForm, PlanForm, ServiceForm};
 use super::manifest::Manifest;
-use crate::parameters::structured::schema_of;
+use super::yaml::conform::{Form, OWN_FIELD};
 use crate::parameters::{Entry, Scope, ShownDefault};
+use crate::values::structured::schema_of;
 
 /// The name and the text of each schema's file: a manifest's, then a service definition's.
 pub fn editor_schemas() -> Vec<(&'static str, String)> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::field::Document;
-use super::problems::LoadError;
-use super::source::Source;
-use super::tree::{Content, Node};
+use super::error::LoadError;
+use super::yaml::field::Document;
+use super::yaml::source::Source;
+use super::yaml::tree::{Content, Node};
 
 const GLOBAL_DEFAULTS: &str = "GSB_PROVISION_DEFAULTS";
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::archive::{Archive, LABEL};
-use super::problems::LoadError;
-use crate::text_file::{MAX_BYTES, decode, read_text};
+use super::error::LoadError;
+use super::text_file::{MAX_BYTES, decode, read_text};
 
 /// The folder of a built pak that holds the author's files.
 pub(super) const SOURCES: &str = "pak";

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
 use super::chart::{ChartArchive, MAX_BYTES};
-use crate::digest::Digest;
 use crate::spec::ChartPin;
+use crate::values::digest::Digest;
 
 /// The default holds none.
 #[derive(Clone, Debug, Default)]

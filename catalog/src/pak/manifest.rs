@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
+use super::error::LoadError;
 use super::files::TERRAFORM_ADVICE;
 use super::pins::ChartEntry;
-use super::problems::LoadError;
-use super::source::Source;
-use crate::parameters::structured::schema_of;
-use crate::refusal::quoted;
+use super::yaml::source::Source;
+use crate::message::refusal::quoted;
+use crate::values::structured::schema_of;
 
 pub(super) const MAX_DEFINITIONS: usize = 100;
 

@@ -2,37 +2,34 @@
 
 pub(crate) mod archive;
 pub(crate) mod chart;
-pub(crate) mod conform;
 pub(crate) mod definition;
 pub(crate) mod editor;
 pub(crate) mod environment;
-pub(crate) mod field;
+pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod held;
-pub(crate) mod helmignore;
 pub(crate) mod manifest;
 pub(crate) mod pins;
-pub(crate) mod problems;
-pub(crate) mod source;
-pub(crate) mod tree;
+pub(crate) mod text_file;
+pub(crate) mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::digest::Digest;
+use crate::message::refusal::quoted;
 use crate::offering::Catalog;
-use crate::refusal::quoted;
 use crate::spec::Pins;
+use crate::values::digest::Digest;
 use chart::ChartArchive;
 use definition::Taken;
 use definition::objects::ObjectFiles;
 use environment::Environment;
+use error::LoadError;
 use files::{Files, Origin, SOURCES};
 use held::{ChartOrigin, HeldCharts};
 use manifest::{MAX_DEFINITIONS, Manifest};
 use pins::Pinned;
-use problems::LoadError;
-use source::Source;
+use yaml::source::Source;
 
 /// A catalog, and all that it was read from.
 #[derive(Debug)]

@@ -7,15 +7,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::chart::ChartArchive;
+use super::error::LoadError;
 use super::files::{Files, Origin, plain_path};
 use super::held::{self, Held, HeldCharts, Place};
 use super::manifest::Manifest;
-use super::problems::LoadError;
-use super::source::Source;
+use super::yaml::source::Source;
+use crate::message::problem::Problems;
+use crate::message::refusal::{nearest, quoted};
 use crate::offering::{Plan, Service};
 use crate::parameters::plan_table::CHARTS;
-use crate::problem::Problems;
-use crate::refusal::{nearest, quoted};
 use crate::spec::{ChartPin, Pins};
 
 const MAX_CHARTS: usize = 100;

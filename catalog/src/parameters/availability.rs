@@ -9,7 +9,7 @@ use super::table::{
     USE_HARDENED_AMI,
 };
 use crate::offering::ComputeKind;
-use crate::terms::Terms;
+use crate::spec::terms::Terms;
 
 /// A plan that fixes the setting has none of the parameters beside it.
 const DISPLACED: &[(&str, &[&str])] = &[(
@@ -53,7 +53,7 @@ impl Terms {
         self.lacks(entry, compute).is_none() && !self.fixed.contains_key(entry.name())
     }
 
-    pub(super) fn hides(&self, name: &str, choice: &Value) -> bool {
+    pub(crate) fn hides(&self, name: &str, choice: &Value) -> bool {
         GATED.iter().any(|&(parameter, gated, setting)| {
             parameter == name
                 && choice == gated

@@ -1,8 +1,8 @@
 //! The settings that are read when a plan is loaded, and so are not among its terms.
 
-use super::kinds::{Choice, Count, MinorVersion};
 use super::{Constant, Derived, Entry, Parameter};
 use crate::offering::ComputeKind;
+use crate::values::kinds::{Choice, Count, MinorVersion};
 
 pub(crate) const BASICS: &[&dyn Entry] = &[&COMPUTE, &MINIMUM_KUBERNETES_VERSION, &WARM_POOL];
 

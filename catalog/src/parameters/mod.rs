@@ -5,34 +5,28 @@
 
 pub(crate) mod availability;
 pub(crate) mod basics;
-pub(crate) mod kinds;
 pub(crate) mod losses;
 pub(crate) mod plan_table;
-pub(crate) mod principal;
 pub(crate) mod reader;
-pub(crate) mod reference;
-pub(crate) mod role;
-pub(crate) mod schemas;
-pub(crate) mod structured;
 pub(crate) mod table;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::message::problem::Problems;
 use crate::offering::ComputeKind;
-use crate::problem::Problems;
-use kinds::Kind;
+use crate::values::kinds::Kind;
 
 /// The `parameters` of a request. A null value counts as left out.
 pub type Parameters = Map<String, Value>;
 
 pub(crate) struct Parameter<K, D> {
     pub(crate) name: &'static str,
-    details: &'static str,
+    pub(crate) details: &'static str,
     /// The one compute kind whose plans have this parameter, if not all do.
-    only: Option<ComputeKind>,
-    kind: K,
-    default: D,
+    pub(crate) only: Option<ComputeKind>,
+    pub(crate) kind: K,
+    pub(crate) default: D,
 }
 
 /// A default that is the same for every request.

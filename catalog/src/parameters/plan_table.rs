@@ -1,22 +1,22 @@
 //! The settings that only a plan can give, since they choose IAM rights, costs or the limits of
 //! tenants. Their names are a promise.
 
-use super::kinds::{Choice, Flag, List, Retention};
-use super::principal::PrincipalArn;
-use super::structured::Structured;
 use super::{Constant, Derived, Entry, Parameter};
 use crate::offering::ComputeKind;
-use crate::settings::additions::{PlanAddon, PlanChart};
-use crate::settings::google_identity::GoogleIdentity;
-use crate::settings::ip_family::IpFamily;
-use crate::settings::manifests::{PlanObject, PlanObjects};
-use crate::settings::network::NetworkSetting;
-use crate::settings::node_pools::NodePools;
-use crate::settings::pod_security::PodSecurity;
-use crate::settings::pod_sizes::PodSizes;
-use crate::settings::quota::Quota;
-use crate::settings::registries::AllowedRegistries;
-use crate::settings::workload_identities::WorkloadIdentity;
+use crate::plan_settings::additions::{PlanAddon, PlanChart};
+use crate::plan_settings::google_identity::GoogleIdentity;
+use crate::plan_settings::ip_family::IpFamily;
+use crate::plan_settings::manifests::{PlanObject, PlanObjects};
+use crate::plan_settings::network::NetworkSetting;
+use crate::plan_settings::node_pools::NodePools;
+use crate::plan_settings::pod_security::PodSecurity;
+use crate::plan_settings::pod_sizes::PodSizes;
+use crate::plan_settings::quota::Quota;
+use crate::plan_settings::registries::AllowedRegistries;
+use crate::plan_settings::workload_identities::WorkloadIdentity;
+use crate::values::kinds::{Choice, Flag, List, Retention};
+use crate::values::principal::PrincipalArn;
+use crate::values::structured::Structured;
 
 pub(crate) const SETTINGS: &[&dyn Entry] = &[
     // Nodes

@@ -6,13 +6,13 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::availability::Absence;
-use super::kinds::Kind;
 use super::losses::loss_without;
 use super::{Constant, Entry, Parameter, Parameters, Scope, ShownDefault, find};
+use crate::message::refusal::{Refusal, cut, nearest, quoted, shown};
 use crate::offering::{ComputeKind, Plan};
-use crate::refusal::{Refusal, cut, nearest, quoted, shown};
 use crate::spec::ClusterSpec;
-use crate::terms::{Bound, Terms};
+use crate::spec::terms::{Bound, Terms};
+use crate::values::kinds::Kind;
 
 const MAX_UNKNOWN_SHOWN: usize = 5;
 const MAX_BOUNDS_CHARS: usize = 600;

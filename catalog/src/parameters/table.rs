@@ -2,16 +2,16 @@
 
 use ipnet::IpNet;
 
-use super::kinds::{
+use super::{Constant, Derived, Entry, Parameter};
+use crate::offering::ComputeKind;
+use crate::plan_settings::gitops::GitopsOrOff;
+use crate::spec::{Operator, Role};
+use crate::values::cidr::MAX_PUBLIC_CIDRS;
+use crate::values::kinds::{
     AnyCidr, Choice, Count, Flag, InstanceType, Lifetime, List, MinorVersion, NewNamespace,
     OwnNamespace, PublicCidr, Subdomain, Window,
 };
-use super::{Constant, Derived, Entry, Parameter};
-use crate::cidr::MAX_PUBLIC_CIDRS;
-use crate::offering::ComputeKind;
-use crate::settings::gitops::GitopsOrOff;
-use crate::spec::{Operator, Role};
-use crate::window::MaintenanceWindow;
+use crate::values::window::MaintenanceWindow;
 
 pub(crate) const PROVISION: &[&dyn Entry] = &[
     &SUBDOMAIN,

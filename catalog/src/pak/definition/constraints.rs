@@ -4,12 +4,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::values::refuse_each;
-use crate::pak::conform::{field_names, of_type, takes};
-use crate::pak::field::Field;
-use crate::pak::tree::Content;
+use crate::message::refusal::shown;
+use crate::pak::yaml::conform::{field_names, of_type, takes};
+use crate::pak::yaml::field::Field;
+use crate::pak::yaml::tree::Content;
 use crate::parameters::Entry;
-use crate::refusal::shown;
-use crate::terms::Bound;
+use crate::spec::terms::Bound;
 
 const NUMBERS: &[&str] = &["integer", "number"];
 const MAX_CHOICES: usize = 1_000;

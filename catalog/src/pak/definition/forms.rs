@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::pak::conform::Form;
+use crate::pak::yaml::conform::Form;
 use crate::parameters::Parameters;
 
 /// A service and its plans.

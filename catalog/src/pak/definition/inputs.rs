@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::constraints::{self, Constraints};
 use super::forms::InputForm;
 use super::values::{Given, look_up};
-use crate::pak::conform::takes;
-use crate::pak::field::Field;
+use crate::message::refusal::quoted;
+use crate::pak::yaml::conform::takes;
+use crate::pak::yaml::field::Field;
 use crate::parameters::{Entry, Scope};
-use crate::refusal::quoted;
 
 #[derive(Clone)]
 pub(super) struct Input<'a> {

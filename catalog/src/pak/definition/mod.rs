@@ -13,13 +13,13 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::environment::{self, Environment};
-use super::field::{Document, Field};
+use super::error::LoadError;
 use super::files::TERRAFORM_ADVICE;
-use super::problems::LoadError;
-use super::source::Source;
+use super::yaml::field::{Document, Field};
+use super::yaml::source::Source;
+use crate::message::refusal::quoted;
 use crate::offering::Service;
 use crate::parameters::Scope;
-use crate::refusal::quoted;
 use crate::spec::Pins;
 use forms::{ActionForm, ServiceForm};
 use objects::ObjectFiles;

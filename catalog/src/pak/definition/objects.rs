@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::pak::field::Field;
+use crate::message::problem::Problems;
+use crate::pak::error::LoadError;
 use crate::pak::files::Files;
-use crate::pak::problems::LoadError;
-use crate::pak::source::Source;
-use crate::problem::Problems;
-use crate::settings::manifests::{MAX_OBJECTS, PlanObject, check_total_size};
+use crate::pak::yaml::field::Field;
+use crate::pak::yaml::source::Source;
+use crate::plan_settings::manifests::{MAX_OBJECTS, PlanObject, check_total_size};
 
 /// The good objects of one item of the list.
 #[derive(Default)]

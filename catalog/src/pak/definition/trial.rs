@@ -9,14 +9,14 @@ use serde_json::json;
 use super::forms::ExampleForm;
 use super::plan::Draft;
 use super::{Claims, MAX_DESCRIPTION, text};
+use crate::message::refusal::{Refusal, quoted};
 use crate::offering::{Example, Plan};
-use crate::pak::field::Field;
+use crate::pak::yaml::field::Field;
 use crate::parameters::table::DELETION_PROTECTION;
 use crate::parameters::{Parameters, find};
-use crate::refusal::{Refusal, quoted};
 use crate::resolve::ProvisionContext;
+use crate::spec::terms::Bound;
 use crate::spec::{BindingSpec, ClusterSpec};
-use crate::terms::Bound;
 
 /// Cloud Foundry refuses a longer one.
 const MAX_SCHEMA_CHARS: usize = 65_536;

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::objects::ObjectFiles;
-use crate::pak::field::{Document, Field, unknown};
+use crate::message::problem::Problems;
+use crate::pak::yaml::field::{Document, Field, unknown};
 use crate::parameters::plan_table::MANIFESTS;
 use crate::parameters::{Entry, Scope, find};
-use crate::problem::Problems;
 
 /// A value, and where it was written.
 #[derive(Clone)]

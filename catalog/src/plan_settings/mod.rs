@@ -1,0 +1,16 @@
+//! The types of the settings that plans give, a file for each.
+
+pub(crate) mod additions;
+pub(crate) mod compute;
+pub(crate) mod gitops;
+pub(crate) mod google_identity;
+pub(crate) mod iam_policy;
+pub(crate) mod ip_family;
+pub(crate) mod manifests;
+pub(crate) mod network;
+pub(crate) mod node_pools;
+pub(crate) mod pod_security;
+pub(crate) mod pod_sizes;
+pub(crate) mod quota;
+pub(crate) mod registries;
+pub(crate) mod workload_identities;

@@ -1,0 +1,81 @@
+//! `allowed_registries`: where tenants' images may come from.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::message::problem::Problems;
+use crate::message::refusal::quoted;
+use crate::values::structured::{Shape, check_each};
+
+const MAX_PREFIXES: usize = 50;
+/// What an image's whole name may have.
+const MAX_LENGTH: usize = 255;
+
+/// Empty only by default, which allows every image.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AllowedRegistries(#[schemars(with = "Vec<String>")] pub Vec<ImagePrefix>);
+
+/// A registry's host and the start of a path, in whole segments. With no final slash it is also
+/// the name of one repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ImagePrefix(String);
+
+impl ImagePrefix {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for ImagePrefix {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let text = typed.trim().to_ascii_lowercase();
+        let (host, path) = text.split_once('/').unwrap_or((&text, ""));
+        let (name, port) = host.split_once(':').unwrap_or((host, "443"));
+        let mut segments = path.strip_suffix('/').unwrap_or(path).split('/');
+        let fault = if text.contains("://") {
+            "has a scheme. Write it as in an image's name, such as ghcr.io/agency/"
+        } else if text.contains('*') {
+            "has a wildcard. Leave it out: a prefix allows all that is below it"
+        } else if !host.contains(['.', ':']) && host != "localhost" {
+            "does not start with a registry's host. For Docker Hub write docker.io/NAME/, or docker.io/library/ for its official images"
+        } else if path.contains([':', '@']) {
+            "has a tag or a digest. Leave it out"
+        } else if text.len() > MAX_LENGTH
+            || !is_segment(name)
+            || port.parse::<u16>().is_err()
+            || !path.is_empty() && !segments.all(is_segment)
+        {
+            "is not the start of an image's name, such as ghcr.io/agency/"
+        } else if host == "index.docker.io" {
+            return Ok(Self(format!("docker.io/{path}")));
+        } else {
+            return Ok(Self(format!("{host}/{path}")));
+        };
+        Err(format!("{} {fault}", quoted(&typed)))
+    }
+}
+
+fn is_segment(text: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(plain) && text.chars().all(|c| plain(c) || "-_.".contains(c))
+}
+
+impl Shape for AllowedRegistries {
+    const ALLOWED: &'static str =
+        "a list of 1 to 50 prefixes, each a registry's host with or without a path";
+
+    fn check(&self) -> Problems {
+        match self.0.len() {
+            1..=MAX_PREFIXES => Problems::default(),
+            count => format!("the list has {count} items").into(),
+        }
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, |_: &ImagePrefix| Problems::default())
+    }
+}

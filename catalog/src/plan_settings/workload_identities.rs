@@ -1,0 +1,151 @@
+//! `workload_identities`: IAM roles for named service accounts.
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::iam_policy::IamPolicy;
+use crate::message::problem::Problems;
+use crate::message::refusal::quoted;
+use crate::offering::{Catalog, Plan};
+use crate::parameters::reader::Reader;
+use crate::parameters::{Parameters, plan_table};
+use crate::spec::ClusterSpec;
+use crate::values::structured::{Shape, check_each, check_list};
+
+const MAX_IDENTITIES: usize = 20;
+/// IAM's default quota for a role.
+const MAX_MANAGED_POLICIES: usize = 10;
+const MAX_NAME: usize = 63;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkloadIdentity {
+    /// One of the instance's namespaces, or that of one of the plan's charts.
+    pub namespace: String,
+    /// The broker creates it.
+    pub service_account: String,
+    /// Managed policies to attach to the role.
+    #[serde(default)]
+    pub policy_arns: Vec<String>,
+    /// The role's inline policy. It can refer to ${cluster_name}, ${domain_name} and ${region}.
+    /// Write a variable of IAM as $${aws:username}.
+    #[serde(default)]
+    pub policy: Option<IamPolicy>,
+}
+
+impl WorkloadIdentity {
+    fn check(&self) -> Problems {
+        let mut problems = Problems::default();
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_label = |part: &str| {
+            part.starts_with(plain)
+                && part.ends_with(plain)
+                && part.chars().all(|c| plain(c) || c == '-')
+        };
+        let name = &self.service_account;
+        if name.len() > MAX_NAME || !name.split('.').all(is_label) {
+            problems.add(format!(
+                "service_account: {} is not a name of up to {MAX_NAME} lower-case letters and digits, with hyphens or dots between them",
+                quoted(name)
+            ));
+        }
+        if self.policy_arns.is_empty() && self.policy.is_none() {
+            problems.add("policy: give it or policy_arns, or the role could do nothing");
+        }
+        if self.policy_arns.len() > MAX_MANAGED_POLICIES {
+            problems.add(format!(
+                "policy_arns: IAM allows a role {MAX_MANAGED_POLICIES}, and there are {}",
+                self.policy_arns.len()
+            ));
+        }
+        for arn in &self.policy_arns {
+            problems.check("policy_arns: ", check_policy_arn(arn));
+        }
+        if let Some(policy) = &self.policy {
+            problems.add_under("policy.", policy.check());
+        }
+        problems
+    }
+}
+
+fn check_policy_arn(arn: &str) -> Result<(), String> {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-/".contains(c);
+    let is_account = |id: &str| id.len() == 12 && id.bytes().all(|b| b.is_ascii_digit());
+    match arn.split(':').collect_vec()[..] {
+        [
+            "arn",
+            _,
+            "iam",
+            "",
+            "aws",
+            "policy/AdministratorAccess" | "policy/PowerUserAccess",
+        ] => Err(format!(
+            "{} allows actions of every service. Choose narrower policies",
+            quoted(arn)
+        )),
+        ["arn", partition, "iam", "", account, resource]
+            if partition.starts_with("aws")
+                && (account == "aws" || is_account(account))
+                && resource.starts_with("policy/")
+                && !resource.ends_with('/')
+                && partition.chars().chain(resource.chars()).all(fits) =>
+        {
+            Ok(())
+        }
+        _ => Err(format!(
+            "{} is not a policy's ARN, such as arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess",
+            quoted(arn)
+        )),
+    }
+}
+
+impl Shape for Vec<WorkloadIdentity> {
+    const ALLOWED: &'static str = "a list of up to 20 items, each with namespace, service_account, and policy_arns or policy or both";
+
+    fn check(&self) -> Problems {
+        let mut problems = check_list(self, MAX_IDENTITIES, WorkloadIdentity::check);
+        let accounts = self.iter().map(|i| (&i.namespace, &i.service_account));
+        for (namespace, name) in accounts.duplicates() {
+            problems.add(format!(
+                "{} is there twice, and a service account has one role",
+                quoted(&format!("{namespace}/{name}"))
+            ));
+        }
+        problems
+    }
+
+    fn check_items(value: &Value) -> Problems {
+        check_each(value, WorkloadIdentity::check)
+    }
+}
+
+pub(crate) fn check_namespaces(reader: &mut Reader, spec: &ClusterSpec) {
+    for identity in &spec.workload_identities {
+        if !spec.namespaces.contains(&identity.namespace) && !spec.additions.uses(identity) {
+            let problem = format!(
+                "the plan gives service account {} a role in namespace {}, which the instance would not have. Add it to namespaces",
+                identity.service_account,
+                quoted(&identity.namespace)
+            );
+            reader.refuse(plan_table::WORKLOAD_IDENTITIES.name, problem);
+        }
+    }
+}
+
+impl Catalog {
+    /// Those of every plan.
+    pub fn workload_identities(&self) -> Vec<WorkloadIdentity> {
+        let plans = self.services.iter().flat_map(|s| &s.plans);
+        plans.flat_map(Plan::workload_identities).collect()
+    }
+}
+
+impl Plan {
+    pub fn workload_identities(&self) -> Vec<WorkloadIdentity> {
+        let none = Parameters::new();
+        let named = Reader::for_provision(&none, self).named(&plan_table::WORKLOAD_IDENTITIES);
+        named.unwrap_or_default()
+    }
+}

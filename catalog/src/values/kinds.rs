@@ -1,0 +1,470 @@
+//! The types of value that a parameter can take. Each keeps its schema, its check and its wording together.
+
+use std::fmt::Display;
+use std::hash::Hash;
+
+use ipnet::IpNet;
+use itertools::Itertools;
+use jiff::Span;
+use jiff::civil::Date;
+use serde_json::{Value, json};
+
+use super::version::KubernetesVersion;
+use super::window::MaintenanceWindow;
+use super::{cidr, names};
+use crate::message::problem::Problems;
+use crate::message::refusal::quoted;
+
+pub(crate) trait Kind {
+    type Value;
+
+    /// A JSON object. It admits whatever `read` does, and may admit more.
+    fn schema(&self) -> Value;
+    /// Completes "Allowed: ...".
+    fn allowed(&self) -> String;
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems>;
+
+    /// What is wrong with each item by itself, in a value that cannot be read whole. A null
+    /// stands for an item that has been refused already.
+    fn check_items(&self, _value: &Value) -> Problems {
+        Problems::default()
+    }
+
+    /// A good value in the form that a plan's bounds are held against.
+    fn measured(&self, value: &Value) -> Value {
+        value.clone()
+    }
+}
+
+fn wrong_type(value: &Value, wanted: &str) -> Problems {
+    let found = match value {
+        Value::String(text) => format!("the string {}", quoted(text)),
+        Value::Number(number) => format!("the number {number}"),
+        Value::Array(_) => "a list".into(),
+        Value::Object(_) => "an object".into(),
+        Value::Bool(_) | Value::Null => value.to_string(),
+    };
+    format!("expected {wanted}, but got {found}").into()
+}
+
+pub(super) fn text(value: &Value) -> Result<&str, Problems> {
+    value.as_str().ok_or_else(|| wrong_type(value, "a string"))
+}
+
+pub(crate) struct Flag;
+
+impl Kind for Flag {
+    type Value = bool;
+
+    fn schema(&self) -> Value {
+        json!({"type": "boolean"})
+    }
+
+    fn allowed(&self) -> String {
+        "true or false".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<bool, Problems> {
+        value
+            .as_bool()
+            .ok_or_else(|| wrong_type(value, "a boolean without quotes"))
+    }
+}
+
+pub(crate) struct Count {
+    pub(crate) min: u16,
+    pub(crate) max: u16,
+}
+
+impl Kind for Count {
+    type Value = u16;
+
+    fn schema(&self) -> Value {
+        json!({"type": "integer", "minimum": self.min, "maximum": self.max})
+    }
+
+    fn allowed(&self) -> String {
+        format!("a whole number from {} to {}", self.min, self.max)
+    }
+
+    fn read(&self, value: &Value) -> Result<u16, Problems> {
+        // Read as a float, since some clients write every number as one: 3.0.
+        let number = value
+            .as_f64()
+            .ok_or_else(|| wrong_type(value, "a number without quotes"))?;
+        if number.fract() != 0.0 {
+            Err(format!("{value} is not a whole number").into())
+        } else if number < self.min.into() || number > self.max.into() {
+            Err(format!("{value} is out of range").into())
+        } else {
+            Ok(number as u16)
+        }
+    }
+}
+
+/// A number of days that CloudWatch Logs takes for a retention.
+pub(crate) struct Retention;
+
+impl Retention {
+    const DAYS: [u16; 22] = [
+        1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557,
+        2922, 3288, 3653,
+    ];
+}
+
+impl Kind for Retention {
+    type Value = u16;
+
+    fn schema(&self) -> Value {
+        json!({"type": "integer", "enum": Self::DAYS})
+    }
+
+    fn allowed(&self) -> String {
+        format!("one of {}", Self::DAYS.iter().join(", "))
+    }
+
+    fn read(&self, value: &Value) -> Result<u16, Problems> {
+        let days = Count {
+            min: 1,
+            max: u16::MAX,
+        }
+        .read(value)?;
+        match Self::DAYS.contains(&days) {
+            true => Ok(days),
+            false => Err(format!("CloudWatch cannot keep logs for exactly {days} days").into()),
+        }
+    }
+}
+
+/// One of a few values, by the name that it displays as.
+pub(crate) struct Choice<T: 'static>(pub(crate) &'static [T]);
+
+impl<T: Copy + Display> Kind for Choice<T> {
+    type Value = T;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string", "enum": self.0.iter().map(T::to_string).collect_vec()})
+    }
+
+    fn allowed(&self) -> String {
+        format!(
+            "one of {}",
+            self.0
+                .iter()
+                .map(|choice| format!("\"{choice}\""))
+                .join(", ")
+        )
+    }
+
+    fn read(&self, value: &Value) -> Result<T, Problems> {
+        let text = text(value)?;
+        let choice = self.0.iter().find(|choice| choice.to_string() == text);
+        choice
+            .copied()
+            .ok_or_else(|| format!("{} is not one of the choices", quoted(text)).into())
+    }
+}
+
+/// Keeps its order; an item that is repeated counts once.
+pub(crate) struct List<K> {
+    pub(crate) item: K,
+    pub(crate) min: usize,
+    pub(crate) max: usize,
+}
+
+impl<K: Kind<Value: Clone + Eq + Hash>> Kind for List<K> {
+    type Value = Vec<K::Value>;
+
+    fn schema(&self) -> Value {
+        json!({"type": "array", "items": self.item.schema(), "minItems": self.min, "maxItems": self.max})
+    }
+
+    fn allowed(&self) -> String {
+        let size = match self.min {
+            0 => format!("up to {}", self.max),
+            min => format!("{min} to {}", self.max),
+        };
+        format!("a list of {size} items, each {}", self.item.allowed())
+    }
+
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
+        let items = value
+            .as_array()
+            .ok_or_else(|| wrong_type(value, "a list in square brackets"))?;
+        if !(self.min..=self.max).contains(&items.len()) {
+            return Err(format!("the list has {} items", items.len()).into());
+        }
+        let mut problems = Problems::default();
+        let values = items
+            .iter()
+            .filter_map(|item| problems.check("", self.item.read(item)));
+        let values = values.unique().collect();
+        problems.or_ok(values)
+    }
+
+    fn check_items(&self, value: &Value) -> Problems {
+        let mut problems = Problems::default();
+        for item in value.as_array().into_iter().flatten() {
+            if !item.is_null() {
+                problems.check("", self.item.read(item));
+            }
+        }
+        problems
+    }
+
+    fn measured(&self, value: &Value) -> Value {
+        let items = value.as_array().into_iter().flatten();
+        items.unique().cloned().collect()
+    }
+}
+
+pub(crate) struct Subdomain;
+
+impl Kind for Subdomain {
+    type Value = String;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string", "pattern": "^[A-Za-z0-9]+(-[A-Za-z0-9]+)*$", "maxLength": 63})
+    }
+
+    fn allowed(&self) -> String {
+        "one DNS label of letters and digits, with single hyphens between them".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        Ok(names::subdomain(text(value)?)?)
+    }
+}
+
+/// A namespace for the broker to create.
+pub(crate) struct NewNamespace;
+
+impl Kind for NewNamespace {
+    type Value = String;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string", "pattern": "^[a-z0-9]+(-[a-z0-9]+)*$", "maxLength": names::MAX_NAMESPACE})
+    }
+
+    fn allowed(&self) -> String {
+        format!(
+            "at most {} lower-case letters, digits and single inner hyphens, not starting with any of {}",
+            names::MAX_NAMESPACE,
+            names::RESERVED_NAMESPACE_PREFIXES.map(quoted).join(", ")
+        )
+    }
+
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        Ok(names::namespace(text(value)?)?)
+    }
+}
+
+/// A namespace that the instance has. Its stored spec decides that, whatever today's rules for new ones are.
+pub(crate) struct OwnNamespace;
+
+impl Kind for OwnNamespace {
+    type Value = String;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string"})
+    }
+
+    fn allowed(&self) -> String {
+        "\"default\" or one of the instance's namespaces".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        text(value).map(String::from)
+    }
+}
+
+pub(crate) struct PublicCidr;
+
+impl Kind for PublicCidr {
+    type Value = IpNet;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string"})
+    }
+
+    fn allowed(&self) -> String {
+        "a public IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
+        Ok(cidr::public_range(text(value)?)?)
+    }
+}
+
+pub(crate) struct AnyCidr;
+
+impl Kind for AnyCidr {
+    type Value = IpNet;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string"})
+    }
+
+    fn allowed(&self) -> String {
+        "an IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
+        Ok(cidr::any_range(text(value)?)?)
+    }
+}
+
+pub(crate) struct MinorVersion;
+
+impl Kind for MinorVersion {
+    type Value = KubernetesVersion;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string", "pattern": r"^1\.[0-9]+$"})
+    }
+
+    fn allowed(&self) -> String {
+        "a minor version in quotes, such as \"1.36\"".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<KubernetesVersion, Problems> {
+        if value.is_number() {
+            return Err(
+                "put the version in quotes, because as a number 1.40 would be read as 1.4".into(),
+            );
+        }
+        Ok(Self::parse(text(value)?)?)
+    }
+}
+
+impl MinorVersion {
+    pub(crate) fn parse(text: &str) -> Result<KubernetesVersion, String> {
+        match text.parse::<KubernetesVersion>() {
+            Ok(version) if version.major == 1 && version.to_string() == text => Ok(version),
+            _ if text.matches('.').count() == 2 => Err(format!(
+                "{} names a patch release, which EKS chooses itself",
+                quoted(text)
+            )),
+            _ => Err(format!(
+                "{} is not a Kubernetes minor version",
+                quoted(text)
+            )),
+        }
+    }
+}
+
+/// In seconds. Kubernetes sets the lower limit and EKS the upper.
+pub(crate) struct Lifetime;
+
+impl Lifetime {
+    const MIN: u32 = 10 * 60;
+    const MAX: u32 = 24 * 60 * 60;
+}
+
+impl Kind for Lifetime {
+    type Value = u32;
+
+    fn schema(&self) -> Value {
+        json!({"type": ["string", "number"], "minimum": Self::MIN, "maximum": Self::MAX})
+    }
+
+    fn allowed(&self) -> String {
+        "from 10 minutes to 24 hours, as a duration such as \"8h\" or \"30m\", or a number of seconds".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<u32, Problems> {
+        let seconds = match value.as_f64() {
+            Some(seconds) => seconds,
+            None => {
+                let text = text(value)?;
+                duration_seconds(&text.trim().to_ascii_lowercase())
+                    .ok_or_else(|| format!("{} is not a duration with its unit", quoted(text)))?
+            }
+        };
+        match (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
+            true => Ok(seconds as u32),
+            false => Err(format!("{seconds:.0} seconds is out of range").into()),
+        }
+    }
+
+    fn measured(&self, value: &Value) -> Value {
+        self.read(value).map_or_else(|_| value.clone(), Value::from)
+    }
+}
+
+/// In any unit up to years, so that a duration that is too long is refused for its length.
+fn duration_seconds(text: &str) -> Option<f64> {
+    let parse = |text: &str| {
+        let span: Span = text.parse().ok()?;
+        Some(span.to_duration(Date::ZERO).ok()?.as_secs_f64())
+    };
+    parse(text).or_else(|| {
+        // jiff takes neither a fraction of a day nor more days than its calendar has.
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+        Some(number.trim().parse::<f64>().ok()? * parse(&format!("1{unit}"))?)
+    })
+}
+
+pub(crate) struct Window;
+
+impl Kind for Window {
+    type Value = Option<MaintenanceWindow>;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string"})
+    }
+
+    fn allowed(&self) -> String {
+        "a day and a 24-hour time in UTC, such as \"sun 07:00\", or \"off\"".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
+        match text(value)?.trim() {
+            off if off.eq_ignore_ascii_case("off") => Ok(None),
+            window => Ok(Some(window.parse()?)),
+        }
+    }
+}
+
+/// Only the form is checked here: which types exist depends on the region.
+pub(crate) struct InstanceType;
+
+impl Kind for InstanceType {
+    type Value = String;
+
+    fn schema(&self) -> Value {
+        json!({"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9-]+$"})
+    }
+
+    fn allowed(&self) -> String {
+        "an EC2 instance type, such as \"m5.large\"".into()
+    }
+
+    fn read(&self, value: &Value) -> Result<String, Problems> {
+        let text = text(value)?;
+        let name = text.to_ascii_lowercase();
+        match name.split_once('.') {
+            Some((family, size)) if name.len() <= 32 && is_family(family) && is_size(size) => {
+                Ok(name)
+            }
+            _ => Err(format!("{} is not an instance type", quoted(text)).into()),
+        }
+    }
+}
+
+/// Such as `m5`, `m7i-flex` and `u-6tb1`.
+fn is_family(family: &str) -> bool {
+    family.starts_with(|c: char| c.is_ascii_lowercase())
+        && family.contains(|c: char| c.is_ascii_digit())
+        && family
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
+fn is_size(size: &str) -> bool {
+    let multiple = size
+        .strip_suffix("xlarge")
+        .or_else(|| size.strip_prefix("metal-")?.strip_suffix("xl"));
+    multiple.is_some_and(|digits| digits.chars().all(|c| c.is_ascii_digit()))
+        || ["nano", "micro", "small", "medium", "large", "metal"].contains(&size)
+}

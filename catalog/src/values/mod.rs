@@ -1,0 +1,12 @@
+//! The values that parameters and settings are made of, and how each is read.
+
+pub(crate) mod cidr;
+pub(crate) mod digest;
+pub(crate) mod kinds;
+pub(crate) mod names;
+pub(crate) mod number;
+pub(crate) mod principal;
+pub(crate) mod structured;
+pub(crate) mod template;
+pub(crate) mod version;
+pub(crate) mod window;

@@ -1,0 +1,115 @@
+//! Subdomains, namespaces and the parent zone.
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+use uuid::fmt::Hyphenated;
+
+use crate::message::refusal::quoted;
+
+/// A certificate's common name holds no more.
+pub(crate) const MAX_DOMAIN: usize = 64;
+const MAX_LABEL: usize = 63;
+/// 48 bits: among 10,000 instances, the odds that any two agree are below one in a million.
+const HASH_DIGITS: usize = 12;
+/// A namespace shares one DNS label with a name, in hosts of the form `<name>--<namespace>`.
+pub(crate) const MAX_NAMESPACE: usize = 40;
+pub(crate) const RESERVED_NAMESPACE_PREFIXES: [&str; 4] =
+    ["kube-", "eks-broker", "aws-", "amazon-"];
+
+/// Reads the name of the parent hosted zone, and gives it in lower case with no final dot.
+pub fn parent_zone(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    let zone = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    if !zone.contains('.') || zone.split('.').any(|label| label_fault(label).is_some()) {
+        return Err(format!(
+            "{} is not a domain name: give the hosted zone's name, such as k8s.example.gov",
+            quoted(text)
+        ));
+    }
+    if subdomain_room(&zone) < HASH_DIGITS {
+        return Err(format!(
+            "{} has {} characters, which leaves too few of a certificate's {MAX_DOMAIN} for subdomains: use a zone of at most {}",
+            quoted(&zone),
+            zone.len(),
+            MAX_DOMAIN - 1 - HASH_DIGITS
+        ));
+    }
+    Ok(zone)
+}
+
+/// The longest subdomain that fits under `zone`.
+pub(crate) fn subdomain_room(zone: &str) -> usize {
+    MAX_DOMAIN.saturating_sub(zone.len() + 1)
+}
+
+/// The instance id where it can serve as it is; otherwise what is readable of it, and its hash.
+pub(crate) fn default_subdomain(instance_id: &str, room: usize) -> String {
+    let lower = instance_id.to_ascii_lowercase();
+    // Case tells two ids apart, unless they are GUIDs.
+    let same_id = lower == instance_id || instance_id.parse::<Hyphenated>().is_ok();
+    if same_id && lower.len() <= room && name_fault(&lower).is_none() {
+        return lower;
+    }
+    let mut hash = hex::encode(Sha256::digest(instance_id));
+    hash.truncate(HASH_DIGITS.min(room));
+    let mut readable = lower
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .join("-");
+    readable.truncate(room.saturating_sub(hash.len() + 1));
+    match readable.trim_end_matches('-') {
+        "" => hash,
+        readable => format!("{readable}-{hash}"),
+    }
+}
+
+/// Reads a subdomain that a user named. DNS ignores case, so this does too.
+pub(crate) fn subdomain(text: &str) -> Result<String, String> {
+    let label = text.to_ascii_lowercase();
+    let fault = if label.contains('.') {
+        Some("has a dot: give only the first label, since the broker adds the zone".into())
+    } else {
+        name_fault(&label)
+    };
+    fault.map_or(Ok(label), |fault| Err(format!("{} {fault}", quoted(text))))
+}
+
+/// Reads the name of a tenant's namespace.
+pub(crate) fn namespace(text: &str) -> Result<String, String> {
+    let reserved = RESERVED_NAMESPACE_PREFIXES
+        .iter()
+        .find(|prefix| text.starts_with(**prefix));
+    let fault = name_fault(text)
+        .or_else(|| (text.len() > MAX_NAMESPACE).then(|| format!("has {} characters", text.len())))
+        .or_else(|| {
+            reserved.map(|prefix| format!("starts with {prefix:?}, which is kept for the system"))
+        });
+    fault.map_or(Ok(text.into()), |fault| {
+        Err(format!("{} {fault}", quoted(text)))
+    })
+}
+
+/// `--` separates a host's name from its namespace, and marks internationalised labels.
+fn name_fault(name: &str) -> Option<String> {
+    label_fault(name).or_else(|| {
+        name.contains("--")
+            .then(|| "has two hyphens in a row".into())
+    })
+}
+
+pub(crate) fn label_fault(label: &str) -> Option<String> {
+    let foreign = label
+        .chars()
+        .find(|c| !matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    if let Some(character) = foreign {
+        Some(format!("has the character {character:?}"))
+    } else if label.is_empty() {
+        Some("is empty".into())
+    } else if label.starts_with('-') || label.ends_with('-') {
+        Some("starts or ends with a hyphen".into())
+    } else if label.len() > MAX_LABEL {
+        Some(format!("has {} characters", label.len()))
+    } else {
+        None
+    }
+}

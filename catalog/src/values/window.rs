@@ -1,0 +1,135 @@
+//! The weekly time at which nodes are replaced.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::message::refusal::quoted;
+
+const DAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
+const MINUTES_A_DAY: i64 = 24 * 60;
+const SECONDS_A_WEEK: i64 = 7 * MINUTES_A_DAY * 60;
+/// The Unix epoch fell on a Thursday.
+const FIRST_MONDAY: i64 = 4 * MINUTES_A_DAY * 60;
+
+/// A day of the week and a time in UTC, such as `sun 07:00`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct MaintenanceWindow {
+    /// From the start of Monday.
+    minute: i64,
+}
+
+impl MaintenanceWindow {
+    /// How long after it opens work may still start.
+    pub const LENGTH: SignedDuration = SignedDuration::from_hours(4);
+    pub(crate) const DEFAULT: Self = Self {
+        minute: 6 * MINUTES_A_DAY + 7 * 60,
+    };
+
+    /// The window that opens at this time of the week.
+    pub fn opening_at(time: Timestamp) -> Self {
+        let minute = (time.as_second() - FIRST_MONDAY).rem_euclid(SECONDS_A_WEEK) / 60;
+        Self { minute }
+    }
+
+    /// The first time that it opens later than `time`.
+    pub fn next_after(self, time: Timestamp) -> Timestamp {
+        let now = time.as_second();
+        let since_last = (now - FIRST_MONDAY - self.minute * 60).rem_euclid(SECONDS_A_WEEK);
+        Timestamp::from_second(now - since_last + SECONDS_A_WEEK).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl FromStr for MaintenanceWindow {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_ascii_lowercase();
+        let parts: Vec<_> = lower.split([' ', ':']).filter(|s| !s.is_empty()).collect();
+        let read = || {
+            let ([day, hour, minute] | [day, hour, minute, "utc"]) = parts[..] else {
+                return None;
+            };
+            let is_day = |name: &&str| day.len() >= 3 && name.starts_with(day);
+            let day = i64::try_from(DAYS.iter().position(is_day)?).ok()?;
+            let hour = hour.parse::<u8>().ok().filter(|hour| *hour < 24)?;
+            let minute = minute.parse::<u8>().ok().filter(|minute| *minute < 60)?;
+            Some(day * MINUTES_A_DAY + i64::from(hour) * 60 + i64::from(minute))
+        };
+        read()
+            .map(|minute| Self { minute })
+            .ok_or_else(|| format!("{} is not a day and a time", quoted(text)))
+    }
+}
+
+impl TryFrom<String> for MaintenanceWindow {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for MaintenanceWindow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let day = DAYS[(self.minute / MINUTES_A_DAY) as usize];
+        let minute = self.minute % MINUTES_A_DAY;
+        write!(f, "{day:.3} {:02}:{:02}", minute / 60, minute % 60)
+    }
+}
+
+impl From<MaintenanceWindow> for String {
+    fn from(window: MaintenanceWindow) -> Self {
+        window.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_reads_as_people_type_it() {
+        for text in ["sun 07:00", " Sunday  7:00 UTC", "SUN:07:00"] {
+            assert_eq!(text.parse(), Ok(MaintenanceWindow::DEFAULT), "{text}");
+        }
+        assert_eq!(MaintenanceWindow::DEFAULT.to_string(), "sun 07:00");
+        for text in [
+            "",
+            "s 07:00",
+            "sun 24:00",
+            "sun 7",
+            "sun 7:00 pm",
+            "sun 7:00 EST",
+        ] {
+            assert!(text.parse::<MaintenanceWindow>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_next_opening_is_always_later() {
+        let next = |time: &str| {
+            let next = MaintenanceWindow::DEFAULT.next_after(time.parse().unwrap());
+            next.to_string()
+        };
+        assert_eq!(next("2026-12-25T20:00:00Z"), "2026-12-27T07:00:00Z");
+        assert_eq!(next("2026-12-27T06:59:59.9Z"), "2026-12-27T07:00:00Z");
+        assert_eq!(next("2026-12-27T07:00:00Z"), "2027-01-03T07:00:00Z");
+        let opening = "2027-01-03T07:00:00Z".parse().unwrap();
+        assert_eq!(
+            MaintenanceWindow::opening_at(opening),
+            MaintenanceWindow::DEFAULT
+        );
+    }
+}
