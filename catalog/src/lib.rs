@@ -1,4 +1,7 @@
 //! What the broker offers, and how a request becomes a [`ClusterSpec`]. No network.
+//!
+//! Each module imports only those before it: `message`, `values`, `plan_settings`, `spec`,
+//! `parameters`, `offering`, `resolve`, `update`, `pak`.
 
 mod message;
 mod offering;
@@ -10,9 +13,11 @@ mod spec;
 mod update;
 mod values;
 
-pub use message::refusal::{Refusal, quoted};
+pub use message::quoted;
+pub use message::refusal::Refusal;
+pub use offering::plan::Plan;
 pub use offering::reference::{Fixed, Reference};
-pub use offering::{Catalog, Example, Plan, Service};
+pub use offering::{Catalog, Example, Service};
 pub use pak::chart::ChartArchive;
 pub use pak::editor::editor_schemas;
 pub use pak::environment::Environment;
@@ -20,9 +25,11 @@ pub use pak::error::LoadError;
 pub use pak::held::{ChartOrigin, HeldCharts};
 pub use pak::text_file::read_text;
 pub use pak::{Built, Pak};
-pub use parameters::{Parameters, ShownDefault};
+pub use parameters::ShownDefault;
 pub use plan_settings::additions::{Additions, NamespaceLevel, PlanAddon, PlanChart};
-pub use plan_settings::compute::{Architecture, Capacity, NodePool, OwnImage, Taint, TaintEffect};
+pub use plan_settings::compute::{
+    Architecture, Capacity, Compute, NodeGroup, NodeImage, NodePool, OwnImage, Taint, TaintEffect,
+};
 pub use plan_settings::gitops::Gitops;
 pub use plan_settings::google_identity::GoogleIdentity;
 pub use plan_settings::iam_policy::{IamEffect, IamPolicy, IamStatement};
@@ -35,14 +42,15 @@ pub use plan_settings::quota::{Gibibytes, Quota, QuotaResource};
 pub use plan_settings::registries::{AllowedRegistries, ImagePrefix};
 pub use plan_settings::workload_identities::WorkloadIdentity;
 pub use resolve::ProvisionContext;
+pub use spec::binding::{BindingSpec, Role};
+pub use spec::pins::{ChartPin, Pins};
 pub use spec::safeguards::Safeguard;
 pub use spec::stored::{NotUnderstood, read_whole};
 pub use spec::terms::Terms;
-pub use spec::{
-    BindingSpec, ChartPin, ClusterSpec, Compute, NodeGroup, NodeImage, Operator, Pins, Role,
-};
+pub use spec::{ClusterSpec, Operator};
 pub use update::differences::ChangedValue;
 pub use update::{Current, Revised, Unrevisable};
+pub use values::Parameters;
 pub use values::cidr::{MAX_PUBLIC_CIDRS, public_cidr, public_cidr_list};
 pub use values::digest::Digest;
 pub use values::names::parent_zone;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Plan;
+use super::plan::Plan;
 use crate::parameters::{Entry, Scope, ShownDefault};
 use crate::spec::terms::Bound;
 

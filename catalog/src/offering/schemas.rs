@@ -5,10 +5,11 @@ use schemars::Schema;
 use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas, ReplaceConstValue, Transform};
 use serde_json::{Value, json};
 
-use super::Plan;
+use super::plan::Plan;
 use super::reference::Reference;
-use crate::parameters::{Entry, Parameters, Scope, ShownDefault};
+use crate::parameters::{Entry, Scope, ShownDefault};
 use crate::spec::terms::Bound;
+use crate::values::Parameters;
 
 /// Without these a schema only admits more.
 const LATER_KEYWORDS: [&str; 10] = [

@@ -13,8 +13,8 @@ use sha2::{Digest as _, Sha256};
 
 use super::files::plain_path;
 use super::held::ChartOrigin;
-use crate::message::refusal::quoted;
-use crate::spec::Pins;
+use crate::message::quoted;
+use crate::spec::pins::Pins;
 use crate::values::digest::Digest;
 
 /// The newest. Every format starts with a label that has a `format`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
 use super::chart::{ChartArchive, MAX_BYTES};
-use crate::spec::ChartPin;
+use crate::spec::pins::ChartPin;
 use crate::values::digest::Digest;
 
 /// The default holds none.

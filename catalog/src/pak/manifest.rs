@@ -11,7 +11,7 @@ use super::error::LoadError;
 use super::files::TERRAFORM_ADVICE;
 use super::pins::ChartEntry;
 use super::yaml::source::Source;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::values::structured::schema_of;
 
 pub(super) const MAX_DEFINITIONS: usize = 100;

@@ -1,24 +1,24 @@
 //! Reads a manifest and what it names into a [`Pak`], and builds that into one file.
 
-pub(crate) mod archive;
+mod archive;
 pub(crate) mod chart;
-pub(crate) mod definition;
+mod definition;
 pub(crate) mod editor;
 pub(crate) mod environment;
 pub(crate) mod error;
-pub(crate) mod files;
+mod files;
 pub(crate) mod held;
-pub(crate) mod manifest;
-pub(crate) mod pins;
+mod manifest;
+mod pins;
 pub(crate) mod text_file;
-pub(crate) mod yaml;
+mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::offering::Catalog;
-use crate::spec::Pins;
+use crate::spec::pins::Pins;
 use crate::values::digest::Digest;
 use chart::ChartArchive;
 use definition::Taken;
@@ -53,6 +53,18 @@ pub struct Built {
     pub format: u32,
     /// Of the whole file.
     pub digest: Digest,
+}
+
+impl Catalog {
+    /// The catalog that ships in the binary.
+    pub fn built_in() -> Result<Self, LoadError> {
+        Ok(Pak::built_in()?.catalog)
+    }
+
+    /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
+    pub fn load(manifest: &Path) -> Result<Self, LoadError> {
+        Ok(Pak::load(manifest)?.catalog)
+    }
 }
 
 impl Pak {

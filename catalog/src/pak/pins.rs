@@ -13,10 +13,11 @@ use super::held::{self, Held, HeldCharts, Place};
 use super::manifest::Manifest;
 use super::yaml::source::Source;
 use crate::message::problem::Problems;
-use crate::message::refusal::{nearest, quoted};
-use crate::offering::{Plan, Service};
+use crate::message::{nearest, quoted};
+use crate::offering::Service;
+use crate::offering::plan::Plan;
 use crate::parameters::plan_table::CHARTS;
-use crate::spec::{ChartPin, Pins};
+use crate::spec::pins::{ChartPin, Pins};
 
 const MAX_CHARTS: usize = 100;
 /// These two keep `NAME-VERSION.tgz` within the 100 bytes of a name in a tar file.

@@ -8,7 +8,7 @@ use super::table::{
     MNG_DESIRED_CAPACITY, MNG_INSTANCE_TYPES, MNG_MAX_CAPACITY, MNG_MIN_CAPACITY, ROLE, SINGLE_AZ,
     USE_HARDENED_AMI,
 };
-use crate::offering::ComputeKind;
+use crate::plan_settings::compute::ComputeKind;
 use crate::spec::terms::Terms;
 
 /// A plan that fixes the setting has none of the parameters beside it.

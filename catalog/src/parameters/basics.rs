@@ -1,7 +1,7 @@
 //! The settings that are read when a plan is loaded, and so are not among its terms.
 
 use super::{Constant, Derived, Entry, Parameter};
-use crate::offering::ComputeKind;
+use crate::plan_settings::compute::ComputeKind;
 use crate::values::kinds::{Choice, Count, MinorVersion};
 
 pub(crate) const BASICS: &[&dyn Entry] = &[&COMPUTE, &MINIMUM_KUBERNETES_VERSION, &WARM_POOL];

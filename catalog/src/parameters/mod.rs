@@ -1,24 +1,21 @@
 //! One table of typed parameters gives the schemas, the checks and the reference in the docs.
 //!
-//! To add a parameter: declare and list it in `table.rs`, read it in `resolve.rs`, and run the
+//! To add a parameter: declare and list it in `table.rs`, read it in `resolve/`, and run the
 //! catalog's tests with `EKS_BROKER_REGENERATE=1`, which rewrites the references and `schemas/`.
 
 pub(crate) mod availability;
 pub(crate) mod basics;
-pub(crate) mod losses;
+mod losses;
 pub(crate) mod plan_table;
 pub(crate) mod reader;
 pub(crate) mod table;
 
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::message::problem::Problems;
-use crate::offering::ComputeKind;
+use crate::plan_settings::compute::ComputeKind;
 use crate::values::kinds::Kind;
-
-/// The `parameters` of a request. A null value counts as left out.
-pub type Parameters = Map<String, Value>;
 
 pub(crate) struct Parameter<K, D> {
     pub(crate) name: &'static str,

@@ -2,8 +2,8 @@
 //! tenants. Their names are a promise.
 
 use super::{Constant, Derived, Entry, Parameter};
-use crate::offering::ComputeKind;
 use crate::plan_settings::additions::{PlanAddon, PlanChart};
+use crate::plan_settings::compute::ComputeKind;
 use crate::plan_settings::google_identity::GoogleIdentity;
 use crate::plan_settings::ip_family::IpFamily;
 use crate::plan_settings::manifests::{PlanObject, PlanObjects};

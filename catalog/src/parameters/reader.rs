@@ -7,32 +7,46 @@ use serde_json::Value;
 
 use super::availability::Absence;
 use super::losses::loss_without;
-use super::{Constant, Entry, Parameter, Parameters, Scope, ShownDefault, find};
-use crate::message::refusal::{Refusal, cut, nearest, quoted, shown};
-use crate::offering::{ComputeKind, Plan};
+use super::{Constant, Entry, Parameter, Scope, ShownDefault, find};
+use crate::message::refusal::Refusal;
+use crate::message::{cut, nearest, quoted, shown};
+use crate::plan_settings::compute::ComputeKind;
 use crate::spec::ClusterSpec;
 use crate::spec::terms::{Bound, Terms};
+use crate::values::Parameters;
 use crate::values::kinds::Kind;
 
 const MAX_UNKNOWN_SHOWN: usize = 5;
 const MAX_BOUNDS_CHARS: usize = 600;
+
+/// What a refusal calls a plan, and the plans of the other compute kind that it can point to.
+#[derive(Clone, Copy)]
+pub(crate) struct PlanNames<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) alternatives: &'a [String],
+}
 
 pub(crate) struct Reader<'a> {
     given: &'a Parameters,
     terms: &'a Terms,
     compute: ComputeKind,
     /// `None` for a binding, whose plan may have left the catalog.
-    plan: Option<&'a Plan>,
+    plan: Option<PlanNames<'a>>,
     inherited: Vec<&'a str>,
     tolerated: &'a [String],
     problems: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn for_provision(given: &'a Parameters, plan: &'a Plan) -> Self {
+    pub(crate) fn for_provision(
+        given: &'a Parameters,
+        terms: &'a Terms,
+        compute: ComputeKind,
+        plan: PlanNames<'a>,
+    ) -> Self {
         Self {
             plan: Some(plan),
-            ..Self::new(given, &plan.terms, plan.compute)
+            ..Self::new(given, terms, compute)
         }
     }
 
@@ -212,7 +226,7 @@ impl<'a> Reader<'a> {
     fn refuse_other_compute(&mut self) {
         let Some(plan) = self.plan else { return };
         let foreign = (Scope::Provision.entries())
-            .filter(|entry| !entry.applies_to(plan.compute))
+            .filter(|entry| !entry.applies_to(self.compute))
             .map(|entry| entry.name())
             .filter(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
             .join(", ");
@@ -224,7 +238,7 @@ impl<'a> Reader<'a> {
             others if others.is_empty() => String::new(),
             others => format!(", but for plan {others}"),
         };
-        let (name, allowed) = (quoted(&plan.name), self.offered_names());
+        let (name, allowed) = (quoted(plan.name), self.offered_names());
         self.refuse(
             &foreign,
             format!("not for plan {name}{cure}. Plan {name} takes {allowed}"),
@@ -249,7 +263,7 @@ impl<'a> Reader<'a> {
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
         let taker = self.plan.map_or("A binding".into(), |plan| {
-            format!("Plan {}", quoted(&plan.name))
+            format!("Plan {}", quoted(plan.name))
         });
         let allowed = self.offered_names();
         self.problems.push(format!(
@@ -273,7 +287,7 @@ impl<'a> Reader<'a> {
 
     fn plan_name(&self) -> String {
         self.plan.map_or("the instance's plan".into(), |plan| {
-            format!("plan {}", quoted(&plan.name))
+            format!("plan {}", quoted(plan.name))
         })
     }
 

@@ -3,14 +3,18 @@
 use ipnet::IpNet;
 
 use super::{Constant, Derived, Entry, Parameter};
-use crate::offering::ComputeKind;
+use crate::plan_settings::compute::{ComputeKind, DEFAULT_MAX_NODES, MAX_NODES};
 use crate::plan_settings::gitops::GitopsOrOff;
-use crate::spec::{Operator, Role};
+use crate::spec::Operator;
+use crate::spec::binding::Role;
 use crate::values::cidr::MAX_PUBLIC_CIDRS;
+use crate::values::instance_type::{INSTANCE_TYPES, InstanceType};
 use crate::values::kinds::{
-    AnyCidr, Choice, Count, Flag, InstanceType, Lifetime, List, MinorVersion, NewNamespace,
-    OwnNamespace, PublicCidr, Subdomain, Window,
+    AnyCidr, Choice, Count, Flag, List, MinorVersion, NewNamespace, OwnNamespace, PublicCidr,
+    Subdomain, Window,
 };
+use crate::values::lifetime::Lifetime;
+use crate::values::names::DEFAULT_NAMESPACE;
 use crate::values::window::MaintenanceWindow;
 
 pub(crate) const PROVISION: &[&dyn Entry] = &[
@@ -37,16 +41,7 @@ pub(crate) const PROVISION: &[&dyn Entry] = &[
 
 pub(crate) const BIND: &[&dyn Entry] = &[&NAMESPACE, &ROLE, &EXPIRES_IN, &ARGOCD];
 
-pub(crate) const DEFAULT_NAMESPACE: &str = "default";
 const NODES_ONLY: Option<ComputeKind> = Some(ComputeKind::ManagedNodes);
-/// EKS's default quota of nodes in one managed group.
-pub(crate) const MAX_NODES: u16 = 450;
-/// CreateNodegroup takes at most 20.
-pub(crate) const INSTANCE_TYPES: List<InstanceType> = List {
-    item: InstanceType,
-    min: 1,
-    max: 20,
-};
 
 pub(crate) const SUBDOMAIN: Parameter<Subdomain, Derived> = Parameter {
     name: "subdomain",
@@ -198,7 +193,7 @@ pub(crate) const MNG_MAX_CAPACITY: Parameter<Count, Constant<u16>> = Parameter {
         min: 1,
         max: MAX_NODES,
     },
-    default: Constant(|| 6),
+    default: Constant(|| DEFAULT_MAX_NODES),
 };
 
 pub(crate) const MNG_INSTANCE_TYPES: Parameter<List<InstanceType>, Constant<Vec<String>>> =

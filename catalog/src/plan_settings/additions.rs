@@ -10,10 +10,7 @@ use serde_json::{Value, json};
 use super::manifests::PlanObject;
 use super::workload_identities::WorkloadIdentity;
 use crate::message::problem::Problems;
-use crate::message::refusal::{nearest, quoted};
-use crate::parameters::reader::Reader;
-use crate::parameters::{plan_table, table};
-use crate::spec::ClusterSpec;
+use crate::message::quoted;
 use crate::values::names;
 use crate::values::structured::{Shape, check_each, check_list};
 use crate::values::template::TemplateMap;
@@ -104,14 +101,6 @@ pub enum NamespaceLevel {
 }
 
 impl Additions {
-    pub(crate) fn read(reader: &mut Reader) -> Self {
-        Self {
-            addons: reader.value(&plan_table::ADDONS),
-            charts: reader.value(&plan_table::CHARTS),
-            manifests: reader.value(&plan_table::MANIFESTS),
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -187,7 +176,7 @@ impl PlanAddon {
         self.workload_identity.as_ref()?.split_once('/')
     }
 
-    fn acts_as(&self, identity: &WorkloadIdentity) -> bool {
+    pub(crate) fn acts_as(&self, identity: &WorkloadIdentity) -> bool {
         self.account() == Some((&identity.namespace, &identity.service_account))
     }
 
@@ -257,93 +246,8 @@ fn check_size(values: &TemplateMap) -> Result<(), String> {
 }
 
 pub(super) fn check_own_namespace(name: &str) -> Result<(), String> {
-    if names::namespace(name)? == table::DEFAULT_NAMESPACE {
+    if names::namespace(name)? == names::DEFAULT_NAMESPACE {
         return Err("\"default\" is the tenant's. Choose a namespace for the plan alone".into());
-    }
-    Ok(())
-}
-
-/// The rules that span several settings.
-pub(crate) fn check(reader: &mut Reader, spec: &ClusterSpec) {
-    check_pins(reader, spec);
-    check_namespaces(reader, spec);
-    check_identities(reader, spec);
-}
-
-fn check_pins(reader: &mut Reader, spec: &ClusterSpec) {
-    let pinned = &spec.pins.charts;
-    for PlanChart { chart, .. } in &spec.additions.charts {
-        if !pinned.contains_key(chart) {
-            let cure = match nearest(chart, pinned.keys().map(String::as_str)) {
-                Some(name) => format!("Did you mean {name}? If not, add"),
-                None => "Add".to_owned(),
-            };
-            let problem = format!(
-                "the manifest pins no chart {}. {cure} it under the manifest's charts",
-                quoted(chart)
-            );
-            reader.refuse(plan_table::CHARTS.name, problem);
-        }
-    }
-}
-
-fn check_identities(reader: &mut Reader, spec: &ClusterSpec) {
-    for addon in &spec.additions.addons {
-        let (name, Some((namespace, _))) = (&addon.name, addon.account()) else {
-            continue;
-        };
-        if !spec.workload_identities.iter().any(|it| addon.acts_as(it)) {
-            let problem = format!(
-                "the workload_identity of {name} is not in workload_identities. Add it there"
-            );
-            reader.refuse(plan_table::ADDONS.name, problem);
-        } else if spec.namespaces.contains(namespace) {
-            let problem =
-                format!("{namespace} is kept for the plan's add-on {name}. Choose another");
-            reader.refuse(table::NAMESPACES.name, problem);
-        }
-    }
-}
-
-fn check_namespaces(reader: &mut Reader, spec: &ClusterSpec) {
-    let (additions, tenants) = (&spec.additions, &spec.namespaces);
-    let own = additions.namespaces();
-    for name in own.keys().filter(|name| tenants.contains(**name)) {
-        let problem = format!(
-            "{} is kept for the plan's own charts and manifests. Choose another",
-            quoted(name)
-        );
-        reader.refuse(table::NAMESPACES.name, problem);
-    }
-    // Only EKS knows which namespace an add-on makes.
-    if !additions.addons.is_empty() {
-        return;
-    }
-    for object in &additions.manifests {
-        if let Some(name) = object.namespace()
-            && ![PlanObject::EACH_NAMESPACE, "kube-system"].contains(&name)
-            && !own.contains_key(name)
-            && !tenants.contains(name)
-        {
-            let problem = format!(
-                "{} is in namespace {name}, which the instance would not have. Add it to namespaces, or a Namespace to the plan's manifests",
-                object.title()
-            );
-            reader.refuse(plan_table::MANIFESTS.name, problem);
-        }
-    }
-}
-
-/// Whoever had a namespace may have left accounts in it, so it never changes hands.
-pub(crate) fn check_revision(from: &ClusterSpec, to: &ClusterSpec) -> Result<(), String> {
-    for (tenant, plan) in [(from, to), (to, from)] {
-        let mut own = plan.additions.namespaces().into_keys();
-        if let Some(name) = own.find(|name| tenant.namespaces.contains(*name)) {
-            return Err(format!(
-                "Namespace {name} cannot pass between the plan and the tenant. Let one update \
-                 remove it, which deletes the namespace, and the next add an empty one."
-            ));
-        }
     }
     Ok(())
 }

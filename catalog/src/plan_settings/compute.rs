@@ -1,14 +1,16 @@
-//! A set of like nodes, fully resolved. These types are stored.
+//! Where a cluster's pods run, fully resolved. These types are stored.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{Compute, NodeGroup, NodeImage};
 use crate::values::version::KubernetesVersion;
 
 pub(crate) const DISK_GIB: u16 = 50;
+/// EKS's default quota of nodes in one managed group.
+pub(crate) const MAX_NODES: u16 = 450;
+pub(crate) const DEFAULT_MAX_NODES: u16 = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodePool {
@@ -144,6 +146,55 @@ impl Compute {
         match self.has_system_pool() {
             true => pool.system,
             false => pool.admits_any_pod(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Compute {
+    Fargate,
+    ManagedNodes(NodeGroup),
+    /// Managed nodes too. [`Compute::pools`] treats both alike.
+    NodePools {
+        pools: Vec<NodePool>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeGroup {
+    pub min: u16,
+    pub desired: u16,
+    pub max: u16,
+    /// In order of preference; never empty.
+    pub instance_types: Vec<String>,
+    pub single_az: bool,
+    pub image: NodeImage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeImage {
+    Al2023,
+    Bottlerocket,
+    BottlerocketFips,
+}
+
+/// Where a plan runs its pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum ComputeKind {
+    Fargate,
+    #[default]
+    ManagedNodes,
+}
+
+impl ComputeKind {
+    pub(crate) fn of(compute: &Compute) -> Self {
+        match compute {
+            Compute::Fargate => Self::Fargate,
+            Compute::ManagedNodes(_) | Compute::NodePools { .. } => Self::ManagedNodes,
         }
     }
 }

@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
-use crate::parameters::reader::Reader;
-use crate::parameters::table;
-use crate::spec::ClusterSpec;
+use crate::message::quoted;
 use crate::values::kinds::Kind;
 use crate::values::names;
 use crate::values::structured::{Shape, Structured};
@@ -46,7 +43,7 @@ fn root() -> String {
 }
 
 fn default_namespace() -> String {
-    table::DEFAULT_NAMESPACE.into()
+    names::DEFAULT_NAMESPACE.into()
 }
 
 impl Gitops {
@@ -144,17 +141,5 @@ impl Kind for GitopsOrOff {
             Ok(Some(whole)) => json!(whole),
             _ => value.clone(),
         }
-    }
-}
-
-pub(crate) fn check(reader: &mut Reader, spec: &ClusterSpec) {
-    if let Some(Gitops { namespace, .. }) = &spec.gitops
-        && !spec.namespaces.contains(namespace)
-    {
-        let problem = format!(
-            "the instance would have no namespace {}. Add it to namespaces, or choose another",
-            quoted(namespace)
-        );
-        reader.refuse(table::GITOPS.name, problem);
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::values::structured::Shape;
 use crate::values::template::{References, Template};
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::values::kinds::Kind;
 use crate::values::names;
 use crate::values::template::{References, Template, TemplateMap};

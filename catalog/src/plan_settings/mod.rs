@@ -1,4 +1,4 @@
-//! The types of the settings that plans give, a file for each.
+//! The settings that plans give, a file for each: its type, and the rules that need no other setting.
 
 pub(crate) mod additions;
 pub(crate) mod compute;

@@ -9,13 +9,8 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ip_family::IpFamily;
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
-use crate::offering::Plan;
-use crate::parameters::reader::Reader;
-use crate::parameters::{Parameters, plan_table};
-use crate::update::Unrevisable;
+use crate::message::quoted;
 use crate::values::cidr;
 use crate::values::structured::Shape;
 
@@ -77,43 +72,7 @@ pub struct ExistingVpc {
     pub public_subnet_ids: BTreeSet<String>,
 }
 
-impl Plan {
-    /// That of every instance, since no parameter has a say in it.
-    pub fn network(&self) -> Network {
-        Network::as_written(&mut Reader::for_provision(&Parameters::new(), self))
-    }
-}
-
 impl Network {
-    fn as_written(reader: &mut Reader) -> Self {
-        let setting = reader.named(&plan_table::NETWORK);
-        setting.and_then(|s| s.read().ok()).unwrap_or_default()
-    }
-
-    pub(crate) fn read(reader: &mut Reader, family: IpFamily) -> Self {
-        let network = Self::as_written(reader);
-        let problem = match (family, &network.vpc) {
-            (IpFamily::Ipv6, _) => network.service_cidr.map(|_| {
-                "service_cidr: EKS assigns the range of an IPv6 cluster's Services. Leave it out"
-                    .to_owned()
-            }),
-            (IpFamily::Ipv4, VpcChoice::Own(OwnVpc { cidr, .. })) => {
-                let mut services = network.service_ranges().into_iter();
-                services.find(|range| overlap(*range, *cidr)).map(|range| {
-                    format!(
-                        "cidr: {cidr} overlaps {range}, a range for the cluster's Services. \
-                         Choose another cidr, or give a service_cidr outside it"
-                    )
-                })
-            }
-            (IpFamily::Ipv4, VpcChoice::Existing(_)) => None,
-        };
-        if let Some(problem) = problem {
-            reader.refuse(plan_table::NETWORK.name, problem);
-        }
-        network
-    }
-
     pub fn existing(&self) -> Option<&ExistingVpc> {
         match &self.vpc {
             VpcChoice::Own(_) => None,
@@ -124,34 +83,6 @@ impl Network {
     /// The ranges that the cluster's Services may turn out to have.
     pub fn service_ranges(&self) -> Vec<Ipv4Net> {
         (self.service_cidr).map_or(EKS_SERVICE_RANGES.into(), |named| vec![named])
-    }
-
-    /// Only `nat_per_zone` can change.
-    pub(crate) fn check_move_from(&self, from: &Self) -> Result<(), Unrevisable> {
-        let (now, then) = (from.place(), self.place());
-        if now == then {
-            return Ok(());
-        }
-        Err(Unrevisable::Impossible(format!(
-            "network cannot change from {now} to {then}, since a cluster cannot move. Stay on a \
-             plan with the instance's network, or create another instance and move your \
-             workloads to it."
-        )))
-    }
-
-    /// All that is fixed for a cluster's life, in words.
-    fn place(&self) -> String {
-        let services = self.service_cidr.map(|c| format!(" with Services in {c}"));
-        let services = services.unwrap_or_default();
-        match &self.vpc {
-            VpcChoice::Own(own) => format!("its own VPC ({}){services}", own.cidr),
-            VpcChoice::Existing(vpc) => format!(
-                "{} (private {}; public {}){services}",
-                vpc.vpc_id,
-                vpc.private_subnet_ids.iter().join(", "),
-                vpc.public_subnet_ids.iter().join(", ")
-            ),
-        }
     }
 }
 
@@ -183,7 +114,7 @@ impl Shape for NetworkSetting {
 }
 
 impl NetworkSetting {
-    fn read(&self) -> Result<Network, Problems> {
+    pub(crate) fn read(&self) -> Result<Network, Problems> {
         let mut problems = Problems::default();
         let vpc = match &self.vpc_id {
             Some(id) => VpcChoice::Existing(self.existing(id, &mut problems)),

@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::compute::{Architecture, Capacity, DISK_GIB, NodePool, OwnImage, Taint, TaintEffect};
+use super::compute::{
+    Architecture, Capacity, Compute, DEFAULT_MAX_NODES, DISK_GIB, MAX_NODES, NodeImage, NodePool,
+    OwnImage, Taint, TaintEffect,
+};
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
-use crate::parameters::reader::Reader;
-use crate::parameters::{plan_table, table};
-use crate::spec::{ClusterSpec, Compute, NodeImage, Operator};
+use crate::message::quoted;
+use crate::values::instance_type::INSTANCE_TYPES;
 use crate::values::kinds::Kind;
 use crate::values::names;
 use crate::values::structured::{Shape, check_each};
@@ -91,26 +92,6 @@ fn a_day() -> u16 {
     24
 }
 
-/// `None` if the plan has no `node_pools`.
-pub(crate) fn read(reader: &mut Reader) -> Option<Compute> {
-    Some(reader.named(&plan_table::NODE_POOLS)?.resolve())
-}
-
-/// The ZooKeeper operator, which comes with Solr's, has no image for Arm.
-pub(crate) fn check_operators(reader: &mut Reader, spec: &ClusterSpec) {
-    let Compute::NodePools { pools } = &spec.compute else {
-        return;
-    };
-    let suits = |pool: &NodePool| {
-        spec.compute.runs_system_pods_on(pool) && pool.architecture == Some(Architecture::Amd64)
-    };
-    if spec.operators.contains(&Operator::Solr) && !pools.iter().any(suits) {
-        let problem = "\"solr\" runs only on amd64, and this plan's node_pools run the cluster's \
-                       own pods on arm64. Do without it, or choose another plan";
-        reader.refuse(table::OPERATORS.name, problem);
-    }
-}
-
 impl Shape for NodePools {
     const ALLOWED: &'static str = "1 to 12 pools by name, each with at least instance_types";
 
@@ -161,7 +142,7 @@ impl NodePools {
         }
     }
 
-    fn resolve(&self) -> Compute {
+    pub(crate) fn resolve(&self) -> Compute {
         let pools = self.0.iter().map(|(name, pool)| pool.resolve(name));
         Compute::NodePools {
             pools: pools.collect(),
@@ -208,12 +189,12 @@ impl Pool {
     fn sizes(&self) -> (u16, u16, u16) {
         let min = self.min.unwrap_or(self.desired.unwrap_or(1).min(1));
         let desired = self.desired.unwrap_or(min);
-        let max = (self.max).unwrap_or(desired.max(table::MNG_MAX_CAPACITY.default()));
+        let max = (self.max).unwrap_or(desired.max(DEFAULT_MAX_NODES));
         (min, desired, max)
     }
 
     fn instance_types(&self) -> Result<Vec<String>, Problems> {
-        table::INSTANCE_TYPES.read(&json!(self.instance_types))
+        INSTANCE_TYPES.read(&json!(self.instance_types))
     }
 
     /// Each problem starts with the field at fault.
@@ -229,11 +210,8 @@ impl Pool {
             }
         }
         let (min, desired, max) = self.sizes();
-        if !(1..=table::MAX_NODES).contains(&max) {
-            problems.add(format!(
-                "max: {max} is not between 1 and {}",
-                table::MAX_NODES
-            ));
+        if !(1..=MAX_NODES).contains(&max) {
+            problems.add(format!("max: {max} is not between 1 and {}", MAX_NODES));
         } else if min > desired || desired > max {
             problems.add(format!(
                 "desired: min <= desired <= max must hold, and they are {min}, {desired} and {max}"

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::values::structured::{Shape, check_each};
 
 const MAX_SIZES: usize = 30;

@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::manifests::PlanObject;
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
-use crate::parameters::plan_table;
-use crate::parameters::reader::Reader;
+use crate::message::quoted;
 use crate::values::structured::Shape;
 
 /// Traefik's memory grows with these, and has to fit the largest pod that Fargate runs.
@@ -68,8 +66,7 @@ impl Quota {
 
     /// What the plan gives, and the default for the rest. Of two quotas the lower holds, so a
     /// default gives way to one in the plan's `manifests`, unless Traefik's memory rests on it.
-    pub(crate) fn read(reader: &mut Reader, manifests: &[PlanObject]) -> Self {
-        let given = reader.named(&plan_table::QUOTA).unwrap_or_default();
+    pub(crate) fn with_defaults(self, manifests: &[PlanObject]) -> Self {
         let default = Self::DEFAULT;
         let is_open = |resource: QuotaResource| {
             let key = resource.to_string();
@@ -82,17 +79,17 @@ impl Quota {
         };
         let default_storage = default.storage.filter(|_| is_open(QuotaResource::Storage));
         Self {
-            pods: count(given.pods, default.pods, QuotaResource::Pods),
+            pods: count(self.pods, default.pods, QuotaResource::Pods),
             persistentvolumeclaims: count(
-                given.persistentvolumeclaims,
+                self.persistentvolumeclaims,
                 default.persistentvolumeclaims,
                 QuotaResource::PersistentVolumeClaims,
             ),
-            storage: given.storage.or(default_storage),
-            services: count(given.services, default.services, QuotaResource::Services),
-            ingresses: count(given.ingresses, default.ingresses, QuotaResource::Ingresses),
-            secrets: given.secrets.or(default.secrets),
-            configmaps: given.configmaps.or(default.configmaps),
+            storage: self.storage.or(default_storage),
+            services: count(self.services, default.services, QuotaResource::Services),
+            ingresses: count(self.ingresses, default.ingresses, QuotaResource::Ingresses),
+            secrets: self.secrets.or(default.secrets),
+            configmaps: self.configmaps.or(default.configmaps),
         }
     }
 

@@ -7,11 +7,7 @@ use serde_json::Value;
 
 use super::iam_policy::IamPolicy;
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
-use crate::offering::{Catalog, Plan};
-use crate::parameters::reader::Reader;
-use crate::parameters::{Parameters, plan_table};
-use crate::spec::ClusterSpec;
+use crate::message::quoted;
 use crate::values::structured::{Shape, check_each, check_list};
 
 const MAX_IDENTITIES: usize = 20;
@@ -118,34 +114,5 @@ impl Shape for Vec<WorkloadIdentity> {
 
     fn check_items(value: &Value) -> Problems {
         check_each(value, WorkloadIdentity::check)
-    }
-}
-
-pub(crate) fn check_namespaces(reader: &mut Reader, spec: &ClusterSpec) {
-    for identity in &spec.workload_identities {
-        if !spec.namespaces.contains(&identity.namespace) && !spec.additions.uses(identity) {
-            let problem = format!(
-                "the plan gives service account {} a role in namespace {}, which the instance would not have. Add it to namespaces",
-                identity.service_account,
-                quoted(&identity.namespace)
-            );
-            reader.refuse(plan_table::WORKLOAD_IDENTITIES.name, problem);
-        }
-    }
-}
-
-impl Catalog {
-    /// Those of every plan.
-    pub fn workload_identities(&self) -> Vec<WorkloadIdentity> {
-        let plans = self.services.iter().flat_map(|s| &s.plans);
-        plans.flat_map(Plan::workload_identities).collect()
-    }
-}
-
-impl Plan {
-    pub fn workload_identities(&self) -> Vec<WorkloadIdentity> {
-        let none = Parameters::new();
-        let named = Reader::for_provision(&none, self).named(&plan_table::WORKLOAD_IDENTITIES);
-        named.unwrap_or_default()
     }
 }

@@ -1,26 +1,27 @@
-//! From a request's parameters to a spec, with the rules that span several parameters.
+//! From a request's parameters to a spec.
 
-pub(crate) mod binding;
-pub(crate) mod mutation;
-pub(crate) mod node_counts;
+mod binding;
+mod conflicts;
+mod mutation;
+mod network;
+mod node_counts;
 
 use std::collections::BTreeSet;
 
-use ipnet::{Ipv4Net, Ipv6Net};
-use itertools::Itertools;
+use ipnet::Ipv4Net;
 
-use crate::message::refusal::{Refusal, quoted};
-use crate::offering::{ComputeKind, Plan};
+use crate::message::quoted;
+use crate::message::refusal::Refusal;
+use crate::offering::plan::Plan;
 use crate::parameters::reader::Reader;
-use crate::parameters::{Parameters, plan_table, table};
+use crate::parameters::{plan_table, table};
 use crate::plan_settings::additions::Additions;
-use crate::plan_settings::ip_family::{IpFamily, Ipv6Cidrs};
-use crate::plan_settings::network::Network;
-use crate::plan_settings::node_pools;
+use crate::plan_settings::compute::{Compute, ComputeKind, NodeGroup, NodeImage};
+use crate::plan_settings::ip_family::Ipv6Cidrs;
 use crate::plan_settings::quota::Quota;
+use crate::spec::ClusterSpec;
 use crate::spec::safeguards::Safeguard;
-use crate::spec::{BindingSpec, ClusterSpec, Compute, NodeGroup, NodeImage};
-use crate::values::cidr::MAX_PUBLIC_CIDRS;
+use crate::values::Parameters;
 use crate::values::names::{self, MAX_DOMAIN};
 use crate::values::version::KubernetesVersion;
 use node_counts::node_counts;
@@ -43,7 +44,7 @@ impl Plan {
         parameters: &Parameters,
         context: &ProvisionContext<'_>,
     ) -> Result<ClusterSpec, Refusal> {
-        let reader = Reader::for_provision(parameters, self);
+        let reader = self.reader(parameters);
         let spec = self.resolve_with_minimum(reader, context, self.minimum_kubernetes_version)?;
         Refusal::unless_empty(Vec::from_iter(spec.check_mutation().err())).map(|()| spec)
     }
@@ -61,7 +62,7 @@ impl Plan {
         let mut spec = ClusterSpec {
             subdomain: subdomain(&mut reader, context),
             kubernetes_version: kubernetes_version(&mut reader, minimum),
-            control_plane_ingress_cidrs: control_plane_ingress_cidrs(
+            control_plane_ingress_cidrs: network::control_plane_ingress_cidrs(
                 &mut reader,
                 context,
                 ip_family,
@@ -70,24 +71,36 @@ impl Plan {
             namespaces: namespaces(&mut reader),
             compute: match self.compute {
                 ComputeKind::Fargate => Compute::Fargate,
-                ComputeKind::ManagedNodes => node_pools::read(&mut reader)
-                    .unwrap_or_else(|| Compute::ManagedNodes(node_group(&mut reader))),
+                ComputeKind::ManagedNodes => match reader.named(&plan_table::NODE_POOLS) {
+                    Some(pools) => pools.resolve(),
+                    None => Compute::ManagedNodes(node_group(&mut reader)),
+                },
             },
-            ingress_cidrs: ip_family.read(
+            ingress_cidrs: network::cidrs(
                 &mut reader,
+                ip_family,
                 &table::INGRESS_CIDRS,
                 &mut ipv6_cidrs.ingress,
             ),
-            egress_cidrs: ip_family.read(&mut reader, &table::EGRESS_CIDRS, &mut ipv6_cidrs.egress),
+            egress_cidrs: network::cidrs(
+                &mut reader,
+                ip_family,
+                &table::EGRESS_CIDRS,
+                &mut ipv6_cidrs.egress,
+            ),
             ip_family,
             ipv6_cidrs,
-            network: Network::read(&mut reader, ip_family),
+            network: network::read(&mut reader, ip_family),
             efs: reader.value(&table::EFS),
             // On Fargate each scan is a pod that bills.
             scanning: (reader.named(&table::SCANNING))
                 .unwrap_or(self.compute == ComputeKind::ManagedNodes),
             operators: reader.value(&table::OPERATORS).into_iter().collect(),
-            additions: Additions::read(&mut reader),
+            additions: Additions {
+                addons: reader.value(&plan_table::ADDONS),
+                charts: reader.value(&plan_table::CHARTS),
+                manifests: reader.value(&plan_table::MANIFESTS),
+            },
             secrets_store: reader.value(&plan_table::SECRETS_STORE),
             gitops: reader.named(&table::GITOPS).flatten(),
             log_retention_days: reader.value(&plan_table::LOG_RETENTION_DAYS),
@@ -112,44 +125,10 @@ impl Plan {
             pod_security: reader.value(&plan_table::POD_SECURITY),
             quota: Quota::default(),
         };
-        spec.quota = Quota::read(&mut reader, &spec.additions.manifests);
-        crate::plan_settings::workload_identities::check_namespaces(&mut reader, &spec);
-        node_pools::check_operators(&mut reader, &spec);
-        crate::plan_settings::additions::check(&mut reader, &spec);
-        crate::plan_settings::gitops::check(&mut reader, &spec);
+        let quota = reader.named(&plan_table::QUOTA).unwrap_or_default();
+        spec.quota = quota.with_defaults(&spec.additions.manifests);
+        conflicts::check(&mut reader, &spec);
         reader.finish(spec)
-    }
-}
-
-impl ClusterSpec {
-    /// The name of the cluster's own zone, with no final dot.
-    pub fn domain(&self, parent_zone: &str) -> String {
-        format!("{}.{parent_zone}", self.subdomain)
-    }
-}
-
-impl BindingSpec {
-    /// Checks a binding's parameters against the cluster alone, since its plan may have left the catalog.
-    pub fn resolve(parameters: &Parameters, cluster: &ClusterSpec) -> Result<Self, Refusal> {
-        let mut reader = Reader::for_bind(parameters, cluster);
-        let namespace = reader.value(&table::NAMESPACE);
-        if !cluster.namespaces.contains(&namespace) {
-            let allowed = cluster.namespaces.iter().join(", ");
-            let problem = format!(
-                "the instance has no namespace {}. Allowed: {allowed}",
-                quoted(&namespace)
-            );
-            reader.refuse(table::NAMESPACE.name, problem);
-        }
-        let role = binding::read(&mut reader, parameters, cluster);
-        let expires_in = reader.named(&table::EXPIRES_IN);
-        let argocd = reader.value(&table::ARGOCD);
-        reader.finish(Self {
-            namespace,
-            role,
-            expires_in,
-            argocd,
-        })
     }
 }
 
@@ -182,30 +161,11 @@ fn kubernetes_version(
     Some(version)
 }
 
-fn control_plane_ingress_cidrs(
-    reader: &mut Reader,
-    context: &ProvisionContext,
-    family: IpFamily,
-    ipv6: &mut BTreeSet<Ipv6Net>,
-) -> BTreeSet<Ipv4Net> {
-    let cidrs = family.read(reader, &table::CONTROL_PLANE_INGRESS_CIDRS, ipv6);
-    let total = cidrs.union(context.egress_cidrs).count() + ipv6.len();
-    if total > MAX_PUBLIC_CIDRS {
-        let own = context.egress_cidrs.len();
-        let problem = format!(
-            "with the broker's own {own} that makes {total} ranges, and EKS allows {MAX_PUBLIC_CIDRS}. Allowed: at most {} of yours",
-            MAX_PUBLIC_CIDRS.saturating_sub(own)
-        );
-        reader.refuse(table::CONTROL_PLANE_INGRESS_CIDRS.name, problem);
-    }
-    cidrs
-}
-
 fn namespaces(reader: &mut Reader) -> BTreeSet<String> {
     let named = reader.value(&table::NAMESPACES);
     named
         .into_iter()
-        .chain([table::DEFAULT_NAMESPACE.into()])
+        .chain([names::DEFAULT_NAMESPACE.into()])
         .collect()
 }
 

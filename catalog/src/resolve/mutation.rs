@@ -13,10 +13,6 @@ const FIRST_VERSION: KubernetesVersion = KubernetesVersion {
 };
 
 impl ClusterSpec {
-    pub fn mutates_pods(&self) -> bool {
-        self.pod_sizes.is_some() || self.gcp_workload_identity.is_some()
-    }
-
     /// Whether a cluster of this version can do what the spec asks to pods. The error is for users.
     pub fn check_mutation_on(&self, version: KubernetesVersion) -> Result<(), String> {
         if version >= FIRST_VERSION || !self.mutates_pods() {

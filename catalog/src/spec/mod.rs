@@ -1,16 +1,18 @@
 //! Fully resolved requests. These types are stored, so their serialised form is a promise.
 
+pub(crate) mod binding;
+pub(crate) mod pins;
 pub(crate) mod safeguards;
 pub(crate) mod stored;
 pub(crate) mod terms;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
 use crate::plan_settings::additions::Additions;
-use crate::plan_settings::compute::NodePool;
+use crate::plan_settings::compute::Compute;
 use crate::plan_settings::gitops::Gitops;
 use crate::plan_settings::google_identity::GoogleIdentity;
 use crate::plan_settings::ip_family::{IpFamily, Ipv6Cidrs};
@@ -20,9 +22,9 @@ use crate::plan_settings::pod_sizes::PodSizes;
 use crate::plan_settings::quota::Quota;
 use crate::plan_settings::registries::AllowedRegistries;
 use crate::plan_settings::workload_identities::WorkloadIdentity;
-use crate::values::digest::Digest;
 use crate::values::version::KubernetesVersion;
 use crate::values::window::MaintenanceWindow;
+use pins::Pins;
 use safeguards::Safeguard;
 use terms::Terms;
 
@@ -102,9 +104,34 @@ impl ClusterSpec {
         self.kubernetes_version.max(self.minimum_kubernetes_version)
     }
 
+    /// The name of the cluster's own zone, with no final dot.
+    pub fn domain(&self, parent_zone: &str) -> String {
+        format!("{}.{parent_zone}", self.subdomain)
+    }
+
+    /// `control_plane_ingress_cidrs` of both families.
+    pub fn all_control_plane_ingress_cidrs(&self) -> BTreeSet<IpNet> {
+        let ipv6 = &self.ipv6_cidrs.control_plane_ingress;
+        both(&self.control_plane_ingress_cidrs, ipv6)
+    }
+
+    /// `ingress_cidrs` of both families.
+    pub fn all_ingress_cidrs(&self) -> BTreeSet<IpNet> {
+        both(&self.ingress_cidrs, &self.ipv6_cidrs.ingress)
+    }
+
+    /// `egress_cidrs` of both families.
+    pub fn all_egress_cidrs(&self) -> BTreeSet<IpNet> {
+        both(&self.egress_cidrs, &self.ipv6_cidrs.egress)
+    }
+
+    pub fn mutates_pods(&self) -> bool {
+        self.pod_sizes.is_some() || self.gcp_workload_identity.is_some()
+    }
+
     /// Whether tenants are held to `egress_cidrs`. On Fargate they have no way past them anyway.
     pub fn holds_egress(&self) -> bool {
-        let name = crate::parameters::table::EGRESS_CIDRS.name;
+        let name = "egress_cidrs";
         self.has(Safeguard::TenantFence)
             && self.compute != Compute::Fargate
             && (self.terms.fixed.contains_key(name)
@@ -126,36 +153,6 @@ impl ClusterSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Compute {
-    Fargate,
-    ManagedNodes(NodeGroup),
-    /// Managed nodes too. [`Compute::pools`] treats both alike.
-    NodePools {
-        pools: Vec<NodePool>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NodeGroup {
-    pub min: u16,
-    pub desired: u16,
-    pub max: u16,
-    /// In order of preference; never empty.
-    pub instance_types: Vec<String>,
-    pub single_az: bool,
-    pub image: NodeImage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum NodeImage {
-    Al2023,
-    Bottlerocket,
-    BottlerocketFips,
-}
-
 /// A third-party operator that tenants can use.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -167,89 +164,7 @@ pub enum Operator {
     Solr,
 }
 
-/// The manifest's versions at the time of the request, so that a new release changes no cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pins {
-    /// Full image references by name, such as `external-dns`.
-    pub images: BTreeMap<String, String>,
-    /// By the name that each has in its repository.
-    pub charts: BTreeMap<String, ChartPin>,
-}
-
-impl Pins {
-    /// The same for a pak's folder and for the file that is built from it.
-    pub(crate) fn as_written(&self) -> Self {
-        let mut pins = self.clone();
-        pins.charts.values_mut().for_each(|pin| pin.packed = None);
-        pins
-    }
-}
-
-/// One version of a Helm chart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ChartPin {
-    /// An `https://` or `oci://` address, without the chart's name. Empty if the chart is local.
-    pub repository: String,
-    pub version: String,
-    /// Of its archive: the manifest's, or that of a local chart as it was read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub digest: Option<Digest>,
-    /// Of the archive that a built pak holds. It is checked, but it makes no chart another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub packed: Option<Digest>,
-}
-
-impl ChartPin {
-    /// Whether it is one of the pak's own files, with no repository.
-    pub fn is_local(&self) -> bool {
-        self.repository.is_empty()
-    }
-
-    /// Changes when a release must be installed again. A local chart may be edited under one version.
-    pub fn identity(&self) -> String {
-        match self.digest {
-            Some(digest) => format!("{}@{digest}", self.version),
-            None => self.version.clone(),
-        }
-    }
-
-    pub fn expected(&self) -> Option<Digest> {
-        self.digest.or(self.packed)
-    }
-
-    /// The error completes a sentence that starts with the chart's name.
-    pub fn verify(&self, found: Digest) -> Result<(), String> {
-        match self.expected().filter(|expected| *expected != found) {
-            Some(expected) => Err(format!(
-                "has the digest {found}, and is pinned at {expected}"
-            )),
-            None => Ok(()),
-        }
-    }
-}
-
-/// What one binding may do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BindingSpec {
-    pub namespace: String,
-    pub role: Role,
-    /// The token's life in seconds. `None` is until the unbind.
-    #[serde(default)]
-    pub expires_in: Option<u32>,
-    /// The credentials also hold a cluster Secret for Argo CD.
-    #[serde(default)]
-    pub argocd: bool,
-}
-
-/// A built-in Kubernetes ClusterRole, by its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Role {
-    Admin,
-    Edit,
-    View,
-    /// In the whole cluster. The binding's namespace is only its kubeconfig's default.
-    ClusterAdmin,
+fn both(ipv4: &BTreeSet<Ipv4Net>, ipv6: &BTreeSet<Ipv6Net>) -> BTreeSet<IpNet> {
+    let ipv6 = ipv6.iter().copied().map(IpNet::V6);
+    ipv4.iter().copied().map(IpNet::V4).chain(ipv6).collect()
 }

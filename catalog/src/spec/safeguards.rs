@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::{ClusterSpec, Compute};
+use super::ClusterSpec;
+use crate::plan_settings::compute::Compute;
 use crate::plan_settings::ip_family::IpFamily;
 
 /// Its serialised form is stored data. It displays as what a cluster without it lacks.

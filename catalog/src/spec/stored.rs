@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// Displays as a sentence for users.
 #[derive(Clone, Debug, thiserror::Error)]

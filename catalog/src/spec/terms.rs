@@ -6,8 +6,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::message::refusal::shown;
-use crate::parameters::Parameters;
+use crate::message::shown;
+use crate::values::Parameters;
 
 /// A plan's values as its author wrote them. A spec stores those that it was made with, so that
 /// an update can resolve under them after the pak has changed.

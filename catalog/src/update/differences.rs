@@ -7,9 +7,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::message::refusal::cut;
+use crate::message::cut;
 use crate::parameters::{Scope, find, table};
-use crate::spec::{ClusterSpec, Compute, NodeImage};
+use crate::plan_settings::compute::{Compute, NodeImage};
+use crate::spec::ClusterSpec;
 
 /// The longest list of address ranges fits.
 const MAX_SHOWN_CHARS: usize = 1_000;

@@ -1,17 +1,19 @@
 //! From an update's parameters to a new spec, and what two specs alone rule out.
 
 pub(crate) mod differences;
-pub(crate) mod terms;
-pub(crate) mod warm_pool;
+mod immutable;
+mod terms;
+mod warm_pool;
 
 use serde_json::Value;
 
-use crate::message::refusal::{Refusal, quoted};
-use crate::offering::{ComputeKind, Plan};
-use crate::parameters::reader::Reader;
-use crate::parameters::{Parameters, table};
+use crate::message::quoted;
+use crate::message::refusal::Refusal;
+use crate::offering::plan::Plan;
+use crate::parameters::table;
 use crate::resolve::ProvisionContext;
 use crate::spec::ClusterSpec;
+use crate::values::Parameters;
 use crate::values::number::same_value;
 
 /// An instance as its last successful operation left it.
@@ -96,7 +98,7 @@ impl Plan {
             )));
         }
         spec.subdomain.clone_from(&from.subdomain);
-        spec.network.check_move_from(&from.network)?;
+        immutable::check_network(&from.network, &spec.network)?;
         if from.secrets_key && !spec.secrets_key {
             return Err(Unrevisable::Impossible(format!(
                 "This instance has secrets_key and plan {} does not, but EKS cannot take a key \
@@ -104,8 +106,7 @@ impl Plan {
                 quoted(&self.name)
             )));
         }
-        crate::plan_settings::additions::check_revision(from, &spec)
-            .map_err(Unrevisable::Impossible)?;
+        immutable::check_namespace_owners(from, &spec)?;
 
         if let (Some(wanted), Some(floor)) = (spec.kubernetes_version, from.version_floor())
             && wanted < floor
@@ -154,7 +155,7 @@ impl Plan {
         let earlier = parameters
             .keys()
             .filter(|name| !changes.contains_key(*name));
-        let reader = Reader::for_provision(parameters, self);
+        let reader = self.reader(parameters);
         let reader = reader.inheriting(earlier.map(String::as_str).collect());
         self.resolve_with_minimum(reader, context, None)
     }
@@ -166,27 +167,14 @@ impl Plan {
         current: Current<'_>,
         context: &ProvisionContext<'_>,
     ) -> Result<ClusterSpec, Refusal> {
-        let before = Reader::for_provision(current.parameters, self);
+        let before = self.reader(current.parameters);
         let before = self.resolve_with_minimum(before, context, None).err();
         let standing = before.as_ref().map_or(&[][..], Refusal::problems);
-        let reader = Reader::for_provision(parameters, self).tolerating(standing);
+        let reader = self.reader(parameters).tolerating(standing);
         Ok(ClusterSpec {
             terms: current.spec.terms.clone(),
             ..self.resolve_with_minimum(reader, context, None)?
         })
-    }
-
-    fn check_compute(&self, from: &ClusterSpec) -> Result<(), Unrevisable> {
-        let now = ComputeKind::of(&from.compute);
-        if now == self.compute {
-            return Ok(());
-        }
-        Err(Unrevisable::Impossible(format!(
-            "Plan {} runs on {} and this instance on {now}. Volumes and network rules do not \
-             carry over: create an instance of that plan and move your workloads to it.",
-            quoted(&self.name),
-            self.compute
-        )))
     }
 }
 

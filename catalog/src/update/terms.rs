@@ -3,11 +3,14 @@
 use serde_json::Value;
 
 use super::Current;
-use crate::message::refusal::{Refusal, quoted};
-use crate::offering::Plan;
+use crate::message::quoted;
+use crate::message::refusal::Refusal;
+use crate::offering::plan::Plan;
 use crate::parameters::reader::fixed_by;
-use crate::parameters::{Parameters, Scope, ShownDefault, find, table};
-use crate::spec::{ClusterSpec, Compute};
+use crate::parameters::{Scope, ShownDefault, find, table};
+use crate::plan_settings::compute::Compute;
+use crate::spec::ClusterSpec;
+use crate::values::Parameters;
 use crate::values::number::same_value;
 
 impl Plan {

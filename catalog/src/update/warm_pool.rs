@@ -1,11 +1,12 @@
 //! The clusters of a plan's warm pool, and which requests they can serve.
 
 use crate::message::refusal::Refusal;
-use crate::offering::Plan;
-use crate::parameters::Parameters;
+use crate::offering::plan::Plan;
 use crate::parameters::table::SUBDOMAIN;
+use crate::plan_settings::compute::{Compute, NodeGroup};
 use crate::resolve::ProvisionContext;
-use crate::spec::{ClusterSpec, Compute, NodeGroup};
+use crate::spec::ClusterSpec;
+use crate::values::Parameters;
 use crate::values::version::KubernetesVersion;
 
 impl Plan {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// EKS's quota of public access ranges for one cluster.
 pub const MAX_PUBLIC_CIDRS: usize = 40;

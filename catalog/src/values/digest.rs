@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// Displays as `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

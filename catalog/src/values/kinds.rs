@@ -5,15 +5,13 @@ use std::hash::Hash;
 
 use ipnet::IpNet;
 use itertools::Itertools;
-use jiff::Span;
-use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::version::KubernetesVersion;
 use super::window::MaintenanceWindow;
 use super::{cidr, names};
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 pub(crate) trait Kind {
     type Value;
@@ -353,58 +351,6 @@ impl MinorVersion {
     }
 }
 
-/// In seconds. Kubernetes sets the lower limit and EKS the upper.
-pub(crate) struct Lifetime;
-
-impl Lifetime {
-    const MIN: u32 = 10 * 60;
-    const MAX: u32 = 24 * 60 * 60;
-}
-
-impl Kind for Lifetime {
-    type Value = u32;
-
-    fn schema(&self) -> Value {
-        json!({"type": ["string", "number"], "minimum": Self::MIN, "maximum": Self::MAX})
-    }
-
-    fn allowed(&self) -> String {
-        "from 10 minutes to 24 hours, as a duration such as \"8h\" or \"30m\", or a number of seconds".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<u32, Problems> {
-        let seconds = match value.as_f64() {
-            Some(seconds) => seconds,
-            None => {
-                let text = text(value)?;
-                duration_seconds(&text.trim().to_ascii_lowercase())
-                    .ok_or_else(|| format!("{} is not a duration with its unit", quoted(text)))?
-            }
-        };
-        match (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
-            true => Ok(seconds as u32),
-            false => Err(format!("{seconds:.0} seconds is out of range").into()),
-        }
-    }
-
-    fn measured(&self, value: &Value) -> Value {
-        self.read(value).map_or_else(|_| value.clone(), Value::from)
-    }
-}
-
-/// In any unit up to years, so that a duration that is too long is refused for its length.
-fn duration_seconds(text: &str) -> Option<f64> {
-    let parse = |text: &str| {
-        let span: Span = text.parse().ok()?;
-        Some(span.to_duration(Date::ZERO).ok()?.as_secs_f64())
-    };
-    parse(text).or_else(|| {
-        // jiff takes neither a fraction of a day nor more days than its calendar has.
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
-        Some(number.trim().parse::<f64>().ok()? * parse(&format!("1{unit}"))?)
-    })
-}
-
 pub(crate) struct Window;
 
 impl Kind for Window {
@@ -424,47 +370,4 @@ impl Kind for Window {
             window => Ok(Some(window.parse()?)),
         }
     }
-}
-
-/// Only the form is checked here: which types exist depends on the region.
-pub(crate) struct InstanceType;
-
-impl Kind for InstanceType {
-    type Value = String;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9-]+$"})
-    }
-
-    fn allowed(&self) -> String {
-        "an EC2 instance type, such as \"m5.large\"".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        let text = text(value)?;
-        let name = text.to_ascii_lowercase();
-        match name.split_once('.') {
-            Some((family, size)) if name.len() <= 32 && is_family(family) && is_size(size) => {
-                Ok(name)
-            }
-            _ => Err(format!("{} is not an instance type", quoted(text)).into()),
-        }
-    }
-}
-
-/// Such as `m5`, `m7i-flex` and `u-6tb1`.
-fn is_family(family: &str) -> bool {
-    family.starts_with(|c: char| c.is_ascii_lowercase())
-        && family.contains(|c: char| c.is_ascii_digit())
-        && family
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-')
-}
-
-fn is_size(size: &str) -> bool {
-    let multiple = size
-        .strip_suffix("xlarge")
-        .or_else(|| size.strip_prefix("metal-")?.strip_suffix("xl"));
-    multiple.is_some_and(|digits| digits.chars().all(|c| c.is_ascii_digit()))
-        || ["nano", "micro", "small", "medium", "large", "metal"].contains(&size)
 }

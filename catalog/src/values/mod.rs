@@ -2,7 +2,9 @@
 
 pub(crate) mod cidr;
 pub(crate) mod digest;
+pub(crate) mod instance_type;
 pub(crate) mod kinds;
+pub(crate) mod lifetime;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod principal;
@@ -10,3 +12,8 @@ pub(crate) mod structured;
 pub(crate) mod template;
 pub(crate) mod version;
 pub(crate) mod window;
+
+use serde_json::{Map, Value};
+
+/// The `parameters` of a request. A null value counts as left out.
+pub type Parameters = Map<String, Value>;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use uuid::fmt::Hyphenated;
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// A certificate's common name holds no more.
 pub(crate) const MAX_DOMAIN: usize = 64;
@@ -113,3 +113,5 @@ pub(crate) fn label_fault(label: &str) -> Option<String> {
         None
     }
 }
+
+pub(crate) const DEFAULT_NAMESPACE: &str = "default";

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::kinds::{Kind, text};
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// IAM's limits.
 const MAX_NAME: usize = 64;

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::names::MAX_DOMAIN;
 use crate::message::problem::Problems;
-use crate::message::refusal::{nearest, quoted};
+use crate::message::{nearest, quoted};
 
 const NAMES: [&str; 3] = ["domain_name", "cluster_name", "region"];
 
@@ -22,7 +23,7 @@ impl References {
     /// For checking a value's length and characters before there is an instance.
     pub(crate) fn longest() -> Self {
         Self {
-            domain_name: format!("{:x<1$}", "x.", crate::values::names::MAX_DOMAIN),
+            domain_name: format!("{:x<1$}", "x.", MAX_DOMAIN),
             cluster_name: "k8s-0123456789abcdef".into(),
             region: "ap-southeast-1".into(),
         }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 const DAYS: [&str; 7] = [
     "monday",

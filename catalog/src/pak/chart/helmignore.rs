@@ -1,7 +1,7 @@
 //! Which files of a chart's folder stay out of its archive.
 
 use crate::message::problem::Problems;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 
 /// Helm's own default, and what Git and macOS leave in a folder unasked.
 const ALWAYS: &str = "templates/.?*\n.git\n.DS_Store";

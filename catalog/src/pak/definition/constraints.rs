@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::values::refuse_each;
-use crate::message::refusal::shown;
+use crate::message::shown;
 use crate::pak::yaml::conform::{field_names, of_type, takes};
 use crate::pak::yaml::field::Field;
 use crate::pak::yaml::tree::Content;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::pak::yaml::conform::Form;
-use crate::parameters::Parameters;
+use crate::values::Parameters;
 
 /// A service and its plans.
 #[derive(Default, Deserialize, JsonSchema)]

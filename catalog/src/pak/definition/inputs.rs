@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::constraints::{self, Constraints};
 use super::forms::InputForm;
 use super::values::{Given, look_up};
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::pak::yaml::conform::takes;
 use crate::pak::yaml::field::Field;
 use crate::parameters::{Entry, Scope};

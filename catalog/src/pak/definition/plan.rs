@@ -9,13 +9,14 @@ use super::inputs::{self, Input};
 use super::objects::ObjectFiles;
 use super::values::{self, Given, Values};
 use super::{Claims, MAX_DESCRIPTION, text};
-use crate::message::refusal::quoted;
-use crate::offering::{ComputeKind, Plan};
+use crate::message::quoted;
+use crate::offering::plan::Plan;
 use crate::pak::yaml::field::Field;
 use crate::parameters::availability::{Absence, displaces};
 use crate::parameters::basics::{COMPUTE, MINIMUM_KUBERNETES_VERSION, WARM_POOL};
 use crate::parameters::{Entry, Scope, ShownDefault};
-use crate::spec::Pins;
+use crate::plan_settings::compute::ComputeKind;
+use crate::spec::pins::Pins;
 use crate::spec::terms::{Rule, Terms};
 
 /// What all the plans of a service start from.

@@ -9,14 +9,18 @@ use serde_json::json;
 use super::forms::ExampleForm;
 use super::plan::Draft;
 use super::{Claims, MAX_DESCRIPTION, text};
-use crate::message::refusal::{Refusal, quoted};
-use crate::offering::{Example, Plan};
+use crate::message::quoted;
+use crate::message::refusal::Refusal;
+use crate::offering::Example;
+use crate::offering::plan::Plan;
 use crate::pak::yaml::field::Field;
+use crate::parameters::find;
 use crate::parameters::table::DELETION_PROTECTION;
-use crate::parameters::{Parameters, find};
 use crate::resolve::ProvisionContext;
+use crate::spec::ClusterSpec;
+use crate::spec::binding::BindingSpec;
 use crate::spec::terms::Bound;
-use crate::spec::{BindingSpec, ClusterSpec};
+use crate::values::Parameters;
 
 /// Cloud Foundry refuses a longer one.
 const MAX_SCHEMA_CHARS: usize = 65_536;

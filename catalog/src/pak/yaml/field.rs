@@ -6,7 +6,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use super::tree::{Content, Node};
-use crate::message::refusal::{cut, nearest, quoted};
+use crate::message::{cut, nearest, quoted};
 use crate::pak::error::LoadError;
 
 /// Far more than is shown. It keeps a file that is all mistakes quick to refuse.

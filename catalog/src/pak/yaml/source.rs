@@ -8,7 +8,7 @@ use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageF
 
 use super::field::Document;
 use super::tree::Node;
-use crate::message::refusal::quoted;
+use crate::message::quoted;
 use crate::pak::error::LoadError;
 use crate::pak::files::Files;
 use crate::pak::text_file::MAX_BYTES;
