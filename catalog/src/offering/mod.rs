@@ -30,7 +30,8 @@ impl Catalog {
         let plans = self.services.iter().flat_map(|service| &service.plans);
         let offered: Vec<_> = plans.map(|plan| plan.name.as_str()).collect();
         if let Some(unknown) = names.iter().find(|name| !offered.contains(name)) {
-            let (unknown, offered) = (quoted(unknown), offered.join(", "));
+            let unknown = quoted(unknown);
+            let offered = offered.join(", ");
             return Err(format!(
                 "there is no plan {unknown}. The plans are {offered}"
             ));

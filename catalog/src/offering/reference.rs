@@ -41,7 +41,9 @@ impl Plan {
 
     /// The settings that a plan of this compute kind can give, and no request can.
     pub fn settings_reference(&self) -> Vec<Reference> {
-        let own = (Scope::Plan.entries()).filter(|entry| entry.applies_to(self.compute));
+        let own = Scope::Plan
+            .entries()
+            .filter(|entry| entry.applies_to(self.compute));
         own.map(|entry| self.reference(entry)).collect()
     }
 
@@ -62,7 +64,9 @@ impl Plan {
     }
 
     pub(super) fn offered(&self, scope: Scope) -> impl Iterator<Item = &'static dyn Entry> {
-        (scope.entries()).filter(|entry| self.terms.offers(*entry, self.compute))
+        scope
+            .entries()
+            .filter(|entry| self.terms.offers(*entry, self.compute))
     }
 
     pub(super) fn reference(&self, entry: &dyn Entry) -> Reference {
@@ -95,7 +99,10 @@ impl Plan {
     /// A parameter's choices, if the plan does not have them all.
     pub(super) fn fewer_choices(&self, entry: &dyn Entry) -> Option<Vec<Value>> {
         let schema = entry.value_schema();
-        let (hidden, shown): (Vec<_>, _) = (schema["enum"].as_array()?.iter().cloned())
+        let (hidden, shown): (Vec<_>, _) = schema["enum"]
+            .as_array()?
+            .iter()
+            .cloned()
             .partition(|choice| self.terms.hides(entry.name(), choice));
         (!hidden.is_empty()).then_some(shown)
     }

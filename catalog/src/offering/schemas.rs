@@ -55,7 +55,8 @@ impl Plan {
 
     /// Cloud Foundry checks every schema against draft-04, and knows that draft only by this exact URI.
     fn schema(&self, scope: Scope) -> Value {
-        let properties: Parameters = (self.offered(scope))
+        let properties: Parameters = self
+            .offered(scope)
             .map(|entry| (entry.name().into(), self.property(entry)))
             .collect();
         let required = properties.keys().filter(|name| self.terms.requires(name));

@@ -117,7 +117,8 @@ pub(super) fn write(
         .chain(files)
     {
         let entry = Entry::of(path, bytes);
-        let header = (entry.header())
+        let header = entry
+            .header()
             .map_err(|_| format!("the path {path} is too long for a tar file: shorten it"))?;
         for part in [&header.as_bytes()[..], bytes, entry.padding()] {
             pak.extend_from_slice(part);
@@ -195,7 +196,7 @@ impl Archive {
 
     /// The error completes a sentence that starts with the entry's name.
     pub(super) fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, String> {
-        let (offset, entry) = (self.entries.get(path)).ok_or("is not in the built pak")?;
+        let (offset, entry) = self.entries.get(path).ok_or("is not in the built pak")?;
         if entry.size > limit {
             return Err(format!("is larger than the limit of {} MiB", limit >> 20));
         }
@@ -256,9 +257,10 @@ impl Scan<'_> {
         if self.digest(entry.size)? != entry.digest {
             return Err(damaged(&format!("{path} does not match its digest")));
         }
-        match self.holds(entry.padding())? {
-            true => Ok(offset),
-            false => Err(out_of_place()),
+        if self.holds(entry.padding())? {
+            Ok(offset)
+        } else {
+            Err(out_of_place())
         }
     }
 
@@ -271,7 +273,9 @@ impl Scan<'_> {
         if length > self.size - self.at {
             return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
         }
-        let (mut hasher, mut buffer, end) = (Sha256::new(), [0; 8192], self.at + length);
+        let mut hasher = Sha256::new();
+        let mut buffer = [0; 8192];
+        let end = self.at + length;
         while self.at < end {
             let part = &mut buffer[..(end - self.at).min(8192) as usize];
             self.reader.read_exact(part).map_err(unreadable)?;

@@ -145,7 +145,9 @@ fn input() -> Value {
 }
 
 fn constraints() -> Value {
-    let limits = (LIMITS.iter()).map(|limit| (limit.keyword, json!({"type": "integer"})));
+    let limits = LIMITS
+        .iter()
+        .map(|limit| (limit.keyword, json!({"type": "integer"})));
     let others = OTHER_KEYWORDS.map(|keyword| {
         let schema = match keyword {
             "pattern" => json!({"type": "string"}),

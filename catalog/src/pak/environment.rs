@@ -84,7 +84,9 @@ fn unflatten(plan: &mut Node) {
         return;
     };
     let has_id = entries.iter().any(|(key, _)| key == "id");
-    let (mut fields, mut properties, mut shown) = (Vec::new(), Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut properties = Vec::new();
+    let mut shown = Vec::new();
     for (key, node) in entries {
         match (key.as_str(), &node.content) {
             ("guid", _) if !has_id => fields.push(("id".to_owned(), node)),

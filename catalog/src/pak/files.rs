@@ -57,8 +57,12 @@ impl Files {
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(refuse("is neither a file nor a folder".into()));
         }
-        let (file, mut start) = (File::open(path).map_err(unreadable)?, Vec::new());
-        ((&file).take(512).read_to_end(&mut start)).map_err(unreadable)?;
+        let file = File::open(path).map_err(unreadable)?;
+        let mut start = Vec::new();
+        (&file)
+            .take(512)
+            .read_to_end(&mut start)
+            .map_err(unreadable)?;
         let is_tar = start.get(257..263) == Some(&b"ustar\0"[..]);
         if start.starts_with(b"PK\x03\x04") {
             Err(refuse(format!(
@@ -104,12 +108,15 @@ impl Files {
 
     /// With Unix's line ends. The error completes a sentence that starts with the file's name.
     pub(crate) fn text(&self, path: &str) -> Result<String, String> {
-        let (path, mut read) = (plain_path(path)?, self.read.borrow_mut());
+        let path = plain_path(path)?;
+        let mut read = self.read.borrow_mut();
         if let Some(text) = read.get(&path) {
             return Ok(text.clone());
         }
         let text = match &self.origin {
-            Origin::BuiltIn => (BUILT_IN.iter().find(|(name, _)| *name == path))
+            Origin::BuiltIn => BUILT_IN
+                .iter()
+                .find(|(name, _)| *name == path)
                 .map(|(_, text)| text.to_string())
                 .ok_or("is not built in")?,
             // The operator has named this one, so it may be a link to anywhere.
@@ -143,7 +150,9 @@ impl Files {
 
 /// The one spelling of a path that stays in its folder.
 pub(super) fn plain_path(path: &str) -> Result<String, String> {
-    let parts = (Path::new(path).components()).filter(|part| *part != Component::CurDir);
+    let parts = Path::new(path)
+        .components()
+        .filter(|part| *part != Component::CurDir);
     let parts = parts.map(|part| match part {
         Component::Normal(name) => name.to_str(),
         _ => None,
@@ -158,12 +167,15 @@ pub(super) fn plain_path(path: &str) -> Result<String, String> {
 /// Follows links, unless they lead out of `folder`: what is out there is not the pak's to publish.
 pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, String> {
     let real = |path: &Path| {
-        (Path::new(".").join(path).canonicalize())
+        Path::new(".")
+            .join(path)
+            .canonicalize()
             .map_err(|error| format!("cannot be read: {error}"))
     };
     let path = real(path)?;
-    match path.starts_with(real(folder)?) {
-        true => Ok(path),
-        false => Err("is a link that leads out of the pak: put a copy in its place".into()),
+    if path.starts_with(real(folder)?) {
+        Ok(path)
+    } else {
+        Err("is a link that leads out of the pak: put a copy in its place".into())
     }
 }

@@ -72,13 +72,16 @@ impl HeldCharts {
             Place::Folder { root, path } => {
                 ChartArchive::read_within(root, path).map_err(|problems| problems.to_string())
             }
-            Place::Built(archive) => {
-                (archive.read(&entry(name, &held.version), MAX_BYTES)).map(ChartArchive)
-            }
+            Place::Built(archive) => archive
+                .read(&entry(name, &held.version), MAX_BYTES)
+                .map(ChartArchive),
         };
-        Some(chart.and_then(|chart| match chart.digest() == held.digest {
-            true => Ok(chart),
-            false => Err("has changed since the pak was opened".into()),
+        Some(chart.and_then(|chart| {
+            if chart.digest() == held.digest {
+                Ok(chart)
+            } else {
+                Err("has changed since the pak was opened".into())
+            }
         }))
     }
 
@@ -87,6 +90,8 @@ impl HeldCharts {
             .0
             .get(name)
             .filter(|held| held.version == pin.version)?;
-        (pin.expected().is_none_or(|digest| digest == held.digest)).then_some(held)
+        pin.expected()
+            .is_none_or(|digest| digest == held.digest)
+            .then_some(held)
     }
 }

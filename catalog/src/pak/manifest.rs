@@ -64,7 +64,9 @@ impl Manifest {
     /// Every field that is unknown, missing or of the wrong type.
     pub(super) fn misshapen(source: &Source) -> Result<Vec<LoadError>, LoadError> {
         let document = source.document()?;
-        (document.root("the manifest")).fields(&schema_of::<Self>(), &["metadata"]);
+        document
+            .root("the manifest")
+            .fields(&schema_of::<Self>(), &["metadata"]);
         Ok(document.problems())
     }
 

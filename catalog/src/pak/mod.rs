@@ -102,7 +102,7 @@ impl Pak {
         let mut origins = BTreeMap::new();
         for (name, pin) in &self.pins.charts {
             let named = |why| format!("the chart {name} {why}");
-            let chart = (charts.get(name)).ok_or_else(|| named("is missing".into()))?;
+            let chart = charts.get(name).ok_or_else(|| named("is missing".into()))?;
             pin.verify(chart.digest()).map_err(named)?;
             chart.check(&pin.version).map_err(named)?;
             files.insert(held::entry(name, &pin.version), chart.bytes());
@@ -133,10 +133,16 @@ fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
     let Pinned { pins, held } =
         Pinned::read(&manifest, &source, &files, inherited.clone(), &mut problems);
 
-    let (mut taken, mut services) = (Taken::default(), Vec::new());
+    let mut taken = Taken::default();
+    let mut services = Vec::new();
     let objects = ObjectFiles::new(&files);
     let mut listed = BTreeSet::new();
-    for path in (manifest.service_definitions.value.iter()).take(MAX_DEFINITIONS) {
+    for path in manifest
+        .service_definitions
+        .value
+        .iter()
+        .take(MAX_DEFINITIONS)
+    {
         if !listed.insert(files.name(&path.value)) {
             let problem = format!("{} is listed twice: keep one", quoted(&path.value));
             problems.push(source.error_at(path, problem));

@@ -80,7 +80,8 @@ impl Pinned {
 
     fn image(&mut self, name: &str, image: &str) -> Result<(), String> {
         let Some(pin) = self.pins.images.get_mut(name) else {
-            let (name, known) = (quoted(name), self.pins.images.keys().join(", "));
+            let name = quoted(name);
+            let known = self.pins.images.keys().join(", ");
             return Err(format!("unknown image {name}, expected one of {known}"));
         };
         if !is_pinned(image) {
@@ -147,10 +148,12 @@ impl Pinned {
                     "the chart {name} {version} is not in the built pak: build it again"
                 ));
             };
-            (pin.verify(digest)).map_err(|why| format!("the chart {name} {why}"))?;
-            match pin.is_local() {
-                true => pin.digest = Some(digest),
-                false => pin.packed = Some(digest),
+            pin.verify(digest)
+                .map_err(|why| format!("the chart {name} {why}"))?;
+            if pin.is_local() {
+                pin.digest = Some(digest)
+            } else {
+                pin.packed = Some(digest)
             }
             let held = Held {
                 version,
@@ -173,7 +176,8 @@ fn own_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
 pub(super) fn narrow(services: &mut [Service], inherited: &Pins) {
     for plan in services.iter_mut().flat_map(|service| &mut service.plans) {
         let own = own_charts(plan).collect_vec();
-        (plan.pins.charts)
+        plan.pins
+            .charts
             .retain(|name, _| inherited.charts.contains_key(name) || own.contains(name));
     }
 }
@@ -188,7 +192,9 @@ pub(super) fn misspelt(
 ) -> Vec<LoadError> {
     let plans = services.iter().flat_map(|service| &service.plans);
     let installed = plans.flat_map(own_charts).collect_vec();
-    let unused = (manifest.charts.iter())
+    let unused = manifest
+        .charts
+        .iter()
         .filter(|(name, _)| !inherited.charts.contains_key(*name) && !installed.contains(name));
     let refuse = |(name, entry): (&String, _)| {
         let known = || inherited.charts.keys().map(String::as_str);
@@ -215,7 +221,9 @@ pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Stri
         Ok((name.clone(), pin))
     });
     let mut pins = Pins {
-        images: (images.map(|(name, image)| (name.clone(), image.value.clone()))).collect(),
+        images: images
+            .map(|(name, image)| (name.clone(), image.value.clone()))
+            .collect(),
         charts: charts.collect::<Result<BTreeMap<_, _>, String>>()?,
     };
     if let Origin::Built(_, archive) = &files.origin {
@@ -252,14 +260,17 @@ fn check_name_and_version(name: &str, version: &str) -> Result<(), String> {
 
 /// Pins are stored and shown in messages, so an address may not carry a password.
 fn check_repository(name: &str, address: &str) -> Result<(), String> {
-    let rest = (address.strip_prefix("https://")).or_else(|| address.strip_prefix("oci://"));
+    let rest = address
+        .strip_prefix("https://")
+        .or_else(|| address.strip_prefix("oci://"));
     let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:~".contains(c);
-    match rest.is_some_and(|rest| !rest.is_empty() && rest.chars().all(plain)) {
-        true => Ok(()),
-        false => Err(format!(
+    if rest.is_some_and(|rest| !rest.is_empty() && rest.chars().all(plain)) {
+        Ok(())
+    } else {
+        Err(format!(
             "the repository of {name} must start with https:// or oci://, and hold no login, \
              query or space"
-        )),
+        ))
     }
 }
 

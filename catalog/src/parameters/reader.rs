@@ -128,8 +128,11 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn refuse(&mut self, name: &str, problem: impl Display) {
-        let inherited = (name.split(", ")).filter(|name| self.inherited.contains(name));
-        let losses = (inherited.clone())
+        let inherited = name
+            .split(", ")
+            .filter(|name| self.inherited.contains(name));
+        let losses = inherited
+            .clone()
             .filter_map(|name| loss_without(name, self.given.get(name)?))
             .unique()
             .map(|loss| format!(" Dropping it can {loss}."))
@@ -157,7 +160,9 @@ impl<'a> Reader<'a> {
     fn given(&self, name: &str) -> Option<&'a Value> {
         let (entry, scope) = find(name)?;
         let is_offered = scope == self.scope() && self.terms.offers(entry, self.compute);
-        (self.given.get(name)).filter(|value| is_offered && !value.is_null())
+        self.given
+            .get(name)
+            .filter(|value| is_offered && !value.is_null())
     }
 
     fn read<K: Kind, D>(&mut self, parameter: &Parameter<K, D>, value: &Value) -> Option<K::Value> {
@@ -192,7 +197,8 @@ impl<'a> Reader<'a> {
     fn refuse_missing(&mut self) {
         for entry in self.offered() {
             if self.terms.requires(entry.name()) && self.given(entry.name()).is_none() {
-                let (plan, allowed) = (self.plan_name(), entry.allowed());
+                let plan = self.plan_name();
+                let allowed = entry.allowed();
                 let problem = format!("{plan} requires it. Allowed: {allowed}");
                 self.breach(entry.name(), problem);
             }
@@ -225,7 +231,8 @@ impl<'a> Reader<'a> {
 
     fn refuse_other_compute(&mut self) {
         let Some(plan) = self.plan else { return };
-        let foreign = (Scope::Provision.entries())
+        let foreign = Scope::Provision
+            .entries()
             .filter(|entry| !entry.applies_to(self.compute))
             .map(|entry| entry.name())
             .filter(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
@@ -238,7 +245,8 @@ impl<'a> Reader<'a> {
             others if others.is_empty() => String::new(),
             others => format!(", but for plan {others}"),
         };
-        let (name, allowed) = (quoted(plan.name), self.offered_names());
+        let name = quoted(plan.name);
+        let allowed = self.offered_names();
         self.refuse(
             &foreign,
             format!("not for plan {name}{cure}. Plan {name} takes {allowed}"),
@@ -292,7 +300,8 @@ impl<'a> Reader<'a> {
     }
 
     fn offered(&self) -> Vec<&'static dyn Entry> {
-        (self.scope().entries())
+        self.scope()
+            .entries()
             .filter(|entry| self.terms.offers(*entry, self.compute))
             .collect()
     }

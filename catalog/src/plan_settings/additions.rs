@@ -114,7 +114,10 @@ impl Additions {
     /// The plan's own: those of its charts, and those that its manifests make.
     pub fn namespaces(&self) -> BTreeMap<&str, NamespaceLevel> {
         let written = self.manifests.iter().filter(|each| each.is_namespace());
-        let names = (self.charts.iter().map(|chart| chart.namespace.as_str()))
+        let names = self
+            .charts
+            .iter()
+            .map(|chart| chart.namespace.as_str())
             .chain(written.map(PlanObject::name));
         let level = |name| {
             let mut charts = self.charts.iter().filter(|chart| chart.namespace == name);

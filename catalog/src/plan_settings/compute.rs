@@ -101,7 +101,9 @@ impl NodePool {
     }
 
     fn admits_any_pod(&self) -> bool {
-        (self.taints.iter()).all(|taint| taint.effect == TaintEffect::PreferNoSchedule)
+        self.taints
+            .iter()
+            .all(|taint| taint.effect == TaintEffect::PreferNoSchedule)
     }
 }
 
@@ -143,9 +145,10 @@ impl Compute {
 
     /// Whether the cluster's own pods can run on `pool`, which is one of these.
     pub fn runs_system_pods_on(&self, pool: &NodePool) -> bool {
-        match self.has_system_pool() {
-            true => pool.system,
-            false => pool.admits_any_pod(),
+        if self.has_system_pool() {
+            pool.system
+        } else {
+            pool.admits_any_pod()
         }
     }
 }

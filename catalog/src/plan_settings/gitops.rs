@@ -90,7 +90,8 @@ impl Shape for Gitops {
     fn check(&self) -> Problems {
         let mut problems = Problems::default();
         problems.check("url: ", self.check_url());
-        let (branch, path) = (&self.branch, &self.path);
+        let branch = &self.branch;
+        let path = &self.path;
         if !is_plain(branch, "._+@#/-") || branch.starts_with(['-', '/']) || branch.contains("..") {
             problems.add(format!("branch: {} is not a branch", quoted(branch)));
         }

@@ -167,7 +167,10 @@ impl IamStatement {
     pub fn check_is_bounded(&self) -> Result<(), String> {
         const WILDCARDS: [char; 2] = ['*', '?'];
         let any_service = |action: &String| {
-            (action.split(':').next()).is_some_and(|service| service.contains(WILDCARDS))
+            action
+                .split(':')
+                .next()
+                .is_some_and(|service| service.contains(WILDCARDS))
         };
         let assumes_roles = |action: &String| {
             let action = action.to_ascii_lowercase();

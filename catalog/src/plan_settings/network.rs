@@ -82,7 +82,8 @@ impl Network {
 
     /// The ranges that the cluster's Services may turn out to have.
     pub fn service_ranges(&self) -> Vec<Ipv4Net> {
-        (self.service_cidr).map_or(EKS_SERVICE_RANGES.into(), |named| vec![named])
+        self.service_cidr
+            .map_or(EKS_SERVICE_RANGES.into(), |named| vec![named])
     }
 }
 

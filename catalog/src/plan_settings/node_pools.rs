@@ -152,7 +152,8 @@ impl NodePools {
 
 impl Pool {
     fn resolve(&self, name: &str) -> NodePool {
-        let (mut labels, mut taints) = (self.labels.clone(), self.taints.clone());
+        let mut labels = self.labels.clone();
+        let mut taints = self.taints.clone();
         labels.insert(NodePool::NAME_LABEL.into(), name.into());
         if self.system {
             labels.insert(NodePool::SYSTEM_LABEL.into(), "true".into());
@@ -189,7 +190,7 @@ impl Pool {
     fn sizes(&self) -> (u16, u16, u16) {
         let min = self.min.unwrap_or(self.desired.unwrap_or(1).min(1));
         let desired = self.desired.unwrap_or(min);
-        let max = (self.max).unwrap_or(desired.max(DEFAULT_MAX_NODES));
+        let max = self.max.unwrap_or(desired.max(DEFAULT_MAX_NODES));
         (min, desired, max)
     }
 

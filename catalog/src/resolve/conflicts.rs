@@ -64,7 +64,8 @@ fn check_chart_pins(reader: &mut Reader, spec: &ClusterSpec) {
 }
 
 fn check_plan_namespaces(reader: &mut Reader, spec: &ClusterSpec) {
-    let (additions, tenants) = (&spec.additions, &spec.namespaces);
+    let additions = &spec.additions;
+    let tenants = &spec.namespaces;
     let own = additions.namespaces();
     for name in own.keys().filter(|name| tenants.contains(**name)) {
         let problem = format!(

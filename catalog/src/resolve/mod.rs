@@ -93,7 +93,8 @@ impl Plan {
             network: network::read(&mut reader, ip_family),
             efs: reader.value(&table::EFS),
             // On Fargate each scan is a pod that bills.
-            scanning: (reader.named(&table::SCANNING))
+            scanning: reader
+                .named(&table::SCANNING)
                 .unwrap_or(self.compute == ComputeKind::ManagedNodes),
             operators: reader.value(&table::OPERATORS).into_iter().collect(),
             additions: Additions {
@@ -117,11 +118,14 @@ impl Plan {
                 ComputeKind::Fargate => None,
                 ComputeKind::ManagedNodes => reader.value(&table::MAINTENANCE_WINDOW),
             },
-            workload_identities: (reader.named(&plan_table::WORKLOAD_IDENTITIES))
+            workload_identities: reader
+                .named(&plan_table::WORKLOAD_IDENTITIES)
                 .unwrap_or_default(),
             gcp_workload_identity: reader.named(&plan_table::GCP_WORKLOAD_IDENTITY),
             pod_sizes: reader.named(&plan_table::POD_SIZES),
-            allowed_registries: (reader.named(&plan_table::ALLOWED_REGISTRIES)).unwrap_or_default(),
+            allowed_registries: reader
+                .named(&plan_table::ALLOWED_REGISTRIES)
+                .unwrap_or_default(),
             pod_security: reader.value(&plan_table::POD_SECURITY),
             quota: Quota::default(),
         };
@@ -177,9 +181,10 @@ fn node_group(reader: &mut Reader) -> NodeGroup {
         max,
         instance_types: reader.value(&table::MNG_INSTANCE_TYPES),
         single_az: reader.value(&table::SINGLE_AZ),
-        image: match reader.value(&table::USE_HARDENED_AMI) {
-            true => NodeImage::BottlerocketFips,
-            false => NodeImage::Al2023,
+        image: if reader.value(&table::USE_HARDENED_AMI) {
+            NodeImage::BottlerocketFips
+        } else {
+            NodeImage::Al2023
         },
     }
 }

@@ -19,8 +19,10 @@ impl ClusterSpec {
             return Ok(());
         }
         let settings = [
-            (self.pod_sizes.as_ref()).map(|_| plan_table::POD_SIZES.name),
-            (self.gcp_workload_identity.as_ref()).map(|_| plan_table::GCP_WORKLOAD_IDENTITY.name),
+            self.pod_sizes.as_ref().map(|_| plan_table::POD_SIZES.name),
+            self.gcp_workload_identity
+                .as_ref()
+                .map(|_| plan_table::GCP_WORKLOAD_IDENTITY.name),
         ];
         Err(format!(
             "{}: {version} is too old for this plan's {}, since EKS has mutating admission \

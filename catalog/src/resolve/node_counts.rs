@@ -31,7 +31,10 @@ pub(crate) fn node_counts(reader: &mut Reader) -> (u16, u16, u16) {
 }
 
 fn check_order(reader: &mut Reader, names: Sizes<&str>, counts: Sizes<Option<u16>>) {
-    let given = (names.into_iter().zip(counts)).filter_map(|(name, count)| Some((name, count?)));
+    let given = names
+        .into_iter()
+        .zip(counts)
+        .filter_map(|(name, count)| Some((name, count?)));
     for ((lower, low), (upper, high)) in given.tuple_windows() {
         if low > high {
             let order = names.join(" <= ");

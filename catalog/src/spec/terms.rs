@@ -33,7 +33,9 @@ impl Terms {
     }
 
     pub(crate) fn prohibits_update(&self, name: &str) -> bool {
-        (self.rules.get(name)).is_some_and(|rule| rule.prohibit_update)
+        self.rules
+            .get(name)
+            .is_some_and(|rule| rule.prohibit_update)
     }
 }
 

@@ -130,11 +130,14 @@ fn parts(value: &Value) -> Option<BTreeMap<String, &Value>> {
     match value {
         Value::Object(fields) => Some(fields.iter().map(|(k, v)| (k.clone(), v)).collect()),
         Value::Array(items) if items.iter().all(Value::is_object) => {
-            let named = (items.iter()).filter_map(|it| Some((it["name"].as_str()?.into(), it)));
+            let named = items
+                .iter()
+                .filter_map(|it| Some((it["name"].as_str()?.into(), it)));
             let named: BTreeMap<_, _> = named.collect();
-            Some(match named.len() == items.len() {
-                true => named,
-                false => (1..).map(|n: u32| n.to_string()).zip(items).collect(),
+            Some(if named.len() == items.len() {
+                named
+            } else {
+                (1..).map(|n: u32| n.to_string()).zip(items).collect()
             })
         }
         _ => None,

@@ -55,9 +55,10 @@ impl Plan {
     ) -> Result<Revised, Unrevisable> {
         self.check_compute(current.spec)?;
         self.check_changes(current, changes, upgrade)?;
-        let plan = match upgrade {
-            true => self.as_upgraded(current.spec),
-            false => self.as_made(current.spec),
+        let plan = if upgrade {
+            self.as_upgraded(current.spec)
+        } else {
+            self.as_made(current.spec)
         };
         plan.revise_under_own_terms(current, changes, upgrade, context)
     }
@@ -78,9 +79,10 @@ impl Plan {
             let is_named = changes.contains_key(name) && !gives_up(from, name, value);
             is_named || !same_value(self.terms.fixed.get(name), Some(value))
         });
-        let mut spec = match upgrade {
-            true => self.resolve_upgrade(&parameters, changes, context),
-            false => self.resolve_update(&parameters, current, context),
+        let mut spec = if upgrade {
+            self.resolve_upgrade(&parameters, changes, context)
+        } else {
+            self.resolve_update(&parameters, current, context)
         }?;
         parameters.retain(|_, value| !value.is_null());
         self.check_held_counts(from, &spec, changes)?;
@@ -182,7 +184,8 @@ impl Current<'_> {
     /// What an update comes to when the instance's plan has left the catalog. `None` if it
     /// changes more than `deletion_protection`, without which the instance could never go.
     pub fn revise_without_plan(self, changes: &Parameters) -> Option<Revised> {
-        let (mut parameters, mut spec) = (self.parameters.clone(), self.spec.clone());
+        let mut parameters = self.parameters.clone();
+        let mut spec = self.spec.clone();
         for (name, value) in changes {
             let protection = value.as_bool();
             spec.deletion_protection =

@@ -45,7 +45,8 @@ impl Plan {
         changes: &Parameters,
         upgrade: bool,
     ) -> Result<(), Refusal> {
-        let (plan, made) = (format!("plan {}", quoted(&self.name)), &current.spec.terms);
+        let plan = format!("plan {}", quoted(&self.name));
+        let made = &current.spec.terms;
         let problems = changes.iter().filter_map(|(name, value)| {
             let problem = match (self.terms.fixed.get(name), made.fixed.get(name)) {
                 (None, _) if self.terms.prohibits_update(name) => {
@@ -98,12 +99,17 @@ impl Plan {
     }
 
     fn would_change(&self, current: Current<'_>, name: &str, value: &Value) -> bool {
-        let (made, stored) = (&current.spec.terms, current.parameters.get(name));
+        let made = &current.spec.terms;
+        let stored = current.parameters.get(name);
         let brokers = match find(name).map(|(entry, _)| entry.shown_default()) {
             Some(ShownDefault::Value(default)) => Some(default),
             _ => None,
         };
-        let default = (made.fixed.get(name).or(made.defaults.get(name))).or(brokers.as_ref());
+        let default = made
+            .fixed
+            .get(name)
+            .or(made.defaults.get(name))
+            .or(brokers.as_ref());
         let wanted = Some(value).filter(|value| !value.is_null()).or(default);
         // An instance from before the plan required it must be able to get it once.
         let is_first = stored.is_none() && self.terms.requires(name);

@@ -28,7 +28,8 @@ impl FromStr for Digest {
 
     /// Also takes the bare digits, as `sha256sum` and a chart repository's index give them.
     fn from_str(text: &str) -> Result<Self, String> {
-        let (text, mut bytes) = (text.trim(), [0; 32]);
+        let text = text.trim();
+        let mut bytes = [0; 32];
         match hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(text), &mut bytes) {
             Ok(()) => Ok(Self(bytes)),
             Err(_) => Err(format!(

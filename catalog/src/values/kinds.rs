@@ -127,9 +127,10 @@ impl Kind for Retention {
             max: u16::MAX,
         }
         .read(value)?;
-        match Self::DAYS.contains(&days) {
-            true => Ok(days),
-            false => Err(format!("CloudWatch cannot keep logs for exactly {days} days").into()),
+        if Self::DAYS.contains(&days) {
+            Ok(days)
+        } else {
+            Err(format!("CloudWatch cannot keep logs for exactly {days} days").into())
         }
     }
 }

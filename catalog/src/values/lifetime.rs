@@ -36,9 +36,10 @@ impl Kind for Lifetime {
                     .ok_or_else(|| format!("{} is not a duration with its unit", quoted(text)))?
             }
         };
-        match (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
-            true => Ok(seconds as u32),
-            false => Err(format!("{seconds:.0} seconds is out of range").into()),
+        if (Self::MIN.into()..=Self::MAX.into()).contains(&seconds) {
+            Ok(seconds as u32)
+        } else {
+            Err(format!("{seconds:.0} seconds is out of range").into())
         }
     }
 

@@ -38,7 +38,9 @@ fn flaw(arn: &str) -> Option<&'static str> {
         return Some("is not an ARN");
     };
     let (kind, path_and_name) = resource.split_once('/').unwrap_or((resource, ""));
-    let (path, name) = (path_and_name.rsplit_once('/')).unwrap_or(("", path_and_name));
+    let (path, name) = path_and_name
+        .rsplit_once('/')
+        .unwrap_or(("", path_and_name));
     let in_partition = |c: char| c.is_ascii_lowercase() || c == '-';
     let in_name = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c);
     Some(if (service, kind) == ("sts", "assumed-role") {

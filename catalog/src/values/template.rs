@@ -36,7 +36,8 @@ impl References {
     }
 
     fn fill(&self, text: &str) -> Result<String, String> {
-        let (mut filled, mut rest) = (String::new(), text);
+        let mut filled = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             filled += before;
             if before.ends_with('$') {

@@ -42,7 +42,10 @@ fn spec(plan: &Plan) -> ClusterSpec {
 
 fn chart(changes: Value) -> Value {
     let mut chart = json!({"name": "certs", "chart": "cert-manager", "namespace": "certs"});
-    (chart.as_object_mut().unwrap()).extend(changes.as_object().unwrap().clone());
+    chart
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     chart
 }
 

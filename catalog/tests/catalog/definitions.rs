@@ -10,7 +10,9 @@ use crate::{NODES, assert_says, plan};
 #[track_caller]
 pub(crate) fn assert_marked(service: &str) {
     let error = load(MANIFEST, service).expect_err("accepted");
-    let marks = (service.lines().zip(1..))
+    let marks = service
+        .lines()
+        .zip(1..)
         .filter_map(|(text, line)| Some((line, text.split_once("#! ")?.1)));
     let marks: Vec<_> = marks.collect();
     assert_eq!(error.problems().len(), marks.len(), "{error}");

@@ -108,7 +108,8 @@ fn neither_a_tenant_nor_an_update_changes_the_family() {
         };
         to.revise(current, &Default::default(), true, &context)
     };
-    let (ipv4, ipv6) = (plan(NODES), &ipv6_plan());
+    let ipv4 = plan(NODES);
+    let ipv6 = &ipv6_plan();
     let narrowed = json!({"ingress_cidrs": ["2620:fe::/48"]});
     assert!(revise(ipv6, narrowed.clone(), ipv6).is_ok());
     assert_says(

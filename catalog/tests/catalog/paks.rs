@@ -78,9 +78,10 @@ fn replace(bytes: &[u8], from: &str, to: &str) -> Vec<u8> {
 fn the_same_inputs_build_the_same_bytes() {
     let other = tempfile::tempdir().unwrap();
     for (name, text) in files().into_iter().rev() {
-        let saved = match name.starts_with("charts") {
-            true => text,
-            false => format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        let saved = if name.starts_with("charts") {
+            text
+        } else {
+            format!("\u{feff}{}", text.replace('\n', "\r\n"))
         };
         let file = fs::File::open(write(other.path(), name, saved)).unwrap();
         file.set_permissions(fs::Permissions::from_mode(0o700))
@@ -108,7 +109,8 @@ fn the_same_inputs_build_the_same_bytes() {
 fn a_built_pak_offers_what_its_folder_does_and_pins_every_chart() {
     let folder = folder();
     let bytes = build(folder.path());
-    let (source, built) = (Pak::load(folder.path()).unwrap(), open(&bytes).unwrap());
+    let source = Pak::load(folder.path()).unwrap();
+    let built = open(&bytes).unwrap();
     assert_eq!(built.built.unwrap().digest, Digest::of(&bytes));
     let [from_source, from_built] =
         [&source, &built].map(|pak| &pak.catalog.services()[0].plans[0]);
@@ -133,7 +135,8 @@ fn an_edited_chart_is_another_chart() {
     let before = Pak::load(folder.path()).unwrap();
     write(folder.path(), "charts/notes/templates/a.yaml", "# two\n");
     let after = Pak::load(folder.path()).unwrap();
-    let (old, new) = (&before.pins.charts["notes"], &after.pins.charts["notes"]);
+    let old = &before.pins.charts["notes"];
+    let new = &after.pins.charts["notes"];
     assert_ne!(old.identity(), new.identity());
     assert!(after.charts.holds("notes", new) && !after.charts.holds("notes", old));
     assert_says(before.charts.read("notes", old).unwrap(), &["has changed"]);
@@ -309,8 +312,10 @@ fn a_chart_may_be_an_archive_and_must_have_the_manifests_digest() {
 
 #[test]
 fn links_may_not_leave_the_pak() {
-    let (folder, outside) = (folder(), tempfile::tempdir().unwrap());
-    let (pak, private) = (folder.path(), write(outside.path(), "private", SERVICE));
+    let folder = folder();
+    let outside = tempfile::tempdir().unwrap();
+    let pak = folder.path();
+    let private = write(outside.path(), "private", SERVICE);
     fs::rename(pak.join("service.yml"), pak.join("real.yml")).unwrap();
     symlink("real.yml", pak.join("service.yml")).unwrap();
     assert!(Pak::load(pak).is_ok());

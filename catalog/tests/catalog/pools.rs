@@ -17,7 +17,9 @@ fn pools(pools: Value) -> Result<Vec<NodePool>, String> {
 
 fn pool(mut fields: Value) -> Value {
     let fields_of = fields.as_object_mut().unwrap();
-    (fields_of.entry("instance_types")).or_insert(json!(["m6i.large"]));
+    fields_of
+        .entry("instance_types")
+        .or_insert(json!(["m6i.large"]));
     fields
 }
 

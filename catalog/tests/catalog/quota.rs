@@ -78,7 +78,8 @@ fn an_older_instance_gets_its_quota_from_an_upgrade_alone() {
     for later in ["quota", "safeguards"] {
         stored.as_object_mut().unwrap().remove(later).unwrap();
     }
-    let (spec, none) = (serde_json::from_value(stored).unwrap(), Parameters::new());
+    let spec = serde_json::from_value(stored).unwrap();
+    let none = Parameters::new();
     let current = Current {
         parameters: &none,
         spec: &spec,

@@ -64,7 +64,8 @@ fn what_a_plan_fixes_is_used_and_refused_by_name() {
 #[test]
 fn a_setting_of_plans_is_refused_by_name_on_any_plan() {
     for name in ["log_retention_days", "compute"] {
-        let (given, says) = (json!({name: 30}), format!("{name}: only a plan can set"));
+        let given = json!({name: 30});
+        let says = format!("{name}: only a plan can set");
         assert_says(create(plan(NODES), given.clone()), &[&says]);
         assert_says(update(plan(NODES), json!({}), plan(NODES), given), &[&says]);
     }
@@ -128,7 +129,8 @@ fn an_update_can_name_null_for_any_parameter() {
     );
     let names = crate::plan(NODES).provision_schema()["properties"].take();
     for name in names.as_object().unwrap().keys() {
-        let (schema, null) = (plan.update_schema(), json!({name: null}));
+        let schema = plan.update_schema();
+        let null = json!({name: null});
         assert!(jsonschema::draft4::is_valid(&schema, &null), "{name}");
     }
 }
@@ -209,7 +211,8 @@ fn only_an_upgrade_takes_a_changed_plan() {
 user_inputs: [{{field_name: mng_max_capacity, default: {most}}}]"
         ))
     };
-    let (old, new) = (of(30, 3), of(365, 9));
+    let old = of(30, 3);
+    let new = of(365, 9);
     let seen = |spec: &ClusterSpec| (spec.log_retention_days, sizes(spec).2);
     let empty = update(&old, json!({}), &new, json!({})).unwrap();
     assert_eq!(empty.spec, create(&old, json!({})).unwrap());
@@ -234,7 +237,8 @@ fn an_upgrade_says_how_to_drop_a_parameter_that_is_in_its_way() {
         "properties: {mng_max_capacity: 4}",
         "user_inputs: [{field_name: mng_max_capacity, constraints: {maximum: 8}}]",
     ] {
-        let (old, new) = (plan(NODES), &plan_with(lines));
+        let old = plan(NODES);
+        let new = &plan_with(lines);
         assert_says(
             upgrade(old, first(), new, json!({})),
             &[r#"update with -c '{"mng_max_capacity": null}'"#],
@@ -339,7 +343,8 @@ fn each_changed_value_is_listed_under_the_name_that_sets_it() {
         let pooled = plan_with(&format!("properties: {{node_pools: {{web: {pool}}}}}"));
         create(&pooled, json!({})).unwrap()
     };
-    let (small, large) = (with_pool(3), with_pool(5));
+    let small = with_pool(3);
+    let large = with_pool(5);
     assert_eq!(changes(&small, &large), ["node_pools.web.max: 3 -> 5"]);
     let change = &small.changes_to(&large)[0];
     assert_eq!(change.private_setting(), Some("node_pools"));
@@ -347,7 +352,8 @@ fn each_changed_value_is_listed_under_the_name_that_sets_it() {
 
 #[test]
 fn a_parameter_can_become_fixed_and_open_again_without_a_detour() {
-    let (open, fixed) = (plan(NODES), &plan_with("properties: {efs: true}"));
+    let open = plan(NODES);
+    let fixed = &plan_with("properties: {efs: true}");
     let named = update(open, json!({}), fixed, json!({"efs": true})).unwrap();
     let upgraded = upgrade(open, named.parameters.into(), fixed, json!({})).unwrap();
     assert!(upgraded.spec.efs && upgraded.parameters.is_empty());
@@ -366,7 +372,8 @@ fn what_no_update_may_change_stays_through_an_upgrade_too() {
             "user_inputs: [{{field_name: efs, default: {default}, prohibit_update: true}}]"
         ))
     };
-    let (old, new) = (of(true), of(false));
+    let old = of(true);
+    let new = of(false);
     for (first, changes) in [
         (json!({}), json!({"efs": false})),
         (json!({"efs": false}), json!({"efs": null})),

@@ -25,12 +25,15 @@ fn warm(plan: &Plan) -> ClusterSpec {
 
 fn serves(plan: &Plan, parameters: Value) -> bool {
     let wanted = resolve_as(plan, GUID, ZONE, &parameters).unwrap();
-    (warm(plan).as_start_for(&wanted, "1.36".parse().ok())).is_some()
+    warm(plan)
+        .as_start_for(&wanted, "1.36".parse().ok())
+        .is_some()
 }
 
 #[test]
 fn the_size_is_the_plans_alone_and_upgrades_nothing() {
-    let (none, two) = (plan_with(""), plan_with("    properties: {warm_pool: 2}\n"));
+    let none = plan_with("");
+    let two = plan_with("    properties: {warm_pool: 2}\n");
     assert_eq!((none.warm_pool, two.warm_pool), (0, 2));
     assert_eq!(none.maintenance_version(), two.maintenance_version());
     assert_says(

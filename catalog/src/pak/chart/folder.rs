@@ -62,7 +62,7 @@ impl Walk<'_> {
                 self.folder(&path, &format!("{name}/"))?;
             } else {
                 let bytes = read_file(&path, MAX_BYTES).map_err(within)?;
-                self.room = (self.room.checked_sub(bytes.len() as u64)).ok_or(TOO_LARGE)?;
+                self.room = self.room.checked_sub(bytes.len() as u64).ok_or(TOO_LARGE)?;
                 self.files.insert(name, bytes);
             }
         }

@@ -50,7 +50,11 @@ impl Ignore {
             let names = &names[if rule.is_path { 0 } else { names.len() - 1 }..];
             (is_folder || !rule.only_folders)
                 && rule.parts.len() == names.len()
-                && (rule.parts.iter().zip(names)).all(|(part, name)| matches(part, name))
+                && rule
+                    .parts
+                    .iter()
+                    .zip(names)
+                    .all(|(part, name)| matches(part, name))
         };
         self.0.iter().rfind(applies).is_some_and(|rule| !rule.keeps)
     }
@@ -71,13 +75,15 @@ impl Rule {
 }
 
 fn tokens(pattern: &str) -> Option<Vec<Token>> {
-    let (mut rest, mut tokens) = (pattern.chars().peekable(), Vec::new());
+    let mut rest = pattern.chars().peekable();
+    let mut tokens = Vec::new();
     while let Some(first) = rest.next() {
         tokens.push(match first {
             '*' => Token::Star,
             '?' => Token::One(true, Vec::new()),
             '[' => {
-                let (negated, mut ranges) = (rest.next_if_eq(&'^').is_some(), Vec::new());
+                let negated = rest.next_if_eq(&'^').is_some();
+                let mut ranges = Vec::new();
                 while rest.next_if_eq(&']').is_none() {
                     let low = rest.next()?;
                     let high = rest.next_if_eq(&'-').map_or(Some(low), |_| rest.next())?;

@@ -77,9 +77,10 @@ fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(unreadable)?;
-    match bytes.len() as u64 > limit {
-        true => Err(TOO_LARGE.into()),
-        false => Ok(bytes),
+    if bytes.len() as u64 > limit {
+        Err(TOO_LARGE.into())
+    } else {
+        Ok(bytes)
     }
 }
 

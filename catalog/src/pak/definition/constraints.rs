@@ -69,7 +69,8 @@ pub(super) struct Constraints {
 }
 
 pub(super) fn read(input: &Field, entry: &dyn Entry) -> Option<Constraints> {
-    let (constraints, choices) = (input.get("constraints"), input.get("enum"));
+    let constraints = input.get("constraints");
+    let choices = input.get("enum");
     constraints.as_ref().or(choices.as_ref())?;
     let mut reading = Reading {
         entry,
@@ -150,16 +151,20 @@ impl Reading<'_> {
     fn applies(&self, field: &Field, schema: &Value, types: &[&str]) -> bool {
         // A duration can be given as text, but is measured as a number.
         let is_number = NUMBERS.iter().any(|name| takes(schema, name));
-        let applies = match is_number {
-            true => types == NUMBERS,
-            false => types.iter().any(|name| takes(schema, name)),
+        let applies = if is_number {
+            types == NUMBERS
+        } else {
+            types.iter().any(|name| takes(schema, name))
         };
         if !applies {
-            let cure = match takes(schema, "array") {
-                true => "To bound each item, put it under items",
-                false => "Remove it, or list the values under enum",
+            let cure = if takes(schema, "array") {
+                "To bound each item, put it under items"
+            } else {
+                "Remove it, or list the values under enum"
             };
-            let (key, name, allowed) = (field.key, self.entry.name(), self.entry.allowed());
+            let key = field.key;
+            let name = self.entry.name();
+            let allowed = self.entry.allowed();
             field.refuse(format!(
                 "{key} cannot bound {name}, which is {allowed}. {cure}"
             ));

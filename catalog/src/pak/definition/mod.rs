@@ -63,7 +63,8 @@ impl Claims {
             .get(&text.to_lowercase())
             .filter(|_| !text.is_empty());
         if let Some(first) = first {
-            let (name, text) = (field.key, quoted(&text));
+            let name = field.key;
+            let text = quoted(&text);
             let problem = format!("{name} {text} is already used at {first}: choose another");
             field.refuse_on(field.node.used_on, problem);
         }

@@ -43,7 +43,8 @@ pub(super) fn read_all<'a>(
     ids: &mut Claims,
 ) -> Vec<Draft<'a>> {
     let mut names = Claims::default();
-    let mut drafts = (plans.iter())
+    let mut drafts = plans
+        .iter()
         .map(|field| read(field.called("the plan"), shared, &mut names, ids))
         .collect_vec();
     let kinds = drafts
@@ -111,7 +112,8 @@ impl<'a> Draft<'a> {
         all.retain(|name, given| {
             given.scope == Scope::Plan && !named.iter().any(|own| displaces(name, own))
         });
-        (self.defaulted).extend(all.keys().filter(|name| !own.contains_key(*name)));
+        self.defaulted
+            .extend(all.keys().filter(|name| !own.contains_key(*name)));
         all.extend(own.clone());
         for (name, given) in &all {
             if let Some(value) = self.take(given) {
@@ -120,12 +122,16 @@ impl<'a> Draft<'a> {
         }
         let fixed = &mut self.plan.terms.fixed;
         let compute = fixed.remove(COMPUTE.name);
-        self.plan.compute = (compute.and_then(|kind| COMPUTE.read(&kind).ok())).unwrap_or_default();
-        self.plan.minimum_kubernetes_version = (fixed.remove(MINIMUM_KUBERNETES_VERSION.name))
+        self.plan.compute = compute
+            .and_then(|kind| COMPUTE.read(&kind).ok())
+            .unwrap_or_default();
+        self.plan.minimum_kubernetes_version = fixed
+            .remove(MINIMUM_KUBERNETES_VERSION.name)
             .and_then(|version| MINIMUM_KUBERNETES_VERSION.read(&version).ok());
         let size = fixed.remove(WARM_POOL.name);
-        self.plan.warm_pool =
-            (size.and_then(|size| WARM_POOL.read(&size).ok())).unwrap_or_default();
+        self.plan.warm_pool = size
+            .and_then(|size| WARM_POOL.read(&size).ok())
+            .unwrap_or_default();
         for (name, given) in &all {
             if let Some(problem) = self.absence(given.entry) {
                 self.plan.terms.fixed.remove(*name);
@@ -178,8 +184,10 @@ impl<'a> Draft<'a> {
             if let Some(input) = &input {
                 self.origins.insert(name, input.field.clone());
             }
-            let default =
-                (shared.operator_defaults.get(name)).or_else(|| input.as_ref()?.default.as_ref());
+            let default = shared
+                .operator_defaults
+                .get(name)
+                .or_else(|| input.as_ref()?.default.as_ref());
             if let Some(value) = default.and_then(|default| self.take(default)) {
                 self.plan.terms.defaults.insert(name.into(), value);
             }
@@ -194,7 +202,7 @@ impl<'a> Draft<'a> {
         let rule = Rule {
             required: input.required == Some(true) && !has_default,
             prohibit_update: input.prohibit_update == Some(true),
-            bounds: (input.constraints.clone().unwrap_or_default()).bounds,
+            bounds: input.constraints.clone().unwrap_or_default().bounds,
         };
         if let ShownDefault::Words(words) = input.entry.shown_default()
             && !(rule.bounds.is_empty() || rule.required || has_default)
@@ -222,7 +230,8 @@ impl<'a> Draft<'a> {
 
     /// Says why the plan has no use for a parameter or a setting.
     fn absence(&self, entry: &dyn Entry) -> Option<String> {
-        let (name, plan) = (entry.name(), quoted(&self.plan.name));
+        let name = entry.name();
+        let plan = quoted(&self.plan.name);
         Some(match self.plan.terms.lacks(entry, self.plan.compute)? {
             Absence::Compute(only) => format!(
                 "{name} is not for plan {plan}, which runs on {}: remove it, or set compute: {only}",

@@ -59,7 +59,8 @@ pub(super) fn try_plan(draft: &Draft) {
 }
 
 fn can_be_deleted(plan: &Plan) -> bool {
-    let (name, terms) = (DELETION_PROTECTION.name, &plan.terms);
+    let name = DELETION_PROTECTION.name;
+    let terms = &plan.terms;
     let admits = |on| Bound::admit(terms.bounds(name), &json!(on));
     match terms.fixed.get(name) {
         Some(fixed) => fixed != true,
@@ -94,7 +95,8 @@ fn example(field: &Field, drafts: &[Draft], names: &mut Claims) -> Option<Exampl
     let Some(draft) = drafts.iter().find(|one| one.plan.id == example.plan_id) else {
         let plans = drafts.iter().map(|one| &one.plan);
         let mut known = plans.map(|plan| format!("{} for {}", plan.id, quoted(&plan.name)));
-        let (id, known) = (quoted(&example.plan_id), known.join(", "));
+        let id = quoted(&example.plan_id);
+        let known = known.join(", ");
         let problem = format!("no plan has the id {id}: use {known}");
         field.at("plan_id").refuse(problem);
         return None;

@@ -90,7 +90,8 @@ pub(super) fn read<'a>(
 /// A later document wins.
 pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &ObjectFiles) -> Values<'a> {
     let scopes = [Scope::Provision, Scope::Plan];
-    (documents.iter())
+    documents
+        .iter()
         .flat_map(|document| read(&document.root("the variable"), &scopes, files))
         .map(|given| (given.entry.name(), given))
         .collect()
@@ -115,9 +116,10 @@ pub(super) fn look_up(
         }
         None => {
             let known = scopes.iter().flat_map(|scope| scope.entries());
-            let what = match scopes.contains(&Scope::Plan) {
-                true => "setting",
-                false => "parameter",
+            let what = if scopes.contains(&Scope::Plan) {
+                "setting"
+            } else {
+                "parameter"
             };
             unknown(what, name, &known.map(Entry::name).collect_vec())
         }

@@ -34,7 +34,7 @@ impl Field<'_> {
         if !matches!(self.node.content, Content::Map(_)) {
             return self.mistyped("a mapping").unwrap_or_default();
         }
-        let known = (field_names(schema).into_iter()).chain(parts.iter().copied());
+        let known = field_names(schema).into_iter().chain(parts.iter().copied());
         let known = known.collect_vec();
         let mut fields = Map::new();
         for field in self.children() {
@@ -75,7 +75,9 @@ impl Field<'_> {
                 self.choice(text, schema)
             }
             // Brokerpaks often quote their numbers and booleans.
-            Content::Text(text) => (text.parse().ok())
+            Content::Text(text) => text
+                .parse()
+                .ok()
                 .map(|value| normalized(&value))
                 .filter(|value| fits(schema, value))
                 .or_else(|| self.mistyped(&wanted(schema))),
@@ -126,7 +128,13 @@ impl Field<'_> {
     fn choice(&self, text: &str, schema: &Value) -> Option<Value> {
         let choices = of_type(schema, "string").map(|one| match one["const"].as_str() {
             Some(only) => Some(vec![only]),
-            None => Some((one["enum"].as_array()?.iter().filter_map(Value::as_str)).collect()),
+            None => Some(
+                one["enum"]
+                    .as_array()?
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .collect(),
+            ),
         });
         match choices.collect::<Option<Vec<_>>>().map(|all| all.concat()) {
             Some(choices) if !choices.contains(&text) => {
@@ -147,7 +155,9 @@ impl Field<'_> {
             let is_stranger = |field: &&Field| one["properties"].get(field.key).is_none();
             fields.iter().filter(is_stranger).count()
         };
-        let schema = (of_type(schema, "object").min_by_key(strangers)).unwrap_or(schema);
+        let schema = of_type(schema, "object")
+            .min_by_key(strangers)
+            .unwrap_or(schema);
         let patterned = schema["patternProperties"].as_object();
         let rest = patterned.and_then(|patterns| patterns.values().next());
         let rest = rest.unwrap_or(&schema["additionalProperties"]);
@@ -171,7 +181,9 @@ impl Field<'_> {
 
     fn has_required(&self, schema: &Value) -> bool {
         let required = schema["required"].as_array().into_iter().flatten();
-        let missing = (required.filter_map(Value::as_str)).filter(|name| self.get(name).is_none());
+        let missing = required
+            .filter_map(Value::as_str)
+            .filter(|name| self.get(name).is_none());
         let missing = missing.collect_vec();
         for name in &missing {
             match self.children().iter().find(|field| field.key == *name) {
@@ -186,7 +198,7 @@ impl Field<'_> {
 /// The schema, or those of its alternatives, that take this JSON type.
 pub(crate) fn of_type<'a>(schema: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> {
     let found = match &schema["type"] {
-        Value::Null => (alternatives(schema))
+        Value::Null => alternatives(schema)
             .flat_map(|one| of_type(one, name))
             .collect(),
         Value::Array(types) if types.iter().any(|one| one == name) => vec![schema],
@@ -206,7 +218,8 @@ pub(crate) fn field_names(schema: &Value) -> Vec<&str> {
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    (["anyOf", "oneOf"].into_iter())
+    ["anyOf", "oneOf"]
+        .into_iter()
         .filter_map(|keyword| schema[keyword].as_array())
         .flatten()
 }

@@ -46,7 +46,8 @@ impl Document {
     /// In the order of their lines.
     pub(crate) fn problems(&self) -> Vec<LoadError> {
         let problems = self.problems.take().into_iter();
-        (problems.sorted_by_key(|(line, _)| *line))
+        problems
+            .sorted_by_key(|(line, _)| *line)
             .map(|(line, problem)| LoadError::new(format!("{}:{line}", self.name), problem))
             .chain(self.passed_on.take())
             .collect()

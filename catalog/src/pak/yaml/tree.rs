@@ -50,7 +50,8 @@ impl Node {
             }
             Parsed::Map(entries) => {
                 let entries = entries.into_iter().map(|(key, value)| {
-                    let (line, node) = (key.defined.line(), Self::new(value, text));
+                    let line = key.defined.line();
+                    let node = Self::new(value, text);
                     (key.value, Self { line, ..node })
                 });
                 Content::Map(entries.collect())
