@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::civil::{Time, Weekday};
+use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -17,37 +19,42 @@ const DAYS: [&str; 7] = [
     "saturday",
     "sunday",
 ];
-const MINUTES_A_DAY: i64 = 24 * 60;
-const SECONDS_A_WEEK: i64 = 7 * MINUTES_A_DAY * 60;
-/// The Unix epoch fell on a Thursday.
-const FIRST_MONDAY: i64 = 4 * MINUTES_A_DAY * 60;
 
 /// A day of the week and a time in UTC, such as `sun 07:00`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct MaintenanceWindow {
-    /// From the start of Monday.
-    minute: i64,
+    day: Weekday,
+    time: Time,
 }
 
 impl MaintenanceWindow {
     /// How long after it opens work may still start.
     pub const LENGTH: SignedDuration = SignedDuration::from_hours(4);
     pub(crate) const DEFAULT: Self = Self {
-        minute: 6 * MINUTES_A_DAY + 7 * 60,
+        day: Weekday::Sunday,
+        time: Time::constant(7, 0, 0, 0),
     };
 
     /// The window that opens at this time of the week.
     pub fn opening_at(time: Timestamp) -> Self {
-        let minute = (time.as_second() - FIRST_MONDAY).rem_euclid(SECONDS_A_WEEK) / 60;
-        Self { minute }
+        let utc = Offset::UTC.to_datetime(time);
+        Self {
+            day: utc.weekday(),
+            time: Time::constant(utc.hour(), utc.minute(), 0, 0),
+        }
     }
 
     /// The first time that it opens later than `time`.
     pub fn next_after(self, time: Timestamp) -> Timestamp {
-        let now = time.as_second();
-        let since_last = (now - FIRST_MONDAY - self.minute * 60).rem_euclid(SECONDS_A_WEEK);
-        Timestamp::from_second(now - since_last + SECONDS_A_WEEK).unwrap_or(Timestamp::MAX)
+        let now = Offset::UTC.to_datetime(time);
+        let date = if now.weekday() == self.day && now.time() < self.time {
+            Ok(now.date())
+        } else {
+            now.date().nth_weekday(1, self.day)
+        };
+        date.and_then(|date| Offset::UTC.to_timestamp(date.to_datetime(self.time)))
+            .unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -62,14 +69,13 @@ impl FromStr for MaintenanceWindow {
                 return None;
             };
             let is_day = |name: &&str| day.len() >= 3 && name.starts_with(day);
-            let day = i64::try_from(DAYS.iter().position(is_day)?).ok()?;
-            let hour = hour.parse::<u8>().ok().filter(|hour| *hour < 24)?;
-            let minute = minute.parse::<u8>().ok().filter(|minute| *minute < 60)?;
-            Some(day * MINUTES_A_DAY + i64::from(hour) * 60 + i64::from(minute))
+            let day = Weekday::Monday
+                .cycle_forward()
+                .nth(DAYS.iter().position(is_day)?)?;
+            let time = Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok()?;
+            Some(Self { day, time })
         };
-        read()
-            .map(|minute| Self { minute })
-            .ok_or_else(|| format!("{} is not a day and a time", quoted(text)))
+        read().ok_or_else(|| format!("{} is not a day and a time", quoted(text)))
     }
 }
 
@@ -83,9 +89,8 @@ impl TryFrom<String> for MaintenanceWindow {
 
 impl fmt::Display for MaintenanceWindow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let day = DAYS[(self.minute / MINUTES_A_DAY) as usize];
-        let minute = self.minute % MINUTES_A_DAY;
-        write!(f, "{day:.3} {:02}:{:02}", minute / 60, minute % 60)
+        let day = DAYS[self.day.to_monday_zero_offset() as usize];
+        write!(f, "{day:.3} {}", self.time.strftime("%H:%M"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which files of a chart's folder stay out of its archive.
 
+use glob::Pattern;
+
 use crate::message::problem::Problems;
 use crate::message::quoted;
 
@@ -14,13 +16,8 @@ struct Rule {
     only_folders: bool,
     /// A pattern with no slash is for a name at any depth.
     is_path: bool,
-    parts: Vec<Vec<Token>>,
-}
-
-enum Token {
-    Star,
-    /// A character in one of these ranges or, if negated, in none.
-    One(bool, Vec<(char, char)>),
+    /// One for each level, so that no wildcard matches a slash.
+    parts: Vec<Pattern>,
 }
 
 impl Ignore {
@@ -45,7 +42,7 @@ impl Ignore {
 
     /// The last rule that matches decides.
     pub(super) fn covers(&self, path: &str, is_folder: bool) -> bool {
-        let names: Vec<Vec<char>> = path.split('/').map(|name| name.chars().collect()).collect();
+        let names: Vec<_> = path.split('/').collect();
         let applies = |rule: &&Rule| {
             let names = &names[if rule.is_path { 0 } else { names.len() - 1 }..];
             (is_folder || !rule.only_folders)
@@ -54,7 +51,7 @@ impl Ignore {
                     .parts
                     .iter()
                     .zip(names)
-                    .all(|(part, name)| matches(part, name))
+                    .all(|(part, name)| part.matches(name))
         };
         self.0.iter().rfind(applies).is_some_and(|rule| !rule.keeps)
     }
@@ -69,53 +66,33 @@ impl Rule {
             keeps: pattern != line,
             only_folders: path != pattern,
             is_path: path.contains('/'),
-            parts: parts.map(tokens).collect::<Option<_>>()?,
+            parts: parts.map(go_pattern).collect::<Option<_>>()?,
         })
     }
 }
 
-fn tokens(pattern: &str) -> Option<Vec<Token>> {
-    let mut rest = pattern.chars().peekable();
-    let mut tokens = Vec::new();
-    while let Some(first) = rest.next() {
-        tokens.push(match first {
-            '*' => Token::Star,
-            '?' => Token::One(true, Vec::new()),
+/// Helm has Go's syntax, in which `\` escapes, and a class is negated by `^` and not by `!`.
+fn go_pattern(text: &str) -> Option<Pattern> {
+    let mut pattern = String::new();
+    let mut rest = text.chars();
+    while let Some(next) = rest.next() {
+        match next {
+            '\\' => pattern += &Pattern::escape(&rest.next()?.to_string()),
             '[' => {
-                let negated = rest.next_if_eq(&'^').is_some();
-                let mut ranges = Vec::new();
-                while rest.next_if_eq(&']').is_none() {
-                    let low = rest.next()?;
-                    let high = rest.next_if_eq(&'-').map_or(Some(low), |_| rest.next())?;
-                    ranges.push((low, high));
-                }
-                Token::One(negated, ranges)
+                let (class, after) = rest.as_str().split_once(']')?;
+                rest = after.chars();
+                pattern += &match class.strip_prefix('^') {
+                    _ if matches!(class, "" | "^") => return None,
+                    Some(negated) => format!("[!{negated}]"),
+                    // No name has a slash, so this only keeps the `!` from coming first.
+                    None if class.starts_with('!') => format!("[/{class}]"),
+                    None => format!("[{class}]"),
+                };
             }
-            _ => {
-                let literal = if first == '\\' { rest.next()? } else { first };
-                Token::One(false, vec![(literal, literal)])
-            }
-        });
-    }
-    Some(tokens)
-}
-
-fn matches(tokens: &[Token], name: &[char]) -> bool {
-    // Whether the tokens so far can stand for each prefix of the name.
-    let mut reached: Vec<_> = (0..=name.len()).map(|length| length == 0).collect();
-    for token in tokens {
-        match token {
-            Token::Star => (1..reached.len()).for_each(|at| reached[at] |= reached[at - 1]),
-            Token::One(negated, ranges) => {
-                for (at, c) in name.iter().enumerate().rev() {
-                    let within = ranges.iter().any(|(low, high)| (low..=high).contains(&c));
-                    reached[at + 1] = reached[at] && within != *negated;
-                }
-                reached[0] = false;
-            }
+            other => pattern.push(other),
         }
     }
-    reached[name.len()]
+    Pattern::new(&pattern).ok()
 }
 
 #[cfg(test)]
@@ -142,5 +119,22 @@ mod tests {
             assert_eq!(ignore.covers(path, is_folder), covered, "{path}");
         }
         assert!(Ignore::parse("a/**").is_err() && Ignore::parse("[a").is_err());
+    }
+
+    #[test]
+    fn classes_and_escapes_are_gos() {
+        for (pattern, covered, kept) in [
+            ("[^a]", "b", "a"),
+            ("[!a]", "a", "b"),
+            ("[!a]", "!", "b"),
+            (r"a\*", "a*", "ab"),
+            (r"\[a]", "[a]", "a"),
+            ("*a", ".a", "A"),
+            ("{a,b}", "{a,b}", "a"),
+        ] {
+            let ignore = Ignore::parse(pattern).unwrap();
+            assert!(ignore.covers(covered, false), "{pattern}");
+            assert!(!ignore.covers(kept, false), "{pattern}");
+        }
     }
 }
