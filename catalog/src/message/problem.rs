@@ -19,6 +19,7 @@ macro_rules! problem {
         $crate::message::problem::Problem::from(format!($($argument)*))
     };
 }
+pub(crate) use problem;
 
 impl From<String> for Problem {
     fn from(text: String) -> Self {

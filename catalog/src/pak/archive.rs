@@ -13,6 +13,8 @@ use sha2::{Digest as _, Sha256};
 
 use super::files::plain_path;
 use super::held::ChartOrigin;
+use super::text_file;
+use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 use crate::spec::pins::Pins;
 use crate::values::digest::Digest;
@@ -100,7 +102,7 @@ fn json(value: &impl Serialize) -> Vec<u8> {
 pub(super) fn write(
     contents: Contents,
     files: &BTreeMap<String, &[u8]>,
-) -> Result<Vec<u8>, String> {
+) -> Result<Vec<u8>, Problem> {
     let entries = files.iter().map(|(path, bytes)| Entry::of(path, bytes));
     let index = json(&Index {
         contents,
@@ -119,7 +121,7 @@ pub(super) fn write(
         let entry = Entry::of(path, bytes);
         let header = entry
             .header()
-            .map_err(|_| format!("the path {path} is too long for a tar file: shorten it"))?;
+            .map_err(|_| problem!("the path {path} is too long for a tar file: shorten it"))?;
         for part in [&header.as_bytes()[..], bytes, entry.padding()] {
             pak.extend_from_slice(part);
         }
@@ -145,7 +147,7 @@ pub(super) struct Archive {
 
 impl Archive {
     /// The error completes a sentence that starts with the file's name.
-    pub(super) fn open(mut file: File) -> Result<Self, String> {
+    pub(super) fn open(mut file: File) -> Result<Self, Problem> {
         let size = file.metadata().map_err(unreadable)?.len();
         if size > MAX_BYTES {
             return Err("is larger than the limit of 128 MiB".into());
@@ -195,16 +197,16 @@ impl Archive {
     }
 
     /// The error completes a sentence that starts with the entry's name.
-    pub(super) fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, String> {
+    pub(super) fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Problem> {
         let (offset, entry) = self.entries.get(path).ok_or("is not in the built pak")?;
         if entry.size > limit {
-            return Err(format!("is larger than the limit of {} MiB", limit >> 20));
+            return Err(problem!("is larger than the limit of {} MiB", limit >> 20));
         }
         read_entry(&self.file, *offset, entry)
     }
 }
 
-fn read_label(file: &File) -> Result<Label, String> {
+fn read_label(file: &File) -> Result<Label, Problem> {
     #[derive(Deserialize)]
     struct AnyFormat {
         format: u32,
@@ -214,13 +216,13 @@ fn read_label(file: &File) -> Result<Label, String> {
     let text = start[BLOCK as usize..].split(|byte| *byte == 0).next();
     let text = text.unwrap_or_default();
     let no_label = |_| {
-        format!(
+        problem!(
             "does not start as a built pak does: it is damaged, or something else. {COPY_AGAIN}"
         )
     };
     match serde_json::from_slice(text).map_err(no_label)? {
         AnyFormat { format: 1..=FORMAT } => serde_json::from_slice(text).map_err(no_label),
-        AnyFormat { format } => Err(format!(
+        AnyFormat { format } => Err(problem!(
             "has format {format}, and eks-broker {} reads up to format {FORMAT}. Upgrade the broker, \
              or build the pak again with this release",
             env!("CARGO_PKG_VERSION")
@@ -228,7 +230,7 @@ fn read_label(file: &File) -> Result<Label, String> {
     }
 }
 
-fn read_entry(file: &File, offset: u64, entry: &Entry) -> Result<Vec<u8>, String> {
+fn read_entry(file: &File, offset: u64, entry: &Entry) -> Result<Vec<u8>, Problem> {
     let mut bytes = vec![0; entry.size as usize];
     if file.read_exact_at(&mut bytes, offset).is_ok() && Digest::of(&bytes) == entry.digest {
         Ok(bytes)
@@ -247,7 +249,7 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     /// Checks that `entry` comes next, and gives the offset of its bytes.
-    fn entry(&mut self, entry: &Entry) -> Result<u64, String> {
+    fn entry(&mut self, entry: &Entry) -> Result<u64, Problem> {
         let path = quoted(&entry.path);
         let out_of_place = || damaged(&format!("{path} is not stored as it was built"));
         if !self.holds(entry.header().map_err(|_| out_of_place())?.as_bytes())? {
@@ -264,12 +266,12 @@ impl Scan<'_> {
         }
     }
 
-    fn holds(&mut self, expected: &[u8]) -> Result<bool, String> {
+    fn holds(&mut self, expected: &[u8]) -> Result<bool, Problem> {
         Ok(self.digest(expected.len() as u64)? == Digest::of(expected))
     }
 
     /// Of the next `length` bytes.
-    fn digest(&mut self, length: u64) -> Result<Digest, String> {
+    fn digest(&mut self, length: u64) -> Result<Digest, Problem> {
         if length > self.size - self.at {
             return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
         }
@@ -287,13 +289,13 @@ impl Scan<'_> {
     }
 }
 
-fn damaged(how: &str) -> String {
-    format!("is damaged or has been altered: {how}. {COPY_AGAIN}")
+fn damaged(how: &str) -> Problem {
+    problem!("is damaged or has been altered: {how}. {COPY_AGAIN}")
 }
 
-fn unreadable(error: io::Error) -> String {
+fn unreadable(error: io::Error) -> Problem {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => format!("is cut short. {COPY_AGAIN}"),
-        _ => format!("cannot be read: {error}"),
+        io::ErrorKind::UnexpectedEof => problem!("is cut short. {COPY_AGAIN}"),
+        _ => text_file::unreadable(error),
     }
 }

@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use super::archive::{Archive, LABEL};
 use super::error::LoadError;
-use super::text_file::{MAX_BYTES, decode, read_text};
+use super::text_file::{MAX_BYTES, decode, read_text, unreadable};
+use crate::message::problem::{Problem, problem};
 
 /// The folder of a built pak that holds the author's files.
 pub(super) const SOURCES: &str = "pak";
@@ -52,8 +53,8 @@ impl Files {
         if path.is_dir() {
             return Ok(Self::new(Origin::Folder(path.into()), MANIFEST));
         }
-        let refuse = |problem: String| LoadError::new(path.display(), problem);
-        let unreadable = |error| refuse(format!("cannot be read: {error}"));
+        let refuse = |problem: Problem| LoadError::new(path.display(), problem);
+        let unreadable = |error| refuse(unreadable(error));
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(refuse("is neither a file nor a folder".into()));
         }
@@ -65,7 +66,7 @@ impl Files {
             .map_err(unreadable)?;
         let is_tar = start.get(257..263) == Some(&b"ustar\0"[..]);
         if start.starts_with(b"PK\x03\x04") {
-            Err(refuse(format!(
+            Err(refuse(problem!(
                 "is a zip file, as a Terraform brokerpak is, and {TERRAFORM_ADVICE}"
             )))
         } else if start.starts_with(b"\x1f\x8b") {
@@ -107,7 +108,7 @@ impl Files {
     }
 
     /// With Unix's line ends. The error completes a sentence that starts with the file's name.
-    pub(crate) fn text(&self, path: &str) -> Result<String, String> {
+    pub(crate) fn text(&self, path: &str) -> Result<String, Problem> {
         let path = plain_path(path)?;
         let mut read = self.read.borrow_mut();
         if let Some(text) = read.get(&path) {
@@ -135,7 +136,7 @@ impl Files {
         let text = text.replace("\r\n", "\n");
         let total: usize = read.values().chain([&text]).map(String::len).sum();
         if read.len() == MAX_FILES || total > MAX_TEXT_BYTES {
-            return Err(format!(
+            return Err(problem!(
                 "takes the pak past its limit of {MAX_FILES} files and 8 MiB, charts aside"
             ));
         }
@@ -149,7 +150,7 @@ impl Files {
 }
 
 /// The one spelling of a path that stays in its folder.
-pub(super) fn plain_path(path: &str) -> Result<String, String> {
+pub(super) fn plain_path(path: &str) -> Result<String, Problem> {
     let parts = Path::new(path)
         .components()
         .filter(|part| *part != Component::CurDir);
@@ -165,13 +166,8 @@ pub(super) fn plain_path(path: &str) -> Result<String, String> {
 }
 
 /// Follows links, unless they lead out of `folder`: what is out there is not the pak's to publish.
-pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, String> {
-    let real = |path: &Path| {
-        Path::new(".")
-            .join(path)
-            .canonicalize()
-            .map_err(|error| format!("cannot be read: {error}"))
-    };
+pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, Problem> {
+    let real = |path: &Path| Path::new(".").join(path).canonicalize().map_err(unreadable);
     let path = real(path)?;
     if path.starts_with(real(folder)?) {
         Ok(path)

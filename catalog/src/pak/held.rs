@@ -74,7 +74,8 @@ impl HeldCharts {
             }
             Place::Built(archive) => archive
                 .read(&entry(name, &held.version), MAX_BYTES)
-                .map(ChartArchive),
+                .map(ChartArchive)
+                .map_err(String::from),
         };
         Some(chart.and_then(|chart| {
             if chart.digest() == held.digest {

@@ -12,6 +12,7 @@ use super::files::TERRAFORM_ADVICE;
 use super::pins::ChartEntry;
 use super::yaml::source::Source;
 use crate::message::quoted;
+use crate::values::names::is_alphanumeric_or;
 use crate::values::structured::schema_of;
 
 pub(super) const MAX_DEFINITIONS: usize = 100;
@@ -102,5 +103,5 @@ impl Manifest {
 }
 
 fn is_variable(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    !name.is_empty() && is_alphanumeric_or(name, "_")
 }

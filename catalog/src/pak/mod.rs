@@ -114,7 +114,7 @@ impl Pak {
             inherited: self.inherited.clone(),
             origins,
         };
-        archive::write(contents, &files)
+        Ok(archive::write(contents, &files)?)
     }
 }
 

@@ -12,12 +12,13 @@ use super::files::{Files, Origin, plain_path};
 use super::held::{self, Held, HeldCharts, Place};
 use super::manifest::Manifest;
 use super::yaml::source::Source;
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::{nearest, quoted};
 use crate::offering::Service;
 use crate::offering::plan::Plan;
 use crate::parameters::plan_table::CHARTS;
 use crate::spec::pins::{ChartPin, Pins};
+use crate::values::names::{is_alphanumeric_or, starts_alphanumeric};
 
 const MAX_CHARTS: usize = 100;
 /// These two keep `NAME-VERSION.tgz` within the 100 bytes of a name in a tar file.
@@ -36,6 +37,18 @@ pub(super) struct ChartEntry {
     version: String,
     /// The SHA-256 of the chart's .tgz.
     digest: Option<String>,
+}
+
+impl ChartEntry {
+    /// Without its digest, which may not parse.
+    fn pin(&self) -> ChartPin {
+        ChartPin {
+            repository: self.repository.clone().unwrap_or_default(),
+            version: self.version.clone(),
+            digest: None,
+            packed: None,
+        }
+    }
 }
 
 /// The pins of a pak, and the charts that it holds.
@@ -78,14 +91,14 @@ impl Pinned {
         pinned
     }
 
-    fn image(&mut self, name: &str, image: &str) -> Result<(), String> {
+    fn image(&mut self, name: &str, image: &str) -> Result<(), Problem> {
         let Some(pin) = self.pins.images.get_mut(name) else {
             let name = quoted(name);
             let known = self.pins.images.keys().join(", ");
-            return Err(format!("unknown image {name}, expected one of {known}"));
+            return Err(problem!("unknown image {name}, expected one of {known}"));
         };
         if !is_pinned(image) {
-            return Err(format!(
+            return Err(problem!(
                 "{} is not a pinned image: give a version tag or a digest, as in {pin}",
                 quoted(image)
             ));
@@ -95,13 +108,11 @@ impl Pinned {
     }
 
     fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), Problems> {
-        let pin = ChartPin {
-            repository: entry.repository.clone().unwrap_or_default(),
-            version: entry.version.clone(),
-            digest: None,
-            packed: None,
-        };
-        let pin = self.pins.charts.entry(name.into()).insert_entry(pin);
+        let pin = self
+            .pins
+            .charts
+            .entry(name.into())
+            .insert_entry(entry.pin());
         let pin = pin.into_mut();
         check_name_and_version(name, &pin.version)?;
         pin.digest = entry.digest.as_deref().map(str::parse).transpose()?;
@@ -115,8 +126,8 @@ impl Pinned {
         let Origin::Folder(root) = &files.origin else {
             return Ok(());
         };
-        let (root, path) = (root.clone(), root.join(path));
-        let chart = ChartArchive::read_within(&root, &path).map_err(|why| why.under(&subject))?;
+        let path = root.join(path);
+        let chart = ChartArchive::read_within(root, &path).map_err(|why| why.under(&subject))?;
         chart
             .check_local(&pin.version)
             .map_err(|why| why.under(&subject))?;
@@ -127,13 +138,16 @@ impl Pinned {
         let held = Held {
             version: pin.version.clone(),
             digest,
-            place: Place::Folder { root, path },
+            place: Place::Folder {
+                root: root.clone(),
+                path,
+            },
         };
         self.held.0.insert(name.into(), held);
         Ok(())
     }
 
-    fn find_packed(&mut self, files: &Files) -> Result<(), String> {
+    fn find_packed(&mut self, files: &Files) -> Result<(), Problem> {
         let Origin::Built(_, archive) = &files.origin else {
             return Ok(());
         };
@@ -144,12 +158,12 @@ impl Pinned {
                 if !pin.is_local() && !archive.contents.inherited.charts.contains_key(name) {
                     continue;
                 }
-                return Err(format!(
+                return Err(problem!(
                     "the chart {name} {version} is not in the built pak: build it again"
                 ));
             };
             pin.verify(digest)
-                .map_err(|why| format!("the chart {name} {why}"))?;
+                .map_err(|why| problem!("the chart {name} {why}"))?;
             if pin.is_local() {
                 pin.digest = Some(digest)
             } else {
@@ -209,14 +223,12 @@ pub(super) fn misspelt(
 }
 
 /// What a manifest starts from: this release's pins or, in a built pak, those of its build.
-pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, String> {
+pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Problem> {
     let images = built_in.images.iter();
     let charts = built_in.charts.iter().map(|(name, entry)| {
         let pin = ChartPin {
-            repository: entry.value.repository.clone().unwrap_or_default(),
-            version: entry.value.version.clone(),
             digest: entry.value.digest.as_deref().map(str::parse).transpose()?,
-            packed: None,
+            ..entry.value.pin()
         };
         Ok((name.clone(), pin))
     });
@@ -229,7 +241,7 @@ pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Stri
     if let Origin::Built(_, archive) = &files.origin {
         let Pins { images, charts } = archive.contents.inherited.clone();
         if let Some(image) = images.values().find(|image| !is_pinned(image)) {
-            return Err(format!("{} is not a pinned image", quoted(image)));
+            return Err(problem!("{} is not a pinned image", quoted(image)));
         }
         for (name, pin) in &charts {
             check_name_and_version(name, &pin.version)?;
@@ -241,11 +253,9 @@ pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Stri
     Ok(pins)
 }
 
-fn check_name_and_version(name: &str, version: &str) -> Result<(), String> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    if !starts_well || !name.chars().all(plain) || name.len() > MAX_NAME {
-        return Err(format!(
+fn check_name_and_version(name: &str, version: &str) -> Result<(), Problem> {
+    if !starts_alphanumeric(name) || !is_alphanumeric_or(name, "._-") || name.len() > MAX_NAME {
+        return Err(problem!(
             "{} is not a chart's name: use up to {MAX_NAME} letters, digits and hyphens, and put \
              any path before it in `repository`",
             quoted(name)
@@ -253,21 +263,20 @@ fn check_name_and_version(name: &str, version: &str) -> Result<(), String> {
     }
     if !is_exact_version(version) {
         let version = quoted(version);
-        return Err(format!("{version} is not an exact version, such as 1.2.0"));
+        return Err(problem!("{version} is not an exact version, such as 1.2.0"));
     }
     Ok(())
 }
 
 /// Pins are stored and shown in messages, so an address may not carry a password.
-fn check_repository(name: &str, address: &str) -> Result<(), String> {
+fn check_repository(name: &str, address: &str) -> Result<(), Problem> {
     let rest = address
         .strip_prefix("https://")
         .or_else(|| address.strip_prefix("oci://"));
-    let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:~".contains(c);
-    if rest.is_some_and(|rest| !rest.is_empty() && rest.chars().all(plain)) {
+    if rest.is_some_and(|rest| !rest.is_empty() && is_alphanumeric_or(rest, "._-/:~")) {
         Ok(())
     } else {
-        Err(format!(
+        Err(problem!(
             "the repository of {name} must start with https:// or oci://, and hold no login, \
              query or space"
         ))
@@ -279,9 +288,7 @@ fn is_pinned(image: &str) -> bool {
     let tag = image
         .rsplit_once(':')
         .filter(|(name, tag)| !name.is_empty() && !tag.contains('/'));
-    image
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
+    is_alphanumeric_or(image, "._-/:@")
         && tag.is_some_and(|(_, tag)| !tag.is_empty() && tag != "latest")
 }
 
@@ -289,8 +296,7 @@ fn is_pinned(image: &str) -> bool {
 fn is_exact_version(version: &str) -> bool {
     let release = version.split(['-', '+']).next().unwrap_or_default();
     let numbers = release.trim_start_matches('v').split('.');
-    let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
     version.len() <= MAX_VERSION
-        && version.chars().all(plain)
+        && is_alphanumeric_or(version, ".-+")
         && numbers.map(|n| n.parse::<u64>().is_ok()).eq([true; 3])
 }

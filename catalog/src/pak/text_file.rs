@@ -1,21 +1,31 @@
 //! Reads a small file that a person has written.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
+
+use crate::message::problem::{Problem, problem};
 
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
 
 /// The text of a file of at most 1 MiB. The error completes a sentence that starts with the file's name.
 pub fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot be read: {error}"))?;
-    decode(&bytes)
+    Ok(decode(&read_up_to(path, MAX_BYTES + 1)?)?)
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
+pub(super) fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit).read_to_end(&mut bytes))
+        .map_err(unreadable)?;
+    Ok(bytes)
+}
+
+pub(super) fn unreadable(error: io::Error) -> Problem {
+    problem!("cannot be read: {error}")
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, Problem> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err("is larger than the limit of 1 MiB".into());
     }

@@ -14,8 +14,8 @@ use crate::plan_settings::pod_sizes::PodSizes;
 use crate::plan_settings::quota::Quota;
 use crate::plan_settings::registries::AllowedRegistries;
 use crate::plan_settings::workload_identities::WorkloadIdentity;
-use crate::values::kinds::{Choice, Flag, List, Retention};
-use crate::values::principal::PrincipalArn;
+use crate::values::kinds::{Choice, Flag, List, Retention, Text};
+use crate::values::principal::PRINCIPAL_ARN;
 use crate::values::structured::Structured;
 
 pub(crate) const SETTINGS: &[&dyn Entry] = &[
@@ -163,13 +163,13 @@ pub(crate) const SECRETS_KEY: Parameter<Flag, Constant<bool>> = Parameter {
     default: Constant(|| false),
 };
 
-pub(crate) const ADMIN_PRINCIPALS: Parameter<List<PrincipalArn>, Constant<Vec<String>>> =
+pub(crate) const ADMIN_PRINCIPALS: Parameter<List<Text<String>>, Constant<Vec<String>>> =
     Parameter {
         name: "admin_principals",
         details: "Who administers every cluster of the plan, through an EKS access entry.",
         only: None,
         kind: List {
-            item: PrincipalArn,
+            item: PRINCIPAL_ARN,
             min: 0,
             max: 20,
         },

@@ -8,10 +8,10 @@ use crate::plan_settings::gitops::GitopsOrOff;
 use crate::spec::Operator;
 use crate::spec::binding::Role;
 use crate::values::cidr::MAX_PUBLIC_CIDRS;
-use crate::values::instance_type::{INSTANCE_TYPES, InstanceType};
+use crate::values::instance_type::INSTANCE_TYPES;
 use crate::values::kinds::{
-    AnyCidr, Choice, Count, Flag, List, MinorVersion, NewNamespace, OwnNamespace, PublicCidr,
-    Subdomain, Window,
+    ANY_CIDR, Choice, Count, DNS_LABEL, EXISTING_NAMESPACE, Flag, List, MinorVersion,
+    NEW_NAMESPACE, PUBLIC_CIDR, Text, WINDOW_OR_OFF,
 };
 use crate::values::lifetime::Lifetime;
 use crate::values::names::DEFAULT_NAMESPACE;
@@ -43,11 +43,11 @@ pub(crate) const BIND: &[&dyn Entry] = &[&NAMESPACE, &ROLE, &EXPIRES_IN, &ARGOCD
 
 const NODES_ONLY: Option<ComputeKind> = Some(ComputeKind::ManagedNodes);
 
-pub(crate) const SUBDOMAIN: Parameter<Subdomain, Derived> = Parameter {
+pub(crate) const SUBDOMAIN: Parameter<Text<String>, Derived> = Parameter {
     name: "subdomain",
     details: "The first label of the cluster's domain, under the broker's zone. The whole domain can have 64 characters.",
     only: None,
-    kind: Subdomain,
+    kind: DNS_LABEL,
     default: Derived("the instance id, made to fit"),
 };
 
@@ -59,25 +59,25 @@ pub(crate) const KUBERNETES_VERSION: Parameter<MinorVersion, Derived> = Paramete
     default: Derived("EKS's default version"),
 };
 
-pub(crate) const CONTROL_PLANE_INGRESS_CIDRS: Parameter<List<PublicCidr>, Constant<Vec<IpNet>>> =
+pub(crate) const CONTROL_PLANE_INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> =
     Parameter {
         name: "control_plane_ingress_cidrs",
         details: "Who can reach the cluster's API besides the broker, whose own ranges count toward the limit. 0.0.0.0/0 is everyone.",
         only: None,
         kind: List {
-            item: PublicCidr,
+            item: PUBLIC_CIDR,
             min: 0,
             max: MAX_PUBLIC_CIDRS,
         },
         default: Constant(Vec::new),
     };
 
-pub(crate) const NAMESPACES: Parameter<List<NewNamespace>, Constant<Vec<String>>> = Parameter {
+pub(crate) const NAMESPACES: Parameter<List<Text<String>>, Constant<Vec<String>>> = Parameter {
     name: "namespaces",
     details: "Namespaces to create for bindings, besides \"default\".",
     only: None,
     kind: List {
-        item: NewNamespace,
+        item: NEW_NAMESPACE,
         min: 0,
         max: 20,
     },
@@ -85,24 +85,24 @@ pub(crate) const NAMESPACES: Parameter<List<NewNamespace>, Constant<Vec<String>>
 };
 
 // A security group holds 60 rules each way, and each of these takes two: one for each port.
-pub(crate) const INGRESS_CIDRS: Parameter<List<AnyCidr>, Constant<Vec<IpNet>>> = Parameter {
+pub(crate) const INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> = Parameter {
     name: "ingress_cidrs",
     details: "Who can reach the cluster's sites through its load balancer.",
     only: None,
     kind: List {
-        item: AnyCidr,
+        item: ANY_CIDR,
         min: 1,
         max: 30,
     },
     default: Constant(|| vec![IpNet::default()]),
 };
 
-pub(crate) const EGRESS_CIDRS: Parameter<List<AnyCidr>, Constant<Vec<IpNet>>> = Parameter {
+pub(crate) const EGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> = Parameter {
     name: "egress_cidrs",
     details: "Where your pods can connect to, besides DNS, the cluster's API, their own namespace and storage.",
     only: None,
     kind: List {
-        item: AnyCidr,
+        item: ANY_CIDR,
         min: 0,
         max: 30,
     },
@@ -196,7 +196,7 @@ pub(crate) const MNG_MAX_CAPACITY: Parameter<Count, Constant<u16>> = Parameter {
     default: Constant(|| DEFAULT_MAX_NODES),
 };
 
-pub(crate) const MNG_INSTANCE_TYPES: Parameter<List<InstanceType>, Constant<Vec<String>>> =
+pub(crate) const MNG_INSTANCE_TYPES: Parameter<List<Text<String>>, Constant<Vec<String>>> =
     Parameter {
         name: "mng_instance_types",
         details: "The nodes' instance types, in order of preference.",
@@ -221,20 +221,22 @@ pub(crate) const USE_HARDENED_AMI: Parameter<Flag, Constant<bool>> = Parameter {
     default: Constant(|| false),
 };
 
-pub(crate) const MAINTENANCE_WINDOW: Parameter<Window, Constant<Option<MaintenanceWindow>>> =
-    Parameter {
-        name: "maintenance_window",
-        details: "When, each week, the nodes start to be replaced by ones with the newest image.",
-        only: NODES_ONLY,
-        kind: Window,
-        default: Constant(|| Some(MaintenanceWindow::DEFAULT)),
-    };
+pub(crate) const MAINTENANCE_WINDOW: Parameter<
+    Text<Option<MaintenanceWindow>>,
+    Constant<Option<MaintenanceWindow>>,
+> = Parameter {
+    name: "maintenance_window",
+    details: "When, each week, the nodes start to be replaced by ones with the newest image.",
+    only: NODES_ONLY,
+    kind: WINDOW_OR_OFF,
+    default: Constant(|| Some(MaintenanceWindow::DEFAULT)),
+};
 
-pub(crate) const NAMESPACE: Parameter<OwnNamespace, Constant<String>> = Parameter {
+pub(crate) const NAMESPACE: Parameter<Text<String>, Constant<String>> = Parameter {
     name: "namespace",
     details: "The namespace in which the binding has its role. It has no rights outside it.",
     only: None,
-    kind: OwnNamespace,
+    kind: EXISTING_NAMESPACE,
     default: Constant(|| DEFAULT_NAMESPACE.into()),
 };
 

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::manifests::PlanObject;
 use super::workload_identities::WorkloadIdentity;
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
-use crate::values::names;
+use crate::values::names::{self, is_alphanumeric_or};
 use crate::values::structured::{Shape, check_each, check_list};
 use crate::values::template::TemplateMap;
 
@@ -185,10 +185,8 @@ impl PlanAddon {
 
     fn check(&self) -> Problems {
         let mut problems = Problems::default();
-        let is_word = |text: &str| {
-            let fits = |c: char| c.is_ascii_alphanumeric() || "._-+".contains(c);
-            (1..=100).contains(&text.len()) && text.chars().all(fits)
-        };
+        let is_word =
+            |text: &str| (1..=100).contains(&text.len()) && is_alphanumeric_or(text, "._-+");
         let name = quoted(&self.name);
         if !is_word(&self.name) {
             problems.add(format!("name: {name} is not the name of an EKS add-on"));
@@ -238,17 +236,17 @@ impl PlanChart {
     }
 }
 
-fn check_size(values: &TemplateMap) -> Result<(), String> {
+fn check_size(values: &TemplateMap) -> Result<(), Problem> {
     let kib = json!(values).to_string().len().div_ceil(1024);
     if kib > MAX_VALUES_KIB {
-        return Err(format!(
+        return Err(problem!(
             "{kib} KiB is more than {MAX_VALUES_KIB}. Give only what differs from the defaults"
         ));
     }
     Ok(())
 }
 
-pub(super) fn check_own_namespace(name: &str) -> Result<(), String> {
+pub(super) fn check_own_namespace(name: &str) -> Result<(), Problem> {
     if names::namespace(name)? == names::DEFAULT_NAMESPACE {
         return Err("\"default\" is the tenant's. Choose a namespace for the plan alone".into());
     }

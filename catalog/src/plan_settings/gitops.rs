@@ -8,7 +8,7 @@ use url::Url;
 use crate::message::problem::Problems;
 use crate::message::quoted;
 use crate::values::kinds::Kind;
-use crate::values::names;
+use crate::values::names::{self, is_alphanumeric_or, is_dns_name};
 use crate::values::structured::{Shape, Structured};
 
 const MAX_TEXT: usize = 255;
@@ -65,7 +65,7 @@ impl Gitops {
         }
         let host = host.to_ascii_lowercase();
         let ending = host.rsplit_once('.').map_or("", |(_, ending)| ending);
-        if host.split('.').any(|l| names::label_fault(l).is_some())
+        if !is_dns_name(&host)
             || !ending.starts_with(|c: char| c.is_ascii_lowercase())
             || Self::INNER_DOMAINS.contains(&ending)
         {
@@ -79,8 +79,7 @@ impl Gitops {
 }
 
 fn is_plain(text: &str, marks: &str) -> bool {
-    let fits = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
-    (1..=MAX_TEXT).contains(&text.len()) && text.chars().all(fits)
+    (1..=MAX_TEXT).contains(&text.len()) && is_alphanumeric_or(text, marks)
 }
 
 impl Shape for Gitops {
@@ -101,10 +100,7 @@ impl Shape for Gitops {
                 quoted(path)
             ));
         }
-        let is_name = |name: &String| {
-            let mut labels = name.split('.');
-            name.len() <= 253 && labels.all(|label| names::label_fault(label).is_none())
-        };
+        let is_name = |name: &String| name.len() <= 253 && is_dns_name(name);
         if !self.secret.iter().all(is_name) {
             problems.add("secret: it must be the name of a Secret, never what that holds");
         }

@@ -4,10 +4,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::values::kinds::Kind;
-use crate::values::names;
+use crate::values::names::{self, is_alphanumeric_or, starts_alphanumeric};
 use crate::values::template::{References, Template, TemplateMap};
 
 pub(crate) const MAX_OBJECTS: usize = 200;
@@ -102,12 +102,9 @@ impl PlanObject {
     }
 
     /// These become parts of a URL.
-    fn check_identity(&self) -> Result<(), String> {
+    fn check_identity(&self) -> Result<(), Problem> {
         let is_word = |text: &str, more: &str| {
-            let fits = |c: char| c.is_ascii_alphanumeric() || more.contains(c);
-            text.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && text.len() <= MAX_NAME
-                && text.chars().all(fits)
+            starts_alphanumeric(text) && text.len() <= MAX_NAME && is_alphanumeric_or(text, more)
         };
         let mut version = self.text("apiVersion").splitn(2, '/');
         if !version.all(|part| is_word(part, ".-")) {
@@ -123,7 +120,7 @@ impl PlanObject {
         };
         let name = Template::try_from(self.name().to_owned())?.fill(&example);
         if !is_word(&name, ".-_:") {
-            return Err(format!(
+            return Err(problem!(
                 "this {} needs a metadata.name of letters, digits and . - _ :",
                 self.text("kind")
             ));
@@ -158,13 +155,13 @@ impl PlanObject {
         problems
     }
 
-    fn check_is_not_the_brokers(&self) -> Result<(), String> {
+    fn check_is_not_the_brokers(&self) -> Result<(), Problem> {
         if self.name().starts_with(OURS) || TAKEN.contains(&(self.text("kind"), self.name())) {
             return Err("that name is kept for the broker. Choose another".into());
         }
         let is_ours = |name: &&str| name.starts_with(OURS) || *name == "aws-observability";
         if let Some(name) = self.namespace().filter(is_ours) {
-            return Err(format!("namespace {name} is the broker's. Choose another"));
+            return Err(problem!("namespace {name} is the broker's. Choose another"));
         }
         if self.is_namespace() {
             super::additions::check_own_namespace(self.name())?;
@@ -172,7 +169,7 @@ impl PlanObject {
         Ok(())
     }
 
-    fn check_holds_no_secret(&self) -> Result<(), String> {
+    fn check_holds_no_secret(&self) -> Result<(), Problem> {
         let is_filled = |name| !self.field(name).is_null() && *self.field(name) != json!({});
         if self.is("", "Secret") && (is_filled("data") || is_filled("stringData")) {
             return Err(

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::values::cidr;
 use crate::values::structured::Shape;
@@ -176,30 +176,30 @@ pub fn overlap(one: Ipv4Net, other: Ipv4Net) -> bool {
     one.contains(&other) || other.contains(&one)
 }
 
-fn sized(text: &str, prefixes: RangeInclusive<u8>) -> Result<Ipv4Net, String> {
+fn sized(text: &str, prefixes: RangeInclusive<u8>) -> Result<Ipv4Net, Problem> {
     let IpNet::V4(range) = cidr::any_range(text)? else {
         return Err("it must be IPv4, since AWS assigns the IPv6 ranges".into());
     };
     if !prefixes.contains(&range.prefix_len()) {
         let (largest, smallest) = prefixes.into_inner();
-        return Err(format!("{range} must be from /{largest} to /{smallest}"));
+        return Err(problem!("{range} must be from /{largest} to /{smallest}"));
     }
     Ok(range)
 }
 
-fn within(range: Ipv4Net, allowed: &[Ipv4Net]) -> Result<Ipv4Net, String> {
+fn within(range: Ipv4Net, allowed: &[Ipv4Net]) -> Result<Ipv4Net, Problem> {
     if allowed.iter().any(|outer| outer.contains(&range)) {
         return Ok(range);
     }
     let allowed = allowed.iter().join(", ");
-    Err(format!("{range} must lie within one of {allowed}"))
+    Err(problem!("{range} must lie within one of {allowed}"))
 }
 
-fn vpc_range(text: &str) -> Result<Ipv4Net, String> {
+fn vpc_range(text: &str) -> Result<Ipv4Net, Problem> {
     let allowed = [PRIVATE.as_slice(), &[CARRIER_GRADE]].concat();
     let range = within(sized(text, VPC_PREFIXES)?, &allowed)?;
     if overlap(range, DOCKER_BRIDGE) {
-        return Err(format!(
+        return Err(problem!(
             "{range} overlaps {DOCKER_BRIDGE}, which Docker and some services of AWS use. Choose \
              another"
         ));
@@ -207,12 +207,12 @@ fn vpc_range(text: &str) -> Result<Ipv4Net, String> {
     Ok(range)
 }
 
-fn service_range(text: &str) -> Result<Ipv4Net, String> {
+fn service_range(text: &str) -> Result<Ipv4Net, Problem> {
     within(sized(text, SERVICE_PREFIXES)?, &PRIVATE)
 }
 
 /// An id goes into EC2's filters, where `*` and `?` would be wildcards.
-fn ec2_id(kind: &str, text: &str) -> Result<String, String> {
+fn ec2_id(kind: &str, text: &str) -> Result<String, Problem> {
     let id = text.trim().to_ascii_lowercase();
     match id.split_once('-') {
         Some((prefix, digits))
@@ -222,7 +222,7 @@ fn ec2_id(kind: &str, text: &str) -> Result<String, String> {
         {
             Ok(id)
         }
-        _ => Err(format!(
+        _ => Err(problem!(
             "{} is not an id such as {kind}-0123456789abcdef0",
             quoted(text)
         )),

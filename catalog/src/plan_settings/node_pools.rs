@@ -11,11 +11,11 @@ use super::compute::{
     Architecture, Capacity, Compute, DEFAULT_MAX_NODES, DISK_GIB, MAX_NODES, NodeImage, NodePool,
     OwnImage, Taint, TaintEffect,
 };
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::values::instance_type::INSTANCE_TYPES;
 use crate::values::kinds::Kind;
-use crate::values::names;
+use crate::values::names::{self, is_dns_name, is_label_value};
 use crate::values::structured::{Shape, check_each};
 use crate::values::version::KubernetesVersion;
 
@@ -290,20 +290,19 @@ fn is_image_id(text: &str) -> bool {
     })
 }
 
-fn check_key(key: &str) -> Result<(), String> {
+fn check_key(key: &str) -> Result<(), Problem> {
     let Some((prefix, name)) = key.split_once('/') else {
         return check_word(key);
     };
     let reserves = |domain: &&str| prefix == *domain || prefix.ends_with(&format!(".{domain}"));
     if let Some(domain) = RESERVED_DOMAINS.into_iter().find(reserves) {
-        return Err(format!(
+        return Err(problem!(
             "{} is under {domain}, which is reserved: use a prefix of your own, or none",
             quoted(key)
         ));
     }
-    let is_domain = prefix.split('.').all(|l| names::label_fault(l).is_none());
-    if !is_domain || key.len() > MAX_MARK {
-        return Err(format!(
+    if !is_dns_name(prefix) || key.len() > MAX_MARK {
+        return Err(problem!(
             "{} must have a domain name in lower case before its slash, and {MAX_MARK} characters \
              at most",
             quoted(key)
@@ -312,16 +311,12 @@ fn check_key(key: &str) -> Result<(), String> {
     check_word(name)
 }
 
-fn check_word(word: &str) -> Result<(), String> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric();
-    let is_valid = word.len() <= MAX_MARK
-        && word.starts_with(is_plain)
-        && word.ends_with(is_plain)
-        && word.chars().all(|c| is_plain(c) || "-_.".contains(c));
-    is_valid.then_some(()).ok_or_else(|| {
-        format!(
-            "{} must be 1 to {MAX_MARK} letters and digits, with -, _ or . only between them",
-            quoted(word)
-        )
-    })
+fn check_word(word: &str) -> Result<(), Problem> {
+    if is_label_value(word) {
+        return Ok(());
+    }
+    Err(problem!(
+        "{} must be 1 to {MAX_MARK} letters and digits, with -, _ or . only between them",
+        quoted(word)
+    ))
 }

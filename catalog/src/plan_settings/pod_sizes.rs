@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::message::problem::Problems;
 use crate::message::quoted;
+use crate::values::names::{MAX_LABEL, is_label_value};
 use crate::values::structured::{Shape, check_each};
 
 const MAX_SIZES: usize = 30;
-const MAX_LABEL_VALUE: usize = 63;
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -116,7 +116,7 @@ impl Shape for PodSizes {
         }
         for name in self.sizes.keys().filter(|name| !is_label_value(name)) {
             problems.add(format!(
-                "sizes: {} cannot be a label's value. Use up to {MAX_LABEL_VALUE} letters and digits, with - _ or . between them",
+                "sizes: {} cannot be a label's value. Use up to {MAX_LABEL} letters and digits, with - _ or . between them",
                 quoted(name)
             ));
         }
@@ -136,12 +136,4 @@ impl Shape for PodSizes {
     fn check_items(value: &Value) -> Problems {
         check_each(&value["sizes"], |_: &PodSize| Problems::default()).under("sizes.")
     }
-}
-
-fn is_label_value(text: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= MAX_LABEL_VALUE
-        && text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || "-_.".contains(c))
 }

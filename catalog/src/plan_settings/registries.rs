@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::message::problem::Problems;
 use crate::message::quoted;
+use crate::values::names::{is_alphanumeric_or, starts_alphanumeric};
 use crate::values::structured::{Shape, check_each};
 
 const MAX_PREFIXES: usize = 50;
@@ -60,8 +61,7 @@ impl TryFrom<String> for ImagePrefix {
 }
 
 fn is_segment(text: &str) -> bool {
-    let plain = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(plain) && text.chars().all(|c| plain(c) || "-_.".contains(c))
+    starts_alphanumeric(text) && is_alphanumeric_or(text, "-_.")
 }
 
 impl Shape for AllowedRegistries {

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::iam_policy::IamPolicy;
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
+use crate::values::names::{is_alphanumeric_or, is_dns_name};
 use crate::values::structured::{Shape, check_each, check_list};
 
 const MAX_IDENTITIES: usize = 20;
@@ -34,14 +35,8 @@ pub struct WorkloadIdentity {
 impl WorkloadIdentity {
     fn check(&self) -> Problems {
         let mut problems = Problems::default();
-        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        let is_label = |part: &str| {
-            part.starts_with(plain)
-                && part.ends_with(plain)
-                && part.chars().all(|c| plain(c) || c == '-')
-        };
         let name = &self.service_account;
-        if name.len() > MAX_NAME || !name.split('.').all(is_label) {
+        if name.len() > MAX_NAME || !is_dns_name(name) {
             problems.add(format!(
                 "service_account: {} is not a name of up to {MAX_NAME} lower-case letters and digits, with hyphens or dots between them",
                 quoted(name)
@@ -66,8 +61,7 @@ impl WorkloadIdentity {
     }
 }
 
-fn check_policy_arn(arn: &str) -> Result<(), String> {
-    let fits = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-/".contains(c);
+fn check_policy_arn(arn: &str) -> Result<(), Problem> {
     let is_account = |id: &str| id.len() == 12 && id.bytes().all(|b| b.is_ascii_digit());
     match arn.split(':').collect_vec()[..] {
         [
@@ -77,7 +71,7 @@ fn check_policy_arn(arn: &str) -> Result<(), String> {
             "",
             "aws",
             "policy/AdministratorAccess" | "policy/PowerUserAccess",
-        ] => Err(format!(
+        ] => Err(problem!(
             "{} allows actions of every service. Choose narrower policies",
             quoted(arn)
         )),
@@ -86,11 +80,11 @@ fn check_policy_arn(arn: &str) -> Result<(), String> {
                 && (account == "aws" || is_account(account))
                 && resource.starts_with("policy/")
                 && !resource.ends_with('/')
-                && partition.chars().chain(resource.chars()).all(fits) =>
+                && is_alphanumeric_or(arn, ":+=,.@_-/") =>
         {
             Ok(())
         }
-        _ => Err(format!(
+        _ => Err(problem!(
             "{} is not a policy's ARN, such as arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess",
             quoted(arn)
         )),

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
+use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 
 /// EKS's quota of public access ranges for one cluster.
@@ -41,7 +42,7 @@ const GLOBAL_UNICAST: Ipv6Net = ipv6_range(0x2000, 0, 3);
 const IPV6_DOCUMENTATION: [Ipv6Net; 2] = [ipv6_range(0x2001, 0xdb8, 32), ipv6_range(0x3fff, 0, 20)];
 
 /// Reads one range of either family. A bare address is its /32 or /128.
-pub(crate) fn any_range(text: &str) -> Result<IpNet, String> {
+pub(crate) fn any_range(text: &str) -> Result<IpNet, Problem> {
     let text = text.trim();
     let cidr = parse(text).ok_or_else(|| {
         let family = if text.matches(':').count() > 1 {
@@ -54,13 +55,13 @@ pub(crate) fn any_range(text: &str) -> Result<IpNet, String> {
     if let IpAddr::V6(address) = cidr.addr()
         && let Some(ipv4) = address.to_ipv4_mapped()
     {
-        return Err(format!(
+        return Err(problem!(
             "{cidr} is IPv4 written as IPv6, which no packet matches: write it as {ipv4}"
         ));
     }
     let network = cidr.trunc();
     if cidr != network {
-        return Err(format!(
+        return Err(problem!(
             "{cidr} has host bits set: write {} for that one address, or {network} for its whole network",
             IpNet::from(cidr.addr())
         ));
@@ -69,7 +70,7 @@ pub(crate) fn any_range(text: &str) -> Result<IpNet, String> {
 }
 
 /// Reads one public range of either family. `0.0.0.0/0` and `::/0` are everyone.
-pub(crate) fn public_range(text: &str) -> Result<IpNet, String> {
+pub(crate) fn public_range(text: &str) -> Result<IpNet, Problem> {
     match any_range(text)? {
         IpNet::V4(cidr) => public_ipv4(cidr).map(IpNet::V4),
         IpNet::V6(cidr) => public_ipv6(cidr).map(IpNet::V6),
@@ -79,35 +80,35 @@ pub(crate) fn public_range(text: &str) -> Result<IpNet, String> {
 /// Reads one public IPv4 range. A bare address is its /32, and `0.0.0.0/0` is everyone.
 pub fn public_cidr(text: &str) -> Result<Ipv4Net, String> {
     match any_range(text)? {
-        IpNet::V4(cidr) => public_ipv4(cidr),
+        IpNet::V4(cidr) => Ok(public_ipv4(cidr)?),
         IpNet::V6(cidr) => Err(format!(
             "{cidr} is IPv6, but only IPv4 reaches every cluster: give an IPv4 address"
         )),
     }
 }
 
-fn public_ipv6(cidr: Ipv6Net) -> Result<Ipv6Net, String> {
+fn public_ipv6(cidr: Ipv6Net) -> Result<Ipv6Net, Problem> {
     let is_example = IPV6_DOCUMENTATION.iter().any(|range| range.contains(&cidr));
     if cidr.prefix_len() == 0 || GLOBAL_UNICAST.contains(&cidr) && !is_example {
         return Ok(cidr);
     }
-    Err(format!(
+    Err(problem!(
         "{cidr} is not a public IPv6 range: give the public address that the traffic comes from"
     ))
 }
 
-fn public_ipv4(cidr: Ipv4Net) -> Result<Ipv4Net, String> {
+fn public_ipv4(cidr: Ipv4Net) -> Result<Ipv4Net, Problem> {
     if cidr.prefix_len() == 0 {
         return Ok(cidr);
     }
     for (reserved, purpose) in NOT_PUBLIC {
         if reserved.contains(&cidr) {
-            return Err(format!(
+            return Err(problem!(
                 "{cidr} is in the {purpose} range {reserved}, which EKS refuses: give the public address that the traffic comes from"
             ));
         }
         if cidr.contains(&reserved) {
-            return Err(format!(
+            return Err(problem!(
                 "{cidr} includes the {purpose} range {reserved}: give narrower ranges, or 0.0.0.0/0 for everyone"
             ));
         }

@@ -1,34 +1,31 @@
 //! The name of an EC2 instance type.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::kinds::{Kind, List, text};
-use crate::message::problem::Problems;
+use super::kinds::{List, Text};
+use super::names::is_alphanumeric_or;
+use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 
+/// CreateNodegroup takes at most 20.
+pub(crate) const INSTANCE_TYPES: List<Text<String>> = List {
+    item: INSTANCE_TYPE,
+    min: 1,
+    max: 20,
+};
+
+const INSTANCE_TYPE: Text<String> = Text {
+    schema: || json!({"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9-]+$"}),
+    allowed: || "an EC2 instance type, such as \"m5.large\"".into(),
+    parse,
+};
+
 /// Only the form is checked here: which types exist depends on the region.
-pub(crate) struct InstanceType;
-
-impl Kind for InstanceType {
-    type Value = String;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9-]+$"})
-    }
-
-    fn allowed(&self) -> String {
-        "an EC2 instance type, such as \"m5.large\"".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        let text = text(value)?;
-        let name = text.to_ascii_lowercase();
-        match name.split_once('.') {
-            Some((family, size)) if name.len() <= 32 && is_family(family) && is_size(size) => {
-                Ok(name)
-            }
-            _ => Err(format!("{} is not an instance type", quoted(text)).into()),
-        }
+fn parse(text: &str) -> Result<String, Problem> {
+    let name = text.to_ascii_lowercase();
+    match name.split_once('.') {
+        Some((family, size)) if name.len() <= 32 && is_family(family) && is_size(size) => Ok(name),
+        _ => Err(problem!("{} is not an instance type", quoted(text))),
     }
 }
 
@@ -36,9 +33,7 @@ impl Kind for InstanceType {
 fn is_family(family: &str) -> bool {
     family.starts_with(|c: char| c.is_ascii_lowercase())
         && family.contains(|c: char| c.is_ascii_digit())
-        && family
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-')
+        && is_alphanumeric_or(family, "-")
 }
 
 fn is_size(size: &str) -> bool {
@@ -48,10 +43,3 @@ fn is_size(size: &str) -> bool {
     multiple.is_some_and(|digits| digits.chars().all(|c| c.is_ascii_digit()))
         || ["nano", "micro", "small", "medium", "large", "metal"].contains(&size)
 }
-
-/// CreateNodegroup takes at most 20.
-pub(crate) const INSTANCE_TYPES: List<InstanceType> = List {
-    item: InstanceType,
-    min: 1,
-    max: 20,
-};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::version::KubernetesVersion;
 use super::window::MaintenanceWindow;
 use super::{cidr, names};
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems};
 use crate::message::quoted;
 
 pub(crate) trait Kind {
@@ -217,101 +217,75 @@ impl<K: Kind<Value: Clone + Eq + Hash>> Kind for List<K> {
     }
 }
 
-pub(crate) struct Subdomain;
+/// A string, and the function that reads it.
+pub(crate) struct Text<T> {
+    pub(super) schema: fn() -> Value,
+    pub(super) allowed: fn() -> String,
+    pub(super) parse: fn(&str) -> Result<T, Problem>,
+}
 
-impl Kind for Subdomain {
-    type Value = String;
+impl<T> Kind for Text<T> {
+    type Value = T;
 
     fn schema(&self) -> Value {
-        json!({"type": "string", "pattern": "^[A-Za-z0-9]+(-[A-Za-z0-9]+)*$", "maxLength": 63})
+        (self.schema)()
     }
 
     fn allowed(&self) -> String {
-        "one DNS label of letters and digits, with single hyphens between them".into()
+        (self.allowed)()
     }
 
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        Ok(names::subdomain(text(value)?)?)
+    fn read(&self, value: &Value) -> Result<T, Problems> {
+        Ok((self.parse)(text(value)?)?)
     }
 }
 
+pub(crate) const DNS_LABEL: Text<String> = Text {
+    schema: || json!({"type": "string", "pattern": "^[A-Za-z0-9]+(-[A-Za-z0-9]+)*$", "maxLength": 63}),
+    allowed: || "one DNS label of letters and digits, with single hyphens between them".into(),
+    parse: names::subdomain,
+};
+
 /// A namespace for the broker to create.
-pub(crate) struct NewNamespace;
-
-impl Kind for NewNamespace {
-    type Value = String;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string", "pattern": "^[a-z0-9]+(-[a-z0-9]+)*$", "maxLength": names::MAX_NAMESPACE})
-    }
-
-    fn allowed(&self) -> String {
+pub(crate) const NEW_NAMESPACE: Text<String> = Text {
+    schema: || json!({"type": "string", "pattern": "^[a-z0-9]+(-[a-z0-9]+)*$", "maxLength": names::MAX_NAMESPACE}),
+    allowed: || {
         format!(
             "at most {} lower-case letters, digits and single inner hyphens, not starting with any of {}",
             names::MAX_NAMESPACE,
             names::RESERVED_NAMESPACE_PREFIXES.map(quoted).join(", ")
         )
-    }
+    },
+    parse: names::namespace,
+};
 
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        Ok(names::namespace(text(value)?)?)
-    }
-}
+/// The instance's stored spec decides which it has, whatever today's rules for new ones are.
+pub(crate) const EXISTING_NAMESPACE: Text<String> = Text {
+    schema: || json!({"type": "string"}),
+    allowed: || "\"default\" or one of the instance's namespaces".into(),
+    parse: |name| Ok(name.into()),
+};
 
-/// A namespace that the instance has. Its stored spec decides that, whatever today's rules for new ones are.
-pub(crate) struct OwnNamespace;
+pub(crate) const PUBLIC_CIDR: Text<IpNet> = Text {
+    schema: || json!({"type": "string"}),
+    allowed: || "a public IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into(),
+    parse: cidr::public_range,
+};
 
-impl Kind for OwnNamespace {
-    type Value = String;
+pub(crate) const ANY_CIDR: Text<IpNet> = Text {
+    schema: || json!({"type": "string"}),
+    allowed: || "an IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into(),
+    parse: cidr::any_range,
+};
 
-    fn schema(&self) -> Value {
-        json!({"type": "string"})
-    }
-
-    fn allowed(&self) -> String {
-        "\"default\" or one of the instance's namespaces".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        text(value).map(String::from)
-    }
-}
-
-pub(crate) struct PublicCidr;
-
-impl Kind for PublicCidr {
-    type Value = IpNet;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string"})
-    }
-
-    fn allowed(&self) -> String {
-        "a public IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
-        Ok(cidr::public_range(text(value)?)?)
-    }
-}
-
-pub(crate) struct AnyCidr;
-
-impl Kind for AnyCidr {
-    type Value = IpNet;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string"})
-    }
-
-    fn allowed(&self) -> String {
-        "an IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<IpNet, Problems> {
-        Ok(cidr::any_range(text(value)?)?)
-    }
-}
+pub(crate) const WINDOW_OR_OFF: Text<Option<MaintenanceWindow>> = Text {
+    schema: || json!({"type": "string"}),
+    allowed: || "a day and a 24-hour time in UTC, such as \"sun 07:00\", or \"off\"".into(),
+    parse: |text| match text.trim() {
+        off if off.eq_ignore_ascii_case("off") => Ok(None),
+        window => Ok(Some(window.parse()?)),
+    },
+};
 
 pub(crate) struct MinorVersion;
 
@@ -332,43 +306,15 @@ impl Kind for MinorVersion {
                 "put the version in quotes, because as a number 1.40 would be read as 1.4".into(),
             );
         }
-        Ok(Self::parse(text(value)?)?)
-    }
-}
-
-impl MinorVersion {
-    pub(crate) fn parse(text: &str) -> Result<KubernetesVersion, String> {
+        let text = text(value)?;
         match text.parse::<KubernetesVersion>() {
             Ok(version) if version.major == 1 && version.to_string() == text => Ok(version),
             _ if text.matches('.').count() == 2 => Err(format!(
                 "{} names a patch release, which EKS chooses itself",
                 quoted(text)
-            )),
-            _ => Err(format!(
-                "{} is not a Kubernetes minor version",
-                quoted(text)
-            )),
-        }
-    }
-}
-
-pub(crate) struct Window;
-
-impl Kind for Window {
-    type Value = Option<MaintenanceWindow>;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string"})
-    }
-
-    fn allowed(&self) -> String {
-        "a day and a 24-hour time in UTC, such as \"sun 07:00\", or \"off\"".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
-        match text(value)?.trim() {
-            off if off.eq_ignore_ascii_case("off") => Ok(None),
-            window => Ok(Some(window.parse()?)),
+            )
+            .into()),
+            _ => Err(format!("{} is not a Kubernetes minor version", quoted(text)).into()),
         }
     }
 }

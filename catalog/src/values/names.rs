@@ -4,11 +4,13 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 use uuid::fmt::Hyphenated;
 
+use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 
 /// A certificate's common name holds no more.
 pub(crate) const MAX_DOMAIN: usize = 64;
-const MAX_LABEL: usize = 63;
+/// In DNS, and in Kubernetes.
+pub(crate) const MAX_LABEL: usize = 63;
 /// 48 bits: among 10,000 instances, the odds that any two agree are below one in a million.
 const HASH_DIGITS: usize = 12;
 /// A namespace shares one DNS label with a name, in hosts of the form `<name>--<namespace>`.
@@ -20,7 +22,7 @@ pub(crate) const RESERVED_NAMESPACE_PREFIXES: [&str; 4] =
 pub fn parent_zone(text: &str) -> Result<String, String> {
     let text = text.trim();
     let zone = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-    if !zone.contains('.') || zone.split('.').any(|label| label_fault(label).is_some()) {
+    if !zone.contains('.') || !is_dns_name(&zone) {
         return Err(format!(
             "{} is not a domain name: give the hosted zone's name, such as k8s.example.gov",
             quoted(text)
@@ -64,18 +66,18 @@ pub(crate) fn default_subdomain(instance_id: &str, room: usize) -> String {
 }
 
 /// Reads a subdomain that a user named. DNS ignores case, so this does too.
-pub(crate) fn subdomain(text: &str) -> Result<String, String> {
+pub(crate) fn subdomain(text: &str) -> Result<String, Problem> {
     let label = text.to_ascii_lowercase();
     let fault = if label.contains('.') {
         Some("has a dot: give only the first label, since the broker adds the zone".into())
     } else {
         name_fault(&label)
     };
-    fault.map_or(Ok(label), |fault| Err(format!("{} {fault}", quoted(text))))
+    fault.map_or(Ok(label), |fault| Err(problem!("{} {fault}", quoted(text))))
 }
 
 /// Reads the name of a tenant's namespace.
-pub(crate) fn namespace(text: &str) -> Result<String, String> {
+pub(crate) fn namespace(text: &str) -> Result<String, Problem> {
     let reserved = RESERVED_NAMESPACE_PREFIXES
         .iter()
         .find(|prefix| text.starts_with(**prefix));
@@ -85,7 +87,7 @@ pub(crate) fn namespace(text: &str) -> Result<String, String> {
             reserved.map(|prefix| format!("starts with {prefix:?}, which is kept for the system"))
         });
     fault.map_or(Ok(text.into()), |fault| {
-        Err(format!("{} {fault}", quoted(text)))
+        Err(problem!("{} {fault}", quoted(text)))
     })
 }
 
@@ -115,3 +117,26 @@ pub(crate) fn label_fault(label: &str) -> Option<String> {
 }
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "default";
+
+/// Whether it has only ASCII letters, digits and these symbols.
+pub(crate) fn is_alphanumeric_or(text: &str, symbols: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || symbols.contains(c))
+}
+
+pub(crate) fn starts_alphanumeric(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+}
+
+/// Whether it can be the value of a Kubernetes label, or the name in its key.
+pub(crate) fn is_label_value(text: &str) -> bool {
+    text.len() <= MAX_LABEL
+        && starts_alphanumeric(text)
+        && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+        && is_alphanumeric_or(text, "-_.")
+}
+
+/// Whether it is DNS labels in lower case, with dots between them.
+pub(crate) fn is_dns_name(text: &str) -> bool {
+    text.split('.').all(|label| label_fault(label).is_none())
+}

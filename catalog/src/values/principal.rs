@@ -1,36 +1,26 @@
 //! An IAM principal that an EKS access entry can name.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::kinds::{Kind, text};
-use crate::message::problem::Problems;
+use super::kinds::Text;
+use super::names::is_alphanumeric_or;
+use crate::message::problem::problem;
 use crate::message::quoted;
 
 /// IAM's limits.
 const MAX_NAME: usize = 64;
 const MAX_PATH: usize = 512;
 
-pub(crate) struct PrincipalArn;
-
-impl Kind for PrincipalArn {
-    type Value = String;
-
-    fn schema(&self) -> Value {
-        json!({"type": "string", "pattern": "^arn:aws[a-z-]*:iam::[0-9]{12}:(role|user)/.+$"})
-    }
-
-    fn allowed(&self) -> String {
+pub(crate) const PRINCIPAL_ARN: Text<String> = Text {
+    schema: || json!({"type": "string", "pattern": "^arn:aws[a-z-]*:iam::[0-9]{12}:(role|user)/.+$"}),
+    allowed: || {
         "the ARN of an IAM role or user with its path, such as \"arn:aws:iam::123456789012:role/platform\"".into()
-    }
-
-    fn read(&self, value: &Value) -> Result<String, Problems> {
-        let arn = text(value)?;
-        match flaw(arn) {
-            Some(flaw) => Err(format!("{} {flaw}", quoted(arn)).into()),
-            None => Ok(arn.to_owned()),
-        }
-    }
-}
+    },
+    parse: |arn| match flaw(arn) {
+        Some(why) => Err(problem!("{} {why}", quoted(arn))),
+        None => Ok(arn.to_owned()),
+    },
+};
 
 fn flaw(arn: &str) -> Option<&'static str> {
     let parts: Vec<_> = arn.splitn(6, ':').collect();
@@ -42,7 +32,6 @@ fn flaw(arn: &str) -> Option<&'static str> {
         .rsplit_once('/')
         .unwrap_or(("", path_and_name));
     let in_partition = |c: char| c.is_ascii_lowercase() || c == '-';
-    let in_name = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c);
     Some(if (service, kind) == ("sts", "assumed-role") {
         "is one session of a role. Give the role's own ARN, which `aws iam get-role --role-name \
          NAME --query Role.Arn` prints"
@@ -58,7 +47,7 @@ fn flaw(arn: &str) -> Option<&'static str> {
         "has a wildcard, and EKS admits each principal by its whole ARN"
     } else if resource.starts_with("role/aws-service-role/") {
         "is a service-linked role, which EKS does not admit"
-    } else if !(1..=MAX_NAME).contains(&name.len()) || !name.chars().all(in_name) {
+    } else if !(1..=MAX_NAME).contains(&name.len()) || !is_alphanumeric_or(name, "+=,.@_-") {
         "does not end in a name that IAM allows"
     } else if path.len() + 2 > MAX_PATH || !path.chars().all(|c| c.is_ascii_graphic()) {
         "has a path that IAM does not allow"

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::names::MAX_DOMAIN;
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::{nearest, quoted};
 
 const NAMES: [&str; 3] = ["domain_name", "cluster_name", "region"];
@@ -35,7 +35,7 @@ impl References {
         pairs.find_map(|(known, value)| (known == name).then_some(value.as_str()))
     }
 
-    fn fill(&self, text: &str) -> Result<String, String> {
+    fn fill(&self, text: &str) -> Result<String, Problem> {
         let mut filled = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
@@ -47,7 +47,7 @@ impl References {
             }
             let (name, after) = after
                 .split_once('}')
-                .ok_or_else(|| format!("{} has a ${{ with no }}. {ESCAPE}", quoted(text)))?;
+                .ok_or_else(|| problem!("{} has a ${{ with no }}. {ESCAPE}", quoted(text)))?;
             filled += self.get(name).ok_or_else(|| unknown(name))?;
             rest = after;
         }
@@ -101,7 +101,8 @@ impl TryFrom<String> for Template {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        References::default().fill(&text).map(|_| Self(text))
+        References::default().fill(&text)?;
+        Ok(Self(text))
     }
 }
 

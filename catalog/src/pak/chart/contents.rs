@@ -9,7 +9,7 @@ use serde_saphyr::{
     DuplicateKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter,
 };
 
-use crate::message::problem::Problems;
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::pak::text_file::{self, decode};
 
@@ -63,16 +63,16 @@ impl Contents {
         Ok(contents)
     }
 
-    fn metadata(&self) -> Result<Metadata, String> {
+    fn metadata(&self) -> Result<Metadata, Problem> {
         let bytes = self
             .chart_yaml
             .as_ref()
             .ok_or("has no Chart.yaml at its top")?;
-        let text = decode(bytes).map_err(|why| format!("has a Chart.yaml that {why}"))?;
+        let text = decode(bytes).map_err(|why| problem!("has a Chart.yaml that {why}"))?;
         serde_saphyr::from_str(&text).map_err(|error| {
             let error = error.to_string();
             let error = error.lines().next().unwrap_or_default();
-            format!("has a Chart.yaml that cannot be read ({error:.200})")
+            problem!("has a Chart.yaml that cannot be read ({error:.200})")
         })
     }
 
@@ -113,7 +113,7 @@ fn is_values_file(path: &[&str]) -> bool {
 }
 
 /// Like Helm, this takes an empty file, a repeated key and a file of any size.
-pub(super) fn check_values(bytes: &[u8]) -> Result<(), String> {
+pub(super) fn check_values(bytes: &[u8]) -> Result<(), Problem> {
     type Mapping = Option<BTreeMap<String, IgnoredAny>>;
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -124,7 +124,7 @@ pub(super) fn check_values(bytes: &[u8]) -> Result<(), String> {
         Err(error) if error.budget_breach().is_none() => {
             let why = UserMessageFormatter.format_message(error.original_error());
             let line = error.location().map_or(1, |location| location.line());
-            Err(format!("cannot be read (line {line}: {why:.200})"))
+            Err(problem!("cannot be read (line {line}: {why:.200})"))
         }
         _ => Ok(()),
     }

@@ -6,11 +6,12 @@ use std::io;
 use std::path::Path;
 
 use super::helmignore::Ignore;
-use super::{MAX_BYTES, TOO_LARGE, read_file, unreadable};
-use crate::message::problem::Problems;
+use super::{MAX_BYTES, TOO_LARGE, read_file, within_limit};
+use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::pak::archive::plain_header;
 use crate::pak::files::inside;
+use crate::pak::text_file::unreadable;
 
 const MAX_FILES: usize = 5_000;
 
@@ -28,10 +29,7 @@ pub(super) fn pack(root: &Path, path: &Path) -> Result<Vec<u8>, Problems> {
         room: MAX_BYTES,
     };
     walk.folder(path, "")?;
-    match tgz(walk.files).map_err(unreadable)? {
-        bytes if bytes.len() as u64 > MAX_BYTES => Err(TOO_LARGE.into()),
-        bytes => Ok(bytes),
-    }
+    Ok(within_limit(tgz(walk.files).map_err(unreadable)?)?)
 }
 
 struct Walk<'a> {
@@ -43,13 +41,13 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<(), String> {
+    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<(), Problem> {
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
             self.seen += 1;
             if self.seen > MAX_FILES || name.matches('/').count() > MAX_DEPTH {
-                return Err(format!(
+                return Err(problem!(
                     "has more than {MAX_FILES} files or {MAX_DEPTH} levels of folders, or a link to a folder that it is in"
                 ));
             }
@@ -61,7 +59,7 @@ impl Walk<'_> {
             if path.is_dir() {
                 self.folder(&path, &format!("{name}/"))?;
             } else {
-                let bytes = read_file(&path, MAX_BYTES).map_err(within)?;
+                let bytes = read_file(&path).map_err(within)?;
                 self.room = self.room.checked_sub(bytes.len() as u64).ok_or(TOO_LARGE)?;
                 self.files.insert(name, bytes);
             }

@@ -4,12 +4,11 @@ mod contents;
 mod folder;
 mod helmignore;
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use super::files::inside;
-use crate::message::problem::Problems;
+use super::text_file::read_up_to;
+use crate::message::problem::{Problem, Problems};
 use crate::values::digest::Digest;
 use contents::{Contents, check_values};
 
@@ -30,7 +29,7 @@ impl ChartArchive {
     pub(super) fn read_within(root: &Path, path: &Path) -> Result<Self, Problems> {
         let path = inside(root, path)?;
         if !path.is_dir() {
-            return Ok(Self(read_file(&path, MAX_BYTES)?));
+            return Ok(Self(read_file(&path)?));
         }
         folder::pack(root, &path).map(Self)
     }
@@ -69,21 +68,16 @@ impl ChartArchive {
     }
 }
 
-fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
     if !path.is_file() {
         return Err("is not a regular file".into());
     }
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(unreadable)?;
-    if bytes.len() as u64 > limit {
-        Err(TOO_LARGE.into())
-    } else {
-        Ok(bytes)
-    }
+    within_limit(read_up_to(path, MAX_BYTES + 1)?)
 }
 
-fn unreadable(error: io::Error) -> String {
-    format!("cannot be read: {error}")
+fn within_limit(bytes: Vec<u8>) -> Result<Vec<u8>, Problem> {
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(TOO_LARGE.into());
+    }
+    Ok(bytes)
 }
