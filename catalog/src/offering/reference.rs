@@ -80,7 +80,8 @@ impl Plan {
             Some(choices) => format!("one of {}", choices.iter().join(", ")),
             None => entry.allowed(),
         };
-        if let bounds @ [_, ..] = self.terms.bounds(name) {
+        let bounds = self.terms.bounds(name);
+        if !bounds.is_empty() {
             allowed += &format!("; in this plan, {}", Bound::words(bounds));
         }
         let default = match self.terms.defaults.get(name) {

@@ -73,7 +73,8 @@ impl Plan {
         }
         let names = scope.entries().map(Entry::name);
         let fixed = names.filter(|name| self.terms.fixed.contains_key(*name));
-        if let fixed @ [_, ..] = fixed.collect_vec().as_slice() {
+        let fixed = fixed.collect_vec();
+        if !fixed.is_empty() {
             schema["description"] = format!("The plan fixes {}.", fixed.join(", ")).into();
         }
         schema

@@ -1,6 +1,7 @@
 //! Plans and defaults from cloud-service-broker's `GSB_` variables.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use super::error::LoadError;
 use super::yaml::field::Document;
@@ -31,11 +32,8 @@ pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
     pub fn of_process() -> Self {
-        let variables = std::env::vars_os();
-        Self::of(variables.map(|(name, value)| {
-            let [name, value] = [name, value].map(|text| text.to_string_lossy().into_owned());
-            (name, value)
-        }))
+        let text = |os: OsString| os.to_string_lossy().into_owned();
+        Self::of(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
     }
 
     /// An empty variable counts as unset.

@@ -13,17 +13,17 @@ use crate::values::digest::Digest;
 
 /// The default holds none.
 #[derive(Clone, Debug, Default)]
-pub struct HeldCharts(pub(super) BTreeMap<String, Held>);
+pub struct HeldCharts(pub(super) BTreeMap<String, StoredChart>);
 
 #[derive(Clone, Debug)]
-pub(super) struct Held {
+pub(super) struct StoredChart {
     pub version: String,
     pub digest: Digest,
-    pub place: Place,
+    pub place: Location,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(super) enum Location {
     Folder { root: PathBuf, path: PathBuf },
     Built(Arc<Archive>),
 }
@@ -56,7 +56,7 @@ impl HeldCharts {
     /// `None` unless it [holds](Self::holds) the chart.
     pub fn origin(&self, name: &str, pin: &ChartPin) -> Option<ChartOrigin> {
         Some(match &self.find(name, pin)?.place {
-            Place::Built(archive) if !pin.is_local() => {
+            Location::Built(archive) if !pin.is_local() => {
                 let recorded = archive.contents.origins.get(name).copied();
                 recorded.unwrap_or(ChartOrigin::Unrecorded)
             }
@@ -69,10 +69,10 @@ impl HeldCharts {
     pub fn read(&self, name: &str, pin: &ChartPin) -> Option<Result<ChartArchive, String>> {
         let held = self.find(name, pin)?;
         let chart = match &held.place {
-            Place::Folder { root, path } => {
+            Location::Folder { root, path } => {
                 ChartArchive::read_within(root, path).map_err(|problems| problems.to_string())
             }
-            Place::Built(archive) => archive
+            Location::Built(archive) => archive
                 .read(&entry(name, &held.version), MAX_BYTES)
                 .map(ChartArchive)
                 .map_err(String::from),
@@ -86,7 +86,7 @@ impl HeldCharts {
         }))
     }
 
-    fn find(&self, name: &str, pin: &ChartPin) -> Option<&Held> {
+    fn find(&self, name: &str, pin: &ChartPin) -> Option<&StoredChart> {
         let held = self
             .0
             .get(name)

@@ -57,13 +57,13 @@ impl Manifest {
             return Err(source.error_at(&binaries, problem));
         }
         source.parse().or_else(|first| {
-            LoadError::all(Self::misshapen(source)?)?;
+            LoadError::all(Self::schema_problems(source)?)?;
             Err(first)
         })
     }
 
     /// Every field that is unknown, missing or of the wrong type.
-    pub(super) fn misshapen(source: &Source) -> Result<Vec<LoadError>, LoadError> {
+    pub(super) fn schema_problems(source: &Source) -> Result<Vec<LoadError>, LoadError> {
         let document = source.document()?;
         document
             .root("the manifest")

@@ -21,7 +21,7 @@ use crate::offering::Catalog;
 use crate::spec::pins::Pins;
 use crate::values::digest::Digest;
 use chart::ChartArchive;
-use definition::Taken;
+use definition::UsedNames;
 use definition::objects::ObjectFiles;
 use environment::Environment;
 use error::LoadError;
@@ -126,14 +126,14 @@ fn read_manifest(files: &Files) -> Result<(Source, Manifest), LoadError> {
 
 fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
     let (source, manifest) = read_manifest(&files)?;
-    let mut problems = Manifest::misshapen(&source)?;
+    let mut problems = Manifest::schema_problems(&source)?;
     problems.extend(manifest.problems(&source));
     let inherited = pins::inherited(&read_manifest(&Files::built_in())?.1, &files)
         .map_err(|problem| LoadError::new(files.name(&files.manifest), problem))?;
     let Pinned { pins, held } =
         Pinned::read(&manifest, &source, &files, inherited.clone(), &mut problems);
 
-    let mut taken = Taken::default();
+    let mut used = UsedNames::default();
     let mut services = Vec::new();
     let objects = ObjectFiles::new(&files);
     let mut listed = BTreeSet::new();
@@ -151,14 +151,16 @@ fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
         let service = Source::open(&files, &path.value)
             .map_err(|error| source.error_at(path, error))
             .and_then(|definition| {
-                definition::read(&definition, &objects, &pins, environment, &mut taken)
+                definition::read(&definition, &objects, &pins, environment, &mut used)
             });
         match service {
             Ok(service) => services.push(service),
             Err(problem) => problems.push(problem),
         }
     }
-    problems.extend(pins::misspelt(&manifest, &source, &inherited, &services));
+    problems.extend(pins::misspelt_charts(
+        &manifest, &source, &inherited, &services,
+    ));
     LoadError::all(problems)?;
     pins::narrow(&mut services, &inherited);
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::chart::ChartArchive;
 use super::error::LoadError;
 use super::files::{Files, Origin, plain_path};
-use super::held::{self, Held, HeldCharts, Place};
+use super::held::{self, HeldCharts, Location, StoredChart};
 use super::manifest::Manifest;
 use super::yaml::source::Source;
 use crate::message::problem::{Problem, Problems, problem};
@@ -135,10 +135,10 @@ impl Pinned {
         pin.verify(digest)
             .map_err(|why| format!("{subject}{why}"))?;
         pin.digest = Some(digest);
-        let held = Held {
+        let held = StoredChart {
             version: pin.version.clone(),
             digest,
-            place: Place::Folder {
+            place: Location::Folder {
                 root: root.clone(),
                 path,
             },
@@ -169,10 +169,10 @@ impl Pinned {
             } else {
                 pin.packed = Some(digest)
             }
-            let held = Held {
+            let held = StoredChart {
                 version,
                 digest,
-                place: Place::Built(archive.clone()),
+                place: Location::Built(archive.clone()),
             };
             self.held.0.insert(name.clone(), held);
         }
@@ -180,7 +180,7 @@ impl Pinned {
     }
 }
 
-fn own_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
+fn plan_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
     let list = plan.terms.fixed.get(CHARTS.name);
     let list = list.and_then(|list| CHARTS.read(list).ok());
     list.into_iter().flatten().map(|one| one.chart)
@@ -189,7 +189,7 @@ fn own_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
 /// Leaves each plan the broker's charts and its own, so that another plan's upgrades nothing.
 pub(super) fn narrow(services: &mut [Service], inherited: &Pins) {
     for plan in services.iter_mut().flat_map(|service| &mut service.plans) {
-        let own = own_charts(plan).collect_vec();
+        let own = plan_charts(plan).collect_vec();
         plan.pins
             .charts
             .retain(|name, _| inherited.charts.contains_key(name) || own.contains(name));
@@ -198,14 +198,14 @@ pub(super) fn narrow(services: &mut [Service], inherited: &Pins) {
 
 /// The charts that no plan installs and that are named nearly as one of the broker's, which would
 /// quietly keep its own pin.
-pub(super) fn misspelt(
+pub(super) fn misspelt_charts(
     manifest: &Manifest,
     source: &Source,
     inherited: &Pins,
     services: &[Service],
 ) -> Vec<LoadError> {
     let plans = services.iter().flat_map(|service| &service.plans);
-    let installed = plans.flat_map(own_charts).collect_vec();
+    let installed = plans.flat_map(plan_charts).collect_vec();
     let unused = manifest
         .charts
         .iter()

@@ -20,7 +20,7 @@ const REMOVALS: [(&str, &str); 6] = [
         "end the instance's protection from deletion",
     ),
 ];
-const MACHINES: [&str; 3] = [
+const NODE_GROUP_PARAMETERS: [&str; 3] = [
     table::MNG_INSTANCE_TYPES.name,
     table::SINGLE_AZ.name,
     table::USE_HARDENED_AMI.name,
@@ -28,7 +28,7 @@ const MACHINES: [&str; 3] = [
 
 /// Completes "Dropping it can ...".
 pub(super) fn loss_without(name: &str, value: &Value) -> Option<&'static str> {
-    if MACHINES.contains(&name) {
+    if NODE_GROUP_PARAMETERS.contains(&name) {
         return Some(NEW_NODES);
     }
     let asks_for_nothing = *value == false || value.as_array().is_some_and(Vec::is_empty);

@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
         if self.terms.fixed.contains_key(parameter.name) || self.given(parameter.name).is_some() {
             return self.chosen(parameter);
         }
-        self.hold_default(parameter.name, self.terms.defaults.get(parameter.name)?);
+        self.check_default_bounds(parameter.name, self.terms.defaults.get(parameter.name)?);
         self.plan_default(parameter)
     }
 
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
         self.named(parameter).unwrap_or_else(|| {
             let default = find(parameter.name).map(|(entry, _)| entry.shown_default());
             if let Some(ShownDefault::Value(default)) = default {
-                self.hold_default(parameter.name, &default);
+                self.check_default_bounds(parameter.name, &default);
             }
             parameter.default()
         })
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         }
         let given = self.given(name)?;
         let value = self.read(parameter, given)?;
-        self.hold(name, given, &shown(given));
+        self.check_bounds(name, given, &shown(given));
         Some(value)
     }
 
@@ -120,10 +120,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Holds what a parameter comes to when it is left out to the plan's bounds.
-    pub(crate) fn hold_default(&mut self, name: &str, value: &Value) {
+    pub(crate) fn check_default_bounds(&mut self, name: &str, value: &Value) {
         if self.given(name).is_none() && !self.terms.requires(name) {
             let subject = format!("its default comes to {}, which", shown(value));
-            self.hold(name, value, &subject);
+            self.check_bounds(name, value, &subject);
         }
     }
 
@@ -137,19 +137,19 @@ impl<'a> Reader<'a> {
             .unique()
             .map(|loss| format!(" Dropping it can {loss}."))
             .join("");
-        let cure = match inherited.map(|name| format!("\"{name}\": null")).join(", ") {
+        let advice = match inherited.map(|name| format!("\"{name}\": null")).join(", ") {
             nulls if nulls.is_empty() => nulls,
             nulls => format!(
                 " The instance has this from an earlier request.{losses} To drop it, update with -c '{{{nulls}}}'."
             ),
         };
-        self.problems.push(format!("{name}: {problem}.{cure}"));
+        self.problems.push(format!("{name}: {problem}.{advice}"));
     }
 
     pub(crate) fn finish<T>(mut self, resolved: T) -> Result<T, Refusal> {
         let of_values = std::mem::take(&mut self.problems);
         self.refuse_other_compute();
-        self.refuse_withheld();
+        self.refuse_not_offered();
         self.refuse_unknown();
         self.refuse_missing();
         self.problems.extend(of_values);
@@ -176,19 +176,19 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn hold(&mut self, name: &str, value: &Value, subject: &str) {
+    fn check_bounds(&mut self, name: &str, value: &Value, subject: &str) {
         let bounds = self.terms.bounds(name);
         if find(name).is_some_and(|(entry, _)| !Bound::admit(bounds, &entry.measured(value))) {
             let allowed = cut(&Bound::words(bounds), MAX_BOUNDS_CHARS);
             let plan = self.plan_name();
-            self.breach(
+            self.refuse_unless_tolerated(
                 name,
                 format!("{subject} is outside the bounds of {plan}. Allowed: {allowed}"),
             );
         }
     }
 
-    fn breach(&mut self, name: &str, problem: String) {
+    fn refuse_unless_tolerated(&mut self, name: &str, problem: String) {
         if !self.tolerated.contains(&format!("{name}: {problem}.")) {
             self.refuse(name, problem);
         }
@@ -200,12 +200,12 @@ impl<'a> Reader<'a> {
                 let plan = self.plan_name();
                 let allowed = entry.allowed();
                 let problem = format!("{plan} requires it. Allowed: {allowed}");
-                self.breach(entry.name(), problem);
+                self.refuse_unless_tolerated(entry.name(), problem);
             }
         }
     }
 
-    fn refuse_withheld(&mut self) {
+    fn refuse_not_offered(&mut self) {
         let plan = self.plan_name();
         for (name, value) in self.given {
             let Some((entry, scope)) = find(name) else {
@@ -241,7 +241,7 @@ impl<'a> Reader<'a> {
             return;
         }
         let others = plan.alternatives.iter().take(3);
-        let cure = match others.map(|name| quoted(name)).join(" or ") {
+        let advice = match others.map(|name| quoted(name)).join(" or ") {
             others if others.is_empty() => String::new(),
             others => format!(", but for plan {others}"),
         };
@@ -249,7 +249,7 @@ impl<'a> Reader<'a> {
         let allowed = self.offered_names();
         self.refuse(
             &foreign,
-            format!("not for plan {name}{cure}. Plan {name} takes {allowed}"),
+            format!("not for plan {name}{advice}. Plan {name} takes {allowed}"),
         );
     }
 
@@ -270,12 +270,12 @@ impl<'a> Reader<'a> {
             listed += &format!(" and {} more", unknown.len() - MAX_UNKNOWN_SHOWN);
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
-        let taker = self.plan.map_or("A binding".into(), |plan| {
+        let subject = self.plan.map_or("A binding".into(), |plan| {
             format!("Plan {}", quoted(plan.name))
         });
         let allowed = self.offered_names();
         self.problems.push(format!(
-            "Unknown parameter{plural} {listed}. {taker} takes {allowed}."
+            "Unknown parameter{plural} {listed}. {subject} takes {allowed}."
         ));
     }
 

@@ -205,7 +205,7 @@ impl PlanAddon {
             ));
         }
         let has_account = self.account().is_some_and(|(namespace, _)| {
-            names::label_fault(namespace).is_none() && !namespace.starts_with("eks-broker")
+            names::dns_label_problem(namespace).is_none() && !namespace.starts_with("eks-broker")
         });
         if self.workload_identity.is_some() && !has_account {
             problems.add("workload_identity: give the add-on's NAMESPACE/SERVICE_ACCOUNT");
@@ -218,8 +218,8 @@ impl PlanAddon {
 impl PlanChart {
     fn check(&self) -> Problems {
         let mut problems = Problems::default();
-        if let Some(fault) = names::label_fault(&self.name) {
-            problems.add(format!("name: {} {fault}", quoted(&self.name)));
+        if let Some(problem) = names::dns_label_problem(&self.name) {
+            problems.add(format!("name: {} {problem}", quoted(&self.name)));
         } else if self.name.len() > MAX_RELEASE_NAME {
             problems.add(format!("name: Helm allows {MAX_RELEASE_NAME} characters"));
         }

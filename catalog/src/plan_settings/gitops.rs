@@ -78,8 +78,8 @@ impl Gitops {
     }
 }
 
-fn is_plain(text: &str, marks: &str) -> bool {
-    (1..=MAX_TEXT).contains(&text.len()) && is_alphanumeric_or(text, marks)
+fn is_plain(text: &str, symbols: &str) -> bool {
+    (1..=MAX_TEXT).contains(&text.len()) && is_alphanumeric_or(text, symbols)
 }
 
 impl Shape for Gitops {

@@ -14,9 +14,9 @@ pub(crate) const MAX_OBJECTS: usize = 200;
 /// As JSON. Every instance stores a copy.
 const MAX_KIB: usize = 512;
 const MAX_NAME: usize = 253;
-const OURS: &str = "eks-broker";
-/// The broker's cluster-wide objects whose names do not start with [`OURS`].
-const TAKEN: [(&str, &str); 4] = [
+const BROKERS_PREFIX: &str = "eks-broker";
+/// The broker's cluster-wide objects whose names do not start with [`BROKERS_PREFIX`].
+const BROKERS_OBJECTS: [(&str, &str); 4] = [
     ("CSIDriver", "efs.csi.aws.com"),
     ("IngressClass", "nginx"),
     ("StorageClass", "ebs-sc"),
@@ -131,13 +131,13 @@ impl PlanObject {
     fn check_metadata(&self) -> Problems {
         let mut problems = Problems::default();
         let namespace = self.metadata("namespace");
-        let fault = match namespace.as_str() {
+        let problem = match namespace.as_str() {
             Some(Self::EACH_NAMESPACE) => None,
-            Some(name) => names::label_fault(name),
+            Some(name) => names::dns_label_problem(name),
             None => (!namespace.is_null()).then(|| "is not a string".into()),
         };
-        if let Some(fault) = fault {
-            problems.add(format!("metadata.namespace {fault}"));
+        if let Some(problem) = problem {
+            problems.add(format!("metadata.namespace {problem}"));
         }
         for field in ["labels", "annotations"] {
             let pairs = self.metadata(field);
@@ -156,10 +156,13 @@ impl PlanObject {
     }
 
     fn check_is_not_the_brokers(&self) -> Result<(), Problem> {
-        if self.name().starts_with(OURS) || TAKEN.contains(&(self.text("kind"), self.name())) {
+        if self.name().starts_with(BROKERS_PREFIX)
+            || BROKERS_OBJECTS.contains(&(self.text("kind"), self.name()))
+        {
             return Err("that name is kept for the broker. Choose another".into());
         }
-        let is_ours = |name: &&str| name.starts_with(OURS) || *name == "aws-observability";
+        let is_ours =
+            |name: &&str| name.starts_with(BROKERS_PREFIX) || *name == "aws-observability";
         if let Some(name) = self.namespace().filter(is_ours) {
             return Err(problem!("namespace {name} is the broker's. Choose another"));
         }

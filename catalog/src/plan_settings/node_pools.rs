@@ -15,7 +15,7 @@ use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::values::instance_type::INSTANCE_TYPES;
 use crate::values::kinds::Kind;
-use crate::values::names::{self, is_dns_name, is_label_value};
+use crate::values::names::{self, MAX_LABEL, is_dns_name, is_label_value};
 use crate::values::structured::{Shape, check_each};
 use crate::values::version::KubernetesVersion;
 
@@ -23,9 +23,7 @@ use crate::values::version::KubernetesVersion;
 const MAX_POOLS: usize = 12;
 const MAX_NAME: usize = 32;
 /// EKS's limit on taints. As many labels still leave the user data within its size.
-const MAX_MARKS: usize = 50;
-/// EKS's limit on a key or a value, with any prefix.
-const MAX_MARK: usize = 63;
+const MAX_LABELS_OR_TAINTS: usize = 50;
 const MIN_DISK_GIB: u16 = 20;
 const MAX_DISK_GIB: u16 = 16_384;
 /// EKS refuses some labels under these, and a kubelet that is given others never starts.
@@ -102,9 +100,9 @@ impl Shape for NodePools {
         }
         for (name, pool) in self.0.iter().take(MAX_POOLS) {
             let too_long = || (name.len() > MAX_NAME).then(|| format!("is longer than {MAX_NAME}"));
-            if let Some(fault) = names::label_fault(name).or_else(too_long) {
+            if let Some(problem) = names::dns_label_problem(name).or_else(too_long) {
                 problems.add(format!(
-                    "the name {} {fault}: use lower-case letters, digits and inner hyphens",
+                    "the name {} {problem}: use lower-case letters, digits and inner hyphens",
                     quoted(name)
                 ));
             }
@@ -241,12 +239,12 @@ impl Pool {
 
     fn check_labels(&self) -> Problems {
         let mut problems = Problems::default();
-        if self.labels.len() > MAX_MARKS {
-            problems.add(format!("there are more than {MAX_MARKS}"));
+        if self.labels.len() > MAX_LABELS_OR_TAINTS {
+            problems.add(format!("there are more than {MAX_LABELS_OR_TAINTS}"));
         }
         for (key, value) in &self.labels {
-            problems.check("", check_key(key));
-            problems.check("", check_word(value));
+            problems.check("", check_label_key(key));
+            problems.check("", check_label_value(value));
         }
         problems
     }
@@ -256,16 +254,16 @@ impl Pool {
             return "a system pool has the broker's taint and no other: remove them".into();
         }
         let mut problems = Problems::default();
-        if self.taints.len() > MAX_MARKS {
-            problems.add(format!("there are more than {MAX_MARKS}"));
+        if self.taints.len() > MAX_LABELS_OR_TAINTS {
+            problems.add(format!("there are more than {MAX_LABELS_OR_TAINTS}"));
         }
         for Taint { key, value, .. } in &self.taints {
             if key == NodePool::SYSTEM_TAINT {
                 problems.add(format!("{key} marks a system pool: set system: true"));
             }
-            problems.check("", check_key(key));
+            problems.check("", check_label_key(key));
             if !value.is_empty() {
-                problems.check("", check_word(value));
+                problems.check("", check_label_value(value));
             }
         }
         let taints = self.taints.iter().map(|taint| (&taint.key, taint.effect));
@@ -290,9 +288,9 @@ fn is_image_id(text: &str) -> bool {
     })
 }
 
-fn check_key(key: &str) -> Result<(), Problem> {
+fn check_label_key(key: &str) -> Result<(), Problem> {
     let Some((prefix, name)) = key.split_once('/') else {
-        return check_word(key);
+        return check_label_value(key);
     };
     let reserves = |domain: &&str| prefix == *domain || prefix.ends_with(&format!(".{domain}"));
     if let Some(domain) = RESERVED_DOMAINS.into_iter().find(reserves) {
@@ -301,22 +299,23 @@ fn check_key(key: &str) -> Result<(), Problem> {
             quoted(key)
         ));
     }
-    if !is_dns_name(prefix) || key.len() > MAX_MARK {
+    // EKS's limit on a key counts its prefix too.
+    if !is_dns_name(prefix) || key.len() > MAX_LABEL {
         return Err(problem!(
-            "{} must have a domain name in lower case before its slash, and {MAX_MARK} characters \
+            "{} must have a domain name in lower case before its slash, and {MAX_LABEL} characters \
              at most",
             quoted(key)
         ));
     }
-    check_word(name)
+    check_label_value(name)
 }
 
-fn check_word(word: &str) -> Result<(), Problem> {
+fn check_label_value(word: &str) -> Result<(), Problem> {
     if is_label_value(word) {
         return Ok(());
     }
     Err(problem!(
-        "{} must be 1 to {MAX_MARK} letters and digits, with -, _ or . only between them",
+        "{} must be 1 to {MAX_LABEL} letters and digits, with -, _ or . only between them",
         quoted(word)
     ))
 }

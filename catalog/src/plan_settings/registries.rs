@@ -37,7 +37,7 @@ impl TryFrom<String> for ImagePrefix {
         let (host, path) = text.split_once('/').unwrap_or((&text, ""));
         let (name, port) = host.split_once(':').unwrap_or((host, "443"));
         let mut segments = path.strip_suffix('/').unwrap_or(path).split('/');
-        let fault = if text.contains("://") {
+        let problem = if text.contains("://") {
             "has a scheme. Write it as in an image's name, such as ghcr.io/agency/"
         } else if text.contains('*') {
             "has a wildcard. Leave it out: a prefix allows all that is below it"
@@ -56,7 +56,7 @@ impl TryFrom<String> for ImagePrefix {
         } else {
             return Ok(Self(format!("{host}/{path}")));
         };
-        Err(format!("{} {fault}", quoted(&typed)))
+        Err(format!("{} {problem}", quoted(&typed)))
     }
 }
 

@@ -50,12 +50,12 @@ fn check_chart_pins(reader: &mut Reader, spec: &ClusterSpec) {
     let pinned = &spec.pins.charts;
     for PlanChart { chart, .. } in &spec.additions.charts {
         if !pinned.contains_key(chart) {
-            let cure = match nearest(chart, pinned.keys().map(String::as_str)) {
+            let advice = match nearest(chart, pinned.keys().map(String::as_str)) {
                 Some(name) => format!("Did you mean {name}? If not, add"),
                 None => "Add".to_owned(),
             };
             let problem = format!(
-                "the manifest pins no chart {}. {cure} it under the manifest's charts",
+                "the manifest pins no chart {}. {advice} it under the manifest's charts",
                 quoted(chart)
             );
             reader.refuse(plan_table::CHARTS.name, problem);

@@ -46,7 +46,8 @@ impl Plan {
     ) -> Result<ClusterSpec, Refusal> {
         let reader = self.reader(parameters);
         let spec = self.resolve_with_minimum(reader, context, self.minimum_kubernetes_version)?;
-        Refusal::unless_empty(Vec::from_iter(spec.check_mutation().err())).map(|()| spec)
+        Refusal::unless_empty(spec.check_mutation().err().into_iter().collect())?;
+        Ok(spec)
     }
 
     pub(crate) fn resolve_with_minimum(

@@ -21,10 +21,10 @@ pub(crate) fn node_counts(reader: &mut Reader) -> (u16, u16, u16) {
     let plans = sizes.map(|size| reader.plan_default(size));
     check_order(reader, names, named);
     check_order(reader, names, plans);
-    let counts = give_way(give_way(sizes.map(|size| size.default()), plans), named);
+    let counts = clamp_to(clamp_to(sizes.map(|size| size.default()), plans), named);
     for ((name, count), named) in names.into_iter().zip(counts).zip(named) {
         if named.is_none() {
-            reader.hold_default(name, &json!(count));
+            reader.check_default_bounds(name, &json!(count));
         }
     }
     counts.into()
@@ -46,7 +46,7 @@ fn check_order(reader: &mut Reader, names: Sizes<&str>, counts: Sizes<Option<u16
     }
 }
 
-fn give_way(weak: Sizes<u16>, strong: Sizes<Option<u16>>) -> Sizes<u16> {
+fn clamp_to(weak: Sizes<u16>, strong: Sizes<Option<u16>>) -> Sizes<u16> {
     [0, 1, 2].map(|index| {
         strong[index].unwrap_or_else(|| {
             let floors = strong[..index].iter().flatten();

@@ -38,11 +38,17 @@ impl ChangedValue {
 
 impl fmt::Display for ChangedValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [before, after] = [&self.before, &self.after].map(|value| match value {
+        let show = |value: &Value| match value {
             Value::Null => "none".to_owned(),
             value => cut(&value.to_string(), MAX_SHOWN_CHARS),
-        });
-        write!(f, "{}: {before} -> {after}", self.name)
+        };
+        write!(
+            f,
+            "{}: {} -> {}",
+            self.name,
+            show(&self.before),
+            show(&self.after)
+        )
     }
 }
 
@@ -112,7 +118,8 @@ fn compare(path: &str, before: &Value, after: &Value, changes: &mut Vec<ChangedV
         // Where only the order differs, no part does.
         (Some(old), Some(new)) if old != new => {
             for key in old.keys().merge(new.keys()).dedup() {
-                let [old, new] = [&old, &new].map(|all| *all.get(key).unwrap_or(&&Value::Null));
+                let old = old.get(key).unwrap_or(&&Value::Null);
+                let new = new.get(key).unwrap_or(&&Value::Null);
                 let path = [path, key].into_iter().filter(|p| !p.is_empty()).join(".");
                 compare(&path, old, new, changes);
             }

@@ -56,9 +56,9 @@ impl Plan {
         self.check_compute(current.spec)?;
         self.check_changes(current, changes, upgrade)?;
         let plan = if upgrade {
-            self.as_upgraded(current.spec)
+            self.for_upgrade(current.spec)
         } else {
-            self.as_made(current.spec)
+            self.for_update(current.spec)
         };
         plan.revise_under_own_terms(current, changes, upgrade, context)
     }
@@ -76,7 +76,7 @@ impl Plan {
         let mut parameters = merge(current.parameters, changes);
         // Nothing is lost when the plan comes to fix what the instance has asked for.
         parameters.retain(|name, value| {
-            let is_named = changes.contains_key(name) && !gives_up(from, name, value);
+            let is_named = changes.contains_key(name) && !turns_off(from, name, value);
             is_named || !same_value(self.terms.fixed.get(name), Some(value))
         });
         let mut spec = if upgrade {
@@ -85,7 +85,7 @@ impl Plan {
             self.resolve_update(&parameters, current, context)
         }?;
         parameters.retain(|_, value| !value.is_null());
-        self.check_held_counts(from, &spec, changes)?;
+        self.check_immutable_counts(from, &spec, changes)?;
         keep_what_guards_data(from, &mut spec, changes);
 
         let fixes = |name| self.terms.fixed.contains_key(name);
@@ -122,13 +122,15 @@ impl Plan {
             )));
         }
         spec.kubernetes_version = spec.kubernetes_version.max(from.kubernetes_version);
-        spec.minimum_kubernetes_version = from.minimum_kubernetes_version;
         if upgrade {
-            let minimum = &mut spec.minimum_kubernetes_version;
-            *minimum = self.minimum_kubernetes_version.max(*minimum);
+            spec.minimum_kubernetes_version = self
+                .minimum_kubernetes_version
+                .max(from.minimum_kubernetes_version);
         } else {
+            spec.minimum_kubernetes_version = from.minimum_kubernetes_version;
             spec.safeguards.clone_from(&from.safeguards);
-            (spec.quota, spec.retain_logs) = (from.quota, from.retain_logs);
+            spec.quota = from.quota;
+            spec.retain_logs = from.retain_logs;
             let mut gained = std::mem::replace(&mut spec.pins, from.pins.clone());
             // A feature or version that is new to the cluster may need a pin that is new too.
             if !spec.builds_the_same_as(from) {
@@ -171,8 +173,8 @@ impl Plan {
     ) -> Result<ClusterSpec, Refusal> {
         let before = self.reader(current.parameters);
         let before = self.resolve_with_minimum(before, context, None).err();
-        let standing = before.as_ref().map_or(&[][..], Refusal::problems);
-        let reader = self.reader(parameters).tolerating(standing);
+        let existing = before.as_ref().map_or(&[][..], Refusal::problems);
+        let reader = self.reader(parameters).tolerating(existing);
         Ok(ClusterSpec {
             terms: current.spec.terms.clone(),
             ..self.resolve_with_minimum(reader, context, None)?
@@ -214,7 +216,7 @@ fn keep_what_guards_data(from: &ClusterSpec, to: &mut ClusterSpec, changes: &Par
 }
 
 /// What was kept in spite of a plan must be named to end it, even if that plan fixes it.
-fn gives_up(from: &ClusterSpec, name: &str, value: &Value) -> bool {
+fn turns_off(from: &ClusterSpec, name: &str, value: &Value) -> bool {
     let has_it = (name == table::DELETION_PROTECTION.name && from.deletion_protection)
         || (name == table::EFS.name && from.efs);
     has_it && *value == false

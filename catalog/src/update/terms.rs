@@ -16,7 +16,7 @@ use crate::values::number::same_value;
 impl Plan {
     /// The plan for an ordinary update: the values and pins that the instance was made with, and
     /// today's bounds.
-    pub(crate) fn as_made(&self, from: &ClusterSpec) -> Self {
+    pub(crate) fn for_update(&self, from: &ClusterSpec) -> Self {
         let mut plan = self.clone();
         plan.terms = from.terms.clone();
         plan.terms.rules.clone_from(&self.terms.rules);
@@ -26,7 +26,7 @@ impl Plan {
     }
 
     /// The plan for an upgrade. What no update may change does not follow a new default either.
-    pub(crate) fn as_upgraded(&self, from: &ClusterSpec) -> Self {
+    pub(crate) fn for_upgrade(&self, from: &ClusterSpec) -> Self {
         let mut plan = self.clone();
         let names = self.terms.rules.keys();
         for name in names.filter(|name| self.terms.prohibits_update(name)) {
@@ -71,7 +71,7 @@ impl Plan {
     }
 
     /// A node count that is not named gives way to one that is, which must not move one that is held.
-    pub(crate) fn check_held_counts(
+    pub(crate) fn check_immutable_counts(
         &self,
         from: &ClusterSpec,
         to: &ClusterSpec,

@@ -49,7 +49,7 @@ pub(crate) fn default_subdomain(instance_id: &str, room: usize) -> String {
     let lower = instance_id.to_ascii_lowercase();
     // Case tells two ids apart, unless they are GUIDs.
     let same_id = lower == instance_id || instance_id.parse::<Hyphenated>().is_ok();
-    if same_id && lower.len() <= room && name_fault(&lower).is_none() {
+    if same_id && lower.len() <= room && name_problem(&lower).is_none() {
         return lower;
     }
     let mut hash = hex::encode(Sha256::digest(instance_id));
@@ -68,12 +68,14 @@ pub(crate) fn default_subdomain(instance_id: &str, room: usize) -> String {
 /// Reads a subdomain that a user named. DNS ignores case, so this does too.
 pub(crate) fn subdomain(text: &str) -> Result<String, Problem> {
     let label = text.to_ascii_lowercase();
-    let fault = if label.contains('.') {
+    let problem = if label.contains('.') {
         Some("has a dot: give only the first label, since the broker adds the zone".into())
     } else {
-        name_fault(&label)
+        name_problem(&label)
     };
-    fault.map_or(Ok(label), |fault| Err(problem!("{} {fault}", quoted(text))))
+    problem.map_or(Ok(label), |problem| {
+        Err(problem!("{} {problem}", quoted(text)))
+    })
 }
 
 /// Reads the name of a tenant's namespace.
@@ -81,25 +83,25 @@ pub(crate) fn namespace(text: &str) -> Result<String, Problem> {
     let reserved = RESERVED_NAMESPACE_PREFIXES
         .iter()
         .find(|prefix| text.starts_with(**prefix));
-    let fault = name_fault(text)
+    let problem = name_problem(text)
         .or_else(|| (text.len() > MAX_NAMESPACE).then(|| format!("has {} characters", text.len())))
         .or_else(|| {
             reserved.map(|prefix| format!("starts with {prefix:?}, which is kept for the system"))
         });
-    fault.map_or(Ok(text.into()), |fault| {
-        Err(problem!("{} {fault}", quoted(text)))
+    problem.map_or(Ok(text.into()), |problem| {
+        Err(problem!("{} {problem}", quoted(text)))
     })
 }
 
 /// `--` separates a host's name from its namespace, and marks internationalised labels.
-fn name_fault(name: &str) -> Option<String> {
-    label_fault(name).or_else(|| {
+fn name_problem(name: &str) -> Option<String> {
+    dns_label_problem(name).or_else(|| {
         name.contains("--")
             .then(|| "has two hyphens in a row".into())
     })
 }
 
-pub(crate) fn label_fault(label: &str) -> Option<String> {
+pub(crate) fn dns_label_problem(label: &str) -> Option<String> {
     let foreign = label
         .chars()
         .find(|c| !matches!(c, 'a'..='z' | '0'..='9' | '-'));
@@ -138,5 +140,6 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 
 /// Whether it is DNS labels in lower case, with dots between them.
 pub(crate) fn is_dns_name(text: &str) -> bool {
-    text.split('.').all(|label| label_fault(label).is_none())
+    text.split('.')
+        .all(|label| dns_label_problem(label).is_none())
 }

@@ -16,13 +16,13 @@ pub(crate) const PRINCIPAL_ARN: Text<String> = Text {
     allowed: || {
         "the ARN of an IAM role or user with its path, such as \"arn:aws:iam::123456789012:role/platform\"".into()
     },
-    parse: |arn| match flaw(arn) {
+    parse: |arn| match arn_problem(arn) {
         Some(why) => Err(problem!("{} {why}", quoted(arn))),
         None => Ok(arn.to_owned()),
     },
 };
 
-fn flaw(arn: &str) -> Option<&'static str> {
+fn arn_problem(arn: &str) -> Option<&'static str> {
     let parts: Vec<_> = arn.splitn(6, ':').collect();
     let ["arn", partition, service, region, account, resource] = parts[..] else {
         return Some("is not an ARN");
@@ -58,7 +58,7 @@ fn flaw(arn: &str) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::flaw;
+    use super::arn_problem;
 
     #[test]
     fn roles_and_users_pass_and_each_other_arn_is_explained() {
@@ -66,7 +66,7 @@ mod tests {
             "arn:aws:iam::123456789012:user/ann@example.gov",
             "arn:aws-us-gov:iam::123456789012:role/aws-reserved/sso.amazonaws.com/Admin_0f",
         ] {
-            assert_eq!(flaw(arn), None);
+            assert_eq!(arn_problem(arn), None);
         }
         for (arn, words) in [
             ("platform", "not an ARN"),
@@ -85,7 +85,10 @@ mod tests {
             ("arn:aws:iam::123456789012:role", "name"),
             ("arn:aws:iam::123456789012:role/é/a", "path"),
         ] {
-            assert!(flaw(arn).is_some_and(|flaw| flaw.contains(words)), "{arn}");
+            assert!(
+                arn_problem(arn).is_some_and(|why| why.contains(words)),
+                "{arn}"
+            );
         }
     }
 }

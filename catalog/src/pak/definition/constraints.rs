@@ -72,25 +72,25 @@ pub(super) fn read(input: &Field, entry: &dyn Entry) -> Option<Constraints> {
     let constraints = input.get("constraints");
     let choices = input.get("enum");
     constraints.as_ref().or(choices.as_ref())?;
-    let mut reading = Reading {
+    let mut reader = ConstraintReader {
         entry,
         notes: Vec::new(),
     };
     let schema = entry.value_schema();
-    let mut bounds = constraints.map_or(Vec::new(), |own| reading.bounds(&own, &schema));
-    bounds.extend(choices.and_then(|choices| reading.choices(&choices, &schema)));
+    let mut bounds = constraints.map_or(Vec::new(), |own| reader.bounds(&own, &schema));
+    bounds.extend(choices.and_then(|choices| reader.choices(&choices, &schema)));
     Some(Constraints {
         bounds,
-        notes: reading.notes,
+        notes: reader.notes,
     })
 }
 
-struct Reading<'a> {
+struct ConstraintReader<'a> {
     entry: &'a dyn Entry,
     notes: Vec<String>,
 }
 
-impl Reading<'_> {
+impl ConstraintReader<'_> {
     fn bounds(&mut self, constraints: &Field, schema: &Value) -> Vec<Bound> {
         let mut bounds = Vec::new();
         for field in constraints.entries() {
@@ -140,7 +140,9 @@ impl Reading<'_> {
             field.refuse_unknown("constraint", &known.chain(OTHER_KEYWORDS).collect_vec());
             return None;
         };
-        self.applies(field, schema, limit.of).then_some(())?;
+        if !self.applies(field, schema, limit.of) {
+            return None;
+        }
         match field.value(&json!({"type": "integer"}))?.as_i64() {
             Some(number) if number >= limit.least => Some((limit.bound)(number)),
             _ => field.mistyped(&format!("a whole number from {}", limit.least)),
@@ -157,7 +159,7 @@ impl Reading<'_> {
             types.iter().any(|name| takes(schema, name))
         };
         if !applies {
-            let cure = if takes(schema, "array") {
+            let advice = if takes(schema, "array") {
                 "To bound each item, put it under items"
             } else {
                 "Remove it, or list the values under enum"
@@ -166,7 +168,7 @@ impl Reading<'_> {
             let name = self.entry.name();
             let allowed = self.entry.allowed();
             field.refuse(format!(
-                "{key} cannot bound {name}, which is {allowed}. {cure}"
+                "{key} cannot bound {name}, which is {allowed}. {advice}"
             ));
         }
         applies

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::constraints::{self, Constraints};
 use super::forms::InputForm;
-use super::values::{Given, look_up};
+use super::values::{PlanValue, find_in_scopes};
 use crate::message::quoted;
 use crate::pak::yaml::conform::takes;
 use crate::pak::yaml::field::Field;
@@ -14,7 +14,7 @@ use crate::parameters::{Entry, Scope};
 pub(super) struct Input<'a> {
     pub(super) entry: &'static dyn Entry,
     pub(super) field: Field<'a>,
-    pub(super) default: Option<Given<'a>>,
+    pub(super) default: Option<PlanValue<'a>>,
     pub(super) details: Option<String>,
     pub(super) required: Option<bool>,
     pub(super) prohibit_update: Option<bool>,
@@ -60,7 +60,7 @@ pub(super) fn read<'a>(list: &Field<'a>, scopes: &[Scope]) -> Vec<Input<'a>> {
 
 fn input<'a>(field: &Field<'a>, scopes: &[Scope]) -> Option<Input<'a>> {
     let form: InputForm = field.form();
-    let (entry, scope) = look_up(&field.at("field_name"), &form.field_name?, scopes)?;
+    let (entry, scope) = find_in_scopes(&field.at("field_name"), &form.field_name?, scopes)?;
     let schema = entry.value_schema();
     let is_numeric = takes(&schema, "integer") || takes(&schema, "number");
     if let Some(given) = form.json_type
@@ -79,7 +79,7 @@ fn input<'a>(field: &Field<'a>, scopes: &[Scope]) -> Option<Input<'a>> {
         field: field.clone(),
         default: field
             .get("default")
-            .map(|default| Given::read(&default, (entry, scope))),
+            .map(|default| PlanValue::read(&default, (entry, scope))),
         details: form.details,
         required: form.required,
         prohibit_update: form.prohibit_update,

@@ -1,11 +1,11 @@
 //! A service definition, checked for all that Cloud Foundry or the broker would refuse.
 
 pub(super) mod constraints;
+mod dry_run;
 pub(super) mod forms;
 mod inputs;
 pub(super) mod objects;
 mod plan;
-mod trial;
 mod values;
 
 use std::collections::HashMap;
@@ -23,7 +23,7 @@ use crate::parameters::Scope;
 use crate::spec::pins::Pins;
 use forms::{ActionForm, ServiceForm};
 use objects::ObjectFiles;
-use plan::Shared;
+use plan::ServiceContext;
 
 const MAX_NAME: usize = 255;
 const MAX_DESCRIPTION: usize = 10_000;
@@ -46,17 +46,17 @@ const TERRAFORM_FIELDS: [&str; 8] = [
 
 /// What must be unique across the whole catalog.
 #[derive(Default)]
-pub(super) struct Taken {
-    ids: Claims,
-    service_names: Claims,
+pub(super) struct UsedNames {
+    ids: UniqueValues,
+    service_names: UniqueValues,
 }
 
 /// Values in use, each with the place that first used it. Cloud Foundry ignores the case of names.
 #[derive(Default)]
-struct Claims(HashMap<String, String>);
+struct UniqueValues(HashMap<String, String>);
 
-impl Claims {
-    fn claim(&mut self, field: &Field, value: Option<String>) -> String {
+impl UniqueValues {
+    fn register(&mut self, field: &Field, value: Option<String>) -> String {
         let text = text(field, value, MAX_NAME);
         let first = self
             .0
@@ -80,14 +80,14 @@ pub(super) fn read(
     files: &ObjectFiles,
     pins: &Pins,
     environment: &Environment,
-    taken: &mut Taken,
+    used: &mut UsedNames,
 ) -> Result<Service, LoadError> {
     let document = source.document()?;
     let root = document.root("the service");
     if refuse_terraform(&root) {
         LoadError::all(document.problems())?;
     }
-    let mut service = service(&root, taken);
+    let mut service = service(&root, used);
 
     let mut errors = Vec::new();
     let mut open = |parsed: Result<Document, _>| parsed.map_err(|error| errors.push(error)).ok();
@@ -95,7 +95,7 @@ pub(super) fn read(
     let defaults = defaults.filter_map(&mut open).collect_vec();
     let added = environment.plans(&service.name).and_then(open);
 
-    let shared = Shared {
+    let context = ServiceContext {
         files,
         pins,
         inputs: service_inputs(&root),
@@ -107,9 +107,9 @@ pub(super) fn read(
     ];
     let plans = lists.iter().flatten().flat_map(Field::items).collect_vec();
     if (1..=MAX_PLANS).contains(&plans.len()) {
-        let drafts = plan::read_all(&plans, &shared, &mut taken.ids);
-        drafts.iter().for_each(trial::try_plan);
-        service.examples = trial::examples(&root, &drafts);
+        let drafts = plan::read_all(&plans, &context, &mut used.ids);
+        drafts.iter().for_each(dry_run::check_plan);
+        service.examples = dry_run::examples(&root, &drafts);
         service.plans = drafts.into_iter().map(|draft| draft.plan).collect();
     } else {
         let variable = environment::variable(&service.name, "PLANS");
@@ -136,7 +136,7 @@ fn refuse_terraform(root: &Field) -> bool {
 }
 
 /// Without its plans and examples.
-fn service(root: &Field, taken: &mut Taken) -> Service {
+fn service(root: &Field, used: &mut UsedNames) -> Service {
     let form: ServiceForm = root.form();
     if form.version.is_some_and(|given| given != 1 && given != "1") {
         root.at("version").refuse("version must be 1");
@@ -146,9 +146,9 @@ fn service(root: &Field, taken: &mut Taken) -> Service {
         let problem = format!("tags can have {MAX_TAGS_JOINED} characters in all: drop some");
         root.at("tags").refuse(problem);
     }
-    let name = taken.service_names.claim(&root.at("name"), form.name);
+    let name = used.service_names.register(&root.at("name"), form.name);
     Service {
-        id: taken.ids.claim(&root.at("id"), form.id),
+        id: used.ids.register(&root.at("id"), form.id),
         description: text(&root.at("description"), form.description, MAX_DESCRIPTION),
         display_name: form.display_name.unwrap_or_else(|| name.clone()),
         name,

@@ -7,20 +7,22 @@ use itertools::Itertools;
 use super::forms::PlanForm;
 use super::inputs::{self, Input};
 use super::objects::ObjectFiles;
-use super::values::{self, Given, Values};
-use super::{Claims, MAX_DESCRIPTION, text};
+use super::values::{self, PlanValue, Values};
+use super::{MAX_DESCRIPTION, UniqueValues, text};
 use crate::message::quoted;
 use crate::offering::plan::Plan;
 use crate::pak::yaml::field::Field;
 use crate::parameters::availability::{Absence, displaces};
 use crate::parameters::basics::{COMPUTE, MINIMUM_KUBERNETES_VERSION, WARM_POOL};
-use crate::parameters::{Entry, Scope, ShownDefault};
+use crate::parameters::{Entry, Parameter, Scope, ShownDefault};
 use crate::plan_settings::compute::ComputeKind;
 use crate::spec::pins::Pins;
 use crate::spec::terms::{Rule, Terms};
+use crate::values::Parameters;
+use crate::values::kinds::Kind;
 
 /// What all the plans of a service start from.
-pub(super) struct Shared<'a> {
+pub(super) struct ServiceContext<'a> {
     pub(super) files: &'a ObjectFiles<'a>,
     pub(super) pins: &'a Pins,
     pub(super) inputs: Vec<Input<'a>>,
@@ -39,13 +41,13 @@ pub(super) struct Draft<'a> {
 
 pub(super) fn read_all<'a>(
     plans: &[Field<'a>],
-    shared: &Shared<'a>,
-    ids: &mut Claims,
+    context: &ServiceContext<'a>,
+    ids: &mut UniqueValues,
 ) -> Vec<Draft<'a>> {
-    let mut names = Claims::default();
+    let mut names = UniqueValues::default();
     let mut drafts = plans
         .iter()
-        .map(|field| read(field.called("the plan"), shared, &mut names, ids))
+        .map(|field| read(field.called("the plan"), context, &mut names, ids))
         .collect_vec();
     let kinds = drafts
         .iter()
@@ -60,14 +62,14 @@ pub(super) fn read_all<'a>(
 
 fn read<'a>(
     field: Field<'a>,
-    shared: &Shared<'a>,
-    names: &mut Claims,
-    ids: &mut Claims,
+    context: &ServiceContext<'a>,
+    names: &mut UniqueValues,
+    ids: &mut UniqueValues,
 ) -> Draft<'a> {
     let form: PlanForm = field.form();
-    let name = names.claim(&field.at("name"), form.name);
+    let name = names.register(&field.at("name"), form.name);
     let plan = Plan {
-        id: ids.claim(&field.at("id"), form.id),
+        id: ids.register(&field.at("id"), form.id),
         description: text(&field.at("description"), form.description, MAX_DESCRIPTION),
         display_name: form.display_name.unwrap_or_else(|| name.clone()),
         name,
@@ -81,7 +83,7 @@ fn read<'a>(
         compute: ComputeKind::default(),
         terms: Terms::default(),
         details: BTreeMap::new(),
-        pins: shared.pins.clone(),
+        pins: context.pins.clone(),
         alternatives: Vec::new(),
     };
     let mut draft = Draft {
@@ -91,16 +93,16 @@ fn read<'a>(
         refused: Vec::new(),
         defaulted: Vec::new(),
     };
-    draft.fix(shared);
-    draft.open(shared);
+    draft.read_properties(context);
+    draft.read_user_inputs(context);
     draft
 }
 
 impl<'a> Draft<'a> {
-    fn fix(&mut self, shared: &Shared<'a>) {
-        let own = self.own_properties(shared.files);
+    fn read_properties(&mut self, context: &ServiceContext<'a>) {
+        let own = self.own_properties(context.files);
         // A team cannot give a setting, so the operator's default for one is as good as fixed.
-        let mut all = shared.operator_defaults.clone();
+        let mut all = context.operator_defaults.clone();
         let opened = self
             .field
             .get("user_inputs")
@@ -116,22 +118,14 @@ impl<'a> Draft<'a> {
             .extend(all.keys().filter(|name| !own.contains_key(*name)));
         all.extend(own.clone());
         for (name, given) in &all {
-            if let Some(value) = self.take(given) {
+            if let Some(value) = self.record_origin(given) {
                 self.plan.terms.fixed.insert((*name).into(), value);
             }
         }
         let fixed = &mut self.plan.terms.fixed;
-        let compute = fixed.remove(COMPUTE.name);
-        self.plan.compute = compute
-            .and_then(|kind| COMPUTE.read(&kind).ok())
-            .unwrap_or_default();
-        self.plan.minimum_kubernetes_version = fixed
-            .remove(MINIMUM_KUBERNETES_VERSION.name)
-            .and_then(|version| MINIMUM_KUBERNETES_VERSION.read(&version).ok());
-        let size = fixed.remove(WARM_POOL.name);
-        self.plan.warm_pool = size
-            .and_then(|size| WARM_POOL.read(&size).ok())
-            .unwrap_or_default();
+        self.plan.compute = remove_setting(fixed, &COMPUTE).unwrap_or_default();
+        self.plan.minimum_kubernetes_version = remove_setting(fixed, &MINIMUM_KUBERNETES_VERSION);
+        self.plan.warm_pool = remove_setting(fixed, &WARM_POOL).unwrap_or_default();
         for (name, given) in &all {
             if let Some(problem) = self.absence(given.entry) {
                 self.plan.terms.fixed.remove(*name);
@@ -164,19 +158,22 @@ impl<'a> Draft<'a> {
     }
 
     /// Gives the parameters that are left open their defaults and rules.
-    fn open(&mut self, shared: &Shared<'a>) {
+    fn read_user_inputs(&mut self, context: &ServiceContext<'a>) {
         let own = self.field.get("user_inputs");
         let scopes = [Scope::Provision, Scope::Bind];
         let own = own.map_or(Vec::new(), |list| inputs::read(&list, &scopes));
         for entry in scopes.into_iter().flat_map(Scope::entries) {
             let name = entry.name();
-            let [own, service] = [&own, &shared.inputs]
-                .map(|inputs| inputs.iter().find(|input| input.entry.name() == name));
+            let is_this = |input: &&Input| input.entry.name() == name;
+            let own = own.iter().find(is_this);
+            let service = context.inputs.iter().find(is_this);
             if !self.plan.terms.offers(entry, self.plan.compute) {
-                let problem = self.absence(entry).unwrap_or_else(|| {
+                if let Some(input) = own {
+                    let problem = self.absence(entry).unwrap_or_else(|| {
                     format!("{name} is fixed by the plan's properties, so no request can give it: keep one of the two")
                 });
-                own.inspect(|input| input.field.refuse(problem));
+                    input.field.refuse(problem);
+                }
                 continue;
             }
             let input = [own, service].into_iter().flatten().cloned();
@@ -184,20 +181,20 @@ impl<'a> Draft<'a> {
             if let Some(input) = &input {
                 self.origins.insert(name, input.field.clone());
             }
-            let default = shared
+            let default = context
                 .operator_defaults
                 .get(name)
                 .or_else(|| input.as_ref()?.default.as_ref());
-            if let Some(value) = default.and_then(|default| self.take(default)) {
+            if let Some(value) = default.and_then(|default| self.record_origin(default)) {
                 self.plan.terms.defaults.insert(name.into(), value);
             }
             if let Some(input) = &input {
-                self.rule(input, default.is_some());
+                self.add_rule(input, default.is_some());
             }
         }
     }
 
-    fn rule(&mut self, input: &Input, has_default: bool) {
+    fn add_rule(&mut self, input: &Input, has_default: bool) {
         let name = input.entry.name();
         let rule = Rule {
             required: input.required == Some(true) && !has_default,
@@ -219,7 +216,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Notes where a value of the plan comes from.
-    fn take(&mut self, given: &Given<'a>) -> Option<serde_json::Value> {
+    fn record_origin(&mut self, given: &PlanValue<'a>) -> Option<serde_json::Value> {
         let name = given.entry.name();
         self.origins.insert(name, given.field.clone());
         if given.value.is_none() {
@@ -242,4 +239,11 @@ impl<'a> Draft<'a> {
             }
         })
     }
+}
+
+fn remove_setting<K: Kind, D>(
+    fixed: &mut Parameters,
+    setting: &Parameter<K, D>,
+) -> Option<K::Value> {
+    setting.read(&fixed.remove(setting.name)?).ok()
 }

@@ -13,7 +13,7 @@ use crate::parameters::{Entry, Scope, find};
 
 /// A value, and where it was written.
 #[derive(Clone)]
-pub(super) struct Given<'a> {
+pub(super) struct PlanValue<'a> {
     pub(super) entry: &'static dyn Entry,
     pub(super) scope: Scope,
     pub(super) field: Field<'a>,
@@ -21,9 +21,9 @@ pub(super) struct Given<'a> {
     pub(super) value: Option<Value>,
 }
 
-pub(super) type Values<'a> = BTreeMap<&'static str, Given<'a>>;
+pub(super) type Values<'a> = BTreeMap<&'static str, PlanValue<'a>>;
 
-impl<'a> Given<'a> {
+impl<'a> PlanValue<'a> {
     pub(super) fn read(field: &Field<'a>, (entry, scope): (&'static dyn Entry, Scope)) -> Self {
         let field = field.called(entry.name());
         let schema = entry.value_schema();
@@ -73,15 +73,15 @@ pub(super) fn read<'a>(
     mapping: &Field<'a>,
     scopes: &[Scope],
     files: &ObjectFiles,
-) -> Vec<Given<'a>> {
+) -> Vec<PlanValue<'a>> {
     let read = |field: Field<'a>| {
-        let found = look_up(&field, field.key, scopes)?;
+        let found = find_in_scopes(&field, field.key, scopes)?;
         if field.is_null() {
             None
         } else if field.key == MANIFESTS.name {
-            Some(Given::manifests(&field, files))
+            Some(PlanValue::manifests(&field, files))
         } else {
-            Some(Given::read(&field, found))
+            Some(PlanValue::read(&field, found))
         }
     };
     mapping.entries().into_iter().filter_map(read).collect()
@@ -98,7 +98,7 @@ pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &ObjectFil
 }
 
 /// Refuses a name that is in none of `scopes`.
-pub(super) fn look_up(
+pub(super) fn find_in_scopes(
     field: &Field,
     name: &str,
     scopes: &[Scope],

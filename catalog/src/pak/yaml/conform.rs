@@ -151,12 +151,12 @@ impl Field<'_> {
 
     fn mapping(&self, schema: &Value) -> Option<Value> {
         let fields = self.children();
-        let strangers = |one: &&Value| {
-            let is_stranger = |field: &&Field| one["properties"].get(field.key).is_none();
-            fields.iter().filter(is_stranger).count()
+        let unknown_fields = |one: &&Value| {
+            let is_unknown = |field: &&Field| one["properties"].get(field.key).is_none();
+            fields.iter().filter(is_unknown).count()
         };
         let schema = of_type(schema, "object")
-            .min_by_key(strangers)
+            .min_by_key(unknown_fields)
             .unwrap_or(schema);
         let patterned = schema["patternProperties"].as_object();
         let rest = patterned.and_then(|patterns| patterns.values().next());

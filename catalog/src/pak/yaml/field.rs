@@ -206,9 +206,9 @@ impl<'a> Field<'a> {
 
 /// Says that a name is not known, and which is nearest or else which there are.
 pub(crate) fn unknown(what: &str, name: &str, known: &[&str]) -> String {
-    let cure = match nearest(name, known.iter().copied()) {
+    let advice = match nearest(name, known.iter().copied()) {
         Some(near) => format!("did you mean {near}?"),
         None => format!("use one of {}", known.join(", ")),
     };
-    format!("unknown {what} {}: {cure}", quoted(name))
+    format!("unknown {what} {}: {advice}", quoted(name))
 }

@@ -71,11 +71,15 @@ impl Source {
     fn explain(&self, error: &serde_saphyr::Error) -> LoadError {
         let line = error.location().map(|location| location.line());
         // After a no-break space in place of a key's, the parser stumbles only on the next line.
-        let is_glued = |line: &u64| {
+        let has_no_break_space = |line: &u64| {
             self.line(*line)
                 .is_some_and(|text| text.contains(":\u{a0}"))
         };
-        let line = line.map(|line| line.checked_sub(1).filter(is_glued).unwrap_or(line));
+        let line = line.map(|line| {
+            line.checked_sub(1)
+                .filter(has_no_break_space)
+                .unwrap_or(line)
+        });
         let mut problem = match error.budget_breach() {
             Some(BudgetBreach::Depth { .. }) => {
                 format!("is nested more than {MAX_DEPTH} levels deep")

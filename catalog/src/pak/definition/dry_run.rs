@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::forms::ExampleForm;
 use super::plan::Draft;
-use super::{Claims, MAX_DESCRIPTION, text};
+use super::{MAX_DESCRIPTION, UniqueValues, text};
 use crate::message::quoted;
 use crate::message::refusal::Refusal;
 use crate::offering::Example;
@@ -26,7 +26,7 @@ use crate::values::Parameters;
 const MAX_SCHEMA_CHARS: usize = 65_536;
 const MAX_EXAMPLES: usize = 200;
 
-pub(super) fn try_plan(draft: &Draft) {
+pub(super) fn check_plan(draft: &Draft) {
     let mut plan = draft.plan.clone();
     let schemas = [
         plan.provision_schema(),
@@ -52,7 +52,11 @@ pub(super) fn try_plan(draft: &Draft) {
     plan.terms.rules.retain(|_, rule| !rule.required);
     let none = Parameters::new();
     let bound = provision(&plan, &none).and_then(|cluster| BindingSpec::resolve(&none, &cluster));
-    for problem in bound.err().iter().flat_map(|own| news(own, &draft.refused)) {
+    for problem in bound
+        .err()
+        .iter()
+        .flat_map(|own| independent_problems(own, &draft.refused))
+    {
         let field = locate(problem, &draft.origins).unwrap_or_else(|| draft.field.clone());
         field.refuse(format!("plan {}: {problem}", quoted(&plan.name)));
     }
@@ -75,19 +79,19 @@ pub(super) fn examples(root: &Field, drafts: &[Draft]) -> Vec<Example> {
         root.at("examples").refuse(problem);
         return Vec::new();
     }
-    let mut names = Claims::default();
+    let mut names = UniqueValues::default();
     let read = |field: &Field| example(&field.called("the example"), drafts, &mut names);
     listed.iter().filter_map(read).collect()
 }
 
-fn example(field: &Field, drafts: &[Draft], names: &mut Claims) -> Option<Example> {
+fn example(field: &Field, drafts: &[Draft], names: &mut UniqueValues) -> Option<Example> {
     let form: ExampleForm = field.form();
     let mut refused = Vec::new();
     let mut read = |key| Some(parameters(&field.get(key)?, &mut refused));
     let example = Example {
         provision_params: read("provision_params").unwrap_or_default(),
         bind_params: read("bind_params"),
-        name: names.claim(&field.at("name"), form.name),
+        name: names.register(&field.at("name"), form.name),
         description: text(&field.at("description"), form.description, MAX_DESCRIPTION),
         plan_id: form.plan_id?.trim().into(),
         bind_can_fail: form.bind_can_fail.unwrap_or_default(),
@@ -106,14 +110,16 @@ fn example(field: &Field, drafts: &[Draft], names: &mut Claims) -> Option<Exampl
     // What is wrong with the plan itself has been said once.
     let mut plan = draft.plan.clone();
     plan.terms.rules.retain(|_, rule| !rule.required);
-    let standing = provision(&plan, &Parameters::new()).err();
-    let standing = standing.as_ref().map_or(&[][..], Refusal::problems);
+    let existing = provision(&plan, &Parameters::new()).err();
+    let existing = existing.as_ref().map_or(&[][..], Refusal::problems);
 
     let refuse = |key: &str, refusal: Refusal| {
         let given = field.at(key);
         let origins = given.children().into_iter().map(|one| (one.key, one));
         let origins = origins.collect();
-        for problem in news(&refusal, &refused).filter(|one| !standing.contains(one)) {
+        for problem in
+            independent_problems(&refusal, &refused).filter(|one| !existing.contains(one))
+        {
             let at = locate(problem, &origins).unwrap_or_else(|| given.clone());
             at.refuse(format!("example {}: {problem}", quoted(&example.name)));
         }
@@ -141,7 +147,9 @@ fn parameters<'a>(mapping: &Field<'a>, refused: &mut Vec<&'a str>) -> Parameters
             _ => Some(json!(null)),
         };
         match value {
-            Some(value) => drop(parameters.insert(field.key.into(), value)),
+            Some(value) => {
+                parameters.insert(field.key.into(), value);
+            }
             None => refused.push(field.key),
         }
     }
@@ -159,9 +167,12 @@ fn provision(plan: &Plan, parameters: &Parameters) -> Result<ClusterSpec, Refusa
 }
 
 /// Leaves out what may only follow from a value that was refused, and so is missing.
-fn news<'a>(refusal: &'a Refusal, refused: &[&str]) -> impl Iterator<Item = &'a String> {
-    let is_news = |problem: &&String| !words(problem).any(|word| refused.contains(&word));
-    refusal.problems().iter().filter(is_news)
+fn independent_problems<'a>(
+    refusal: &'a Refusal,
+    refused: &[&str],
+) -> impl Iterator<Item = &'a String> {
+    let is_independent = |problem: &&String| !words(problem).any(|word| refused.contains(&word));
+    refusal.problems().iter().filter(is_independent)
 }
 
 /// Where the first thing that a problem names was written.
