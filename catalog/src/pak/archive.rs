@@ -11,8 +11,7 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::files::plain_path;
-use super::held::ChartOrigin;
+use super::paths::plain_path;
 use super::text_file;
 use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
@@ -298,4 +297,18 @@ fn unreadable(error: io::Error) -> Problem {
         io::ErrorKind::UnexpectedEof => problem!("is cut short. {COPY_AGAIN}"),
         _ => text_file::unreadable(error),
     }
+}
+
+/// Where the bytes of a pak's chart came from. Its serialised form is stored in built paks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChartOrigin {
+    /// The one that its pin names.
+    Repository,
+    /// A folder that stood in for that repository.
+    ChartsDir,
+    /// The pak's own files.
+    Pak,
+    /// The pak was built before this was recorded.
+    Unrecorded,
 }

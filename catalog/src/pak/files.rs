@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use itertools::Itertools;
 
 use super::archive::{Archive, LABEL};
 use super::error::LoadError;
+use super::paths::{inside, plain_path};
 use super::text_file::{MAX_BYTES, decode, read_text, unreadable};
 use crate::message::problem::{Problem, problem};
 
@@ -146,32 +145,5 @@ impl Files {
 
     pub(super) fn into_texts(self) -> BTreeMap<String, String> {
         self.read.into_inner()
-    }
-}
-
-/// The one spelling of a path that stays in its folder.
-pub(super) fn plain_path(path: &str) -> Result<String, Problem> {
-    let parts = Path::new(path)
-        .components()
-        .filter(|part| *part != Component::CurDir);
-    let parts = parts.map(|part| match part {
-        Component::Normal(name) => name.to_str(),
-        _ => None,
-    });
-    let parts: Option<Vec<_>> = parts.collect();
-    parts
-        .filter(|parts| !parts.is_empty() && !path.contains(char::is_control))
-        .map(|parts| parts.iter().join("/"))
-        .ok_or_else(|| "must be a relative path inside the manifest's folder".into())
-}
-
-/// Follows links, unless they lead out of `folder`: what is out there is not the pak's to publish.
-pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, Problem> {
-    let real = |path: &Path| Path::new(".").join(path).canonicalize().map_err(unreadable);
-    let path = real(path)?;
-    if path.starts_with(real(folder)?) {
-        Ok(path)
-    } else {
-        Err("is a link that leads out of the pak: put a copy in its place".into())
     }
 }

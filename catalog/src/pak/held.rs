@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::archive::Archive;
-use super::chart::{ChartArchive, MAX_BYTES};
+use super::archive::{Archive, ChartOrigin};
+use super::chart::ChartArchive;
+use super::chart::size::MAX_BYTES;
 use crate::spec::pins::ChartPin;
 use crate::values::digest::Digest;
 
@@ -26,20 +25,6 @@ pub(super) struct StoredChart {
 pub(super) enum Location {
     Folder { root: PathBuf, path: PathBuf },
     Built(Arc<Archive>),
-}
-
-/// Where the bytes of a pak's chart came from. Its serialised form is stored in built paks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ChartOrigin {
-    /// The one that its pin names.
-    Repository,
-    /// A folder that stood in for that repository.
-    ChartsDir,
-    /// The pak's own files.
-    Pak,
-    /// The pak was built before this was recorded.
-    Unrecorded,
 }
 
 /// Where a built pak keeps a chart. The name is the one that `helm pull` gives.

@@ -9,9 +9,9 @@ use serde_saphyr::Spanned;
 
 use super::error::LoadError;
 use super::files::TERRAFORM_ADVICE;
-use super::pins::ChartEntry;
 use super::yaml::source::Source;
 use crate::message::quoted;
+use crate::spec::pins::ChartPin;
 use crate::values::names::is_alphanumeric_or;
 use crate::values::structured::schema_of;
 
@@ -104,4 +104,30 @@ impl Manifest {
 
 fn is_variable(name: &str) -> bool {
     !name.is_empty() && is_alphanumeric_or(name, "_")
+}
+
+/// One version of a Helm chart, from `repository` or from `path`.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct ChartEntry {
+    /// An https:// or oci:// address, without the chart's name.
+    pub(super) repository: Option<String>,
+    /// The chart's folder or .tgz, relative to the manifest.
+    pub(super) path: Option<String>,
+    /// Exact, such as 1.2.3.
+    version: String,
+    /// The SHA-256 of the chart's .tgz.
+    pub(super) digest: Option<String>,
+}
+
+impl ChartEntry {
+    /// Without its digest, which may not parse.
+    pub(super) fn pin(&self) -> ChartPin {
+        ChartPin {
+            repository: self.repository.clone().unwrap_or_default(),
+            version: self.version.clone(),
+            digest: None,
+            packed: None,
+        }
+    }
 }

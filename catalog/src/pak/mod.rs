@@ -1,6 +1,6 @@
 //! Reads a manifest and what it names into a [`Pak`], and builds that into one file.
 
-mod archive;
+pub(crate) mod archive;
 pub(crate) mod chart;
 mod definition;
 pub(crate) mod editor;
@@ -9,6 +9,7 @@ pub(crate) mod error;
 mod files;
 pub(crate) mod held;
 mod manifest;
+mod paths;
 mod pins;
 pub(crate) mod text_file;
 mod yaml;
@@ -20,13 +21,14 @@ use crate::message::quoted;
 use crate::offering::Catalog;
 use crate::spec::pins::Pins;
 use crate::values::digest::Digest;
+use archive::ChartOrigin;
 use chart::ChartArchive;
 use definition::UsedNames;
 use definition::objects::ObjectFiles;
 use environment::Environment;
 use error::LoadError;
 use files::{Files, Origin, SOURCES};
-use held::{ChartOrigin, HeldCharts};
+use held::HeldCharts;
 use manifest::{MAX_DEFINITIONS, Manifest};
 use pins::Pinned;
 use yaml::source::Source;

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::chart::ChartArchive;
 use super::error::LoadError;
-use super::files::{Files, Origin, plain_path};
+use super::files::{Files, Origin};
 use super::held::{self, HeldCharts, Location, StoredChart};
-use super::manifest::Manifest;
+use super::manifest::{ChartEntry, Manifest};
+use super::paths::plain_path;
 use super::yaml::source::Source;
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::{nearest, quoted};
@@ -24,32 +23,6 @@ const MAX_CHARTS: usize = 100;
 /// These two keep `NAME-VERSION.tgz` within the 100 bytes of a name in a tar file.
 const MAX_NAME: usize = 53;
 const MAX_VERSION: usize = 42;
-
-/// One version of a Helm chart, from `repository` or from `path`.
-#[derive(Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ChartEntry {
-    /// An https:// or oci:// address, without the chart's name.
-    repository: Option<String>,
-    /// The chart's folder or .tgz, relative to the manifest.
-    path: Option<String>,
-    /// Exact, such as 1.2.3.
-    version: String,
-    /// The SHA-256 of the chart's .tgz.
-    digest: Option<String>,
-}
-
-impl ChartEntry {
-    /// Without its digest, which may not parse.
-    fn pin(&self) -> ChartPin {
-        ChartPin {
-            repository: self.repository.clone().unwrap_or_default(),
-            version: self.version.clone(),
-            digest: None,
-            packed: None,
-        }
-    }
-}
 
 /// The pins of a pak, and the charts that it holds.
 pub(super) struct Pinned {

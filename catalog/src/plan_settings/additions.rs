@@ -11,7 +11,7 @@ use super::manifests::PlanObject;
 use super::workload_identities::WorkloadIdentity;
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
-use crate::values::names::{self, is_alphanumeric_or};
+use crate::values::names::{self, check_own_namespace, is_alphanumeric_or};
 use crate::values::structured::{Shape, check_each, check_list};
 use crate::values::template::TemplateMap;
 
@@ -242,13 +242,6 @@ fn check_size(values: &TemplateMap) -> Result<(), Problem> {
         return Err(problem!(
             "{kib} KiB is more than {MAX_VALUES_KIB}. Give only what differs from the defaults"
         ));
-    }
-    Ok(())
-}
-
-pub(super) fn check_own_namespace(name: &str) -> Result<(), Problem> {
-    if names::namespace(name)? == names::DEFAULT_NAMESPACE {
-        return Err("\"default\" is the tenant's. Choose a namespace for the plan alone".into());
     }
     Ok(())
 }

@@ -167,7 +167,7 @@ impl PlanObject {
             return Err(problem!("namespace {name} is the broker's. Choose another"));
         }
         if self.is_namespace() {
-            super::additions::check_own_namespace(self.name())?;
+            names::check_own_namespace(self.name())?;
         }
         Ok(())
     }

@@ -143,3 +143,10 @@ pub(crate) fn is_dns_name(text: &str) -> bool {
     text.split('.')
         .all(|label| dns_label_problem(label).is_none())
 }
+
+pub(crate) fn check_own_namespace(name: &str) -> Result<(), Problem> {
+    if namespace(name)? == DEFAULT_NAMESPACE {
+        return Err("\"default\" is the tenant's. Choose a namespace for the plan alone".into());
+    }
+    Ok(())
+}

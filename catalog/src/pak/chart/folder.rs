@@ -1,16 +1,15 @@
 //! Packs a chart's folder. The same files always give the same bytes.
 
 use std::collections::BTreeMap;
-use std::fs::{self};
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use super::helmignore::Ignore;
-use super::{MAX_BYTES, TOO_LARGE, read_file, within_limit};
+use super::size::{MAX_BYTES, TOO_LARGE, read_file, within_limit};
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::pak::archive::plain_header;
-use crate::pak::files::inside;
+use crate::pak::paths::inside;
 use crate::pak::text_file::unreadable;
 
 const MAX_FILES: usize = 5_000;

@@ -3,17 +3,15 @@
 mod contents;
 mod folder;
 mod helmignore;
+pub(super) mod size;
 
 use std::path::Path;
 
-use super::files::inside;
-use super::text_file::read_up_to;
-use crate::message::problem::{Problem, Problems};
+use super::paths::inside;
+use crate::message::problem::Problems;
 use crate::values::digest::Digest;
 use contents::{Contents, check_values};
-
-pub(super) const MAX_BYTES: u64 = 16 << 20;
-const TOO_LARGE: &str = "is larger than the limit of 16 MiB";
+use size::read_file;
 
 /// The bytes of a `.tgz`. Each error completes a sentence that starts with the chart's name.
 #[derive(Clone, PartialEq, Eq)]
@@ -66,18 +64,4 @@ impl ChartArchive {
             format!("is not a whole chart archive ({error:.200}): give a .tgz from `helm pull` or `helm package`").into()
         })
     }
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
-    if !path.is_file() {
-        return Err("is not a regular file".into());
-    }
-    within_limit(read_up_to(path, MAX_BYTES + 1)?)
-}
-
-fn within_limit(bytes: Vec<u8>) -> Result<Vec<u8>, Problem> {
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(TOO_LARGE.into());
-    }
-    Ok(bytes)
 }
