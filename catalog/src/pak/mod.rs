@@ -30,7 +30,7 @@ use error::LoadError;
 use files::{Files, Origin, SOURCES};
 use held::HeldCharts;
 use manifest::{MAX_DEFINITIONS, Manifest};
-use pins::Pinned;
+use pins::{Pinned, Purpose};
 use yaml::source::Source;
 
 /// A catalog, and all that it was read from.
@@ -65,7 +65,7 @@ impl Catalog {
 
     /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
     pub fn load(manifest: &Path) -> Result<Self, LoadError> {
-        Ok(Pak::load(manifest)?.catalog)
+        Ok(Pak::load_in(Some(manifest), &Environment::default())?.catalog)
     }
 }
 
@@ -75,15 +75,21 @@ impl Pak {
         Self::load_in(None, &Environment::default())
     }
 
-    /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
+    /// [Validates](Self::validate) a built pak, a manifest, or the `manifest.yml` in a folder.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
-        Self::load_in(Some(path), &Environment::default())
+        Self::validate(path, &Environment::default())
+    }
+
+    /// For a pak's author: as [`load_in`](Self::load_in), and in source form it also refuses a
+    /// chart whose `values.yaml` Helm could not read.
+    pub fn validate(path: &Path, environment: &Environment) -> Result<Self, LoadError> {
+        assemble(Files::open(path)?, environment, Purpose::Validate)
     }
 
     /// The pak at `path`, or else the built-in one, with the operator's plans and defaults.
     pub fn load_in(path: Option<&Path>, environment: &Environment) -> Result<Self, LoadError> {
         let files = path.map_or_else(|| Ok(Files::built_in()), Files::open)?;
-        assemble(files, environment)
+        assemble(files, environment, Purpose::Serve)
     }
 
     /// The manifest and the files that it leads to, charts aside.
@@ -126,14 +132,20 @@ fn read_manifest(files: &Files) -> Result<(Source, Manifest), LoadError> {
     Ok((source, manifest))
 }
 
-fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
+fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result<Pak, LoadError> {
     let (source, manifest) = read_manifest(&files)?;
     let mut problems = Manifest::schema_problems(&source)?;
     problems.extend(manifest.problems(&source));
     let inherited = pins::inherited(&read_manifest(&Files::built_in())?.1, &files)
         .map_err(|problem| LoadError::new(files.name(&files.manifest), problem))?;
-    let Pinned { pins, held } =
-        Pinned::read(&manifest, &source, &files, inherited.clone(), &mut problems);
+    let Pinned { pins, held, .. } = Pinned::read(
+        &manifest,
+        &source,
+        &files,
+        inherited.clone(),
+        purpose,
+        &mut problems,
+    );
 
     let mut used = UsedNames::default();
     let mut services = Vec::new();

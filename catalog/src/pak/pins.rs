@@ -24,10 +24,18 @@ const MAX_CHARTS: usize = 100;
 const MAX_NAME: usize = 53;
 const MAX_VERSION: usize = 42;
 
+/// Why a pak is read. A broker goes on serving what an earlier release served.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Serve,
+    Validate,
+}
+
 /// The pins of a pak, and the charts that it holds.
 pub(super) struct Pinned {
     pub pins: Pins,
     pub held: HeldCharts,
+    purpose: Purpose,
 }
 
 impl Pinned {
@@ -37,11 +45,13 @@ impl Pinned {
         source: &Source,
         files: &Files,
         inherited: Pins,
+        purpose: Purpose,
         problems: &mut Vec<LoadError>,
     ) -> Self {
         let mut pinned = Self {
             pins: inherited,
             held: HeldCharts::default(),
+            purpose,
         };
         for (name, image) in &manifest.images {
             if let Err(problem) = pinned.image(name, &image.value) {
@@ -101,9 +111,13 @@ impl Pinned {
         };
         let path = root.join(path);
         let chart = ChartArchive::read_within(root, &path).map_err(|why| why.under(&subject))?;
-        chart
-            .check_local(&pin.version)
-            .map_err(|why| why.under(&subject))?;
+        let mut problems = Problems::default();
+        problems.check(&subject, chart.check_metadata(&pin.version));
+        // An archive that cannot be unpacked fails both alike, and is reported once.
+        if self.purpose == Purpose::Validate {
+            problems.check(&subject, chart.check_values());
+        }
+        problems.or_ok(())?;
         let digest = chart.digest();
         pin.verify(digest)
             .map_err(|why| format!("{subject}{why}"))?;

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Pak};
+use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Environment, Pak};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -40,9 +40,12 @@ fn folder() -> TempDir {
     folder
 }
 
-/// With an empty chart for each that is in a repository.
 fn try_build(folder: &Path) -> Result<Vec<u8>, String> {
-    let pak = Pak::load(folder).unwrap();
+    build_pak(&Pak::load(folder).unwrap())
+}
+
+/// With an empty chart for each that is in a repository.
+fn build_pak(pak: &Pak) -> Result<Vec<u8>, String> {
     let charts = pak.pins.charts.iter().map(|(name, pin)| {
         let chart = pak.charts.read(name, pin).unwrap_or_else(|| {
             let empty = tempfile::tempdir().unwrap();
@@ -271,11 +274,37 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         "a:\n  b: [\n    c,\n  ]\n  d: {\n  e: f\n  }\n",
         "a:\n  b: \"c\n  d\"\n",
         "a:\tb\n",
+        "a: \"b\"# c\nd: [e]# f\n",
+        "a: 1\n---\n- b\n",
+        "1.5: a\nb: !!binary aGk=\nc: !own {d: e}\n",
+        "a: &a {b: 1}\nc: {<<: [*a, *a], <<: *a}",
+        "a: &k b\n*k: c\n",
+        "é: &k b\nc:\n  *k: d\n",
+        "a:\n|\n  b\n",
+        &"a: b\n".repeat(300_000),
     ] {
         with("values.yaml", values).unwrap_or_else(|error| panic!("{values:?}: {error}"));
     }
     with("files/values.yaml", "a: [").unwrap();
     with("charts/_old/values.yaml", "a: [").unwrap();
+}
+
+#[test]
+fn a_broker_serves_a_pak_whatever_its_charts_values() {
+    let folder = folder();
+    write(folder.path(), "charts/notes/values.yaml", "a: [");
+    let environment = Environment::default();
+    assert_says(Pak::validate(folder.path(), &environment), &["values.yaml"]);
+    let served = Pak::load_in(Some(folder.path()), &environment).unwrap();
+    // As an earlier release built it.
+    open(&build_pak(&served).unwrap()).unwrap();
+}
+
+#[test]
+fn an_empty_class_in_a_helmignore_matches_nothing() {
+    let folder = folder();
+    write(folder.path(), "charts/notes/.helmignore", "Chart.yam[]\n");
+    open(&build(folder.path())).unwrap();
 }
 
 #[test]

@@ -4,10 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_saphyr::{
-    DuplicateKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter,
-};
 
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
@@ -109,23 +105,5 @@ fn is_values_file(path: &[&str]) -> bool {
         // Helm skips a subchart whose name starts so.
         ["charts", name, rest @ ..] => !name.starts_with(['_', '.']) && is_values_file(rest),
         _ => false,
-    }
-}
-
-/// Like Helm, this takes an empty file, a repeated key and a file of any size.
-pub(super) fn check_values(bytes: &[u8]) -> Result<(), Problem> {
-    type Mapping = Option<BTreeMap<String, IgnoredAny>>;
-    let options = serde_saphyr::options! {
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-    };
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    match serde_saphyr::from_str_multiple_with_options::<Mapping, Vec<_>>(&text, options) {
-        Err(error) if error.budget_breach().is_none() => {
-            let why = UserMessageFormatter.format_message(error.original_error());
-            let line = error.location().map_or(1, |location| location.line());
-            Err(problem!("cannot be read (line {line}: {why:.200})"))
-        }
-        _ => Ok(()),
     }
 }

@@ -81,12 +81,10 @@ fn go_pattern(text: &str) -> Option<Pattern> {
             '[' => {
                 let (class, after) = rest.as_str().split_once(']')?;
                 rest = after.chars();
+                // No name has a slash. That range lets a class be empty, or start with `!`.
                 pattern += &match class.strip_prefix('^') {
-                    _ if matches!(class, "" | "^") => return None,
-                    Some(negated) => format!("[!{negated}]"),
-                    // No name has a slash, so this only keeps the `!` from coming first.
-                    None if class.starts_with('!') => format!("[/{class}]"),
-                    None => format!("[{class}]"),
+                    Some(negated) => format!("[!/-/{negated}]"),
+                    None => format!("[/-/{class}]"),
                 };
             }
             other => pattern.push(other),
@@ -126,6 +124,9 @@ mod tests {
         for (pattern, covered, kept) in [
             ("[^a]", "b", "a"),
             ("[!a]", "a", "b"),
+            ("[-a]", "-", "0"),
+            ("a[^]", "ab", "a"),
+            ("a*\n!a[]", "ab", "b"),
             ("[!a]", "!", "b"),
             (r"a\*", "a*", "ab"),
             (r"\[a]", "[a]", "a"),

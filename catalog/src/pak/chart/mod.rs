@@ -4,13 +4,14 @@ mod contents;
 mod folder;
 mod helmignore;
 pub(super) mod size;
+mod values;
 
 use std::path::Path;
 
 use super::paths::inside;
 use crate::message::problem::Problems;
 use crate::values::digest::Digest;
-use contents::{Contents, check_values};
+use contents::Contents;
 use size::read_file;
 
 /// The bytes of a `.tgz`. Each error completes a sentence that starts with the chart's name.
@@ -42,19 +43,18 @@ impl ChartArchive {
 
     /// Fails unless Helm could install it, as that version.
     pub fn check(&self, version: &str) -> Result<(), String> {
-        let problems = self
-            .unpack()
-            .map(|contents| contents.check_metadata(version));
-        let problems = problems.unwrap_or_else(|unreadable| unreadable);
-        problems.or_ok(()).map_err(|problems| problems.to_string())
+        self.check_metadata(version)
+            .map_err(|problems| problems.to_string())
     }
 
-    /// As `check`, and its values too. Helm has read those of a repository's chart as it packaged it.
-    pub(super) fn check_local(&self, version: &str) -> Result<(), Problems> {
-        let contents = self.unpack()?;
-        let mut problems = contents.check_metadata(version);
-        for (path, bytes) in &contents.values {
-            problems.check(&format!("has a {path:.200} that "), check_values(bytes));
+    pub(super) fn check_metadata(&self, version: &str) -> Result<(), Problems> {
+        self.unpack()?.check_metadata(version).or_ok(())
+    }
+
+    pub(super) fn check_values(&self) -> Result<(), Problems> {
+        let mut problems = Problems::default();
+        for (path, bytes) in &self.unpack()?.values {
+            problems.check(&format!("has a {path:.200} that "), values::check(bytes));
         }
         problems.or_ok(())
     }
