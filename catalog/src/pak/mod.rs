@@ -24,7 +24,6 @@ use crate::values::digest::Digest;
 use archive::ChartOrigin;
 use chart::ChartArchive;
 use definition::UsedNames;
-use definition::objects::ObjectFiles;
 use environment::Environment;
 use error::LoadError;
 use files::{Files, Origin, SOURCES};
@@ -149,7 +148,6 @@ fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result
 
     let mut used = UsedNames::default();
     let mut services = Vec::new();
-    let objects = ObjectFiles::new(&files);
     let mut listed = BTreeSet::new();
     for path in manifest
         .service_definitions
@@ -165,7 +163,7 @@ fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result
         let service = Source::open(&files, &path.value)
             .map_err(|error| source.error_at(path, error))
             .and_then(|definition| {
-                definition::read(&definition, &objects, &pins, environment, &mut used)
+                definition::read(&definition, &files, &pins, environment, &mut used)
             });
         match service {
             Ok(service) => services.push(service),

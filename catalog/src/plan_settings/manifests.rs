@@ -185,15 +185,6 @@ impl PlanObject {
     }
 }
 
-/// `bytes` is the size of the list as JSON.
-pub(crate) fn check_total_size(count: usize, bytes: usize) -> Result<(), Problems> {
-    let kib = bytes.div_ceil(1024);
-    if count > MAX_OBJECTS || kib > MAX_KIB {
-        return Err(format!("there are {count} objects of {kib} KiB. Put them in a chart").into());
-    }
-    Ok(())
-}
-
 /// Loading a pak puts the objects of each file in the place of its path.
 pub(crate) struct PlanObjects;
 
@@ -212,7 +203,13 @@ impl Kind for PlanObjects {
 
     fn read(&self, value: &Value) -> Result<Vec<PlanObject>, Problems> {
         let items = value.as_array().ok_or("expected a list")?;
-        check_total_size(items.len(), value.to_string().len())?;
+        let count = items.len();
+        let kib = value.to_string().len().div_ceil(1024);
+        if count > MAX_OBJECTS || kib > MAX_KIB {
+            return Err(
+                problem!("there are {count} objects of {kib} KiB. Put them in a chart").into(),
+            );
+        }
         let objects: Vec<_> = items.iter().map(PlanObject::read).try_collect()?;
         let twice = objects.iter().duplicates_by(|object| {
             let namespace = object.namespace().unwrap_or("default");

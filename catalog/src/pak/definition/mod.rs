@@ -4,7 +4,7 @@ pub(super) mod constraints;
 mod dry_run;
 pub(super) mod forms;
 mod inputs;
-pub(super) mod objects;
+mod objects;
 mod plan;
 mod values;
 
@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::environment::{self, Environment};
 use super::error::LoadError;
-use super::files::TERRAFORM_ADVICE;
+use super::files::{Files, TERRAFORM_ADVICE};
 use super::yaml::field::{Document, Field};
 use super::yaml::source::Source;
 use crate::message::quoted;
@@ -22,7 +22,6 @@ use crate::offering::Service;
 use crate::parameters::Scope;
 use crate::spec::pins::Pins;
 use forms::{ActionForm, ServiceForm};
-use objects::ObjectFiles;
 use plan::ServiceContext;
 
 const MAX_NAME: usize = 255;
@@ -77,7 +76,7 @@ impl UniqueValues {
 
 pub(super) fn read(
     source: &Source,
-    files: &ObjectFiles,
+    files: &Files,
     pins: &Pins,
     environment: &Environment,
     used: &mut UsedNames,

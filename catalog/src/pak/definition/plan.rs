@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::forms::PlanForm;
 use super::inputs::{self, Input};
-use super::objects::ObjectFiles;
 use super::values::{self, PlanValue, Values};
 use super::{MAX_DESCRIPTION, UniqueValues, text};
 use crate::message::quoted;
 use crate::offering::plan::Plan;
+use crate::pak::files::Files;
 use crate::pak::yaml::field::Field;
 use crate::parameters::availability::{Absence, displaces};
 use crate::parameters::basics::{COMPUTE, MINIMUM_KUBERNETES_VERSION, WARM_POOL};
@@ -23,7 +23,7 @@ use crate::values::kinds::Kind;
 
 /// What all the plans of a service start from.
 pub(super) struct ServiceContext<'a> {
-    pub(super) files: &'a ObjectFiles<'a>,
+    pub(super) files: &'a Files,
     pub(super) pins: &'a Pins,
     pub(super) inputs: Vec<Input<'a>>,
     pub(super) operator_defaults: Values<'a>,
@@ -136,7 +136,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn own_properties(&self, files: &ObjectFiles) -> Values<'a> {
+    fn own_properties(&self, files: &Files) -> Values<'a> {
         let mut own = Values::new();
         for part in self.field.children() {
             let scopes: &[_] = match part.key {

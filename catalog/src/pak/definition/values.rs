@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::objects::ObjectFiles;
+use super::objects;
 use crate::message::problem::Problems;
+use crate::pak::files::Files;
 use crate::pak::yaml::field::{Document, Field, unknown};
 use crate::parameters::plan_table::MANIFESTS;
 use crate::parameters::{Entry, Scope, find};
@@ -41,21 +42,16 @@ impl<'a> PlanValue<'a> {
         }
     }
 
-    fn manifests(field: &Field<'a>, files: &ObjectFiles) -> Self {
+    fn manifests(field: &Field<'a>, files: &Files) -> Self {
         let field = field.called(MANIFESTS.name);
-        let (value, problems) = match files.read(&field) {
-            Ok((objects, is_complete)) => {
-                let problems = MANIFESTS.check(&objects);
-                (is_complete.then_some(objects), problems)
-            }
-            Err(too_large) => (None, too_large),
-        };
+        let (objects, is_complete) = objects::read(&field, files);
+        let problems = MANIFESTS.check(&objects);
         refuse_each(&field, &MANIFESTS, &problems);
         Self {
             entry: &MANIFESTS,
             scope: Scope::Plan,
             field,
-            value: value.filter(|_| problems.is_empty()),
+            value: (is_complete && problems.is_empty()).then_some(objects),
         }
     }
 }
@@ -69,11 +65,7 @@ pub(super) fn refuse_each(field: &Field, entry: &dyn Entry, problems: &Problems)
 }
 
 /// Reads a mapping from names to values. A null counts as left out.
-pub(super) fn read<'a>(
-    mapping: &Field<'a>,
-    scopes: &[Scope],
-    files: &ObjectFiles,
-) -> Vec<PlanValue<'a>> {
+pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> Vec<PlanValue<'a>> {
     let read = |field: Field<'a>| {
         let found = find_in_scopes(&field, field.key, scopes)?;
         if field.is_null() {
@@ -88,7 +80,7 @@ pub(super) fn read<'a>(
 }
 
 /// A later document wins.
-pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &ObjectFiles) -> Values<'a> {
+pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &Files) -> Values<'a> {
     let scopes = [Scope::Provision, Scope::Plan];
     documents
         .iter()
