@@ -200,12 +200,51 @@ fn a_file_that_is_all_mistakes_gets_a_short_answer() {
     }
 }
 
+/// Otherwise its maintenance version would change, and every instance be offered an upgrade.
+#[test]
+fn a_fraction_that_a_plan_could_always_have_stays_in_its_terms() {
+    for (lines, stored) in [
+        (
+            "properties: {mng_max_capacity: 3.0}",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "properties: {mng_max_capacity: '3.0', quota: {pods: 9.0}}",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "properties: {log_retention_days: 30.0}",
+            r#""log_retention_days":30.0"#,
+        ),
+        (
+            "properties: {pod_sizes: {sizes: {a: {cpu: 2.0, memory: 1Gi}}}}",
+            r#""cpu":"2.0""#,
+        ),
+        (
+            "user_inputs: [{field_name: mng_max_capacity, default: 3.0}]",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "user_inputs: [{field_name: mng_max_capacity, default: 6, enum: [3.0, 6]}]",
+            "[3.0,6]",
+        ),
+    ] {
+        let plan = plan_with(lines);
+        let spec = create(&plan, json!({})).unwrap();
+        let terms = json!(spec.terms).to_string();
+        assert!(terms.contains(stored), "{terms}");
+        let whole = plan_with(&lines.replace(".0", ""));
+        assert_eq!(spec.compute, create(&whole, json!({})).unwrap().compute);
+        assert_ne!(plan.maintenance_version(), whole.maintenance_version());
+    }
+}
+
 #[test]
 fn a_whole_number_with_a_fraction_is_that_number() {
     for lines in [
         "maximum_polling_duration: 7200.0",
         "metadata: {costs: [{amount: {usd: 187.0}}]}",
-        "properties: {mng_max_capacity: 3.0, expires_in: 3600.0, quota: {pods: '187.0'}}",
+        "properties: {expires_in: 3600.0, quota: {pods: '187.0'}}",
         "properties: {node_pools: {a: {instance_types: [m5.large], max: 3.0}}}",
         "properties: {gcp_workload_identity: {project_number: 12.0, pool: pool, provider: prov}}",
         "user_inputs: [{field_name: mng_max_capacity, constraints: {maximum: 9.0}}]",

@@ -204,8 +204,9 @@ impl ConstraintReader<'_> {
 
     /// One value of the parameter, or of an item or a field of it.
     fn choice(&self, field: &Field, schema: &Value) -> Option<Value> {
-        let value = field.value(schema)?;
         let whole = self.entry.value_schema();
+        let is_good = |value: &Value| *schema != whole || self.entry.check(value).is_empty();
+        let value = field.term(schema, is_good)?;
         let (problems, value) = if *schema == whole {
             (self.entry.check(&value), self.entry.measured(&value))
         } else if items(&whole) == Some(schema) {

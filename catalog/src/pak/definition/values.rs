@@ -28,7 +28,7 @@ impl<'a> PlanValue<'a> {
     pub(super) fn read(field: &Field<'a>, (entry, scope): (&'static dyn Entry, Scope)) -> Self {
         let field = field.called(entry.name());
         let schema = entry.value_schema();
-        let value = field.value(&schema);
+        let value = field.term(&schema, |value| entry.check(value).is_empty());
         let problems = match &value {
             Some(value) => entry.check(value),
             None => entry.check_items(&field.well_shaped_items(&schema)),

@@ -19,6 +19,13 @@ pub(crate) trait Form: Default + DeserializeOwned + JsonSchema {
     const PARTS: &[&str];
 }
 
+/// Whether `3.0` is read as `3`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Numbers {
+    AsWritten,
+    Normalized,
+}
+
 impl Field<'_> {
     /// The fields that are good.
     pub(crate) fn form<T: Form>(&self) -> T {
@@ -49,8 +56,31 @@ impl Field<'_> {
         fields
     }
 
+    /// As `value`, but a `3.0` that `is_good` takes stays as it is: a plan's maintenance version
+    /// is a digest of its terms as they were written.
+    pub(crate) fn term(&self, schema: &Value, is_good: impl Fn(&Value) -> bool) -> Option<Value> {
+        let written = self.convert(schema, Numbers::AsWritten)?;
+        if is_good(&written) {
+            Some(written)
+        } else {
+            self.value(schema)
+        }
+    }
+
     /// `None` once every fault of shape in it has been refused. An empty schema takes any value.
     pub(crate) fn value(&self, schema: &Value) -> Option<Value> {
+        self.convert(schema, Numbers::Normalized)
+    }
+
+    fn convert(&self, schema: &Value, numbers: Numbers) -> Option<Value> {
+        let normalizes = numbers == Numbers::Normalized;
+        let number = |value: &Value| {
+            if normalizes {
+                normalized(value)
+            } else {
+                value.clone()
+            }
+        };
         let takes = |name| takes(schema, name);
         match &self.node.content {
             Content::Null if is_free(schema) || takes("null") => Some(Value::Null),
@@ -59,17 +89,19 @@ impl Field<'_> {
             Content::List(_) if is_free(schema) || takes("array") => {
                 let list = of_type(schema, "array").next().unwrap_or(schema);
                 let items = self.children().into_iter();
-                let items = items.map(|item| item.value(&list["items"])).collect_vec();
+                let items = items
+                    .map(|item| item.convert(&list["items"], numbers))
+                    .collect_vec();
                 items.into_iter().collect()
             }
-            Content::Map(_) if is_free(schema) || takes("object") => self.mapping(schema),
+            Content::Map(_) if is_free(schema) || takes("object") => self.mapping(schema, numbers),
             Content::Plain { spelling, value }
                 if fits(schema, value)
                     && (!takes("string")
                         || is_unambiguous(spelling, value)
-                        || has_zero_fraction(spelling, value)) =>
+                        || (normalizes && has_zero_fraction(spelling, value))) =>
             {
-                Some(value.clone())
+                Some(number(value))
             }
             Content::Text(text) | Content::Plain { spelling: text, .. } if takes("string") => {
                 self.choice(text, schema)
@@ -78,7 +110,7 @@ impl Field<'_> {
             Content::Text(text) => text
                 .parse()
                 .ok()
-                .map(|value| normalized(&value))
+                .map(|value| number(&value))
                 .filter(|value| fits(schema, value))
                 .or_else(|| self.mistyped(&wanted(schema))),
             _ => self.mistyped(&wanted(schema)),
@@ -111,8 +143,10 @@ impl Field<'_> {
         // JSON has no text without quotes, and OSB's amounts are numbers.
         let is_number = (self.is_json() && has_zero_fraction(spelling, value))
             || (self.label.starts_with("metadata.costs[") && value.is_number());
-        if is_number || is_unambiguous(spelling, value) {
+        if is_unambiguous(spelling, value) {
             return Some(value.clone());
+        } else if is_number {
+            return Some(normalized(value));
         }
         let other = match value {
             Value::Bool(value) => format!("{value} if it is a boolean"),
@@ -149,7 +183,7 @@ impl Field<'_> {
         }
     }
 
-    fn mapping(&self, schema: &Value) -> Option<Value> {
+    fn mapping(&self, schema: &Value, numbers: Numbers) -> Option<Value> {
         let fields = self.children();
         let unknown_fields = |one: &&Value| {
             let is_unknown = |field: &&Field| one["properties"].get(field.key).is_none();
@@ -166,12 +200,12 @@ impl Field<'_> {
         for field in &fields {
             let value = match schema["properties"].get(field.key) {
                 Some(_) if field.is_null() => continue,
-                Some(own) => field.value(own),
+                Some(own) => field.convert(own, numbers),
                 None if rest == false => {
                     field.refuse_unknown(&format!("field of {}", self.label), &field_names(schema));
                     None
                 }
-                None => field.value(rest),
+                None => field.convert(rest, numbers),
             };
             is_good &= value.is_some();
             values.extend(value.map(|value| (field.key.into(), value)));

@@ -6,8 +6,6 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::values::number::normalized;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     /// Where it is written. For a field, that is the line of its name.
@@ -42,7 +40,7 @@ impl Node {
                     range.and_then(|(at, length)| text.get(at as usize..(at + length) as usize));
                 Content::Plain {
                     spelling: spelling.unwrap_or_default().trim().into(),
-                    value: normalized(&value),
+                    value,
                 }
             }
             Parsed::List(items) => {
