@@ -2,6 +2,7 @@
 //!
 //! To add a parameter: declare and list it in `table.rs`, read it in `resolve/`, and run the
 //! catalog's tests with `EKS_BROKER_REGENERATE=1`, which rewrites the references and `schemas/`.
+//! List a flag that holds data in `DATA_FLAGS` too.
 
 pub(crate) mod availability;
 pub(crate) mod basics;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::message::problem::Problems;
 use crate::plan_settings::compute::ComputeKind;
+use crate::spec::ClusterSpec;
 use crate::values::kinds::Kind;
 
 pub(crate) struct Parameter<K, D> {
@@ -24,6 +26,16 @@ pub(crate) struct Parameter<K, D> {
     pub(crate) only: Option<ComputeKind>,
     pub(crate) kind: K,
     pub(crate) default: D,
+}
+
+/// A flag that holds or guards data. Only an update that names it turns it off, and advice to drop
+/// it warns of the loss. An unused cluster has no data, so a warm one serves either value.
+pub(crate) struct DataFlag {
+    pub(crate) name: &'static str,
+    /// Completes "Dropping it can ...".
+    pub(crate) loss: &'static str,
+    pub(crate) is_on: fn(&ClusterSpec) -> bool,
+    pub(crate) set: fn(&mut ClusterSpec, bool),
 }
 
 /// A default that is the same for every request.

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::{Constant, Derived, Entry, Parameter};
+use super::{Constant, DataFlag, Derived, Entry, Parameter};
 use crate::plan_settings::compute::{ComputeKind, DEFAULT_MAX_NODES, MAX_NODES};
 use crate::plan_settings::gitops::GitopsOrOff;
 use crate::spec::Operator;
@@ -40,6 +40,21 @@ pub(crate) const PROVISION: &[&dyn Entry] = &[
 ];
 
 pub(crate) const BIND: &[&dyn Entry] = &[&NAMESPACE, &ROLE, &EXPIRES_IN, &ARGOCD];
+
+pub(crate) const DATA_FLAGS: [DataFlag; 2] = [
+    DataFlag {
+        name: EFS.name,
+        loss: "delete the file system, with every file in it",
+        is_on: |spec| spec.efs,
+        set: |spec, on| spec.efs = on,
+    },
+    DataFlag {
+        name: DELETION_PROTECTION.name,
+        loss: "end the instance's protection from deletion",
+        is_on: |spec| spec.deletion_protection,
+        set: |spec, on| spec.deletion_protection = on,
+    },
+];
 
 const NODES_ONLY: Option<ComputeKind> = Some(ComputeKind::ManagedNodes);
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::manifests::PlanObject;
+use super::reserved::{BROKERS_ADDONS, BROKERS_CHARTS};
 use super::workload_identities::WorkloadIdentity;
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
@@ -20,24 +21,6 @@ const MAX_ITEMS: usize = 20;
 const MAX_VALUES_KIB: usize = 64;
 /// Helm's limit.
 const MAX_RELEASE_NAME: usize = 53;
-const BROKERS_CHARTS: [&str; 6] = [
-    "aws-for-fluent-bit",
-    "aws-load-balancer-controller",
-    "cluster-autoscaler",
-    "flux2",
-    "solr-operator",
-    "trivy-operator",
-];
-const BROKERS_ADDONS: [&str; 8] = [
-    "aws-ebs-csi-driver",
-    "aws-efs-csi-driver",
-    "aws-secrets-store-csi-driver-provider",
-    "coredns",
-    "eks-node-monitoring-agent",
-    "kube-proxy",
-    "metrics-server",
-    "vpc-cni",
-];
 
 /// What a plan installs of its own, in this order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::reserved::{BROKERS_OBJECTS, BROKERS_PREFIX};
 use crate::message::problem::{Problem, Problems, problem};
 use crate::message::quoted;
 use crate::values::kinds::Kind;
@@ -14,14 +15,6 @@ pub(crate) const MAX_OBJECTS: usize = 200;
 /// As JSON. Every instance stores a copy.
 const MAX_KIB: usize = 512;
 const MAX_NAME: usize = 253;
-const BROKERS_PREFIX: &str = "eks-broker";
-/// The broker's cluster-wide objects whose names do not start with [`BROKERS_PREFIX`].
-const BROKERS_OBJECTS: [(&str, &str); 4] = [
-    ("CSIDriver", "efs.csi.aws.com"),
-    ("IngressClass", "nginx"),
-    ("StorageClass", "ebs-sc"),
-    ("StorageClass", "efs-sc"),
-];
 
 /// One object, as its author wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

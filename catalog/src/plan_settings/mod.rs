@@ -13,4 +13,5 @@ pub(crate) mod pod_security;
 pub(crate) mod pod_sizes;
 pub(crate) mod quota;
 pub(crate) mod registries;
+mod reserved;
 pub(crate) mod workload_identities;

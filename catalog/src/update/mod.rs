@@ -204,11 +204,10 @@ impl Current<'_> {
 
 /// Another plan, or another default, is no request to lose any of these.
 fn keep_what_guards_data(from: &ClusterSpec, to: &mut ClusterSpec, changes: &Parameters) {
-    if !changes.contains_key(table::DELETION_PROTECTION.name) {
-        to.deletion_protection |= from.deletion_protection;
-    }
-    if !changes.contains_key(table::EFS.name) {
-        to.efs |= from.efs;
+    for flag in table::DATA_FLAGS {
+        if (flag.is_on)(from) && !changes.contains_key(flag.name) {
+            (flag.set)(to, true);
+        }
     }
     // No request can name these, and either would let a tenant erase its own audit trail.
     to.retain_logs |= from.retain_logs;
@@ -217,9 +216,8 @@ fn keep_what_guards_data(from: &ClusterSpec, to: &mut ClusterSpec, changes: &Par
 
 /// What was kept in spite of a plan must be named to end it, even if that plan fixes it.
 fn turns_off(from: &ClusterSpec, name: &str, value: &Value) -> bool {
-    let has_it = (name == table::DELETION_PROTECTION.name && from.deletion_protection)
-        || (name == table::EFS.name && from.efs);
-    has_it && *value == false
+    let mut flags = table::DATA_FLAGS.iter();
+    *value == false && flags.any(|flag| flag.name == name && (flag.is_on)(from))
 }
 
 /// Keeps a null that removes nothing, so that a misspelt name is still refused.

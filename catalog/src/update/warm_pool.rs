@@ -2,7 +2,7 @@
 
 use crate::message::refusal::Refusal;
 use crate::offering::plan::Plan;
-use crate::parameters::table::SUBDOMAIN;
+use crate::parameters::table::{DATA_FLAGS, SUBDOMAIN};
 use crate::plan_settings::compute::{Compute, NodeGroup};
 use crate::resolve::ProvisionContext;
 use crate::spec::ClusterSpec;
@@ -44,7 +44,7 @@ impl ClusterSpec {
             (other, _) => other.clone(),
         };
         let wants = wanted.clone();
-        let reached = Self {
+        let mut reached = Self {
             compute,
             subdomain: wants.subdomain,
             control_plane_ingress_cidrs: wants.control_plane_ingress_cidrs,
@@ -52,15 +52,16 @@ impl ClusterSpec {
             egress_cidrs: wants.egress_cidrs,
             ipv6_cidrs: wants.ipv6_cidrs,
             namespaces: wants.namespaces,
-            efs: wants.efs,
             scanning: wants.scanning,
             operators: wants.operators,
             // What Flux has applied from one repository would stay under another.
             gitops: self.gitops.clone().or(wants.gitops),
-            deletion_protection: wants.deletion_protection,
             maintenance_window: wants.maintenance_window,
             ..start.clone()
         };
+        for flag in DATA_FLAGS {
+            (flag.set)(&mut reached, (flag.is_on)(wanted));
+        }
         (reached == *wanted).then_some(start)
     }
 }
