@@ -276,6 +276,7 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         "a:\tb\n",
         "a: \"b\"# c\nd: [e]# f\n",
         "a: 1\n---\n- b\n",
+        "a: {b: c:}\n",
         "1.5: a\nb: !!binary aGk=\nc: !own {d: e}\n",
         "a: &a {b: 1}\nc: {<<: [*a, *a], <<: *a}",
         "a: &k b\n*k: c\n",

@@ -49,7 +49,6 @@ fn helm_refuses_too(error: &ScanError, text: &str) -> bool {
             | ErrorKind::UnclosedQuotedScalar
             | ErrorKind::ExpectedBlockMappingKey
             | ErrorKind::ExpectedBlockSequenceEntry
-            | ErrorKind::ExpectedFlowMappingSeparator
             | ErrorKind::ExpectedFlowSequenceSeparator
             | ErrorKind::BlockEntryInFlowCollection
             | ErrorKind::MappingValueNotAllowed
