@@ -1,61 +1,60 @@
 //! What the broker offers, and how a request becomes a [`ClusterSpec`]. No network.
+//!
+//! Each module imports only those before it: `message`, `values`, `plan_settings`, `spec`,
+//! `parameters`, `offering`, `resolve`, `update`, `pak`.
 
-mod cidr;
-mod day_two;
-mod differences;
-mod digest;
-mod names;
-mod node_counts;
+mod message;
 mod offering;
 mod pak;
 mod parameters;
-mod pool;
-mod references;
-mod refusal;
+mod plan_settings;
 mod resolve;
-mod revise;
-mod safeguards;
-mod settings;
 mod spec;
-mod stored;
-mod terms;
-mod text_file;
-mod version;
-mod warm;
-mod window;
+mod update;
+mod values;
 
-pub use cidr::{MAX_PUBLIC_CIDRS, public_cidr, public_cidr_list};
-pub use differences::ChangedValue;
-pub use digest::Digest;
-pub use names::parent_zone;
-pub use offering::{Catalog, Example, Plan, Service};
-pub use pak::{
-    Built, ChartArchive, ChartOrigin, Environment, HeldCharts, LoadError, Pak, editor_schemas,
+pub use message::quoted;
+pub use message::refusal::Refusal;
+pub use offering::plan::Plan;
+pub use offering::reference::{Fixed, Reference};
+pub use offering::{Catalog, Example, Service};
+pub use pak::archive::ChartOrigin;
+pub use pak::chart::ChartArchive;
+pub use pak::editor::editor_schemas;
+pub use pak::environment::Environment;
+pub use pak::error::LoadError;
+pub use pak::held::HeldCharts;
+pub use pak::text_file::read_text;
+pub use pak::{Built, Pak};
+pub use parameters::ShownDefault;
+pub use plan_settings::additions::{Additions, NamespaceLevel, PlanAddon, PlanChart};
+pub use plan_settings::compute::{
+    Architecture, Capacity, Compute, NodeGroup, NodeImage, NodePool, OwnImage, Taint, TaintEffect,
 };
-pub use parameters::{Fixed, Parameters, Reference, ShownDefault};
-pub use pool::{Architecture, Capacity, NodePool, OwnImage, Taint, TaintEffect};
-pub use references::{References, Template, TemplateMap};
-pub use refusal::{Refusal, quoted};
+pub use plan_settings::gitops::Gitops;
+pub use plan_settings::google_identity::GoogleIdentity;
+pub use plan_settings::iam_policy::{IamEffect, IamPolicy, IamStatement};
+pub use plan_settings::ip_family::{IpFamily, Ipv6Cidrs};
+pub use plan_settings::manifests::PlanObject;
+pub use plan_settings::network::{ExistingVpc, Network, OwnVpc, VpcChoice, overlap};
+pub use plan_settings::pod_security::PodSecurity;
+pub use plan_settings::pod_sizes::{Mebibytes, Millicores, PodSize, PodSizes};
+pub use plan_settings::quota::{Gibibytes, Quota, QuotaResource};
+pub use plan_settings::registries::{AllowedRegistries, ImagePrefix};
+pub use plan_settings::workload_identities::WorkloadIdentity;
 pub use resolve::ProvisionContext;
-pub use revise::{Current, Revised, Unrevisable};
-pub use safeguards::Safeguard;
-pub use settings::additions::{Additions, NamespaceLevel, PlanAddon, PlanChart};
-pub use settings::gitops::Gitops;
-pub use settings::google_identity::GoogleIdentity;
-pub use settings::iam_policy::{IamEffect, IamPolicy, IamStatement};
-pub use settings::ip_family::{IpFamily, Ipv6Cidrs};
-pub use settings::manifests::PlanObject;
-pub use settings::network::{ExistingVpc, Network, OwnVpc, VpcChoice, overlap};
-pub use settings::pod_security::PodSecurity;
-pub use settings::pod_sizes::{Mebibytes, Millicores, PodSize, PodSizes};
-pub use settings::quota::{Gibibytes, Quota, QuotaResource};
-pub use settings::registries::{AllowedRegistries, ImagePrefix};
-pub use settings::workload_identities::WorkloadIdentity;
-pub use spec::{
-    BindingSpec, ChartPin, ClusterSpec, Compute, NodeGroup, NodeImage, Operator, Pins, Role,
-};
-pub use stored::{NotUnderstood, read_whole};
-pub use terms::Terms;
-pub use text_file::read_text;
-pub use version::KubernetesVersion;
-pub use window::MaintenanceWindow;
+pub use spec::binding::{BindingSpec, Role};
+pub use spec::pins::{ChartPin, Pins};
+pub use spec::safeguards::Safeguard;
+pub use spec::stored::{NotUnderstood, read_whole};
+pub use spec::terms::Terms;
+pub use spec::{ClusterSpec, Operator};
+pub use update::differences::ChangedValue;
+pub use update::{Current, Revised, Unrevisable};
+pub use values::Parameters;
+pub use values::cidr::{MAX_PUBLIC_CIDRS, public_cidr, public_cidr_list};
+pub use values::digest::Digest;
+pub use values::names::parent_zone;
+pub use values::template::{References, Template, TemplateMap};
+pub use values::version::KubernetesVersion;
+pub use values::window::MaintenanceWindow;

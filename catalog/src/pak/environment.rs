@@ -1,10 +1,12 @@
 //! Plans and defaults from cloud-service-broker's `GSB_` variables.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 
-use super::field::Document;
-use super::tree::{Content, Node};
-use super::{LoadError, Source};
+use super::error::LoadError;
+use super::yaml::field::Document;
+use super::yaml::source::Source;
+use super::yaml::tree::{Content, Node};
 
 const GLOBAL_DEFAULTS: &str = "GSB_PROVISION_DEFAULTS";
 
@@ -30,11 +32,8 @@ pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
     pub fn of_process() -> Self {
-        let variables = std::env::vars_os();
-        Self::of(variables.map(|(name, value)| {
-            let [name, value] = [name, value].map(|text| text.to_string_lossy().into_owned());
-            (name, value)
-        }))
+        let text = |os: OsString| os.to_string_lossy().into_owned();
+        Self::of(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
     }
 
     /// An empty variable counts as unset.
@@ -65,7 +64,11 @@ impl Environment {
 
     /// JSON is YAML, and so gets the same checks as a file.
     fn document(&self, name: &str) -> Option<Result<Document, LoadError>> {
-        Some(Source::variable(name, self.0.get(name)?).document())
+        let mut document = Source::variable(name, self.0.get(name)?).document();
+        if let Ok(document) = &mut document {
+            document.is_json = true;
+        }
+        Some(document)
     }
 }
 
@@ -79,7 +82,9 @@ fn unflatten(plan: &mut Node) {
         return;
     };
     let has_id = entries.iter().any(|(key, _)| key == "id");
-    let (mut fields, mut properties, mut shown) = (Vec::new(), Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut properties = Vec::new();
+    let mut shown = Vec::new();
     for (key, node) in entries {
         match (key.as_str(), &node.content) {
             ("guid", _) if !has_id => fields.push(("id".to_owned(), node)),

@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use itertools::Itertools;
-
-use super::LoadError;
 use super::archive::{Archive, LABEL};
-use crate::text_file::{MAX_BYTES, decode, read_text};
+use super::error::LoadError;
+use super::paths::{inside, plain_path};
+use super::text_file::{MAX_BYTES, decode, read_text, unreadable};
+use crate::message::problem::{Problem, problem};
 
 /// The folder of a built pak that holds the author's files.
 pub(super) const SOURCES: &str = "pak";
@@ -52,16 +52,20 @@ impl Files {
         if path.is_dir() {
             return Ok(Self::new(Origin::Folder(path.into()), MANIFEST));
         }
-        let refuse = |problem: String| LoadError::new(path.display(), problem);
-        let unreadable = |error| refuse(format!("cannot be read: {error}"));
+        let refuse = |problem: Problem| LoadError::new(path.display(), problem);
+        let unreadable = |error| refuse(unreadable(error));
         if !path.metadata().map_err(unreadable)?.is_file() {
             return Err(refuse("is neither a file nor a folder".into()));
         }
-        let (file, mut start) = (File::open(path).map_err(unreadable)?, Vec::new());
-        ((&file).take(512).read_to_end(&mut start)).map_err(unreadable)?;
+        let file = File::open(path).map_err(unreadable)?;
+        let mut start = Vec::new();
+        (&file)
+            .take(512)
+            .read_to_end(&mut start)
+            .map_err(unreadable)?;
         let is_tar = start.get(257..263) == Some(&b"ustar\0"[..]);
         if start.starts_with(b"PK\x03\x04") {
-            Err(refuse(format!(
+            Err(refuse(problem!(
                 "is a zip file, as a Terraform brokerpak is, and {TERRAFORM_ADVICE}"
             )))
         } else if start.starts_with(b"\x1f\x8b") {
@@ -103,13 +107,16 @@ impl Files {
     }
 
     /// With Unix's line ends. The error completes a sentence that starts with the file's name.
-    pub(crate) fn text(&self, path: &str) -> Result<String, String> {
-        let (path, mut read) = (plain_path(path)?, self.read.borrow_mut());
+    pub(crate) fn text(&self, path: &str) -> Result<String, Problem> {
+        let path = plain_path(path)?;
+        let mut read = self.read.borrow_mut();
         if let Some(text) = read.get(&path) {
             return Ok(text.clone());
         }
         let text = match &self.origin {
-            Origin::BuiltIn => (BUILT_IN.iter().find(|(name, _)| *name == path))
+            Origin::BuiltIn => BUILT_IN
+                .iter()
+                .find(|(name, _)| *name == path)
                 .map(|(_, text)| text.to_string())
                 .ok_or("is not built in")?,
             // The operator has named this one, so it may be a link to anywhere.
@@ -128,7 +135,7 @@ impl Files {
         let text = text.replace("\r\n", "\n");
         let total: usize = read.values().chain([&text]).map(String::len).sum();
         if read.len() == MAX_FILES || total > MAX_TEXT_BYTES {
-            return Err(format!(
+            return Err(problem!(
                 "takes the pak past its limit of {MAX_FILES} files and 8 MiB, charts aside"
             ));
         }
@@ -138,32 +145,5 @@ impl Files {
 
     pub(super) fn into_texts(self) -> BTreeMap<String, String> {
         self.read.into_inner()
-    }
-}
-
-/// The one spelling of a path that stays in its folder.
-pub(super) fn plain_path(path: &str) -> Result<String, String> {
-    let parts = (Path::new(path).components()).filter(|part| *part != Component::CurDir);
-    let parts = parts.map(|part| match part {
-        Component::Normal(name) => name.to_str(),
-        _ => None,
-    });
-    let parts: Option<Vec<_>> = parts.collect();
-    parts
-        .filter(|parts| !parts.is_empty() && !path.contains(char::is_control))
-        .map(|parts| parts.iter().join("/"))
-        .ok_or_else(|| "must be a relative path inside the manifest's folder".into())
-}
-
-/// Follows links, unless they lead out of `folder`: what is out there is not the pak's to publish.
-pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, String> {
-    let real = |path: &Path| {
-        (Path::new(".").join(path).canonicalize())
-            .map_err(|error| format!("cannot be read: {error}"))
-    };
-    let path = real(path)?;
-    match path.starts_with(real(folder)?) {
-        true => Ok(path),
-        false => Err("is a link that leads out of the pak: put a copy in its place".into()),
     }
 }

@@ -4,41 +4,27 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::archive::Archive;
-use super::chart::{ChartArchive, MAX_BYTES};
-use crate::{ChartPin, Digest};
+use super::archive::{Archive, ChartOrigin};
+use super::chart::ChartArchive;
+use super::chart::size::MAX_BYTES;
+use crate::spec::pins::ChartPin;
+use crate::values::digest::Digest;
 
 /// The default holds none.
 #[derive(Clone, Debug, Default)]
-pub struct HeldCharts(pub(super) BTreeMap<String, Held>);
+pub struct HeldCharts(pub(super) BTreeMap<String, StoredChart>);
 
 #[derive(Clone, Debug)]
-pub(super) struct Held {
+pub(super) struct StoredChart {
     pub version: String,
     pub digest: Digest,
-    pub place: Place,
+    pub place: Location,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(super) enum Location {
     Folder { root: PathBuf, path: PathBuf },
     Built(Arc<Archive>),
-}
-
-/// Where the bytes of a pak's chart came from. Its serialised form is stored in built paks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ChartOrigin {
-    /// The one that its pin names.
-    Repository,
-    /// A folder that stood in for that repository.
-    ChartsDir,
-    /// The pak's own files.
-    Pak,
-    /// The pak was built before this was recorded.
-    Unrecorded,
 }
 
 /// Where a built pak keeps a chart. The name is the one that `helm pull` gives.
@@ -55,7 +41,7 @@ impl HeldCharts {
     /// `None` unless it [holds](Self::holds) the chart.
     pub fn origin(&self, name: &str, pin: &ChartPin) -> Option<ChartOrigin> {
         Some(match &self.find(name, pin)?.place {
-            Place::Built(archive) if !pin.is_local() => {
+            Location::Built(archive) if !pin.is_local() => {
                 let recorded = archive.contents.origins.get(name).copied();
                 recorded.unwrap_or(ChartOrigin::Unrecorded)
             }
@@ -68,22 +54,30 @@ impl HeldCharts {
     pub fn read(&self, name: &str, pin: &ChartPin) -> Option<Result<ChartArchive, String>> {
         let held = self.find(name, pin)?;
         let chart = match &held.place {
-            Place::Folder { root, path } => ChartArchive::read_within(root, path),
-            Place::Built(archive) => {
-                (archive.read(&entry(name, &held.version), MAX_BYTES)).map(ChartArchive)
+            Location::Folder { root, path } => {
+                ChartArchive::read_within(root, path).map_err(|problems| problems.to_string())
             }
+            Location::Built(archive) => archive
+                .read(&entry(name, &held.version), MAX_BYTES)
+                .map(ChartArchive)
+                .map_err(String::from),
         };
-        Some(chart.and_then(|chart| match chart.digest() == held.digest {
-            true => Ok(chart),
-            false => Err("has changed since the pak was opened".into()),
+        Some(chart.and_then(|chart| {
+            if chart.digest() == held.digest {
+                Ok(chart)
+            } else {
+                Err("has changed since the pak was opened".into())
+            }
         }))
     }
 
-    fn find(&self, name: &str, pin: &ChartPin) -> Option<&Held> {
+    fn find(&self, name: &str, pin: &ChartPin) -> Option<&StoredChart> {
         let held = self
             .0
             .get(name)
             .filter(|held| held.version == pin.version)?;
-        (pin.expected().is_none_or(|digest| digest == held.digest)).then_some(held)
+        pin.expected()
+            .is_none_or(|digest| digest == held.digest)
+            .then_some(held)
     }
 }

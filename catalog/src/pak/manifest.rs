@@ -7,11 +7,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
+use super::error::LoadError;
 use super::files::TERRAFORM_ADVICE;
-use super::pins::ChartEntry;
-use super::{LoadError, Source};
-use crate::parameters::schema_of;
-use crate::quoted;
+use super::yaml::source::Source;
+use crate::message::quoted;
+use crate::spec::pins::ChartPin;
+use crate::values::names::is_alphanumeric_or;
+use crate::values::structured::schema_of;
 
 pub(super) const MAX_DEFINITIONS: usize = 100;
 
@@ -55,22 +57,24 @@ impl Manifest {
             return Err(source.error_at(&binaries, problem));
         }
         source.parse().or_else(|first| {
-            LoadError::all(Self::misshapen(source)?)?;
+            LoadError::all(Self::schema_problems(source)?)?;
             Err(first)
         })
     }
 
     /// Every field that is unknown, missing or of the wrong type.
-    pub(super) fn misshapen(source: &Source) -> Result<Vec<LoadError>, LoadError> {
+    pub(super) fn schema_problems(source: &Source) -> Result<Vec<LoadError>, LoadError> {
         let document = source.document()?;
-        (document.root("the manifest")).fields(&schema_of::<Self>(), &["metadata"]);
+        document
+            .root("the manifest")
+            .fields(&schema_of::<Self>(), &["metadata"]);
         Ok(document.problems())
     }
 
     /// All but those of its pins.
     pub(super) fn problems(&self, source: &Source) -> Vec<LoadError> {
         let mut problems = Vec::new();
-        if self.packversion.value != "1" {
+        if self.packversion.value.parse() != Ok(1.0) {
             problems.push(source.error_at(&self.packversion, "packversion must be 1"));
         }
         let definitions = &self.service_definitions;
@@ -99,5 +103,31 @@ impl Manifest {
 }
 
 fn is_variable(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    !name.is_empty() && is_alphanumeric_or(name, "_")
+}
+
+/// One version of a Helm chart, from `repository` or from `path`.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub(super) struct ChartEntry {
+    /// An https:// or oci:// address, without the chart's name.
+    pub(super) repository: Option<String>,
+    /// The chart's folder or .tgz, relative to the manifest.
+    pub(super) path: Option<String>,
+    /// Exact, such as 1.2.3.
+    version: String,
+    /// The SHA-256 of the chart's .tgz.
+    pub(super) digest: Option<String>,
+}
+
+impl ChartEntry {
+    /// Without its digest, which may not parse.
+    pub(super) fn pin(&self) -> ChartPin {
+        ChartPin {
+            repository: self.repository.clone().unwrap_or_default(),
+            version: self.version.clone(),
+            digest: None,
+            packed: None,
+        }
+    }
 }

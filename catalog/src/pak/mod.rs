@@ -1,36 +1,36 @@
 //! Reads a manifest and what it names into a [`Pak`], and builds that into one file.
 
-mod archive;
-mod chart;
-mod conform;
+pub(crate) mod archive;
+pub(crate) mod chart;
 mod definition;
-mod editor;
-mod environment;
-mod field;
+pub(crate) mod editor;
+pub(crate) mod environment;
+pub(crate) mod error;
 mod files;
-mod held;
-mod helmignore;
+pub(crate) mod held;
 mod manifest;
+mod paths;
 mod pins;
-mod problems;
-mod source;
-mod tree;
+pub(crate) mod text_file;
+mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::{Catalog, Digest, Pins};
-pub use chart::ChartArchive;
-use definition::Taken;
-pub use editor::editor_schemas;
-pub use environment::Environment;
-pub(crate) use files::Files;
-use files::{Origin, SOURCES};
-pub use held::{ChartOrigin, HeldCharts};
+use crate::message::quoted;
+use crate::offering::Catalog;
+use crate::spec::pins::Pins;
+use crate::values::digest::Digest;
+use archive::ChartOrigin;
+use chart::ChartArchive;
+use definition::UsedNames;
+use environment::Environment;
+use error::LoadError;
+use files::{Files, Origin, SOURCES};
+use held::HeldCharts;
 use manifest::{MAX_DEFINITIONS, Manifest};
-use pins::Pinned;
-pub use problems::LoadError;
-use source::Source;
+use pins::{Pinned, Purpose};
+use yaml::source::Source;
 
 /// A catalog, and all that it was read from.
 #[derive(Debug)]
@@ -56,21 +56,39 @@ pub struct Built {
     pub digest: Digest,
 }
 
+impl Catalog {
+    /// The catalog that ships in the binary.
+    pub fn built_in() -> Result<Self, LoadError> {
+        Ok(Pak::built_in()?.catalog)
+    }
+
+    /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
+    pub fn load(manifest: &Path) -> Result<Self, LoadError> {
+        Ok(Pak::load_in(Some(manifest), &Environment::default())?.catalog)
+    }
+}
+
 impl Pak {
     /// The one that ships in the binary.
     pub fn built_in() -> Result<Self, LoadError> {
         Self::load_in(None, &Environment::default())
     }
 
-    /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
+    /// [Validates](Self::validate) a built pak, a manifest, or the `manifest.yml` in a folder.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
-        Self::load_in(Some(path), &Environment::default())
+        Self::validate(path, &Environment::default())
+    }
+
+    /// For a pak's author: as [`load_in`](Self::load_in), and in source form it also refuses a
+    /// chart whose `values.yaml` Helm could not read.
+    pub fn validate(path: &Path, environment: &Environment) -> Result<Self, LoadError> {
+        assemble(Files::open(path)?, environment, Purpose::Validate)
     }
 
     /// The pak at `path`, or else the built-in one, with the operator's plans and defaults.
     pub fn load_in(path: Option<&Path>, environment: &Environment) -> Result<Self, LoadError> {
         let files = path.map_or_else(|| Ok(Files::built_in()), Files::open)?;
-        assemble(files, environment)
+        assemble(files, environment, Purpose::Serve)
     }
 
     /// The manifest and the files that it leads to, charts aside.
@@ -91,7 +109,7 @@ impl Pak {
         let mut origins = BTreeMap::new();
         for (name, pin) in &self.pins.charts {
             let named = |why| format!("the chart {name} {why}");
-            let chart = (charts.get(name)).ok_or_else(|| named("is missing".into()))?;
+            let chart = charts.get(name).ok_or_else(|| named("is missing".into()))?;
             pin.verify(chart.digest()).map_err(named)?;
             chart.check(&pin.version).map_err(named)?;
             files.insert(held::entry(name, &pin.version), chart.bytes());
@@ -103,7 +121,7 @@ impl Pak {
             inherited: self.inherited.clone(),
             origins,
         };
-        archive::write(contents, &files)
+        Ok(archive::write(contents, &files)?)
     }
 }
 
@@ -113,28 +131,48 @@ fn read_manifest(files: &Files) -> Result<(Source, Manifest), LoadError> {
     Ok((source, manifest))
 }
 
-fn assemble(files: Files, environment: &Environment) -> Result<Pak, LoadError> {
+fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result<Pak, LoadError> {
     let (source, manifest) = read_manifest(&files)?;
-    let mut problems = Manifest::misshapen(&source)?;
+    let mut problems = Manifest::schema_problems(&source)?;
     problems.extend(manifest.problems(&source));
     let inherited = pins::inherited(&read_manifest(&Files::built_in())?.1, &files)
         .map_err(|problem| LoadError::new(files.name(&files.manifest), problem))?;
-    let Pinned { pins, held } =
-        Pinned::read(&manifest, &source, &files, inherited.clone(), &mut problems);
+    let Pinned { pins, held, .. } = Pinned::read(
+        &manifest,
+        &source,
+        &files,
+        inherited.clone(),
+        purpose,
+        &mut problems,
+    );
 
-    let (mut taken, mut services) = (Taken::default(), Vec::new());
-    for path in (manifest.service_definitions.value.iter()).take(MAX_DEFINITIONS) {
+    let mut used = UsedNames::default();
+    let mut services = Vec::new();
+    let mut listed = BTreeSet::new();
+    for path in manifest
+        .service_definitions
+        .value
+        .iter()
+        .take(MAX_DEFINITIONS)
+    {
+        if !listed.insert(files.name(&path.value)) {
+            let problem = format!("{} is listed twice: keep one", quoted(&path.value));
+            problems.push(source.error_at(path, problem));
+            continue;
+        }
         let service = Source::open(&files, &path.value)
             .map_err(|error| source.error_at(path, error))
             .and_then(|definition| {
-                definition::read(&definition, &files, &pins, environment, &mut taken)
+                definition::read(&definition, &files, &pins, environment, &mut used)
             });
         match service {
             Ok(service) => services.push(service),
             Err(problem) => problems.push(problem),
         }
     }
-    problems.extend(pins::misspelt(&manifest, &source, &inherited, &services));
+    problems.extend(pins::misspelt_charts(
+        &manifest, &source, &inherited, &services,
+    ));
     LoadError::all(problems)?;
     pins::narrow(&mut services, &inherited);
 

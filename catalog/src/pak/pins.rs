@@ -3,41 +3,39 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::chart::ChartArchive;
-use super::files::{Files, Origin, plain_path};
-use super::held::{self, Held, HeldCharts, Place};
-use super::manifest::Manifest;
-use super::{LoadError, Source};
+use super::error::LoadError;
+use super::files::{Files, Origin};
+use super::held::{self, HeldCharts, Location, StoredChart};
+use super::manifest::{ChartEntry, Manifest};
+use super::paths::plain_path;
+use super::yaml::source::Source;
+use crate::message::problem::{Problem, Problems, problem};
+use crate::message::{nearest, quoted};
+use crate::offering::Service;
+use crate::offering::plan::Plan;
 use crate::parameters::plan_table::CHARTS;
-use crate::refusal::nearest;
-use crate::{ChartPin, Pins, Plan, Service, quoted};
+use crate::spec::pins::{ChartPin, Pins};
+use crate::values::names::{is_alphanumeric_or, starts_alphanumeric};
 
 const MAX_CHARTS: usize = 100;
 /// These two keep `NAME-VERSION.tgz` within the 100 bytes of a name in a tar file.
 const MAX_NAME: usize = 53;
 const MAX_VERSION: usize = 42;
 
-/// One version of a Helm chart, from `repository` or from `path`.
-#[derive(Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ChartEntry {
-    /// An https:// or oci:// address, without the chart's name.
-    repository: Option<String>,
-    /// The chart's folder or .tgz, relative to the manifest.
-    path: Option<String>,
-    /// Exact, such as 1.2.3.
-    version: String,
-    /// The SHA-256 of the chart's .tgz.
-    digest: Option<String>,
+/// Why a pak is read. A broker goes on serving what an earlier release served.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Serve,
+    Validate,
 }
 
 /// The pins of a pak, and the charts that it holds.
 pub(super) struct Pinned {
     pub pins: Pins,
     pub held: HeldCharts,
+    purpose: Purpose,
 }
 
 impl Pinned {
@@ -47,11 +45,13 @@ impl Pinned {
         source: &Source,
         files: &Files,
         inherited: Pins,
+        purpose: Purpose,
         problems: &mut Vec<LoadError>,
     ) -> Self {
         let mut pinned = Self {
             pins: inherited,
             held: HeldCharts::default(),
+            purpose,
         };
         for (name, image) in &manifest.images {
             if let Err(problem) = pinned.image(name, &image.value) {
@@ -64,8 +64,8 @@ impl Pinned {
                 problems.push(source.error_at(entry, problem));
                 break;
             }
-            if let Err(problem) = pinned.chart(name, &entry.value, files) {
-                problems.push(source.error_at(entry, problem));
+            if let Err(found) = pinned.chart(name, &entry.value, files) {
+                problems.extend(found.iter().map(|problem| source.error_at(entry, problem)));
             }
         }
         if let Err(problem) = pinned.find_packed(files) {
@@ -74,13 +74,14 @@ impl Pinned {
         pinned
     }
 
-    fn image(&mut self, name: &str, image: &str) -> Result<(), String> {
+    fn image(&mut self, name: &str, image: &str) -> Result<(), Problem> {
         let Some(pin) = self.pins.images.get_mut(name) else {
-            let (name, known) = (quoted(name), self.pins.images.keys().join(", "));
-            return Err(format!("unknown image {name}, expected one of {known}"));
+            let name = quoted(name);
+            let known = self.pins.images.keys().join(", ");
+            return Err(problem!("unknown image {name}, expected one of {known}"));
         };
         if !is_pinned(image) {
-            return Err(format!(
+            return Err(problem!(
                 "{} is not a pinned image: give a version tag or a digest, as in {pin}",
                 quoted(image)
             ));
@@ -89,43 +90,51 @@ impl Pinned {
         Ok(())
     }
 
-    fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), String> {
-        let pin = ChartPin {
-            repository: entry.repository.clone().unwrap_or_default(),
-            version: entry.version.clone(),
-            digest: None,
-            packed: None,
-        };
-        let pin = self.pins.charts.entry(name.into()).insert_entry(pin);
+    fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), Problems> {
+        let pin = self
+            .pins
+            .charts
+            .entry(name.into())
+            .insert_entry(entry.pin());
         let pin = pin.into_mut();
         check_name_and_version(name, &pin.version)?;
         pin.digest = entry.digest.as_deref().map(str::parse).transpose()?;
         let path = match (&entry.repository, &entry.path) {
-            (Some(repository), None) => return check_repository(name, repository),
+            (Some(repository), None) => return Ok(check_repository(name, repository)?),
             (None, Some(path)) => path,
-            _ => return Err(format!("give {name} either a repository or a path")),
+            _ => return Err(format!("give {name} either a repository or a path").into()),
         };
-        let at_path = |why| format!("the chart {name} at {} {why}", quoted(path));
-        let path = plain_path(path).map_err(at_path)?;
+        let subject = format!("the chart {name} at {} ", quoted(path));
+        let path = plain_path(path).map_err(|why| format!("{subject}{why}"))?;
         let Origin::Folder(root) = &files.origin else {
             return Ok(());
         };
-        let (root, path) = (root.clone(), root.join(path));
-        let chart = ChartArchive::read_within(&root, &path).map_err(at_path)?;
-        chart.check(&pin.version).map_err(at_path)?;
+        let path = root.join(path);
+        let chart = ChartArchive::read_within(root, &path).map_err(|why| why.under(&subject))?;
+        let mut problems = Problems::default();
+        problems.check(&subject, chart.check_metadata(&pin.version));
+        // An archive that cannot be unpacked fails both alike, and is reported once.
+        if self.purpose == Purpose::Validate {
+            problems.check(&subject, chart.check_values());
+        }
+        problems.or_ok(())?;
         let digest = chart.digest();
-        pin.verify(digest).map_err(at_path)?;
+        pin.verify(digest)
+            .map_err(|why| format!("{subject}{why}"))?;
         pin.digest = Some(digest);
-        let held = Held {
+        let held = StoredChart {
             version: pin.version.clone(),
             digest,
-            place: Place::Folder { root, path },
+            place: Location::Folder {
+                root: root.clone(),
+                path,
+            },
         };
         self.held.0.insert(name.into(), held);
         Ok(())
     }
 
-    fn find_packed(&mut self, files: &Files) -> Result<(), String> {
+    fn find_packed(&mut self, files: &Files) -> Result<(), Problem> {
         let Origin::Built(_, archive) = &files.origin else {
             return Ok(());
         };
@@ -136,19 +145,21 @@ impl Pinned {
                 if !pin.is_local() && !archive.contents.inherited.charts.contains_key(name) {
                     continue;
                 }
-                return Err(format!(
+                return Err(problem!(
                     "the chart {name} {version} is not in the built pak: build it again"
                 ));
             };
-            (pin.verify(digest)).map_err(|why| format!("the chart {name} {why}"))?;
-            match pin.is_local() {
-                true => pin.digest = Some(digest),
-                false => pin.packed = Some(digest),
+            pin.verify(digest)
+                .map_err(|why| problem!("the chart {name} {why}"))?;
+            if pin.is_local() {
+                pin.digest = Some(digest)
+            } else {
+                pin.packed = Some(digest)
             }
-            let held = Held {
+            let held = StoredChart {
                 version,
                 digest,
-                place: Place::Built(archive.clone()),
+                place: Location::Built(archive.clone()),
             };
             self.held.0.insert(name.clone(), held);
         }
@@ -156,7 +167,7 @@ impl Pinned {
     }
 }
 
-fn own_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
+fn plan_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
     let list = plan.terms.fixed.get(CHARTS.name);
     let list = list.and_then(|list| CHARTS.read(list).ok());
     list.into_iter().flatten().map(|one| one.chart)
@@ -165,23 +176,26 @@ fn own_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
 /// Leaves each plan the broker's charts and its own, so that another plan's upgrades nothing.
 pub(super) fn narrow(services: &mut [Service], inherited: &Pins) {
     for plan in services.iter_mut().flat_map(|service| &mut service.plans) {
-        let own = own_charts(plan).collect_vec();
-        (plan.pins.charts)
+        let own = plan_charts(plan).collect_vec();
+        plan.pins
+            .charts
             .retain(|name, _| inherited.charts.contains_key(name) || own.contains(name));
     }
 }
 
 /// The charts that no plan installs and that are named nearly as one of the broker's, which would
 /// quietly keep its own pin.
-pub(super) fn misspelt(
+pub(super) fn misspelt_charts(
     manifest: &Manifest,
     source: &Source,
     inherited: &Pins,
     services: &[Service],
 ) -> Vec<LoadError> {
     let plans = services.iter().flat_map(|service| &service.plans);
-    let installed = plans.flat_map(own_charts).collect_vec();
-    let unused = (manifest.charts.iter())
+    let installed = plans.flat_map(plan_charts).collect_vec();
+    let unused = manifest
+        .charts
+        .iter()
         .filter(|(name, _)| !inherited.charts.contains_key(*name) && !installed.contains(name));
     let refuse = |(name, entry): (&String, _)| {
         let known = || inherited.charts.keys().map(String::as_str);
@@ -196,25 +210,25 @@ pub(super) fn misspelt(
 }
 
 /// What a manifest starts from: this release's pins or, in a built pak, those of its build.
-pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, String> {
+pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Problem> {
     let images = built_in.images.iter();
     let charts = built_in.charts.iter().map(|(name, entry)| {
         let pin = ChartPin {
-            repository: entry.value.repository.clone().unwrap_or_default(),
-            version: entry.value.version.clone(),
             digest: entry.value.digest.as_deref().map(str::parse).transpose()?,
-            packed: None,
+            ..entry.value.pin()
         };
         Ok((name.clone(), pin))
     });
     let mut pins = Pins {
-        images: (images.map(|(name, image)| (name.clone(), image.value.clone()))).collect(),
+        images: images
+            .map(|(name, image)| (name.clone(), image.value.clone()))
+            .collect(),
         charts: charts.collect::<Result<BTreeMap<_, _>, String>>()?,
     };
     if let Origin::Built(_, archive) = &files.origin {
         let Pins { images, charts } = archive.contents.inherited.clone();
         if let Some(image) = images.values().find(|image| !is_pinned(image)) {
-            return Err(format!("{} is not a pinned image", quoted(image)));
+            return Err(problem!("{} is not a pinned image", quoted(image)));
         }
         for (name, pin) in &charts {
             check_name_and_version(name, &pin.version)?;
@@ -226,11 +240,9 @@ pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Stri
     Ok(pins)
 }
 
-fn check_name_and_version(name: &str, version: &str) -> Result<(), String> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
-    if !starts_well || !name.chars().all(plain) || name.len() > MAX_NAME {
-        return Err(format!(
+fn check_name_and_version(name: &str, version: &str) -> Result<(), Problem> {
+    if !starts_alphanumeric(name) || !is_alphanumeric_or(name, "._-") || name.len() > MAX_NAME {
+        return Err(problem!(
             "{} is not a chart's name: use up to {MAX_NAME} letters, digits and hyphens, and put \
              any path before it in `repository`",
             quoted(name)
@@ -238,21 +250,23 @@ fn check_name_and_version(name: &str, version: &str) -> Result<(), String> {
     }
     if !is_exact_version(version) {
         let version = quoted(version);
-        return Err(format!("{version} is not an exact version, such as 1.2.0"));
+        return Err(problem!("{version} is not an exact version, such as 1.2.0"));
     }
     Ok(())
 }
 
 /// Pins are stored and shown in messages, so an address may not carry a password.
-fn check_repository(name: &str, address: &str) -> Result<(), String> {
-    let rest = (address.strip_prefix("https://")).or_else(|| address.strip_prefix("oci://"));
-    let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:~".contains(c);
-    match rest.is_some_and(|rest| !rest.is_empty() && rest.chars().all(plain)) {
-        true => Ok(()),
-        false => Err(format!(
+fn check_repository(name: &str, address: &str) -> Result<(), Problem> {
+    let rest = address
+        .strip_prefix("https://")
+        .or_else(|| address.strip_prefix("oci://"));
+    if rest.is_some_and(|rest| !rest.is_empty() && is_alphanumeric_or(rest, "._-/:~")) {
+        Ok(())
+    } else {
+        Err(problem!(
             "the repository of {name} must start with https:// or oci://, and hold no login, \
              query or space"
-        )),
+        ))
     }
 }
 
@@ -261,9 +275,7 @@ fn is_pinned(image: &str) -> bool {
     let tag = image
         .rsplit_once(':')
         .filter(|(name, tag)| !name.is_empty() && !tag.contains('/'));
-    image
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
+    is_alphanumeric_or(image, "._-/:@")
         && tag.is_some_and(|(_, tag)| !tag.is_empty() && tag != "latest")
 }
 
@@ -271,8 +283,7 @@ fn is_pinned(image: &str) -> bool {
 fn is_exact_version(version: &str) -> bool {
     let release = version.split(['-', '+']).next().unwrap_or_default();
     let numbers = release.trim_start_matches('v').split('.');
-    let plain = |c: char| c.is_ascii_alphanumeric() || ".-+".contains(c);
     version.len() <= MAX_VERSION
-        && version.chars().all(plain)
+        && is_alphanumeric_or(version, ".-+")
         && numbers.map(|n| n.parse::<u64>().is_ok()).eq([true; 3])
 }

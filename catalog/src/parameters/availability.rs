@@ -8,8 +8,8 @@ use super::table::{
     MNG_DESIRED_CAPACITY, MNG_INSTANCE_TYPES, MNG_MAX_CAPACITY, MNG_MIN_CAPACITY, ROLE, SINGLE_AZ,
     USE_HARDENED_AMI,
 };
-use crate::Terms;
-use crate::offering::ComputeKind;
+use crate::plan_settings::compute::ComputeKind;
+use crate::spec::terms::Terms;
 
 /// A plan that fixes the setting has none of the parameters beside it.
 const DISPLACED: &[(&str, &[&str])] = &[(
@@ -28,7 +28,9 @@ const DISPLACED: &[(&str, &[&str])] = &[(
 const GATED: &[(&str, &str, &str)] = &[(ROLE.name, "cluster-admin", ALLOW_CLUSTER_ADMIN.name)];
 
 pub(crate) fn displaces(setting: &str, parameter: &str) -> bool {
-    (DISPLACED.iter()).any(|(name, others)| *name == setting && others.contains(&parameter))
+    DISPLACED
+        .iter()
+        .any(|(name, others)| *name == setting && others.contains(&parameter))
 }
 
 /// Why a plan has no use for a parameter or a setting.
@@ -53,7 +55,7 @@ impl Terms {
         self.lacks(entry, compute).is_none() && !self.fixed.contains_key(entry.name())
     }
 
-    pub(super) fn hides(&self, name: &str, choice: &Value) -> bool {
+    pub(crate) fn hides(&self, name: &str, choice: &Value) -> bool {
         GATED.iter().any(|&(parameter, gated, setting)| {
             parameter == name
                 && choice == gated

@@ -1,41 +1,41 @@
 //! One table of typed parameters gives the schemas, the checks and the reference in the docs.
 //!
-//! To add a parameter: declare and list it in `table.rs`, read it in `resolve.rs`, and run the
+//! To add a parameter: declare and list it in `table.rs`, read it in `resolve/`, and run the
 //! catalog's tests with `EKS_BROKER_REGENERATE=1`, which rewrites the references and `schemas/`.
+//! List a flag that holds data in `DATA_FLAGS` too.
 
-mod availability;
+pub(crate) mod availability;
 pub(crate) mod basics;
-pub(crate) mod kinds;
 mod losses;
 pub(crate) mod plan_table;
-mod principal;
-mod reader;
-mod reference;
-pub(crate) mod role;
-mod schemas;
-pub(crate) mod structured;
+pub(crate) mod reader;
 pub(crate) mod table;
 
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::offering::ComputeKind;
-pub(crate) use availability::{Absence, displaces};
-use kinds::Kind;
-pub(crate) use reader::{Reader, fixed_by};
-pub use reference::{Fixed, Reference};
-pub(crate) use structured::schema_of;
-
-/// The `parameters` of a request. A null value counts as left out.
-pub type Parameters = Map<String, Value>;
+use crate::message::problem::Problems;
+use crate::plan_settings::compute::ComputeKind;
+use crate::spec::ClusterSpec;
+use crate::values::kinds::Kind;
 
 pub(crate) struct Parameter<K, D> {
     pub(crate) name: &'static str,
-    details: &'static str,
+    pub(crate) details: &'static str,
     /// The one compute kind whose plans have this parameter, if not all do.
-    only: Option<ComputeKind>,
-    kind: K,
-    default: D,
+    pub(crate) only: Option<ComputeKind>,
+    pub(crate) kind: K,
+    pub(crate) default: D,
+}
+
+/// A flag that holds or guards data. Only an update that names it turns it off, and advice to drop
+/// it warns of the loss. An unused cluster has no data, so a warm one serves either value.
+pub(crate) struct DataFlag {
+    pub(crate) name: &'static str,
+    /// Completes "Dropping it can ...".
+    pub(crate) loss: &'static str,
+    pub(crate) is_on: fn(&ClusterSpec) -> bool,
+    pub(crate) set: fn(&mut ClusterSpec, bool),
 }
 
 /// A default that is the same for every request.
@@ -45,10 +45,8 @@ pub(crate) struct Constant<T>(fn() -> T);
 pub(crate) struct Derived(&'static str);
 
 impl<K: Kind, D> Parameter<K, D> {
-    /// The error says what is wrong, and what is allowed.
-    pub(crate) fn read(&self, value: &Value) -> Result<K::Value, String> {
-        (self.kind.read(value))
-            .map_err(|fault| format!("{fault}. Allowed: {}", self.kind.allowed()))
+    pub(crate) fn read(&self, value: &Value) -> Result<K::Value, Problems> {
+        self.kind.read(value)
     }
 }
 
@@ -89,7 +87,9 @@ pub(crate) trait Entry {
     fn allowed(&self) -> String;
     fn shown_default(&self) -> ShownDefault;
     fn value_schema(&self) -> Value;
-    fn check(&self, value: &Value) -> Result<(), String>;
+    fn check(&self, value: &Value) -> Problems;
+    /// See [`Kind::check_items`].
+    fn check_items(&self, value: &Value) -> Problems;
     fn measured(&self, value: &Value) -> Value;
 
     fn applies_to(&self, compute: ComputeKind) -> bool {
@@ -122,8 +122,12 @@ impl<K: Kind, D: ShowDefault> Entry for Parameter<K, D> {
         self.kind.schema()
     }
 
-    fn check(&self, value: &Value) -> Result<(), String> {
-        self.read(value).map(drop)
+    fn check(&self, value: &Value) -> Problems {
+        self.read(value).err().unwrap_or_default()
+    }
+
+    fn check_items(&self, value: &Value) -> Problems {
+        self.kind.check_items(value)
     }
 
     fn measured(&self, value: &Value) -> Value {

@@ -6,33 +6,47 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::availability::Absence;
-use super::kinds::Kind;
 use super::losses::loss_without;
-use super::{Constant, Entry, Parameter, Parameters, Scope, ShownDefault, find};
-use crate::offering::ComputeKind;
-use crate::refusal::{cut, nearest, shown};
-use crate::terms::Bound;
-use crate::{ClusterSpec, Plan, Refusal, Terms, quoted};
+use super::{Constant, Entry, Parameter, Scope, ShownDefault, find};
+use crate::message::refusal::Refusal;
+use crate::message::{cut, nearest, quoted, shown};
+use crate::plan_settings::compute::ComputeKind;
+use crate::spec::ClusterSpec;
+use crate::spec::terms::{Bound, Terms};
+use crate::values::Parameters;
+use crate::values::kinds::Kind;
 
 const MAX_UNKNOWN_SHOWN: usize = 5;
 const MAX_BOUNDS_CHARS: usize = 600;
+
+/// What a refusal calls a plan, and the plans of the other compute kind that it can point to.
+#[derive(Clone, Copy)]
+pub(crate) struct PlanNames<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) alternatives: &'a [String],
+}
 
 pub(crate) struct Reader<'a> {
     given: &'a Parameters,
     terms: &'a Terms,
     compute: ComputeKind,
     /// `None` for a binding, whose plan may have left the catalog.
-    plan: Option<&'a Plan>,
+    plan: Option<PlanNames<'a>>,
     inherited: Vec<&'a str>,
     tolerated: &'a [String],
     problems: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn for_provision(given: &'a Parameters, plan: &'a Plan) -> Self {
+    pub(crate) fn for_provision(
+        given: &'a Parameters,
+        terms: &'a Terms,
+        compute: ComputeKind,
+        plan: PlanNames<'a>,
+    ) -> Self {
         Self {
             plan: Some(plan),
-            ..Self::new(given, &plan.terms, plan.compute)
+            ..Self::new(given, terms, compute)
         }
     }
 
@@ -67,7 +81,7 @@ impl<'a> Reader<'a> {
         if self.terms.fixed.contains_key(parameter.name) || self.given(parameter.name).is_some() {
             return self.chosen(parameter);
         }
-        self.hold_default(parameter.name, self.terms.defaults.get(parameter.name)?);
+        self.check_default_bounds(parameter.name, self.terms.defaults.get(parameter.name)?);
         self.plan_default(parameter)
     }
 
@@ -79,7 +93,7 @@ impl<'a> Reader<'a> {
         self.named(parameter).unwrap_or_else(|| {
             let default = find(parameter.name).map(|(entry, _)| entry.shown_default());
             if let Some(ShownDefault::Value(default)) = default {
-                self.hold_default(parameter.name, &default);
+                self.check_default_bounds(parameter.name, &default);
             }
             parameter.default()
         })
@@ -93,7 +107,7 @@ impl<'a> Reader<'a> {
         }
         let given = self.given(name)?;
         let value = self.read(parameter, given)?;
-        self.hold(name, given, &shown(given));
+        self.check_bounds(name, given, &shown(given));
         Some(value)
     }
 
@@ -106,33 +120,36 @@ impl<'a> Reader<'a> {
     }
 
     /// Holds what a parameter comes to when it is left out to the plan's bounds.
-    pub(crate) fn hold_default(&mut self, name: &str, value: &Value) {
+    pub(crate) fn check_default_bounds(&mut self, name: &str, value: &Value) {
         if self.given(name).is_none() && !self.terms.requires(name) {
             let subject = format!("its default comes to {}, which", shown(value));
-            self.hold(name, value, &subject);
+            self.check_bounds(name, value, &subject);
         }
     }
 
     pub(crate) fn refuse(&mut self, name: &str, problem: impl Display) {
-        let inherited = (name.split(", ")).filter(|name| self.inherited.contains(name));
-        let losses = (inherited.clone())
+        let inherited = name
+            .split(", ")
+            .filter(|name| self.inherited.contains(name));
+        let losses = inherited
+            .clone()
             .filter_map(|name| loss_without(name, self.given.get(name)?))
             .unique()
             .map(|loss| format!(" Dropping it can {loss}."))
             .join("");
-        let cure = match inherited.map(|name| format!("\"{name}\": null")).join(", ") {
+        let advice = match inherited.map(|name| format!("\"{name}\": null")).join(", ") {
             nulls if nulls.is_empty() => nulls,
             nulls => format!(
                 " The instance has this from an earlier request.{losses} To drop it, update with -c '{{{nulls}}}'."
             ),
         };
-        self.problems.push(format!("{name}: {problem}.{cure}"));
+        self.problems.push(format!("{name}: {problem}.{advice}"));
     }
 
     pub(crate) fn finish<T>(mut self, resolved: T) -> Result<T, Refusal> {
         let of_values = std::mem::take(&mut self.problems);
         self.refuse_other_compute();
-        self.refuse_withheld();
+        self.refuse_not_offered();
         self.refuse_unknown();
         self.refuse_missing();
         self.problems.extend(of_values);
@@ -143,28 +160,35 @@ impl<'a> Reader<'a> {
     fn given(&self, name: &str) -> Option<&'a Value> {
         let (entry, scope) = find(name)?;
         let is_offered = scope == self.scope() && self.terms.offers(entry, self.compute);
-        (self.given.get(name)).filter(|value| is_offered && !value.is_null())
+        self.given
+            .get(name)
+            .filter(|value| is_offered && !value.is_null())
     }
 
     fn read<K: Kind, D>(&mut self, parameter: &Parameter<K, D>, value: &Value) -> Option<K::Value> {
-        let read = parameter.read(value);
-        read.map_err(|fault| self.refuse(parameter.name, fault))
-            .ok()
+        match parameter.read(value) {
+            Ok(value) => Some(value),
+            Err(problems) => {
+                let allowed = parameter.kind.allowed();
+                self.refuse(parameter.name, format!("{problems}. Allowed: {allowed}"));
+                None
+            }
+        }
     }
 
-    fn hold(&mut self, name: &str, value: &Value, subject: &str) {
+    fn check_bounds(&mut self, name: &str, value: &Value, subject: &str) {
         let bounds = self.terms.bounds(name);
         if find(name).is_some_and(|(entry, _)| !Bound::admit(bounds, &entry.measured(value))) {
             let allowed = cut(&Bound::words(bounds), MAX_BOUNDS_CHARS);
             let plan = self.plan_name();
-            self.breach(
+            self.refuse_unless_tolerated(
                 name,
                 format!("{subject} is outside the bounds of {plan}. Allowed: {allowed}"),
             );
         }
     }
 
-    fn breach(&mut self, name: &str, problem: String) {
+    fn refuse_unless_tolerated(&mut self, name: &str, problem: String) {
         if !self.tolerated.contains(&format!("{name}: {problem}.")) {
             self.refuse(name, problem);
         }
@@ -173,14 +197,15 @@ impl<'a> Reader<'a> {
     fn refuse_missing(&mut self) {
         for entry in self.offered() {
             if self.terms.requires(entry.name()) && self.given(entry.name()).is_none() {
-                let (plan, allowed) = (self.plan_name(), entry.allowed());
+                let plan = self.plan_name();
+                let allowed = entry.allowed();
                 let problem = format!("{plan} requires it. Allowed: {allowed}");
-                self.breach(entry.name(), problem);
+                self.refuse_unless_tolerated(entry.name(), problem);
             }
         }
     }
 
-    fn refuse_withheld(&mut self) {
+    fn refuse_not_offered(&mut self) {
         let plan = self.plan_name();
         for (name, value) in self.given {
             let Some((entry, scope)) = find(name) else {
@@ -206,8 +231,9 @@ impl<'a> Reader<'a> {
 
     fn refuse_other_compute(&mut self) {
         let Some(plan) = self.plan else { return };
-        let foreign = (Scope::Provision.entries())
-            .filter(|entry| !entry.applies_to(plan.compute))
+        let foreign = Scope::Provision
+            .entries()
+            .filter(|entry| !entry.applies_to(self.compute))
             .map(|entry| entry.name())
             .filter(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
             .join(", ");
@@ -215,14 +241,15 @@ impl<'a> Reader<'a> {
             return;
         }
         let others = plan.alternatives.iter().take(3);
-        let cure = match others.map(|name| quoted(name)).join(" or ") {
+        let advice = match others.map(|name| quoted(name)).join(" or ") {
             others if others.is_empty() => String::new(),
             others => format!(", but for plan {others}"),
         };
-        let (name, allowed) = (quoted(&plan.name), self.offered_names());
+        let name = quoted(plan.name);
+        let allowed = self.offered_names();
         self.refuse(
             &foreign,
-            format!("not for plan {name}{cure}. Plan {name} takes {allowed}"),
+            format!("not for plan {name}{advice}. Plan {name} takes {allowed}"),
         );
     }
 
@@ -243,12 +270,12 @@ impl<'a> Reader<'a> {
             listed += &format!(" and {} more", unknown.len() - MAX_UNKNOWN_SHOWN);
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
-        let taker = self.plan.map_or("A binding".into(), |plan| {
-            format!("Plan {}", quoted(&plan.name))
+        let subject = self.plan.map_or("A binding".into(), |plan| {
+            format!("Plan {}", quoted(plan.name))
         });
         let allowed = self.offered_names();
         self.problems.push(format!(
-            "Unknown parameter{plural} {listed}. {taker} takes {allowed}."
+            "Unknown parameter{plural} {listed}. {subject} takes {allowed}."
         ));
     }
 
@@ -268,12 +295,13 @@ impl<'a> Reader<'a> {
 
     fn plan_name(&self) -> String {
         self.plan.map_or("the instance's plan".into(), |plan| {
-            format!("plan {}", quoted(&plan.name))
+            format!("plan {}", quoted(plan.name))
         })
     }
 
     fn offered(&self) -> Vec<&'static dyn Entry> {
-        (self.scope().entries())
+        self.scope()
+            .entries()
             .filter(|entry| self.terms.offers(*entry, self.compute))
             .collect()
     }

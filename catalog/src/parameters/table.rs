@@ -1,14 +1,21 @@
 //! Every parameter. Their names are a promise, and most are the brokerpak's.
 
-use super::kinds::{
-    AnyCidr, Choice, Count, Flag, InstanceType, Lifetime, List, MinorVersion, NewNamespace,
-    OwnNamespace, PublicCidr, Subdomain, Window,
-};
-use super::{Constant, Derived, Entry, Parameter};
-use crate::offering::ComputeKind;
-use crate::settings::gitops::GitopsOrOff;
-use crate::{MAX_PUBLIC_CIDRS, MaintenanceWindow, Operator, Role};
 use ipnet::IpNet;
+
+use super::{Constant, DataFlag, Derived, Entry, Parameter};
+use crate::plan_settings::compute::{ComputeKind, DEFAULT_MAX_NODES, MAX_NODES};
+use crate::plan_settings::gitops::GitopsOrOff;
+use crate::spec::Operator;
+use crate::spec::binding::Role;
+use crate::values::cidr::MAX_PUBLIC_CIDRS;
+use crate::values::instance_type::INSTANCE_TYPES;
+use crate::values::kinds::{
+    ANY_CIDR, Choice, Count, DNS_LABEL, EXISTING_NAMESPACE, Flag, List, MinorVersion,
+    NEW_NAMESPACE, PUBLIC_CIDR, Text, WINDOW_OR_OFF,
+};
+use crate::values::lifetime::Lifetime;
+use crate::values::names::DEFAULT_NAMESPACE;
+use crate::values::window::MaintenanceWindow;
 
 pub(crate) const PROVISION: &[&dyn Entry] = &[
     &SUBDOMAIN,
@@ -34,22 +41,28 @@ pub(crate) const PROVISION: &[&dyn Entry] = &[
 
 pub(crate) const BIND: &[&dyn Entry] = &[&NAMESPACE, &ROLE, &EXPIRES_IN, &ARGOCD];
 
-pub(crate) const DEFAULT_NAMESPACE: &str = "default";
-const NODES_ONLY: Option<ComputeKind> = Some(ComputeKind::ManagedNodes);
-/// EKS's default quota of nodes in one managed group.
-pub(crate) const MAX_NODES: u16 = 450;
-/// CreateNodegroup takes at most 20.
-pub(crate) const INSTANCE_TYPES: List<InstanceType> = List {
-    item: InstanceType,
-    min: 1,
-    max: 20,
-};
+pub(crate) const DATA_FLAGS: [DataFlag; 2] = [
+    DataFlag {
+        name: EFS.name,
+        loss: "delete the file system, with every file in it",
+        is_on: |spec| spec.efs,
+        set: |spec, on| spec.efs = on,
+    },
+    DataFlag {
+        name: DELETION_PROTECTION.name,
+        loss: "end the instance's protection from deletion",
+        is_on: |spec| spec.deletion_protection,
+        set: |spec, on| spec.deletion_protection = on,
+    },
+];
 
-pub(crate) const SUBDOMAIN: Parameter<Subdomain, Derived> = Parameter {
+const NODES_ONLY: Option<ComputeKind> = Some(ComputeKind::ManagedNodes);
+
+pub(crate) const SUBDOMAIN: Parameter<Text<String>, Derived> = Parameter {
     name: "subdomain",
     details: "The first label of the cluster's domain, under the broker's zone. The whole domain can have 64 characters.",
     only: None,
-    kind: Subdomain,
+    kind: DNS_LABEL,
     default: Derived("the instance id, made to fit"),
 };
 
@@ -61,25 +74,25 @@ pub(crate) const KUBERNETES_VERSION: Parameter<MinorVersion, Derived> = Paramete
     default: Derived("EKS's default version"),
 };
 
-pub(crate) const CONTROL_PLANE_INGRESS_CIDRS: Parameter<List<PublicCidr>, Constant<Vec<IpNet>>> =
+pub(crate) const CONTROL_PLANE_INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> =
     Parameter {
         name: "control_plane_ingress_cidrs",
         details: "Who can reach the cluster's API besides the broker, whose own ranges count toward the limit. 0.0.0.0/0 is everyone.",
         only: None,
         kind: List {
-            item: PublicCidr,
+            item: PUBLIC_CIDR,
             min: 0,
             max: MAX_PUBLIC_CIDRS,
         },
         default: Constant(Vec::new),
     };
 
-pub(crate) const NAMESPACES: Parameter<List<NewNamespace>, Constant<Vec<String>>> = Parameter {
+pub(crate) const NAMESPACES: Parameter<List<Text<String>>, Constant<Vec<String>>> = Parameter {
     name: "namespaces",
     details: "Namespaces to create for bindings, besides \"default\".",
     only: None,
     kind: List {
-        item: NewNamespace,
+        item: NEW_NAMESPACE,
         min: 0,
         max: 20,
     },
@@ -87,24 +100,24 @@ pub(crate) const NAMESPACES: Parameter<List<NewNamespace>, Constant<Vec<String>>
 };
 
 // A security group holds 60 rules each way, and each of these takes two: one for each port.
-pub(crate) const INGRESS_CIDRS: Parameter<List<AnyCidr>, Constant<Vec<IpNet>>> = Parameter {
+pub(crate) const INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> = Parameter {
     name: "ingress_cidrs",
     details: "Who can reach the cluster's sites through its load balancer.",
     only: None,
     kind: List {
-        item: AnyCidr,
+        item: ANY_CIDR,
         min: 1,
         max: 30,
     },
     default: Constant(|| vec![IpNet::default()]),
 };
 
-pub(crate) const EGRESS_CIDRS: Parameter<List<AnyCidr>, Constant<Vec<IpNet>>> = Parameter {
+pub(crate) const EGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>> = Parameter {
     name: "egress_cidrs",
     details: "Where your pods can connect to, besides DNS, the cluster's API, their own namespace and storage.",
     only: None,
     kind: List {
-        item: AnyCidr,
+        item: ANY_CIDR,
         min: 0,
         max: 30,
     },
@@ -195,10 +208,10 @@ pub(crate) const MNG_MAX_CAPACITY: Parameter<Count, Constant<u16>> = Parameter {
         min: 1,
         max: MAX_NODES,
     },
-    default: Constant(|| 6),
+    default: Constant(|| DEFAULT_MAX_NODES),
 };
 
-pub(crate) const MNG_INSTANCE_TYPES: Parameter<List<InstanceType>, Constant<Vec<String>>> =
+pub(crate) const MNG_INSTANCE_TYPES: Parameter<List<Text<String>>, Constant<Vec<String>>> =
     Parameter {
         name: "mng_instance_types",
         details: "The nodes' instance types, in order of preference.",
@@ -223,20 +236,22 @@ pub(crate) const USE_HARDENED_AMI: Parameter<Flag, Constant<bool>> = Parameter {
     default: Constant(|| false),
 };
 
-pub(crate) const MAINTENANCE_WINDOW: Parameter<Window, Constant<Option<MaintenanceWindow>>> =
-    Parameter {
-        name: "maintenance_window",
-        details: "When, each week, the nodes start to be replaced by ones with the newest image.",
-        only: NODES_ONLY,
-        kind: Window,
-        default: Constant(|| Some(MaintenanceWindow::DEFAULT)),
-    };
+pub(crate) const MAINTENANCE_WINDOW: Parameter<
+    Text<Option<MaintenanceWindow>>,
+    Constant<Option<MaintenanceWindow>>,
+> = Parameter {
+    name: "maintenance_window",
+    details: "When, each week, the nodes start to be replaced by ones with the newest image.",
+    only: NODES_ONLY,
+    kind: WINDOW_OR_OFF,
+    default: Constant(|| Some(MaintenanceWindow::DEFAULT)),
+};
 
-pub(crate) const NAMESPACE: Parameter<OwnNamespace, Constant<String>> = Parameter {
+pub(crate) const NAMESPACE: Parameter<Text<String>, Constant<String>> = Parameter {
     name: "namespace",
     details: "The namespace in which the binding has its role. It has no rights outside it.",
     only: None,
-    kind: OwnNamespace,
+    kind: EXISTING_NAMESPACE,
     default: Constant(|| DEFAULT_NAMESPACE.into()),
 };
 

@@ -10,7 +10,9 @@ use crate::{NODES, assert_says, plan};
 #[track_caller]
 pub(crate) fn assert_marked(service: &str) {
     let error = load(MANIFEST, service).expect_err("accepted");
-    let marks = (service.lines().zip(1..))
+    let marks = service
+        .lines()
+        .zip(1..)
         .filter_map(|(text, line)| Some((line, text.split_once("#! ")?.1)));
     let marks: Vec<_> = marks.collect();
     assert_eq!(error.problems().len(), marks.len(), "{error}");
@@ -196,4 +198,68 @@ fn a_file_that_is_all_mistakes_gets_a_short_answer() {
     ] {
         assert_says(load(MANIFEST, text), &["service.yml:1: "]);
     }
+}
+
+/// Otherwise its maintenance version would change, and every instance be offered an upgrade.
+#[test]
+fn a_fraction_that_a_plan_could_always_have_stays_in_its_terms() {
+    for (lines, stored) in [
+        (
+            "properties: {mng_max_capacity: 3.0}",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "properties: {mng_max_capacity: '3.0', quota: {pods: 9.0}}",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "properties: {log_retention_days: 30.0}",
+            r#""log_retention_days":30.0"#,
+        ),
+        (
+            "properties: {pod_sizes: {sizes: {a: {cpu: 2.0, memory: 1Gi}}}}",
+            r#""cpu":"2.0""#,
+        ),
+        (
+            "user_inputs: [{field_name: mng_max_capacity, default: 3.0}]",
+            r#""mng_max_capacity":3.0"#,
+        ),
+        (
+            "user_inputs: [{field_name: mng_max_capacity, default: 6, enum: [3.0, 6]}]",
+            "[3.0,6]",
+        ),
+    ] {
+        let plan = plan_with(lines);
+        let spec = create(&plan, json!({})).unwrap();
+        let terms = json!(spec.terms).to_string();
+        assert!(terms.contains(stored), "{terms}");
+        let whole = plan_with(&lines.replace(".0", ""));
+        assert_eq!(spec.compute, create(&whole, json!({})).unwrap().compute);
+        assert_ne!(plan.maintenance_version(), whole.maintenance_version());
+    }
+}
+
+#[test]
+fn a_whole_number_with_a_fraction_is_that_number() {
+    for lines in [
+        "maximum_polling_duration: 7200.0",
+        "metadata: {costs: [{amount: {usd: 187.0}}]}",
+        "properties: {expires_in: 3600.0, quota: {pods: '187.0'}}",
+        "properties: {node_pools: {a: {instance_types: [m5.large], max: 3.0}}}",
+        "properties: {gcp_workload_identity: {project_number: 12.0, pool: pool, provider: prov}}",
+        "user_inputs: [{field_name: mng_max_capacity, constraints: {maximum: 9.0}}]",
+    ] {
+        assert_eq!(plan_with(lines), plan_with(&lines.replace(".0", "")));
+    }
+    let manifest = MANIFEST.replace("packversion: 1", "packversion: 1.0");
+    load(manifest, SERVICE.replace("version: 1", "version: 1.0")).unwrap();
+
+    let priced = plan_with("metadata: {costs: [{amount: {usd: 187.50}}]}");
+    assert_eq!(priced.metadata["costs"][0]["amount"]["usd"], 187.5);
+    assert_marked(&format!(
+        "{SERVICE}    properties:
+      quota: {{pods: 187.5}} #! 187.5
+      addons: [{{name: a, configuration: {{tag: 1.0}}}}] #! could be misread
+"
+    ));
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Pak};
+use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Environment, Pak};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -40,9 +40,12 @@ fn folder() -> TempDir {
     folder
 }
 
-/// With an empty chart for each that is in a repository.
 fn try_build(folder: &Path) -> Result<Vec<u8>, String> {
-    let pak = Pak::load(folder).unwrap();
+    build_pak(&Pak::load(folder).unwrap())
+}
+
+/// With an empty chart for each that is in a repository.
+fn build_pak(pak: &Pak) -> Result<Vec<u8>, String> {
     let charts = pak.pins.charts.iter().map(|(name, pin)| {
         let chart = pak.charts.read(name, pin).unwrap_or_else(|| {
             let empty = tempfile::tempdir().unwrap();
@@ -78,9 +81,10 @@ fn replace(bytes: &[u8], from: &str, to: &str) -> Vec<u8> {
 fn the_same_inputs_build_the_same_bytes() {
     let other = tempfile::tempdir().unwrap();
     for (name, text) in files().into_iter().rev() {
-        let saved = match name.starts_with("charts") {
-            true => text,
-            false => format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        let saved = if name.starts_with("charts") {
+            text
+        } else {
+            format!("\u{feff}{}", text.replace('\n', "\r\n"))
         };
         let file = fs::File::open(write(other.path(), name, saved)).unwrap();
         file.set_permissions(fs::Permissions::from_mode(0o700))
@@ -108,7 +112,8 @@ fn the_same_inputs_build_the_same_bytes() {
 fn a_built_pak_offers_what_its_folder_does_and_pins_every_chart() {
     let folder = folder();
     let bytes = build(folder.path());
-    let (source, built) = (Pak::load(folder.path()).unwrap(), open(&bytes).unwrap());
+    let source = Pak::load(folder.path()).unwrap();
+    let built = open(&bytes).unwrap();
     assert_eq!(built.built.unwrap().digest, Digest::of(&bytes));
     let [from_source, from_built] =
         [&source, &built].map(|pak| &pak.catalog.services()[0].plans[0]);
@@ -133,7 +138,8 @@ fn an_edited_chart_is_another_chart() {
     let before = Pak::load(folder.path()).unwrap();
     write(folder.path(), "charts/notes/templates/a.yaml", "# two\n");
     let after = Pak::load(folder.path()).unwrap();
-    let (old, new) = (&before.pins.charts["notes"], &after.pins.charts["notes"]);
+    let old = &before.pins.charts["notes"];
+    let new = &after.pins.charts["notes"];
     assert_ne!(old.identity(), new.identity());
     assert!(after.charts.holds("notes", new) && !after.charts.holds("notes", old));
     assert_says(before.charts.read("notes", old).unwrap(), &["has changed"]);
@@ -234,6 +240,91 @@ fn a_chart_of_the_paks_own_is_checked() {
 }
 
 #[test]
+fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
+    let with = |file: &str, values: &str| {
+        let folder = folder();
+        write(folder.path(), &format!("charts/notes/{file}"), values);
+        Pak::load(folder.path())
+    };
+    for file in ["values.yaml", "charts/base/values.yaml"] {
+        for values in [
+            "a: [",
+            "a: b\n c: d",
+            "a: *b",
+            "- a",
+            "a",
+            "a: 1\n{{- if .b }}\n",
+        ] {
+            assert_says(
+                with(file, values),
+                &["manifest.yml:7: ", file, "cannot be read"],
+            );
+        }
+    }
+    for values in [
+        "",
+        "# None\n",
+        "---\n",
+        "{}",
+        "\u{feff}a: 1\r\n",
+        "a: 1\na: 2\nb: {c: 1, c: 2}",
+        "a: 1\n---\nb: 2",
+        "1: .inf\ntrue: 12e4567\nb: !own c",
+        "a: &a {b: 1}\nc: {<<: *a}",
+        "a:\n  b: [\n    c,\n  ]\n  d: {\n  e: f\n  }\n",
+        "a:\n  b: \"c\n  d\"\n",
+        "a:\tb\n",
+        "a: \"b\"# c\nd: [e]# f\n",
+        "a: 1\n---\n- b\n",
+        "a: {b: c:}\n",
+        "1.5: a\nb: !!binary aGk=\nc: !own {d: e}\n",
+        "a: &a {b: 1}\nc: {<<: [*a, *a], <<: *a}",
+        "a: &k b\n*k: c\n",
+        "é: &k b\nc:\n  *k: d\n",
+        "a:\n|\n  b\n",
+        &"a: b\n".repeat(300_000),
+    ] {
+        with("values.yaml", values).unwrap_or_else(|error| panic!("{values:?}: {error}"));
+    }
+    with("files/values.yaml", "a: [").unwrap();
+    with("charts/_old/values.yaml", "a: [").unwrap();
+}
+
+#[test]
+fn a_broker_serves_a_pak_whatever_its_charts_values() {
+    let folder = folder();
+    write(folder.path(), "charts/notes/values.yaml", "a: [");
+    let environment = Environment::default();
+    assert_says(Pak::validate(folder.path(), &environment), &["values.yaml"]);
+    let served = Pak::load_in(Some(folder.path()), &environment).unwrap();
+    // As an earlier release built it.
+    open(&build_pak(&served).unwrap()).unwrap();
+}
+
+#[test]
+fn an_empty_class_in_a_helmignore_matches_nothing() {
+    let folder = folder();
+    write(folder.path(), "charts/notes/.helmignore", "Chart.yam[]\n");
+    open(&build(folder.path())).unwrap();
+}
+
+#[test]
+fn every_mistake_in_a_chart_is_reported() {
+    for (file, text) in [
+        (
+            "Chart.yaml",
+            format!("{CHART}dependencies: [{{name: a}}, {{name: b}}]"),
+        ),
+        (".helmignore", "[a\n**/b".into()),
+    ] {
+        let folder = folder();
+        write(folder.path(), &format!("charts/notes/{file}"), text);
+        let error = Pak::load(folder.path()).unwrap_err();
+        assert_eq!(error.problems().len(), 2, "{error}");
+    }
+}
+
+#[test]
 fn a_chart_may_be_an_archive_and_must_have_the_manifests_digest() {
     let folder = folder();
     let chart = ChartArchive::read(&folder.path().join("charts/notes")).unwrap();
@@ -251,8 +342,10 @@ fn a_chart_may_be_an_archive_and_must_have_the_manifests_digest() {
 
 #[test]
 fn links_may_not_leave_the_pak() {
-    let (folder, outside) = (folder(), tempfile::tempdir().unwrap());
-    let (pak, private) = (folder.path(), write(outside.path(), "private", SERVICE));
+    let folder = folder();
+    let outside = tempfile::tempdir().unwrap();
+    let pak = folder.path();
+    let private = write(outside.path(), "private", SERVICE);
     fs::rename(pak.join("service.yml"), pak.join("real.yml")).unwrap();
     symlink("real.yml", pak.join("service.yml")).unwrap();
     assert!(Pak::load(pak).is_ok());

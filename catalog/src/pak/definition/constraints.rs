@@ -3,12 +3,13 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::pak::conform::{field_names, of_type, takes};
-use crate::pak::field::Field;
-use crate::pak::tree::Content;
+use super::values::refuse_each;
+use crate::message::shown;
+use crate::pak::yaml::conform::{field_names, of_type, takes};
+use crate::pak::yaml::field::Field;
+use crate::pak::yaml::tree::Content;
 use crate::parameters::Entry;
-use crate::refusal::shown;
-use crate::terms::Bound;
+use crate::spec::terms::Bound;
 
 const NUMBERS: &[&str] = &["integer", "number"];
 const MAX_CHOICES: usize = 1_000;
@@ -68,27 +69,28 @@ pub(super) struct Constraints {
 }
 
 pub(super) fn read(input: &Field, entry: &dyn Entry) -> Option<Constraints> {
-    let (constraints, choices) = (input.get("constraints"), input.get("enum"));
+    let constraints = input.get("constraints");
+    let choices = input.get("enum");
     constraints.as_ref().or(choices.as_ref())?;
-    let mut reading = Reading {
+    let mut reader = ConstraintReader {
         entry,
         notes: Vec::new(),
     };
     let schema = entry.value_schema();
-    let mut bounds = constraints.map_or(Vec::new(), |own| reading.bounds(&own, &schema));
-    bounds.extend(choices.and_then(|choices| reading.choices(&choices, &schema)));
+    let mut bounds = constraints.map_or(Vec::new(), |own| reader.bounds(&own, &schema));
+    bounds.extend(choices.and_then(|choices| reader.choices(&choices, &schema)));
     Some(Constraints {
         bounds,
-        notes: reading.notes,
+        notes: reader.notes,
     })
 }
 
-struct Reading<'a> {
+struct ConstraintReader<'a> {
     entry: &'a dyn Entry,
     notes: Vec<String>,
 }
 
-impl Reading<'_> {
+impl ConstraintReader<'_> {
     fn bounds(&mut self, constraints: &Field, schema: &Value) -> Vec<Bound> {
         let mut bounds = Vec::new();
         for field in constraints.entries() {
@@ -138,7 +140,9 @@ impl Reading<'_> {
             field.refuse_unknown("constraint", &known.chain(OTHER_KEYWORDS).collect_vec());
             return None;
         };
-        self.applies(field, schema, limit.of).then_some(())?;
+        if !self.applies(field, schema, limit.of) {
+            return None;
+        }
         match field.value(&json!({"type": "integer"}))?.as_i64() {
             Some(number) if number >= limit.least => Some((limit.bound)(number)),
             _ => field.mistyped(&format!("a whole number from {}", limit.least)),
@@ -149,18 +153,22 @@ impl Reading<'_> {
     fn applies(&self, field: &Field, schema: &Value, types: &[&str]) -> bool {
         // A duration can be given as text, but is measured as a number.
         let is_number = NUMBERS.iter().any(|name| takes(schema, name));
-        let applies = match is_number {
-            true => types == NUMBERS,
-            false => types.iter().any(|name| takes(schema, name)),
+        let applies = if is_number {
+            types == NUMBERS
+        } else {
+            types.iter().any(|name| takes(schema, name))
         };
         if !applies {
-            let cure = match takes(schema, "array") {
-                true => "To bound each item, put it under items",
-                false => "Remove it, or list the values under enum",
+            let advice = if takes(schema, "array") {
+                "To bound each item, put it under items"
+            } else {
+                "Remove it, or list the values under enum"
             };
-            let (key, name, allowed) = (field.key, self.entry.name(), self.entry.allowed());
+            let key = field.key;
+            let name = self.entry.name();
+            let allowed = self.entry.allowed();
             field.refuse(format!(
-                "{key} cannot bound {name}, which is {allowed}. {cure}"
+                "{key} cannot bound {name}, which is {allowed}. {advice}"
             ));
         }
         applies
@@ -196,15 +204,18 @@ impl Reading<'_> {
 
     /// One value of the parameter, or of an item or a field of it.
     fn choice(&self, field: &Field, schema: &Value) -> Option<Value> {
-        let value = field.value(schema)?;
         let whole = self.entry.value_schema();
-        let (checked, value) = match () {
-            () if *schema == whole => (self.entry.check(&value), self.entry.measured(&value)),
-            () if items(&whole) == Some(schema) => (self.entry.check(&json!([value])), value),
-            () => (Ok(()), value),
+        let is_good = |value: &Value| *schema != whole || self.entry.check(value).is_empty();
+        let value = field.term(schema, is_good)?;
+        let (problems, value) = if *schema == whole {
+            (self.entry.check(&value), self.entry.measured(&value))
+        } else if items(&whole) == Some(schema) {
+            (self.entry.check(&json!([value])), value)
+        } else {
+            return Some(value);
         };
-        let refuse = |fault| field.refuse(format!("{}: {fault}", self.entry.name()));
-        checked.map_err(refuse).ok().map(|()| value)
+        refuse_each(field, self.entry, &problems);
+        problems.is_empty().then_some(value)
     }
 }
 

@@ -6,14 +6,15 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::objects;
-use crate::pak::Files;
-use crate::pak::field::{Document, Field, unknown};
+use crate::message::problem::Problems;
+use crate::pak::files::Files;
+use crate::pak::yaml::field::{Document, Field, unknown};
 use crate::parameters::plan_table::MANIFESTS;
 use crate::parameters::{Entry, Scope, find};
 
 /// A value, and where it was written.
 #[derive(Clone)]
-pub(super) struct Given<'a> {
+pub(super) struct PlanValue<'a> {
     pub(super) entry: &'static dyn Entry,
     pub(super) scope: Scope,
     pub(super) field: Field<'a>,
@@ -21,48 +22,59 @@ pub(super) struct Given<'a> {
     pub(super) value: Option<Value>,
 }
 
-pub(super) type Values<'a> = BTreeMap<&'static str, Given<'a>>;
+pub(super) type Values<'a> = BTreeMap<&'static str, PlanValue<'a>>;
 
-impl<'a> Given<'a> {
-    pub(super) fn read(field: &Field<'a>, found: (&'static dyn Entry, Scope)) -> Self {
-        let field = field.called(found.0.name());
-        let value = field.value(&found.0.value_schema());
-        Self::checked(field, found, value)
-    }
-
-    fn checked(
-        field: Field<'a>,
-        (entry, scope): (&'static dyn Entry, Scope),
-        value: Option<Value>,
-    ) -> Self {
-        let value = value.filter(|value| {
-            let refuse = |fault: &String| {
-                let problem = format!("{}: {fault}", entry.name());
-                field.locate(fault).refuse(problem);
-            };
-            entry.check(value).inspect_err(refuse).is_ok()
-        });
+impl<'a> PlanValue<'a> {
+    pub(super) fn read(field: &Field<'a>, (entry, scope): (&'static dyn Entry, Scope)) -> Self {
+        let field = field.called(entry.name());
+        let schema = entry.value_schema();
+        let value = field.term(&schema, |value| entry.check(value).is_empty());
+        let problems = match &value {
+            Some(value) => entry.check(value),
+            None => entry.check_items(&field.well_shaped_items(&schema)),
+        };
+        refuse_each(&field, entry, &problems);
         Self {
             entry,
             scope,
             field,
-            value,
+            value: value.filter(|_| problems.is_empty()),
+        }
+    }
+
+    fn manifests(field: &Field<'a>, files: &Files) -> Self {
+        let field = field.called(MANIFESTS.name);
+        let (objects, is_complete) = objects::read(&field, files);
+        let problems = MANIFESTS.check(&objects);
+        refuse_each(&field, &MANIFESTS, &problems);
+        Self {
+            entry: &MANIFESTS,
+            scope: Scope::Plan,
+            field,
+            value: (is_complete && problems.is_empty()).then_some(objects),
         }
     }
 }
 
+/// Each on the line of the part of `field` that it names.
+pub(super) fn refuse_each(field: &Field, entry: &dyn Entry, problems: &Problems) {
+    for problem in problems.iter().map(ToString::to_string) {
+        let message = format!("{}: {problem}. Allowed: {}", entry.name(), entry.allowed());
+        field.locate(&problem).refuse(message);
+    }
+}
+
 /// Reads a mapping from names to values. A null counts as left out.
-pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> Vec<Given<'a>> {
+pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> Vec<PlanValue<'a>> {
     let read = |field: Field<'a>| {
-        let found = look_up(&field, field.key, scopes)?;
-        (!field.is_null()).then(|| match field.key == MANIFESTS.name {
-            true => {
-                let field = field.called(MANIFESTS.name);
-                let objects = objects::read(&field, files);
-                Given::checked(field, found, objects)
-            }
-            false => Given::read(&field, found),
-        })
+        let found = find_in_scopes(&field, field.key, scopes)?;
+        if field.is_null() {
+            None
+        } else if field.key == MANIFESTS.name {
+            Some(PlanValue::manifests(&field, files))
+        } else {
+            Some(PlanValue::read(&field, found))
+        }
     };
     mapping.entries().into_iter().filter_map(read).collect()
 }
@@ -70,14 +82,15 @@ pub(super) fn read<'a>(mapping: &Field<'a>, scopes: &[Scope], files: &Files) -> 
 /// A later document wins.
 pub(super) fn operator_defaults<'a>(documents: &'a [Document], files: &Files) -> Values<'a> {
     let scopes = [Scope::Provision, Scope::Plan];
-    (documents.iter())
+    documents
+        .iter()
         .flat_map(|document| read(&document.root("the variable"), &scopes, files))
         .map(|given| (given.entry.name(), given))
         .collect()
 }
 
 /// Refuses a name that is in none of `scopes`.
-pub(super) fn look_up(
+pub(super) fn find_in_scopes(
     field: &Field,
     name: &str,
     scopes: &[Scope],
@@ -95,9 +108,10 @@ pub(super) fn look_up(
         }
         None => {
             let known = scopes.iter().flat_map(|scope| scope.entries());
-            let what = match scopes.contains(&Scope::Plan) {
-                true => "setting",
-                false => "parameter",
+            let what = if scopes.contains(&Scope::Plan) {
+                "setting"
+            } else {
+                "parameter"
             };
             unknown(what, name, &known.map(Entry::name).collect_vec())
         }
