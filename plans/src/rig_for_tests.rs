@@ -88,7 +88,7 @@ impl Rig {
     /// The next call of that operation takes effect, and its reply is lost.
     pub fn lose_reply(&self, operation: &str) {
         self.sandbox
-            .fault(json!({"action": "drop_reply", "operation": operation, "count": 1}));
+            .fault(json!({"action": "drop", "operation": operation, "count": 1}));
     }
 
     /// A list in an answer, such as the `Vpcs` of `ec2:DescribeVpcs`.

@@ -83,8 +83,6 @@ pub(crate) struct Event {
     pub requested_by: Option<String>,
     pub requested_at: Timestamp,
     pub finished_at: Option<Timestamp>,
-    /// An upgrade that failed before it could have changed anything.
-    pub refused: bool,
     /// What an update or an upgrade set out to change.
     pub changed_values: Vec<ChangedValue>,
 }

@@ -29,7 +29,7 @@ macro_rules! events {
     ($rest:literal) => {
         concat!(
             "SELECT id, instance_id, binding_id, kind, state, description, progress, requested_by,
-                    requested_at, finished_at, refused_at, changed_values FROM operations WHERE ",
+                    requested_at, finished_at, changed_values FROM operations WHERE ",
             $rest
         )
     };
@@ -167,7 +167,6 @@ fn event(row: &AnyRow) -> Result<Event> {
         requested_by: row.try_get("requested_by")?,
         requested_at: row.time("requested_at")?,
         finished_at: row.optional_time("finished_at")?,
-        refused: row.has_time("refused_at")?,
         changed_values: row.optional_document("changed_values")?.unwrap_or_default(),
     })
 }

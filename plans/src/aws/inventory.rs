@@ -22,8 +22,9 @@ pub struct Resource {
 #[strum(serialize_all = "kebab-case")]
 pub enum ResourceKind {
     ControlPlane,
-    FileSystem,
-    Volume,
+    /// A kind that holds tenants' data, by the name that its component gives it.
+    #[strum(to_string = "{0}")]
+    Data(&'static str),
     Vpc,
     LoadBalancer,
     TargetGroup,

@@ -5,6 +5,7 @@
 mod administrator;
 mod broker;
 mod browser;
+pub mod check;
 mod curl;
 mod instance;
 mod kubectl;

@@ -331,6 +331,7 @@ impl Drop for Sandbox {
             // Gives it time to stop its control planes before their folders go.
             self.process.signal(crate::Signal::TERM);
             self.process.wait();
+            crate::check::conclude();
         }
     }
 }

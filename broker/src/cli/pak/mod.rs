@@ -75,7 +75,8 @@ impl Command {
         match self {
             Self::Init(args) => args.run(),
             Self::Validate(location) => {
-                let pak = location.load()?;
+                let pak =
+                    location.or_refuse(Pak::validate(&location.pak, &Environment::of_process()))?;
                 check_polling_durations(&pak.catalog, Duration::ZERO)?;
                 let valid = format!("{} {} is valid: {}", pak.name, pak.version, sizes(&pak));
                 print(&printable(&valid))

@@ -9,7 +9,6 @@ pub(crate) mod memory;
 
 use std::collections::{BTreeSet, HashMap};
 
-
 use crate::scope::StepContext;
 use crate::scope::resource::AwsResource;
 use crate::scope::tagger::Tagger;

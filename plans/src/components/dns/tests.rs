@@ -1,6 +1,6 @@
-use eks_broker_e2e::Json;
 use crate::rig_for_tests::{Preflight, Rig};
 use crate::scope::Steps;
+use eks_broker_e2e::Json;
 
 fn add(g: &mut Steps, preflight: &Preflight) {
     let parent = preflight.parent_zone(g);

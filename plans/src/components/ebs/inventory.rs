@@ -11,6 +11,6 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
     volumes.retain(|volume| volume.state != Some(VolumeState::Deleted));
     let ours = volumes
         .iter()
-        .filter_map(|it| search.ours(ResourceKind::Volume, it.volume_id(), it.tags()));
+        .filter_map(|it| search.ours(ResourceKind::Data("volume"), it.volume_id(), it.tags()));
     Ok(ours.collect())
 }

@@ -10,6 +10,12 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
     Ok(systems
         .iter()
         .filter(|system| system.life_cycle_state != LifeCycleState::Deleted)
-        .filter_map(|s| search.ours(ResourceKind::FileSystem, Some(&s.file_system_id), s.tags()))
+        .filter_map(|s| {
+            search.ours(
+                ResourceKind::Data("file-system"),
+                Some(&s.file_system_id),
+                s.tags(),
+            )
+        })
         .collect())
 }

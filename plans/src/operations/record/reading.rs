@@ -108,8 +108,7 @@ impl Provisioner {
         cluster: Cluster,
         thorough: bool,
     ) -> Result<Option<Trace>, StepError> {
-        let found = self.left_of(cluster, thorough).await;
-        found
+        self.left_of(cluster, thorough).await
     }
 
     /// A control plane that has this label, and is not among those `held`.
@@ -118,8 +117,7 @@ impl Provisioner {
         label: (&str, &str),
         held: &[String],
     ) -> Result<Option<Trace>, StepError> {
-        let found = self.labelled(label, held).await;
-        found
+        self.labelled(label, held).await
     }
 
     async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {

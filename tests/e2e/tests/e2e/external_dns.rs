@@ -1,6 +1,8 @@
 //! external-dns must write before a provision succeeds, go on writing, and keep to its own zone.
 
-use eks_broker_e2e::{Broker, Instance, Json, Kubectl, Plan, Sandbox, assert_mentions, wait_for};
+use eks_broker_e2e::{
+    Broker, Instance, Json, Kubectl, Plan, Sandbox, assert_mentions, check, wait_for,
+};
 use serde_json::{Value, json};
 
 const DEPLOYMENT: &str = "deployment/external-dns -n eks-broker-system";
@@ -116,14 +118,16 @@ fn external_dns_is_gated_watched_and_held_to_its_zone() {
     profile.lift();
 
     assert_the_provision_waits_for_the_record(&site);
-    assert_a_tenants_host_comes_and_goes(&site);
-    assert_a_preview_and_an_idle_update_neither_write_nor_wait(&site);
+    check!(assert_a_tenants_host_comes_and_goes(&site));
+    check!(assert_a_preview_and_an_idle_update_neither_write_nor_wait(
+        &site
+    ));
     site.broker.set("EKS_BROKER_CHECK_INTERVAL", "2s");
     site.broker.restart();
     assert_the_check_notices_an_idle_one_that_cannot_write(&site);
     assert_a_repair_that_mends_its_role_ends_healthy(&site);
     assert_a_wrong_filter_and_a_missing_right_show(&site);
-    assert_iam_keeps_it_from_other_zones(&site);
+    check!(assert_iam_keeps_it_from_other_zones(&site));
 
     site.instance.delete();
     sandbox.assert_clean();

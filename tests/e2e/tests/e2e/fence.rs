@@ -1,16 +1,20 @@
 //! What keeps a tenant from the cluster's API, its disks and its operators, on either plan.
 
-use eks_broker_e2e::{Finished, Json, Kubectl, assert_mentions};
+use eks_broker_e2e::{Finished, Json, Kubectl, assert_mentions, check};
 use serde_json::{Value, json};
 
 const PEM: &str = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n";
 
 /// `admin` is a binding to `default` with that role, in a cluster with `scanning`.
 pub fn assert_it_holds(admin: &Kubectl, platform: &Kubectl) {
-    assert_the_apis_service_is_left_alone(admin, platform);
-    assert_no_claim_is_unencrypted(admin, platform);
-    assert_the_quota_holds(admin);
-    assert_certificates_are_pem(admin);
+    check!(assert_the_apis_service_is_left_alone(admin, platform));
+    check!(assert_no_claim_is_unencrypted(admin, platform));
+    check!(assert_the_quota_holds(admin));
+    check!(assert_certificates_are_pem(admin));
+    check!(assert_the_scanner_has_only_its_own_rights(platform));
+}
+
+fn assert_the_scanner_has_only_its_own_rights(platform: &Kubectl) {
     let scanner = "eks-broker-scanning:trivy-operator";
     assert_gets_no_token(platform, scanner);
     assert!(can(platform, scanner, "get secrets -n default"));

@@ -1,7 +1,7 @@
 //! Health and drift after changes by hand, in a region that lacks an add-on.
 
 use eks_broker_e2e::{
-    Broker, BrokerSettings, Instance, Json, Plan, Sandbox, assert_mentions, wait_for,
+    Broker, BrokerSettings, Instance, Json, Plan, Sandbox, assert_mentions, check, wait_for,
 };
 use serde_json::{Value, json};
 
@@ -76,11 +76,13 @@ fn health_says_what_is_down_and_a_repair_undoes_what_breaks_or_opens_the_cluster
     let cni = watched.eks("DescribeAddon", json!({"addonName": "vpc-cni"}));
     assert_mentions(cni["addon"]["addonVersion"].text(), &["v1.22.4"]);
 
-    assert_the_clusters_own_group_is_kept(&watched);
-    assert_access_that_others_gave_shows(&watched);
-    assert_a_repair_starts_what_was_scaled_to_zero(&watched);
-    assert_a_deleted_addon_workload_and_a_stalled_rollout_show(&watched);
-    assert_a_node_and_the_certificate_are_watched(&watched);
+    check!(assert_the_clusters_own_group_is_kept(&watched));
+    check!(assert_access_that_others_gave_shows(&watched));
+    check!(assert_a_repair_starts_what_was_scaled_to_zero(&watched));
+    check!(assert_a_deleted_addon_workload_and_a_stalled_rollout_show(
+        &watched
+    ));
+    check!(assert_a_node_and_the_certificate_are_watched(&watched));
     assert_a_new_address_is_announced(&watched);
     instance.delete();
     sandbox.assert_clean();

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use eks_broker_e2e::{
-    BrokerSettings, Kubectl, Plan, Sandbox, Scratch, assert_mentions, repository, wait_for,
+    BrokerSettings, Kubectl, Plan, Sandbox, Scratch, assert_mentions, check, repository, wait_for,
 };
 use rustix::process::Pid;
 use serde_json::{Value, json};
@@ -89,15 +89,19 @@ fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_ar
     assert!(!helm.runs().contains("AWS_") && !helm.runs().contains("SECURITY_"));
     assert!(!(helm.runs() + &broker.log()).contains("k8s-aws-v1."));
     charts::assert_releases(&sandbox, &instance, &names);
-    charts::assert_every_image_is_at(MIRROR, &admin);
+    check!(charts::assert_every_image_is_at(MIRROR, &admin));
     let (owner, owners) = instance.bind(json!({}));
     let (viewer, viewers) = instance.bind(json!({"role": "view"}));
-    charts::assert_own_reports_can_be_read_and_not_written(&viewers.kubectl());
-    charts::assert_an_admin_can_run_solr_and_a_viewer_only_look(
+    check!(charts::assert_own_reports_can_be_read_and_not_written(
+        &viewers.kubectl()
+    ));
+    check!(charts::assert_an_admin_can_run_solr_and_a_viewer_only_look(
         &owners.kubectl(),
         &viewers.kubectl(),
-    );
-    crate::isolation::assert_only_the_operators_reach_solr(&sandbox, &instance);
+    ));
+    check!(crate::isolation::assert_only_the_operators_reach_solr(
+        &sandbox, &instance
+    ));
     if let Some(folder) = real_charts {
         for name in names {
             assert_the_chart_knows(&helm.values(name), &Path::new(&folder).join(name));

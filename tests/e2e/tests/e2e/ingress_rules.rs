@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use eks_broker_e2e::{Finished, Instance, Kubectl, assert_mentions, repository};
+use eks_broker_e2e::{Finished, Instance, Kubectl, assert_mentions, check, repository};
 use serde_json::{Value, json};
 
 pub const NGINX: &str = "nginx.ingress.kubernetes.io/";
@@ -80,17 +80,25 @@ pub fn assert_all_hold(instance: &Instance) {
         ["default", "staging"].map(|namespace| instance.bind(json!({"namespace": namespace})));
     let domain = &default.domain_name;
     let (default, staging) = (default.kubectl(), staging.kubectl());
-    assert_each_namespace_has_its_own_hosts(&default, &staging, domain);
-    assert_no_other_field_claims_a_host(&default, &staging, domain);
-    assert_nothing_catches_all(&default, domain);
-    assert_no_backend_is_another_namespaces_or_the_api(&default, &staging, domain);
-    assert_an_update_is_checked_too(&staging, domain);
+    check!(assert_each_namespace_has_its_own_hosts(
+        &default, &staging, domain
+    ));
+    check!(assert_no_other_field_claims_a_host(
+        &default, &staging, domain
+    ));
+    check!(assert_nothing_catches_all(&default, domain));
+    check!(assert_no_backend_is_another_namespaces_or_the_api(
+        &default, &staging, domain
+    ));
+    check!(assert_an_update_is_checked_too(&staging, domain));
 
     let app = Ingress::new(&format!("app.{domain}"));
-    assert_the_documented_annotations_pass_in_silence(&default, &app);
-    assert_what_has_no_effect_gets_a_warning(&default, &app);
-    assert_access_control_is_never_ignored(&default, &app);
-    assert_traefik_keeps_its_logs_and_its_memory(&default, &app);
+    check!(assert_the_documented_annotations_pass_in_silence(
+        &default, &app
+    ));
+    check!(assert_what_has_no_effect_gets_a_warning(&default, &app));
+    check!(assert_access_control_is_never_ignored(&default, &app));
+    check!(assert_traefik_keeps_its_logs_and_its_memory(&default, &app));
 }
 
 fn assert_each_namespace_has_its_own_hosts(default: &Kubectl, staging: &Kubectl, domain: &str) {

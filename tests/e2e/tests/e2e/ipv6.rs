@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-use eks_broker_e2e::{BrokerSettings, Json, Pak, Plan, Sandbox, assert_mentions, wait_for};
+use eks_broker_e2e::{BrokerSettings, Json, Pak, Plan, Sandbox, assert_mentions, check, wait_for};
 use ipnet::Ipv6Net;
 use serde_json::{Value, json};
 
@@ -30,7 +30,9 @@ fn an_ipv6_cluster_on_fargate_serves_both_families_and_only_those_it_is_told_to(
     let life = Life::start(&sandbox, pak.path().as_ref(), IPV6, parameters);
     life.assert_no_drift();
     let (public, private) = assert_each_subnet_has_a_range_and_a_way_out(&life);
-    assert_the_domain_leads_to_traefik_by_ipv6(&life, &public, &private);
+    check!(assert_the_domain_leads_to_traefik_by_ipv6(
+        &life, &public, &private
+    ));
 
     let (_, credentials) = life.instance.bind(json!({}));
     let (nats, ranges) = credentials.egress_ips.split_at(3);
@@ -42,7 +44,7 @@ fn an_ipv6_cluster_on_fargate_serves_both_families_and_only_those_it_is_told_to(
 
     assert_the_lists_of_ranges_hold_for_both_families(&life);
     tenant.run("get pods").succeeds();
-    assert_a_lost_gateway_is_made_again(&life);
+    check!(assert_a_lost_gateway_is_made_again(&life));
 
     let other_family = life.instance.update_request(json!({}));
     let refusal = other_family.field("plan_id", json!(IPV4.id)).send();

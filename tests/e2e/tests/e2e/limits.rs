@@ -1,14 +1,20 @@
 //! Each limit on a tenant, tried with a binding's token, beside the nearest thing that is allowed.
 
-use eks_broker_e2e::{Finished, Json, Kubectl, assert_mentions, wait_for};
+use eks_broker_e2e::{Finished, Json, Kubectl, assert_mentions, check, wait_for};
 use serde_json::{Value, json};
 
 /// `admin` is a binding with that role, and `platform` is the cluster's administrator.
 pub fn assert_all_hold(admin: &Kubectl, platform: &Kubectl, namespace: &str) {
-    assert_only_the_ingress_publishes_a_service(admin);
-    assert_no_credential_outlives_the_binding(admin, platform, namespace);
-    assert_roles_stay_in_the_namespace(admin, namespace);
-    assert_pods_get_nothing_of_the_systems(admin);
+    check!(assert_only_the_ingress_publishes_a_service(admin));
+    check!(assert_no_credential_outlives_the_binding(
+        admin, platform, namespace
+    ));
+    check!(assert_roles_stay_in_the_namespace(admin, namespace));
+    check!(assert_pods_get_nothing_of_the_systems(admin));
+    check!(assert_the_systems_own_kinds_are_out_of_reach(admin));
+}
+
+fn assert_the_systems_own_kinds_are_out_of_reach(admin: &Kubectl) {
     for (verb, resource) in [
         ("create", "targetgroupbindings.elbv2.k8s.aws"),
         ("delete", "securitygrouppolicies.vpcresources.k8s.aws"),

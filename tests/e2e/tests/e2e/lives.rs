@@ -1,6 +1,6 @@
 //! Each plan's whole life, checked against what was really built.
 
-use eks_broker_e2e::{Broker, Instance, Json, Plan, Sandbox, assert_mentions};
+use eks_broker_e2e::{Broker, Instance, Json, Plan, Sandbox, assert_mentions, check};
 use serde_json::{Value, json};
 
 use crate::account::{Account, delegation, first_change, statements};
@@ -48,41 +48,66 @@ fn a_fargate_cluster_lives_from_create_to_kubeconfig_and_is_gone_again() {
             "control_plane_ingress_cidrs",
         ],
     );
-    assert_progress_read_well(&broker);
+    check!(assert_progress_read_well(&broker));
     let account = Account::of(&sandbox, &instance);
-    account.assert_api_admits_the_broker_and(&["9.9.9.9/32", "8.8.8.0/24"]);
-    assert_what_both_plans_share(&sandbox, &instance, &domain);
-    governed.assert_all_that_was_built_complies(&instance);
-    assert_fargate_runs_everything(&sandbox, &instance);
-    ingress::assert_leads_to_traefik(&sandbox, &instance, &domain, &ingress::OFFICES);
-    charts::assert_releases(&sandbox, &instance, &[charts::CONTROLLER, "trivy-operator"]);
+    check!(account.assert_api_admits_the_broker_and(&["9.9.9.9/32", "8.8.8.0/24"]));
+    check!(assert_what_both_plans_share(&sandbox, &instance, &domain));
+    check!(governed.assert_all_that_was_built_complies(&instance));
+    check!(assert_fargate_runs_everything(&sandbox, &instance));
+    check!(ingress::assert_leads_to_traefik(
+        &sandbox,
+        &instance,
+        &domain,
+        &ingress::OFFICES
+    ));
+    check!(charts::assert_releases(
+        &sandbox,
+        &instance,
+        &[charts::CONTROLLER, "trivy-operator"]
+    ));
 
-    access::assert_an_expiring_token_can_be_rotated(&instance);
-    access::assert_roles_hold_in_staging_and_end_with_unbind(&sandbox, &instance);
-    isolation::assert_groups_isolate(&sandbox, &instance);
+    check!(access::assert_an_expiring_token_can_be_rotated(&instance));
+    check!(access::assert_roles_hold_in_staging_and_end_with_unbind(
+        &sandbox, &instance
+    ));
+    check!(isolation::assert_groups_isolate(&sandbox, &instance));
     ingress_rules::assert_all_hold(&instance);
     let platform = sandbox.kubectl(&instance.cluster_name());
     let (_, credentials) = instance.bind(json!({"namespace": "staging"}));
     limits::assert_all_hold(&credentials.kubectl(), &platform, "staging");
-    limits::assert_the_priority_that_fargate_gives_is_admitted(&credentials.kubectl());
-    claims::assert_a_claim_needs_no_class(&credentials.kubectl(), &platform);
-    limits::assert_a_claim_cannot_take_a_volume_from_default(&credentials.kubectl(), &platform);
-    storage::assert_each_claim_mounts_its_own_efs_directory(
+    check!(limits::assert_the_priority_that_fargate_gives_is_admitted(
+        &credentials.kubectl()
+    ));
+    check!(claims::assert_a_claim_needs_no_class(
+        &credentials.kubectl(),
+        &platform
+    ));
+    check!(limits::assert_a_claim_cannot_take_a_volume_from_default(
+        &credentials.kubectl(),
+        &platform
+    ));
+    check!(storage::assert_each_claim_mounts_its_own_efs_directory(
         &sandbox,
         &instance,
         &credentials.kubectl(),
-    );
+    ));
     fence::assert_it_holds(&instance.bind(json!({})).1.kubectl(), &platform);
-    fence::assert_traefik_has_room(&platform, "1509Mi", 1509);
-    storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance);
-    charts::assert_scans_have_no_limit_above_their_request(&platform);
-    charts::assert_fargate_routes_every_pods_logs(&sandbox, &instance);
-    limits::assert_no_limit_holds_up_the_removal_of(&platform, "staging");
+    check!(fence::assert_traefik_has_room(&platform, "1509Mi", 1509));
+    check!(storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance));
+    check!(charts::assert_scans_have_no_limit_above_their_request(
+        &platform
+    ));
+    check!(charts::assert_fargate_routes_every_pods_logs(
+        &sandbox, &instance
+    ));
+    check!(limits::assert_no_limit_holds_up_the_removal_of(
+        &platform, "staging"
+    ));
 
     instance.delete();
-    assert_dnssec_came_down_in_order(&sandbox);
+    check!(assert_dnssec_came_down_in_order(&sandbox));
     assert_eq!(sandbox.records(sandbox.zone()), parent);
-    governed.assert_the_policy_allows_every_call();
+    check!(governed.assert_the_policy_allows_every_call());
     governed.assert_clean();
 }
 
@@ -118,47 +143,82 @@ fn a_managed_nodes_cluster_in_govcloud_lives_from_create_to_kubeconfig_and_is_go
     let domain = sandbox.domain(&instance.id);
     assert_mentions(&instance.wait_until_succeeded(), &[&domain]);
 
-    assert_progress_read_well(&broker);
+    check!(assert_progress_read_well(&broker));
     let account = Account::of(&sandbox, &instance);
-    account.assert_api_admits_the_broker_and(&[]);
-    assert_what_both_plans_share(&sandbox, &instance, &domain);
-    governed.assert_all_that_was_built_complies(&instance);
+    check!(account.assert_api_admits_the_broker_and(&[]));
+    check!(assert_what_both_plans_share(&sandbox, &instance, &domain));
+    check!(governed.assert_all_that_was_built_complies(&instance));
     let hidden = broker.instance(Plan::MANAGED_NODES).provision(json!({}));
     hidden.has(400).mentions(&["not in this broker's catalog"]);
-    assert_default_nodes(&sandbox, &instance);
-    ingress::assert_leads_to_traefik(&sandbox, &instance, &domain, &ingress::EVERYONE);
-    charts::assert_releases(&sandbox, &instance, &charts::ON_NODES);
-    charts::assert_nodes_scale_and_send_logs(&sandbox, &instance);
+    check!(assert_default_nodes(&sandbox, &instance));
+    check!(ingress::assert_leads_to_traefik(
+        &sandbox,
+        &instance,
+        &domain,
+        &ingress::EVERYONE
+    ));
+    check!(charts::assert_releases(
+        &sandbox,
+        &instance,
+        &charts::ON_NODES
+    ));
+    check!(charts::assert_nodes_scale_and_send_logs(
+        &sandbox, &instance
+    ));
 
     let (binding, credentials) = instance.bind(json!({}));
-    access::assert_keys_and_encodings(&account, &credentials, &domain);
-    access::assert_admin_of_default_and_nothing_else(&credentials);
-    charts::assert_own_reports_can_be_read_and_not_written(&credentials.kubectl());
-    charts::assert_benchmarks_can_be_read_and_not_written(&credentials.kubectl());
-    storage::assert_a_claim_gets_an_ebs_volume(&sandbox, &instance, &credentials.kubectl());
-    storage::assert_each_claim_mounts_its_own_efs_directory(
+    check!(access::assert_keys_and_encodings(
+        &account,
+        &credentials,
+        &domain
+    ));
+    check!(access::assert_admin_of_default_and_nothing_else(
+        &credentials
+    ));
+    check!(charts::assert_own_reports_can_be_read_and_not_written(
+        &credentials.kubectl()
+    ));
+    check!(charts::assert_benchmarks_can_be_read_and_not_written(
+        &credentials.kubectl()
+    ));
+    check!(storage::assert_a_claim_gets_an_ebs_volume(
+        &sandbox,
+        &instance,
+        &credentials.kubectl()
+    ));
+    check!(storage::assert_each_claim_mounts_its_own_efs_directory(
         &sandbox,
         &instance,
         &credentials.kubectl(),
-    );
-    isolation::assert_only_the_untouched_policy_was_brought_up_to_date(&platform);
-    isolation::assert_policies_isolate(&sandbox, &instance);
-    isolation::assert_open_egress_reaches_no_system_pod(&platform, &account.public_address());
-    isolation::assert_the_default_policy_is_the_tenants(&credentials.kubectl());
-    ingress::assert_an_app_for_the_brokerpak_applies_unchanged(&credentials.kubectl(), &domain);
-    ingress_traffic::assert_traefik_serves(&sandbox, &instance);
+    ));
+    check!(isolation::assert_only_the_untouched_policy_was_brought_up_to_date(&platform));
+    check!(isolation::assert_policies_isolate(&sandbox, &instance));
+    check!(isolation::assert_open_egress_reaches_no_system_pod(
+        &platform,
+        &account.public_address()
+    ));
+    check!(isolation::assert_the_default_policy_is_the_tenants(
+        &credentials.kubectl()
+    ));
+    check!(ingress::assert_an_app_for_the_brokerpak_applies_unchanged(
+        &credentials.kubectl(),
+        &domain
+    ));
+    check!(ingress_traffic::assert_traefik_serves(&sandbox, &instance));
     fence::assert_it_holds(&credentials.kubectl(), &platform);
-    fence::assert_no_pod_can_leave_the_logs(&platform);
-    storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance);
-    limits::assert_a_system_priority_is_refused(&credentials.kubectl());
+    check!(fence::assert_no_pod_can_leave_the_logs(&platform));
+    check!(storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance));
+    check!(limits::assert_a_system_priority_is_refused(
+        &credentials.kubectl()
+    ));
     binding.delete();
     credentials.kubectl().assert_unauthorized();
 
     instance.delete();
-    assert_dnssec_came_down_in_order(&sandbox);
-    assert_every_call_kept_to_govcloud(&sandbox);
-    governed.assert_the_policy_allows_every_call();
-    governed.assert_the_policy_grants_nothing_else();
+    check!(assert_dnssec_came_down_in_order(&sandbox));
+    check!(assert_every_call_kept_to_govcloud(&sandbox));
+    check!(governed.assert_the_policy_allows_every_call());
+    check!(governed.assert_the_policy_grants_nothing_else());
     governed.assert_clean();
 }
 

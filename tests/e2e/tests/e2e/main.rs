@@ -1,6 +1,6 @@
 //! The end-to-end tests. Run them with `ci/test`, which builds the binaries that they drive.
 //!
-//! A Kubernetes control plane is costly, so a test that needs one checks many things in one life,
+//! A Kubernetes control plane is costly, so a test that needs one runs many `check!`s on it,
 //! and the others hold back `CreateCluster`. Each test ends by asserting that nothing is left.
 
 mod access;
@@ -30,8 +30,10 @@ mod ingress_rules;
 mod ingress_traffic;
 mod ipv6;
 mod isolation;
+mod layout;
 mod limits;
 mod lives;
+mod manual;
 mod moves;
 mod network;
 mod orphans;

@@ -6,7 +6,7 @@ use std::path::Path;
 use eks_broker_e2e::prometheus::{Prometheus, rules_file};
 use eks_broker_e2e::{
     Broker, BrokerSettings, Browser, Instance, Json, Plan, Sandbox, Scratch, assert_mentions,
-    isolated, repository, run, wait_for,
+    check, isolated, repository, run, wait_for,
 };
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ fn a_life_shows_in_the_pages_and_in_prometheus() {
         .start();
     let mut browser = Browser::start();
     let prometheus = Prometheus::scraping(&broker, VIEWER, VIEWER_PASSWORD);
-    assert_the_docs_give_commands_to_copy(&mut browser, &broker);
+    check!(assert_the_docs_give_commands_to_copy(&mut browser, &broker));
 
     sandbox.fault(json!({"action": "throttle", "operation": "CreateVpc", "count": 2}));
     sandbox
@@ -61,7 +61,7 @@ fn a_life_shows_in_the_pages_and_in_prometheus() {
     browser.wait_until_it_says("h1 + .badge", "Ready");
     let undisturbed = "neverReloaded && document.activeElement.matches('#every-step:checked')";
     assert_eq!(browser.evaluate(undisturbed), true);
-    assert_the_bars_follow_the_graph(&mut browser);
+    check!(assert_the_bars_follow_the_graph(&mut browser));
     let domain = sandbox.domain("team-a");
     assert_mentions(
         &browser.text(".chain li:first-child"),
@@ -82,7 +82,7 @@ fn a_life_shows_in_the_pages_and_in_prometheus() {
         assert!(!html.text().contains(secret));
     }
     audit(&mut browser, "ready");
-    assert_the_metrics_are_whole(&broker, &prometheus);
+    check!(assert_the_metrics_are_whole(&broker, &prometheus));
     assert_eq!(browser.complaints(), Vec::<String>::new());
     drop(prometheus);
 

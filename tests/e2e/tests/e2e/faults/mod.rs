@@ -3,6 +3,7 @@
 //! No mode names a step. Each learns the steps from the calls that the broker makes and from its
 //! log, and takes any request that starts an operation.
 
+mod every_feature;
 pub mod modes;
 mod network;
 pub mod operation;
@@ -21,7 +22,7 @@ use self::modes::{Holds, Refuse};
 use self::rig::Rig;
 
 /// Whether the long sweep is asked for.
-pub fn sweeping() -> bool {
+fn sweeping() -> bool {
     env::var_os("EKS_E2E_SWEEP").is_some_and(|value| !value.is_empty())
 }
 

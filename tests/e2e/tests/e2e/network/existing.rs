@@ -22,10 +22,9 @@ fn a_fargate_cluster_lives_among_strangers_and_leaves_their_vpc_as_it_was() {
 }
 
 #[test]
+#[ignore = "part of the long sweep"]
 fn in_the_long_sweep_so_does_one_with_nodes() {
-    if crate::faults::sweeping() {
-        live_among_strangers(Plan::MANAGED_NODES, "managed-nodes");
-    }
+    live_among_strangers(Plan::MANAGED_NODES, "managed-nodes");
 }
 
 /// What was there, to be compared once the cluster has gone.

@@ -1,6 +1,6 @@
 //! What the printed policies refuse, and when `iam-policy` refuses to print them.
 
-use eks_broker_e2e::{Sandbox, assert_mentions, run};
+use eks_broker_e2e::{Sandbox, assert_mentions, check, run};
 use serde_json::{Value, json};
 
 use super::evaluation::Question;
@@ -10,11 +10,13 @@ use super::{CLUSTER, DEPLOYMENT_TAG, Governed, ROLE_PATH};
 fn the_policies_spare_the_parent_zone_and_the_rest_of_the_account() {
     let sandbox = Sandbox::start();
     let governed = Governed::set_up(&sandbox);
-    assert_the_parent_zone_is_safe(&governed);
-    assert_the_broker_cannot_grant_itself_more(&governed);
-    assert_what_is_not_ours_cannot_change(&governed);
-    assert_only_untagged_entries_of_its_own_roles_can_go(&governed);
-    assert_bad_settings_print_no_policy(&governed);
+    check!(assert_the_parent_zone_is_safe(&governed));
+    check!(assert_the_broker_cannot_grant_itself_more(&governed));
+    check!(assert_what_is_not_ours_cannot_change(&governed));
+    check!(assert_only_untagged_entries_of_its_own_roles_can_go(
+        &governed
+    ));
+    check!(assert_bad_settings_print_no_policy(&governed));
     governed.assert_clean();
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use eks_broker_e2e::{Json, Kubectl, Pak, Plan, Sandbox, assert_mentions};
+use eks_broker_e2e::{Json, Kubectl, Pak, Plan, Sandbox, assert_mentions, check};
 use serde_json::{Value, json};
 
 use super::gitops;
@@ -146,12 +146,15 @@ fn a_plans_additions_are_installed_changed_and_removed() {
     let mut life = Life::start(&sandbox, Path::new(pak.path()), FULL, parameters);
     let admin = life.instance.bind(json!({"namespace": "apps"})).1.kubectl();
     let neighbour = life.instance.bind(json!({})).1.kubectl();
-    assert_all_is_installed_with_its_references(&life);
-    assert_preflight_asks_eks_about_addons(&life);
-    gitops::assert_flux_syncs_as_asked(&life.platform);
-    gitops::assert_flux_has_an_admins_rights_and_limits(&life.platform, &admin);
+    check!(assert_all_is_installed_with_its_references(&life));
+    check!(assert_preflight_asks_eks_about_addons(&life));
+    check!(gitops::assert_flux_syncs_as_asked(&life.platform));
+    check!(gitops::assert_flux_has_an_admins_rights_and_limits(
+        &life.platform,
+        &admin
+    ));
     gitops::assert_a_tenants_own_objects_gain_nothing(&admin, &neighbour);
-    gitops::assert_flux_reaches_only_repositories(&life);
+    check!(gitops::assert_flux_reaches_only_repositories(&life));
     life.assert_no_drift();
     assert_drift_is_mended(&life);
     assert_an_upgrade_leaves_a_named_version(&life);

@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use eks_broker_e2e::{
-    BrokerSettings, Json, Kubectl, Pak, Plan, Sandbox, assert_mentions, wait_for,
+    BrokerSettings, Json, Kubectl, Pak, Plan, Sandbox, assert_mentions, check, wait_for,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -76,9 +76,11 @@ fn pools_come_change_and_go_as_previewed() {
 
     move_to(&mut life, FIRST);
     life.assert_no_drift();
-    assert_each_group_is_as_its_pool_says(&life);
-    assert_system_pods_are_apart_and_agents_everywhere(&life);
-    assert_tenants_reach_every_pool_but_the_systems(&life, &tenant);
+    check!(assert_each_group_is_as_its_pool_says(&life));
+    check!(assert_system_pods_are_apart_and_agents_everywhere(&life));
+    check!(assert_tenants_reach_every_pool_but_the_systems(
+        &life, &tenant
+    ));
     assert_an_upgrade_walks_all_pools_but_those_with_their_own_image(&life);
 
     let zone = mount_a_volume_in_the_last_zone(&life, &tenant);

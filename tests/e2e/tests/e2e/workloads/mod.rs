@@ -7,7 +7,7 @@ mod sizes;
 
 use std::path::Path;
 
-use eks_broker_e2e::{Finished, Kubectl, Pak, Plan, Sandbox, assert_mentions, wait_for};
+use eks_broker_e2e::{Finished, Kubectl, Pak, Plan, Sandbox, assert_mentions, check, wait_for};
 use serde_json::{Value, json};
 
 use crate::updates::life::Life;
@@ -55,26 +55,29 @@ fn policies_and_identities_are_turned_on_changed_and_turned_off() {
     let (_, credentials) = life.instance.bind(json!({}));
     let tenant = credentials.kubectl();
     let role = identities::assert_only_the_named_account_has_the_role(&life, &credentials);
-    registries::assert_prefixes_hold(&tenant, &life.platform);
+    check!(registries::assert_prefixes_hold(&tenant, &life.platform));
     let mut root = pod(json!({}));
     root["spec"]["securityContext"] = json!({});
     refused(try_out(&tenant, &root), &["restricted", "runAsNonRoot"]);
     registries::start_a_deployment_from_docker_hub(&tenant);
 
-    assert_an_older_cluster_is_refused_by_name(&life);
+    check!(assert_an_older_cluster_is_refused_by_name(&life));
     life.move_to(SECOND, json!({"kubernetes_version": "1.36"}));
-    identities::assert_the_policies_were_replaced(&life, &role);
-    sizes::assert_the_label_picks_the_size(&tenant, &life.platform);
-    google::assert_every_container_gets_the_file(&life, &tenant);
-    assert_a_deleted_policy_comes_back(&life);
+    check!(identities::assert_the_policies_were_replaced(&life, &role));
+    check!(sizes::assert_the_label_picks_the_size(
+        &tenant,
+        &life.platform
+    ));
+    check!(google::assert_every_container_gets_the_file(&life, &tenant));
+    check!(assert_a_deleted_policy_comes_back(&life));
 
     // This drops the namespace ci, in which the broker's own account is no occupant.
     life.move_to(THIRD, json!({}));
-    identities::assert_all_are_gone(&life);
-    sizes::assert_they_have_changed(&tenant);
-    google::assert_it_has_changed(&tenant);
+    check!(identities::assert_all_are_gone(&life));
+    check!(sizes::assert_they_have_changed(&tenant));
+    check!(google::assert_it_has_changed(&tenant));
     registries::assert_only_new_images_are_checked(&tenant);
-    identities::assert_the_hosts_network_is_refused(&tenant);
+    check!(identities::assert_the_hosts_network_is_refused(&tenant));
 
     life.move_to(Plan::MANAGED_NODES, json!({}));
     root["spec"]["containers"][0]["image"] = json!("quay.io/anyone/app");
