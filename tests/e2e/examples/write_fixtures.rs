@@ -9,7 +9,8 @@ use serde_json::json;
 
 fn main() {
     let name = |kind: &str| format!("broker/fixtures/{}.{kind}", env!("CARGO_PKG_VERSION"));
-    let (sqlite, postgres) = (name("sqlite"), name("postgres.sql"));
+    let sqlite = name("sqlite");
+    let postgres = name("postgres.sql");
 
     let sandbox = Sandbox::start();
     let broker = fill(&sandbox, BrokerSettings::new(&sandbox));
@@ -23,7 +24,8 @@ fn main() {
     fs::copy(broker.file("copy"), repository().join(&sqlite)).unwrap();
     drop(sandbox);
 
-    let (sandbox, database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
     let settings = BrokerSettings::new(&sandbox).unset("DB_PATH");
     fill(&sandbox, settings.set("DATABASE_URL", &database.url()));
     fs::write(repository().join(&postgres), database.dump()).unwrap();
@@ -59,10 +61,8 @@ fn fill(sandbox: &Sandbox, settings: BrokerSettings) -> Broker {
     let update = json!({"maintenance_window": "tue 22:30", "mng_desired_capacity": 3});
     ready.update_request(update).send().has(202);
     ready.wait_until_succeeded();
-    let (bound, revoking) = (
-        ready.binding().with_id("bound"),
-        ready.binding().with_id("revoking"),
-    );
+    let bound = ready.binding().with_id("bound");
+    let revoking = ready.binding().with_id("revoking");
     bound.create(json!({"namespace": "staging", "role": "edit", "expires_in": "1h"}));
     revoking.create(json!({}));
     sandbox.set_api_down(&ready.cluster_name(), true);

@@ -46,7 +46,8 @@ impl Administrator {
     pub(crate) fn control(&self, method: Method, route: &str, body: Value) -> Value {
         let url = format!("{}/_sandbox/{route}", self.env["AWS_ENDPOINT_URL"]);
         let reply = self.http.request(method, url).json(&body).send().unwrap();
-        let (status, answer) = (reply.status(), reply.json::<Value>().unwrap());
+        let status = reply.status();
+        let answer = reply.json::<Value>().unwrap();
         assert!(status.is_success(), "{route} {body}: {status} {answer}");
         answer
     }

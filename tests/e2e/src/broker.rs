@@ -38,7 +38,8 @@ pub struct Broker {
 
 impl BrokerSettings {
     pub fn new(sandbox: &Sandbox) -> Self {
-        let (env, dir) = (sandbox.env().clone(), Scratch::new("broker"));
+        let env = sandbox.env().clone();
+        let dir = Scratch::new("broker");
         let database = dir.join("broker.db");
         let program = binary("eks-broker");
         let mut settings = Self {
@@ -70,16 +71,17 @@ impl BrokerSettings {
 
     /// A second deployment in the account, with a role and a boundary of its own.
     pub fn as_deployment(mut self, name: &str) -> Self {
-        let role = (self.administrator).control(Method::POST, "principals", json!({"name": name}));
+        let role = self
+            .administrator
+            .control(Method::POST, "principals", json!({"name": name}));
         let boundary = format!("{}-{name}", self.env[BOUNDARY]);
         self.principal = Some(name.to_owned());
-        (self
-            .set("EKS_BROKER_DEPLOYMENT", name)
-            .set(BOUNDARY, &boundary))
-        .set("AWS_ACCESS_KEY_ID", role["access_key_id"].text())
-        .set("AWS_SECRET_ACCESS_KEY", role["secret_access_key"].text())
-        .set("AWS_SESSION_TOKEN", role["session_token"].text())
-        .granted()
+        self.set("EKS_BROKER_DEPLOYMENT", name)
+            .set(BOUNDARY, &boundary)
+            .set("AWS_ACCESS_KEY_ID", role["access_key_id"].text())
+            .set("AWS_SECRET_ACCESS_KEY", role["secret_access_key"].text())
+            .set("AWS_SESSION_TOKEN", role["session_token"].text())
+            .granted()
     }
 
     fn policy_inputs(&self) -> Vec<Option<String>> {
@@ -101,7 +103,8 @@ impl BrokerSettings {
     fn grant(&mut self) {
         let inputs = self.policy_inputs();
         if let Some(boundary) = self.env.get(BOUNDARY).filter(|_| inputs != self.granted) {
-            (self.administrator).grant(self.command(), boundary, self.principal.as_deref());
+            self.administrator
+                .grant(self.command(), boundary, self.principal.as_deref());
         }
         self.granted = inputs;
     }

@@ -57,7 +57,8 @@ impl Browser {
         let (sender, messages) = mpsc::channel();
         let replies = BufReader::new(child.stdout.take().unwrap()).split(0);
         thread::spawn(move || {
-            (replies.map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok()))
+            replies
+                .map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok())
                 .try_for_each(|message| sender.send(message))
         });
         let mut browser = Self {

@@ -65,7 +65,8 @@ pub struct Credentials {
 
 impl Instance {
     pub fn new(osb: &Osb, plan: Plan) -> Self {
-        let (id, osb) = (Uuid::new_v4().to_string(), osb.clone());
+        let id = Uuid::new_v4().to_string();
+        let osb = osb.clone();
         Self {
             id,
             plan,
@@ -207,7 +208,8 @@ impl Instance {
 
     /// A binding with a new id, of which the broker has not been told.
     pub fn binding(&self) -> Binding {
-        let (id, instance) = (Uuid::new_v4().to_string(), self.clone());
+        let id = Uuid::new_v4().to_string();
+        let instance = self.clone();
         Binding { id, instance }
     }
 

@@ -171,14 +171,16 @@ impl Request {
     pub fn try_send(&self) -> reqwest::Result<Reply> {
         let escape = |part: &String| format!("/{}", utf8_percent_encode(part, RESERVED));
         let path: String = self.path.iter().map(escape).collect();
-        let (asked, url) = (format!("{} {path}", self.method), self.osb.url() + &path);
+        let asked = format!("{} {path}", self.method);
+        let url = self.osb.url() + &path;
         let mut request = self.osb.http.request(self.method.clone(), url);
         request = request.query(&self.query).headers(self.headers.clone());
         if let Some(body) = &self.body {
             request = request.body(body.clone());
         }
         let response = request.send()?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let text = response.text()?;
         let reply = Reply {
             body: serde_json::from_str(&text).unwrap_or(Value::String(text)),

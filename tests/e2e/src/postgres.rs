@@ -126,7 +126,8 @@ impl Postgres {
     fn initialise(&self) {
         let dir = self.dir.path();
         let tls = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let (certificate, key) = (tls.cert.pem(), tls.signing_key.serialize_pem());
+        let certificate = tls.cert.pem();
+        let key = tls.signing_key.serialize_pem();
         hand_over(dir);
         for (name, text) in [
             ("server.crt", &*certificate),

@@ -147,7 +147,9 @@ pub fn run(command: &mut Command) -> Finished {
 impl Finished {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        let (command, stdout, stderr) = (&self.command, &self.stdout, &self.stderr);
+        let command = &self.command;
+        let stdout = &self.stdout;
+        let stderr = &self.stderr;
         assert_eq!(self.code, Some(code), "{command}\n{stdout}{stderr}");
         self
     }

@@ -121,7 +121,8 @@ pub fn echo(address: Ipv4Addr) -> SocketAddr {
     let listener = TcpListener::bind((address, 0)).unwrap();
     let bound = listener.local_addr().unwrap();
     let answer = move |mut stream: &TcpStream| -> io::Result<()> {
-        let (mut request, mut head) = (BufReader::new(stream), String::new());
+        let mut request = BufReader::new(stream);
+        let mut head = String::new();
         while request.read_line(&mut head)? > "\r\n".len() {}
         let head = head.to_lowercase();
         let length = head

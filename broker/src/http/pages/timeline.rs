@@ -112,7 +112,7 @@ fn row(step: &StepTime, axis: &Axis, end: Timestamp, ended: bool) -> Markup {
     });
     let minor = matches!(step.state, StepState::Pending | StepState::Done) && width < MINOR_BAR;
     html! {
-        tr .(step.stage).(state).minor[minor] {
+        tr .(step.stage).state.minor[minor] {
             th scope="row" title=(step.name) { (step.name) }
             td {
                 svg aria-hidden="true" {

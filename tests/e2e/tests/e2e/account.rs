@@ -109,7 +109,8 @@ impl<'a> Account<'a> {
 
     pub fn assert_network_spans_three_zones_behind_one_nat_gateway(&self) {
         let subnets = self.in_vpc("Subnets");
-        let (public, private) = (self.subnets_routed_by("GatewayId"), self.private_subnets());
+        let public = self.subnets_routed_by("GatewayId");
+        let private = self.private_subnets();
         assert_eq!(
             (public.len(), private.len(), subnets.items().len()),
             (3, 3, 6)

@@ -14,7 +14,8 @@ use crate::account::assert_untouched;
 fn a_bad_parameter_gets_400_naming_the_field_and_what_is_allowed() {
     let sandbox = Sandbox::start();
     let broker = Broker::start(&sandbox);
-    let (fargate, nodes) = (Plan::FARGATE, Plan::MANAGED_NODES);
+    let fargate = Plan::FARGATE;
+    let nodes = Plan::MANAGED_NODES;
     let cidrs = "control_plane_ingress_cidrs";
     for (plan, field, value, allowed) in [
         (fargate, "subdomian", json!("a"), "subdomain"),

@@ -185,10 +185,8 @@ pub fn assert_every_image_is_at(mirror: &str, admin: &Kubectl) {
     // What Trivy Operator pulls later.
     let config =
         |name| admin.get(&format!("configmap {name} -n eks-broker-scanning"))["data"].take();
-    let (operator, scanner) = (
-        config("trivy-operator"),
-        config("trivy-operator-trivy-config"),
-    );
+    let scanner = config("trivy-operator-trivy-config");
+    let operator = config("trivy-operator");
     images.extend([
         operator["node.collector.imageRef"].text(),
         operator["policies.bundle.oci.ref"].text(),

@@ -117,7 +117,8 @@ fn unbind_and_delete_work_with_the_kubernetes_api_down_and_remove_what_others_le
     let (first, first_credentials) = instance.bind(json!({}));
     let (second, _) = instance.bind(json!({}));
     leave_litter(&sandbox, &Account::of(&sandbox, &instance), &instance.id);
-    let (kubectl, platform) = (first_credentials.kubectl(), sandbox.kubectl(&cluster));
+    let kubectl = first_credentials.kubectl();
+    let platform = sandbox.kubectl(&cluster);
     for (name, class) in [("a", None), ("b", None), ("c", Some("efs-sc"))] {
         storage::mount(&kubectl, &platform, name, class);
     }

@@ -51,7 +51,8 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
     let sandbox = Sandbox::start();
     let governed = Governed::set_up(&sandbox);
     let changes_before = sandbox.changes().len();
-    let (zone, good) = (sandbox.zone(), || governed.settings());
+    let zone = sandbox.zone();
+    let good = || governed.settings();
     let folder = Scratch::new("doctor");
     let database = folder.join("broker.db");
     let in_folder = || good().set("DB_PATH", database.to_str().unwrap());
@@ -179,7 +180,8 @@ fn a_database_that_takes_no_writes_fails_the_check_and_a_lost_one_is_logged() {
     let sandbox = Sandbox::start();
     // A limit on the size of files stands in for a full disk.
     let folder = Scratch::new("full");
-    let (cramped, broker) = (folder.join("eks-broker"), binary("eks-broker"));
+    let cramped = folder.join("eks-broker");
+    let broker = binary("eks-broker");
     let script = format!("#!/bin/sh\ntrap '' XFSZ\nulimit -f 100\nexec {broker:?} \"$@\"\n");
     fs::write(&cramped, script).unwrap();
     fs::set_permissions(&cramped, fs::Permissions::from_mode(0o755)).unwrap();
@@ -199,6 +201,8 @@ fn a_database_that_takes_no_writes_fails_the_check_and_a_lost_one_is_logged() {
     postgres.stop();
     wait_for("the log to say so", || {
         let log = broker.log();
-        (log.contains("cannot do scheduled work").then_some(())).ok_or(log)
+        log.contains("cannot do scheduled work")
+            .then_some(())
+            .ok_or(log)
     });
 }

@@ -49,7 +49,9 @@ impl Site<'_> {
         args.extend(new);
         let path = "/spec/template/spec/containers/0/args";
         let patch = json!([{"op": "replace", "path": path, "value": args}]);
-        (platform.run(&format!("patch {DEPLOYMENT} --type=json -p {patch}"))).succeeds();
+        platform
+            .run(&format!("patch {DEPLOYMENT} --type=json -p {patch}"))
+            .succeeds();
     }
 
     /// Gives the instance's health.
@@ -145,7 +147,9 @@ fn assert_the_provision_waits_for_the_record(site: &Site) {
     let lookups: Value = site.sandbox.get("dns/lookups");
     assert!(lookups["answered"].texts().contains(&&*probe), "{lookups}");
     assert!(!lookups["denied"].texts().contains(&&*probe), "{lookups}");
-    (site.sandbox.validate_with_dnspython(&probe, "CNAME")).succeeds();
+    site.sandbox
+        .validate_with_dnspython(&probe, "CNAME")
+        .succeeds();
 }
 
 fn assert_a_tenants_host_comes_and_goes(site: &Site) {
@@ -167,7 +171,8 @@ fn assert_a_tenants_host_comes_and_goes(site: &Site) {
 fn assert_a_preview_and_an_idle_update_neither_write_nor_wait(site: &Site) {
     let route = format!("eks/writes?cluster={}", site.instance.cluster_name());
     let writes = || site.sandbox.get::<Vec<String>>(&route);
-    let (before, mark) = (writes(), site.sandbox.calls().len());
+    let before = writes();
+    let mark = site.sandbox.calls().len();
     site.broker.cli(&["preview", &site.instance.id]).succeeds();
     site.instance.update_request(json!({})).send().has(202);
     site.instance.wait_until_succeeded();
@@ -206,8 +211,12 @@ fn assert_a_wrong_filter_and_a_missing_right_show(site: &Site) {
     site.wait_for_condition("unhealthy", "its filters leave out the zone");
 
     let platform = site.platform();
-    (platform.run("delete clusterrolebinding eks-broker:external-dns")).succeeds();
-    (platform.run(&format!("rollout restart {DEPLOYMENT}"))).succeeds();
+    platform
+        .run("delete clusterrolebinding eks-broker:external-dns")
+        .succeeds();
+    platform
+        .run(&format!("rollout restart {DEPLOYMENT}"))
+        .succeeds();
     site.wait_for_condition("unhealthy", "failed to sync *v1.Ingress");
 
     site.broker.cli(&["repair", &site.instance.id]).succeeds();
@@ -215,7 +224,8 @@ fn assert_a_wrong_filter_and_a_missing_right_show(site: &Site) {
 }
 
 fn assert_iam_keeps_it_from_other_zones(site: &Site) {
-    let (sandbox, neighbour) = (site.sandbox, site.sandbox.domain("team-b"));
+    let sandbox = site.sandbox;
+    let neighbour = site.sandbox.domain("team-b");
     let zone = json!({"Name": neighbour, "CallerReference": "neighbour"});
     sandbox.aws("route53:CreateHostedZone", zone);
     let others = [sandbox.zone(), &neighbour];

@@ -92,10 +92,8 @@ fn assert_no_claim_is_unencrypted(admin: &Kubectl, platform: &Kubectl) {
         json!({"volume.beta.kubernetes.io/storage-class": "gp2"});
     refused(try_out(admin, &annotated), GP2);
     let database = |class| {
-        let (labels, containers) = (
-            json!({"app": "db"}),
-            json!([{"name": "db", "image": "nginx"}]),
-        );
+        let labels = json!({"app": "db"});
+        let containers = json!([{"name": "db", "image": "nginx"}]);
         let spec = json!({
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": {"containers": containers}},

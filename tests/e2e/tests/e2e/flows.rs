@@ -30,10 +30,8 @@ impl End {
 
     /// A pod with this label, once it is Ready.
     pub fn pod(sandbox: &Sandbox, cluster: &str, namespace: &str, label: &str) -> Self {
-        let (kubectl, pods) = (
-            sandbox.kubectl(cluster),
-            format!("pods -n {namespace} -l {label}"),
-        );
+        let kubectl = sandbox.kubectl(cluster);
+        let pods = format!("pods -n {namespace} -l {label}");
         for condition in ["create", "condition=Ready"] {
             let wait = format!("wait {pods} --for={condition} --timeout=5m");
             kubectl.run(&wait).succeeds();

@@ -89,7 +89,9 @@ fn health_says_what_is_down_and_a_repair_undoes_what_breaks_or_opens_the_cluster
 }
 
 fn assert_the_clusters_own_group_is_kept(watched: &Watched) {
-    let (sandbox, broker, instance) = (watched.sandbox, watched.broker, watched.instance);
+    let sandbox = watched.sandbox;
+    let broker = watched.broker;
+    let instance = watched.instance;
     let cluster = sandbox.aws(
         "eks:DescribeCluster",
         json!({"name": instance.cluster_name()}),
@@ -150,7 +152,8 @@ fn assert_the_clusters_own_group_is_kept(watched: &Watched) {
 }
 
 fn assert_access_that_others_gave_shows(watched: &Watched) {
-    let (sandbox, name) = (watched.sandbox, watched.instance.cluster_name());
+    let sandbox = watched.sandbox;
+    let name = watched.instance.cluster_name();
     let role = format!("{name}-external-dns");
     let wider = "arn:aws:iam::aws:policy/AmazonRoute53FullAccess";
     sandbox.aws(
@@ -239,7 +242,9 @@ fn assert_a_repair_starts_what_was_scaled_to_zero(watched: &Watched) {
 fn assert_a_deleted_addon_workload_and_a_stalled_rollout_show(watched: &Watched) {
     let platform = watched.sandbox.kubectl(&watched.instance.cluster_name());
     watched.wait_until("workloads", "healthy");
-    (platform.run("delete deployment coredns -n kube-system")).succeeds();
+    platform
+        .run("delete deployment coredns -n kube-system")
+        .succeeds();
     assert_mentions(
         &watched.wait_until("workloads", "unhealthy"),
         &["kube-system/coredns is gone"],
@@ -249,7 +254,9 @@ fn assert_a_deleted_addon_workload_and_a_stalled_rollout_show(watched: &Watched)
 
     let traefik = "deployment traefik -n eks-broker-ingress";
     let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "none"}}}}});
-    (platform.run(&format!("patch {traefik} -p {nowhere}"))).succeeds();
+    platform
+        .run(&format!("patch {traefik} -p {nowhere}"))
+        .succeeds();
     assert_mentions(
         &watched.wait_until("workloads", "unhealthy"),
         &["traefik has a new pod that is not ready", "Unschedulable"],
@@ -259,7 +266,8 @@ fn assert_a_deleted_addon_workload_and_a_stalled_rollout_show(watched: &Watched)
 }
 
 fn assert_a_node_and_the_certificate_are_watched(watched: &Watched) {
-    let (sandbox, cluster) = (watched.sandbox, watched.instance.cluster_name());
+    let sandbox = watched.sandbox;
+    let cluster = watched.instance.cluster_name();
     let domain = watched.broker.show(&watched.instance.id)["domain"].take();
     sandbox.post("eks/node", json!({"cluster": cluster, "ready": false}));
     sandbox.post("acm/expire", json!({"domain": domain, "days": 10}));

@@ -25,7 +25,8 @@ fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_ar
         .flat_map(|dir| ["--charts", dir])
         .collect();
     let sandbox = Sandbox::start_with(&flags);
-    let (helm, pak) = (WatchedHelm::new(), pak_with_dead_repositories());
+    let helm = WatchedHelm::new();
+    let pak = pak_with_dead_repositories();
     let mut broker = BrokerSettings::new(&sandbox)
         .unset("EKS_BROKER_CHARTS_DIR")
         .set("EKS_BROKER_PAK", pak.path().to_str().unwrap())
@@ -122,7 +123,8 @@ fn is_running(pid: Pid) -> bool {
 }
 
 fn pak_with_dead_repositories() -> Scratch {
-    let (pak, definition) = (Scratch::new("pak"), "catalog/eks-service-definition.yml");
+    let pak = Scratch::new("pak");
+    let definition = "catalog/eks-service-definition.yml";
     let manifest = fs::read_to_string(repository().join("manifest.yml")).unwrap();
     let mut manifest: Value = serde_saphyr::from_str(&manifest).unwrap();
     for chart in manifest["charts"].as_object_mut().unwrap().values_mut() {

@@ -111,11 +111,13 @@ fn inbound_rules(sandbox: &Sandbox, group: &Value) -> Vec<Value> {
 
 fn assert_admits_only(sandbox: &Sandbox, group: &Value, clients: &[&str]) {
     let describe = |rule: &Value| {
-        let (protocol, range) = (rule["IpProtocol"].text(), rule["CidrIpv4"].text());
+        let protocol = rule["IpProtocol"].text();
+        let range = rule["CidrIpv4"].text();
         format!("{protocol} {}-{} {range}", rule["FromPort"], rule["ToPort"])
     };
     let admitted: Value = inbound_rules(sandbox, group).iter().map(describe).collect();
-    let expected: Value = (clients.iter())
+    let expected: Value = clients
+        .iter()
         .flat_map(|range| [80, 443].map(|port| format!("tcp {port}-{port} {range}")))
         .collect();
     assert_eq!(admitted.texts(), expected.texts());

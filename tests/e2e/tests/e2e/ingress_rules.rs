@@ -79,7 +79,8 @@ pub fn assert_all_hold(instance: &Instance) {
     let [(_, default), (_, staging)] =
         ["default", "staging"].map(|namespace| instance.bind(json!({"namespace": namespace})));
     let domain = &default.domain_name;
-    let (default, staging) = (default.kubectl(), staging.kubectl());
+    let default = default.kubectl();
+    let staging = staging.kubectl();
     check!(assert_each_namespace_has_its_own_hosts(
         &default, &staging, domain
     ));
@@ -132,7 +133,8 @@ fn assert_each_namespace_has_its_own_hosts(default: &Kubectl, staging: &Kubectl,
 }
 
 fn assert_no_other_field_claims_a_host(default: &Kubectl, staging: &Kubectl, domain: &str) {
-    let (own, foreign) = (format!("www--staging.{domain}"), format!("www.{domain}"));
+    let own = format!("www--staging.{domain}");
+    let foreign = format!("www.{domain}");
     let app = || Ingress::new(&format!("staging.{domain}"));
     let refusal = format!("{foreign} is not allowed here");
     let tls = |hosts: Value| app().with("tls", json!([{"hosts": [own]}, {"hosts": hosts}]));
@@ -232,7 +234,9 @@ fn assert_the_documented_annotations_pass_in_silence(tenant: &Kubectl, app: &Ing
     let (table, _) = rest.split_once("\n\n").unwrap();
     let keys: Vec<_> = table.split('`').skip(1).step_by(2).collect();
     assert!(keys.contains(&"rewrite-target"), "{keys:?}");
-    let all = (keys.iter()).fold(app.clone(), |app, key| app.annotated(NGINX, key, ""));
+    let all = keys
+        .iter()
+        .fold(app.clone(), |app, key| app.annotated(NGINX, key, ""));
     all.annotated(NGINX, "auth-url", "https://$host/oauth2/auth")
         .annotated(EXTERNAL_DNS, "ttl", "30")
         .annotated("example.gov/", "auth-team", "blue")

@@ -21,7 +21,8 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     let [(_, default), (_, staging)] =
         ["default", "staging"].map(|namespace| instance.bind(json!({"namespace": namespace})));
     let domain = default.domain_name.clone();
-    let (default, staging) = (default.kubectl(), staging.kubectl());
+    let default = default.kubectl();
+    let staging = staging.kubectl();
     // While one of its simulated pods runs, the sandbox would write the addresses in its place.
     let platform = sandbox.kubectl(&instance.cluster_name());
     let scale = "scale deployment traefik -n eks-broker-ingress --replicas";
@@ -45,8 +46,11 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     ingress("plain").create(&default);
     allowing("office", &format!("{CLIENT}/32")).create(&default);
     allowing("elsewhere", "192.0.2.0/24").create(&default);
-    (ingress("other").with("ingressClassName", json!("alb"))).create(&default);
-    (ingress("staging").with("ingressClassName", json!("nginx")))
+    ingress("other")
+        .with("ingressClassName", json!("alb"))
+        .create(&default);
+    ingress("staging")
+        .with("ingressClassName", json!("nginx"))
         .annotated(NGINX, "rewrite-target", "/rewritten")
         .create(&staging);
 

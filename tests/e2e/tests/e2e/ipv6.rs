@@ -121,8 +121,10 @@ fn preflight_refuses_machines_and_subnets_that_ipv6_pods_cannot_use() {
         let made = ec2("CreateSubnet", request);
         made["Subnet"]["SubnetId"].text().to_owned()
     };
-    let (unready, translated) = (subnet(0, true), subnet(1, true));
-    let (unrouted, rangeless) = (subnet(2, true), subnet(3, false));
+    let unready = subnet(0, true);
+    let translated = subnet(1, true);
+    let unrouted = subnet(2, true);
+    let rangeless = subnet(3, false);
     for switch in ["AssignIpv6AddressOnCreation", "EnableDns64"] {
         let on = json!({"SubnetId": translated, switch: {"Value": true}});
         ec2("ModifySubnetAttribute", on);
@@ -187,8 +189,10 @@ fn assert_lies_in(address: &Value, ranges: &[String]) {
 /// Gives the ranges of the public and of the private subnets.
 fn assert_each_subnet_has_a_range_and_a_way_out(life: &Life) -> (Vec<String>, Vec<String>) {
     let account = life.account();
-    let (tables, behind_nat) = (account.in_vpc("RouteTables"), account.private_subnets());
-    let (mut public, mut private) = (Vec::new(), Vec::new());
+    let tables = account.in_vpc("RouteTables");
+    let behind_nat = account.private_subnets();
+    let mut public = Vec::new();
+    let mut private = Vec::new();
     for subnet in account.in_vpc("Subnets").items() {
         let id = &subnet["SubnetId"];
         let serves = |t: &&Value| {
@@ -216,7 +220,9 @@ fn assert_each_subnet_has_a_range_and_a_way_out(life: &Life) -> (Vec<String>, Ve
 fn assert_the_domain_leads_to_traefik_by_ipv6(life: &Life, public: &[String], private: &[String]) {
     let sandbox = life.sandbox;
     for kind in ["A", "AAAA"] {
-        (sandbox.validate_with_dnspython(&sandbox.domain("team-a"), kind)).succeeds();
+        sandbox
+            .validate_with_dnspython(&sandbox.domain("team-a"), kind)
+            .succeeds();
     }
     let groups = sandbox.aws("elbv2:DescribeTargetGroups", json!({}))["TargetGroups"].take();
     assert_eq!(groups.each("IpAddressType"), ["ipv6"; 2]);
@@ -287,11 +293,14 @@ fn assert_the_lists_of_ranges_hold_for_both_families(life: &Life) {
 
 fn assert_a_lost_gateway_is_made_again(life: &Life) {
     let gateway = || {
-        let all = (life.sandbox).aws("ec2:DescribeEgressOnlyInternetGateways", json!({}));
+        let all = life
+            .sandbox
+            .aws("ec2:DescribeEgressOnlyInternetGateways", json!({}));
         all["EgressOnlyInternetGateways"].only()["EgressOnlyInternetGatewayId"].clone()
     };
     let lost = json!({"EgressOnlyInternetGatewayId": gateway()});
-    (life.sandbox).aws("ec2:DeleteEgressOnlyInternetGateway", lost);
+    life.sandbox
+        .aws("ec2:DeleteEgressOnlyInternetGateway", lost);
     life.instance.update_request(json!({})).send().has(202);
     life.instance.wait_until_succeeded();
     let tables = life.account().in_vpc("RouteTables").to_string();

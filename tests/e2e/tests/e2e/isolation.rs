@@ -92,7 +92,8 @@ impl Ends {
 
 pub fn assert_policies_isolate(sandbox: &Sandbox, instance: &Instance) {
     let cluster = instance.cluster_name();
-    let (kubectl, ends) = (sandbox.kubectl(&cluster), Ends::start(sandbox, &cluster));
+    let kubectl = sandbox.kubectl(&cluster);
+    let ends = Ends::start(sandbox, &cluster);
     kubectl
         .run("-n staging expose deployment flows --port=8080")
         .succeeds();
@@ -127,7 +128,8 @@ pub fn assert_open_egress_reaches_no_system_pod(platform: &Kubectl, balancer: &s
         namespace: namespace.to_owned(),
         ..End::at("10.0.255.9", &[])
     };
-    let (tenant, balancer) = (pod_in("deleted"), End::at(balancer, &[]));
+    let tenant = pod_in("deleted");
+    let balancer = End::at(balancer, &[]);
     assert!(rules.allow(&tenant, &End::at("192.0.2.1", &[]), HTTPS));
     for (namespace, port) in [
         ("eks-broker-ingress", 8000),
@@ -136,7 +138,8 @@ pub fn assert_open_egress_reaches_no_system_pod(platform: &Kubectl, balancer: &s
         ("eks-broker-logs", 2020),
         ("eks-broker-scanning", 8080),
     ] {
-        let (pod, port) = (pod_in(namespace), Port("TCP", port));
+        let pod = pod_in(namespace);
+        let port = Port("TCP", port);
         assert!(!rules.allow(&tenant, &pod, port), "{namespace}");
         assert!(
             rules.allow(&pod_in("kube-system"), &pod, port),
@@ -197,7 +200,8 @@ pub fn assert_only_the_operators_reach_solr(sandbox: &Sandbox, instance: &Instan
         namespace: namespace.to_owned(),
         ..End::at("10.0.0.9", &[])
     };
-    let (operator, tenant) = (pod_in("eks-broker-solr"), pod_in("default"));
+    let operator = pod_in("eks-broker-solr");
+    let tenant = pod_in("default");
     for port in [Port("TCP", 8983), Port("TCP", 2181)] {
         assert!(rules.allow(&operator, &tenant, port));
         assert!(!rules.allow(&tenant, &operator, port));

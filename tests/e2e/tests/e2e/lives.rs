@@ -320,10 +320,8 @@ fn assert_external_dns_is_held_to_its_zone(sandbox: &Sandbox, instance: &Instanc
     assert_eq!(values("--domain-filter="), [domain]);
     assert_eq!(values("--txt-owner-id="), [&instance.cluster_name()]);
 
-    let (namespace, name) = (
-        deployment["metadata"]["namespace"].text(),
-        pod["serviceAccountName"].text(),
-    );
+    let namespace = deployment["metadata"]["namespace"].text();
+    let name = pod["serviceAccountName"].text();
     let service_account = kubectl.get(&format!("serviceaccount {name} -n {namespace}"));
     let role = &service_account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"];
     let account = Account::of(sandbox, instance);

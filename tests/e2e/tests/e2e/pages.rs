@@ -223,7 +223,8 @@ fn assert_the_metrics_are_whole(broker: &Broker, prometheus: &Prometheus) {
         .osb()
         .get(&["metrics"])
         .login(VIEWER, VIEWER_PASSWORD);
-    let (reply, scratch) = (request.send().has(200), Scratch::new("metrics"));
+    let reply = request.send().has(200);
+    let scratch = Scratch::new("metrics");
     fs::write(scratch.join("metrics"), reply.body.text()).unwrap();
     let scraped = File::open(scratch.join("metrics")).unwrap();
     run(isolated("promtool")

@@ -171,7 +171,8 @@ fn a_bind_that_must_wait_is_asynchronous_and_no_credential_outlives_a_failed_or_
 
 fn assert_binds_wait_for_a_cluster_that_is_away(sandbox: &Sandbox, instance: &Instance) {
     sandbox.set_api_down(&instance.cluster_name(), true);
-    let (wanted, unwanted) = (instance.binding(), instance.binding());
+    let wanted = instance.binding();
+    let unwanted = instance.binding();
     let operation = thread::scope(|scope| {
         scope.spawn(|| {
             unwanted.bind_request(json!({})).send().has(202);

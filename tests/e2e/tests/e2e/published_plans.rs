@@ -17,16 +17,21 @@ fn a_parameter_that_the_plan_fixes_is_refused_by_name_and_nothing_is_created() {
     let settings = || BrokerSettings::new(&sandbox).set("EKS_BROKER_PAK", pak.path());
     let added =
         json!([{"id": IN_VARIABLE.id, "name": "added", "mng_instance_types": ["m5.large"]}]);
-    let broker = (settings().set(PLANS, &added.to_string()))
+    let broker = settings()
+        .set(PLANS, &added.to_string())
         .set("GSB_PROVISION_DEFAULTS", r#"{"mng_max_capacity": 3}"#)
         .start();
 
     for plan in [IN_PAK, IN_VARIABLE] {
         let instance = broker.instance(plan);
         let reply = instance.provision(json!({"mng_instance_types": ["m5.xlarge"]}));
-        (reply.has(400)).mentions(&["mng_instance_types: ", "fixes it at [\"m5.large\"]"]);
+        reply
+            .has(400)
+            .mentions(&["mng_instance_types: ", "fixes it at [\"m5.large\"]"]);
         let reply = instance.provision(json!({"log_retention_days": 1}));
-        (reply.has(400)).mentions(&["log_retention_days: only a plan can set"]);
+        reply
+            .has(400)
+            .mentions(&["log_retention_days: only a plan can set"]);
         instance.fetch().has(404);
     }
 

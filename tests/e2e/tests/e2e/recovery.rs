@@ -48,7 +48,8 @@ fn with_an_older_or_empty_database_nothing_is_lost_or_called_gone_and_recover_re
     let (kept, key) = instance.bind(json!({"role": "edit", "expires_in": 7200}));
     let platform = sandbox.kubectl(&instance.cluster_name());
     mount(&key.kubectl(), &platform, "data", None);
-    let (fetched, resources) = (instance.as_stored(), sandbox.leftovers());
+    let fetched = instance.as_stored();
+    let resources = sandbox.leftovers();
     assert_eq!(findings(&broker, &[]), [""; 0]);
 
     let (unknown, unknown_key) = instance.bind(json!({}));
@@ -268,7 +269,8 @@ fn a_create_takes_over_a_cluster_with_no_record_only_if_that_destroys_nothing() 
     );
     let tag = json!({"resourceArn": cluster["cluster"]["arn"], "tagKeys": ["eks-broker:record"]});
     sandbox.aws("eks:UntagResource", tag);
-    let (resources, mark) = (sandbox.leftovers(), sandbox.calls().len());
+    let resources = sandbox.leftovers();
+    let mark = sandbox.calls().len();
 
     broker.restart_on("empty.db");
     assert_eq!(findings(&broker, &[]), ["no-record"]);

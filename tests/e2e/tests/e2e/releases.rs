@@ -37,10 +37,8 @@ fn life(plan: Plan) {
     let instance = broker.create(plan, parameters);
     instance.wait_until_succeeded();
     let [(early, early_key), (late, late_key)] = [(); 2].map(|()| instance.bind(json!({})));
-    let (tenant, platform) = (
-        late_key.kubectl(),
-        sandbox.kubectl(&instance.cluster_name()),
-    );
+    let tenant = late_key.kubectl();
+    let platform = sandbox.kubectl(&instance.cluster_name());
     mount(&tenant, &platform, "shared", Some("efs-sc"));
     let maps = (0..110).map(|n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("map-{n}")}}));
     tenant
@@ -112,7 +110,8 @@ fn assert_the_upgrade_replaces_nothing(
     tenant: &Kubectl,
 ) {
     let pod = || tenant.get("pod shared")["metadata"]["uid"].take();
-    let (uid, mut resources) = (pod(), sandbox.leftovers());
+    let uid = pod();
+    let mut resources = sandbox.leftovers();
     // A system pod that is replaced has a new one on Fargate.
     resources.retain(|it| it.kind != "network-interface");
     let preview = broker.cli(&["preview", &instance.id]).succeeds().stdout;

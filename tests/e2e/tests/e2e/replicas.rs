@@ -40,7 +40,8 @@ fn send_at_once(requests: &[Request]) -> Vec<Reply> {
 
 #[test]
 fn fifty_identical_requests_over_two_replicas_make_one_cluster_that_either_can_serve() {
-    let (sandbox, database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
     let a = on_postgres(&sandbox, &database).start();
     let b = a.replica();
     let instance = a.instance(Plan::FARGATE);
@@ -95,9 +96,11 @@ fn fifty_identical_requests_over_two_replicas_make_one_cluster_that_either_can_s
 
 #[test]
 fn requests_for_one_subdomain_have_one_winner_on_the_database_that_cloud_foundry_binds() {
-    let (sandbox, database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
     let bound = json!({"aws-rds": [{"name": "db", "tags": ["database", "RDS"], "credentials": {"uri": database.bare_url()}}]});
-    let a = (BrokerSettings::new(&sandbox).unset("DB_PATH"))
+    let a = BrokerSettings::new(&sandbox)
+        .unset("DB_PATH")
         .set("VCAP_APPLICATION", "{}")
         .set("VCAP_SERVICES", &bound.to_string())
         .set("PGSSLMODE", "require")
@@ -154,7 +157,8 @@ fn wait_for_takeover(sandbox: &Sandbox, name: &str) {
 
 #[test]
 fn work_passes_on_from_a_replica_that_is_killed_frozen_or_told_to_stop() {
-    let (sandbox, database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
     sandbox.hold_before("CreateCluster");
     let mut killed = named_replica(&sandbox, &database, "killed");
     let reply = sandbox.hold_after("CreateVpc");
@@ -215,7 +219,8 @@ fn work_passes_on_from_a_replica_that_is_killed_frozen_or_told_to_stop() {
 
 #[test]
 fn during_a_database_outage_requests_get_503_and_afterwards_the_work_goes_on() {
-    let (sandbox, mut database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let mut database = Postgres::start();
     let broker = on_postgres(&sandbox, &database).start();
     sandbox.hold_before("CreateCluster");
     let reply = sandbox.hold_after("CreateVpc");

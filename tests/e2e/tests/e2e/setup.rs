@@ -50,7 +50,8 @@ fn prepare(sandbox: &Sandbox) -> String {
     let servers = printed(&early.stdout, ". NS ");
     assert_eq!(servers.len(), 4, "{}", early.stdout);
 
-    let (scratch, mut command) = (Scratch::new("setup"), settings.command());
+    let scratch = Scratch::new("setup");
+    let mut command = settings.command();
     command.envs(sandbox.administrator().keys());
     let mut running = Process::spawn(
         command.args(["setup", "--yes", "--role", ROLE]),

@@ -89,7 +89,8 @@ fn the_package_starts_by_its_manifest_and_passes_acceptance() {
     package("9.9", &folder).succeeds();
     assert_mentions(&package("9.9", &folder).exits(1).stderr, &["exists"]);
 
-    let (sandbox, database) = (Sandbox::start(), Postgres::start());
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
     let mut command = as_cloud_foundry_starts_it(&folder, &sandbox, &database);
     let mut broker = Process::spawn(&mut command, scratch.join("broker.log"));
     let url = broker.wait_until("the broker", |broker| announced_url(&broker.log()));

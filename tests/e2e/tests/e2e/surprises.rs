@@ -9,10 +9,8 @@ fn an_unknown_error_blocks_with_its_words_and_the_limit_counts_from_then() {
     let broker = BrokerSettings::new(&sandbox)
         .set("EKS_BROKER_BLOCKED_LIMIT", "20s")
         .start();
-    let (brake, slow) = (
-        sandbox.hold_before("CreateCluster"),
-        sandbox.hold_before("CreateVpc"),
-    );
+    let brake = sandbox.hold_before("CreateCluster");
+    let slow = sandbox.hold_before("CreateVpc");
     let instance = broker.create(Plan::FARGATE, json!({}));
     // Longer than the limit has passed before anything is blocked.
     wait_for("the operation to age", || {
@@ -71,7 +69,8 @@ fn a_create_that_lands_after_its_kind_was_removed_does_not_stall_the_deletion() 
 fn a_subdomain_that_is_made_again_waits_out_its_earlier_keys_and_blames_nobody() {
     let sandbox = Sandbox::start();
     let broker = Broker::start(&sandbox);
-    let (domain, parameters) = (sandbox.domain("team"), json!({"subdomain": "team"}));
+    let domain = sandbox.domain("team");
+    let parameters = json!({"subdomain": "team"});
     let brake = sandbox.hold_before("CreateCluster");
     let first = broker.create(Plan::FARGATE, parameters.clone());
     wait_for("its certificate", || {

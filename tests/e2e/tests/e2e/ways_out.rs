@@ -80,10 +80,8 @@ fn assert_a_rename_succeeds_at_once(sandbox: &Sandbox, broker: &Broker, instance
         "logs:PutRetentionPolicy",
         json!({"logGroupName": group, "retentionInDays": 1}),
     );
-    let (mark, denial) = (
-        sandbox.calls().len(),
-        sandbox.fault(json!({"action": "deny", "changing": true})),
-    );
+    let mark = sandbox.calls().len();
+    let denial = sandbox.fault(json!({"action": "deny", "changing": true}));
     let rename = instance
         .update_request(json!({}))
         .field("context", json!({"instance_name": "renamed"}));
@@ -124,7 +122,10 @@ fn assert_a_bind_outlasts_silent_resolvers(sandbox: &Sandbox, instance: &Instanc
     assert_eq!(first.has(422).body["error"], "AsyncRequired");
     let operation = request.send().has(202).operation();
     sandbox.mend_dns();
-    (binding.poll_request().query("operation", &operation)).poll_until(State::Succeeded);
+    binding
+        .poll_request()
+        .query("operation", &operation)
+        .poll_until(State::Succeeded);
     binding
         .fetch()
         .has(200)

@@ -35,7 +35,8 @@ impl Principal {
     }
 
     pub fn kubectl(&self, life: &Life) -> Kubectl {
-        let (mut python, cluster) = (life.sandbox.command("python3"), life.account().cluster);
+        let mut python = life.sandbox.command("python3");
+        let cluster = life.account().cluster;
         python.arg(repository().join("tests/e2e/get_token.py"));
         let token = run(python.arg(cluster["name"].text()).envs(self.settings())).succeeds();
         let authority = cluster["certificateAuthority"]["data"].text();
@@ -109,7 +110,9 @@ impl Team {
 
     pub fn assert_only_what_was_dropped_is_gone(&self, life: &Life) {
         let cluster = life.instance.cluster_name();
-        let listed = (life.sandbox).aws("eks:ListAccessEntries", json!({"clusterName": cluster}));
+        let listed = life
+            .sandbox
+            .aws("eks:ListAccessEntries", json!({"clusterName": cluster}));
         let names = listed["accessEntries"].texts().into_iter();
         let mut names: Vec<_> = names.filter_map(|arn| arn.rsplit('/').next()).collect();
         names.sort_unstable();
@@ -158,8 +161,9 @@ fn a_principal_that_cannot_be_admitted_fails_the_provision_before_anything_is_bu
             "partition aws",
         ),
     ];
-    let plans =
-        (cases.each_ref()).map(|(plan, arn, _)| (*plan, json!({"admin_principals": [arn]})));
+    let plans = cases
+        .each_ref()
+        .map(|(plan, arn, _)| (*plan, json!({"admin_principals": [arn]})));
     let pak = Pak::offering(&plans);
     let broker = BrokerSettings::new(&sandbox)
         .set("EKS_BROKER_PAK", pak.path())

@@ -21,11 +21,14 @@ struct Registered {
 #[track_caller]
 fn register(life: &Life, secret: &str) -> Registered {
     life.platform.apply_with("-n argocd", secret).succeeds();
-    let found = (life.platform).get("-n argocd secrets -l argocd.argoproj.io/secret-type=cluster");
+    let found = life
+        .platform
+        .get("-n argocd secrets -l argocd.argoproj.io/secret-type=cluster");
     let data = &found["items"].only()["data"];
     let field = |key| String::from_utf8(BASE64_STANDARD.decode(data[key].text()).unwrap()).unwrap();
     let config: Value = serde_json::from_str(&field("config")).unwrap();
-    let (tls, token) = (&config["tlsClientConfig"], config["bearerToken"].text());
+    let tls = &config["tlsClientConfig"];
+    let token = config["bearerToken"].text();
     assert_eq!(tls["insecure"], false);
     assert!(field("name").ends_with(life.sandbox.zone()));
     Registered {
@@ -38,7 +41,9 @@ fn register(life: &Life, secret: &str) -> Registered {
 pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
     life.platform.run("create namespace argocd").succeeds();
     assert_eq!(life.instance.bind(json!({})).1.argocd_cluster_secret, None);
-    let (old, credentials) = (life.instance).bind(json!({"argocd": true, "namespace": "staging"}));
+    let (old, credentials) = life
+        .instance
+        .bind(json!({"argocd": true, "namespace": "staging"}));
     assert_eq!(old.fetch().has(200).credentials(), credentials);
     let argo = register(life, credentials.argocd_cluster_secret.as_ref().unwrap());
     assert_eq!(
@@ -53,10 +58,8 @@ pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
     // Argo CD lists every kind, which is why it needs resource.respectRBAC.
     argo.kubectl.assert_forbidden("-n staging get podtemplates");
 
-    let (new, rotation) = (
-        life.instance.binding(),
-        json!({"predecessor_binding_id": old.id}),
-    );
+    let new = life.instance.binding();
+    let rotation = json!({"predecessor_binding_id": old.id});
     new.bind_request(json!({})).json(&rotation).send().has(201);
     let key = ["client", "service-key", &life.instance.id, &new.id];
     let saved = life
@@ -78,7 +81,10 @@ pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
 }
 
 pub fn assert_cluster_admin_is_refused(life: &Life) {
-    let request = (life.instance.binding()).bind_request(json!({"role": "cluster-admin"}));
+    let request = life
+        .instance
+        .binding()
+        .bind_request(json!({"role": "cluster-admin"}));
     request
         .send()
         .has(400)
@@ -86,8 +92,9 @@ pub fn assert_cluster_admin_is_refused(life: &Life) {
 }
 
 pub fn assert_a_cluster_admin_lasts_until_its_unbind(life: &Life) {
-    let (binding, credentials) =
-        (life.instance).bind(json!({"role": "cluster-admin", "argocd": true}));
+    let (binding, credentials) = life
+        .instance
+        .bind(json!({"role": "cluster-admin", "argocd": true}));
     let argo = register(life, credentials.argocd_cluster_secret.as_ref().unwrap());
     assert_eq!((&*argo.namespaces, &*argo.cluster_resources), ("", "true"));
     life.assert_no_drift();

@@ -20,7 +20,8 @@ fn state(life: &Life) -> Value {
 pub fn assert_it_outlasts_an_update_that_fails_and_is_taken_back(life: &mut Life) {
     let sandbox = life.sandbox;
     assert_eq!(life.account().cluster["encryptionConfig"], Value::Null);
-    let (mut listed, mark) = (life.preview(&["-p", AUDITED.id]), life.mark());
+    let mut listed = life.preview(&["-p", AUDITED.id]);
+    let mark = life.mark();
     // An update that fails leaves the record as it was.
     listed.retain(|change| change.step != "record");
     let reply = sandbox.hold_after("AssociateEncryptionConfig");
@@ -50,7 +51,8 @@ pub fn assert_it_cannot_be_turned_off(life: &Life) {
 }
 
 pub fn assert_a_repair_restores_it_and_never_makes_another(life: &Life) {
-    let (sandbox, repair) = (life.sandbox, ["repair", &life.instance.id]);
+    let sandbox = life.sandbox;
+    let repair = ["repair", &life.instance.id];
     let keys_made = sandbox.changes_by("CreateKey").len();
     sandbox.aws("kms:ScheduleKeyDeletion", key(life));
     life.broker.cli(&repair).succeeds();

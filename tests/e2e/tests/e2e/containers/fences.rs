@@ -18,7 +18,9 @@ pub fn assert_a_canary_takes_only_its_own_requests(
     let own = deploy_echo(team, curl, &host);
     let theirs = deploy_echo(neighbour, curl, &format!("team-b.{domain}"));
     let canary = |service: &str| {
-        (Ingress::new(&host).named("canary").to(service))
+        Ingress::new(&host)
+            .named("canary")
+            .to(service)
             .annotated(NGINX, "canary", "true")
             .annotated(NGINX, "canary-by-header", "Canary")
     };
@@ -39,7 +41,10 @@ pub fn assert_a_canary_takes_only_its_own_requests(
 pub fn assert_the_api_is_not_published(default: &Kubectl, curl: &Curl, domain: &str) {
     let host = format!("api.{domain}");
     let ingress = |service: &str| {
-        (Ingress::new(&host).named("api").to(service)).annotated(NGINX, "backend-protocol", "HTTPS")
+        Ingress::new(&host)
+            .named("api")
+            .to(service)
+            .annotated(NGINX, "backend-protocol", "HTTPS")
     };
     ingress("kubernetes").is_refused(default, "may not be published");
 

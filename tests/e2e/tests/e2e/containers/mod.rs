@@ -22,7 +22,8 @@ fn start_sandbox() -> Sandbox {
 #[test]
 fn a_site_answers_and_goes_on_while_traefik_is_replaced() {
     let sandbox = start_sandbox();
-    let (broker, curl) = (Broker::start(&sandbox), sandbox.curl());
+    let broker = Broker::start(&sandbox);
+    let curl = sandbox.curl();
     let parameters = json!({"subdomain": "team-a", "efs": true, "namespaces": ["team", "team-b"]});
     let instance = broker.create(Plan::FARGATE, parameters);
     instance.wait_until_succeeded();
@@ -68,7 +69,8 @@ fn no_request_fails_while_the_last_releases_cluster_is_upgraded() {
     // Where those reports hold, that release built no cluster.
     sandbox.post("settings", json!({"worst_case": false}));
     let settings = BrokerSettings::new(&sandbox).running(last_release());
-    let (mut broker, curl) = (settings.start(), sandbox.curl());
+    let mut broker = settings.start();
+    let curl = sandbox.curl();
     let parameters = json!({"subdomain": "team-a", "efs": true});
     let instance = broker.create(Plan::MANAGED_NODES, parameters);
     instance.wait_until_succeeded();

@@ -105,7 +105,8 @@ fn each_call_meets_an_unknown_error_and_aws_takes_far_more_or_less_time(mut rig:
 fn each_change_of_a_provision_fails_for_good_and_the_instance_is_deleted() {
     let mut failed = BTreeSet::new();
     for plan in [Plan::MANAGED_NODES, Plan::FARGATE] {
-        let (mut rig, mut more) = (Rig::new(plan), true);
+        let mut rig = Rig::new(plan);
+        let mut more = true;
         while more {
             let instance = rig.instance();
             let mut provision = rig.provision(&instance);

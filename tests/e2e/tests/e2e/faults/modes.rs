@@ -28,7 +28,8 @@ fn keep_back_each_reply(operation: &mut Operation, meanwhile: fn(&mut Broker)) {
     let rule = json!({"action": "hold_after", "changing": true});
     let replies = operation.fault(rule, &BTreeSet::new());
     operation.start();
-    let (mut lost, mut rounds) = (BTreeSet::new(), 0);
+    let mut lost = BTreeSet::new();
+    let mut rounds = 0;
     while let Some(held) = operation.next(|description| {
         let mut held = operation.held();
         // An operation that stops short of a cluster has a call held for that.
@@ -96,7 +97,8 @@ pub fn fail_another_call(
 /// Denies each step its changes until the operation shows as blocked and names the action.
 pub fn deny_each_step(operation: &mut Operation) {
     let rule = json!({"action": "deny", "changing": true});
-    let (mut allowed, mut denied) = (BTreeSet::new(), BTreeSet::new());
+    let mut allowed = BTreeSet::new();
+    let mut denied = BTreeSet::new();
     let mut denials = operation.fault(rule.clone(), &allowed);
     operation.start();
     while let Some(named) = operation.next(|description| {
@@ -151,7 +153,8 @@ impl Holds {
     /// step that was last in an earlier life is not kept waiting again, so others get their turn.
     pub fn hold_back_each_step(&mut self, operation: &mut Operation) {
         let rule = json!({"action": "hold_before"});
-        let (mut free, mut stack) = (self.last.clone(), Vec::new());
+        let mut free = self.last.clone();
+        let mut stack = Vec::new();
         let mut holds = operation.fault(rule.clone(), &free);
         operation.start();
         while let Some(waiting) = operation.next(|description| {
@@ -189,7 +192,8 @@ impl Holds {
             }
         }
         holds.lift();
-        let (held, last) = (self.held.len(), self.last.len());
+        let held = self.held.len();
+        let last = self.last.len();
         println!("held back {held} steps, {last} of them until nothing else could run");
         assert!(last > 0);
     }
@@ -214,14 +218,17 @@ pub fn surprise_each_call(operation: &mut Operation) {
 /// AWS takes down to a quarter of the least that it has been seen to, or four times the most, so
 /// steps end in an order that no other test has.
 pub fn spread_the_delays(operation: &mut Operation) {
-    (operation.sandbox).post("settings", json!({"delay_spread": 4}));
+    operation
+        .sandbox
+        .post("settings", json!({"delay_spread": 4}));
     operation.start();
     operation.wait_until_succeeded();
 }
 
 /// Throttles a tenth of the calls and answers a tenth with 5xx, with lag and pages of one.
 pub fn make_aws_unreliable(operation: &mut Operation) {
-    let (sandbox, none) = (operation.sandbox, BTreeSet::new());
+    let sandbox = operation.sandbox;
+    let none = BTreeSet::new();
     sandbox.post("settings", json!({"read_lag": READ_LAG, "page_size": 1}));
     // The second rule sees only the nine tenths that the first lets pass.
     let faults = [("throttle", 1.0 / 10.0), ("server_error", 1.0 / 9.0)]

@@ -37,7 +37,11 @@ fn a_vpc_with_a_gateway_in_each_zone_outlasts_lost_replies_and_kills() {
     // The neighbour has three too.
     assert_eq!(gateways.len(), 6);
     let subnets = rig.sandbox.changes_by("CreateSubnet");
-    assert!((subnets.iter()).all(|call| call.params["CidrBlock"].text().starts_with("192.168.")));
+    assert!(
+        subnets
+            .iter()
+            .all(|call| call.params["CidrBlock"].text().starts_with("192.168."))
+    );
     modes::kill_before_each_reply(&mut rig.deprovision(&instance));
     rig.assert_no_trace();
 }

@@ -122,7 +122,8 @@ impl<'a> Operation<'a> {
 
     /// The steps that have started and are not yet in sync, oldest first.
     pub fn running_steps(&self) -> Vec<String> {
-        let (log, mut running) = (self.broker.log(), Vec::new());
+        let log = self.broker.log();
+        let mut running = Vec::new();
         let lines = log.lines().filter(|line| line.contains(&self.id));
         let events = ["\"started\"", "\"in sync\"", "\"set aside\""];
         let lines = lines.filter(|line| events.iter().any(|event| line.contains(event)));

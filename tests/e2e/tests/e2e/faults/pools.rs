@@ -46,7 +46,9 @@ fn zones(sandbox: &Sandbox) -> Value {
 
 #[test]
 fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
-    let (sandbox, database, pak) = (Sandbox::start(), Postgres::start(), Pak::offering(&[]));
+    let sandbox = Sandbox::start();
+    let database = Postgres::start();
+    let pak = Pak::offering(&[]);
     let plan = Plan::FARGATE;
     let settings = settings(&sandbox, &pak, plan).unset("DB_PATH");
     let mut first = settings.set("DATABASE_URL", &database.url()).start();
@@ -67,7 +69,8 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
         json!([])
     );
 
-    let (no_more, before) = (sandbox.hold_before("CreateCluster"), sandbox.calls().len());
+    let no_more = sandbox.hold_before("CreateCluster");
+    let before = sandbox.calls().len();
     let rivals = [first.instance(plan), second.instance(plan)];
     std::thread::scope(|threads| {
         for rival in &rivals {
@@ -113,7 +116,9 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
 
 #[test]
 fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
-    let (sandbox, pak, plan) = (Sandbox::start(), Pak::offering(&[]), Plan::MANAGED_NODES);
+    let sandbox = Sandbox::start();
+    let pak = Pak::offering(&[]);
+    let plan = Plan::MANAGED_NODES;
     let faults = ["throttle", "server_error"]
         .map(|action| sandbox.fault(json!({"action": action, "probability": 0.1})));
     let mut broker = settings(&sandbox, &pak, plan).start();
@@ -121,7 +126,8 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
     faults.into_iter().for_each(|fault| fault.lift());
 
     // The refill is killed as often, and gets no further than this.
-    let (no_more, before) = (sandbox.hold_before("CreateCluster"), sandbox.calls().len());
+    let no_more = sandbox.hold_before("CreateCluster");
+    let before = sandbox.calls().len();
     let old_zones = zones(&sandbox);
     let request = instance.provision_request(json!({"subdomain": "team", "namespaces": ["apps"]}));
     modes::kill_before_each_reply(&mut Operation::new(
@@ -133,7 +139,9 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
 
     let (_, credentials) = instance.bind(json!({"namespace": "apps"}));
     assert_eq!(credentials.domain_name, sandbox.domain("team"));
-    (sandbox.validate_with_dnspython(&credentials.domain_name, "A")).succeeds();
+    sandbox
+        .validate_with_dnspython(&credentials.domain_name, "A")
+        .succeeds();
     let admin = sandbox.kubectl(&instance.cluster_name());
     let writer = admin.get("deployment external-dns -n eks-broker-system");
     assert_mentions(
@@ -142,7 +150,8 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
     );
     let mut names = old_zones.each("Name").into_iter();
     let old = names.find(|name| name.ends_with(&format!(".{}.", sandbox.zone())));
-    let (old, left) = (old.unwrap().trim_end_matches('.'), sandbox.leftovers());
+    let old = old.unwrap().trim_end_matches('.');
+    let left = sandbox.leftovers();
     assert!(
         !format!("{left:?}").contains(old.split('.').next().unwrap()),
         "{left:#?}"

@@ -104,7 +104,8 @@ impl Rig {
     #[track_caller]
     pub fn assert_no_trace(&mut self) {
         let now: BTreeSet<_> = self.sandbox.leftovers().into_iter().collect();
-        let (left, lost) = (&now - &self.neighbour, &self.neighbour - &now);
+        let left = &now - &self.neighbour;
+        let lost = &self.neighbour - &now;
         assert!(left.is_empty(), "left behind: {left:#?}");
         assert!(lost.is_empty(), "the neighbour lost: {lost:#?}");
         self.assert_no_harm();

@@ -44,7 +44,8 @@ fn changes_after(sandbox: &Sandbox, mark: usize) -> Vec<String> {
 }
 
 fn assert_a_repair_stops_at_each_resource(sandbox: &Sandbox, broker: &Broker, instance: &Instance) {
-    let (resources, mut noticed) = (sandbox.leftovers(), BTreeSet::new());
+    let resources = sandbox.leftovers();
+    let mut noticed = BTreeSet::new();
     for resource in &resources {
         let Some(id) = strip(sandbox, resource, &KEYS) else {
             continue;
@@ -120,7 +121,8 @@ fn assert_a_deletion_reads_every_guard_first(sandbox: &Sandbox, instance: &Insta
         strip(sandbox, resource, &[DEPLOYMENT]);
     }
 
-    let (mark, mut told) = (sandbox.calls().len(), BTreeSet::new());
+    let mark = sandbox.calls().len();
+    let mut told = BTreeSet::new();
     instance.deprovision().has(202);
     loop {
         let advice = wait_for("the next advice", || {
@@ -152,10 +154,8 @@ fn assert_a_deletion_reads_every_guard_first(sandbox: &Sandbox, instance: &Insta
 
 /// Gives the id by which the tagging API knows it, or `None` if it is nothing that has tags.
 fn strip(sandbox: &Sandbox, resource: &Resource, keys: &[&str]) -> Option<String> {
-    let (id, pairs) = (
-        &*resource.id,
-        Vec::from_iter(keys.iter().map(|key| json!({"Key": key}))),
-    );
+    let id = &*resource.id;
+    let pairs = Vec::from_iter(keys.iter().map(|key| json!({"Key": key})));
     let last = id.rsplit('/').next().unwrap();
     let (action, id, params) = match (&*resource.service, &*resource.kind) {
         ("acm", _) => (

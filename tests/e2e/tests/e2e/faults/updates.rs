@@ -34,7 +34,8 @@ fn updates_outlast_each_mode(mut rig: Rig) {
     for mode in &modes {
         // In the sweep each mode meets both directions.
         for _ in 0..1 + usize::from(sweeping()) {
-            let (request, before) = (turn(&instance), parameters(&instance));
+            let request = turn(&instance);
+            let before = parameters(&instance);
             mode(&mut rig.operation(&instance, request));
             assert_ne!(parameters(&instance)["efs"], before["efs"]);
             assert_nothing_is_left_to_do(&mut rig, &instance);
@@ -52,7 +53,8 @@ fn updates_outlast_each_mode(mut rig: Rig) {
     instance.delete();
     rig.assert_no_trace();
 
-    let (mut failed, mut more) = (BTreeSet::new(), sweeping());
+    let mut failed = BTreeSet::new();
+    let mut more = sweeping();
     while more {
         let instance = provisioned(&mut rig);
         let mut update = rig.operation(&instance, turn(&instance));
@@ -116,7 +118,8 @@ fn update_with_no_parameters(instance: &Instance) {
 }
 
 fn assert_each_change_can_fail_and_the_update_be_sent_again(rig: &mut Rig, instance: &Instance) {
-    let (request, before) = (turn(instance), parameters(instance));
+    let request = turn(instance);
+    let before = parameters(instance);
     let mut failed = BTreeSet::new();
     while modes::fail_another_call(
         &mut rig.operation(instance, request.clone()),

@@ -106,7 +106,8 @@ fn an_unfit_vpc_is_refused_with_each_cause_and_its_cure_before_anything_is_made(
 
     vpc.set_dns_hostnames(false);
     let (_pak, settings) = offering(&sandbox, &vpc.setting());
-    let (broker, before) = (settings.start(), sandbox.leftovers());
+    let broker = settings.start();
+    let before = sandbox.leftovers();
     let instance = broker.create(PLAN, json!({}));
     let words = [
         "step existing-vpc",

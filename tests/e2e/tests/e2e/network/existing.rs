@@ -93,7 +93,8 @@ fn live_among_strangers(plan: Plan, compute: &str) {
     let parameters = json!({"subdomain": "team-a", "efs": true, "scanning": false});
     let before = Before::note(&sandbox, &vpc);
     let life = Life::start(&sandbox, Path::new(pak.path()), plan, parameters);
-    let (instance, cluster) = (&life.instance, life.instance.cluster_name());
+    let instance = &life.instance;
+    let cluster = life.instance.cluster_name();
 
     let created = &sandbox.changes_by("CreateCluster")[0].params;
     let subnets = &created["resourcesVpcConfig"]["subnetIds"];
@@ -156,7 +157,8 @@ fn assert_a_namesake_is_deleted_and_this_cluster_is_spared(
     vpc: &SharedVpc,
     settings: BrokerSettings,
 ) {
-    let (cluster, contents) = (life.instance.cluster_name(), vpc.contents());
+    let cluster = life.instance.cluster_name();
+    let contents = vpc.contents();
     let staging = settings.as_deployment("staging").start();
     let tags = [
         ("eks-broker:deployment", "staging"),

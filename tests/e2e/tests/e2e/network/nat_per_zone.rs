@@ -52,7 +52,8 @@ fn assert_all_came_before(done: &Done, earlier: &str, later: &str) {
 
 /// For a Fargate instance of the built-in pak.
 pub fn assert_each_zone_gets_a_gateway_and_gives_it_up(life: &mut Life) {
-    let (resources, shared) = (life.sandbox.leftovers(), ways_out(life));
+    let resources = life.sandbox.leftovers();
+    let shared = ways_out(life);
     let properties = json!({"compute": "fargate", "network": {"nat_per_zone": true}});
     let pak = Pak::offering(&[
         (ZONAL, properties),

@@ -11,7 +11,8 @@ use super::{build, edit, pak, pak_command, stand_ins};
 #[test]
 fn a_new_pak_is_valid_and_builds_to_one_reproducible_file() {
     let home = Scratch::new("author");
-    let (home, team) = (home.path(), &home.join("team"));
+    let team = &home.join("team");
+    let home = home.path();
     assert_mentions(&pak(home, "validate").exits(1).stderr, &["pak init"]);
     pak(home, "init team").succeeds();
     let valid = pak(team, "validate").succeeds().stdout;
@@ -31,7 +32,8 @@ fn a_new_pak_is_valid_and_builds_to_one_reproducible_file() {
     assert_eq!(fs::read(team.join("service.yml")).unwrap(), service);
     pak(home, "init other").succeeds();
     let info = |name| pak(home, &format!("info {name} --json")).succeeds().json();
-    let (source, other) = (info("team"), info("other"));
+    let source = info("team");
+    let other = info("other");
     for id in ["id", "service_id"] {
         assert_ne!(source["plans"][0][id], other["plans"][0][id]);
     }
@@ -86,7 +88,8 @@ fn a_new_pak_is_valid_and_builds_to_one_reproducible_file() {
 #[test]
 fn validate_gives_each_problem_a_line_and_build_writes_nothing() {
     let team = Scratch::new("author");
-    let (manifest, service) = (&team.join("manifest.yml"), &team.join("service.yml"));
+    let manifest = &team.join("manifest.yml");
+    let service = &team.join("service.yml");
     pak(team.path(), "init").succeeds();
     edit(manifest, "packversion: 1", "packversion: 2");
     edit(manifest, "# charts:\n#   ours", "charts:\n  ours");

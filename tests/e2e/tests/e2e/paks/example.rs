@@ -12,7 +12,8 @@ use crate::charts::revisions;
 
 /// A copy of the example pak, with `example.pak` built from it.
 fn built() -> Scratch {
-    let (team, source) = (Scratch::new("example"), repository().join("examples/pak/."));
+    let team = Scratch::new("example");
+    let source = repository().join("examples/pak/.");
     run(isolated("cp").arg("-R").arg(source).arg(team.path())).succeeds();
     build(team.path(), "-o example.pak").succeeds();
     // So the broker has no cause to ask a repository.
@@ -67,7 +68,8 @@ fn pod(image: &str, labels: Value) -> Value {
 fn it_keeps_the_built_in_plans_as_they_are_and_has_an_example_of_each_other() {
     let plans =
         |path: &str| pak(&repository(), &format!("info {path} --json")).json()["plans"].take();
-    let (built_in, example) = (plans("."), plans("examples/pak"));
+    let built_in = plans(".");
+    let example = plans("examples/pak");
     let (more, same) = example.items().split_at(3);
     let terms = |plan: &Value| ["id", "name", "maintenance_version"].map(|key| plan[key].clone());
     assert!(
@@ -83,7 +85,8 @@ fn it_keeps_the_built_in_plans_as_they_are_and_has_an_example_of_each_other() {
 
 #[test]
 fn raw_has_the_brokerpaks_defaults() {
-    let (sandbox, team) = (Sandbox::start(), built());
+    let sandbox = Sandbox::start();
+    let team = built();
     let broker = serve(&sandbox, &team);
     let nodes = sandbox.hold_before("DeleteNodegroup");
     let mut running = run_examples(&broker, &team, "example.pak --plan raw");
@@ -103,12 +106,11 @@ fn raw_has_the_brokerpaks_defaults() {
 
 #[test]
 fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
-    let (sandbox, team) = (Sandbox::start(), built());
+    let sandbox = Sandbox::start();
+    let team = built();
     let mut broker = serve(&sandbox, &team);
-    let (unfinished, nodes) = (
-        sandbox.hold_before("DescribeTargetHealth"),
-        sandbox.hold_before("DeleteNodegroup"),
-    );
+    let unfinished = sandbox.hold_before("DescribeTargetHealth");
+    let nodes = sandbox.hold_before("DeleteNodegroup");
     let mut running = run_examples(&broker, &team, "example.pak --example auditor");
     let cluster = running.wait_until("nodes", |_| sandbox.changes_by("CreateNodegroup").pop());
     let admin = sandbox.kubectl(&cluster.cluster.unwrap());
@@ -136,10 +138,8 @@ fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
     let cure = "tar -xf PAK charts/cluster-facts-1.0.0.tgz";
     running.wait_until("the cure", |it| it.log().contains(cure).then_some(()));
 
-    let (old, words) = (
-        Scratch::new("old"),
-        cure.replace("PAK", team.join("example.pak").to_str().unwrap()),
-    );
+    let old = Scratch::new("old");
+    let words = cure.replace("PAK", team.join("example.pak").to_str().unwrap());
     run(isolated("tar")
         .args(words.split(' ').skip(1))
         .current_dir(old.path()))
@@ -170,7 +170,8 @@ fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
 
 #[test]
 fn ci_build_runs_a_sized_pod_on_arm_with_a_google_identity() {
-    let (sandbox, team) = (Sandbox::start(), built());
+    let sandbox = Sandbox::start();
+    let team = built();
     let broker = serve(&sandbox, &team);
     let nodes = sandbox.hold_before("DeleteNodegroup");
     let mut running = run_examples(&broker, &team, "example.pak --plan ci-build");
@@ -183,12 +184,19 @@ fn ci_build_runs_a_sized_pod_on_arm_with_a_google_identity() {
     admin.create(&build).succeeds();
     let pod = wait_for("the pod's node", || {
         let pod = admin.get("pod try");
-        (pod["spec"]["nodeName"].is_string().then(|| pod.clone())).ok_or(pod.to_string())
+        pod["spec"]["nodeName"]
+            .is_string()
+            .then(|| pod.clone())
+            .ok_or(pod.to_string())
     });
     let container = pod["spec"]["containers"].only();
     let size = json!({"cpu": "2", "memory": "8Gi"});
     assert_eq!(container["resources"]["limits"], size);
-    assert!((container["env"].each("name")).contains(&"GOOGLE_APPLICATION_CREDENTIALS"));
+    assert!(
+        container["env"]
+            .each("name")
+            .contains(&"GOOGLE_APPLICATION_CREDENTIALS")
+    );
     let node = admin.get(&format!("node {}", pod["spec"]["nodeName"].text()));
     assert_eq!(node["metadata"]["labels"]["eks-broker/pool"], "arm64");
     admin.get("kustomizations -n runners");

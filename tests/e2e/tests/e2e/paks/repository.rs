@@ -20,7 +20,8 @@ server.serve_forever()
 
 #[test]
 fn a_build_pulls_each_chart_and_holds_it_to_its_digest() {
-    let (team, site) = (Scratch::new("author"), Scratch::new("charts"));
+    let team = Scratch::new("author");
+    let site = Scratch::new("charts");
     pak(team.path(), "init").succeeds();
     let pins = pak(team.path(), "info --json").succeeds().json();
     let pins = pins["charts"].as_array().unwrap();
@@ -60,7 +61,8 @@ fn a_build_pulls_each_chart_and_holds_it_to_its_digest() {
         fs::write(team.join("manifest.yml"), manifest.to_string()).unwrap();
         run(pak_command(team.path(), "build").env("SSL_CERT_FILE", site.join("cert.pem")))
     };
-    let (right, wrong) = (published(&pins[0]), published(&pins[1]));
+    let right = published(&pins[0]);
+    let wrong = published(&pins[1]);
     assert_mentions(&build(&wrong).exits(1).stderr, &[&right, &wrong]);
     assert!(!team.join("team-1.pak").exists());
 

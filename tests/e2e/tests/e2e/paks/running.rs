@@ -23,7 +23,8 @@ fn command(broker: &Broker, team: &Scratch, line: &str) -> std::process::Command
 
 #[test]
 fn a_broker_verifies_its_pak_and_examples_that_fail_leave_nothing() {
-    let (sandbox, team) = (Sandbox::start(), Scratch::new("author"));
+    let sandbox = Sandbox::start();
+    let team = Scratch::new("author");
     pak(team.path(), "init").succeeds();
     let built = build(team.path(), "-o a.pak --json").succeeds().json();
     let settings = |file: &str| {

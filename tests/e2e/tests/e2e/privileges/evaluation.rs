@@ -44,10 +44,8 @@ pub struct Statements<'a> {
 
 impl<'a> Statements<'a> {
     pub fn of<'v>(sandbox: &'a Sandbox, documents: impl IntoIterator<Item = &'v Value>) -> Self {
-        let (name, documents) = (
-            Uuid::new_v4().to_string(),
-            Vec::from_iter(documents.into_iter().cloned()),
-        );
+        let name = Uuid::new_v4().to_string();
+        let documents = Vec::from_iter(documents.into_iter().cloned());
         let arn = sandbox.post("principals", json!({"name": name}))["iam_arn"].take();
         let named = Value::from_iter((1..).map(|n| format!("p{n}")).zip(documents.clone()));
         sandbox.post(

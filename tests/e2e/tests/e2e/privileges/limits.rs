@@ -37,8 +37,10 @@ fn assert_only_untagged_entries_of_its_own_roles_can_go(governed: &Governed) {
 }
 
 fn assert_the_parent_zone_is_safe(governed: &Governed) {
-    let (sandbox, place) = (governed.sandbox, &governed.place);
-    let (parent, id) = (sandbox.zone(), sandbox.zone_id(sandbox.zone()));
+    let sandbox = governed.sandbox;
+    let place = &governed.place;
+    let parent = sandbox.zone();
+    let id = sandbox.zone_id(sandbox.zone());
     for action in [
         "route53:CreateKeySigningKey",
         "route53:DeactivateKeySigningKey",
@@ -88,10 +90,8 @@ fn assert_the_broker_cannot_grant_itself_more(governed: &Governed) {
         let question = Question::new(action, &place.arn("iam", resource));
         place.ours(tagging_as_ours(governed, question))
     };
-    let (ours, key) = (
-        format!("role{ROLE_PATH}{CLUSTER}-node"),
-        "iam:PermissionsBoundary",
-    );
+    let ours = format!("role{ROLE_PATH}{CLUSTER}-node");
+    let key = "iam:PermissionsBoundary";
     let wider = place.arn("iam", "policy/wider");
     for action in [
         "iam:AttachRolePolicy",
@@ -123,10 +123,8 @@ fn assert_the_broker_cannot_grant_itself_more(governed: &Governed) {
 }
 
 fn assert_what_is_not_ours_cannot_change(governed: &Governed) {
-    let (cluster, group) = (
-        format!("cluster/{CLUSTER}"),
-        format!("targetgroup/{CLUSTER}-a/1"),
-    );
+    let cluster = format!("cluster/{CLUSTER}");
+    let group = format!("targetgroup/{CLUSTER}-a/1");
     for (action, resource) in [
         ("acm:DeleteCertificate", "certificate/1"),
         ("ec2:AttachVolume", "volume/vol-1"),

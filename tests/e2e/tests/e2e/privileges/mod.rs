@@ -96,7 +96,8 @@ impl<'a> Governed<'a> {
     }
 
     pub fn assert_all_that_was_built_complies(&self, instance: &Instance) {
-        let (sandbox, account) = (self.sandbox, Account::of(self.sandbox, instance));
+        let sandbox = self.sandbox;
+        let account = Account::of(self.sandbox, instance);
         for call in sandbox.changes() {
             let sent = call.params.to_string();
             if sent.contains(DEPLOYMENT_TAG) && call.service != "route53" {
@@ -126,7 +127,9 @@ impl<'a> Governed<'a> {
                         .replace("/workloads:*", "/workloads:log-stream:any")
                         .replace("Group:*", "Group:any:autoScalingGroupName/any")
                         .replace("/*", "/any/any");
-                    let question = (self.place.ours(Question::new(action, &resource)))
+                    let question = self
+                        .place
+                        .ours(Question::new(action, &resource))
                         .with("aws:ResourceTag/eks:cluster-name", CLUSTER);
                     assert!(self.boundary.allow(&question), "{question:?}");
                 }

@@ -11,7 +11,9 @@ use super::evaluation::Question;
 #[test]
 fn the_policies_let_a_cluster_into_a_plans_vpc_and_let_nothing_of_it_change() {
     let sandbox = Sandbox::start();
-    let (vpc, private, public) = ("vpc-0000000a", "subnet-0000000a", "subnet-0000000c");
+    let vpc = "vpc-0000000a";
+    let private = "subnet-0000000a";
+    let public = "subnet-0000000c";
     let network = json!({
         "vpc_id": vpc,
         "private_subnet_ids": [private, "subnet-0000000b"],
@@ -19,7 +21,9 @@ fn the_policies_let_a_cluster_into_a_plans_vpc_and_let_nothing_of_it_change() {
     });
     let pak = Pak::offering(&[(Plan::MANAGED_NODES, json!({"network": network}))]);
     let governed = Governed::set_up_for(&sandbox, Some(Path::new(pak.path())));
-    let (place, broker, boundary) = (&governed.place, &governed.broker, &governed.boundary);
+    let place = &governed.place;
+    let broker = &governed.broker;
+    let boundary = &governed.boundary;
 
     let may_make_a_group_in = |id: &str| {
         let vpc = place.arn("ec2", &format!("vpc/{id}"));

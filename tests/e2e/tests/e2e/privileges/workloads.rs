@@ -31,12 +31,11 @@ fn a_workloads_boundary_holds_what_the_plans_grant_and_makes_no_administrator() 
         run(command.args(["iam-policy", name]))
     };
     let boundary = print(Some(&pak), "workload-boundary").succeeds().json();
-    let (boundary, place) = (Statements::of(&sandbox, [&boundary]), &governed.place);
+    let boundary = Statements::of(&sandbox, [&boundary]);
+    let place = &governed.place;
     let zone = |id: &str| place.arn("route53", &format!("hostedzone/{id}"));
-    let (own, parent) = (
-        format!("arn:aws:s3:::builds/{CLUSTER}/a"),
-        sandbox.zone_id(sandbox.zone()),
-    );
+    let own = format!("arn:aws:s3:::builds/{CLUSTER}/a");
+    let parent = sandbox.zone_id(sandbox.zone());
     for (action, resource, allowed) in [
         ("s3:PutObject", &*own, true),
         ("s3:PutObject", "arn:aws:s3:::builds/other/a", false),

@@ -139,7 +139,8 @@ fn pak() -> Pak {
 
 #[test]
 fn a_plans_additions_are_installed_changed_and_removed() {
-    let (sandbox, pak) = (Sandbox::start(), pak());
+    let sandbox = Sandbox::start();
+    let pak = pak();
     let gitops =
         json!({"url": gitops::URL, "path": "./deploy", "namespace": "apps", "secret": "login"});
     let parameters = json!({"subdomain": "team-a", "namespaces": ["apps"], "gitops": gitops});
@@ -171,7 +172,8 @@ fn addon(life: &Life, name: &str) -> Value {
 }
 
 fn assert_all_is_installed_with_its_references(life: &Life) {
-    let (platform, domain) = (&life.platform, life.sandbox.domain("team-a"));
+    let platform = &life.platform;
+    let domain = life.sandbox.domain("team-a");
     let dns = addon(life, "external-dns");
     assert_eq!(dns["addonVersion"], "v0.21.0-eksbuild.4");
     let owner = json!({"txtOwnerId": life.instance.cluster_name()});

@@ -19,7 +19,8 @@ fn record(life: &Life, kind: &str) -> Option<Value> {
 
 fn delete_record(life: &Life, kind: &str) -> Value {
     let record = record(life, kind).unwrap();
-    (life.sandbox).change_record(life.sandbox.zone(), "DELETE", &record);
+    life.sandbox
+        .change_record(life.sandbox.zone(), "DELETE", &record);
     record
 }
 
@@ -28,7 +29,8 @@ fn traefiks_pod(life: &Life) -> Value {
 }
 
 pub fn assert_an_empty_update_undoes_drift(life: &Life) {
-    let (sandbox, cluster) = (life.sandbox, life.instance.cluster_name());
+    let sandbox = life.sandbox;
+    let cluster = life.instance.cluster_name();
     let records = ["DS", "NS"].map(|kind| delete_record(life, kind));
     let role = format!("{cluster}-external-dns");
     let policy = json!({"RoleName": role, "PolicyName": "eks-broker"});
@@ -111,7 +113,8 @@ pub fn assert_checks_report_drift_and_repair_it_if_asked(life: &mut Life) {
     assert!(!blind.stdout.contains("# refused"), "{}", blind.stdout);
     denial.lift();
 
-    let (ds, poll) = (delete_record(life, "DS"), life.instance.poll());
+    let ds = delete_record(life, "DS");
+    let poll = life.instance.poll();
     let mark = life.mark();
     life.broker.set("EKS_BROKER_CHECK_INTERVAL", "2s");
     life.broker.restart();
@@ -134,12 +137,14 @@ pub fn assert_checks_report_drift_and_repair_it_if_asked(life: &mut Life) {
 }
 
 pub fn assert_what_held_data_is_reported_and_not_made_again(life: &Life) {
-    let (sandbox, id) = (life.sandbox, &life.instance.id);
+    let sandbox = life.sandbox;
+    let id = &life.instance.id;
     life.platform.run("delete namespace one").succeeds();
     let system = sandbox.aws("efs:DescribeFileSystems", json!({}))["FileSystems"].take();
     let system = json!({"FileSystemId": system.only()["FileSystemId"]});
     for kind in ["MountTarget", "AccessPoint"] {
-        let (list, key) = (format!("{kind}s"), format!("{kind}Id"));
+        let list = format!("{kind}s");
+        let key = format!("{kind}Id");
         let all = || sandbox.aws(&format!("efs:Describe{list}"), system.clone())[&list].take();
         for part in all().items() {
             sandbox.aws(&format!("efs:Delete{kind}"), json!({&key: part[&key]}));

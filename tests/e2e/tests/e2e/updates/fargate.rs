@@ -37,7 +37,9 @@ fn assert_a_namespace_goes_only_if_it_is_known_to_be_empty(life: &Life) {
     credentials.kubectl().run(secret).succeeds();
     binding.delete();
     life.assert_preflight_refuses(others.clone(), &["Secret precious"]);
-    (life.platform.run("-n spare delete secret precious")).succeeds();
+    life.platform
+        .run("-n spare delete secret precious")
+        .succeeds();
 
     let cluster = life.instance.cluster_name();
     life.sandbox.set_api_down(&cluster, true);
@@ -76,7 +78,8 @@ fn assert_the_file_system_goes_and_comes_again(life: &Life) {
         "accessModes": ["ReadWriteMany"],
         "resources": {"requests": {"storage": "1Gi"}},
     });
-    let (kind, name) = ("PersistentVolumeClaim", json!({"name": "early"}));
+    let kind = "PersistentVolumeClaim";
+    let name = json!({"name": "early"});
     let claim = json!({"apiVersion": "v1", "kind": kind, "metadata": name, "spec": spec});
     tenant.create(&claim).succeeds();
     life.update(json!({"scanning": false}));
@@ -94,7 +97,10 @@ fn repair(life: &Life) {
 /// The directories of the volumes that no claim has.
 fn on_offer(life: &Life) -> Vec<String> {
     let volumes = life.platform.get("persistentvolumes");
-    let free = (volumes["items"].items().iter()).filter(|it| it["spec"]["claimRef"].is_null());
+    let free = volumes["items"]
+        .items()
+        .iter()
+        .filter(|it| it["spec"]["claimRef"].is_null());
     free.map(|volume| directory(life, volume)).collect()
 }
 
@@ -108,10 +114,8 @@ fn directory(life: &Life, volume: &Value) -> String {
 
 fn assert_no_directory_is_offered_twice(life: &Life) {
     life.update(json!({}));
-    let (tenant, stock) = (
-        life.instance.bind(json!({})).1.kubectl(),
-        on_offer(life).len(),
-    );
+    let tenant = life.instance.bind(json!({})).1.kubectl();
+    let stock = on_offer(life).len();
     let mut used = Vec::new();
     for loses_its_access_point in [false, true] {
         let volume = mount(&tenant, &life.platform, "private", None);
@@ -120,7 +124,8 @@ fn assert_no_directory_is_offered_twice(life: &Life) {
         tenant.run("delete pod/private pvc/private").succeeds();
         life.platform.run(&format!("delete pv {name}")).succeeds();
         if loses_its_access_point {
-            (life.sandbox).aws("efs:DeleteAccessPoint", json!({"AccessPointId": name}));
+            life.sandbox
+                .aws("efs:DeleteAccessPoint", json!({"AccessPointId": name}));
         }
         repair(life);
         let offered = on_offer(life);
@@ -164,7 +169,8 @@ fn assert_a_former_brokers_access_is_drift(life: &Life) {
     ]});
     let role = json!({"RoleName": "former", "AssumeRolePolicyDocument": trust.to_string()});
     let former = life.sandbox.aws("iam:CreateRole", role);
-    let (arn, cluster) = (&former["Role"]["Arn"], life.instance.cluster_name());
+    let arn = &former["Role"]["Arn"];
+    let cluster = life.instance.cluster_name();
     let mut tags = account.cluster["tags"].clone();
     tags["Name"] = json!(format!("{cluster}-broker"));
     account.eks(
@@ -185,7 +191,8 @@ fn assert_a_former_brokers_access_is_drift(life: &Life) {
 fn assert_deletion_protection_holds_until_it_is_lifted(life: &Life) {
     // Only the cluster's record changes.
     let protect = |on| {
-        let (mark, parameters) = (life.mark(), json!({"deletion_protection": on}));
+        let mark = life.mark();
+        let parameters = json!({"deletion_protection": on});
         life.instance.update_request(parameters).send().has(202);
         life.instance.wait_until_succeeded();
         Vec::from_iter(life.since(&mark).calls.into_iter().map(|it| it.operation))

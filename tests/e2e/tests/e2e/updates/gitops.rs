@@ -17,7 +17,9 @@ fn object(version: &str, kind: &str, name: &str, spec: Value) -> String {
 }
 
 fn with(mut spec: Value, more: Value) -> Value {
-    (spec.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
+    spec.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     spec
 }
 
@@ -162,16 +164,13 @@ pub fn assert_a_tenants_own_objects_gain_nothing(admin: &Kubectl, neighbour: &Ku
 
 /// The rules are evaluated. Nothing is sent.
 pub fn assert_flux_reaches_only_repositories(life: &Life) {
-    let (rules, cluster) = (
-        Rules::policies(&life.platform),
-        life.instance.cluster_name(),
-    );
+    let rules = Rules::policies(&life.platform);
+    let cluster = life.instance.cluster_name();
     let pod = |label| End::pod(life.sandbox, &cluster, FLUX, label);
-    let (source, kustomize) = (
-        pod("app=source-controller"),
-        pod("app=kustomize-controller"),
-    );
-    let (public, private) = (End::at("192.0.2.1", &[]), End::at("10.0.0.9", &[]));
+    let source = pod("app=source-controller");
+    let kustomize = pod("app=kustomize-controller");
+    let public = End::at("192.0.2.1", &[]);
+    let private = End::at("10.0.0.9", &[]);
     let link_local = End::at("169.254.0.1", &[]);
     let unconfined = End {
         namespace: "kube-system".to_owned(),

@@ -55,7 +55,8 @@ impl<'a> Life<'a> {
         let broker = settings
             .set("EKS_BROKER_PAK", pak.to_str().unwrap())
             .start();
-        let (instance, text) = (broker.instance(plan), parameters.to_string());
+        let instance = broker.instance(plan);
+        let text = parameters.to_string();
         let arguments = ["preview", "--json", "--new", "-p", plan.id, "-c", &text];
         let listed = listed(&broker.cli(&[&arguments[..], &[&instance.id]].concat()));
         assert!(sandbox.calls().iter().all(|call| !call.changing));
@@ -135,7 +136,8 @@ impl<'a> Life<'a> {
     /// Sends `request`, and does `meanwhile` while it runs. `flags` preview it.
     #[track_caller]
     pub fn run(&self, flags: &[&str], request: Request, meanwhile: impl FnOnce()) -> Done {
-        let (listed, mark) = (self.preview(flags), self.mark());
+        let listed = self.preview(flags);
+        let mark = self.mark();
         request.send().has(202);
         meanwhile();
         self.instance.wait_until_succeeded();
@@ -162,7 +164,8 @@ impl<'a> Life<'a> {
     /// Both the preview and the update stop in preflight, for a reason with these words.
     #[track_caller]
     pub fn assert_preflight_refuses(&self, parameters: Value, words: &[&str]) {
-        let (before, mark) = (self.instance.as_stored(), self.mark());
+        let before = self.instance.as_stored();
+        let mark = self.mark();
         let preview = self.run_preview(&[&self.instance.id, "-c", &parameters.to_string()]);
         let said = preview.exits(1).stdout;
         assert_mentions(&said, &["0 to destroy", " at data-loss: "]);
@@ -211,7 +214,8 @@ impl<'a> Life<'a> {
         let bears = |call: &Call, name| call.succeeded() && call.params.to_string().contains(name);
         let made = self.sandbox.changes().into_iter();
         let named = made.filter(|call| bears(call, "my-cluster")).count();
-        let (resources, mark) = (self.sandbox.leftovers(), self.mark());
+        let resources = self.sandbox.leftovers();
+        let mark = self.mark();
 
         let context = json!({"instance_name": "Équipe \"7\""});
         let rename = self.instance.update_request(json!({}));
@@ -278,7 +282,8 @@ impl Done {
             vague.unwrap_or(made).clone()
         };
         let made: BTreeSet<_> = self.changes.iter().map(as_listed).collect();
-        let (unlisted, unmade) = (&made - listed, listed - &made);
+        let unlisted = &made - listed;
+        let unmade = listed - &made;
         assert!(
             unlisted.is_empty() && unmade.is_empty(),
             "made but not listed: {unlisted:#?}\nlisted but not made: {unmade:#?}"

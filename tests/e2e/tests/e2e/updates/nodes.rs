@@ -21,7 +21,8 @@ fn a_managed_nodes_cluster_is_updated_as_previewed() {
         TWIN.id,
         fence::strict_plan()
     );
-    let (sandbox, pak) = (Sandbox::start(), edited_pak("plans:\n", &twin));
+    let sandbox = Sandbox::start();
+    let pak = edited_pak("plans:\n", &twin);
     let parameters = json!({"namespaces": ["edited", "spare"], "kubernetes_version": "1.36"});
     let mut life = Life::start(&sandbox, pak.path(), Plan::MANAGED_NODES, parameters);
     let tenant = life.instance.bind(json!({})).1.kubectl();
@@ -46,7 +47,8 @@ fn a_managed_nodes_cluster_is_updated_as_previewed() {
 }
 
 fn assert_two_specs_alone_can_rule_an_update_out(life: &Life) {
-    let (mark, poll) = (life.mark(), life.instance.poll());
+    let mark = life.mark();
+    let poll = life.instance.poll();
     let update = |parameters| life.instance.update_request(parameters);
     for (request, reason) in [
         (update(json!({"subdomain": "other"})), "cannot change"),
@@ -90,7 +92,8 @@ fn assert_sizes_and_ranges_change_but_not_the_autoscalers_count(life: &Life) {
     assert_eq!(sizes(life), [2, 4, 8]);
     assert!(done.changes.iter().all(|change| change.effect == "change"));
     assert_eq!(life.parameters()["namespaces"], json!(["edited", "spare"]));
-    (life.account()).assert_api_admits_the_broker_and(&["9.9.9.9/32"]);
+    life.account()
+        .assert_api_admits_the_broker_and(&["9.9.9.9/32"]);
 
     let groups = account.in_vpc("SecurityGroups");
     let is_balancers = |group: &&Value| group["GroupName"].text().ends_with("load-balancer");

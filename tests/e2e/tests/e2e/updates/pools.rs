@@ -34,7 +34,8 @@ fn plans(sandbox: &Sandbox) -> Pak {
         share_image(sandbox, image)
     };
     let rocket = json!({"system": "bottlerocket", "kubernetes": "1.34"});
-    let (x86, arm) = (json!(["m6i.large"]), json!(["m7g.large", "m6g.large"]));
+    let x86 = json!(["m6i.large"]);
+    let arm = json!(["m7g.large", "m6g.large"]);
     let first = json!({
         "core-arm": {"instance_types": arm, "architecture": "arm64", "system": true},
         "core": {"instance_types": x86, "image": "bottlerocket-fips", "system": true},
@@ -180,8 +181,10 @@ fn user_data(life: &Life, group: &Value) -> String {
 
 fn assert_each_group_is_as_its_pool_says(life: &Life) {
     let groups = groups(life);
-    let (one, two) = (&["/dev/xvda"][..], &["/dev/xvda", "/dev/xvdb"][..]);
-    let (for_nodeadm, for_bottlerocket) = ("imageMaximumGCAge\": \"24h", "maximum-gc-age = \"24h");
+    let one = &["/dev/xvda"][..];
+    let two = &["/dev/xvda", "/dev/xvdb"][..];
+    let for_nodeadm = "imageMaximumGCAge\": \"24h";
+    let for_bottlerocket = "maximum-gc-age = \"24h";
     for (pool, ami, disks, words) in [
         ("core-arm", "AL2023_ARM_64_STANDARD", one, for_nodeadm),
         ("core", "BOTTLEROCKET_x86_64_FIPS", two, for_bottlerocket),
@@ -206,7 +209,8 @@ fn assert_each_group_is_as_its_pool_says(life: &Life) {
 
 /// The pools that the pods of each workload run on.
 fn placements(life: &Life, pods: &str) -> BTreeMap<(String, String), BTreeSet<String>> {
-    let (nodes, pods) = (life.platform.get("nodes"), life.platform.get(pods));
+    let nodes = life.platform.get("nodes");
+    let pods = life.platform.get(pods);
     let mut placements = BTreeMap::<_, BTreeSet<_>>::new();
     for pod in pods["items"].items() {
         let is_its = |node: &&Value| node["metadata"]["name"] == pod["spec"]["nodeName"];
@@ -236,7 +240,9 @@ fn assert_system_pods_are_apart_and_agents_everywhere(life: &Life) {
             _ => assert!(pools.iter().all(|pool| pool.starts_with("core")), "{name}"),
         }
     }
-    let scans = (life.platform).get("-n eks-broker-scanning configmap trivy-operator");
+    let scans = life
+        .platform
+        .get("-n eks-broker-scanning configmap trivy-operator");
     let setting = |key: &str| scans["data"][key].text();
     assert_mentions(setting("scanJob.nodeSelector"), &["eks-broker/system"]);
     assert_mentions(setting("scanJob.tolerations"), &["CriticalAddonsOnly"]);
@@ -322,7 +328,8 @@ fn assert_pools_change_in_place_or_by_replacement(life: &mut Life, tenant: &Kube
         let lagging = statuses.find(|status| status["numberAvailable"] != 9);
         lagging.map_or(Ok(()), |status| Err(status.to_string()))
     });
-    let (before, nodes) = (groups(life), life.names("nodes -l team=ci"));
+    let before = groups(life);
+    let nodes = life.names("nodes -l team=ci");
     let done = move_to(life, SECOND);
     let after = groups(life);
     assert_eq!(
@@ -343,7 +350,10 @@ fn assert_pools_change_in_place_or_by_replacement(life: &mut Life, tenant: &Kube
     assert_eq!(size("ci", "maxSize"), 9);
     assert_eq!(after["own"]["version"], "1.35");
     let first = |name| done.calls.iter().position(|call| call.operation == name);
-    let last_made = (done.calls.iter()).rposition(|call| call.operation == "CreateNodegroup");
+    let last_made = done
+        .calls
+        .iter()
+        .rposition(|call| call.operation == "CreateNodegroup");
     assert!(last_made < first("DeleteNodegroup"));
 
     assert_eq!(life.names("nodes -l team=builds,!old"), nodes);

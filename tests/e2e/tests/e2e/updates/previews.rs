@@ -10,13 +10,17 @@ use super::life::Life;
 
 pub fn assert_each_format_tells_the_same(life: &Life) {
     // A second instance, which fails before anything is built.
-    let other = (life.broker).create(Plan::FARGATE, json!({"subdomain": "www"}));
+    let other = life
+        .broker
+        .create(Plan::FARGATE, json!({"subdomain": "www"}));
     other.wait_until_failed();
-    let (id, flags) = (&*life.instance.id, ["-c", r#"{"namespaces": ["new"]}"#]);
+    let id = &*life.instance.id;
+    let flags = ["-c", r#"{"namespaces": ["new"]}"#];
     let listed = life.preview(&flags);
     let shown = |more: &[&str]| life.run_preview(&[&flags, more].concat()).succeeds().stdout;
 
-    let (text, markdown) = (shown(&[id]), shown(&["--all", "--format", "markdown"]));
+    let text = shown(&[id]);
+    let markdown = shown(&["--all", "--format", "markdown"]);
     let graph = shown(&[id, "--format", "mermaid"]);
     for change in &listed {
         let line = format!(" {}: {}\n", change.step, change.summary);

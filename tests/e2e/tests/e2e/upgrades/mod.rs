@@ -141,7 +141,8 @@ fn fargate_pods_are_replaced_at_each_minor_and_a_newer_pak_brings_its_pins_and_m
 }
 
 fn assert_a_budget_holds_a_replacement_which_can_be_undone(team: &Team) {
-    let (held, group) = (team.pods(), team.node_group());
+    let held = team.pods();
+    let group = team.node_group();
     team.update(json!({"mng_instance_types": ["m5.xlarge"]}));
     assert_mentions(
         &team.wait_until_it_says(NOT_FORCED),

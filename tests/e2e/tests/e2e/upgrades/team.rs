@@ -31,7 +31,8 @@ impl<'a> Team<'a> {
         version: &str,
     ) -> (Self, String) {
         let instance = broker.create(plan, json!({"kubernetes_version": version}));
-        let (ready, cluster) = (instance.wait_until_succeeded(), instance.cluster_name());
+        let ready = instance.wait_until_succeeded();
+        let cluster = instance.cluster_name();
         let team = Self {
             sandbox,
             key: instance.bind(json!({})).1.kubectl(),
@@ -189,7 +190,8 @@ impl<'a> Team<'a> {
     /// What the broker has upgraded, in order, from the first control plane on. No call was
     /// forced, or refused for its order.
     pub fn version_changes(&self) -> Vec<String> {
-        let (mut changes, mut minor) = (Vec::new(), String::new());
+        let mut changes = Vec::new();
+        let mut minor = String::new();
         let calls = self.sandbox.calls().into_iter();
         for call in calls.skip_while(|call| call.operation != "UpdateClusterVersion") {
             let version = call.params["version"].as_str();
@@ -279,7 +281,10 @@ impl Walk {
 }
 
 fn texts_at(list: &Value, pointer: &str) -> BTreeSet<String> {
-    let found = (list["items"].items().iter()).filter_map(|item| item.pointer(pointer));
+    let found = list["items"]
+        .items()
+        .iter()
+        .filter_map(|item| item.pointer(pointer));
     found.map(|text| text.text().to_owned()).collect()
 }
 

@@ -41,10 +41,8 @@ pub fn assert_every_container_gets_the_file(life: &Life, tenant: &Kubectl) {
     let spec = &made["spec"];
     let volume = spec["volumes"].only();
     let sources = &volume["projected"]["sources"];
-    let (token, item) = (
-        &sources[0]["serviceAccountToken"],
-        sources[1]["downwardAPI"]["items"].only(),
-    );
+    let token = &sources[0]["serviceAccountToken"];
+    let item = sources[1]["downwardAPI"]["items"].only();
     assert_eq!(
         item["fieldRef"]["fieldPath"],
         format!("metadata.annotations['{ANNOTATION}']")

@@ -51,7 +51,8 @@ fn report(life: &Life, name: &str, settled: impl Fn(&Value) -> bool) -> Value {
 
 /// Gives the role's ARN.
 pub fn assert_only_the_named_account_has_the_role(life: &Life, credentials: &Credentials) -> Value {
-    let (account, tenant) = (life.account(), credentials.kubectl());
+    let account = life.account();
+    let tenant = credentials.kubectl();
     let role = role_of(life, "default");
     assert_eq!(credentials.workload_roles, Some(json!({"builder": role})));
     assert_eq!(account.managed_policies(&role), ["AmazonS3ReadOnlyAccess"]);
@@ -132,7 +133,8 @@ pub fn assert_the_hosts_network_is_refused(tenant: &Kubectl) {
 }
 
 pub fn assert_the_policies_were_replaced(life: &Life, role: &Value) {
-    let (account, other) = (life.account(), role_of(life, "ci"));
+    let account = life.account();
+    let other = role_of(life, "ci");
     assert_eq!(role_of(life, "default"), *role);
     assert_eq!(account.managed_policies(role), [""; 0]);
     let inline = json!(account.inline_statements(role));

@@ -49,7 +49,8 @@ fn pak() -> Pak {
 
 #[test]
 fn policies_and_identities_are_turned_on_changed_and_turned_off() {
-    let (sandbox, pak) = (Sandbox::start(), pak());
+    let sandbox = Sandbox::start();
+    let pak = pak();
     let parameters = json!({"kubernetes_version": "1.35", "scanning": false});
     let mut life = Life::start(&sandbox, Path::new(pak.path()), FIRST, parameters);
     let (_, credentials) = life.instance.bind(json!({}));
@@ -104,7 +105,8 @@ fn assert_an_older_cluster_is_refused_by_name(life: &Life) {
         .platform
         .run("get --raw /apis/admissionregistration.k8s.io");
     assert!(!served.succeeds().stdout.contains("v1beta1"));
-    let (named, mark) = (json!({"kubernetes_version": "1.35"}), life.mark());
+    let named = json!({"kubernetes_version": "1.35"});
+    let mark = life.mark();
     let another = life.broker.instance(SECOND);
     another.provision(named.clone()).has(400).mentions(&words);
     let update = |parameters| {
@@ -147,7 +149,9 @@ fn pod(more: Value) -> Value {
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container("app", IMAGE)],
     });
-    (spec.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
+    spec.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, "spec": spec})
 }
 

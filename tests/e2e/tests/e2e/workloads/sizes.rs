@@ -50,7 +50,8 @@ pub fn assert_the_label_picks_the_size(tenant: &Kubectl, platform: &Kubectl) {
     let made = try_out(tenant, &of_size("large", several))
         .succeeds()
         .json();
-    let (third, mut with_disk) = (fixed_at("1", "2Gi"), fixed_at("1", "2Gi"));
+    let third = fixed_at("1", "2Gi");
+    let mut with_disk = fixed_at("1", "2Gi");
     for bound in ["requests", "limits"] {
         with_disk[bound]["ephemeral-storage"] = json!("1Gi");
     }
@@ -99,7 +100,8 @@ pub fn assert_the_label_picks_the_size(tenant: &Kubectl, platform: &Kubectl) {
 }
 
 pub fn assert_they_have_changed(tenant: &Kubectl) {
-    let (plain, small) = (pod(json!({})), [fixed_at("250m", "512Mi")]);
+    let plain = pod(json!({}));
+    let small = [fixed_at("250m", "512Mi")];
     let labelled = of_size("small", plain.clone());
     wait_until_admitted(tenant, &labelled, |pod| {
         resources(pod, "containers") == small
