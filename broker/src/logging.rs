@@ -39,10 +39,7 @@ pub(crate) fn start(args: &Args) {
         Format::Json => lines.json().flatten_event(true).boxed(),
         Format::Text => lines.boxed(),
     };
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(own_crates(args.log_level))
-        .init();
+    tracing_subscriber::registry().with(lines).with(own_crates(args.log_level)).init();
 }
 
 /// Dependencies log headers, bodies and connection settings, some even as warnings, so no

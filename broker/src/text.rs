@@ -16,22 +16,14 @@ pub(crate) fn description(text: &str) -> String {
     }
     let tail = DESCRIPTION_CHARS / 3;
     let head = DESCRIPTION_CHARS - tail - 1;
-    chars[..head]
-        .iter()
-        .chain(&['…'])
-        .chain(&chars[chars.len() - tail..])
-        .collect()
+    chars[..head].iter().chain(&['…']).chain(&chars[chars.len() - tail..]).collect()
 }
 
 /// The first few, and how many more there are.
 pub(crate) fn short_list(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().saturating_sub(MAX_LISTED);
     let listed = items.take(MAX_LISTED).join(", ");
-    if more == 0 {
-        listed
-    } else {
-        format!("{listed} and {more} more")
-    }
+    if more == 0 { listed } else { format!("{listed} and {more} more") }
 }
 
 /// The start of a name that someone else chose.
@@ -43,9 +35,7 @@ pub(crate) fn name(text: &str) -> String {
 /// that is pasted must never run what a name's author chose.
 pub(crate) fn word<'a>(name: &'a str, placeholder: &'a str) -> &'a str {
     let plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     if plain { name } else { placeholder }
 }
 

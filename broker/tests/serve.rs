@@ -29,10 +29,7 @@ impl Bench {
     fn new() -> Self {
         let aws = TcpListener::bind("127.0.0.1:0").unwrap();
         aws.set_nonblocking(true).unwrap();
-        Self {
-            dir: Scratch::new("serve"),
-            aws,
-        }
+        Self { dir: Scratch::new("serve"), aws }
     }
 
     /// `name` is also its AWS key id, which tells whose a call is.
@@ -65,15 +62,7 @@ impl Bench {
         let mut process =
             Process::spawn(command.envs(settings.iter().copied()), self.dir.join(name));
         let url = process.wait_until("the address", |process| {
-            Some(
-                process
-                    .log()
-                    .split_once("listening on ")?
-                    .1
-                    .split_once('"')?
-                    .0
-                    .to_owned(),
-            )
+            Some(process.log().split_once("listening on ")?.1.split_once('"')?.0.to_owned())
         });
         Broker { process, url }
     }
@@ -82,9 +71,7 @@ impl Bench {
     fn call_from(&self, name: &str) -> TcpStream {
         wait_for("a call to AWS", || {
             while let Ok((mut stream, _)) = self.aws.accept() {
-                stream
-                    .set_read_timeout(Some(Duration::from_secs(5)))
-                    .unwrap();
+                stream.set_read_timeout(Some(Duration::from_secs(5))).unwrap();
                 let mut head = [0; 8192];
                 let length = stream.read(&mut head).unwrap_or(0);
                 if String::from_utf8_lossy(&head[..length]).contains(&format!("Credential={name}/"))
@@ -104,10 +91,7 @@ impl Broker {
             .no_proxy()
             .build()
             .unwrap()
-            .put(format!(
-                "{}/v2/service_instances/a?accepts_incomplete=true",
-                self.url
-            ))
+            .put(format!("{}/v2/service_instances/a?accepts_incomplete=true", self.url))
             .basic_auth("user", Some(PASSWORD))
             .header("X-Broker-API-Version", "2.17")
             .header("X-Broker-API-Request-Identity", "request-1")
@@ -120,10 +104,7 @@ impl Broker {
             .send()
             .unwrap();
         assert_eq!(reply.status(), 202);
-        reply.json::<Value>().unwrap()["operation"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        reply.json::<Value>().unwrap()["operation"].as_str().unwrap().to_owned()
     }
 }
 
@@ -142,22 +123,9 @@ fn an_operation_goes_on_after_kill_9_and_the_log_has_its_ids_but_no_secret() {
     assert!(second.process.wait().success());
 
     let log = second.process.log();
-    let lines: Vec<Value> = log
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    assert!(
-        lines
-            .iter()
-            .any(|line| line["span"]["operation_id"] == *operation),
-        "{log}"
-    );
-    assert!(
-        lines
-            .iter()
-            .any(|line| line["span"]["request_id"] == "request-1"),
-        "{log}"
-    );
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().any(|line| line["span"]["operation_id"] == *operation), "{log}");
+    assert!(lines.iter().any(|line| line["span"]["request_id"] == "request-1"), "{log}");
     for secret in ["marker-", "Basic ", "Signature="] {
         assert!(!log.contains(secret), "{secret} in {log}");
     }
@@ -170,10 +138,8 @@ fn a_replica_takes_over_from_a_frozen_one_which_lets_go_on_waking() {
     let services =
         json!({ "aws-rds": [{ "credentials": { "uri": postgres.bare_url() } }] }).to_string();
     let authority = postgres.certificate();
-    let bound = [
-        ("VCAP_SERVICES", &*services),
-        ("EKS_BROKER_DATABASE_CA", authority.to_str().unwrap()),
-    ];
+    let bound =
+        [("VCAP_SERVICES", &*services), ("EKS_BROKER_DATABASE_CA", authority.to_str().unwrap())];
     let mut first = bench.start("FIRST", &bound);
     let operation = first.provision();
     let _call = bench.call_from("FIRST");
@@ -183,20 +149,14 @@ fn a_replica_takes_over_from_a_frozen_one_which_lets_go_on_waking() {
     let _call = bench.call_from("SECOND");
     first.process.signal(Signal::CONT);
     first.process.wait_until("it to let go", |process| {
-        process
-            .log()
-            .contains("let go of the operation")
-            .then_some(())
+        process.log().contains("let go of the operation").then_some(())
     });
     assert_eq!(first.provision(), operation);
 
     second.process.signal(Signal::TERM);
     bench.call_from("FIRST");
     let written = first.process.log() + &second.process.log() + &postgres.dump();
-    assert!(
-        written.contains(&operation) && !written.contains("marker-"),
-        "{written}"
-    );
+    assert!(written.contains(&operation) && !written.contains("marker-"), "{written}");
 }
 
 /// Each asks once and then idles, which a broker would allow for longer than a platform waits.
@@ -208,9 +168,7 @@ fn idle_connections_with_no_login_do_not_keep_the_platform_out() {
     let bench = Bench::new();
     let broker = bench.start("FIRST", &[("EKS_BROKER_LOG_LEVEL", "info")]);
     let ask = |stream: &mut TcpStream, request: &str| {
-        stream
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         write!(stream, "{request}\r\nHost: broker\r\n\r\n").unwrap();
     };
     let connect = || TcpStream::connect(broker.url.trim_start_matches("http://")).unwrap();
@@ -241,23 +199,9 @@ fn with_a_certificate_it_serves_https() {
     let certificate = tls.cert.pem();
     let key = tls.signing_key.serialize_pem();
     let bench = Bench::new();
-    let broker = bench.start(
-        "FIRST",
-        &[("TLS_CERT", &certificate), ("TLS_PRIVATE_KEY", &key)],
-    );
+    let broker = bench.start("FIRST", &[("TLS_CERT", &certificate), ("TLS_PRIVATE_KEY", &key)]);
     assert!(broker.url.starts_with("https://127.0.0.1:"));
     let trusted = reqwest::Certificate::from_pem(certificate.as_bytes()).unwrap();
-    let client = Client::builder()
-        .no_proxy()
-        .tls_certs_only([trusted])
-        .build()
-        .unwrap();
-    assert_eq!(
-        client
-            .get(format!("{}/ready", broker.url))
-            .send()
-            .unwrap()
-            .status(),
-        200
-    );
+    let client = Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
+    assert_eq!(client.get(format!("{}/ready", broker.url)).send().unwrap().status(), 200);
 }

@@ -22,10 +22,7 @@ impl Anchors {
     pub(crate) fn of_root() -> Self {
         let built_in = TrustAnchors::default();
         let keys = (0..).map_while(|index| built_in.get(index));
-        Self(
-            keys.map(|key| (Name::root(), DNSKEY::from_key(key)))
-                .collect(),
-        )
+        Self(keys.map(|key| (Name::root(), DNSKEY::from_key(key))).collect())
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
@@ -55,10 +52,8 @@ impl Anchors {
         }
         keys.retain(|(_, key)| may_sign(key));
         if keys.is_empty() {
-            return Err(
-                "each of its keys is revoked, no zone key, or of an unsupported algorithm"
-                    .to_owned(),
-            );
+            return Err("each of its keys is revoked, no zone key, or of an unsupported algorithm"
+                .to_owned());
         }
         Ok(Self(keys))
     }
@@ -66,9 +61,8 @@ impl Anchors {
     /// The nearest anchored zone at or above `name`, with its trusted keys.
     pub(crate) fn covering(&self, name: &Name) -> Option<(&Name, Vec<&DNSKEY>)> {
         let zones = self.0.iter().map(|(zone, _)| zone);
-        let nearest = zones
-            .filter(|zone| zone.zone_of(name))
-            .max_by_key(|zone| zone.num_labels())?;
+        let nearest =
+            zones.filter(|zone| zone.zone_of(name)).max_by_key(|zone| zone.num_labels())?;
         let keys = self.0.iter().filter(|(zone, _)| zone == nearest);
         Some((nearest, keys.map(|(_, key)| key).collect()))
     }
@@ -89,9 +83,9 @@ fn entries(text: &str) -> Result<Vec<(usize, String)>, String> {
         in_parentheses = (in_parentheses || line.contains('(')) && !line.contains(')');
     }
     match entries.last() {
-        Some((line, _)) if in_parentheses => Err(format!(
-            "line {line} opens a parenthesis that is never closed"
-        )),
+        Some((line, _)) if in_parentheses => {
+            Err(format!("line {line} opens a parenthesis that is never closed"))
+        }
         _ => Ok(entries),
     }
 }
@@ -141,10 +135,7 @@ fn parse_key(words: &[&str]) -> Result<DNSKEY, &'static str> {
     let bytes = BASE64_STANDARD.decode(base64.concat()).map_err(
         |_| "has a key that is not whole base64 (put a key of several lines in parentheses)",
     )?;
-    let key = DNSKEY::with_flags(
-        flags,
-        PublicKeyBuf::new(bytes, Algorithm::from_u8(algorithm)),
-    );
+    let key = DNSKEY::with_flags(flags, PublicKeyBuf::new(bytes, Algorithm::from_u8(algorithm)));
     if may_sign(&key) && key.key().is_err() {
         return Err("has a key that is cut short, or not of the algorithm that it states");
     }

@@ -6,12 +6,7 @@ use hickory_proto::rr::{RecordData, RecordType};
 use crate::{Validator, parse_name, plain};
 
 /// ACM takes any of these for itself.
-const AMAZON: [&str; 4] = [
-    "amazon.com",
-    "amazonaws.com",
-    "amazontrust.com",
-    "awstrust.com",
-];
+const AMAZON: [&str; 4] = ["amazon.com", "amazonaws.com", "amazontrust.com", "awstrust.com"];
 
 impl Validator {
     /// The name whose records keep Amazon from issuing for a new name below `zone`, or for its
@@ -22,10 +17,7 @@ impl Validator {
         while !name.is_root() {
             let reply = session.ask(&name, RecordType::CAA).await;
             let reply = reply.map_err(|why| {
-                format!(
-                    "no answer came for the CAA records of {} ({why})",
-                    plain(&name)
-                )
+                format!("no answer came for the CAA records of {} ({why})", plain(&name))
             })?;
             let records = reply.answers.iter();
             let records: Vec<_> = records.filter_map(|it| CAA::try_borrow(&it.data)).collect();
@@ -43,9 +35,7 @@ impl Validator {
 fn allow_amazon(records: &[&CAA]) -> bool {
     ["issue", "issuewild"].into_iter().all(|tag| {
         let tagged = records.iter().filter(|it| it.tag.eq_ignore_ascii_case(tag));
-        let mut values = tagged
-            .map(|it| String::from_utf8_lossy(&it.value))
-            .peekable();
+        let mut values = tagged.map(|it| String::from_utf8_lossy(&it.value)).peekable();
         values.peek().is_none()
             || values.any(|value| {
                 let issuer = value.split(';').next().unwrap_or_default().trim();
@@ -63,15 +53,9 @@ mod tests {
         for (records, is_allowed) in [
             (&[("iodef", "mailto:a@example.gov")][..], true),
             (&[("issue", "letsencrypt.org")], false),
-            (
-                &[("issue", "letsencrypt.org"), ("ISSUE", " Amazon.com; a=b")],
-                true,
-            ),
+            (&[("issue", "letsencrypt.org"), ("ISSUE", " Amazon.com; a=b")], true),
             (&[("issue", "amazon.com"), ("issuewild", ";")], false),
-            (
-                &[("issue", "letsencrypt.org"), ("issuewild", "amazon.com")],
-                false,
-            ),
+            (&[("issue", "letsencrypt.org"), ("issuewild", "amazon.com")], false),
             (&[("issuewild", "awstrust.com")], true),
         ] {
             let record = |(tag, value): &(&str, &str)| {
@@ -80,11 +64,7 @@ mod tests {
                 record
             };
             let records: Vec<_> = records.iter().map(record).collect();
-            assert_eq!(
-                allow_amazon(&Vec::from_iter(&records)),
-                is_allowed,
-                "{records:?}"
-            );
+            assert_eq!(allow_amazon(&Vec::from_iter(&records)), is_allowed, "{records:?}");
         }
     }
 }

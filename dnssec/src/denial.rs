@@ -46,9 +46,7 @@ pub(crate) fn proves_absent(reply: &Message, name: &Name, zone: &Zone) -> bool {
         RecordSet::find(&reply.authorities, &record.name, record.record_type()).is_some_and(|set| {
             record.dns_class == DNSClass::IN
                 && spans(record, name)
-                && set
-                    .verify(zone)
-                    .is_ok_and(|valid| valid.next_closer.is_none())
+                && set.verify(zone).is_ok_and(|valid| valid.next_closer.is_none())
         })
     })
 }
@@ -94,11 +92,7 @@ fn spans(record: &Record, name: &Name) -> bool {
 
 /// A zone's last span wraps round to its first name.
 fn between<T: Ord>(from: &T, item: &T, to: &T) -> bool {
-    if from < to {
-        from < item && item < to
-    } else {
-        from < item || item < to
-    }
+    if from < to { from < item && item < to } else { from < item || item < to }
 }
 
 fn first_label(name: &Name) -> Option<Label> {

@@ -21,13 +21,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     fn new(at: &Name, kind: BreakKind, cause: String, cure: impl Into<String>) -> Box<Self> {
-        Box::new(Self {
-            at: at.clone(),
-            kind,
-            cause,
-            cure: cure.into(),
-            keys_cached_for: None,
-        })
+        Box::new(Self { at: at.clone(), kind, cause, cure: cure.into(), keys_cached_for: None })
     }
 
     pub(crate) fn into_break(self, asked: &Name) -> Break {
@@ -208,27 +202,16 @@ impl Failure {
             ),
         };
         // A stripped DS is no fault of the parent that signed it.
-        let at = if kind == BreakKind::SignaturesStripped {
-            owner
-        } else {
-            zone
-        };
+        let at = if kind == BreakKind::SignaturesStripped { owner } else { zone };
         Self::new(at, kind, cause, cure)
     }
 
     pub(crate) fn unanswered(name: &Name, record_type: RecordType, why: Unanswered) -> Box<Self> {
-        let cause = format!(
-            "no answer came for the {record_type} records of {} ({why})",
-            spoken(name)
-        );
+        let cause =
+            format!("no answer came for the {record_type} records of {} ({why})", spoken(name));
         if why.lacks_edns() {
             let cause = format!("the resolver strips signatures, since it lacks EDNS ({why})");
-            Self::new(
-                name,
-                BreakKind::SignaturesStripped,
-                cause,
-                USE_ANOTHER_RESOLVER,
-            )
+            Self::new(name, BreakKind::SignaturesStripped, cause, USE_ANOTHER_RESOLVER)
         } else if !name.is_root() {
             let cure = "Check that the name's NS records lead to servers that host its zone, \
                         and that the resolvers in EKS_BROKER_DNS_RESOLVERS are up and can reach them";
@@ -252,11 +235,7 @@ impl Failure {
     }
 
     pub(crate) fn no_record(name: &Name, holder: &Name, wanted: RecordType) -> Box<Self> {
-        let cause = format!(
-            "{} has no {wanted} record in {}",
-            spoken(name),
-            spoken(holder)
-        );
+        let cause = format!("{} has no {wanted} record in {}", spoken(name), spoken(holder));
         let cure = "Add the record; a resolver may remember the lack for some minutes";
         Self::new(name, BreakKind::NoRecord, cause, cure)
     }
@@ -285,11 +264,7 @@ impl Failure {
 }
 
 fn spoken(name: &Name) -> String {
-    if name.is_root() {
-        "the root zone".to_owned()
-    } else {
-        plain(name)
-    }
+    if name.is_root() { "the root zone".to_owned() } else { plain(name) }
 }
 
 fn tags(tags: &[u16]) -> String {

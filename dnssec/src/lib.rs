@@ -63,10 +63,8 @@ impl Validator {
             None => Resolvers::of_system().map_err(SetupError::SystemResolvers)?,
         };
         let anchors = match trust_anchor {
-            Some(path) => Anchors::read(path).map_err(|problem| SetupError::TrustAnchor {
-                path: path.to_owned(),
-                problem,
-            })?,
+            Some(path) => Anchors::read(path)
+                .map_err(|problem| SetupError::TrustAnchor { path: path.to_owned(), problem })?,
             None => Anchors::of_root(),
         };
         Ok(Self { resolvers, anchors })
@@ -97,19 +95,13 @@ impl Validator {
 
     async fn check(&self, name: &str, goal: Goal) -> Chain {
         let Some(name) = parse_name(name) else {
-            return Chain {
-                links: Vec::new(),
-                broken: Some(Failure::invalid_name(name)),
-            };
+            return Chain { links: Vec::new(), broken: Some(Failure::invalid_name(name)) };
         };
         let mut walk = Walk::new(&self.anchors, self.resolvers.session());
         let chain = walk.run(&name, goal).await;
         // One resolver may hold the keys of an earlier zone of that name, and another not.
         let kind = chain.broken.as_ref().map(|broken| broken.kind);
-        if matches!(
-            kind,
-            Some(BreakKind::DsMatchesNoKey | BreakKind::BadSignatures)
-        ) {
+        if matches!(kind, Some(BreakKind::DsMatchesNoKey | BreakKind::BadSignatures)) {
             for session in walk.session.others() {
                 let other = Walk::new(&self.anchors, session).run(&name, goal).await;
                 if other.is_secure() {

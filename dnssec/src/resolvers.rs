@@ -26,11 +26,8 @@ const DNS_PORT: u16 = 53;
 /// Fits any network's packets, so no reply is lost as a fragment.
 const UDP_PAYLOAD: u16 = 1232;
 /// How long each resolver is given, in each round.
-const PATIENCE: [Duration; 3] = [
-    Duration::from_secs(1),
-    Duration::from_secs(2),
-    Duration::from_secs(4),
-];
+const PATIENCE: [Duration; 3] =
+    [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
 const WHOLE_CHECK: Duration = Duration::from_secs(14);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,10 +76,7 @@ impl Resolvers {
     }
 
     pub(crate) fn session(&self) -> Session {
-        Session {
-            order: self.0.clone(),
-            deadline: Instant::now() + WHOLE_CHECK,
-        }
+        Session { order: self.0.clone(), deadline: Instant::now() + WHOLE_CHECK }
     }
 }
 
@@ -96,10 +90,8 @@ pub(crate) struct Session {
 impl Session {
     /// For each resolver but the first, one that asks it alone, by the same deadline.
     pub(crate) fn others(&self) -> Vec<Session> {
-        let alone = |resolver: &SocketAddr| Session {
-            order: vec![*resolver],
-            deadline: self.deadline,
-        };
+        let alone =
+            |resolver: &SocketAddr| Session { order: vec![*resolver], deadline: self.deadline };
         self.order.iter().skip(1).map(alone).collect()
     }
 
@@ -182,9 +174,7 @@ fn request(name: &Name, record_type: RecordType) -> Message {
     request.metadata.checking_disabled = true;
     let mut edns = Edns::new();
     edns.set_dnssec_ok(true).set_max_payload(UDP_PAYLOAD);
-    request
-        .set_edns(edns)
-        .add_query(Query::query(name.clone(), record_type));
+    request.set_edns(edns).add_query(Query::query(name.clone(), record_type));
     request
 }
 
@@ -194,10 +184,7 @@ async fn exchange(
     record_type: RecordType,
 ) -> Result<Message, Failure> {
     let request = request(name, record_type);
-    let bytes = match over_udp(resolver, &request)
-        .await
-        .map_err(Failure::Unreachable)?
-    {
+    let bytes = match over_udp(resolver, &request).await.map_err(Failure::Unreachable)? {
         Some(bytes) => bytes,
         None => over_tcp(resolver, &request).await.map_err(Failure::Tcp)?,
     };
@@ -231,9 +218,7 @@ async fn over_udp(resolver: SocketAddr, request: &Message) -> io::Result<Option<
     };
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(resolver).await?;
-    socket
-        .send(&request.to_vec().map_err(io::Error::other)?)
-        .await?;
+    socket.send(&request.to_vec().map_err(io::Error::other)?).await?;
     loop {
         let mut bytes = Vec::with_capacity(u16::MAX.into());
         socket.recv_buf(&mut bytes).await?;

@@ -74,12 +74,7 @@ impl<'a> RecordSet<'a> {
             .filter_map(|record| RRSIG::try_borrow(&record.data))
             .filter(|signature| signature.input().type_covered == record_type)
             .collect();
-        (!records.is_empty()).then_some(Self {
-            owner,
-            record_type,
-            records,
-            signatures,
-        })
+        (!records.is_empty()).then_some(Self { owner, record_type, records, signatures })
     }
 
     pub(crate) fn data<T: RecordData + 'static>(&self) -> impl Iterator<Item = &T> {
@@ -126,8 +121,7 @@ impl<'a> RecordSet<'a> {
         }
         let is_genuine = keys.into_iter().take(*budget).any(|key| {
             *budget -= 1;
-            key.verify_rrsig(self.owner, DNSClass::IN, signature, self.records.iter())
-                .is_ok()
+            key.verify_rrsig(self.owner, DNSClass::IN, signature, self.records.iter()).is_ok()
         });
         if !is_genuine || input.num_labels < zone.name.num_labels() {
             return Err(Flaw::Mismatch);
@@ -174,9 +168,6 @@ pub(crate) fn key_tag(key: &DNSKEY) -> u16 {
 
 /// A signature's times are seconds modulo 2^32, and mean the moment nearest to now.
 fn nearest_time(time: SerialNumber, now: Timestamp) -> Timestamp {
-    let ahead = time
-        .get()
-        .wrapping_sub(now.as_second() as u32)
-        .cast_signed();
+    let ahead = time.get().wrapping_sub(now.as_second() as u32).cast_signed();
     Timestamp::UNIX_EPOCH + SignedDuration::from_secs(now.as_second() + i64::from(ahead))
 }

@@ -27,13 +27,8 @@ const MAX_ALIASES: usize = 8;
 /// Far more keys or DS records than any rollover needs. It bounds the work of pairing them.
 const MAX_KEYS: usize = 32;
 /// What is tried, in turn, to show that a name within a zone exists.
-const COMMON_TYPES: [RecordType; 5] = [
-    RecordType::A,
-    RecordType::AAAA,
-    RecordType::TXT,
-    RecordType::MX,
-    RecordType::SRV,
-];
+const COMMON_TYPES: [RecordType; 5] =
+    [RecordType::A, RecordType::AAAA, RecordType::TXT, RecordType::MX, RecordType::SRV];
 
 type Result<T> = std::result::Result<T, Box<Failure>>;
 
@@ -67,11 +62,7 @@ pub(crate) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub(crate) fn new(anchors: &'a Anchors, session: Session) -> Self {
-        Self {
-            anchors,
-            session,
-            links: Vec::new(),
-        }
+        Self { anchors, session, links: Vec::new() }
     }
 
     pub(crate) async fn run(&mut self, name: &Name, goal: Goal) -> Chain {
@@ -190,12 +181,7 @@ impl<'a> Walk<'a> {
                     && ds.covers(name, key).unwrap_or(false)
             })
         };
-        let ttl = reply
-            .answers
-            .iter()
-            .map(|record| record.ttl)
-            .max()
-            .unwrap_or_default();
+        let ttl = reply.answers.iter().map(|record| record.ttl).max().unwrap_or_default();
         self.enter(&keys, &reply, is_named)?.ok_or_else(|| {
             Failure::ds_matches_no_key(name, &key_tags(ds_set), &key_tags(&keys), ttl)
         })
@@ -212,10 +198,7 @@ impl<'a> Walk<'a> {
         let usable = || keys.data().filter(|key| may_sign(key)).take(MAX_KEYS);
         let mut zone = Zone {
             name: keys.owner.clone(),
-            keys: usable()
-                .filter(|key| is_vouched_for(key))
-                .cloned()
-                .collect(),
+            keys: usable().filter(|key| is_vouched_for(key)).cloned().collect(),
         };
         if zone.keys.is_empty() {
             return Ok(None);

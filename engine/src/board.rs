@@ -30,11 +30,7 @@ impl<S: Scope> Board<S> {
     pub fn show(&self, index: usize, started_at: Timestamp, work: Work) {
         self.0.send_modify(|rows| {
             let (time, shown) = &mut rows[index];
-            time.state = if work.blocked {
-                StepState::Blocked
-            } else {
-                StepState::Working
-            };
+            time.state = if work.blocked { StepState::Blocked } else { StepState::Working };
             time.started_at = Some(started_at);
             time.finished_at = None;
             *shown = Some(work);
@@ -73,10 +69,7 @@ impl<S: Scope> Graph<S> {
         Some(Progress {
             blocked: time.state == StepState::Blocked,
             stage: node.stage,
-            done: steps
-                .iter()
-                .filter(|step| step.state == StepState::Done)
-                .count(),
+            done: steps.iter().filter(|step| step.state == StepState::Done).count(),
             total: steps.len(),
             activity: work.activity.clone(),
             since: work.since,

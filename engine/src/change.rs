@@ -102,9 +102,7 @@ impl<E: 'static> Change<E> {
     where
         F: Future<Output = Result<T, Refusal>> + Send + 'static,
     {
-        Self::tracked(key, activity, |nonce| {
-            call(nonce).map_ok(|_| None).map_err(Into::into)
-        })
+        Self::tracked(key, activity, |nonce| call(nonce).map_ok(|_| None).map_err(Into::into))
     }
 
     /// `call` is given the attempt's nonce, and what it returns is kept as the receipt.
@@ -142,8 +140,7 @@ impl<E: 'static> Change<E> {
 
     /// What the step will ask for once this is done. Only a preview or a repair looks at them.
     pub fn leading_to(mut self, later: impl IntoIterator<Item = Self>) -> Self {
-        self.sequels
-            .extend(later.into_iter().flat_map(|change| change.outlook()));
+        self.sequels.extend(later.into_iter().flat_map(|change| change.outlook()));
         self
     }
 
@@ -167,10 +164,7 @@ impl<E: 'static> Change<E> {
     /// Rewords its refusal.
     pub fn explaining(self, explain: impl FnOnce(E) -> E + Send + 'static) -> Self {
         let action = self.action;
-        Self {
-            action: Box::new(|nonce| action(nonce).map_err(explain).boxed()),
-            ..self
-        }
+        Self { action: Box::new(|nonce| action(nonce).map_err(explain).boxed()), ..self }
     }
 
     /// The least that the call has been reported to need. Until then the step is seldom polled.

@@ -27,10 +27,7 @@ impl<Stage> Memory<Stage> {
     pub async fn load(journal: Arc<dyn Journal<Stage>>) -> Result<Self, JournalError> {
         let attempts = journal.attempts().await?;
         let attempts = attempts.into_iter().map(|a| (key_of(&a), a)).collect();
-        Ok(Self {
-            journal,
-            attempts: Mutex::new(attempts),
-        })
+        Ok(Self { journal, attempts: Mutex::new(attempts) })
     }
 
     fn attempts(&self) -> MutexGuard<'_, BTreeMap<(String, String), Attempt>> {
@@ -54,12 +51,7 @@ impl<S: Scope> StepContext<S> {
         memory: Arc<Memory<S::Stage>>,
         requested_at: Timestamp,
     ) -> Self {
-        Self {
-            state,
-            step: "".into(),
-            memory,
-            requested_at,
-        }
+        Self { state, step: "".into(), memory, requested_at }
     }
 
     /// For looking only: what it notes is not stored.
@@ -72,18 +64,13 @@ impl<S: Scope> StepContext<S> {
     }
 
     pub(crate) fn for_step(&self, name: &Arc<str>) -> Self {
-        Self {
-            step: name.clone(),
-            ..self.clone()
-        }
+        Self { step: name.clone(), ..self.clone() }
     }
 
     /// When this step first acted in the running operation, before any restart.
     pub(crate) fn first_change(&self) -> Option<Timestamp> {
         let mut history = self.history().into_iter();
-        history
-            .find(|a| a.step == *self.step && self.is_current(a))
-            .map(|a| a.at)
+        history.find(|a| a.step == *self.step && self.is_current(a)).map(|a| a.at)
     }
 
     /// This step's latest try at a change, if the running operation made it.
@@ -103,10 +90,7 @@ impl<S: Scope> StepContext<S> {
 
     /// Keeps `text` for later operations, as the receipt of an attempt that changes nothing.
     pub async fn note(&self, step: &str, key: &str, text: String) -> Result<(), JournalError> {
-        let note = Attempt {
-            receipt: Some(text),
-            ..Attempt::noted(step, key, self.requested_at)
-        };
+        let note = Attempt { receipt: Some(text), ..Attempt::noted(step, key, self.requested_at) };
         self.memory.record(note).await
     }
 

@@ -38,39 +38,24 @@ impl<S: Scope> Graph<S> {
     pub fn mermaid(&self, preview: Option<&Preview>) -> String {
         let effect = |name: &str| {
             let changes = preview.iter().flat_map(|preview| &preview.changes);
-            changes
-                .filter(|change| change.step == name)
-                .map(|change| change.effect)
-                .max()
+            changes.filter(|change| change.step == name).map(|change| change.effect).max()
         };
         let shown = |index: usize| {
             let node = &self.nodes[index];
             !node.is_cleanup || effect(&node.name).is_some()
         };
         let mut lines = vec!["flowchart LR".to_owned()];
-        for (index, node) in self
-            .nodes
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| shown(*index))
-        {
+        for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| shown(*index)) {
             let class = effect(&node.name).map(|effect| format!(":::{effect}"));
-            lines.push(format!(
-                "s{index}[\"{}\"]{}",
-                node.name,
-                class.unwrap_or_default()
-            ));
+            lines.push(format!("s{index}[\"{}\"]{}", node.name, class.unwrap_or_default()));
             let data = node.inputs.iter().map(|id| (id.0, "-->"));
             let order = node.after.iter().map(|(id, _)| (id.0, "-.->"));
             let edges = data.chain(order).filter(|(source, _)| shown(*source));
             let edges = edges.unique_by(|(source, _)| *source);
             lines.extend(edges.map(|(source, arrow)| format!("s{source} {arrow} s{index}")));
         }
-        let colours = [
-            (Effect::Add, "#bfe8c8"),
-            (Effect::Change, "#fde9a9"),
-            (Effect::Destroy, "#f9c4c4"),
-        ];
+        let colours =
+            [(Effect::Add, "#bfe8c8"), (Effect::Change, "#fde9a9"), (Effect::Destroy, "#f9c4c4")];
         lines.extend(
             colours.map(|(effect, fill)| format!("classDef {effect} fill:{fill},color:#000")),
         );

@@ -100,10 +100,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
 
     /// For a step that had finished: its deadline counts from now.
     pub fn afresh(self) -> Self {
-        Self {
-            since: Timestamp::now(),
-            ..self
-        }
+        Self { since: Timestamp::now(), ..self }
     }
 
     /// With a `head_start`, it ends as soon as the step has no change left to make.
@@ -165,10 +162,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         }
         let looked_at = Timestamp::now();
         let early = || {
-            S::Error::new(
-                ErrorKind::Fatal,
-                "the step ran before its inputs were ready".to_owned(),
-            )
+            S::Error::new(ErrorKind::Fatal, "the step ran before its inputs were ready".to_owned())
         };
         let observing = (self.node.observe)(self.cx.clone(), false).ok_or_else(early)?;
         let changes = match observing.await? {
@@ -182,10 +176,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         let mut round = None;
         for change in changes {
             let earlier = self.cx.attempt(change.key.as_str());
-            if earlier
-                .as_ref()
-                .is_some_and(|a| self.settling(a, &change, looked_at))
-            {
+            if earlier.as_ref().is_some_and(|a| self.settling(a, &change, looked_at)) {
                 let what = format!("the result of {}", change.activity);
                 round.get_or_insert(Round::Waiting(what, Until::NextLook));
             } else {
@@ -249,9 +240,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         if !self.is_blocked() {
             self.working(activity.clone());
         }
-        let in_doubt = earlier
-            .as_ref()
-            .filter(|a| a.outcome == AttemptOutcome::Unknown);
+        let in_doubt = earlier.as_ref().filter(|a| a.outcome == AttemptOutcome::Unknown);
         let mut attempt = Attempt {
             step: self.node.name.to_string(),
             change: key.to_owned(),
@@ -328,10 +317,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         }
         let deadline = spoken(deadline);
         let activity = activity.trim_end_matches('.');
-        self.block(format!(
-            "past its deadline of {deadline} and still {activity}."
-        ))
-        .await
+        self.block(format!("past its deadline of {deadline} and still {activity}.")).await
     }
 
     async fn go_on(&mut self, activity: String) -> Result<(), Stopped> {

@@ -73,11 +73,7 @@ impl Preview {
 
     fn problem<S: Scope>(&mut self, node: &Node<S>, kind: ProblemKind, message: String) {
         let step = node.name.to_string();
-        self.problems.push(Problem {
-            step,
-            kind,
-            message,
-        });
+        self.problems.push(Problem { step, kind, message });
     }
 }
 
@@ -94,12 +90,7 @@ pub struct DryRun<S: Scope> {
 impl<S: Scope> Graph<S> {
     /// Looks once at every step but those that confirm. Use a graph for one dry run only.
     pub async fn dry_run(&self, state: Arc<S>, dry_run: DryRun<S>) -> Preview {
-        let DryRun {
-            attempts,
-            built_by,
-            destruction,
-            pause,
-        } = dry_run;
+        let DryRun { attempts, built_by, destruction, pause } = dry_run;
         let Ok(memory) = Memory::load(Arc::new(NullJournal(attempts))).await else {
             return Preview::default();
         };
@@ -156,9 +147,7 @@ impl<S: Scope> Graph<S> {
         }
         let position = |step: &str| self.nodes.iter().position(|node| *node.name == *step);
         preview.changes.sort_by_key(|change| position(&change.step));
-        preview
-            .problems
-            .sort_by_key(|problem| position(&problem.step));
+        preview.problems.sort_by_key(|problem| position(&problem.step));
         preview
     }
 }

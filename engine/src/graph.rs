@@ -159,10 +159,7 @@ impl<S: Scope> Graph<S> {
         F: Future<Output = Observed<O, S::Error>> + Send + 'static,
     {
         let index = self.nodes.len();
-        let handle = Handle {
-            id: StepId(index),
-            output: Arc::new(OnceLock::new()),
-        };
+        let handle = Handle { id: StepId(index), output: Arc::new(OnceLock::new()) };
         let mut sources = Vec::new();
         let read = inputs.connect(&mut sources);
         let slot = handle.output.clone();

@@ -19,10 +19,7 @@ impl<T> Handle<T> {
 
 impl<T> Clone for Handle<T> {
     fn clone(&self) -> Self {
-        Self {
-            id: self.id,
-            output: self.output.clone(),
-        }
+        Self { id: self.id, output: self.output.clone() }
     }
 }
 

@@ -60,11 +60,7 @@ impl Attempt {
     }
 
     pub fn may_have_acted(&self) -> bool {
-        self.repeated
-            || matches!(
-                self.outcome,
-                AttemptOutcome::Unknown | AttemptOutcome::Accepted
-            )
+        self.repeated || matches!(self.outcome, AttemptOutcome::Unknown | AttemptOutcome::Accepted)
     }
 
     /// For the operation that was asked for at that time.

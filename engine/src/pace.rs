@@ -23,20 +23,11 @@ pub(crate) struct Pace {
 
 impl Pace {
     pub fn new(poll: Duration, eager: bool) -> Self {
-        Self {
-            poll,
-            eager,
-            next: poll / 4,
-            since: Instant::now(),
-            quiet: Duration::ZERO,
-        }
+        Self { poll, eager, next: poll / 4, since: Instant::now(), quiet: Duration::ZERO }
     }
 
     pub fn changed(&mut self, takes_at_least: Duration) {
-        *self = Self {
-            quiet: takes_at_least,
-            ..Self::new(self.poll, self.eager)
-        };
+        *self = Self { quiet: takes_at_least, ..Self::new(self.poll, self.eager) };
     }
 
     /// `lasts` is the rest of a wait whose end is known.

@@ -50,13 +50,7 @@ impl<Stage: Display> Progress<Stage> {
 
     /// For example "build 14/31: waiting for the network (4m10s)".
     pub fn describe(&self, now: Timestamp) -> String {
-        let Self {
-            stage,
-            done,
-            total,
-            activity,
-            ..
-        } = self;
+        let Self { stage, done, total, activity, .. } = self;
         let elapsed = clock_time(now.duration_since(self.since).as_secs().max(0));
         if self.blocked {
             format!("{stage} {done}/{total}: blocked ({elapsed}): {activity}")

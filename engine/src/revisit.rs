@@ -48,11 +48,7 @@ impl<S: Scope> Graph<S> {
             for source in self.all_sources(index) {
                 let node = &self.nodes[source];
                 let _turn = turns[source].lock().await;
-                let restore = Restore {
-                    board,
-                    index: source,
-                    row: board.row(source),
-                };
+                let restore = Restore { board, index: source, row: board.row(source) };
                 let started_at = restore.row.0.started_at.unwrap_or_else(Timestamp::now);
                 // Most often it has nothing to do, so its first look is not shown.
                 let has_looked = AtomicBool::new(false);

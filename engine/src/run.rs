@@ -134,11 +134,7 @@ impl<S: Scope> Graph<S> {
                 continue;
             }
             done[index] = result.is_ok();
-            let state = if done[index] {
-                StepState::Done
-            } else {
-                StepState::Failed
-            };
+            let state = if done[index] { StepState::Done } else { StepState::Failed };
             board.finish(index, state);
             match result {
                 Ok(()) => {}

@@ -68,11 +68,7 @@ impl<O, E> Seen<O, E> {
 
     /// As [`Self::after`], where `output` is whole only if there is nothing to change.
     pub fn unless(changes: Vec<Change<E>>, output: O) -> Observed<O, E> {
-        Ok(if changes.is_empty() {
-            Self::InSync(output)
-        } else {
-            Self::Differs(changes, None)
-        })
+        Ok(if changes.is_empty() { Self::InSync(output) } else { Self::Differs(changes, None) })
     }
 
     /// As [`Self::needs`], where it is plain what the output will be.

@@ -114,22 +114,11 @@ async fn thing(cx: StepContext<Service>, guarded: bool) -> Observed<u32> {
         cx.tokens.lock().unwrap().push(token);
         let takes = *cx.call_takes.lock().unwrap();
         tokio::time::sleep(takes).await;
-        let (acts, error) = cx
-            .script
-            .lock()
-            .unwrap()
-            .pop_front()
-            .unwrap_or((true, None));
+        let (acts, error) = cx.script.lock().unwrap().pop_front().unwrap_or((true, None));
         *cx.made.lock().unwrap() += u32::from(acts);
-        error.map_or(Ok(()), |kind| {
-            Err(StepError::new(kind, "it said no.".to_owned()))
-        })
+        error.map_or(Ok(()), |kind| Err(StepError::new(kind, "it said no.".to_owned())))
     });
-    Seen::needs(if guarded {
-        create
-    } else {
-        create.not_idempotent()
-    })
+    Seen::needs(if guarded { create } else { create.not_idempotent() })
 }
 
 fn options() -> RunOptions {
@@ -153,21 +142,13 @@ impl Trial {
     fn new(stage: Stage, guarded: bool, script: &[(bool, Option<ErrorKind>)]) -> Self {
         let mut graph = Graph::new();
         graph.step(stage, "thing", Given(guarded), thing);
-        let service = Service {
-            script: Mutex::new(script.iter().copied().collect()),
-            ..Service::default()
-        };
-        Self {
-            service: Arc::new(service),
-            notebook: Arc::default(),
-            graph,
-        }
+        let service =
+            Service { script: Mutex::new(script.iter().copied().collect()), ..Service::default() };
+        Self { service: Arc::new(service), notebook: Arc::default(), graph }
     }
 
     async fn run(&self, options: RunOptions) -> Result<(), Stopped> {
-        self.graph
-            .run(self.service.clone(), self.notebook.clone(), options)
-            .await
+        self.graph.run(self.service.clone(), self.notebook.clone(), options).await
     }
 
     fn tokens(&self) -> Vec<String> {
@@ -177,27 +158,16 @@ impl Trial {
 
 #[tokio::test]
 async fn a_stale_read_after_a_lost_reply_makes_no_duplicate() {
-    let trial = Trial::new(
-        Stage::Build,
-        false,
-        &[(true, Some(ErrorKind::OutcomeUnknown))],
-    );
+    let trial = Trial::new(Stage::Build, false, &[(true, Some(ErrorKind::OutcomeUnknown))]);
     *trial.service.stale_reads.lock().unwrap() = 3;
-    let patient = RunOptions {
-        settle_time: Duration::from_hours(1),
-        ..options()
-    };
+    let patient = RunOptions { settle_time: Duration::from_hours(1), ..options() };
     trial.run(patient).await.unwrap();
     assert_eq!(trial.tokens().len(), 1);
 }
 
 #[tokio::test]
 async fn a_look_that_outlasts_the_settling_time_makes_no_duplicate() {
-    let mut trial = Trial::new(
-        Stage::Build,
-        false,
-        &[(true, Some(ErrorKind::OutcomeUnknown))],
-    );
+    let mut trial = Trial::new(Stage::Build, false, &[(true, Some(ErrorKind::OutcomeUnknown))]);
     *trial.service.stale_reads.lock().unwrap() = 1;
     trial.graph = Graph::new();
     trial.graph.step(Stage::Build, "thing", (), |cx, ()| async {
@@ -205,10 +175,7 @@ async fn a_look_that_outlasts_the_settling_time_makes_no_duplicate() {
         tokio::time::sleep(SETTLE_TIME * 5).await;
         seen
     });
-    let hasty = RunOptions {
-        settle_time: SETTLE_TIME * 5,
-        ..options()
-    };
+    let hasty = RunOptions { settle_time: SETTLE_TIME * 5, ..options() };
     trial.run(hasty).await.unwrap();
     assert_eq!(trial.tokens().len(), 1);
 }
@@ -219,10 +186,7 @@ async fn a_call_that_outlasts_the_settling_time_makes_no_duplicate() {
         let trial = Trial::new(Stage::Build, guarded, &[(true, reply)]);
         *trial.service.stale_reads.lock().unwrap() = 1;
         *trial.service.call_takes.lock().unwrap() = SETTLE_TIME * 5;
-        let hasty = RunOptions {
-            settle_time: SETTLE_TIME * 5,
-            ..options()
-        };
+        let hasty = RunOptions { settle_time: SETTLE_TIME * 5, ..options() };
         trial.run(hasty).await.unwrap();
         assert_eq!(trial.tokens().len(), 1, "{reply:?}");
     }
@@ -230,10 +194,7 @@ async fn a_call_that_outlasts_the_settling_time_makes_no_duplicate() {
 
 #[tokio::test]
 async fn the_token_stays_while_the_outcome_is_unknown_even_through_a_refusal() {
-    let script = [
-        (false, Some(ErrorKind::OutcomeUnknown)),
-        (false, Some(ErrorKind::NotYet)),
-    ];
+    let script = [(false, Some(ErrorKind::OutcomeUnknown)), (false, Some(ErrorKind::NotYet))];
     let trial = Trial::new(Stage::Build, true, &script);
     trial.run(options()).await.unwrap();
     let tokens = trial.tokens();
@@ -259,24 +220,14 @@ async fn a_second_run_changes_nothing() {
 #[tokio::test]
 async fn no_change_is_made_without_the_lease() {
     let mut trial = Trial::new(Stage::Build, true, &[]);
-    trial.notebook = Arc::new(Notebook {
-        lease_lost: true,
-        ..Notebook::default()
-    });
-    assert!(matches!(
-        trial.run(options()).await,
-        Err(Stopped::Journal(_))
-    ));
+    trial.notebook = Arc::new(Notebook { lease_lost: true, ..Notebook::default() });
+    assert!(matches!(trial.run(options()).await, Err(Stopped::Journal(_))));
     assert!(trial.tokens().is_empty());
 }
 
 #[tokio::test]
 async fn a_mendable_fault_blocks_until_it_is_mended() {
-    let trial = Trial::new(
-        Stage::Build,
-        true,
-        &[(false, Some(ErrorKind::NeedsOperator)); 5],
-    );
+    let trial = Trial::new(Stage::Build, true, &[(false, Some(ErrorKind::NeedsOperator)); 5]);
     trial.run(options()).await.unwrap();
     let reports = trial.notebook.reports.lock().unwrap();
     let blocked = reports.iter().find(|report| report.blocked).unwrap();
@@ -284,66 +235,33 @@ async fn a_mendable_fault_blocks_until_it_is_mended() {
         blocked.describe(blocked.since + Duration::from_secs(250)),
         "build 0/1: blocked (4m10s): it said no. It goes on by itself once that is mended."
     );
-    assert_eq!(
-        blocked.describe_as_ended(blocked.since),
-        "build 0/1: blocked (0s): it said no."
-    );
+    assert_eq!(blocked.describe_as_ended(blocked.since), "build 0/1: blocked (0s): it said no.");
 }
 
 #[tokio::test]
 async fn a_blocked_step_fails_at_the_limit() {
-    let trial = Trial::new(
-        Stage::Build,
-        true,
-        &[(false, Some(ErrorKind::NeedsOperator)); 100],
-    );
-    let limited = RunOptions {
-        blocked_limit: Duration::from_millis(30),
-        ..options()
-    };
+    let trial = Trial::new(Stage::Build, true, &[(false, Some(ErrorKind::NeedsOperator)); 100]);
+    let limited = RunOptions { blocked_limit: Duration::from_millis(30), ..options() };
     let failure = trial.run(limited).await.unwrap_err().to_string();
-    assert_eq!(
-        failure,
-        "build failed at step thing: it stayed blocked for too long: it said no."
-    );
+    assert_eq!(failure, "build failed at step thing: it stayed blocked for too long: it said no.");
 }
 
 #[tokio::test]
 async fn a_check_fails_at_once_and_alone_unless_work_has_begun() {
-    let mut trial = Trial::new(
-        Stage::Check,
-        true,
-        &[(false, Some(ErrorKind::NeedsOperator)); 2],
-    );
-    let later = trial
-        .graph
-        .step(Stage::Build, "later", (), async |_, ()| {
-            Ok(Seen::InSync(()))
-        })
-        .handle();
-    assert!(matches!(
-        trial.run(options()).await,
-        Err(Stopped::Failed(_))
-    ));
+    let mut trial = Trial::new(Stage::Check, true, &[(false, Some(ErrorKind::NeedsOperator)); 2]);
+    let later =
+        trial.graph.step(Stage::Build, "later", (), async |_, ()| Ok(Seen::InSync(()))).handle();
+    assert!(matches!(trial.run(options()).await, Err(Stopped::Failed(_))));
     assert!(later.output.get().is_none());
 
-    trial
-        .run(RunOptions {
-            begun: true,
-            ..options()
-        })
-        .await
-        .unwrap();
+    trial.run(RunOptions { begun: true, ..options() }).await.unwrap();
     assert!(later.output.get().is_some());
 }
 
 #[tokio::test]
 async fn a_change_that_never_lasts_is_not_made_for_ever() {
     let trial = Trial::new(Stage::Check, true, &[(false, None); 100]);
-    let hasty = RunOptions {
-        settle_time: Duration::from_millis(100),
-        ..options()
-    };
+    let hasty = RunOptions { settle_time: Duration::from_millis(100), ..options() };
     let failure = trial.run(hasty).await.unwrap_err().to_string();
     assert!(failure.contains("without lasting effect"), "{failure}");
 }
@@ -351,38 +269,25 @@ async fn a_change_that_never_lasts_is_not_made_for_ever() {
 #[tokio::test]
 async fn a_step_gets_the_output_of_the_one_whose_handle_it_takes() {
     let mut trial = Trial::new(Stage::Build, true, &[]);
-    let first = trial
-        .graph
-        .step(Stage::Build, "first", Given(true), thing)
-        .handle();
+    let first = trial.graph.step(Stage::Build, "first", Given(true), thing).handle();
     let sum = async |_, (made, more): (u32, u32)| Ok(Seen::InSync(made + more));
-    let second = trial
-        .graph
-        .step(Stage::Finish, "second", (&first, Given(40)), sum)
-        .handle();
+    let second = trial.graph.step(Stage::Finish, "second", (&first, Given(40)), sum).handle();
     trial.run(options()).await.unwrap();
-    assert_eq!(
-        second.output.get().copied(),
-        first.output.get().map(|made| made + 40)
-    );
+    assert_eq!(second.output.get().copied(), first.output.get().map(|made| made + 40));
     assert!(second.output.get().is_some());
 }
 
 #[tokio::test]
 async fn a_survey_goes_on_past_a_step_in_flux_but_guesses_nothing_from_it() {
     let mut graph = Graph::new();
-    let flux = graph
-        .step(Stage::Build, "flux", (), async |_, ()| Seen::waiting("it"))
-        .handle();
+    let flux = graph.step(Stage::Build, "flux", (), async |_, ()| Seen::waiting("it")).handle();
     graph.step(Stage::Build, "needs-it", &flux, thing);
     let later = graph
         .step(Stage::Build, "later", Given(true), thing)
         .after([flux.id], "it comes later")
         .id();
     graph.cleanup(|graph| {
-        graph
-            .step(Stage::Build, "sweep", Given(true), thing)
-            .after([later], "it comes last");
+        graph.step(Stage::Build, "sweep", Given(true), thing).after([later], "it comes last");
     });
     let service = Arc::new(Service::default());
     let survey = DryRun {
@@ -410,9 +315,7 @@ async fn a_step_with_a_head_start_acts_before_its_source_and_ends_after_it() {
         }
     });
     let source = source.id();
-    graph
-        .step(Stage::Build, "thing", Given(true), thing)
-        .head_start_on(source, "a reason");
+    graph.step(Stage::Build, "thing", Given(true), thing).head_start_on(source, "a reason");
     trial.graph = graph;
     let run = tokio::time::timeout(Duration::from_secs(60), trial.run(options()));
     run.await.unwrap().unwrap();
@@ -427,18 +330,16 @@ async fn a_step_with_a_head_start_acts_before_its_source_and_ends_after_it() {
 async fn a_probe_stands_in_for_most_looks_and_cannot_hide_the_end_of_a_wait() {
     let mut trial = Trial::new(Stage::Build, true, &[]);
     trial.graph = Graph::new();
-    trial
-        .graph
-        .step(Stage::Build, "slow", (), |cx, ()| async move {
-            *cx.made.lock().unwrap() += 1;
-            if *cx.made.lock().unwrap() == 3 {
-                return Ok(Seen::InSync(()));
-            }
-            Seen::waiting_while("it", cx, |cx| async move {
-                *cx.stale_reads.lock().unwrap() += 1;
-                Ok(true)
-            })
-        });
+    trial.graph.step(Stage::Build, "slow", (), |cx, ()| async move {
+        *cx.made.lock().unwrap() += 1;
+        if *cx.made.lock().unwrap() == 3 {
+            return Ok(Seen::InSync(()));
+        }
+        Seen::waiting_while("it", cx, |cx| async move {
+            *cx.stale_reads.lock().unwrap() += 1;
+            Ok(true)
+        })
+    });
     trial.run(options()).await.unwrap();
     assert!(*trial.service.stale_reads.lock().unwrap() > 40);
 }
@@ -448,13 +349,7 @@ async fn an_unknown_refusal_is_retried_quietly_and_then_blocks() {
     let unknown = (false, Some(ErrorKind::Unexpected));
     let shown_as_blocked = async |times, settle_time| {
         let trial = Trial::new(Stage::Build, true, &vec![unknown; times]);
-        trial
-            .run(RunOptions {
-                settle_time,
-                ..options()
-            })
-            .await
-            .unwrap();
+        trial.run(RunOptions { settle_time, ..options() }).await.unwrap();
         let reports = trial.notebook.reports.lock().unwrap();
         reports.iter().any(|report| report.blocked)
     };
@@ -465,15 +360,9 @@ async fn an_unknown_refusal_is_retried_quietly_and_then_blocks() {
 #[tokio::test]
 async fn the_blocked_limit_counts_blocked_time_alone_and_across_restarts() {
     let two_days_ago = Timestamp::now() - Duration::from_hours(48);
-    let old = RunOptions {
-        requested_at: two_days_ago,
-        ..options()
-    };
+    let old = RunOptions { requested_at: two_days_ago, ..options() };
     let refusals = [(false, Some(ErrorKind::NeedsOperator)); 3];
-    Trial::new(Stage::Build, true, &refusals)
-        .run(old)
-        .await
-        .unwrap();
+    Trial::new(Stage::Build, true, &refusals).run(old).await.unwrap();
 
     for (receipt, survives) in [("0", true), ("0+", false), ("7200000", false)] {
         let trial = Trial::new(Stage::Build, true, &refusals);

@@ -42,8 +42,7 @@ pub(crate) struct Preflight {
 
 impl Preflight {
     pub fn parent_zone(&self, g: &mut Steps) -> Handle<Parent> {
-        g.step(Stage::Preflight, "parent-zone", (), parent::find_signed)
-            .handle()
+        g.step(Stage::Preflight, "parent-zone", (), parent::find_signed).handle()
     }
 
     pub fn network(&self, g: &mut Steps) -> Routed {
@@ -87,8 +86,7 @@ impl Rig {
 
     /// The next call of that operation takes effect, and its reply is lost.
     pub fn lose_reply(&self, operation: &str) {
-        self.sandbox
-            .fault(json!({"action": "drop", "operation": operation, "count": 1}));
+        self.sandbox.fault(json!({"action": "drop", "operation": operation, "count": 1}));
     }
 
     /// A list in an answer, such as the `Vpcs` of `ec2:DescribeVpcs`.
@@ -107,16 +105,8 @@ impl Rig {
     #[track_caller]
     fn converge(&self, add: impl Fn(&mut Steps, &Preflight)) {
         let mut g = Steps::new();
-        let identity = g
-            .step(Stage::Preflight, "identity", (), identity::check)
-            .handle();
-        add(
-            &mut g,
-            &Preflight {
-                spec: Arc::new(self.spec.clone()),
-                identity,
-            },
-        );
+        let identity = g.step(Stage::Preflight, "identity", (), identity::check).handle();
+        add(&mut g, &Preflight { spec: Arc::new(self.spec.clone()), identity });
         let built = g.ends();
         g.cleanup(|g| cleanup(g, &built, "what is kept must be known first", None));
         let run = self.run();
@@ -129,10 +119,7 @@ impl Rig {
         let caller = self.sandbox.aws("sts:GetCallerIdentity", json!({}));
         let account = caller["Account"].as_str().map(str::to_owned);
         Run {
-            cluster: Cluster {
-                account,
-                ..self.provisioner.cluster_for("team")
-            },
+            cluster: Cluster { account, ..self.provisioner.cluster_for("team") },
             requested_at: Timestamp::now(),
             journal: self.journal.clone(),
         }

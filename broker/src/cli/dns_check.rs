@@ -30,15 +30,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let validator = Validator::new(args.resolvers.as_deref(), args.trust_anchor.as_deref())?;
     let chain = validator.check_name(&args.name).await;
-    let report = if args.json {
-        serde_json::to_string_pretty(&chain)?
-    } else {
-        chain.to_string()
-    };
+    let report = if args.json { serde_json::to_string_pretty(&chain)? } else { chain.to_string() };
     writeln!(io::stdout(), "{report}")?;
-    Ok(if chain.is_secure() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(if chain.is_secure() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -38,24 +38,16 @@ async fn check(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<Vec<Ch
     let whole = args.pak.load()?;
     let settings = Settings::read(args, &|name| std::env::var_os(name))?;
     let services = settings.catalog.services().iter();
-    let names: Vec<_> = services
-        .flat_map(|s| &s.plans)
-        .map(|plan| &*plan.name)
-        .collect();
+    let names: Vec<_> = services.flat_map(|s| &s.plans).map(|plan| &*plan.name).collect();
     let offer = format!("{} offers {}", settings.cloud.deployment, names.join(", "));
     let required = settings.catalog.required_env_variables();
     let mut misspelt = unknown.iter().filter(|it| !required.contains(&it.name));
     let misspelt = misspelt.join(" ");
     let cloud = Provisioner::new(settings.cloud, validator).await?;
-    let (database, surroundings) = tokio::join!(
-        settings.database.inspect(),
-        cloud.check_up_for(&settings.catalog, &whole)
-    );
+    let (database, surroundings) =
+        tokio::join!(settings.database.inspect(), cloud.check_up_for(&settings.catalog, &whole));
     let mut checks = vec![
-        Check::new(
-            "settings",
-            misspelt.is_empty().then_some(offer).ok_or(misspelt),
-        ),
+        Check::new("settings", misspelt.is_empty().then_some(offer).ok_or(misspelt)),
         Check::new("database", database.map_err(|why| format!("{why:#}"))),
     ];
     checks.extend(surroundings);

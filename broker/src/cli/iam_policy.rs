@@ -35,14 +35,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let catalog = policy.pak.load()?;
     let governance = policy.governance.into();
     let only = args.name.as_deref();
-    let policies = Policies::look_up(
-        &policy.deployment,
-        &policy.zone,
-        &governance,
-        &catalog,
-        only,
-    )
-    .await?;
+    let policies =
+        Policies::look_up(&policy.deployment, &policy.zone, &governance, &catalog, only).await?;
     let json = match only {
         Some(name) => serde_json::to_string_pretty(policies.get(name).context(
             "no plan has workload_identities, so no role needs that boundary. Check EKS_BROKER_PAK",

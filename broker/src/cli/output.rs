@@ -16,11 +16,7 @@ pub(super) struct Output {
 impl Output {
     /// Prints one result, in the form that was asked for.
     pub(super) fn show(self, value: &impl Serialize, text: &str) -> Result<()> {
-        if self.json {
-            print_json(value)
-        } else {
-            print(&printable(text.trim_end()))
-        }
+        if self.json { print_json(value) } else { print(&printable(text.trim_end())) }
     }
 }
 
@@ -58,11 +54,7 @@ pub(super) fn printable(text: &str) -> String {
 /// Someone else's text on one line, with what a terminal would obey spelled out.
 pub(super) fn escaped(text: &str) -> String {
     let spell = |c: char| {
-        if is_obeyed(c) {
-            c.escape_default().to_string()
-        } else {
-            c.to_string()
-        }
+        if is_obeyed(c) { c.escape_default().to_string() } else { c.to_string() }
     };
     text.chars().map(spell).collect()
 }
@@ -75,10 +67,7 @@ fn is_obeyed(c: char) -> bool {
 
 /// Columns of [`escaped`] text.
 pub(super) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = rows
-        .into_iter()
-        .map(|row| row.map(|cell| escaped(&cell)))
-        .collect_vec();
+    let rows = rows.into_iter().map(|row| row.map(|cell| escaped(&cell))).collect_vec();
     let widths: [usize; N] = std::array::from_fn(|column| {
         let width = |row: &[String; N]| console::measure_text_width(&row[column]);
         rows.iter().map(width).max().unwrap_or_default()

@@ -19,16 +19,12 @@ impl Progress {
     pub(super) fn new() -> Self {
         let style = ProgressStyle::with_template("{spinner} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let spinner = ProgressBar::new_spinner()
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
+        let spinner =
+            ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         if !spinner.is_hidden() {
             spinner.enable_steady_tick(Duration::from_millis(120));
         }
-        Self {
-            spinner,
-            steps: Vec::new(),
-        }
+        Self { spinner, steps: Vec::new() }
     }
 
     pub(super) fn show(&mut self, description: &str) {

@@ -48,14 +48,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Data::new(osb::Api::new(service, settings.logins, settings.viewing)),
     )?;
     // Only now, so that a broker which cannot listen changes no pool.
-    store
-        .record_offers(&catalog)
-        .await
-        .context("cannot store the plans' versions")?;
-    runner
-        .start_warm_pools(&configs)
-        .await
-        .context("cannot store the sizes of the warm pools")?;
+    store.record_offers(&catalog).await.context("cannot store the plans' versions")?;
+    runner.start_warm_pools(&configs).await.context("cannot store the sizes of the warm pools")?;
     let handle = server.handle();
     let mut serving = tokio::spawn(server);
     runner.start();
@@ -68,10 +62,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     tracing::info!("stopping; unfinished operations go back to the store");
     // The server stops last: database connections that its workers opened die with them.
-    if tokio::time::timeout(HAND_BACK_LIMIT, runner.stop())
-        .await
-        .is_err()
-    {
+    if tokio::time::timeout(HAND_BACK_LIMIT, runner.stop()).await.is_err() {
         tracing::warn!("some operations were not handed back; their leases will expire");
     }
     match ended {

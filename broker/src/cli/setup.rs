@@ -84,13 +84,8 @@ impl Args {
         let zone = &self.policy.zone;
         let servers = setup.prepare(shown()).await?;
         print(&for_the_broker(&setup, grantee.is_some()))?;
-        let servers = servers
-            .iter()
-            .map(|server| format!("  {zone}. NS {server}."))
-            .join("\n");
-        print(&format!(
-            "\nThe zone above {zone} must have these records:\n{servers}"
-        ))?;
+        let servers = servers.iter().map(|server| format!("  {zone}. NS {server}.")).join("\n");
+        print(&format!("\nThe zone above {zone} must have these records:\n{servers}"))?;
         let ds = setup.sign(!self.no_wait, shown()).await?;
         print(&format!(
             "\nAnd this one. If the zone was in use unsigned, first wait out its longest TTL.\n  {zone}. DS {ds}"
@@ -124,17 +119,9 @@ fn listed(preview: &Preview, remarks: &[String]) -> String {
         };
         format!("{sign} {}: {}", change.step, change.summary)
     });
-    let problems = preview
-        .problems
-        .iter()
-        .map(|it| format!("! {}: {}", it.step, it.message));
-    let nothing = preview
-        .is_clean()
-        .then(|| "There is nothing to change.".to_owned());
-    let lines = changes
-        .chain(problems)
-        .chain(nothing)
-        .chain(remarks.iter().cloned());
+    let problems = preview.problems.iter().map(|it| format!("! {}: {}", it.step, it.message));
+    let nothing = preview.is_clean().then(|| "There is nothing to change.".to_owned());
+    let lines = changes.chain(problems).chain(nothing).chain(remarks.iter().cloned());
     lines.map(|line| escaped(&line)).join("\n")
 }
 

@@ -122,9 +122,7 @@ impl Clusters for Provisioner {
     }
 
     async fn version_support(&self, cluster: &Cluster) -> Result<Support, CloudError> {
-        Provisioner::version_support(self, cluster)
-            .await
-            .map_err(failed)
+        Provisioner::version_support(self, cluster).await.map_err(failed)
     }
 
     async fn bind(
@@ -161,11 +159,7 @@ impl Clusters for Provisioner {
         names: &[TokenName],
         patience: Duration,
     ) -> Result<(), AccessError> {
-        within(
-            patience,
-            Provisioner::revoke(self, cluster, names, patience),
-        )
-        .await
+        within(patience, Provisioner::revoke(self, cluster, names, patience)).await
     }
 
     async fn tokens(
@@ -174,11 +168,7 @@ impl Clusters for Provisioner {
         may_repair: bool,
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError> {
-        within(
-            patience,
-            Provisioner::tokens(self, cluster, may_repair, patience),
-        )
-        .await
+        within(patience, Provisioner::tokens(self, cluster, may_repair, patience)).await
     }
 
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
@@ -210,11 +200,9 @@ async fn within<T>(
     patience: Duration,
     call: impl Future<Output = Result<T, AccessError>>,
 ) -> Result<T, AccessError> {
-    timeout(patience + OVERRUN, call).await.unwrap_or_else(|_| {
-        Err(AccessError::NotYet(
-            "the cluster did not answer in time".into(),
-        ))
-    })
+    timeout(patience + OVERRUN, call)
+        .await
+        .unwrap_or_else(|_| Err(AccessError::NotYet("the cluster did not answer in time".into())))
 }
 
 fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> CloudError {

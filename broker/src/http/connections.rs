@@ -48,10 +48,7 @@ struct Place(AnonymousConnections, u64);
 
 impl AnonymousConnections {
     pub(super) fn within(cap: usize) -> Self {
-        Self {
-            queue: Arc::default(),
-            kept: cap / 3,
-        }
+        Self { queue: Arc::default(), kept: cap / 3 }
     }
 
     pub(super) fn add(&self, connection: &dyn Any, data: &mut Extensions) {

@@ -52,18 +52,12 @@ impl ApiError {
     pub(crate) fn wrong_method(allowed: &'static str) -> Self {
         Self {
             header: Some((header::ALLOW, allowed)),
-            ..Self::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                format!("This route takes only {allowed}."),
-            )
+            ..Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("This route takes only {allowed}."))
         }
     }
 
     fn coded(code: &'static str, description: &str) -> Self {
-        Self {
-            code: Some(code),
-            ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, description)
-        }
+        Self { code: Some(code), ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, description) }
     }
 }
 

@@ -39,9 +39,9 @@ impl Login {
             .and_then(|(_, pair)| STANDARD.decode(pair.trim()).ok());
         offered.is_some_and(|offered| {
             let digest = Sha256::digest(offered);
-            let known = logins.iter().fold(Choice::from(0), |known, login| {
-                known | login.0.ct_eq(&digest[..])
-            });
+            let known = logins
+                .iter()
+                .fold(Choice::from(0), |known, login| known | login.0.ct_eq(&digest[..]));
             known.into()
         })
     }

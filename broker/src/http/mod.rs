@@ -45,10 +45,7 @@ pub(crate) fn listen(listener: Listener, api: Data<Api>) -> anyhow::Result<Serve
     let cap = connections::cap();
     let anonymous = connections::AnonymousConnections::within(cap);
     let server = HttpServer::new(move || {
-        App::new()
-            .app_data(api.clone())
-            .wrap(from_fn(unread_body::hold))
-            .configure(routes)
+        App::new().app_data(api.clone()).wrap(from_fn(unread_body::hold)).configure(routes)
     })
     .workers(workers)
     .max_connections(cap.div_ceil(workers))
@@ -64,17 +61,9 @@ pub(crate) fn listen(listener: Listener, api: Data<Api>) -> anyhow::Result<Serve
         Some(tls) => server.bind_rustls_0_23(listener.address, tls),
         None => server.bind(listener.address),
     }
-    .with_context(|| {
-        format!(
-            "cannot listen on {} (EKS_BROKER_HOST and PORT)",
-            listener.address
-        )
-    })?;
+    .with_context(|| format!("cannot listen on {} (EKS_BROKER_HOST and PORT)", listener.address))?;
     for (address, scheme) in server.addrs_with_scheme() {
-        tracing::info!(
-            version = env!("CARGO_PKG_VERSION"),
-            "listening on {scheme}://{address}"
-        );
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening on {scheme}://{address}");
     }
     Ok(server.run())
 }

@@ -27,13 +27,7 @@ pub(super) async fn hold(
     let stream =
         futures::stream::poll_fn(move |context| shared.borrow_mut().poll_next_unpin(context));
     request.set_payload(Payload::from(stream.boxed_local()));
-    Ok(next.call(request).await?.map_body(|_, reply| {
-        Holding {
-            reply,
-            _request: held,
-        }
-        .boxed()
-    }))
+    Ok(next.call(request).await?.map_body(|_, reply| Holding { reply, _request: held }.boxed()))
 }
 
 struct Holding {

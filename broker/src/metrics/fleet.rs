@@ -47,32 +47,19 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
         count(fleet.iter().filter(|one| one.instance.phase == phase))
     });
     let help = "Instances in use, by the worst drift that their latest check found";
-    gauges(
-        registry,
-        "drift_instances",
-        help,
-        "state",
-        Drift::iter(),
-        |drift| count(checks().filter(|check| Drift::of(check) == drift)),
-    );
+    gauges(registry, "drift_instances", help, "state", Drift::iter(), |drift| {
+        count(checks().filter(|check| Drift::of(check) == drift))
+    });
     let help = "Instances in use, by their chain of trust at their latest check";
-    gauges(
-        registry,
-        "dnssec_instances",
-        help,
-        "state",
-        Dnssec::iter(),
-        |chain| count(checks().filter(|check| Dnssec::of(check) == chain)),
-    );
+    gauges(registry, "dnssec_instances", help, "state", Dnssec::iter(), |chain| {
+        count(checks().filter(|check| Dnssec::of(check) == chain))
+    });
 
     let conditions = Family::<Labels<2>, Gauge>::default();
     for (kind, status) in itertools::iproduct!(ConditionKind::iter(), ConditionStatus::iter()) {
         let all = checks().flat_map(|check| &check.conditions);
         let found = count(all.filter(|it| it.kind == kind && it.status == status));
-        let labels = [
-            ("condition", kind.to_string()),
-            ("state", status.to_string()),
-        ];
+        let labels = [("condition", kind.to_string()), ("state", status.to_string())];
         conditions.get_or_create(&labels).set(found);
     }
     let help = "Instances in use, by each condition at their latest check";
@@ -80,19 +67,10 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     let help = "Instances whose latest update or upgrade failed";
     let failed = count(fleet.iter().filter(|one| one.update_failed));
     gauge(registry, "update_failed_instances", help, failed);
-    let ready = || {
-        fleet
-            .iter()
-            .filter(|one| one.instance.phase == Phase::Ready)
-    };
+    let ready = || fleet.iter().filter(|one| one.instance.phase == Phase::Ready);
     let checked = ready().map(|one| one.health.as_ref().map_or(one.created_at, |h| h.checked_at));
     let help = "The longest that a ready instance has gone unchecked";
-    gauge(
-        registry,
-        "oldest_check_age_seconds",
-        help,
-        age(checked.min()),
-    );
+    gauge(registry, "oldest_check_age_seconds", help, age(checked.min()));
     let ending = count(fleet.iter().filter_map(|one| one.support_notice(now)));
     let help = "Instances whose Kubernetes version is near or past the end of standard support";
     gauge(registry, "support_ending_instances", help, ending);
@@ -108,15 +86,11 @@ fn describe_pools(registry: &mut Registry, pools: &[WarmPool]) {
     for pool in pools {
         // Plans of two services can share a name, so these add up.
         let plan = [("plan", pool.config.plan_name.clone())];
-        sizes
-            .get_or_create(&plan)
-            .inc_by(count(0..pool.config.size));
+        sizes.get_or_create(&plan).inc_by(count(0..pool.config.size));
         failures.get_or_create(&plan).inc_by(pool.failures.into());
         for state in WarmState::iter() {
             let labels = [plan[0].clone(), ("state", state.to_string())];
-            clusters
-                .get_or_create(&labels)
-                .inc_by(count(pool.in_state(state)));
+            clusters.get_or_create(&labels).inc_by(count(pool.in_state(state)));
         }
     }
     let help = "How many clusters a plan keeps ready";
@@ -129,32 +103,15 @@ fn describe_pools(registry: &mut Registry, pools: &[WarmPool]) {
 fn describe_running(registry: &mut Registry, running: &[Event]) {
     let of = |kind| running.iter().filter(move |one| one.status.kind == kind);
     let help = "Operations that have not ended";
-    gauges(
-        registry,
-        "operations_running",
-        help,
-        "kind",
-        Kind::iter(),
-        |kind| count(of(kind)),
-    );
+    gauges(registry, "operations_running", help, "kind", Kind::iter(), |kind| count(of(kind)));
     let help = "Operations that wait for an operator to mend something";
-    gauges(
-        registry,
-        "operations_blocked",
-        help,
-        "kind",
-        Kind::iter(),
-        |kind| count(of(kind).filter(|one| one.status.is_blocked())),
-    );
+    gauges(registry, "operations_blocked", help, "kind", Kind::iter(), |kind| {
+        count(of(kind).filter(|one| one.status.is_blocked()))
+    });
     let help = "The time since the oldest running operation was requested";
-    gauges(
-        registry,
-        "oldest_operation_age_seconds",
-        help,
-        "kind",
-        Kind::iter(),
-        |kind| age(of(kind).map(|one| one.requested_at).min()),
-    );
+    gauges(registry, "oldest_operation_age_seconds", help, "kind", Kind::iter(), |kind| {
+        age(of(kind).map(|one| one.requested_at).min())
+    });
     let help = "Bindings that are gone and whose token may still work";
     gauge(
         registry,
@@ -169,7 +126,5 @@ fn count(items: impl Iterator) -> i64 {
 }
 
 fn age(since: Option<Timestamp>) -> i64 {
-    since.map_or(0, |since| {
-        Timestamp::now().duration_since(since).as_secs().max(0)
-    })
+    since.map_or(0, |since| Timestamp::now().duration_since(since).as_secs().max(0))
 }

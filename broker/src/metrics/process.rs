@@ -40,12 +40,7 @@ pub(crate) fn time(ended: &Event) {
         }
     };
     let state = ("state", ended.status.state.to_string());
-    observe(
-        &OPERATION_DURATIONS,
-        state,
-        Some(ended.requested_at),
-        ended.finished_at,
-    );
+    observe(&OPERATION_DURATIONS, state, Some(ended.requested_at), ended.finished_at);
     let steps = ended.status.progress.iter().flat_map(|at| &at.steps);
     for step in steps.filter(|step| step.state == StepState::Done) {
         // What follows a colon, such as a namespace, is the tenant's to choose.
@@ -62,11 +57,7 @@ pub(super) fn describe(registry: &mut Registry) {
     let help = "The broker's release";
     gauges(registry, "build_info", help, "version", version, |_| 1);
     let help = "From an operation's request to its end";
-    registry.register(
-        "operation_duration_seconds",
-        help,
-        OPERATION_DURATIONS.clone(),
-    );
+    registry.register("operation_duration_seconds", help, OPERATION_DURATIONS.clone());
     let help = "From a step's start until it was in sync";
     registry.register("step_duration_seconds", help, STEP_DURATIONS.clone());
     register_aws_calls(registry);

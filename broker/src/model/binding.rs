@@ -65,9 +65,6 @@ impl Expiry {
     /// Renewal is due after four fifths of a token's life, as the kubelet has it for a pod's.
     pub(crate) fn of(binding: &BindingSpec, at: Option<Timestamp>) -> Option<Self> {
         let margin = SignedDuration::from_secs((binding.expires_in? / 5).into());
-        Some(Self {
-            at: at?,
-            renew_before: at?.checked_sub(margin).ok()?,
-        })
+        Some(Self { at: at?, renew_before: at?.checked_sub(margin).ok()? })
     }
 }

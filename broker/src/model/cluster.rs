@@ -30,11 +30,6 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub(crate) fn into_target(self, spec: ClusterSpec) -> Target {
-        Target {
-            spec,
-            labels: self.labels,
-            instance: self.instance,
-            bindings: self.bindings,
-        }
+        Target { spec, labels: self.labels, instance: self.instance, bindings: self.bindings }
     }
 }

@@ -13,14 +13,8 @@ pub(crate) const SPACE_GUID: &str = "pcf-space-guid";
 pub(crate) const INSTANCE_NAME: &str = "pcf-instance-name";
 pub(crate) const ORGANIZATION_NAME: &str = "pcf-organization-name";
 pub(crate) const SPACE_NAME: &str = "pcf-space-name";
-pub(crate) const ALL: [&str; 6] = [
-    INSTANCE_ID,
-    ORGANIZATION_GUID,
-    SPACE_GUID,
-    INSTANCE_NAME,
-    ORGANIZATION_NAME,
-    SPACE_NAME,
-];
+pub(crate) const ALL: [&str; 6] =
+    [INSTANCE_ID, ORGANIZATION_GUID, SPACE_GUID, INSTANCE_NAME, ORGANIZATION_NAME, SPACE_NAME];
 
 /// What a platform's users call an instance and its home. Each can change.
 #[derive(Clone, Debug, Default)]

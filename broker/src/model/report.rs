@@ -42,9 +42,7 @@ impl InstanceReport {
     /// `None` if it has left the catalog.
     pub(crate) fn plan<'a>(&self, catalog: &'a Catalog) -> Option<&'a Plan> {
         let attributes = &self.instance.attributes;
-        catalog
-            .service(&attributes.service_id)?
-            .plan(&attributes.plan_id)
+        catalog.service(&attributes.service_id)?.plan(&attributes.plan_id)
     }
 
     /// The `maintenance_info.version` of its plan, if it is built and has not been brought there.
@@ -65,10 +63,7 @@ impl InstanceReport {
     }
 
     fn label<'a>(&'a self, key: &str, otherwise: &'a str) -> &'a str {
-        self.instance
-            .labels
-            .get(key)
-            .map_or(otherwise, String::as_str)
+        self.instance.labels.get(key).map_or(otherwise, String::as_str)
     }
 }
 

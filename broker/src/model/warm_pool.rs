@@ -73,11 +73,7 @@ impl WarmPoolConfig {
         parent_zone: &str,
         egress_cidrs: &BTreeSet<Ipv4Net>,
     ) -> anyhow::Result<Vec<Self>> {
-        let context = ProvisionContext {
-            instance_id: "warm",
-            parent_zone,
-            egress_cidrs,
-        };
+        let context = ProvisionContext { instance_id: "warm", parent_zone, egress_cidrs };
         let plans = catalog.services().iter().flat_map(|service| &service.plans);
         let configs = plans.filter(|plan| plan.warm_pool > 0).map(|plan| {
             let name = &plan.name;
@@ -98,10 +94,7 @@ impl WarmPoolConfig {
     }
 
     pub(crate) fn spec_at(&self, subdomain: &str) -> ClusterSpec {
-        ClusterSpec {
-            subdomain: subdomain.to_owned(),
-            ..self.spec.clone()
-        }
+        ClusterSpec { subdomain: subdomain.to_owned(), ..self.spec.clone() }
     }
 }
 
@@ -149,9 +142,7 @@ impl WarmPool {
         &self,
         state: WarmState,
     ) -> impl DoubleEndedIterator<Item = &WarmCluster> {
-        self.members
-            .iter()
-            .filter(move |member| self.state(member) == state)
+        self.members.iter().filter(move |member| self.state(member) == state)
     }
 
     fn why_unfit(&self, member: &WarmCluster) -> Option<&'static str> {
@@ -173,15 +164,9 @@ impl WarmPool {
         if let Some(member) = undeleted.find(|member| member.ended_ago >= Some(retry_after)) {
             return Some(WarmPoolAction::Discard(member, "its deletion failed"));
         }
-        let most_useful_first = [
-            WarmState::Ready,
-            WarmState::Refreshing,
-            WarmState::Unverified,
-            WarmState::Building,
-        ];
-        let mut kept = most_useful_first
-            .into_iter()
-            .flat_map(|state| self.in_state(state));
+        let most_useful_first =
+            [WarmState::Ready, WarmState::Refreshing, WarmState::Unverified, WarmState::Building];
+        let mut kept = most_useful_first.into_iter().flat_map(|state| self.in_state(state));
         if let Some(surplus) = kept.nth(self.config.size) {
             return Some(WarmPoolAction::Discard(surplus, "the pool has shrunk"));
         }

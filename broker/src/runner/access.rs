@@ -31,9 +31,7 @@ impl Runner {
         loop {
             let pending = async {
                 let mut session = self.store.session().await?;
-                session
-                    .pending_revocation(cluster_id, &target.binding_id)
-                    .await
+                session.pending_revocation(cluster_id, &target.binding_id).await
             };
             let why = match pending.await {
                 Ok(None) => break,
@@ -50,9 +48,7 @@ impl Runner {
         let record = record.ok_or_else(|| AccessError::Failed("The bind was stopped.".into()))?;
         let access = Access::new(cluster, target)?;
         let patience = deadline.saturating_duration_since(Instant::now());
-        self.cloud
-            .bind(access.cluster, access.spec, record, patience)
-            .await
+        self.cloud.bind(access.cluster, access.spec, record, patience).await
     }
 
     /// A bind reaches the runner when its request has answered 202, or has died.
@@ -88,8 +84,7 @@ impl Runner {
             let mut session = self.store.session().await?;
             session.binding_records(cluster_id).await
         };
-        read.await
-            .map_err(|_| AccessError::NotYet(NO_DATABASE.to_owned()))
+        read.await.map_err(|_| AccessError::NotYet(NO_DATABASE.to_owned()))
     }
 
     pub(super) async fn revoke(&self, cluster: &StoredCluster, target: &BindingTarget) -> Outcome {

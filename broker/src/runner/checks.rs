@@ -35,9 +35,7 @@ impl Runner {
         writer.defer_check(&due.cluster_id).await?;
         if is_busy {
             // The look for drift is still owed.
-            writer
-                .check_again_after(&due.cluster_id, Some(self.short_pause()))
-                .await?;
+            writer.check_again_after(&due.cluster_id, Some(self.short_pause())).await?;
         }
         writer.commit().await?;
 
@@ -71,9 +69,7 @@ impl Runner {
         if (checks.auto_repair || health.drift.needs_no_consent())
             && id.is_some()
             && health.is_repairable()
-            && !writer
-                .ended_within(cluster_id, Kind::Repair, interval)
-                .await?
+            && !writer.ended_within(cluster_id, Kind::Repair, interval).await?
             && !writer.is_half_upgraded(cluster_id).await?
         {
             writer.add_operation(due.operation(Task::Repair)).await?;
@@ -92,16 +88,12 @@ impl Runner {
         let (Some(spec), Some(last)) = (&before.cluster.spec, before.health) else {
             return Ok(());
         };
-        let health = self
-            .health(&before.cluster.identity, spec, last.drift, Heartbeat::Send)
-            .await;
+        let health = self.health(&before.cluster.identity, spec, last.drift, Heartbeat::Send).await;
         let mut writer = self.store.writer().await?;
         // The operation's own last look is newer.
         let stored = writer.report(id).await?.and_then(|it| it.health);
         if stored.is_some_and(|it| it.checked_at == last.checked_at) {
-            writer
-                .set_health(&before.instance.cluster_id, &health)
-                .await?;
+            writer.set_health(&before.instance.cluster_id, &health).await?;
         }
         writer.commit().await
     }
@@ -116,17 +108,13 @@ impl Runner {
         let Some((revision, target)) = Task::Repair.revision(&cluster, tenant) else {
             return Ok(None);
         };
-        let mut drift = self
-            .cloud
-            .preview(&cluster.identity, attempts, Some(&revision), &target)
-            .await;
+        let mut drift =
+            self.cloud.preview(&cluster.identity, attempts, Some(&revision), &target).await;
         drift.problems.extend(match due.instance_id {
             Some(_) => self.unknown_tokens_problem(&due.cluster_id, &cluster).await,
             None => self.in_use_problem(&cluster).await,
         });
-        let health = self
-            .health(&cluster.identity, &target.spec, drift, Heartbeat::Send)
-            .await;
+        let health = self.health(&cluster.identity, &target.spec, drift, Heartbeat::Send).await;
         if let Some(broken) = &health.chain.broken {
             tracing::warn!(
                 cause = broken.cause,

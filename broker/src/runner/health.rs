@@ -26,13 +26,7 @@ impl Runner {
             self.cloud.conditions(at, spec, heartbeat),
             self.cloud.version_support(at)
         );
-        Health {
-            checked_at: Timestamp::now(),
-            drift,
-            chain,
-            support: support.ok(),
-            conditions,
-        }
+        Health { checked_at: Timestamp::now(), drift, chain, support: support.ok(), conditions }
     }
 
     /// A cluster that is not well is looked at again soon, so that its recovery shows.

@@ -75,10 +75,7 @@ impl Lease {
     }
 
     fn age(&self) -> Duration {
-        self.asked_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .elapsed()
+        self.asked_at.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
     }
 
     async fn keep_until_lost(&self) {
@@ -116,8 +113,6 @@ impl Drop for Lease {
                 tracing::warn!(%error, "cannot give the lease back; it will expire");
             }
         };
-        self.runner
-            .tasks
-            .spawn_on(release.in_current_span(), &self.runner.runtime);
+        self.runner.tasks.spawn_on(release.in_current_span(), &self.runner.runtime);
     }
 }

@@ -17,13 +17,9 @@ impl Runner {
             return Ok(false);
         };
         let next = MaintenanceWindow::opening_at(opened.opened_at).next_after(opened.now);
-        writer
-            .set_next_window(&opened.of.cluster_id, Some(next))
-            .await?;
+        writer.set_next_window(&opened.of.cluster_id, Some(next)).await?;
         if opened.now.duration_since(opened.opened_at) < MaintenanceWindow::LENGTH {
-            writer
-                .add_operation(opened.of.operation(Task::Refresh))
-                .await?;
+            writer.add_operation(opened.of.operation(Task::Refresh)).await?;
         } else {
             tracing::warn!(
                 instance_id = opened.of.instance_id.as_deref(),

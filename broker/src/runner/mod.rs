@@ -61,8 +61,7 @@ impl Runner {
     }
 
     pub(crate) fn start(&self) {
-        self.tasks
-            .spawn_on(self.clone().claim_until_stopped(), &self.runtime);
+        self.tasks.spawn_on(self.clone().claim_until_stopped(), &self.runtime);
     }
 
     /// Drops all work, and returns once its leases are given back.
@@ -93,9 +92,7 @@ impl Runner {
                 _ => {}
             }
             failing = claimed.is_err();
-            self.stopping
-                .run_until_cancelled(changes.wait_at_most(TICK))
-                .await;
+            self.stopping.run_until_cancelled(changes.wait_at_most(TICK)).await;
         }
     }
 
@@ -111,8 +108,7 @@ impl Runner {
                     binding_id = tracing::field::Empty,
                     cluster = tracing::field::Empty,
                 );
-                self.tasks
-                    .spawn_on(self.clone().run(lease).instrument(span), &self.runtime);
+                self.tasks.spawn_on(self.clone().run(lease).instrument(span), &self.runtime);
             }
         }
         Ok(())

@@ -38,15 +38,9 @@ impl Runner {
             }
             Outcome::Failed(why) | Outcome::Refused(why) => (State::Failed, why),
             Outcome::Later(why) => {
-                let polls = 2_u32
-                    .saturating_pow(operation.setbacks)
-                    .min(MAX_BACKOFF_POLLS);
+                let polls = 2_u32.saturating_pow(operation.setbacks).min(MAX_BACKOFF_POLLS);
                 let delay = self.pacing.poll_interval.saturating_mul(polls);
-                tracing::warn!(
-                    why,
-                    ?delay,
-                    "the operation is pending and will be tried again"
-                );
+                tracing::warn!(why, ?delay, "the operation is pending and will be tried again");
                 let mut session = self.store.session().await?;
                 return session.postpone(&lease.grant, delay, why).await;
             }
@@ -68,9 +62,7 @@ impl Runner {
         if Kind::from(&operation.task).outlasts_a_rename()
             && writer.was_renamed_during(operation).await?
         {
-            writer
-                .add_operation(follow_up(operation, Task::Rename))
-                .await?;
+            writer.add_operation(follow_up(operation, Task::Rename)).await?;
         }
         let ended = writer.event(&operation.id).await?;
         writer.commit().await?;
@@ -97,9 +89,7 @@ impl Runner {
                 if let Some(from) = from
                     && spec.builds_the_same_as(from)
                 {
-                    writer
-                        .add_operation(follow_up(operation, Task::Repair))
-                        .await?;
+                    writer.add_operation(follow_up(operation, Task::Repair)).await?;
                 }
             }
             Task::Update(to) | Task::Upgrade(to) => {
@@ -145,9 +135,7 @@ pub(crate) async fn adopt_spec(
     let before = writer.cluster(id).await?.spec;
     // A window that opened during the update is still to be used.
     if before.and_then(|spec| spec.maintenance_window) != spec.maintenance_window {
-        let next = spec
-            .maintenance_window
-            .map(|window| window.next_after(Timestamp::now()));
+        let next = spec.maintenance_window.map(|window| window.next_after(Timestamp::now()));
         writer.set_next_window(id, next).await?;
     }
     writer.set_cluster_spec(id, spec).await
@@ -161,9 +149,7 @@ async fn after_failure(writer: &mut Writer, operation: &Operation) -> Result<(),
         }
         Task::Bind(target) => {
             let revoke = follow_up(operation, Task::Revoke(target.clone()));
-            writer
-                .add_operation(revoke.description("revoking a failed bind"))
-                .await?;
+            writer.add_operation(revoke.description("revoking a failed bind")).await?;
         }
         Task::Provision { .. }
         | Task::Rename

@@ -22,12 +22,8 @@ const LOG_EXPIRY_EVERY: u32 = 360;
 impl Runner {
     pub(crate) fn start_schedules(&self, checks: CheckSettings) {
         let pause = checks.check_interval.clamp(TICK, JOB_PAUSE);
-        self.repeat_job(pause, move |runner| async move {
-            runner.check_next(checks).await
-        });
-        self.repeat_job(JOB_PAUSE, |runner| async move {
-            runner.open_next_window().await
-        });
+        self.repeat_job(pause, move |runner| async move { runner.check_next(checks).await });
+        self.repeat_job(JOB_PAUSE, |runner| async move { runner.open_next_window().await });
         let cloud = self.cloud.clone();
         let settle_time = self.pacing.settle_time;
         let expiring = async move {

@@ -25,10 +25,7 @@ impl Runner {
     ) -> Result<Vec<Token>, AccessError> {
         let before = self.binding_records(cluster_id).await?;
         let patience = if may_repair { PATIENCE } else { CHECK_PATIENCE };
-        let mut tokens = self
-            .cloud
-            .tokens(&cluster.identity, may_repair, patience)
-            .await?;
+        let mut tokens = self.cloud.tokens(&cluster.identity, may_repair, patience).await?;
         let after = self.binding_records(cluster_id).await?;
         let known = before.into_iter().chain(after);
         let known = known.map(|it| TokenName::of_binding(&it.id)).collect_vec();
@@ -66,9 +63,7 @@ impl Runner {
                 return Ok(NONE_UNKNOWN.to_owned());
             }
             let names = unknown.iter().map(|it| it.name.clone()).collect_vec();
-            self.cloud
-                .revoke(&cluster.identity, &names, PATIENCE)
-                .await?;
+            self.cloud.revoke(&cluster.identity, &names, PATIENCE).await?;
             Ok::<_, AccessError>(format!("These are revoked: {}.", named(&unknown)))
         };
         match revoked.await {

@@ -25,10 +25,7 @@ impl Runner {
         let idle = writer.warm_pools().await?.is_empty();
         writer.commit().await?;
         if !idle {
-            self.repeat_job(
-                TICK,
-                |runner| async move { runner.reconcile_warm_pools().await },
-            );
+            self.repeat_job(TICK, |runner| async move { runner.reconcile_warm_pools().await });
         }
         Ok(())
     }
@@ -36,10 +33,7 @@ impl Runner {
     async fn reconcile_warm_pools(&self) -> Result<bool, StoreError> {
         let retry_after = self.settle_times(DELETE_AGAIN_AFTER);
         let pools = self.store.session().await?.warm_pools().await?;
-        if pools
-            .iter()
-            .all(|pool| pool.next_action(retry_after).is_none())
-        {
+        if pools.iter().all(|pool| pool.next_action(retry_after).is_none()) {
             return Ok(false);
         }
         let mut writer = self.store.writer().await?;
@@ -61,19 +55,14 @@ impl Runner {
         let cluster = self.cloud.cluster_for(&seed);
         let spec = config.spec_at(&format!("{seed:.SUBDOMAIN_DIGITS$}"));
         let cluster_id = writer.add_cluster(&cluster, &spec.subdomain).await?;
-        let task = Task::Provision {
-            spec: Box::new(spec.clone()),
-            labels: Labels::new(),
-            from: None,
-        };
+        let task =
+            Task::Provision { spec: Box::new(spec.clone()), labels: Labels::new(), from: None };
         let build = NewOperation::new(&cluster_id, None, task);
         let build_id = writer.add_operation(build).await?;
         let plan = &config.plan_name;
         let cluster = &cluster.name;
         tracing::info!(plan, cluster, "building a cluster for the warm pool");
-        writer
-            .add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec)
-            .await
+        writer.add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec).await
     }
 
     async fn discard(

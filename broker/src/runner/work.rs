@@ -34,9 +34,7 @@ impl Runner {
                 tracing::error!(%why, "left the operation to a newer release");
                 let delay = self.pacing.poll_interval.saturating_mul(LEFT_FOR_POLLS);
                 let mut session = self.store.session().await?;
-                return Ok(session
-                    .postpone(&lease.grant, delay, &why.to_string())
-                    .await?);
+                return Ok(session.postpone(&lease.grant, delay, &why.to_string()).await?);
             }
             loaded => loaded?,
         };
@@ -91,10 +89,7 @@ impl Runner {
         };
         let ended = match &operation.task {
             Task::Provision { spec, from, .. } => {
-                if !self
-                    .domain_becomes_free(&operation.cluster_id, cluster)
-                    .await?
-                {
+                if !self.domain_becomes_free(&operation.cluster_id, cluster).await? {
                     return Ok(Outcome::Failed(format!(
                         "The subdomain {:?} belongs to another instance, whose deletion failed. \
                          Nothing was built. Delete this instance, then create it again with \
@@ -107,8 +102,7 @@ impl Runner {
                     Some(from) => self.cloud.hand_over(run, from, &target).await,
                     None => self.cloud.provision(run, &target).await,
                 };
-                self.verified(built, cluster, &target, Preview::default())
-                    .await
+                self.verified(built, cluster, &target, Preview::default()).await
             }
             task @ (Task::Update(_) | Task::Upgrade(_) | Task::Repair) => {
                 match task.revision(cluster, self.tenant(operation).await?) {
@@ -121,8 +115,7 @@ impl Runner {
                         let mut left = Preview::default();
                         if revised.is_ok() {
                             left.problems.extend(
-                                self.unknown_tokens_problem(&operation.cluster_id, cluster)
-                                    .await,
+                                self.unknown_tokens_problem(&operation.cluster_id, cluster).await,
                             );
                             let widened =
                                 self.cloud.widened_access(&cluster.identity, &target.spec);
@@ -136,10 +129,7 @@ impl Runner {
             Task::Rename => match cluster.spec.clone() {
                 Some(spec) => {
                     let target = self.tenant(operation).await?.into_target(spec);
-                    self.cloud
-                        .rename(run, &target)
-                        .await
-                        .map(Outcome::Succeeded)
+                    self.cloud.rename(run, &target).await.map(Outcome::Succeeded)
                 }
                 None => Ok(Outcome::Failed(NEVER_BUILT.to_owned())),
             },
@@ -175,9 +165,7 @@ impl Runner {
         left: Preview,
     ) -> Result<Outcome, Stopped> {
         let mut message = ended?;
-        let health = self
-            .health(&cluster.identity, &target.spec, left, Heartbeat::Skip)
-            .await;
+        let health = self.health(&cluster.identity, &target.spec, left, Heartbeat::Skip).await;
         // Not every trouble is drift, so a cluster can be in sync and still have one.
         let kinds = health.unhealthy_conditions().map(|it| it.kind).join(", ");
         if !kinds.is_empty() {

@@ -54,12 +54,7 @@ impl Service {
     ) -> Result<()> {
         let cluster = match cluster {
             Some(cluster) => cluster,
-            None => {
-                self.trace(instance_id)
-                    .await?
-                    .ok_or(RequestError::Gone)?
-                    .cluster
-            }
+            None => self.trace(instance_id).await?.ok_or(RequestError::Gone)?.cluster,
         };
         let unsure = |error| {
             RequestError::Unavailable(format!(
@@ -68,17 +63,10 @@ impl Service {
         };
         let name = TokenName::of_binding(binding_id);
         let tokens = self.cloud.tokens(&cluster, true, PATIENCE).await;
-        if !tokens
-            .map_err(unsure)?
-            .iter()
-            .any(|token| token.name == name)
-        {
+        if !tokens.map_err(unsure)?.iter().any(|token| token.name == name) {
             return Err(RequestError::Gone);
         }
         tracing::warn!("revoking a token that the database does not know");
-        self.cloud
-            .revoke(&cluster, &[name], PATIENCE)
-            .await
-            .map_err(unsure)
+        self.cloud.revoke(&cluster, &[name], PATIENCE).await.map_err(unsure)
     }
 }

@@ -66,10 +66,8 @@ impl Service {
                     Admission::Repeat(repeat) => *repeat,
                 };
             if earlier.state == State::Succeeded {
-                let target = BindingTarget {
-                    binding_id: binding_id.to_owned(),
-                    spec: earlier.spec,
-                };
+                let target =
+                    BindingTarget { binding_id: binding_id.to_owned(), spec: earlier.spec };
                 let revoked = RequestError::Conflict(TOKEN_REVOKED);
                 return self
                     .credentials(&cluster, &target)
@@ -119,10 +117,7 @@ impl Service {
         caller: &Caller,
     ) -> Result<Admission> {
         let mut writer = self.store.writer().await?;
-        let instance = writer
-            .live_instance(instance_id)
-            .await?
-            .ok_or(NO_INSTANCE)?;
+        let instance = writer.live_instance(instance_id).await?.ok_or(NO_INSTANCE)?;
         check_ready(instance.phase)?;
         let cluster_id = &instance.cluster_id;
         let cluster = writer.cluster(cluster_id).await?;
@@ -155,32 +150,21 @@ impl Service {
             check_predecessor(id, &predecessor, Timestamp::now())?;
         }
 
-        let target = BindingTarget {
-            binding_id: binding_id.to_owned(),
-            spec: spec?,
-        };
+        let target = BindingTarget { binding_id: binding_id.to_owned(), spec: spec? };
         cluster_admins::check_bind(&mut writer, &instance, &target.spec).await?;
         let operation =
             NewOperation::new(cluster_id, Some(instance_id), Task::Bind(target.clone()))
                 .description("creating the binding")
                 .requested_by(&caller.identity);
         let id = writer.add_operation(operation).await?;
-        writer
-            .put_binding(cluster_id, &id, &target, &attributes)
-            .await?;
+        writer.put_binding(cluster_id, &id, &target, &attributes).await?;
         writer.hasten_revocation(cluster_id, binding_id).await?;
         let operation = writer.operation(&id).await?;
-        let lease = Lease::claim(&self.runner, &mut writer, &id)
-            .await?
-            .ok_or(StoreError::LeaseLost)?;
+        let lease =
+            Lease::claim(&self.runner, &mut writer, &id).await?.ok_or(StoreError::LeaseLost)?;
         writer.commit().await?;
         tracing::Span::current().record("operation_id", id.as_str());
-        Ok(Admission::New(Box::new(Admitted {
-            lease,
-            operation,
-            cluster,
-            target,
-        })))
+        Ok(Admission::New(Box::new(Admitted { lease, operation, cluster, target })))
     }
 
     async fn try_bind(
@@ -189,19 +173,10 @@ impl Service {
         caller: &Caller,
         deadline: Instant,
     ) -> Result<Bound> {
-        let Admitted {
-            lease,
-            operation,
-            cluster,
-            target,
-        } = admitted;
-        let bind = self
-            .runner
-            .bind(&operation.cluster_id, &cluster, &target, deadline);
-        let tried = lease
-            .hold(bind)
-            .await
-            .unwrap_or_else(|why| Err(AccessError::NotYet(why.to_string())));
+        let Admitted { lease, operation, cluster, target } = admitted;
+        let bind = self.runner.bind(&operation.cluster_id, &cluster, &target, deadline);
+        let tried =
+            lease.hold(bind).await.unwrap_or_else(|why| Err(AccessError::NotYet(why.to_string())));
         let (outcome, answer) = match tried {
             Ok(credentials) => (Outcome::bound(), Ok(Bound::New(credentials))),
             Err(AccessError::NotYet(why) | AccessError::Blocked(why)) => {
@@ -241,9 +216,7 @@ const OVERTAKEN: RequestError = RequestError::Busy(
 
 fn check_ready(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(RequestError::Invalid(format!(
-            "The instance cannot be bound, because {why}"
-        )))
+        Err(RequestError::Invalid(format!("The instance cannot be bound, because {why}")))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),
@@ -259,11 +232,7 @@ fn check_ready(phase: Phase) -> Result<()> {
 /// Against the instance and not the catalog, which the plan may have left.
 fn check_plan(instance: &Instance, request: &Bind) -> Result<()> {
     for (field, sent, stored) in [
-        (
-            "service_id",
-            &request.service_id,
-            &instance.attributes.service_id,
-        ),
+        ("service_id", &request.service_id, &instance.attributes.service_id),
         ("plan_id", &request.plan_id, &instance.attributes.plan_id),
     ] {
         if let Some(sent) = sent.as_ref().filter(|sent| *sent != stored) {

@@ -10,8 +10,7 @@ use crate::store::Session;
 use crate::text;
 
 fn forbids_them(task: &Task) -> bool {
-    task.update_target()
-        .is_some_and(|to| !to.spec.allow_cluster_admin)
+    task.update_target().is_some_and(|to| !to.spec.allow_cluster_admin)
 }
 
 pub(crate) async fn check_update(
@@ -20,10 +19,7 @@ pub(crate) async fn check_update(
     cluster: &StoredCluster,
     task: &Task,
 ) -> Result<()> {
-    let allowed = cluster
-        .spec
-        .as_ref()
-        .is_some_and(|spec| spec.allow_cluster_admin);
+    let allowed = cluster.spec.as_ref().is_some_and(|spec| spec.allow_cluster_admin);
     if !(allowed && forbids_them(task)) {
         return Ok(());
     }

@@ -34,9 +34,7 @@ impl Service {
             NewOperation::new(&instance.cluster_id, Some(id), task).requested_by(&caller.identity)
         };
 
-        writer
-            .stop_running_on(&instance.cluster_id, STOPPED)
-            .await?;
+        writer.stop_running_on(&instance.cluster_id, STOPPED).await?;
         // Finished bindings go with the cluster. An unfinished one is revoked as well, since
         // nobody would unbind it if the deletion failed.
         for bind in writer.running(&cluster.identity.name, Kind::Bind).await? {
@@ -49,10 +47,7 @@ impl Service {
         let operation_id = writer.add_operation(new(Task::Deprovision)).await?;
         writer.set_latest_operation(id, &operation_id).await?;
         writer.commit().await?;
-        tracing::info!(
-            operation_id = operation_id.as_str(),
-            "accepted a deprovision"
-        );
+        tracing::info!(operation_id = operation_id.as_str(), "accepted a deprovision");
         Ok(operation_id)
     }
 }

@@ -23,13 +23,7 @@ impl Service {
             Some(_) if instance.phase == Phase::Updating => Err(BEING_UPDATED),
             Some(_) => {
                 let report = session.report(id).await?;
-                Ok((
-                    instance,
-                    report
-                        .as_ref()
-                        .and_then(InstanceReport::current_health)
-                        .cloned(),
-                ))
+                Ok((instance, report.as_ref().and_then(InstanceReport::current_health).cloned()))
             }
             None => Err(RequestError::NotFound(
                 "Creating this instance has not succeeded. Its last operation says more.",
@@ -79,10 +73,7 @@ impl Service {
         binding_id: &BindingId,
     ) -> Result<(Credentials, Parameters)> {
         let mut session = self.store.session().await?;
-        let instance = session
-            .live_instance(instance_id)
-            .await?
-            .ok_or(NO_INSTANCE)?;
+        let instance = session.live_instance(instance_id).await?.ok_or(NO_INSTANCE)?;
         let binding = session.binding(&instance.cluster_id, binding_id).await?;
         let binding = binding
             .filter(|found| found.state == State::Succeeded && !found.unbound)
@@ -90,10 +81,7 @@ impl Service {
         let cluster = session.cluster(&instance.cluster_id).await?;
         drop(session);
 
-        let target = BindingTarget {
-            binding_id: binding_id.to_owned(),
-            spec: binding.spec,
-        };
+        let target = BindingTarget { binding_id: binding_id.to_owned(), spec: binding.spec };
         let revoked = RequestError::NotFound(TOKEN_REVOKED);
         let credentials = self.credentials(&cluster, &target).await?.ok_or(revoked)?;
         Ok((credentials, binding.attributes.parameters))
@@ -107,17 +95,13 @@ impl Service {
     ) -> Result<Status> {
         let mut session = self.store.session().await?;
         if let Some(operation_id) = operation_id
-            && let Some(status) = session
-                .status(operation_id, instance_id, Some(binding_id))
-                .await?
+            && let Some(status) =
+                session.status(operation_id, instance_id, Some(binding_id)).await?
         {
             return Ok(status);
         }
         let instance = session.instance(instance_id).await?.ok_or(NO_INSTANCE)?;
-        let binding = session
-            .binding(&instance.cluster_id, binding_id)
-            .await?
-            .ok_or(NO_BINDING)?;
+        let binding = session.binding(&instance.cluster_id, binding_id).await?.ok_or(NO_BINDING)?;
         // A bind that an unbind stopped stays failed, or its platform would poll on.
         if binding.unbound && binding.state != State::Failed {
             return Err(NO_BINDING);

@@ -46,14 +46,10 @@ pub(crate) async fn delete_orphan(
         begun => {
             // A try with another region or account than the broker's would never get further.
             if let Some(id) = begun {
-                writer
-                    .stop_all(&cluster.name, Kind::Deprovision, RESTARTED)
-                    .await?;
+                writer.stop_all(&cluster.name, Kind::Deprovision, RESTARTED).await?;
                 writer.mark_cluster_deleted(&id).await?;
             }
-            writer
-                .stop_all(&cluster.name, Kind::Sweep, RESTARTED)
-                .await?;
+            writer.stop_all(&cluster.name, Kind::Sweep, RESTARTED).await?;
             writer.add_cluster(cluster, subdomain).await?
         }
     };

@@ -39,9 +39,7 @@ impl Service {
             ..self.cloud.cluster_for("")
         };
         // An instance's id is its default subdomain.
-        let spec = self
-            .resolve(&member.spec.subdomain, plan, parameters)
-            .ok()?;
+        let spec = self.resolve(&member.spec.subdomain, plan, parameters).ok()?;
         let support = member.health.as_ref().and_then(|h| h.support.as_ref());
         let runs = support.and_then(|support| support.version.parse().ok());
         (*built == here).then_some(Warm {

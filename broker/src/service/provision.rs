@@ -42,10 +42,7 @@ impl Service {
         let mut writer = self.store.writer().await?;
         let existing = writer.live_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
-        if let Some(instance) = existing
-            .as_ref()
-            .filter(|found| found.attributes == attributes)
-        {
+        if let Some(instance) = existing.as_ref().filter(|found| found.attributes == attributes) {
             return Ok(Provisioned {
                 operation_id: repeat(instance, caller)?,
                 dashboard_key: writer.dashboard_key(&instance.cluster_id).await?,
@@ -67,42 +64,28 @@ impl Service {
         if !caller.can_poll {
             return Err(RequestError::MustPoll);
         }
-        let holders = writer
-            .domain_holders(&spec.subdomain, &self.parent_zone)
-            .await?;
+        let holders = writer.domain_holders(&spec.subdomain, &self.parent_zone).await?;
         // One that must wait for its name might never get it, so it takes no warm cluster.
         let warm = if holders.is_empty() {
-            self.find_warm(&mut writer, plan, &request.attributes.parameters)
-                .await?
+            self.find_warm(&mut writer, plan, &request.attributes.parameters).await?
         } else {
             None
         };
         let description = check_subdomain(&spec.subdomain, &holders)?;
         let spec = warm.as_ref().map_or(spec, |warm| warm.spec.clone());
         let organization = &attributes.organization_guid;
-        self.check_hold(&mut writer, &spec.subdomain, organization)
-            .await?;
+        self.check_hold(&mut writer, &spec.subdomain, organization).await?;
         self.check_limits(&mut writer, organization).await?;
 
         let (cluster_id, from) = match warm {
             Some(warm) => {
-                writer
-                    .take_from_warm_pool(&warm.cluster_id, &spec.subdomain)
-                    .await?;
+                writer.take_from_warm_pool(&warm.cluster_id, &spec.subdomain).await?;
                 (warm.cluster_id, Some(Box::new(warm.from)))
             }
-            None => (
-                self.add_new_cluster(&mut writer, id, &spec.subdomain)
-                    .await?,
-                None,
-            ),
+            None => (self.add_new_cluster(&mut writer, id, &spec.subdomain).await?, None),
         };
         let labels = labels::of_new(id, &attributes, &request.names);
-        let task = Task::Provision {
-            spec: Box::new(spec),
-            labels: labels.clone(),
-            from,
-        };
+        let task = Task::Provision { spec: Box::new(spec), labels: labels.clone(), from };
         let operation = NewOperation::new(&cluster_id, Some(id), task)
             .description(&description)
             .requested_by(&caller.identity);
@@ -118,23 +101,16 @@ impl Service {
         writer.add_instance(id, &instance).await?;
         let dashboard_key = writer.dashboard_key(&instance.cluster_id).await?;
         writer.commit().await?;
-        tracing::info!(
-            operation_id = instance.operation_id.as_str(),
-            "accepted a provision"
-        );
-        Ok(Provisioned {
-            dashboard_key,
-            operation_id: Some(instance.operation_id),
-        })
+        tracing::info!(operation_id = instance.operation_id.as_str(), "accepted a provision");
+        Ok(Provisioned { dashboard_key, operation_id: Some(instance.operation_id) })
     }
 
     /// Cloud Foundry repeats a failed create as two jobs, in either order: the deletion of the old
     /// instance, and the creation of a new one with the same subdomain.
     async fn await_a_failed_holder(&self, id: &InstanceId, request: &Provision) -> Result<()> {
         let attributes = &request.attributes;
-        let spec = self
-            .plan(attributes)
-            .and_then(|plan| self.resolve(id, plan, &attributes.parameters));
+        let spec =
+            self.plan(attributes).and_then(|plan| self.resolve(id, plan, &attributes.parameters));
         let Ok(spec) = spec else {
             return Ok(());
         };
@@ -142,9 +118,7 @@ impl Service {
         let mut changes = self.store.changes();
         loop {
             let mut session = self.store.session().await?;
-            let holders = session
-                .domain_holders(&spec.subdomain, &self.parent_zone)
-                .await?;
+            let holders = session.domain_holders(&spec.subdomain, &self.parent_zone).await?;
             if !holders.iter().any(|holder| holder.create_failed)
                 || session.live_instance(id).await?.is_some()
                 || Instant::now() >= deadline
@@ -188,9 +162,7 @@ impl Service {
                 && held.parent_zone == *zone
                 && held.organization_guid != organization
         });
-        let is_anothers = writer
-            .is_anothers_subdomain(name, zone, organization)
-            .await?;
+        let is_anothers = writer.is_anothers_subdomain(name, zone, organization).await?;
         let until = match hold {
             Some(hold) => format!("{:.0}", hold.held_until),
             None if is_anothers => "30 days after its instance is deleted".to_owned(),
@@ -211,12 +183,7 @@ impl Service {
                 "This organization",
                 "EKS_BROKER_MAX_INSTANCES_PER_ORG",
             ),
-            (
-                self.limits.total,
-                None,
-                "This broker",
-                "EKS_BROKER_MAX_INSTANCES",
-            ),
+            (self.limits.total, None, "This broker", "EKS_BROKER_MAX_INSTANCES"),
         ] {
             if let Some(cap) = cap
                 && writer.count_instances(scope).await? >= i64::from(cap)

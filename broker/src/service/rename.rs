@@ -37,9 +37,7 @@ pub(super) async fn rename(
     new: &Labels,
     caller: &Caller,
 ) -> Result<()> {
-    let changed = new
-        .iter()
-        .filter(|(key, value)| instance.labels.get(*key) != Some(value));
+    let changed = new.iter().filter(|(key, value)| instance.labels.get(*key) != Some(value));
     let changed = changed.map(|(key, value)| ChangedValue {
         name: key.trim_start_matches("pcf-").replace('-', "_"),
         before: instance.labels.get(key).cloned().into(),
@@ -55,9 +53,7 @@ pub(super) async fn rename(
         }
         _ => start(writer, id, instance, Task::Rename, caller).await?,
     };
-    writer
-        .set_changed_values(&operation_id, &Vec::from_iter(changed))
-        .await?;
+    writer.set_changed_values(&operation_id, &Vec::from_iter(changed)).await?;
     writer.set_labels(id, new).await?;
     tracing::info!(operation_id = operation_id.as_str(), "renamed the instance");
     Ok(())

@@ -45,10 +45,7 @@ impl Bind {
                 inherited.map(|old| &old.service_id),
             )?,
             plan_id: required("plan_id", &self.plan_id, inherited.map(|old| &old.plan_id))?,
-            app_guid: self
-                .app_guid
-                .clone()
-                .or_else(|| inherited?.app_guid.clone()),
+            app_guid: self.app_guid.clone().or_else(|| inherited?.app_guid.clone()),
             parameters,
             predecessor_id: self.predecessor_id.clone(),
         })
@@ -68,10 +65,7 @@ pub(super) fn check_predecessor(id: &BindingId, binding: &Binding, now: Timestam
 }
 
 fn unfit(id: &BindingId, why: &str) -> RequestError {
-    RequestError::Invalid(format!(
-        "predecessor_binding_id {} {why}. Bind without it.",
-        quoted(id)
-    ))
+    RequestError::Invalid(format!("predecessor_binding_id {} {why}. Bind without it.", quoted(id)))
 }
 
 #[cfg(test)]

@@ -32,39 +32,22 @@ impl Service {
         drop(session);
         match binding {
             None => {
-                return self
-                    .unbind_unknown(instance_id, binding_id, Some(cluster))
-                    .await;
+                return self.unbind_unknown(instance_id, binding_id, Some(cluster)).await;
             }
             Some(binding) if binding.unbound => return Err(RequestError::Gone),
             Some(_) => {}
         }
         if let Some(why) = self.cloud.obstacle(&cluster, OBSTACLE_PATIENCE).await {
-            return Err(RequestError::Unavailable(format!(
-                "The token still works. {why}"
-            )));
+            return Err(RequestError::Unavailable(format!("The token still works. {why}")));
         }
 
         let mut writer = self.store.writer().await?;
-        let instance = writer
-            .live_instance(instance_id)
-            .await?
-            .ok_or(RequestError::Gone)?;
+        let instance = writer.live_instance(instance_id).await?.ok_or(RequestError::Gone)?;
         let cluster_id = &instance.cluster_id;
         let binding = writer.binding(cluster_id, binding_id).await?;
-        let binding = binding
-            .filter(|found| !found.unbound)
-            .ok_or(RequestError::Gone)?;
+        let binding = binding.filter(|found| !found.unbound).ok_or(RequestError::Gone)?;
 
-        start_revocation(
-            &mut writer,
-            cluster_id,
-            instance_id,
-            binding_id,
-            binding,
-            caller,
-        )
-        .await?;
+        start_revocation(&mut writer, cluster_id, instance_id, binding_id, binding, caller).await?;
         writer.commit().await?;
 
         let tried =
@@ -110,15 +93,7 @@ pub(crate) async fn revoke(
     let cluster_id = &instance.cluster_id;
     let binding = writer.binding(cluster_id, binding_id).await?;
     if let Some(binding) = binding.filter(|found| !found.unbound) {
-        start_revocation(
-            &mut writer,
-            cluster_id,
-            instance_id,
-            binding_id,
-            binding,
-            caller,
-        )
-        .await?;
+        start_revocation(&mut writer, cluster_id, instance_id, binding_id, binding, caller).await?;
     }
     writer.hasten_revocation(cluster_id, binding_id).await?;
     let revocation = writer.running_revocation(cluster_id, binding_id).await?;
@@ -164,16 +139,10 @@ async fn start_revocation(
     // A bind that failed has seen to its own revocation.
     if binding.state != State::Failed {
         writer
-            .stop_operation(
-                &binding.operation_id,
-                State::Failed,
-                "Stopped by an unbind.",
-            )
+            .stop_operation(&binding.operation_id, State::Failed, "Stopped by an unbind.")
             .await?;
-        let task = Task::Revoke(BindingTarget {
-            binding_id: binding_id.clone(),
-            spec: binding.spec,
-        });
+        let task =
+            Task::Revoke(BindingTarget { binding_id: binding_id.clone(), spec: binding.spec });
         let revoke = NewOperation::new(cluster_id, Some(instance_id), task)
             .description("revoking the token")
             .requested_by(&caller.identity);

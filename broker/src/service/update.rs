@@ -53,14 +53,8 @@ impl Service {
             writer.commit().await?;
             return Ok(None);
         }
-        let updater = Updater {
-            catalog: &self.catalog,
-            egress_cidrs: &self.egress_cidrs,
-        };
-        updater
-            .begin(writer, id, instance, update, caller)
-            .await
-            .map(Some)
+        let updater = Updater { catalog: &self.catalog, egress_cidrs: &self.egress_cidrs };
+        updater.begin(writer, id, instance, update, caller).await.map(Some)
     }
 }
 
@@ -94,9 +88,7 @@ impl Updater<'_> {
         }
         if instance.phase == Phase::Updating {
             let running = writer.operation(&instance.operation_id).await?;
-            return (running.task == task)
-                .then_some(running.id)
-                .ok_or(BEING_UPDATED);
+            return (running.task == task).then_some(running.id).ok_or(BEING_UPDATED);
         }
         let values = self.changed_values(&instance, &cluster, &task);
         let operation_id = start(&mut writer, id, &instance, task, caller).await?;
@@ -230,9 +222,7 @@ pub(super) async fn start(
 
 pub(super) fn check_changeable(phase: Phase) -> Result<()> {
     let unusable = |why: &str| {
-        Err(RequestError::Unsupported(format!(
-            "The instance cannot be changed, because {why}"
-        )))
+        Err(RequestError::Unsupported(format!("The instance cannot be changed, because {why}")))
     };
     match phase {
         Phase::Ready | Phase::Updating => Ok(()),

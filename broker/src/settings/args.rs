@@ -84,19 +84,11 @@ pub(crate) struct Args {
     pub(super) governance: super::governance::GovernanceArgs,
 
     /// The names of plans to leave out of the catalog, separated by commas
-    #[arg(
-        long,
-        env = "EKS_BROKER_HIDDEN_PLANS",
-        value_name = "EKS_BROKER_HIDDEN_PLANS"
-    )]
+    #[arg(long, env = "EKS_BROKER_HIDDEN_PLANS", value_name = "EKS_BROKER_HIDDEN_PLANS")]
     pub(super) hidden_plans: Option<String>,
 
     /// The most instances in all [default: no limit]
-    #[arg(
-        long,
-        env = "EKS_BROKER_MAX_INSTANCES",
-        value_name = "EKS_BROKER_MAX_INSTANCES"
-    )]
+    #[arg(long, env = "EKS_BROKER_MAX_INSTANCES", value_name = "EKS_BROKER_MAX_INSTANCES")]
     pub(super) max_instances: Option<u32>,
 
     /// The most instances in one organization [default: no limit]
@@ -128,12 +120,7 @@ pub(crate) struct Args {
 impl Args {
     /// Whether this variable is one that clap has insisted on, and may have taken as a flag.
     pub(super) fn provides(&self, variable: &str) -> bool {
-        [
-            "AWS_ZONE",
-            "EKS_BROKER_DEPLOYMENT",
-            "EKS_BROKER_EGRESS_CIDRS",
-        ]
-        .contains(&variable)
+        ["AWS_ZONE", "EKS_BROKER_DEPLOYMENT", "EKS_BROKER_EGRESS_CIDRS"].contains(&variable)
     }
 
     /// For `mut_args` of a command that takes these settings and serves nothing.
@@ -158,8 +145,7 @@ impl Args {
 
 fn folder(text: &str) -> Result<PathBuf, &'static str> {
     let path = std::path::absolute(text.trim()).ok();
-    path.filter(|path| path.is_dir())
-        .ok_or("must be a folder that exists")
+    path.filter(|path| path.is_dir()).ok_or("must be a folder that exists")
 }
 
 fn registry(text: &str) -> Result<String, &'static str> {
@@ -180,10 +166,8 @@ fn registry(text: &str) -> Result<String, &'static str> {
     if is_host && parts.all(is_name) {
         Ok(text.to_owned())
     } else {
-        Err(
-            "must be a registry's host, perhaps with a port and a path, such as \
-             registry.example.gov/mirror",
-        )
+        Err("must be a registry's host, perhaps with a port and a path, such as \
+             registry.example.gov/mirror")
     }
 }
 

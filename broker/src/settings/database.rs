@@ -22,19 +22,11 @@ pub(crate) struct DatabaseArgs {
     db_path: Option<PathBuf>,
 
     /// A PEM file of authorities to verify PostgreSQL's certificate and name against
-    #[arg(
-        long,
-        env = "EKS_BROKER_DATABASE_CA",
-        value_name = "EKS_BROKER_DATABASE_CA"
-    )]
+    #[arg(long, env = "EKS_BROKER_DATABASE_CA", value_name = "EKS_BROKER_DATABASE_CA")]
     database_ca: Option<PathBuf>,
 
     /// Which of several PostgreSQL services in VCAP_SERVICES is the broker's, by its name
-    #[arg(
-        long,
-        env = "EKS_BROKER_DATABASE_SERVICE",
-        value_name = "EKS_BROKER_DATABASE_SERVICE"
-    )]
+    #[arg(long, env = "EKS_BROKER_DATABASE_SERVICE", value_name = "EKS_BROKER_DATABASE_SERVICE")]
     database_service: Option<String>,
 }
 
@@ -65,9 +57,7 @@ pub(super) fn choose(
             args.database_ca.is_none(),
             "EKS_BROKER_DATABASE_CA is for PostgreSQL, but DATABASE_URL is not set"
         );
-        return Ok(Database::Sqlite(
-            args.db_path.clone().unwrap_or_else(|| DEFAULT_PATH.into()),
-        ));
+        return Ok(Database::Sqlite(args.db_path.clone().unwrap_or_else(|| DEFAULT_PATH.into())));
     };
     ensure!(
         args.db_path.is_none(),
@@ -77,12 +67,9 @@ pub(super) fn choose(
         is_postgres(&url),
         "{source} must start with postgres:// or postgresql://. For SQLite, set DB_PATH instead"
     );
-    let mut url = Url::parse(&url)
-        .ok()
-        .filter(is_unambiguous)
-        .with_context(|| {
-            format!("{source} is not a valid URL. Percent-encode any of @ : / ? # in its password")
-        })?;
+    let mut url = Url::parse(&url).ok().filter(is_unambiguous).with_context(|| {
+        format!("{source} is not a valid URL. Percent-encode any of @ : / ? # in its password")
+    })?;
     insist_on_tls(&mut url, args.database_ca.as_deref(), environment)?;
     Ok(Database::Postgres(String::from(url).into()))
 }
@@ -131,16 +118,12 @@ struct Bound {
 /// Cloud Foundry sets `DATABASE_URL` itself, to the first database of any kind that is bound.
 fn is_the_platforms(url: &str, bound: &[Bound]) -> bool {
     let without_scheme = |url: &str| url.split_once("://").map(|(_, rest)| rest.to_owned());
-    bound
-        .iter()
-        .any(|it| !is_postgres(url) || without_scheme(&it.url) == without_scheme(url))
+    bound.iter().any(|it| !is_postgres(url) || without_scheme(&it.url) == without_scheme(url))
 }
 
 fn among(bound: Vec<Bound>, name: Option<&str>) -> anyhow::Result<Option<String>> {
     let names = bound.iter().map(|it| &it.name).join(", ");
-    let chosen = bound
-        .into_iter()
-        .filter(|it| name.is_none_or(|name| it.name == name));
+    let chosen = bound.into_iter().filter(|it| name.is_none_or(|name| it.name == name));
     match (chosen.at_most_one(), name) {
         (Ok(None), Some(name)) => bail!(
             "EKS_BROKER_DATABASE_SERVICE is {}, and VCAP_SERVICES has no PostgreSQL database of \
@@ -157,15 +140,13 @@ fn among(bound: Vec<Bound>, name: Option<&str>) -> anyhow::Result<Option<String>
 
 /// The bound services that have a PostgreSQL URI. Labels and tags differ between platforms.
 fn bound_databases(environment: Environment<'_>) -> anyhow::Result<Vec<Bound>> {
-    let text = match (
-        environment.get("VCAP_SERVICES")?,
-        environment.get("VCAP_SERVICES_FILE_PATH")?,
-    ) {
-        (_, Some(path)) => std::fs::read_to_string(&path)
-            .with_context(|| format!("cannot read {path} (VCAP_SERVICES_FILE_PATH)"))?,
-        (Some(text), None) => text,
-        (None, None) => return Ok(Vec::new()),
-    };
+    let text =
+        match (environment.get("VCAP_SERVICES")?, environment.get("VCAP_SERVICES_FILE_PATH")?) {
+            (_, Some(path)) => std::fs::read_to_string(&path)
+                .with_context(|| format!("cannot read {path} (VCAP_SERVICES_FILE_PATH)"))?,
+            (Some(text), None) => text,
+            (None, None) => return Ok(Vec::new()),
+        };
     // The parser's own message could quote a credential.
     let services: BTreeMap<String, Vec<Value>> = serde_json::from_str(&text)
         .map_err(|_| anyhow!("VCAP_SERVICES is not a JSON object of lists of services"))?;
@@ -173,11 +154,7 @@ fn bound_databases(environment: Environment<'_>) -> anyhow::Result<Vec<Bound>> {
         let urls = ["uri", "url"].map(|key| service["credentials"][key].as_str());
         Some(Bound {
             name: service["name"].as_str().unwrap_or("unnamed").to_owned(),
-            url: urls
-                .into_iter()
-                .flatten()
-                .find(|url| is_postgres(url))?
-                .to_owned(),
+            url: urls.into_iter().flatten().find(|url| is_postgres(url))?.to_owned(),
         })
     });
     Ok(databases.collect())

@@ -35,11 +35,8 @@ use crate::runner::CheckSettings;
 use crate::service::InstanceLimits;
 use crate::store::Database;
 
-const PASSWORDS: [&str; 3] = [
-    "SECURITY_USER_PASSWORD",
-    "SECURITY_USER_PASSWORD_2",
-    "EKS_BROKER_VIEWER_PASSWORD",
-];
+const PASSWORDS: [&str; 3] =
+    ["SECURITY_USER_PASSWORD", "SECURITY_USER_PASSWORD_2", "EKS_BROKER_VIEWER_PASSWORD"];
 const MIN_PASSWORD_CHARS: usize = 16;
 
 pub(crate) struct Settings {
@@ -64,9 +61,7 @@ impl Environment<'_> {
         let Some(value) = (self.0)(name) else {
             return Ok(None);
         };
-        let value = value
-            .into_string()
-            .map_err(|_| anyhow!("{name} is not valid UTF-8"))?;
+        let value = value.into_string().map_err(|_| anyhow!("{name} is not valid UTF-8"))?;
         Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty()))
     }
 
@@ -102,13 +97,8 @@ impl Settings {
         let pak = args.pak.open()?;
         let mut catalog = pak.catalog;
         let hidden = args.hidden_plans.as_deref().unwrap_or_default().split(',');
-        let hidden: Vec<_> = hidden
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .collect();
-        catalog
-            .hide_plans(&hidden)
-            .map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
+        let hidden: Vec<_> = hidden.map(str::trim).filter(|name| !name.is_empty()).collect();
+        catalog.hide_plans(&hidden).map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
         check_polling_durations(&catalog, args.pacing.read().blocked_limit)?;
         for name in catalog.required_env_variables() {
             ensure!(

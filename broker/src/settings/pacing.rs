@@ -30,11 +30,7 @@ pub(crate) struct PacingArgs {
     delegation_ttl: Option<Duration>,
 
     /// Route 53 calls a second, for this process [default: 8]
-    #[arg(
-        long,
-        env = "EKS_BROKER_ROUTE53_RATE",
-        value_name = "EKS_BROKER_ROUTE53_RATE"
-    )]
+    #[arg(long, env = "EKS_BROKER_ROUTE53_RATE", value_name = "EKS_BROKER_ROUTE53_RATE")]
     route53_rate: Option<NonZeroU32>,
 }
 

@@ -13,11 +13,7 @@ pub(crate) struct PakArgs {
     pak: Option<PathBuf>,
 
     /// The SHA-256 that the built pak must have, as `pak build` printed it
-    #[arg(
-        long,
-        env = "EKS_BROKER_PAK_DIGEST",
-        value_name = "EKS_BROKER_PAK_DIGEST"
-    )]
+    #[arg(long, env = "EKS_BROKER_PAK_DIGEST", value_name = "EKS_BROKER_PAK_DIGEST")]
     pak_digest: Option<Digest>,
 }
 

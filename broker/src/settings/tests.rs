@@ -43,10 +43,8 @@ fn postgres_url(changes: &[(&str, &str)]) -> String {
 }
 
 fn bound(uris: &[&str]) -> String {
-    let services: Vec<_> = uris
-        .iter()
-        .map(|uri| json!({ "name": "db", "credentials": { "uri": uri } }))
-        .collect();
+    let services: Vec<_> =
+        uris.iter().map(|uri| json!({ "name": "db", "credentials": { "uri": uri } })).collect();
     json!({ "aws-rds": services, "user-provided": [{ "credentials": null }] }).to_string()
 }
 
@@ -54,10 +52,7 @@ fn bound(uris: &[&str]) -> String {
 fn settings_are_read_as_people_type_them() {
     let settings = read(&[("--zone", "Example.GOV."), ("--poll-interval", "200ms")]).unwrap();
     assert_eq!(settings.cloud.parent_zone, "example.gov");
-    assert_eq!(
-        settings.cloud.pacing.poll_interval,
-        Duration::from_millis(200)
-    );
+    assert_eq!(settings.cloud.pacing.poll_interval, Duration::from_millis(200));
     assert_eq!(settings.listener.address.to_string(), "127.0.0.1:8080");
     assert!(matches!(settings.database, Database::Sqlite(_)));
 
@@ -69,28 +64,16 @@ fn settings_are_read_as_people_type_them() {
 fn a_refusal_names_its_setting_and_repeats_no_secret() {
     let two = bound(&[URL, URL]);
     let cases: &[(&[(&str, &str)], &str)] = &[
-        (
-            &[("--public-url", "broker.example.gov:443")],
-            "EKS_BROKER_PUBLIC_URL",
-        ),
+        (&[("--public-url", "broker.example.gov:443")], "EKS_BROKER_PUBLIC_URL"),
         (&[("--public-url", "https://u@example.gov")], "no login"),
+        (&[("EKS_BROKER_VIEWER_NAME", "v")], "EKS_BROKER_VIEWER_PASSWORD"),
         (
-            &[("EKS_BROKER_VIEWER_NAME", "v")],
-            "EKS_BROKER_VIEWER_PASSWORD",
-        ),
-        (
-            &[
-                ("EKS_BROKER_VIEWER_NAME", "user"),
-                ("EKS_BROKER_VIEWER_PASSWORD", LONG_PASSWORD),
-            ],
+            &[("EKS_BROKER_VIEWER_NAME", "user"), ("EKS_BROKER_VIEWER_PASSWORD", LONG_PASSWORD)],
             "would not be read-only",
         ),
         (&[("--zone", "not a zone")], "AWS_ZONE"),
         (&[("--deployment", "a b")], "EKS_BROKER_DEPLOYMENT"),
-        (
-            &[("--egress-cidrs", "10.0.0.0/8")],
-            "EKS_BROKER_EGRESS_CIDRS",
-        ),
+        (&[("--egress-cidrs", "10.0.0.0/8")], "EKS_BROKER_EGRESS_CIDRS"),
         (&[("--port", "70000")], "PORT"),
         (&[("--host", "127.0.0.1:80")], "EKS_BROKER_HOST"),
         (&[("--poll-interval", "5")], "with its unit"),
@@ -98,74 +81,33 @@ fn a_refusal_names_its_setting_and_repeats_no_secret() {
         (&[("--delegation-ttl", "1500ms")], "whole seconds"),
         (&[("--route53-rate", "0")], "EKS_BROKER_ROUTE53_RATE"),
         (&[("--hidden-plans", "fargat")], "The plans are"),
-        (
-            &[("--hidden-plans", "fargate, managed-nodes")],
-            "no plan would be left",
-        ),
+        (&[("--hidden-plans", "fargate, managed-nodes")], "no plan would be left"),
         (&[("--role-path", "/*/")], "EKS_BROKER_ROLE_PATH"),
         (&[("--extra-tags", "team")], "EKS_BROKER_EXTRA_TAGS"),
-        (
-            &[("--permissions-boundary", "mine")],
-            "EKS_BROKER_PERMISSIONS_BOUNDARY",
-        ),
+        (&[("--permissions-boundary", "mine")], "EKS_BROKER_PERMISSIONS_BOUNDARY"),
         (&[("--pak", "/nonexistent")], "EKS_BROKER_PAK"),
         (&[("--charts-dir", "/nonexistent")], "EKS_BROKER_CHARTS_DIR"),
-        (
-            &[("--image-registry", "mirror")],
-            "EKS_BROKER_IMAGE_REGISTRY",
-        ),
-        (
-            &[("--image-registry", "m.example/a:v1")],
-            "a registry's host",
-        ),
-        (
-            &[("SECURITY_USER_PASSWORD", " ")],
-            "SECURITY_USER_PASSWORD must be set",
-        ),
-        (
-            &[("SECURITY_USER_NAME", ""), ("SECURITY_USER_PASSWORD", "")],
-            "no default",
-        ),
+        (&[("--image-registry", "mirror")], "EKS_BROKER_IMAGE_REGISTRY"),
+        (&[("--image-registry", "m.example/a:v1")], "a registry's host"),
+        (&[("SECURITY_USER_PASSWORD", " ")], "SECURITY_USER_PASSWORD must be set"),
+        (&[("SECURITY_USER_NAME", ""), ("SECURITY_USER_PASSWORD", "")], "no default"),
         (&[("SECURITY_USER_NAME", "a:b")], "colon"),
-        (
-            &[("SECURITY_USER_PASSWORD_2", SECRET)],
-            "SECURITY_USER_NAME_2",
-        ),
-        (
-            &[("DATABASE_URL", "mysql://u:marker-secret@h/db")],
-            "must start with postgres://",
-        ),
-        (
-            &[("DATABASE_URL", "postgres://u:1/marker-secret@h/db")],
-            "Percent-encode",
-        ),
-        (
-            &[("DATABASE_URL", URL), ("--db-path", "x.db")],
-            "both DB_PATH and DATABASE_URL",
-        ),
+        (&[("SECURITY_USER_PASSWORD_2", SECRET)], "SECURITY_USER_NAME_2"),
+        (&[("DATABASE_URL", "mysql://u:marker-secret@h/db")], "must start with postgres://"),
+        (&[("DATABASE_URL", "postgres://u:1/marker-secret@h/db")], "Percent-encode"),
+        (&[("DATABASE_URL", URL), ("--db-path", "x.db")], "both DB_PATH and DATABASE_URL"),
         (
             &[("VCAP_APPLICATION", "{}"), ("VCAP_SERVICES", "{}")],
             "SQLite cannot be used on Cloud Foundry",
         ),
-        (
-            &[("VCAP_SERVICES", r#"{"db": "marker-secret"}"#)],
-            "VCAP_SERVICES is not",
-        ),
-        (
-            &[("DATABASE_URL", URL), ("PGSSLMODE", "verify_full")],
-            "PGSSLMODE must be",
-        ),
+        (&[("VCAP_SERVICES", r#"{"db": "marker-secret"}"#)], "VCAP_SERVICES is not"),
+        (&[("DATABASE_URL", URL), ("PGSSLMODE", "verify_full")], "PGSSLMODE must be"),
         (&[("VCAP_SERVICES", &two)], "several PostgreSQL databases"),
         (&[("TLS_PRIVATE_KEY", SECRET)], "TLS_CERT must be set"),
-        (
-            &[("TLS_CERT", SECRET), ("TLS_PRIVATE_KEY", SECRET)],
-            "TLS_CERT is neither",
-        ),
+        (&[("TLS_CERT", SECRET), ("TLS_PRIVATE_KEY", SECRET)], "TLS_CERT is neither"),
     ];
     for (changes, words) in cases {
-        let refusal = read(changes)
-            .err()
-            .unwrap_or_else(|| panic!("{changes:?} was accepted"));
+        let refusal = read(changes).err().unwrap_or_else(|| panic!("{changes:?} was accepted"));
         assert!(
             refusal.contains(words)
                 && !refusal.contains(SECRET)
@@ -210,10 +152,7 @@ fn an_unknown_variable_is_reported_with_the_nearest_name_and_no_value() {
         unknown.first().map(ToString::to_string)
     };
     for (typed, meant) in [
-        (
-            "EKS_BROKER_PERMISSION_BOUNDARY",
-            "EKS_BROKER_PERMISSIONS_BOUNDARY",
-        ),
+        ("EKS_BROKER_PERMISSION_BOUNDARY", "EKS_BROKER_PERMISSIONS_BOUNDARY"),
         ("EKS_BROKER_VIEWER_PASS", "EKS_BROKER_VIEWER_PASSWORD"),
         ("EKS_BROKER_RESOLVERS", "EKS_BROKER_DNS_RESOLVERS"),
         ("eks_broker_pak", "EKS_BROKER_PAK"),
@@ -237,10 +176,7 @@ fn on_cloud_foundry_it_uses_the_bound_database_and_all_addresses() {
     let services = bound(&["redis://127.0.0.1", URL]);
     let changes = [("VCAP_APPLICATION", "{}"), ("VCAP_SERVICES", &services)];
     assert_eq!(postgres_url(&changes), format!("{URL}?sslmode=verify-full"));
-    assert_eq!(
-        read(&changes).unwrap().listener.address.to_string(),
-        "0.0.0.0:8080"
-    );
+    assert_eq!(read(&changes).unwrap().listener.address.to_string(), "0.0.0.0:8080");
 }
 
 #[test]
@@ -256,10 +192,8 @@ fn postgres_needs_tls_unless_told_otherwise() {
             .ends_with("sslmode=verify-full")
     );
     let ca = tempfile::NamedTempFile::new().unwrap();
-    let verified = postgres_url(&[
-        ("DATABASE_URL", URL),
-        ("--database-ca", ca.path().to_str().unwrap()),
-    ]);
+    let verified =
+        postgres_url(&[("DATABASE_URL", URL), ("--database-ca", ca.path().to_str().unwrap())]);
     assert!(verified.contains("sslrootcert=") && verified.ends_with("sslmode=verify-full"));
 }
 
@@ -271,24 +205,10 @@ fn a_certificate_and_its_own_key_are_taken_from_files_or_text() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ours.cert.pem().replace('\n', "\r\n")).unwrap();
     let with_key = |key: String| {
-        read(&[
-            ("TLS_CERT", file.path().to_str().unwrap()),
-            ("TLS_PRIVATE_KEY", &key),
-        ])
+        read(&[("TLS_CERT", file.path().to_str().unwrap()), ("TLS_PRIVATE_KEY", &key)])
     };
-    assert!(
-        with_key(ours.signing_key.serialize_pem())
-            .unwrap()
-            .listener
-            .tls
-            .is_some()
-    );
-    assert!(
-        with_key(other.signing_key.serialize_pem())
-            .err()
-            .unwrap()
-            .contains("must be the key")
-    );
+    assert!(with_key(ours.signing_key.serialize_pem()).unwrap().listener.tls.is_some());
+    assert!(with_key(other.signing_key.serialize_pem()).err().unwrap().contains("must be the key"));
 }
 
 #[test]
@@ -297,10 +217,7 @@ fn the_platforms_own_database_url_does_not_choose_among_bound_databases() {
     let service = |name, uri| serde_json::json!({"name": name, "credentials": {"uri": uri}});
     let two =
         serde_json::json!({"rds": [service("a", urls[0]), service("b", urls[1])]}).to_string();
-    let pushed = [
-        ("VCAP_SERVICES", &*two),
-        ("DATABASE_URL", "postgres://u:p@first/db"),
-    ];
+    let pushed = [("VCAP_SERVICES", &*two), ("DATABASE_URL", "postgres://u:p@first/db")];
     let refusal = read(&pushed).err().unwrap();
     assert!(
         refusal.contains("(a, b). Name the broker's in EKS_BROKER_DATABASE_SERVICE"),
@@ -309,19 +226,11 @@ fn the_platforms_own_database_url_does_not_choose_among_bound_databases() {
 
     let with = |more| [pushed[0], pushed[1], more];
     assert!(postgres_url(&with(("--database-service", "b"))).contains("@second/"));
-    assert!(
-        read(&with(("--database-service", "c")))
-            .err()
-            .unwrap()
-            .contains("[a, b]")
-    );
+    assert!(read(&with(("--database-service", "c"))).err().unwrap().contains("[a, b]"));
     let own = [pushed[0], ("DATABASE_URL", "postgres://u:p@own/db")];
     assert!(postgres_url(&own).contains("@own/"));
     let one = bound(&urls[..1]);
-    let beside_mysql = [
-        ("VCAP_SERVICES", &*one),
-        ("DATABASE_URL", "mysql2://u:p@other/db"),
-    ];
+    let beside_mysql = [("VCAP_SERVICES", &*one), ("DATABASE_URL", "mysql2://u:p@other/db")];
     assert!(postgres_url(&beside_mysql).contains("@first/"));
 }
 

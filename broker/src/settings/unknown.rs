@@ -43,10 +43,7 @@ impl UnknownVariable {
                 let [a, b] = [a, b].map(|known| likeness(name, known));
                 a.total_cmp(&b)
             });
-            Some(Self {
-                name: name.clone(),
-                nearest: nearest?.clone(),
-            })
+            Some(Self { name: name.clone(), nearest: nearest?.clone() })
         });
         unknown.collect()
     }
@@ -56,10 +53,7 @@ impl fmt::Display for UnknownVariable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = quoted(&self.name);
         let nearest = &self.nearest;
-        write!(
-            f,
-            "{name} is no setting, and has no effect. Did you mean {nearest}?"
-        )
+        write!(f, "{name} is no setting, and has no effect. Did you mean {nearest}?")
     }
 }
 

@@ -49,10 +49,7 @@ impl Session {
     ) -> Result<Option<i64>> {
         let sql = "SELECT MIN(setbacks) FROM operations
                    WHERE cluster_id = $1 AND binding_id = $2 AND kind = 'revoke' AND state = 'running'";
-        Ok(self
-            .one(query(sql).bind(cluster_id).bind(id))
-            .await?
-            .try_get(0)?)
+        Ok(self.one(query(sql).bind(cluster_id).bind(id)).await?.try_get(0)?)
     }
 }
 
@@ -66,8 +63,7 @@ impl Writer {
         attributes: &BindingAttributes,
     ) -> Result<()> {
         let earlier = "DELETE FROM bindings WHERE cluster_id = $1 AND id = $2";
-        self.execute(query(earlier).bind(cluster_id).bind(&target.binding_id))
-            .await?;
+        self.execute(query(earlier).bind(cluster_id).bind(&target.binding_id)).await?;
         let sql = "INSERT INTO bindings (cluster_id, id, operation_id, service_id, plan_id,
                      app_guid, parameters, spec, predecessor_id, created_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, (SELECT now FROM clock))";
@@ -110,8 +106,7 @@ impl Writer {
     pub(crate) async fn end_revocations(&mut self, cluster_name: &str) -> Result<()> {
         for kind in Kind::iter().filter(|kind| kind.revokes()) {
             for id in self.running(cluster_name, kind).await? {
-                self.stop_operation(&id, State::Succeeded, "The cluster is deleted.")
-                    .await?;
+                self.stop_operation(&id, State::Succeeded, "The cluster is deleted.").await?;
             }
         }
         Ok(())

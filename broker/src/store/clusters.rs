@@ -41,9 +41,7 @@ impl Session {
                    LEFT JOIN operations o
                      ON o.cluster_id = c.id AND o.kind = 'deprovision' AND o.state = 'running'
                    WHERE c.subdomain = $1 AND c.parent_zone = $2 AND c.deleted_at IS NULL";
-        let rows = self
-            .rows(query(sql).bind(subdomain).bind(parent_zone))
-            .await?;
+        let rows = self.rows(query(sql).bind(subdomain).bind(parent_zone)).await?;
         rows.iter()
             .map(|row| {
                 Ok(DomainHolder {
@@ -87,11 +85,8 @@ impl Session {
             held!(),
             " ON CONFLICT (cluster_id, step, change_hash) DO UPDATE SET attempt = excluded.attempt"
         );
-        let statement = grant
-            .query(sql)
-            .bind(&attempt.step)
-            .bind(change_hash(attempt))
-            .bind(encode(attempt)?);
+        let statement =
+            grant.query(sql).bind(&attempt.step).bind(change_hash(attempt)).bind(encode(attempt)?);
         self.fenced(statement).await
     }
 }
@@ -102,10 +97,7 @@ pub(super) fn change_hash(attempt: &Attempt) -> String {
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<StoredCluster> {
-    Ok(StoredCluster {
-        spec: row.optional_whole("spec")?,
-        ..read_without_spec(row)?
-    })
+    Ok(StoredCluster { spec: row.optional_whole("spec")?, ..read_without_spec(row)? })
 }
 
 pub(super) fn read_without_spec(row: &AnyRow) -> Result<StoredCluster> {

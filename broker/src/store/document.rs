@@ -25,11 +25,8 @@ struct Document<T> {
 }
 
 pub(super) fn encode<T: Serialize>(value: &T) -> Result<String> {
-    serde_json::to_string(&Document {
-        version: VERSION,
-        value,
-    })
-    .map_err(|error| sqlx::Error::Encode(error.into()).into())
+    serde_json::to_string(&Document { version: VERSION, value })
+        .map_err(|error| sqlx::Error::Encode(error.into()).into())
 }
 
 fn unreadable(error: serde_json::Error) -> StoreError {
@@ -60,13 +57,11 @@ pub(super) trait Columns {
     fn optional_time(&self, column: &str) -> Result<Option<Timestamp>>;
 
     fn whole<T: Serialize + DeserializeOwned>(&self, column: &str) -> Result<T> {
-        self.optional_whole(column)?
-            .ok_or_else(|| StoreError::Unreadable(format!("no {column}")))
+        self.optional_whole(column)?.ok_or_else(|| StoreError::Unreadable(format!("no {column}")))
     }
 
     fn time(&self, column: &str) -> Result<Timestamp> {
-        self.optional_time(column)?
-            .ok_or_else(|| StoreError::Unreadable(format!("no {column}")))
+        self.optional_time(column)?.ok_or_else(|| StoreError::Unreadable(format!("no {column}")))
     }
 
     fn has_time(&self, column: &str) -> Result<bool> {
@@ -80,22 +75,17 @@ impl Columns for AnyRow {
     }
 
     fn optional_document<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
-        self.try_get::<Option<String>, _>(column)?
-            .as_deref()
-            .map(decode)
-            .transpose()
+        self.try_get::<Option<String>, _>(column)?.as_deref().map(decode).transpose()
     }
 
     fn optional_whole<T: Serialize + DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
         let text: Option<String> = self.try_get(column)?;
-        text.map(|text| Ok(read_whole(value_in(&text)?)?))
-            .transpose()
+        text.map(|text| Ok(read_whole(value_in(&text)?)?)).transpose()
     }
 
     fn word<T: FromStr>(&self, column: &str) -> Result<T> {
         let word: String = self.try_get(column)?;
-        word.parse()
-            .map_err(|_| StoreError::Unreadable(format!("the {column} {word:?}")))
+        word.parse().map_err(|_| StoreError::Unreadable(format!("the {column} {word:?}")))
     }
 
     fn optional_time(&self, column: &str) -> Result<Option<Timestamp>> {

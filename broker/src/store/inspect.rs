@@ -45,10 +45,7 @@ async fn postgres(url: &str) -> anyhow::Result<String> {
     let mut connection = connect(url).await?;
     let read_only = sqlx::query_scalar::<_, String>("SHOW transaction_read_only");
     let read_only = read_only.fetch_one(&mut connection).await.map_err(plain)?;
-    ensure!(
-        read_only == "off",
-        "it is read-only, as a standby or a full server is"
-    );
+    ensure!(read_only == "off", "it is read-only, as a standby or a full server is");
     Ok(found)
 }
 
@@ -57,9 +54,7 @@ async fn sqlite(path: &Path) -> anyhow::Result<String> {
     // SQLite keeps its log beside the file. This probe has no name, so it leaves nothing.
     let probe = tempfile::tempfile_in(path.parent().unwrap_or(&path));
     let mut probe = probe.context("its folder takes no file")?;
-    let written = probe
-        .write_all(&vec![1; ROOM])
-        .and_then(|()| probe.sync_all());
+    let written = probe.write_all(&vec![1; ROOM]).and_then(|()| probe.sync_all());
     written.context("its disk has no room for another megabyte")?;
     if !path.try_exists()? {
         return Ok("will be created".to_owned());

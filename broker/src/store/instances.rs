@@ -120,7 +120,6 @@ impl Writer {
         operation_id: &OperationId,
     ) -> Result<()> {
         let sql = "UPDATE instances SET operation_id = $2 WHERE id = $1";
-        self.execute(query(sql).bind(instance_id).bind(operation_id))
-            .await
+        self.execute(query(sql).bind(instance_id).bind(operation_id)).await
     }
 }

@@ -28,9 +28,7 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub(super) fn query(&self, sql: &'static str) -> Query<'static> {
-        query(sql)
-            .bind(self.operation_id.clone())
-            .bind(self.token.clone())
+        query(sql).bind(self.operation_id.clone()).bind(self.token.clone())
     }
 }
 
@@ -78,11 +76,7 @@ impl Session {
                          AND namesake.name = c.name
                          AND (o.binding_id IS NULL OR o.binding_id = stopped.binding_id))
                    ORDER BY o.not_before LIMIT 100";
-        self.rows(query(sql))
-            .await?
-            .iter()
-            .map(|row| Ok(row.try_get("id")?))
-            .collect()
+        self.rows(query(sql)).await?.iter().map(|row| Ok(row.try_get("id")?)).collect()
     }
 
     /// `None` if another worker was first, or the operation has ended or was put off.
@@ -91,28 +85,20 @@ impl Session {
         operation_id: &OperationId,
         term: Duration,
     ) -> Result<Option<Grant>> {
-        let grant = Grant {
-            operation_id: operation_id.to_owned(),
-            token: Uuid::new_v4().to_string(),
-        };
+        let grant =
+            Grant { operation_id: operation_id.to_owned(), token: Uuid::new_v4().to_string() };
         let sql =
             "UPDATE operations SET lease_token = $2, lease_until = (SELECT now FROM clock) + $3
                    WHERE id = $1 AND state = 'running'
                      AND not_before <= (SELECT now FROM clock)
                      AND lease_until <= (SELECT now FROM clock)";
-        let claimed = self
-            .rows_changed(grant.query(sql).bind(millis(term)))
-            .await?
-            == 1;
+        let claimed = self.rows_changed(grant.query(sql).bind(millis(term))).await? == 1;
         Ok(claimed.then_some(grant))
     }
 
     pub(crate) async fn check_lease(&mut self, grant: &Grant) -> Result<()> {
         let sql = concat!("SELECT id FROM operations WHERE ", held!());
-        self.optional(grant.query(sql))
-            .await?
-            .map(drop)
-            .ok_or(StoreError::LeaseLost)
+        self.optional(grant.query(sql)).await?.map(drop).ok_or(StoreError::LeaseLost)
     }
 
     pub(crate) async fn renew_lease(&mut self, grant: &Grant, term: Duration) -> Result<()> {
@@ -144,10 +130,7 @@ impl Session {
                progress = NULL, setbacks = setbacks + 1 WHERE ",
             held!()
         );
-        let statement = grant
-            .query(sql)
-            .bind(millis(delay))
-            .bind(text::description(why));
+        let statement = grant.query(sql).bind(millis(delay)).bind(text::description(why));
         self.fenced(statement).await
     }
 
@@ -169,10 +152,8 @@ impl Writer {
                lease_until = 0, finished_at = (SELECT now FROM clock) WHERE ",
             held!()
         );
-        let statement = grant
-            .query(sql)
-            .bind(state.to_string())
-            .bind(text::description(description));
+        let statement =
+            grant.query(sql).bind(state.to_string()).bind(text::description(description));
         self.fenced(statement).await
     }
 }

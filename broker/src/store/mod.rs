@@ -101,11 +101,7 @@ impl Store {
             .map_err(|_| StoreError::Timeout)?;
         let mut session = Session(Link::Writing(bounded(self.connections.begin()).await?));
         session.execute(query(TAKE_TURN)).await?;
-        Ok(Writer {
-            session,
-            changed: self.changed.clone(),
-            _turn: turn,
-        })
+        Ok(Writer { session, changed: self.changed.clone(), _turn: turn })
     }
 
     /// A full disk leaves reads working. Anyone can have this called, so an answer serves a while.
@@ -113,10 +109,7 @@ impl Store {
         let mut written_at = self.written_at.lock().await;
         let mut session = self.session().await?;
         if written_at.is_some_and(|at| at.elapsed() < WRITE_PROOF_LASTS) {
-            return session
-                .one(query("SELECT turn FROM write_lock"))
-                .await
-                .map(drop);
+            return session.one(query("SELECT turn FROM write_lock")).await.map(drop);
         }
         session.execute(query(TAKE_TURN)).await?;
         *written_at = Some(Instant::now());
@@ -209,9 +202,7 @@ impl DerefMut for Writer {
 }
 
 async fn bounded<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(timeout(ANSWER_LIMIT, call)
-        .await
-        .map_err(|_| StoreError::Timeout)??)
+    Ok(timeout(ANSWER_LIMIT, call).await.map_err(|_| StoreError::Timeout)??)
 }
 
 /// Capped so that adding it to the clock cannot overflow.

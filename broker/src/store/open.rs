@@ -27,14 +27,8 @@ const POSTGRES_CLOCK: &str = include_str!("../../migrations/0001_clock.postgres.
 const MIGRATIONS: &[(&str, &str)] = &[
     ("schema", include_str!("../../migrations/0002_schema.sql")),
     ("day two", include_str!("../../migrations/0003_day_two.sql")),
-    (
-        "warm pools",
-        include_str!("../../migrations/0004_warm_pools.sql"),
-    ),
-    (
-        "safe defaults",
-        include_str!("../../migrations/0005_safe_defaults.sql"),
-    ),
+    ("warm pools", include_str!("../../migrations/0004_warm_pools.sql")),
+    ("safe defaults", include_str!("../../migrations/0005_safe_defaults.sql")),
     ("health", include_str!("../../migrations/0006_health.sql")),
 ];
 
@@ -88,12 +82,7 @@ impl Store {
 }
 
 async fn open_sqlite(path: &Path) -> anyhow::Result<Store> {
-    match File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)
-    {
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}
     }
@@ -145,20 +134,18 @@ pub(super) async fn postgres_store(url: &str) -> anyhow::Result<Store> {
     let options = connection_options(POSTGRES_SESSION).after_release(|connection, _| {
         Box::pin(async move {
             let ping = timeout(CONNECT_LIMIT, connection.ping()).await;
-            ping.unwrap_or(Err(sqlx::Error::PoolTimedOut))
-                .map(|()| true)
+            ping.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map(|()| true)
         })
     });
     Ok(Store::new(options.connect(url).await.map_err(plain)?, None))
 }
 
 fn connection_options(session_settings: &'static str) -> AnyPoolOptions {
-    AnyPoolOptions::new()
-        .max_connections(10)
-        .acquire_timeout(CONNECT_LIMIT)
-        .after_connect(move |connection, _| {
+    AnyPoolOptions::new().max_connections(10).acquire_timeout(CONNECT_LIMIT).after_connect(
+        move |connection, _| {
             Box::pin(async move { connection.execute(session_settings).await.map(drop) })
-        })
+        },
+    )
 }
 
 pub(super) async fn connect(url: &str) -> anyhow::Result<AnyConnection> {
@@ -188,18 +175,11 @@ async fn migrate(url: &str, clock: &'static str) -> anyhow::Result<()> {
     let migrations = (1..)
         .zip([&("clock", clock)].into_iter().chain(MIGRATIONS))
         .map(|(version, &(name, sql))| {
-            Migration::new(
-                version,
-                name.into(),
-                MigrationType::Simple,
-                sql.into_sql_str(),
-                false,
-            )
+            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
         })
         .collect();
-    let migrated = Migrator::with_migrations(migrations)
-        .run_direct(None, &mut connection, false)
-        .await;
+    let migrated =
+        Migrator::with_migrations(migrations).run_direct(None, &mut connection, false).await;
     let closed = connection.close().await;
     match migrated {
         Ok(()) => closed.map_err(plain),

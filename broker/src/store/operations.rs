@@ -66,10 +66,7 @@ impl Session {
             task: row.whole("task")?,
             requested_at: row.time("requested_at")?,
             promised: row.has_time("promised_at")?,
-            setbacks: row
-                .try_get::<i64, _>("setbacks")?
-                .try_into()
-                .unwrap_or(u32::MAX),
+            setbacks: row.try_get::<i64, _>("setbacks")?.try_into().unwrap_or(u32::MAX),
         })
     }
 
@@ -86,11 +83,7 @@ impl Session {
             .bind(operation_id)
             .bind(instance_id)
             .bind(binding_id.map_or("", BindingId::as_str));
-        self.optional(select)
-            .await?
-            .as_ref()
-            .map(status)
-            .transpose()
+        self.optional(select).await?.as_ref().map(status).transpose()
     }
 
     /// Lets a bind go on without its request. False if it has already ended.
@@ -169,9 +162,7 @@ impl Writer {
     ) -> Result<Vec<OperationId>> {
         let sql = "SELECT o.id FROM clusters c JOIN operations o ON o.cluster_id = c.id
                    WHERE c.name = $1 AND o.kind = $2 AND o.state = 'running'";
-        let rows = self
-            .rows(query(sql).bind(cluster_name).bind(kind.to_string()))
-            .await?;
+        let rows = self.rows(query(sql).bind(cluster_name).bind(kind.to_string())).await?;
         rows.iter().map(|row| Ok(row.try_get("id")?)).collect()
     }
 
@@ -221,10 +212,7 @@ impl Writer {
         let sql = "UPDATE operations
                    SET state = $2, description = $3, finished_at = (SELECT now FROM clock)
                    WHERE id = $1 AND state = 'running'";
-        let statement = query(sql)
-            .bind(id)
-            .bind(state.to_string())
-            .bind(description);
+        let statement = query(sql).bind(id).bind(state.to_string()).bind(description);
         self.execute(statement).await
     }
 }

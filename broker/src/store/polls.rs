@@ -62,13 +62,9 @@ impl Store {
         let instance_id = instance_id.clone();
         let (reply, answer) = oneshot::channel();
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
-        self.polls
-            .unbounded_send(Poll { instance_id, reply })
-            .map_err(|_| closed())?;
+        self.polls.unbounded_send(Poll { instance_id, reply }).map_err(|_| closed())?;
         let answer = timeout(ANSWER_LIMIT, answer).await;
-        answer
-            .map_err(|_| StoreError::Timeout)?
-            .map_err(|_| closed())?
+        answer.map_err(|_| StoreError::Timeout)?.map_err(|_| closed())?
     }
 }
 
@@ -93,22 +89,17 @@ async fn read(
     polls: &[Poll],
 ) -> Result<Vec<(InstanceId, AnyRow)>> {
     let ids = polls.iter().map(|poll| &poll.instance_id).cycle();
-    let select = ids
-        .take(POLLS_A_QUERY)
-        .fold(query(SQL.as_str()), |select, id| select.bind(id));
+    let select = ids.take(POLLS_A_QUERY).fold(query(SQL.as_str()), |select, id| select.bind(id));
     let mut session = match kept.take() {
         Some(session) => session,
         None => Session(Link::Plain(connections.acquire().await?)),
     };
     let rows = session.rows(select).await?.into_iter();
     *kept = Some(session);
-    rows.map(|row| Ok((row.try_get("instance_id")?, row)))
-        .collect()
+    rows.map(|row| Ok((row.try_get("instance_id")?, row))).collect()
 }
 
 fn latest_of(instance_id: &InstanceId, rows: &[(InstanceId, AnyRow)]) -> Result<Latest> {
     let found = rows.iter().find(|(id, _)| id == instance_id);
-    found
-        .map(|(_, row)| Ok((row.try_get("id")?, operations::status(row)?)))
-        .transpose()
+    found.map(|(_, row)| Ok((row.try_get("id")?, operations::status(row)?))).transpose()
 }

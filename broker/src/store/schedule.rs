@@ -41,10 +41,7 @@ impl Due {
 }
 
 fn due(row: &AnyRow) -> Result<Due> {
-    Ok(Due {
-        instance_id: row.try_get("id")?,
-        cluster_id: row.try_get("cluster_id")?,
-    })
+    Ok(Due { instance_id: row.try_get("id")?, cluster_id: row.try_get("cluster_id")? })
 }
 
 pub(crate) struct OpenedWindow {
@@ -118,10 +115,7 @@ impl Session {
     ) -> Result<bool> {
         let sql = "SELECT id FROM operations WHERE cluster_id = $1 AND kind = $2
                      AND finished_at > (SELECT now FROM clock) - $3 LIMIT 1";
-        let select = query(sql)
-            .bind(cluster_id)
-            .bind(kind.to_string())
-            .bind(millis(period));
+        let select = query(sql).bind(cluster_id).bind(kind.to_string()).bind(millis(period));
         Ok(self.optional(select).await?.is_some())
     }
 }
@@ -170,8 +164,7 @@ impl Writer {
         health: &Health,
     ) -> Result<()> {
         let sql = "UPDATE clusters SET health = $2 WHERE id = $1";
-        self.execute(query(sql).bind(cluster_id).bind(encode(health)?))
-            .await
+        self.execute(query(sql).bind(cluster_id).bind(encode(health)?)).await
     }
 
     pub(crate) async fn set_next_window(
@@ -181,7 +174,6 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE clusters SET window_opens_at = $2 WHERE id = $1";
         let opens_at = opens_at.map(Timestamp::as_millisecond);
-        self.execute(query(sql).bind(cluster_id).bind(opens_at))
-            .await
+        self.execute(query(sql).bind(cluster_id).bind(opens_at)).await
     }
 }

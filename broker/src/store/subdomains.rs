@@ -52,10 +52,7 @@ impl Session {
                    WHERE c.subdomain = $1 AND c.parent_zone = $2 AND c.deleted_at IS NULL
                      AND c.spec IS NOT NULL AND i.organization_guid <> $3";
         let select = query(sql).bind(subdomain).bind(parent_zone);
-        Ok(self
-            .optional(select.bind(organization_guid))
-            .await?
-            .is_some())
+        Ok(self.optional(select.bind(organization_guid)).await?.is_some())
     }
 
     pub(crate) async fn release_subdomain(&mut self, held: &HeldSubdomain) -> Result<()> {

@@ -48,10 +48,7 @@ fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
 async fn seed(store: &Store, name: &str) -> (ClusterId, OperationId) {
     let mut writer = store.writer().await.unwrap();
     let cluster_id = writer.add_cluster(&cluster(name), name).await.unwrap();
-    let operation_id = writer
-        .add_operation(new(&cluster_id, Task::Sweep))
-        .await
-        .unwrap();
+    let operation_id = writer.add_operation(new(&cluster_id, Task::Sweep)).await.unwrap();
     writer.commit().await.unwrap();
     (cluster_id, operation_id)
 }
@@ -80,9 +77,7 @@ async fn assert_fenced_out(store: &Store, grant: &Grant) {
     for result in [
         writer.check_lease(grant).await,
         writer.renew_lease(grant, TERM).await,
-        writer
-            .record_attempt(grant, &attempt("vpc", "create", "n"))
-            .await,
+        writer.record_attempt(grant, &attempt("vpc", "create", "n")).await,
         writer.pin_account(grant, "111122223333").await,
         writer.report_progress(grant, &progress).await,
         writer.postpone(grant, TERM, "later").await,
@@ -101,11 +96,7 @@ async fn only_the_holder_of_an_unexpired_lease_can_write(database: Database) {
     };
     assert!(due(&store).await.is_empty());
 
-    sql(
-        &store,
-        "UPDATE operations SET lease_until = (SELECT now FROM clock) - 1",
-    )
-    .await;
+    sql(&store, "UPDATE operations SET lease_until = (SELECT now FROM clock) - 1").await;
     assert_fenced_out(&store, first).await;
     assert_eq!(due(&store).await, std::slice::from_ref(&id));
     let second = claim(&store, &id).await.unwrap();
@@ -115,13 +106,7 @@ async fn only_the_holder_of_an_unexpired_lease_can_write(database: Database) {
     let mut session = store.session().await.unwrap();
     session.pin_account(&second, "111122223333").await.unwrap();
     assert_eq!(
-        session
-            .cluster(&cluster_id)
-            .await
-            .unwrap()
-            .identity
-            .account
-            .unwrap(),
+        session.cluster(&cluster_id).await.unwrap().identity.account.unwrap(),
         "111122223333"
     );
     session.postpone(&second, TERM, "later").await.unwrap();
@@ -129,13 +114,7 @@ async fn only_the_holder_of_an_unexpired_lease_can_write(database: Database) {
     assert!(due(&store).await.is_empty() && claim(&store, &id).await.is_none());
     let operation = session.operation(&id).await.unwrap();
     assert_eq!(operation.setbacks, 1);
-    assert!(
-        jiff::Timestamp::now()
-            .duration_since(operation.requested_at)
-            .as_mins()
-            .abs()
-            < 30
-    );
+    assert!(jiff::Timestamp::now().duration_since(operation.requested_at).as_mins().abs() < 30);
 }
 
 async fn a_stopped_operation_holds_back_the_next_until_its_worker_lets_go(database: Database) {
@@ -144,23 +123,11 @@ async fn a_stopped_operation_holds_back_the_next_until_its_worker_lets_go(databa
     let grant = claim(&store, &id).await.unwrap();
 
     let mut writer = store.writer().await.unwrap();
-    assert_eq!(
-        writer.running("a", Kind::Sweep).await.unwrap(),
-        std::slice::from_ref(&id)
-    );
-    writer
-        .stop_operation(&id, State::Failed, "stopped")
-        .await
-        .unwrap();
+    assert_eq!(writer.running("a", Kind::Sweep).await.unwrap(), std::slice::from_ref(&id));
+    writer.stop_operation(&id, State::Failed, "stopped").await.unwrap();
     let spec = serde_json::from_value(json!({"namespace": "default", "role": "view"})).unwrap();
-    let revoke = Task::Revoke(BindingTarget {
-        binding_id: "b".into(),
-        spec,
-    });
-    let unrelated = writer
-        .add_operation(new(&cluster_id, revoke))
-        .await
-        .unwrap();
+    let revoke = Task::Revoke(BindingTarget { binding_id: "b".into(), spec });
+    let unrelated = writer.add_operation(new(&cluster_id, revoke)).await.unwrap();
     writer.mark_cluster_deleted(&cluster_id).await.unwrap();
     writer.commit().await.unwrap();
     let (_, on_namesake) = seed(&store, "a").await;
@@ -177,11 +144,8 @@ async fn attempts_are_replaced_by_step_and_change_and_outlive_a_restart(database
     let (other_cluster, _) = seed(&store, "b").await;
     let grant = claim(&store, &id).await.unwrap();
     let long: String = (0..9000).map(|n| format!("{n}\0'")).collect();
-    let attempts: [Attempt; 3] = [
-        attempt("a", &long, "old"),
-        attempt("a", &long, "new"),
-        attempt("b", &long, "other"),
-    ];
+    let attempts: [Attempt; 3] =
+        [attempt("a", &long, "old"), attempt("a", &long, "new"), attempt("b", &long, "other")];
     for attempt in &attempts {
         let mut session = store.session().await.unwrap();
         session.record_attempt(&grant, attempt).await.unwrap();
@@ -193,40 +157,20 @@ async fn attempts_are_replaced_by_step_and_change_and_outlive_a_restart(database
     assert_eq!(session.attempts(&cluster_id).await.unwrap(), attempts[1..]);
     assert_eq!(session.attempts(&other_cluster).await.unwrap(), []);
     // Only SQLite can prove that the holder is dead.
-    assert_eq!(
-        claim(&store, &id).await.is_some(),
-        matches!(database, Database::Sqlite(_))
-    );
+    assert_eq!(claim(&store, &id).await.is_some(), matches!(database, Database::Sqlite(_)));
 }
 
 async fn what_a_newer_release_wrote_is_refused(database: Database) {
     let store = Store::open(&database).await.unwrap();
     let (_, id) = seed(&store, "a").await;
-    sql(
-        &store,
-        r#"UPDATE operations SET task = '{"version":2,"value":{"kind":"sweep"}}'"#,
-    )
-    .await;
-    let error = store
-        .session()
-        .await
-        .unwrap()
-        .operation(&id)
-        .await
-        .unwrap_err();
+    sql(&store, r#"UPDATE operations SET task = '{"version":2,"value":{"kind":"sweep"}}'"#).await;
+    let error = store.session().await.unwrap().operation(&id).await.unwrap_err();
     assert!(error.to_string().contains("version 2"), "{error}");
 
-    sql(
-        &store,
-        "UPDATE _sqlx_migrations SET version = 999 WHERE version = 2",
-    )
-    .await;
+    sql(&store, "UPDATE _sqlx_migrations SET version = 999 WHERE version = 2").await;
     drop(store);
     let error = Store::open(&database).await.err().unwrap();
-    assert!(
-        format!("{error:#}").contains("a newer release"),
-        "{error:#}"
-    );
+    assert!(format!("{error:#}").contains("a newer release"), "{error:#}");
 }
 
 #[tokio::test]
@@ -237,10 +181,7 @@ async fn a_second_broker_cannot_open_the_same_sqlite_file_by_any_name() {
     let _first = Store::open(&Database::Sqlite(file.clone())).await.unwrap();
     std::os::unix::fs::symlink(file, &link).unwrap();
     let error = Store::open(&Database::Sqlite(link)).await.err().unwrap();
-    assert!(
-        format!("{error:#}").contains("another eks-broker"),
-        "{error:#}"
-    );
+    assert!(format!("{error:#}").contains("another eks-broker"), "{error:#}");
 }
 
 #[tokio::test]
@@ -260,25 +201,11 @@ async fn a_replica_frozen_in_a_transaction_loses_it_and_blocks_nobody() {
 async fn a_wrong_password_or_certificate_is_refused_without_showing_the_password() {
     let server = Postgres::start();
     for (url, cause) in [
-        (
-            server.url().replace("broker:", "broker:x"),
-            "password authentication failed",
-        ),
-        (
-            format!("{}?sslmode=verify-full", server.bare_url()),
-            "Set EKS_BROKER_DATABASE_CA",
-        ),
+        (server.url().replace("broker:", "broker:x"), "password authentication failed"),
+        (format!("{}?sslmode=verify-full", server.bare_url()), "Set EKS_BROKER_DATABASE_CA"),
     ] {
-        let error = format!(
-            "{:#}",
-            Store::open(&Database::Postgres(url.into()))
-                .await
-                .err()
-                .unwrap()
-        );
-        assert!(
-            error.contains(cause) && !error.contains(server.password()),
-            "{error}"
-        );
+        let error =
+            format!("{:#}", Store::open(&Database::Postgres(url.into())).await.err().unwrap());
+        assert!(error.contains(cause) && !error.contains(server.password()), "{error}");
     }
 }

@@ -17,10 +17,7 @@ async fn no_token_stays(broker: &Broker) {
 #[tokio::test]
 async fn a_binding_is_made_repeated_fetched_and_revoked() {
     let broker = with_instance().await;
-    broker
-        .bind(KEY, true, json!({ "role": "root" }))
-        .await
-        .says(400, "role");
+    broker.bind(KEY, true, json!({ "role": "root" })).await.says(400, "role");
     let bound = broker.bind(KEY, true, json!({})).await.is(201);
     let credentials = &bound["credentials"];
     assert_eq!(
@@ -32,10 +29,7 @@ async fn a_binding_is_made_repeated_fetched_and_revoked() {
     assert_eq!(bound["endpoints"], api);
     assert_eq!(broker.get(KEY).await.is(200)["endpoints"], api);
     assert_eq!(broker.bind(KEY, false, Value::Null).await.is(200), bound);
-    broker
-        .bind(KEY, true, json!({ "role": "view" }))
-        .await
-        .is(409);
+    broker.bind(KEY, true, json!({ "role": "view" })).await.is(409);
     assert_eq!(&broker.get(KEY).await.is(200)["credentials"], credentials);
 
     assert_eq!(broker.delete(KEY).await.is(200), json!({}));
@@ -67,10 +61,7 @@ async fn identical_binds_at_once_make_one_token() {
     let broker = with_instance().await;
     let replies =
         futures::future::join_all((0..10).map(|_| broker.bind(KEY, true, json!({})))).await;
-    assert_eq!(
-        replies.iter().filter(|reply| reply.status == 201).count(),
-        1
-    );
+    assert_eq!(replies.iter().filter(|reply| reply.status == 201).count(), 1);
     assert!(replies.iter().all(|reply| reply.body == replies[0].body));
 }
 
@@ -79,10 +70,7 @@ async fn a_broken_chain_gives_no_credentials_however_often_it_is_asked() {
     let broker = with_instance().await;
     broker.cloud.will(Bind, "a", Act::BrokenChain);
     for can_poll in [true, false, true] {
-        broker
-            .bind(KEY, can_poll, json!({}))
-            .await
-            .says(503, "its parent has no DS");
+        broker.bind(KEY, can_poll, json!({})).await.says(503, "its parent has no DS");
         broker.get(KEY).await.is(404);
     }
     broker.cloud.will(Bind, "a", Act::Succeed);
@@ -98,10 +86,7 @@ async fn a_bind_that_must_wait_goes_on_for_a_repeat_that_polls() {
     assert!(refusal["description"].to_string().contains("out of reach"));
 
     let accepted = broker.bind(KEY, true, json!({})).await.is(202);
-    assert_eq!(
-        accepted.as_object().unwrap().keys().collect::<Vec<_>>(),
-        ["operation"]
-    );
+    assert_eq!(accepted.as_object().unwrap().keys().collect::<Vec<_>>(), ["operation"]);
     assert_eq!(broker.bind(KEY, true, json!({})).await.is(202), accepted);
     let other = json!({ "role": "view" });
     broker.bind(KEY, true, other).await.is(409);
@@ -147,10 +132,7 @@ async fn a_revocation_is_retried_and_its_token_is_never_handed_out_again() {
         until("retries", || broker.cloud.calls("revoke a") >= 3).await;
         broker.cloud.will(Revoke, "a", Act::Succeed);
     });
-    assert_ne!(
-        new.is(201)["credentials"]["token"],
-        old["credentials"]["token"]
-    );
+    assert_ne!(new.is(201)["credentials"]["token"], old["credentials"]["token"]);
     broker.get(KEY).await.is(200);
 }
 

@@ -9,10 +9,7 @@ use crate::service::Caller;
 
 impl Broker {
     pub(super) fn keep_up(&self, check_interval: Duration, auto_repair: bool) {
-        self.api.service.runner.start_schedules(CheckSettings {
-            check_interval,
-            auto_repair,
-        });
+        self.api.service.runner.start_schedules(CheckSettings { check_interval, auto_repair });
     }
 
     pub(super) async fn report(&self, id: &str) -> InstanceReport {
@@ -24,10 +21,7 @@ impl Broker {
         let mut session = self.session().await;
         let history = session.history(&id.into()).await.unwrap().into_iter();
         let statuses = history.map(|event| event.status);
-        statuses
-            .filter(|s| s.kind == kind)
-            .map(|s| s.state)
-            .collect()
+        statuses.filter(|s| s.kind == kind).map(|s| s.state).collect()
     }
 
     async fn shows_drift(&self, id: &str, drifted: bool) {
@@ -69,18 +63,11 @@ async fn an_automatic_repair_that_fails_is_not_tried_again_at_once() {
     let broker = Broker::start().await;
     broker.create("a", json!({})).await;
     broker.create("b", json!({})).await;
-    broker
-        .cloud
-        .world()
-        .drifted
-        .extend(["a".into(), "b".into()]);
+    broker.cloud.world().drifted.extend(["a".into(), "b".into()]);
     broker.cloud.will(Kind::Repair, "a", Act::Fail);
     broker.keep_up(Duration::from_hours(1), true);
     broker.make_check_due("a").await;
-    until("the check after it", || {
-        broker.cloud.calls("preview a") == 2
-    })
-    .await;
+    until("the check after it", || broker.cloud.calls("preview a") == 2).await;
 
     // Checks run one at a time, so b's repair shows that a's check has ended.
     broker.make_check_due("b").await;
@@ -101,10 +88,7 @@ async fn nodes_are_refreshed_in_their_window_and_give_way_to_an_update() {
         let opened = Timestamp::now() - SignedDuration::from_mins(minutes_ago);
         let mut writer = broker.api.service.store.writer().await.unwrap();
         let cluster_id = &report.instance.cluster_id;
-        writer
-            .set_next_window(cluster_id, Some(opened))
-            .await
-            .unwrap();
+        writer.set_next_window(cluster_id, Some(opened)).await.unwrap();
         writer.commit().await.unwrap();
     }
     broker.cloud.will(Kind::Refresh, "open", Act::Hang);
@@ -116,10 +100,7 @@ async fn nodes_are_refreshed_in_their_window_and_give_way_to_an_update() {
     .await;
     assert_eq!(broker.states("missed", Kind::Refresh).await, []);
 
-    broker
-        .update("open", json!({ "maintenance_window": "off" }))
-        .await
-        .is(202);
+    broker.update("open", json!({ "maintenance_window": "off" })).await.is(202);
     broker.ends("open", "succeeded").await;
     assert_eq!(broker.states("open", Kind::Refresh).await, [State::Failed]);
     assert_eq!(broker.report("open").await.window_opens_at, None);
@@ -133,19 +114,11 @@ async fn an_outage_shows_while_an_operation_runs_and_no_health_once_a_deletion_h
     crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
         .await
         .unwrap();
-    broker
-        .cloud
-        .world()
-        .unhealthy
-        .insert("a".into(), "no pod runs".into());
+    broker.cloud.world().unhealthy.insert("a".into(), "no pod runs".into());
     broker.keep_up(Duration::from_millis(200), true);
     let health = async || broker.get("a").await.is(200)["metadata"]["attributes"]["health"].take();
     eventually("the outage", async || {
-        health()
-            .await
-            .as_str()?
-            .contains("no pod runs")
-            .then_some(())
+        health().await.as_str()?.contains("no pod runs").then_some(())
     })
     .await;
     assert_eq!(broker.cloud.calls("preview a"), 0);

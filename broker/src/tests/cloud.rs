@@ -86,17 +86,11 @@ impl ScriptedCloud {
 
     /// A cluster is named after its instance's id, and `*` is any other. A sweep acts as a deprovision.
     pub(super) fn will(&self, kind: Kind, cluster: &str, act: Act) {
-        self.world()
-            .acts
-            .insert((kind.to_string(), cluster.into()), act);
+        self.world().acts.insert((kind.to_string(), cluster.into()), act);
     }
 
     pub(super) fn calls(&self, call: &str) -> usize {
-        self.world()
-            .calls
-            .iter()
-            .filter(|made| *made == call)
-            .count()
+        self.world().calls.iter().filter(|made| *made == call).count()
     }
 
     fn act_now(&self, kind: Kind, cluster: &str) -> Act {
@@ -118,16 +112,11 @@ impl ScriptedCloud {
         let alone = self.world().busy.insert(name.clone());
         self.world().overlaps += usize::from(!alone);
         let _busy = Busy(self, name.clone());
-        run.journal
-            .pin_account("111122223333")
-            .await
-            .map_err(Stopped::Journal)?;
+        run.journal.pin_account("111122223333").await.map_err(Stopped::Journal)?;
         if self.act_now(kind, name) != Act::Refuse {
             let mut made = json!(attempt("vpc", &kind.to_string(), "n"));
             made["requested_at"] = json!(run.requested_at);
-            run.journal
-                .record(&serde_json::from_value(made).unwrap())
-                .await?;
+            run.journal.record(&serde_json::from_value(made).unwrap()).await?;
         }
         if kind == Kind::Provision {
             self.world().clusters.insert(name.clone());
@@ -135,10 +124,7 @@ impl ScriptedCloud {
         match self.act(kind, name).await {
             Act::Succeed => Ok(()),
             Act::Panic => panic!("as the test asked"),
-            _ => Err(Stopped::Failed(format!(
-                "scripted failure {}",
-                "x".repeat(2000)
-            ))),
+            _ => Err(Stopped::Failed(format!("scripted failure {}", "x".repeat(2000)))),
         }
     }
 }
@@ -214,11 +200,7 @@ impl Clusters for ScriptedCloud {
             None => (ConditionStatus::Healthy, "all run".to_owned()),
         };
         let kind = ConditionKind::Workloads;
-        vec![Condition {
-            kind,
-            status,
-            message,
-        }]
+        vec![Condition { kind, status, message }]
     }
 
     async fn widened_access(&self, _: &Cluster, _: &ClusterSpec) -> Option<Problem> {
@@ -244,34 +226,22 @@ impl Clusters for ScriptedCloud {
             effect: Effect::Change,
             summary: "mending it".into(),
         });
-        Preview {
-            changes: Vec::from_iter(change),
-            ..Preview::default()
-        }
+        Preview { changes: Vec::from_iter(change), ..Preview::default() }
     }
 
     async fn chain_of_trust(&self, _: &Cluster, _: &ClusterSpec) -> Chain {
-        Chain {
-            links: Vec::new(),
-            broken: None,
-        }
+        Chain { links: Vec::new(), broken: None }
     }
 
     async fn version_support(&self, _: &Cluster) -> Result<Support, CloudError> {
-        Ok(Support {
-            version: "1.36".into(),
-            standard_ends: None,
-            extended_ends: None,
-        })
+        Ok(Support { version: "1.36".into(), standard_ends: None, extended_ends: None })
     }
 
     async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
         self.operate(Kind::Deprovision, &run).await?;
         let mut world = self.world();
         world.clusters.remove(&run.cluster.name);
-        world
-            .tokens
-            .retain(|(cluster, _), _| *cluster != run.cluster.name);
+        world.tokens.retain(|(cluster, _), _| *cluster != run.cluster.name);
         Ok("The cluster and its zone are deleted.".into())
     }
 
@@ -296,10 +266,7 @@ impl Clusters for ScriptedCloud {
             .world()
             .clusters
             .get(instance_id.as_str())
-            .map(|name| Trace {
-                cluster: cluster(name),
-                resource: "its control plane".into(),
-            }))
+            .map(|name| Trace { cluster: cluster(name), resource: "its control plane".into() }))
     }
 
     async fn labelled_for(
@@ -333,10 +300,7 @@ impl Clusters for ScriptedCloud {
                 cure: "add one".into(),
             }));
         }
-        self.world()
-            .tokens
-            .entry(key(access))
-            .or_insert_with(|| uuid::Uuid::new_v4().to_string());
+        self.world().tokens.entry(key(access)).or_insert_with(|| uuid::Uuid::new_v4().to_string());
         access_result(self.act(Kind::Bind, &access.cluster.name).await)?;
         self.credentials(access, patience).await
     }
@@ -346,12 +310,7 @@ impl Clusters for ScriptedCloud {
         access: Access<'_>,
         _: Duration,
     ) -> Result<Credentials, AccessError> {
-        let token = self
-            .world()
-            .tokens
-            .get(&key(access))
-            .cloned()
-            .ok_or(AccessError::Revoked)?;
+        let token = self.world().tokens.get(&key(access)).cloned().ok_or(AccessError::Revoked)?;
         Ok(Credentials {
             kubeconfig: format!("token: {token}").into(),
             argocd_cluster_secret: None,

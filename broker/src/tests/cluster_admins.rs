@@ -27,11 +27,8 @@ fn only_a_plan_that_allows_the_role_offers_it() {
     let catalog = catalog();
     let offers = |id| {
         let plan = catalog.services()[0].plan(id).unwrap();
-        [
-            plan.bind_schema().to_string(),
-            format!("{:?}", plan.bind_reference()),
-        ]
-        .map(|text| text.contains("cluster-admin"))
+        [plan.bind_schema().to_string(), format!("{:?}", plan.bind_reference())]
+            .map(|text| text.contains("cluster-admin"))
     };
     assert_eq!((offers(PLAN), offers(NODES_PLAN)), ([true; 2], [false; 2]));
 }
@@ -47,10 +44,7 @@ async fn none_survives_or_slips_into_a_move_to_a_plan_without_them() {
 
     broker.cloud.will(Revoke, "a", Act::OutOfReach);
     broker.delete(KEY).await.is(200);
-    broker
-        .patch("a", closing.clone())
-        .await
-        .says(422, "still being revoked");
+    broker.patch("a", closing.clone()).await.says(422, "still being revoked");
 
     broker.cloud.will(Revoke, "a", Act::Succeed);
     broker.cloud.will(Upgrade, "a", Act::Hang);
@@ -58,9 +52,6 @@ async fn none_survives_or_slips_into_a_move_to_a_plan_without_them() {
         (broker.patch("a", closing.clone()).await.status == 202).then_some(())
     })
     .await;
-    broker
-        .bind(KEY, false, root)
-        .await
-        .says(400, "being updated");
+    broker.bind(KEY, false, root).await.says(400, "being updated");
     broker.bind(KEY, false, json!({})).await.is(201);
 }

@@ -52,31 +52,18 @@ async fn assert_carries_on_from(database: Database) {
     let mut session = store.session().await.unwrap();
     let creating = session.instance(&"creating".into()).await.unwrap().unwrap();
     let attempts = session.attempts(&creating.cluster_id).await.unwrap();
-    let unanswered = attempts
-        .iter()
-        .find(|attempt| attempt.step == "nat-gateway");
+    let unanswered = attempts.iter().find(|attempt| attempt.step == "nat-gateway");
     assert_eq!(json!(unanswered)["outcome"], "unknown");
     let ready = session.instance(&"ready".into()).await.unwrap().unwrap();
-    assert!(
-        !session
-            .attempts(&ready.cluster_id)
-            .await
-            .unwrap()
-            .is_empty()
-    );
+    assert!(!session.attempts(&ready.cluster_id).await.unwrap().is_empty());
     let cluster = session.cluster(&ready.cluster_id).await.unwrap();
     let report = session.report(&"ready".into()).await.unwrap().unwrap();
-    let bound = session
-        .binding(&ready.cluster_id, &"bound".into())
-        .await
-        .unwrap();
+    let bound = session.binding(&ready.cluster_id, &"bound".into()).await.unwrap();
     let latest = session.operation(&ready.operation_id).await.unwrap();
     let pools = session.warm_pools().await.unwrap();
     drop(session);
 
-    let warm = pools
-        .iter()
-        .flat_map(|pool| pool.in_state(WarmState::Ready));
+    let warm = pools.iter().flat_map(|pool| pool.in_state(WarmState::Ready));
     assert_eq!(warm.count(), 1);
 
     assert!(matches!(latest.task, Task::Update(to) if to.set_node_count));
@@ -101,20 +88,14 @@ async fn assert_carries_on_from(database: Database) {
     let binding = broker.get("ready/service_bindings/bound").await.is(200);
     assert_eq!(binding["parameters"]["role"], "edit");
     assert_eq!(binding["credentials"]["namespace"], "staging");
-    assert_eq!(
-        binding["credentials"]["domain_name"],
-        "team-a.eks.agency.example"
-    );
+    assert_eq!(binding["credentials"]["domain_name"], "team-a.eks.agency.example");
     broker.poll("failed").await.says(200, "1.99");
     broker.poll("deleted").await.says(200, "succeeded");
     broker.delete("deleted").await.is(410);
 
     broker.ends("creating", "succeeded").await;
     let only_bound = [token("bound")].into();
-    until("the revocation", || {
-        broker.cloud.world().tokens == only_bound
-    })
-    .await;
+    until("the revocation", || broker.cloud.world().tokens == only_bound).await;
 
     broker.update("ready", json!({})).await.is(202);
     broker.ends("ready", "succeeded").await;

@@ -11,19 +11,13 @@ async fn an_identical_provision_gets_the_same_operation_then_200_and_a_different
     for same in [Value::Null, json!({ "subdomain": null })] {
         assert_eq!(broker.provision("a", same).await.is(202), first);
     }
-    broker
-        .provision("a", json!({ "subdomain": "other" }))
-        .await
-        .is(409);
+    broker.provision("a", json!({ "subdomain": "other" })).await.is(409);
     broker.get("a").await.is(404);
 
     broker.cloud.will(Provision, "a", Act::Succeed);
     broker.ends("a", "succeeded").await;
     assert_eq!(broker.provision("a", json!({})).await.is(200), json!({}));
-    broker
-        .provision("a", json!({ "subdomain": "other" }))
-        .await
-        .is(409);
+    broker.provision("a", json!({ "subdomain": "other" })).await.is(409);
     let plan = &broker.api.service.catalog.services()[0].plans[0];
     let mut fetched = broker.get("a").await.is(200);
     fetched.as_object_mut().unwrap().remove("metadata").unwrap();
@@ -48,15 +42,9 @@ async fn a_delete_during_a_create_stops_it_cleans_up_and_sweeps_later() {
     until("the create", || broker.cloud.calls("provision a") == 1).await;
     let delete = broker.delete("a").await.is(202);
     assert_eq!(broker.delete("a").await.is(202), delete);
-    broker
-        .provision("a", json!({}))
-        .await
-        .says(422, "ConcurrencyError");
+    broker.provision("a", json!({})).await.says(422, "ConcurrencyError");
     let create = create["operation"].as_str().unwrap();
-    broker
-        .get(&format!("a/last_operation?operation={create}"))
-        .await
-        .says(200, "failed");
+    broker.get(&format!("a/last_operation?operation={create}")).await.says(200, "failed");
 
     broker.cloud.will(Deprovision, "a", Act::Succeed);
     broker.ends("a", "succeeded").await;
@@ -102,10 +90,7 @@ async fn a_held_subdomain_is_refused_and_one_being_freed_is_waited_for() {
     broker.cloud.will(Deprovision, "a", Act::Hang);
     broker.delete("a").await.is(202);
     broker.provision("b", team()).await.is(202);
-    broker
-        .poll("b")
-        .await
-        .says(200, "waiting for the instance that holds");
+    broker.poll("b").await.says(200, "waiting for the instance that holds");
     broker.provision("c", team()).await.says(400, "subdomain");
 
     broker.cloud.will(Deprovision, "a", Act::Fail);
@@ -137,10 +122,7 @@ async fn a_panic_fails_only_its_own_operation() {
 
 #[tokio::test]
 async fn caps_count_living_instances_and_spare_repeats() {
-    let limits = InstanceLimits {
-        total: Some(2),
-        per_organization: Some(1),
-    };
+    let limits = InstanceLimits { total: Some(2), per_organization: Some(1) };
     let broker = Broker::start_with(|service| service.limits = limits).await;
     let in_organization = |guid: &str| {
         let mut body = provision_body(json!({}));
@@ -149,15 +131,9 @@ async fn caps_count_living_instances_and_spare_repeats() {
     };
     broker.create("a", json!({})).await;
     broker.provision("a", json!({})).await.is(200);
-    broker
-        .provision("b", json!({}))
-        .await
-        .says(400, "EKS_BROKER_MAX_INSTANCES_PER_ORG");
+    broker.provision("b", json!({})).await.says(400, "EKS_BROKER_MAX_INSTANCES_PER_ORG");
     broker.put("b", in_organization("second")).await.is(202);
-    broker
-        .put("c", in_organization("third"))
-        .await
-        .says(400, "EKS_BROKER_MAX_INSTANCES,");
+    broker.put("c", in_organization("third")).await.says(400, "EKS_BROKER_MAX_INSTANCES,");
     broker.delete("a").await.is(202);
     broker.ends("a", "succeeded").await;
     broker.put("c", in_organization("third")).await.is(202);
@@ -180,20 +156,13 @@ async fn an_instance_whose_plan_left_the_catalog_can_be_bound_unbound_and_delete
     )
     .unwrap();
     std::fs::copy(root.join("manifest.yml"), pak.path().join("manifest.yml")).unwrap();
-    let broker = Broker::on(
-        old.api.service.store.clone(),
-        old.cloud.clone(),
-        |service| {
-            service.catalog = Catalog::load(pak.path()).unwrap();
-        },
-    );
+    let broker = Broker::on(old.api.service.store.clone(), old.cloud.clone(), |service| {
+        service.catalog = Catalog::load(pak.path()).unwrap();
+    });
 
     broker.provision("b", json!({})).await.says(400, "plan_id");
     broker.provision("a", json!({})).await.is(200);
-    broker
-        .bind("a/service_bindings/x", false, json!({}))
-        .await
-        .is(201);
+    broker.bind("a/service_bindings/x", false, json!({})).await.is(201);
     broker.delete("a/service_bindings/x").await.is(200);
     broker.delete("a").await.is(202);
     broker.ends("a", "succeeded").await;
@@ -228,10 +197,7 @@ async fn nothing_is_called_gone_while_aws_has_it_or_cannot_be_asked() {
     let broker = Broker::on(empty.unwrap(), first.cloud.clone(), |_| {});
 
     broker.delete("a").await.says(503, "eks-broker recover");
-    let poll = format!(
-        "a/last_operation?operation={}",
-        Kind::Deprovision.new_operation_id()
-    );
+    let poll = format!("a/last_operation?operation={}", Kind::Deprovision.new_operation_id());
     broker.get(&poll).await.says(503, "eks-broker recover");
     broker.cloud.will(Kind::RevokeUnknown, "a", Act::OutOfReach);
     broker.delete(key).await.says(503, "may still work");

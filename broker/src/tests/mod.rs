@@ -52,10 +52,7 @@ pub(crate) async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Opti
         if let Some(answer) = ask().await {
             return answer;
         }
-        assert!(
-            std::time::Instant::now() < deadline,
-            "gave up waiting for {what}"
-        );
+        assert!(std::time::Instant::now() < deadline, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
@@ -103,10 +100,7 @@ fn uri(resource: &str, can_poll: bool) -> String {
 
 fn signed(request: TestRequest) -> TestRequest {
     request
-        .insert_header((
-            "authorization",
-            format!("Basic {}", STANDARD.encode("user:first")),
-        ))
+        .insert_header(("authorization", format!("Basic {}", STANDARD.encode("user:first"))))
         .insert_header(("x-broker-api-version", "2.15"))
 }
 
@@ -118,15 +112,8 @@ impl Broker {
     async fn start_with(adjust: impl FnOnce(&mut Service)) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let database = Database::Sqlite(dir.path().join("broker.db"));
-        let broker = Self::on(
-            Store::open(&database).await.unwrap(),
-            Arc::default(),
-            adjust,
-        );
-        Self {
-            _dir: Some(dir),
-            ..broker
-        }
+        let broker = Self::on(Store::open(&database).await.unwrap(), Arc::default(), adjust);
+        Self { _dir: Some(dir), ..broker }
     }
 
     fn on(store: Store, cloud: Arc<ScriptedCloud>, adjust: impl FnOnce(&mut Service)) -> Self {
@@ -147,11 +134,7 @@ impl Broker {
         adjust(&mut service);
         service.runner.start();
         let logins = vec![Login::new("user", "first"), Login::new("next", "second")];
-        Self {
-            api: Data::new(Api::new(service, logins, Viewing::default())),
-            cloud,
-            _dir: None,
-        }
+        Self { api: Data::new(Api::new(service, logins, Viewing::default())), cloud, _dir: None }
     }
 
     async fn session(&self) -> Session {
@@ -160,9 +143,7 @@ impl Broker {
 
     async fn raw(&self, request: TestRequest) -> ServiceResponse {
         let app = test::init_service(
-            App::new()
-                .app_data(self.api.clone())
-                .configure(crate::http::routes),
+            App::new().app_data(self.api.clone()).configure(crate::http::routes),
         )
         .await;
         test::call_service(&app, request.to_request()).await
@@ -173,10 +154,7 @@ impl Broker {
         let response = self.raw(signed(request)).await;
         let status = response.status().as_u16();
         let body: Value = test::read_body_json(response).await;
-        assert!(
-            !body.as_object().unwrap().values().any(Value::is_null),
-            "{body}"
-        );
+        assert!(!body.as_object().unwrap().values().any(Value::is_null), "{body}");
         if let Some(description) = body["description"].as_str() {
             assert!((1..1000).contains(&description.chars().count()), "{body}");
         }
@@ -184,13 +162,11 @@ impl Broker {
     }
 
     async fn get(&self, resource: &str) -> Reply {
-        self.send(TestRequest::get().uri(&format!("/v2/service_instances/{resource}")))
-            .await
+        self.send(TestRequest::get().uri(&format!("/v2/service_instances/{resource}"))).await
     }
 
     async fn put(&self, id: &str, body: Value) -> Reply {
-        self.send(TestRequest::put().uri(&uri(id, true)).set_json(body))
-            .await
+        self.send(TestRequest::put().uri(&uri(id, true)).set_json(body)).await
     }
 
     async fn provision(&self, id: &str, parameters: Value) -> Reply {
@@ -200,8 +176,7 @@ impl Broker {
     async fn patch(&self, id: &str, mut body: Value) -> Reply {
         let fields = body.as_object_mut().unwrap();
         fields.entry("service_id").or_insert(SERVICE.into());
-        self.send(TestRequest::patch().uri(&uri(id, true)).set_json(body))
-            .await
+        self.send(TestRequest::patch().uri(&uri(id, true)).set_json(body)).await
     }
 
     async fn update(&self, id: &str, parameters: Value) -> Reply {
@@ -209,18 +184,12 @@ impl Broker {
     }
 
     async fn delete(&self, resource: &str) -> Reply {
-        self.send(TestRequest::delete().uri(&uri(resource, true)))
-            .await
+        self.send(TestRequest::delete().uri(&uri(resource, true))).await
     }
 
     async fn bind(&self, binding: &str, can_poll: bool, parameters: Value) -> Reply {
         let body = json!({ "service_id": SERVICE, "plan_id": PLAN, "parameters": parameters });
-        self.send(
-            TestRequest::put()
-                .uri(&uri(binding, can_poll))
-                .set_json(body),
-        )
-        .await
+        self.send(TestRequest::put().uri(&uri(binding, can_poll)).set_json(body)).await
     }
 
     async fn poll(&self, resource: &str) -> Reply {

@@ -68,9 +68,7 @@ impl Model {
         let binding = |id| format!("{instance}/service_bindings/{id}");
         match event {
             Event::Create { namespace } => {
-                let reply = broker
-                    .provision(instance, json!({ "namespaces": [namespace] }))
-                    .await;
+                let reply = broker.provision(instance, json!({ "namespaces": [namespace] })).await;
                 match self.phase {
                     Deleted => {
                         *self = Self {
@@ -111,19 +109,13 @@ impl Model {
                     (Ready | Updating, Some(_)) => 409,
                     (Ready | Updating, None) => 201,
                 };
-                broker
-                    .bind(&binding(id), true, json!({ "role": role }))
-                    .await
-                    .is(status);
+                broker.bind(&binding(id), true, json!({ "role": role })).await.is(status);
                 if status == 201 {
                     self.roles.insert(id, role);
                 }
             }
             Event::Unbind { id } => {
-                broker
-                    .delete(&binding(id))
-                    .await
-                    .is(self.roles.remove(id).map_or(410, |_| 200));
+                broker.delete(&binding(id)).await.is(self.roles.remove(id).map_or(410, |_| 200));
             }
             Event::End { well } => self.end(broker, instance, well).await,
         }
@@ -134,16 +126,9 @@ impl Model {
         });
         for id in ["x", "y"] {
             let bound = self.roles.contains_key(id);
-            broker
-                .get(&binding(id))
-                .await
-                .is(if bound { 200 } else { 404 });
+            broker.get(&binding(id)).await.is(if bound { 200 } else { 404 });
             assert_eq!(
-                broker
-                    .cloud
-                    .world()
-                    .tokens
-                    .contains_key(&(instance.into(), id.into())),
+                broker.cloud.world().tokens.contains_key(&(instance.into(), id.into())),
                 bound
             );
         }
@@ -159,12 +144,8 @@ impl Model {
             _ => return,
         };
         broker.poll(instance).await.says(200, "in progress");
-        broker
-            .cloud
-            .will(kind, instance, if well { Act::Succeed } else { Act::Fail });
-        broker
-            .ends(instance, if well { "succeeded" } else { "failed" })
-            .await;
+        broker.cloud.will(kind, instance, if well { Act::Succeed } else { Act::Fail });
+        broker.ends(instance, if well { "succeeded" } else { "failed" }).await;
         broker.cloud.will(kind, instance, Act::Hang);
         assert_eq!(
             broker.cloud.world().clusters.contains(instance) || phase == DeleteFailed,
@@ -186,9 +167,8 @@ async fn play(events: Vec<(&'static str, Event)>) {
         broker.cloud.will(Update, id, Act::Hang);
         broker.cloud.will(Deprovision, id, Act::Hang);
     }
-    let ending = models
-        .keys()
-        .flat_map(|&id| [(id, Event::Delete), (id, Event::End { well: true })]);
+    let ending =
+        models.keys().flat_map(|&id| [(id, Event::Delete), (id, Event::End { well: true })]);
     for (id, event) in events.into_iter().chain(ending.collect::<Vec<_>>()) {
         models.get_mut(id).unwrap().step(&broker, id, event).await;
     }

@@ -65,9 +65,7 @@ async fn the_read_only_login_opens_the_pages_and_the_metrics_and_nothing_else() 
     broker.page("/v2/catalog", VIEWER, 401).await;
     broker.page("/admin/instance?id=b", None, 401).await;
     for query in ["", "?id=b", "?id=%00", "?id=%ff", "?id=a&id=a"] {
-        broker
-            .page(&format!("/admin/instance{query}"), VIEWER, 404)
-            .await;
+        broker.page(&format!("/admin/instance{query}"), VIEWER, 404).await;
     }
     let docs = broker.page("/docs", None, 200).await;
     assert_mentions(&docs, &["subdomain", "Only managed-nodes", "role"]);
@@ -75,11 +73,7 @@ async fn the_read_only_login_opens_the_pages_and_the_metrics_and_nothing_else() 
     // With no public URL there is no dashboard, even for one who knows its key.
     assert_eq!(broker.get("a").await.is(200).get("dashboard_url"), None);
     let mut session = broker.session().await;
-    let key = session
-        .existing_instance(&"a".into())
-        .await
-        .unwrap()
-        .cluster_id;
+    let key = session.existing_instance(&"a".into()).await.unwrap().cluster_id;
     drop(session);
     broker.page(&format!("/dashboard/{key}"), None, 404).await;
 }
@@ -90,10 +84,7 @@ async fn a_dashboard_is_one_instances_own_from_its_first_reply_to_its_deletion()
     let store = Store::open(&Database::Postgres(server.url().into())).await;
     let broker = Broker::on(store.unwrap(), Arc::default(), |_| {}).viewed_at(Some(PUBLIC_URL));
     broker.cloud.will(Kind::Provision, "a", Act::Hang);
-    let identity = format!(
-        "cloudfoundry {}",
-        STANDARD.encode(r#"{"user_id": "asker"}"#)
-    );
+    let identity = format!("cloudfoundry {}", STANDARD.encode(r#"{"user_id": "asker"}"#));
     let request = TestRequest::put()
         .uri(&uri("a", true))
         .insert_header(("x-broker-api-originating-identity", identity))
@@ -104,10 +95,7 @@ async fn a_dashboard_is_one_instances_own_from_its_first_reply_to_its_deletion()
     assert_mentions(&broker.page(&path, None, 200).await, &["Creating"]);
     broker.cloud.will(Kind::Provision, "a", Act::Succeed);
     broker.ends("a", "succeeded").await;
-    assert_eq!(
-        dashboard_path(&broker.provision("a", json!({})).await.is(200)),
-        path
-    );
+    assert_eq!(dashboard_path(&broker.provision("a", json!({})).await.is(200)), path);
     assert_eq!(dashboard_path(&broker.get("a").await.is(200)), path);
 
     // Many bindings must not push the cluster's own operations out of the history.
@@ -120,18 +108,12 @@ async fn a_dashboard_is_one_instances_own_from_its_first_reply_to_its_deletion()
     assert_mentions(&team, &["Provision", "Only the latest 20"]);
     assert_eq!(team.matches("The binding is ready.").count(), 20);
     for private in ["asker", "key-20"] {
-        assert!(
-            operator.contains(private) && !team.contains(private),
-            "{private}"
-        );
+        assert!(operator.contains(private) && !team.contains(private), "{private}");
     }
     let key = path.rsplit('/').next().unwrap();
     let fleet = broker.page("/admin", VIEWER, 200).await;
     let metrics = broker.page("/metrics", VIEWER, 200).await;
-    assert_mentions(
-        &metrics,
-        &[r#"ended_total{kind="bind",state="succeeded"} 21"#],
-    );
+    assert_mentions(&metrics, &[r#"ended_total{kind="bind",state="succeeded"} 21"#]);
     assert!(![operator, fleet, metrics].concat().contains(key));
     for wrong in ["a", "%00", &uuid::Uuid::new_v4().to_string()] {
         broker.page(&format!("/dashboard/{wrong}"), None, 404).await;
@@ -140,10 +122,7 @@ async fn a_dashboard_is_one_instances_own_from_its_first_reply_to_its_deletion()
     broker.delete("a").await.is(202);
     broker.ends("a", "succeeded").await;
     broker.page(&path, None, 410).await;
-    assert_mentions(
-        &broker.page("/admin/instance?id=a", VIEWER, 200).await,
-        &["Deleted"],
-    );
+    assert_mentions(&broker.page("/admin/instance?id=a", VIEWER, 200).await, &["Deleted"]);
     let next = dashboard_path(&broker.provision("a", json!({})).await.is(202));
     broker.page(&path, None, 404).await;
     assert!(!broker.page(&next, None, 200).await.contains("Deprovision"));
@@ -151,10 +130,7 @@ async fn a_dashboard_is_one_instances_own_from_its_first_reply_to_its_deletion()
     drop(server);
     broker.page(&next, None, 503).await;
     let metrics = broker.page("/metrics", VIEWER, 200).await;
-    assert_mentions(
-        &metrics,
-        &["eks_broker_database_up 0", "eks_broker_build_info"],
-    );
+    assert_mentions(&metrics, &["eks_broker_database_up 0", "eks_broker_build_info"]);
     assert!(!metrics.contains("eks_broker_instances"));
 }
 
@@ -165,9 +141,7 @@ async fn a_failure_and_a_pending_revocation_show_with_what_to_do() {
     broker.create("unreachable", json!({})).await;
     let binding = "unreachable/service_bindings/key";
     broker.bind(binding, true, json!({})).await.is(201);
-    broker
-        .cloud
-        .will(Kind::Revoke, "unreachable", Act::OutOfReach);
+    broker.cloud.will(Kind::Revoke, "unreachable", Act::OutOfReach);
     broker.delete(binding).await.is(200);
     for (id, name) in [("plain", "my-cluster"), ("odd", "a; echo b")] {
         broker.cloud.will(Kind::Provision, id, Act::Fail);
@@ -178,13 +152,7 @@ async fn a_failure_and_a_pending_revocation_show_with_what_to_do() {
     }
 
     for (id, words) in [
-        (
-            "plain",
-            [
-                "scripted failure",
-                "<code>cf delete-service my-cluster</code>",
-            ],
-        ),
+        ("plain", ["scripted failure", "<code>cf delete-service my-cluster</code>"]),
         ("odd", ["a; echo b", "<code>cf delete-service NAME</code>"]),
         ("unreachable", ["token may still work", "out of reach"]),
     ] {

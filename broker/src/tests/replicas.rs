@@ -10,9 +10,7 @@ use crate::model::Kind::Provision;
 use crate::runner::Lease;
 
 async fn replica(server: &Postgres, cloud: &Arc<ScriptedCloud>) -> Broker {
-    let store = Store::open(&Database::Postgres(server.url().into()))
-        .await
-        .unwrap();
+    let store = Store::open(&Database::Postgres(server.url().into())).await.unwrap();
     Broker::on(store, cloud.clone(), |_| {})
 }
 
@@ -20,18 +18,10 @@ async fn replica(server: &Postgres, cloud: &Arc<ScriptedCloud>) -> Broker {
 async fn requests_that_race_over_two_replicas_have_one_winner() {
     let server = Postgres::start();
     let cloud = Arc::default();
-    let brokers = [
-        replica(&server, &cloud).await,
-        replica(&server, &cloud).await,
-    ];
+    let brokers = [replica(&server, &cloud).await, replica(&server, &cloud).await];
     cloud.will(Provision, "a", Act::Hang);
     let replies = join_all((0..50).map(|n| brokers[n % 2].provision("a", json!({})))).await;
-    assert!(
-        replies
-            .iter()
-            .all(|reply| reply.status == 202 && *reply == replies[0]),
-        "{replies:?}"
-    );
+    assert!(replies.iter().all(|reply| reply.status == 202 && *reply == replies[0]), "{replies:?}");
     cloud.will(Provision, "a", Act::Succeed);
     brokers[1].ends("a", "succeeded").await;
     assert_eq!(cloud.calls("provision a"), 1);
@@ -41,12 +31,7 @@ async fn requests_that_race_over_two_replicas_have_one_winner() {
     let replies =
         join_all(rivals.map(|(id, broker)| broker.provision(id, json!({ "subdomain": "team" }))))
             .await;
-    let count = |status| {
-        replies
-            .iter()
-            .filter(|reply| reply.status == status)
-            .count()
-    };
+    let count = |status| replies.iter().filter(|reply| reply.status == status).count();
     assert_eq!((count(202), count(400)), (1, 9));
 
     let key = "a/service_bindings/key";
@@ -87,16 +72,10 @@ async fn an_outage_of_the_database_gives_503_and_work_goes_on_afterwards() {
 
     server.stop();
     cloud.will(Provision, "a", Act::Succeed);
-    let (put, poll, ready) = tokio::join!(
-        broker.provision("b", json!({})),
-        broker.poll("a"),
-        probe("/ready")
-    );
+    let (put, poll, ready) =
+        tokio::join!(broker.provision("b", json!({})), broker.poll("a"), probe("/ready"));
     assert_eq!((put.status, poll.status, ready), (503, 503, 503));
-    assert_eq!(
-        (probe("/live").await, probe("/v2/catalog").await),
-        (200, 200)
-    );
+    assert_eq!((probe("/live").await, probe("/v2/catalog").await), (200, 200));
 
     server.resume();
     broker.ends("a", "succeeded").await;
@@ -112,14 +91,11 @@ async fn work_gets_no_turn_after_a_freeze_that_outlasted_its_lease() {
     let operation = broker.provision("a", json!({})).await.is(202);
     let runner = Runner::new(store.clone(), broker.cloud.clone(), Pacing::default());
     let mut session = store.session().await.unwrap();
-    let lease = Lease::claim(
-        &runner,
-        &mut session,
-        &operation["operation"].as_str().unwrap().into(),
-    )
-    .await
-    .unwrap()
-    .unwrap();
+    let lease =
+        Lease::claim(&runner, &mut session, &operation["operation"].as_str().unwrap().into())
+            .await
+            .unwrap()
+            .unwrap();
 
     let turns = AtomicUsize::new(0);
     let mut held = Box::pin(lease.hold(std::future::poll_fn(|_| {

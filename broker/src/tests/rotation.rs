@@ -24,27 +24,15 @@ async fn a_rotation_has_its_predecessors_parameters_and_a_token_of_its_own() {
     let new = broker.rotate("new", "old").await.is(201);
     assert_ne!(new["credentials"]["token"], old["credentials"]["token"]);
     for id in ["old", "new"] {
-        let fetched = broker
-            .get(&format!("a/service_bindings/{id}"))
-            .await
-            .is(200);
-        assert_eq!(
-            (&fetched["parameters"], &fetched["metadata"]),
-            (&parameters, &times)
-        );
+        let fetched = broker.get(&format!("a/service_bindings/{id}")).await.is(200);
+        assert_eq!((&fetched["parameters"], &fetched["metadata"]), (&parameters, &times));
     }
-    broker
-        .bind("a/service_bindings/new", false, parameters)
-        .await
-        .is(409);
+    broker.bind("a/service_bindings/new", false, parameters).await.is(409);
 
     broker.delete("a/service_bindings/old").await.is(200);
     assert_eq!(broker.rotate("new", "old").await.is(200), new);
     broker.rotate("late", "old").await.says(400, "is unbound");
-    broker
-        .rotate("late", "none")
-        .await
-        .says(400, "not a binding of this instance");
+    broker.rotate("late", "none").await.says(400, "not a binding of this instance");
     let stronger = json!({ "predecessor_binding_id": "new", "parameters": { "role": "admin" } });
     let stronger = broker.put("a/service_bindings/late", stronger).await;
     stronger.says(400, "keeps its predecessor's parameters");

@@ -13,10 +13,7 @@ use crate::model::Kind::Bind;
 /// Another test may take a port between our finding it free and the server's binding it.
 async fn serve(broker: &Broker) -> SocketAddr {
     eventually("a free port", async || {
-        let address = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         tokio::spawn(listen(Listener { address, tls: None }, broker.api.clone()).ok()?);
         Some(address)
     })
@@ -44,43 +41,23 @@ async fn a_client_that_never_finishes_is_refused_and_disconnected() {
     let chunked = "Transfer-Encoding: chunked\r\n\r\n";
     let cases = [
         ("GET /live HTTP/1.1\r\nHo".to_owned(), 408),
-        (
-            "GET /live HTTP/1.1\r\nHost: broker\r\n\r\nGET /live HTTP/1.1\r\nHo".to_owned(),
-            408,
-        ),
+        ("GET /live HTTP/1.1\r\nHost: broker\r\n\r\nGET /live HTTP/1.1\r\nHo".to_owned(), 408),
         (put("a", "Content-Length: 50\r\n\r\n{"), 408),
         (put("a", &format!("{chunked}1\r\n{{\r\n")), 408),
         (put("a", "Content-Length: 1048577\r\n\r\n"), 413),
-        (
-            put(
-                "a",
-                &format!("{chunked}100001\r\n{}\r\n", " ".repeat(0x100001)),
-            ),
-            413,
-        ),
-        (
-            format!("PUT /v2/catalog HTTP/1.1\r\nHost: broker\r\n{chunked}1\r\n{{\r\n"),
-            401,
-        ),
+        (put("a", &format!("{chunked}100001\r\n{}\r\n", " ".repeat(0x100001))), 413),
+        (format!("PUT /v2/catalog HTTP/1.1\r\nHost: broker\r\n{chunked}1\r\n{{\r\n"), 401),
     ];
-    futures::future::join_all(
-        cases
-            .iter()
-            .enumerate()
-            .map(async |(case, (text, status))| {
-                let mut stream = send(address, text).await;
-                let mut reply = String::new();
-                let closed = tokio::time::timeout(
-                    Duration::from_secs(90),
-                    stream.read_to_string(&mut reply),
-                )
-                .await;
-                assert!(
-                    closed.is_ok() && reply.contains(&format!("HTTP/1.1 {status}")),
-                    "case {case}: {reply}"
-                );
-            }),
-    )
+    futures::future::join_all(cases.iter().enumerate().map(async |(case, (text, status))| {
+        let mut stream = send(address, text).await;
+        let mut reply = String::new();
+        let closed =
+            tokio::time::timeout(Duration::from_secs(90), stream.read_to_string(&mut reply)).await;
+        assert!(
+            closed.is_ok() && reply.contains(&format!("HTTP/1.1 {status}")),
+            "case {case}: {reply}"
+        );
+    }))
     .await;
 }
 
@@ -91,10 +68,7 @@ async fn a_bind_whose_client_hangs_up_leaves_no_token() {
     broker.cloud.will(Bind, "a", Act::Hang);
     let key = "a/service_bindings/key";
     let body = json!({ "service_id": SERVICE, "plan_id": PLAN }).to_string();
-    let request = put(
-        key,
-        &format!("Content-Length: {}\r\n\r\n{body}", body.len()),
-    );
+    let request = put(key, &format!("Content-Length: {}\r\n\r\n{body}", body.len()));
     let stream = send(serve(&broker).await, &request).await;
     until("the token", || !broker.cloud.world().tokens.is_empty()).await;
     drop(stream);

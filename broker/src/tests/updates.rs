@@ -17,10 +17,7 @@ async fn parameters_and_names_change_only_when_the_update_succeeds() {
     broker.patch("a", change.clone()).await.is(202);
     broker.ends("a", "failed").await;
     assert_eq!(broker.get("a").await.is(200), before);
-    broker
-        .bind("a/service_bindings/x", false, json!({}))
-        .await
-        .is(201);
+    broker.bind("a/service_bindings/x", false, json!({})).await.is(201);
 
     broker.cloud.will(Update, "a", Act::Succeed);
     broker.patch("a", change).await.is(202);
@@ -33,10 +30,7 @@ async fn parameters_and_names_change_only_when_the_update_succeeds() {
     broker.update("a", json!({})).await.is(202);
     broker.ends("a", "succeeded").await;
     let (revision, target) = broker.cloud.world().revisions.pop().unwrap();
-    assert_eq!(
-        (revision.intent, &revision.from),
-        (Intent::Update, &target.spec)
-    );
+    assert_eq!((revision.intent, &revision.from), (Intent::Update, &target.spec));
     assert!(target.spec.scanning && target.labels["pcf-instance-name"] == "new");
 }
 
@@ -46,20 +40,11 @@ async fn a_running_update_is_repeatable_bindable_and_deletable() {
     broker.create("a", json!({})).await;
     broker.cloud.will(Update, "a", Act::Hang);
     let operation = broker.update("a", json!({ "efs": true })).await.is(202);
-    assert_eq!(
-        broker.update("a", json!({ "efs": true })).await.is(202),
-        operation
-    );
-    broker
-        .update("a", json!({}))
-        .await
-        .says(422, "ConcurrencyError");
+    assert_eq!(broker.update("a", json!({ "efs": true })).await.is(202), operation);
+    broker.update("a", json!({})).await.says(422, "ConcurrencyError");
     broker.get("a").await.says(422, "ConcurrencyError");
     broker.provision("a", json!({})).await.is(200);
-    broker
-        .bind("a/service_bindings/x", false, json!({}))
-        .await
-        .is(201);
+    broker.bind("a/service_bindings/x", false, json!({})).await.is(201);
     assert!(
         crate::service::repair(&broker.api.service.store, &"a".into(), &Caller::default())
             .await
@@ -67,10 +52,7 @@ async fn a_running_update_is_repeatable_bindable_and_deletable() {
     );
 
     broker.delete("a").await.is(202);
-    broker
-        .update("a", json!({}))
-        .await
-        .says(422, "ConcurrencyError");
+    broker.update("a", json!({})).await.says(422, "ConcurrencyError");
     broker.ends("a", "succeeded").await;
     assert_eq!(broker.cloud.world().overlaps, 0);
 }
@@ -82,20 +64,12 @@ async fn a_refused_update_stores_nothing() {
     let last = broker.poll("a").await;
     for (body, status, words) in [
         (json!({ "parameters": { "efs": 1 } }), 400, "efs"),
-        (
-            json!({ "parameters": { "subdomain": "b" } }),
-            422,
-            "cannot change",
-        ),
+        (json!({ "parameters": { "subdomain": "b" } }), 422, "cannot change"),
         (json!({ "plan_id": NODES_PLAN }), 422, "managed-nodes"),
         (json!({ "plan_id": "other" }), 400, "catalog"),
         (json!({ "service_id": "other" }), 400, "service_id"),
         (json!({ "parameters": [] }), 400, "JSON object"),
-        (
-            json!({ "maintenance_info": { "version": "9.0.0" } }),
-            422,
-            "MaintenanceInfoConflict",
-        ),
+        (json!({ "maintenance_info": { "version": "9.0.0" } }), 422, "MaintenanceInfoConflict"),
     ] {
         broker.patch("a", body).await.says(status, words);
     }
@@ -111,16 +85,11 @@ async fn a_refused_update_stores_nothing() {
 #[tokio::test]
 async fn deletion_protection_holds_until_lifted_which_needs_no_cluster() {
     let broker = Broker::start().await;
-    broker
-        .create("a", json!({ "deletion_protection": true }))
-        .await;
+    broker.create("a", json!({ "deletion_protection": true })).await;
     broker.delete("a").await.says(422, "deletion_protection");
 
     broker.cloud.will(Update, "a", Act::Fail);
-    broker
-        .update("a", json!({ "deletion_protection": false }))
-        .await
-        .is(202);
+    broker.update("a", json!({ "deletion_protection": false })).await.is(202);
     broker.ends("a", "succeeded").await;
     broker.delete("a").await.is(202);
 }
@@ -128,18 +97,10 @@ async fn deletion_protection_holds_until_lifted_which_needs_no_cluster() {
 #[tokio::test]
 async fn an_instance_that_was_never_built_is_not_protected() {
     let broker = Broker::start().await;
-    broker
-        .cloud
-        .will(crate::model::Kind::Provision, "a", Act::Fail);
-    broker
-        .provision("a", json!({ "deletion_protection": true }))
-        .await
-        .is(202);
+    broker.cloud.will(crate::model::Kind::Provision, "a", Act::Fail);
+    broker.provision("a", json!({ "deletion_protection": true })).await.is(202);
     broker.ends("a", "failed").await;
-    broker
-        .update("a", json!({}))
-        .await
-        .says(422, "creating it failed");
+    broker.update("a", json!({})).await.says(422, "creating it failed");
     broker.delete("a").await.is(202);
 }
 
@@ -160,24 +121,18 @@ async fn maintenance_info_and_a_change_of_plan_upgrade_and_nothing_else_does() {
     let catalog = Catalog::load(folder.path()).unwrap();
     let latest = json!({ "version": catalog.services()[0].plans[0].maintenance_version() });
     let store = old.api.service.store.clone();
-    let new = Broker::on(store, old.cloud.clone(), |service| {
-        service.catalog = catalog
-    });
+    let new = Broker::on(store, old.cloud.clone(), |service| service.catalog = catalog);
 
     let repair = async || {
         crate::service::repair(&new.api.service.store, &"a".into(), &Caller::default()).await
     };
     new.cloud.will(Upgrade, "a", Act::Refuse);
-    new.patch("a", json!({ "maintenance_info": latest }))
-        .await
-        .is(202);
+    new.patch("a", json!({ "maintenance_info": latest })).await.is(202);
     new.ends("a", "failed").await;
     repair().await.unwrap();
 
     new.cloud.will(Upgrade, "a", Act::Fail);
-    new.patch("a", json!({ "maintenance_info": latest }))
-        .await
-        .is(202);
+    new.patch("a", json!({ "maintenance_info": latest })).await.is(202);
     new.ends("a", "failed").await;
     assert!(
         matches!(repair().await, Err(RequestError::Unsupported(why)) if why.contains("Upgrade it again"))
@@ -195,22 +150,15 @@ async fn maintenance_info_and_a_change_of_plan_upgrade_and_nothing_else_does() {
         let upgraded = intent == Intent::Upgrade;
         assert_eq!(revision.intent, intent);
         assert_eq!(target.spec.version_floor().is_some(), upgraded);
-        assert_eq!(
-            new.get(id).await.is(200)["maintenance_info"] == latest,
-            upgraded
-        );
+        assert_eq!(new.get(id).await.is(200)["maintenance_info"] == latest, upgraded);
     }
 
     repair().await.unwrap();
 
     // The first broker's catalog lacks the plan that b has moved to.
     assert_eq!(old.get("b").await.is(200)["plan_id"], "other");
-    old.update("b", json!({ "efs": true }))
-        .await
-        .says(422, "no longer offered");
-    old.update("b", json!({ "deletion_protection": true }))
-        .await
-        .is(202);
+    old.update("b", json!({ "efs": true })).await.says(422, "no longer offered");
+    old.update("b", json!({ "deletion_protection": true })).await.is(202);
     old.ends("b", "succeeded").await;
     old.delete("b").await.says(422, "deletion_protection");
     old.update("b", json!({})).await.is(202);

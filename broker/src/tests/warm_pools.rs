@@ -119,10 +119,7 @@ async fn only_a_request_that_fits_and_is_accepted_takes_one() {
     });
     broker.create("fits", fits).await;
     let cluster = broker.report("fits").await.cluster;
-    assert_eq!(
-        (&cluster.identity.name, &*cluster.subdomain),
-        (&warm[0], "team")
-    );
+    assert_eq!((&cluster.identity.name, &*cluster.subdomain), (&warm[0], "team"));
     assert!(cluster.spec.unwrap().efs);
 }
 
@@ -148,12 +145,7 @@ async fn two_replicas_fill_a_pool_once_and_hand_out_each_cluster_once() {
         let warm = |service: &mut Service| service.catalog = catalog(json!({}), 3);
         brokers.push(Broker::on(store.unwrap(), cloud.clone(), warm));
     }
-    join_all(
-        brokers
-            .iter()
-            .map(|it| it.configure(&it.api.service.catalog)),
-    )
-    .await;
+    join_all(brokers.iter().map(|it| it.configure(&it.api.service.catalog))).await;
     let mut warm = brokers[0].pool_of(3).await;
     assert_eq!(cloud.world().clusters.len(), 3);
 
@@ -224,9 +216,7 @@ async fn failures_back_off_and_what_cannot_be_deleted_keeps_its_place() {
     assert!(pool.next_action(Duration::ZERO).is_none());
     broker.cloud.will(Provision, "*", Act::Succeed);
     broker.pool_of(2).await;
-    broker
-        .pool_where("no failures", |it| it.failures == 0)
-        .await;
+    broker.pool_where("no failures", |it| it.failures == 0).await;
 }
 
 #[tokio::test]
@@ -262,11 +252,7 @@ async fn a_cluster_that_could_not_be_checked_is_kept_but_not_handed_out() {
     for (kind, above, state) in [
         (BreakKind::NoAnswer, None, WarmState::Unverified),
         (BreakKind::SignaturesStripped, None, WarmState::Unverified),
-        (
-            BreakKind::NoDs,
-            Some("a.example.gov"),
-            WarmState::Unverified,
-        ),
+        (BreakKind::NoDs, Some("a.example.gov"), WarmState::Unverified),
         (BreakKind::NoDs, None, WarmState::Unfit),
     ] {
         let mut checked = member.clone();
@@ -286,10 +272,7 @@ async fn a_cluster_that_could_not_be_checked_is_kept_but_not_handed_out() {
         message: "the parent zone has no DS".into(),
     });
     let mut writer = broker.api.service.store.writer().await.unwrap();
-    writer
-        .set_health(&member.cluster_id, &health)
-        .await
-        .unwrap();
+    writer.set_health(&member.cluster_id, &health).await.unwrap();
     writer.commit().await.unwrap();
     broker.create("a", json!({})).await;
     assert_eq!(broker.cluster_of("a").await, "a");

@@ -22,21 +22,9 @@ async fn either_login_and_any_2_x_version_are_admitted_and_nothing_else() {
             .insert_header(("x-broker-api-request-identity", "r-1"));
         let response = broker.raw(request).await;
         assert_eq!(response.status(), status, "{login} {version}");
-        assert_eq!(
-            response
-                .headers()
-                .get("x-broker-api-request-identity")
-                .unwrap(),
-            "r-1"
-        );
+        assert_eq!(response.headers().get("x-broker-api-request-identity").unwrap(), "r-1");
     }
-    assert_eq!(
-        broker
-            .raw(TestRequest::get().uri("/%762/catalog"))
-            .await
-            .status(),
-        401
-    );
+    assert_eq!(broker.raw(TestRequest::get().uri("/%762/catalog")).await.status(), 401);
 }
 
 #[tokio::test]
@@ -44,28 +32,13 @@ async fn a_bad_provision_is_refused_by_name_and_stores_nothing() {
     let broker = Broker::start().await;
     for (field, value, status, words) in [
         ("service_id", Value::Null, 400, "service_id is required"),
-        (
-            "service_id",
-            json!("other"),
-            400,
-            "not in this broker's catalog",
-        ),
+        ("service_id", json!("other"), 400, "not in this broker's catalog"),
         ("plan_id", json!(7), 400, "plan_id must be a string"),
         ("organization_guid", json!("a\0b"), 400, "NUL"),
         ("space_guid", json!("s".repeat(256)), 400, "255"),
-        (
-            "parameters",
-            json!([]),
-            400,
-            "parameters must be a JSON object",
-        ),
+        ("parameters", json!([]), 400, "parameters must be a JSON object"),
         ("parameters", json!({ "colour": "red" }), 400, "colour"),
-        (
-            "maintenance_info",
-            json!({ "version": "1.0.0" }),
-            422,
-            "MaintenanceInfoConflict",
-        ),
+        ("maintenance_info", json!({ "version": "1.0.0" }), 422, "MaintenanceInfoConflict"),
         ("padding", json!("x".repeat(1024 * 1024)), 413, "1 MiB"),
     ] {
         let mut body = provision_body(json!({}));
@@ -82,17 +55,11 @@ async fn a_bad_provision_is_refused_by_name_and_stores_nothing() {
             .await
             .says(400, words);
     }
-    for (id, words) in [
-        (&*"i".repeat(256), "255"),
-        ("a%00", "NUL"),
-        ("a%ff", "UTF-8"),
-    ] {
+    for (id, words) in [(&*"i".repeat(256), "255"), ("a%00", "NUL"), ("a%ff", "UTF-8")] {
         broker.provision(id, json!({})).await.says(400, words);
         broker.poll(id).await.says(400, words);
     }
-    let synchronous = TestRequest::put()
-        .uri(&uri("a", false))
-        .set_json(provision_body(json!({})));
+    let synchronous = TestRequest::put().uri(&uri("a", false)).set_json(provision_body(json!({})));
     broker.send(synchronous).await.says(422, "AsyncRequired");
     broker.poll("a").await.is(404);
     assert!(broker.cloud.world().calls.is_empty());
@@ -106,63 +73,35 @@ async fn odd_names_unknown_fields_and_a_byte_order_mark_provision_normally() {
     body["x-vendor"] = json!({ "any": [1] });
     let id = "a%2Fb%20%F0%9F%9A%80";
     broker
-        .send(
-            TestRequest::put()
-                .uri(&uri(id, true))
-                .set_payload(format!("\u{feff}{body}")),
-        )
+        .send(TestRequest::put().uri(&uri(id, true)).set_payload(format!("\u{feff}{body}")))
         .await
         .is(202);
     let last = broker.ends(id, "succeeded").await;
     let labels = last["description"].as_str().unwrap();
-    assert!(
-        labels.contains(r#""it's \"🚀\"\n""#) && labels.contains("a/b 🚀"),
-        "{labels}"
-    );
+    assert!(labels.contains(r#""it's \"🚀\"\n""#) && labels.contains("a/b 🚀"), "{labels}");
 }
 
 #[tokio::test]
 async fn other_requests_get_the_answers_that_the_specification_gives() {
     let broker = Broker::start().await;
     broker.create("a", json!({})).await;
-    broker
-        .send(TestRequest::delete().uri(&uri("a", false)))
-        .await
-        .says(422, "AsyncRequired");
+    broker.send(TestRequest::delete().uri(&uri("a", false))).await.says(422, "AsyncRequired");
     broker
         .send(TestRequest::delete().uri("/v2/service_instances/a?service_id=s"))
         .await
         .says(400, "plan_id");
-    broker
-        .send(TestRequest::post().uri(&uri("a", true)))
-        .await
-        .is(405);
+    broker.send(TestRequest::post().uri(&uri("a", true))).await.is(405);
     broker.get("a/nothing").await.is(404);
-    broker
-        .get("a/last_operation?operation=%00&plan_id=old")
-        .await
-        .says(200, "succeeded");
-    broker
-        .get("b/last_operation?operation=deprovision-1")
-        .await
-        .is(410);
-    broker
-        .bind("b/service_bindings/x", true, json!({}))
-        .await
-        .is(404);
+    broker.get("a/last_operation?operation=%00&plan_id=old").await.says(200, "succeeded");
+    broker.get("b/last_operation?operation=deprovision-1").await.is(410);
+    broker.bind("b/service_bindings/x", true, json!({})).await.is(404);
     broker.poll("a/service_bindings/x").await.is(404);
     broker
-        .put(
-            "a/service_bindings/x",
-            json!({ "service_id": SERVICE, "plan_id": "p" }),
-        )
+        .put("a/service_bindings/x", json!({ "service_id": SERVICE, "plan_id": "p" }))
         .await
         .says(400, "plan_id");
     broker
-        .put(
-            "a/service_bindings/x",
-            json!({ "predecessor_binding_id": "w" }),
-        )
+        .put("a/service_bindings/x", json!({ "predecessor_binding_id": "w" }))
         .await
         .says(400, "predecessor_binding_id");
 }

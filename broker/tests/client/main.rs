@@ -20,27 +20,15 @@ fn create_with<'a>(flags: &[&'a str]) -> Vec<&'a str> {
 }
 
 fn poll(state: &str, description: &str) -> Line {
-    (
-        POLL,
-        200,
-        json!({"state": state, "description": description}),
-    )
+    (POLL, 200, json!({"state": state, "description": description}))
 }
 
 fn fetched() -> Line {
-    (
-        FETCH,
-        200,
-        json!({"service_id": "s1", "plan_id": "p2", "parameters": {"n": 1}}),
-    )
+    (FETCH, 200, json!({"service_id": "s1", "plan_id": "p2", "parameters": {"n": 1}}))
 }
 
 fn credentials(request: &'static str, status: u16) -> Line {
-    (
-        request,
-        status,
-        json!({"credentials": {"kubeconfig": "kind: Config\n"}}),
-    )
+    (request, status, json!({"credentials": {"kubeconfig": "kind: Config\n"}}))
 }
 
 #[test]
@@ -65,10 +53,7 @@ fn a_create_prints_each_step_once_and_rides_out_a_restart() {
             poll("succeeded", "Ready at a.example.gov"),
         ],
     );
-    assert_eq!(
-        (ran.code, ran.stdout.as_str()),
-        (0, "Ready at a.example.gov\n")
-    );
+    assert_eq!((ran.code, ran.stdout.as_str()), (0, "Ready at a.example.gov\n"));
     let away = "the broker is not answering; waiting for it to come back";
     assert_eq!(
         Vec::from_iter(ran.stderr.lines()),
@@ -76,29 +61,17 @@ fn a_create_prints_each_step_once_and_rides_out_a_restart() {
     );
     assert_eq!(ran.requests[0].body["plan_id"], "p2");
     assert!(ran.requests[0].head.contains("Basic dXNlcjpwYXNz"));
-    assert!(
-        ran.requests[1]
-            .head
-            .contains("?service_id=s1&plan_id=p2&operation=op+%261 ")
-    );
+    assert!(ran.requests[1].head.contains("?service_id=s1&plan_id=p2&operation=op+%261 "));
 }
 
 #[test]
 fn a_failure_exits_non_zero_with_the_brokers_description() {
-    let ran = client(
-        &create_with(&["--json"]),
-        [(PUT, 202, json!({})), poll("failed", "No quota")],
-    );
+    let ran =
+        client(&create_with(&["--json"]), [(PUT, 202, json!({})), poll("failed", "No quota")]);
     ran.assert_fails_with("No quota");
-    assert_eq!(
-        ran.json(),
-        json!({"state": "failed", "description": "No quota"})
-    );
-    client(
-        &CREATE,
-        [(PUT, 400, json!({"description": "Bad\u{1b}[2Jname"}))],
-    )
-    .assert_fails_with("Bad [2Jname");
+    assert_eq!(ran.json(), json!({"state": "failed", "description": "No quota"}));
+    client(&CREATE, [(PUT, 400, json!({"description": "Bad\u{1b}[2Jname"}))])
+        .assert_fails_with("Bad [2Jname");
     client(&CREATE, [(PUT, 401, json!({}))]).assert_fails_with("SECURITY_USER_PASSWORD");
     client(&["create-service", "clusters", "huge", "a"], [])
         .assert_fails_with("\"small\", \"large\"");
@@ -106,10 +79,7 @@ fn a_failure_exits_non_zero_with_the_brokers_description() {
 
 #[test]
 fn no_wait_does_not_poll() {
-    let ran = client(
-        &create_with(&["--no-wait", "--json"]),
-        [(PUT, 202, json!({}))],
-    );
+    let ran = client(&create_with(&["--no-wait", "--json"]), [(PUT, 202, json!({}))]);
     assert_eq!((ran.code, &ran.json()["state"]), (0, &json!("in progress")));
 }
 
@@ -117,11 +87,7 @@ fn no_wait_does_not_poll() {
 fn an_id_stays_one_segment_of_the_path() {
     let put = "PUT /v2/service_instances/a%2Fb%3Fc%20%2541?";
     assert_eq!(
-        client(
-            &["create-service", "clusters", "small", "a/b?c %41"],
-            [(put, 201, json!({}))]
-        )
-        .code,
+        client(&["create-service", "clusters", "small", "a/b?c %41"], [(put, 201, json!({}))]).code,
         0
     );
     client(&["unbind-service", "a", ".."], []).assert_fails_with("an id cannot be");
@@ -132,10 +98,7 @@ fn parameters_read_the_same_inline_and_from_files_as_people_save_them() {
     let text = "{\r\n  \"name\": \"é\"\r\n}\r\n";
     let marked = format!("\u{feff}{text}");
     let sent = |source: &str| {
-        client(&create_with(&["-c", source]), [(PUT, 201, json!({}))])
-            .requests
-            .remove(0)
-            .body
+        client(&create_with(&["-c", source]), [(PUT, 201, json!({}))]).requests.remove(0).body
     };
     assert_eq!(sent(text)["parameters"], json!({"name": "é"}));
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -145,10 +108,7 @@ fn parameters_read_the_same_inline_and_from_files_as_people_save_them() {
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         fs::write(&file, bytes).unwrap();
-        assert_eq!(
-            sent(file.path().to_str().unwrap())["parameters"],
-            json!({"name": "é"})
-        );
+        assert_eq!(sent(file.path().to_str().unwrap())["parameters"], json!({"name": "é"}));
     }
 }
 
@@ -167,18 +127,9 @@ fn bad_parameters_are_refused_before_any_request() {
 #[test]
 fn an_update_names_a_plan_only_to_change_it() {
     let patch = || ("PATCH /v2/service_instances/a?", 200, json!({}));
-    let ran = client(
-        &["update-service", "a", "-c", r#"{"n": 2}"#],
-        [fetched(), patch()],
-    );
-    assert_eq!(
-        ran.requests[1].body,
-        json!({"service_id": "s1", "parameters": {"n": 2}})
-    );
-    let ran = client(
-        &["update-service", "a", "-p", "small"],
-        [fetched(), patch()],
-    );
+    let ran = client(&["update-service", "a", "-c", r#"{"n": 2}"#], [fetched(), patch()]);
+    assert_eq!(ran.requests[1].body, json!({"service_id": "s1", "parameters": {"n": 2}}));
+    let ran = client(&["update-service", "a", "-p", "small"], [fetched(), patch()]);
     assert_eq!(ran.requests[1].body["plan_id"], "p1");
 }
 
@@ -210,21 +161,12 @@ fn an_instance_that_cannot_be_fetched_can_be_deleted() {
     let delete = "DELETE /v2/service_instances/a?accepts_incomplete=true&service_id=s1&plan_id=p1 ";
     let ran = client(
         &["delete-service", "a"],
-        [
-            (FETCH, 404, json!({})),
-            (delete, 202, json!({})),
-            (POLL, 410, json!({})),
-        ],
+        [(FETCH, 404, json!({})), (delete, 202, json!({})), (POLL, 410, json!({}))],
     );
     assert_eq!((ran.code, ran.stdout.as_str()), (0, "Deleted a.\n"));
-    let ran = client(
-        &["delete-service", "a", "--of", "clusters/small"],
-        [(delete, 410, json!({}))],
-    );
-    assert_eq!(
-        (ran.code, ran.stdout.as_str()),
-        (0, "Instance a does not exist.\n")
-    );
+    let ran =
+        client(&["delete-service", "a", "--of", "clusters/small"], [(delete, 410, json!({}))]);
+    assert_eq!((ran.code, ran.stdout.as_str()), (0, "Instance a does not exist.\n"));
 }
 
 #[test]
@@ -246,25 +188,12 @@ fn service_tells_a_ready_a_failed_and_a_deleted_instance_apart() {
         ready.stdout.contains("plan:       large\n") && ready.stdout.contains("Ready"),
         "{ready:#?}"
     );
-    let failed = client(
-        &["service", "a", "--json"],
-        [poll("failed", "No quota"), unfetchable()],
-    );
-    assert_eq!(
-        (failed.code, &failed.json()["last_operation"]["state"]),
-        (0, &json!("failed"))
-    );
-    let script = [
-        poll("in progress", "Working"),
-        poll("failed", "No quota"),
-        unfetchable(),
-    ];
+    let failed = client(&["service", "a", "--json"], [poll("failed", "No quota"), unfetchable()]);
+    assert_eq!((failed.code, &failed.json()["last_operation"]["state"]), (0, &json!("failed")));
+    let script = [poll("in progress", "Working"), poll("failed", "No quota"), unfetchable()];
     client(&["service", "a", "--wait"], script).assert_fails_with("No quota");
-    client(
-        &["service", "a"],
-        [poll("succeeded", "Deleted"), unfetchable()],
-    )
-    .assert_fails_with("does not exist");
+    client(&["service", "a"], [poll("succeeded", "Deleted"), unfetchable()])
+        .assert_fails_with("does not exist");
 }
 
 #[test]
@@ -315,15 +244,8 @@ fn an_asynchronous_bind_and_unbind_are_followed() {
         json!({"kubeconfig": "kind: Config\n"})
     );
     let unbind = "DELETE /v2/service_instances/a/service_bindings/b?accepts_incomplete=true&service_id=s1&plan_id=p2 ";
-    let script = [
-        fetched(),
-        (unbind, 202, json!({})),
-        (polled, 410, json!({})),
-    ];
-    assert_eq!(
-        client(&["delete-service-key", "a", "b", "-f"], script).code,
-        0
-    );
+    let script = [fetched(), (unbind, 202, json!({})), (polled, 410, json!({}))];
+    assert_eq!(client(&["delete-service-key", "a", "b", "-f"], script).code, 0);
 }
 
 #[test]
@@ -332,11 +254,8 @@ fn a_kubeconfig_is_private_and_replaces_another_only_by_force() {
     let path = folder.path().join("config");
     let name = path.to_str().unwrap();
     fs::write(&path, "other clusters").unwrap();
-    client(
-        &["bind-service", "a", "b", "--kubeconfig", name],
-        [fetched(), credentials(BIND, 201)],
-    )
-    .assert_fails_with("--force");
+    client(&["bind-service", "a", "b", "--kubeconfig", name], [fetched(), credentials(BIND, 201)])
+        .assert_fails_with("--force");
     assert_eq!(fs::read_to_string(&path).unwrap(), "other clusters");
 
     let ran = client(
@@ -354,14 +273,7 @@ fn asking_for_an_argo_cd_secret_that_the_binding_lacks_names_the_parameter() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("cluster.yml");
     client(
-        &[
-            "service-key",
-            "a",
-            "b",
-            "-f",
-            "--argocd-secret",
-            path.to_str().unwrap(),
-        ],
+        &["service-key", "a", "b", "-f", "--argocd-secret", path.to_str().unwrap()],
         [credentials(FETCH_BINDING, 200)],
     )
     .assert_fails_with(r#"{"argocd": true}"#);
@@ -372,15 +284,6 @@ fn asking_for_an_argo_cd_secret_that_the_binding_lacks_names_the_parameter() {
 fn no_binding_is_made_for_a_kubeconfig_that_cannot_be_written() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("absent/config");
-    client(
-        &[
-            "bind-service",
-            "a",
-            "b",
-            "--kubeconfig",
-            path.to_str().unwrap(),
-        ],
-        [],
-    )
-    .assert_fails_with("cannot write");
+    client(&["bind-service", "a", "b", "--kubeconfig", path.to_str().unwrap()], [])
+        .assert_fails_with("cannot write");
 }

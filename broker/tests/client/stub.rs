@@ -92,10 +92,7 @@ pub fn client(args: &[&str], script: impl IntoIterator<Item = Line>) -> Ran {
     };
     assert_eq!(ran.requests.len(), script.len(), "{ran:#?}");
     for (request, (expected, ..)) in ran.requests.iter().zip(script) {
-        assert!(
-            request.head.starts_with(expected),
-            "expected {expected}: {ran:#?}"
-        );
+        assert!(request.head.starts_with(expected), "expected {expected}: {ran:#?}");
     }
     ran
 }
@@ -104,13 +101,8 @@ fn read(stream: &TcpStream) -> Request {
     let mut reader = BufReader::new(stream);
     let mut head = String::new();
     while reader.read_line(&mut head).unwrap() > 2 {}
-    let length = head
-        .lines()
-        .find_map(|line| line.strip_prefix("content-length: "));
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
     let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).unwrap();
-    Request {
-        head,
-        body: serde_json::from_slice(&body).unwrap_or_default(),
-    }
+    Request { head, body: serde_json::from_slice(&body).unwrap_or_default() }
 }

@@ -42,10 +42,7 @@ pub(crate) fn nearest<'a>(
 ) -> Option<&'a str> {
     let letters = |name: &str| -> String {
         let letters = name.chars().filter(char::is_ascii_alphanumeric);
-        letters
-            .take(MAX_ECHO_CHARS)
-            .collect::<String>()
-            .to_ascii_lowercase()
+        letters.take(MAX_ECHO_CHARS).collect::<String>().to_ascii_lowercase()
     };
     let typed = letters(typed);
     known

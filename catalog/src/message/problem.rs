@@ -56,15 +56,12 @@ impl Problems {
 
     /// Starts each with `prefix`, which names the part at fault.
     pub(crate) fn under(self, prefix: &str) -> Self {
-        self.iter()
-            .map(|problem| problem!("{prefix}{problem}"))
-            .collect()
+        self.iter().map(|problem| problem!("{prefix}{problem}")).collect()
     }
 
     /// The value, or else `None` once its problems have been added under `prefix`.
     pub(crate) fn check<T>(&mut self, prefix: &str, read: Result<T, impl Into<Self>>) -> Option<T> {
-        read.map_err(|problems| self.add_under(prefix, problems))
-            .ok()
+        read.map_err(|problems| self.add_under(prefix, problems)).ok()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -77,11 +74,7 @@ impl Problems {
 
     /// `value`, if there is no problem.
     pub(crate) fn or_ok<T>(self, value: T) -> Result<T, Self> {
-        if self.is_empty() {
-            Ok(value)
-        } else {
-            Err(self)
-        }
+        if self.is_empty() { Ok(value) } else { Err(self) }
     }
 }
 

@@ -32,9 +32,7 @@ impl Catalog {
         if let Some(unknown) = names.iter().find(|name| !offered.contains(name)) {
             let unknown = quoted(unknown);
             let offered = offered.join(", ");
-            return Err(format!(
-                "there is no plan {unknown}. The plans are {offered}"
-            ));
+            return Err(format!("there is no plan {unknown}. The plans are {offered}"));
         }
         if offered.iter().all(|name| names.contains(name)) {
             return Err("no plan would be left. Leave at least one out of the list".to_owned());

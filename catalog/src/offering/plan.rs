@@ -50,17 +50,13 @@ const UNBLOCKED_CREATE: Duration = Duration::from_hours(4);
 
 impl Plan {
     pub(crate) fn reader<'a>(&'a self, given: &'a Parameters) -> Reader<'a> {
-        let names = PlanNames {
-            name: &self.name,
-            alternatives: &self.alternatives,
-        };
+        let names = PlanNames { name: &self.name, alternatives: &self.alternatives };
         Reader::for_provision(given, &self.terms, self.compute, names)
     }
 
     /// That of every instance, since no parameter has a say in it.
     pub fn ip_family(&self) -> IpFamily {
-        self.reader(&Parameters::new())
-            .value(&plan_table::IP_FAMILY)
+        self.reader(&Parameters::new()).value(&plan_table::IP_FAMILY)
     }
 
     /// Whether its pods reach IPv4 hosts through a NAT gateway's translation.
@@ -71,15 +67,11 @@ impl Plan {
     /// That of every instance, since no parameter has a say in it.
     pub fn network(&self) -> Network {
         let setting = self.reader(&Parameters::new()).named(&plan_table::NETWORK);
-        setting
-            .and_then(|setting| setting.read().ok())
-            .unwrap_or_default()
+        setting.and_then(|setting| setting.read().ok()).unwrap_or_default()
     }
 
     pub fn workload_identities(&self) -> Vec<WorkloadIdentity> {
-        let named = self
-            .reader(&Parameters::new())
-            .named(&plan_table::WORKLOAD_IDENTITIES);
+        let named = self.reader(&Parameters::new()).named(&plan_table::WORKLOAD_IDENTITIES);
         named.unwrap_or_default()
     }
 
@@ -100,10 +92,7 @@ impl Plan {
     /// So it must outlast the steps' deadlines, and the time for which a create may be blocked.
     pub fn check_polling_duration(&self, blocked_limit: Duration) -> Result<(), String> {
         let least = (UNBLOCKED_CREATE + blocked_limit).as_secs();
-        match self
-            .maximum_polling_duration
-            .filter(|it| u64::from(*it) < least)
-        {
+        match self.maximum_polling_duration.filter(|it| u64::from(*it) < least) {
             None => Ok(()),
             Some(seconds) => Err(format!(
                 "plan {} has a maximum_polling_duration of {seconds} seconds, after which Cloud \

@@ -41,9 +41,7 @@ impl Plan {
 
     /// The settings that a plan of this compute kind can give, and no request can.
     pub fn settings_reference(&self) -> Vec<Reference> {
-        let own = Scope::Plan
-            .entries()
-            .filter(|entry| entry.applies_to(self.compute));
+        let own = Scope::Plan.entries().filter(|entry| entry.applies_to(self.compute));
         own.map(|entry| self.reference(entry)).collect()
     }
 
@@ -64,9 +62,7 @@ impl Plan {
     }
 
     pub(super) fn offered(&self, scope: Scope) -> impl Iterator<Item = &'static dyn Entry> {
-        scope
-            .entries()
-            .filter(|entry| self.terms.offers(*entry, self.compute))
+        scope.entries().filter(|entry| self.terms.offers(*entry, self.compute))
     }
 
     pub(super) fn reference(&self, entry: &dyn Entry) -> Reference {
@@ -89,12 +85,7 @@ impl Plan {
             None if self.terms.requires(name) => ShownDefault::Words("none, and it is required"),
             None => entry.shown_default(),
         };
-        Reference {
-            name,
-            meaning,
-            allowed,
-            default,
-        }
+        Reference { name, meaning, allowed, default }
     }
 
     /// A parameter's choices, if the plan does not have them all.

@@ -55,10 +55,8 @@ impl Plan {
 
     /// Cloud Foundry checks every schema against draft-04, and knows that draft only by this exact URI.
     fn schema(&self, scope: Scope) -> Value {
-        let properties: Parameters = self
-            .offered(scope)
-            .map(|entry| (entry.name().into(), self.property(entry)))
-            .collect();
+        let properties: Parameters =
+            self.offered(scope).map(|entry| (entry.name().into(), self.property(entry))).collect();
         let required = properties.keys().filter(|name| self.terms.requires(name));
         let required = required.collect_vec();
         let mut schema = json!({
@@ -86,12 +84,7 @@ impl Plan {
             schema["enum"] = choices.into();
         }
         Bound::narrow(self.terms.bounds(entry.name()), &mut schema);
-        let Reference {
-            meaning,
-            allowed,
-            default,
-            ..
-        } = self.reference(entry);
+        let Reference { meaning, allowed, default, .. } = self.reference(entry);
         let mut description = format!("{meaning} Allowed: {allowed}.");
         match default {
             ShownDefault::Value(value) => schema["default"] = value,
@@ -123,12 +116,8 @@ fn admit_null(property: &mut Value) {
     };
     property.remove("default");
     let null = json!({"type": "null"});
-    let nulls = [
-        ("type", json!("null")),
-        ("enum", Value::Null),
-        ("anyOf", null.clone()),
-        ("oneOf", null),
-    ];
+    let nulls =
+        [("type", json!("null")), ("enum", Value::Null), ("anyOf", null.clone()), ("oneOf", null)];
     for (keyword, choice) in nulls {
         match property.get_mut(keyword) {
             Some(Value::Array(choices)) if choices.contains(&choice) => {}

@@ -64,11 +64,7 @@ struct Entry {
 
 impl Entry {
     fn of(path: &str, bytes: &[u8]) -> Self {
-        Self {
-            path: path.into(),
-            size: bytes.len() as u64,
-            digest: Digest::of(bytes),
-        }
+        Self { path: path.into(), size: bytes.len() as u64, digest: Digest::of(bytes) }
     }
 
     fn header(&self) -> io::Result<tar::Header> {
@@ -103,20 +99,11 @@ pub(super) fn write(
     files: &BTreeMap<String, &[u8]>,
 ) -> Result<Vec<u8>, Problem> {
     let entries = files.iter().map(|(path, bytes)| Entry::of(path, bytes));
-    let index = json(&Index {
-        contents,
-        files: entries.collect(),
-    });
-    let label = json(&Label {
-        format: FORMAT,
-        index: Entry::of(INDEX, &index),
-    });
+    let index = json(&Index { contents, files: entries.collect() });
+    let label = json(&Label { format: FORMAT, index: Entry::of(INDEX, &index) });
     let files = files.iter().map(|(path, bytes)| (path.as_str(), *bytes));
     let mut pak = Vec::new();
-    for (path, bytes) in [(LABEL, &*label), (INDEX, &*index)]
-        .into_iter()
-        .chain(files)
-    {
+    for (path, bytes) in [(LABEL, &*label), (INDEX, &*index)].into_iter().chain(files) {
         let entry = Entry::of(path, bytes);
         let header = entry
             .header()
@@ -153,12 +140,7 @@ impl Archive {
         }
         file.rewind().map_err(unreadable)?;
         let label = read_label(&file)?;
-        let mut scan = Scan {
-            reader: BufReader::new(&file),
-            whole: Sha256::new(),
-            at: 0,
-            size,
-        };
+        let mut scan = Scan { reader: BufReader::new(&file), whole: Sha256::new(), at: 0, size };
         scan.entry(&Entry::of(LABEL, &json(&label)))?;
         if label.index.size > MAX_INDEX_BYTES {
             return Err(damaged("its index is larger than the limit of 1 MiB"));
@@ -182,13 +164,7 @@ impl Archive {
             return Err(damaged("something has been added at its end"));
         }
         let digest = Digest::finish(scan.whole);
-        Ok(Self {
-            file,
-            entries,
-            contents,
-            format: label.format,
-            digest,
-        })
+        Ok(Self { file, entries, contents, format: label.format, digest })
     }
 
     pub(super) fn digest_of(&self, path: &str) -> Option<Digest> {
@@ -258,11 +234,7 @@ impl Scan<'_> {
         if self.digest(entry.size)? != entry.digest {
             return Err(damaged(&format!("{path} does not match its digest")));
         }
-        if self.holds(entry.padding())? {
-            Ok(offset)
-        } else {
-            Err(out_of_place())
-        }
+        if self.holds(entry.padding())? { Ok(offset) } else { Err(out_of_place()) }
     }
 
     fn holds(&mut self, expected: &[u8]) -> Result<bool, Problem> {

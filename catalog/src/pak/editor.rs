@@ -16,11 +16,7 @@ pub fn editor_schemas() -> Vec<(&'static str, String)> {
     let manifest = with_parts(schema_of::<Manifest>(), [("metadata", metadata)]);
     let schemas = [
         ("manifest.schema.json", "manifest", manifest),
-        (
-            "service-definition.schema.json",
-            "service definition",
-            service(),
-        ),
+        ("service-definition.schema.json", "service definition", service()),
     ];
     let file = |(name, title, mut schema): (_, _, Value)| {
         // The latest draft that the YAML language server knows in full.
@@ -38,22 +34,13 @@ fn service() -> Value {
             "What the plan fixes. A request that names one of these is refused.",
             &[Provision, Bind, Plan],
         ),
-        values(
-            "As properties, but not for a binding's parameters.",
-            &[Provision, Plan],
-        ),
-        values(
-            "As properties, but only for a binding's parameters.",
-            &[Bind],
-        ),
+        values("As properties, but not for a binding's parameters.", &[Provision, Plan]),
+        values("As properties, but only for a binding's parameters.", &[Bind]),
         inputs(&[Provision, Bind]),
     ]);
     let example = form::<ExampleForm, _>([
         values("The parameters of the instance.", &[Provision]),
-        values(
-            "The parameters of its binding. Without this, it gets none.",
-            &[Bind],
-        ),
+        values("The parameters of its binding. Without this, it gets none.", &[Bind]),
     ]);
     let mut service = form::<ServiceForm, _>([
         json!({"type": "array", "items": plan}),
@@ -104,9 +91,7 @@ fn definition(entry: &dyn Entry) -> Value {
 
 fn values(description: &str, scopes: &[Scope]) -> Value {
     let properties = names(scopes).into_iter();
-    let properties: Map<_, _> = properties
-        .map(|name| (name.into(), reference(name)))
-        .collect();
+    let properties: Map<_, _> = properties.map(|name| (name.into(), reference(name))).collect();
     json!({
         "description": description,
         "type": "object",
@@ -145,9 +130,7 @@ fn input() -> Value {
 }
 
 fn constraints() -> Value {
-    let limits = LIMITS
-        .iter()
-        .map(|limit| (limit.keyword, json!({"type": "integer"})));
+    let limits = LIMITS.iter().map(|limit| (limit.keyword, json!({"type": "integer"})));
     let others = OTHER_KEYWORDS.map(|keyword| {
         let schema = match keyword {
             "pattern" => json!({"type": "string"}),

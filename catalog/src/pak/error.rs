@@ -15,9 +15,7 @@ pub struct LoadError {
 
 impl LoadError {
     pub(crate) fn new(place: impl Display, problem: impl Display) -> Self {
-        Self {
-            problems: vec![format!("{place}: {problem}")],
-        }
+        Self { problems: vec![format!("{place}: {problem}")] }
     }
 
     /// One error that holds them all, if there is any.

@@ -22,10 +22,7 @@ const MAX_FILES: usize = 1_000;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 const BUILT_IN: [(&str, &str); 2] = [
     (MANIFEST, include_str!("../../manifest.yml")),
-    (
-        "catalog/eks-service-definition.yml",
-        include_str!("../../eks-service-definition.yml"),
-    ),
+    ("catalog/eks-service-definition.yml", include_str!("../../eks-service-definition.yml")),
 ];
 
 /// The files of one pak, by their paths from its manifest. What is read here is what `build` packs.
@@ -59,10 +56,7 @@ impl Files {
         }
         let file = File::open(path).map_err(unreadable)?;
         let mut start = Vec::new();
-        (&file)
-            .take(512)
-            .read_to_end(&mut start)
-            .map_err(unreadable)?;
+        (&file).take(512).read_to_end(&mut start).map_err(unreadable)?;
         let is_tar = start.get(257..263) == Some(&b"ustar\0"[..]);
         if start.starts_with(b"PK\x03\x04") {
             Err(refuse(problem!(
@@ -78,10 +72,7 @@ impl Files {
         {
             let archive = Archive::open(file).map_err(refuse)?;
             let manifest = archive.contents.manifest.clone();
-            Ok(Self::new(
-                Origin::Built(path.into(), archive.into()),
-                &manifest,
-            ))
+            Ok(Self::new(Origin::Built(path.into(), archive.into()), &manifest))
         } else {
             let folder = Origin::Folder(path.parent().unwrap_or(Path::new("")).into());
             let name = path.file_name().unwrap_or_default();
@@ -90,11 +81,7 @@ impl Files {
     }
 
     fn new(origin: Origin, manifest: &str) -> Self {
-        Self {
-            origin,
-            manifest: manifest.into(),
-            read: RefCell::default(),
-        }
+        Self { origin, manifest: manifest.into(), read: RefCell::default() }
     }
 
     /// What a message calls the file.

@@ -72,12 +72,7 @@ impl HeldCharts {
     }
 
     fn find(&self, name: &str, pin: &ChartPin) -> Option<&StoredChart> {
-        let held = self
-            .0
-            .get(name)
-            .filter(|held| held.version == pin.version)?;
-        pin.expected()
-            .is_none_or(|digest| digest == held.digest)
-            .then_some(held)
+        let held = self.0.get(name).filter(|held| held.version == pin.version)?;
+        pin.expected().is_none_or(|digest| digest == held.digest).then_some(held)
     }
 }

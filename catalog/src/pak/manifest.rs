@@ -65,9 +65,7 @@ impl Manifest {
     /// Every field that is unknown, missing or of the wrong type.
     pub(super) fn schema_problems(source: &Source) -> Result<Vec<LoadError>, LoadError> {
         let document = source.document()?;
-        document
-            .root("the manifest")
-            .fields(&schema_of::<Self>(), &["metadata"]);
+        document.root("the manifest").fields(&schema_of::<Self>(), &["metadata"]);
         Ok(document.problems())
     }
 
@@ -95,10 +93,7 @@ impl Manifest {
     }
 
     pub(super) fn required_env_variables(&self) -> Vec<String> {
-        self.required_env_variables
-            .iter()
-            .map(|name| name.value.clone())
-            .collect()
+        self.required_env_variables.iter().map(|name| name.value.clone()).collect()
     }
 }
 

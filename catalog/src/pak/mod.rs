@@ -137,24 +137,13 @@ fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result
     problems.extend(manifest.problems(&source));
     let inherited = pins::inherited(&read_manifest(&Files::built_in())?.1, &files)
         .map_err(|problem| LoadError::new(files.name(&files.manifest), problem))?;
-    let Pinned { pins, held, .. } = Pinned::read(
-        &manifest,
-        &source,
-        &files,
-        inherited.clone(),
-        purpose,
-        &mut problems,
-    );
+    let Pinned { pins, held, .. } =
+        Pinned::read(&manifest, &source, &files, inherited.clone(), purpose, &mut problems);
 
     let mut used = UsedNames::default();
     let mut services = Vec::new();
     let mut listed = BTreeSet::new();
-    for path in manifest
-        .service_definitions
-        .value
-        .iter()
-        .take(MAX_DEFINITIONS)
-    {
+    for path in manifest.service_definitions.value.iter().take(MAX_DEFINITIONS) {
         if !listed.insert(files.name(&path.value)) {
             let problem = format!("{} is listed twice: keep one", quoted(&path.value));
             problems.push(source.error_at(path, problem));
@@ -170,24 +159,16 @@ fn assemble(files: Files, environment: &Environment, purpose: Purpose) -> Result
             Err(problem) => problems.push(problem),
         }
     }
-    problems.extend(pins::misspelt_charts(
-        &manifest, &source, &inherited, &services,
-    ));
+    problems.extend(pins::misspelt_charts(&manifest, &source, &inherited, &services));
     LoadError::all(problems)?;
     pins::narrow(&mut services, &inherited);
 
     let built = match &files.origin {
-        Origin::Built(_, archive) => Some(Built {
-            format: archive.format,
-            digest: archive.digest,
-        }),
+        Origin::Built(_, archive) => Some(Built { format: archive.format, digest: archive.digest }),
         Origin::BuiltIn | Origin::Folder(_) => None,
     };
     Ok(Pak {
-        catalog: Catalog {
-            services,
-            required_env_variables: manifest.required_env_variables(),
-        },
+        catalog: Catalog { services, required_env_variables: manifest.required_env_variables() },
         name: manifest.name,
         version: manifest.version,
         pins,

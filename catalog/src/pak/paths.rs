@@ -9,9 +9,7 @@ use crate::message::problem::Problem;
 
 /// The one spelling of a path that stays in its folder.
 pub(super) fn plain_path(path: &str) -> Result<String, Problem> {
-    let parts = Path::new(path)
-        .components()
-        .filter(|part| *part != Component::CurDir);
+    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
     let parts = parts.map(|part| match part {
         Component::Normal(name) => name.to_str(),
         _ => None,

@@ -48,11 +48,7 @@ impl Pinned {
         purpose: Purpose,
         problems: &mut Vec<LoadError>,
     ) -> Self {
-        let mut pinned = Self {
-            pins: inherited,
-            held: HeldCharts::default(),
-            purpose,
-        };
+        let mut pinned = Self { pins: inherited, held: HeldCharts::default(), purpose };
         for (name, image) in &manifest.images {
             if let Err(problem) = pinned.image(name, &image.value) {
                 problems.push(source.error_at(image, problem));
@@ -91,11 +87,7 @@ impl Pinned {
     }
 
     fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), Problems> {
-        let pin = self
-            .pins
-            .charts
-            .entry(name.into())
-            .insert_entry(entry.pin());
+        let pin = self.pins.charts.entry(name.into()).insert_entry(entry.pin());
         let pin = pin.into_mut();
         check_name_and_version(name, &pin.version)?;
         pin.digest = entry.digest.as_deref().map(str::parse).transpose()?;
@@ -119,16 +111,12 @@ impl Pinned {
         }
         problems.or_ok(())?;
         let digest = chart.digest();
-        pin.verify(digest)
-            .map_err(|why| format!("{subject}{why}"))?;
+        pin.verify(digest).map_err(|why| format!("{subject}{why}"))?;
         pin.digest = Some(digest);
         let held = StoredChart {
             version: pin.version.clone(),
             digest,
-            place: Location::Folder {
-                root: root.clone(),
-                path,
-            },
+            place: Location::Folder { root: root.clone(), path },
         };
         self.held.0.insert(name.into(), held);
         Ok(())
@@ -149,18 +137,13 @@ impl Pinned {
                     "the chart {name} {version} is not in the built pak: build it again"
                 ));
             };
-            pin.verify(digest)
-                .map_err(|why| problem!("the chart {name} {why}"))?;
+            pin.verify(digest).map_err(|why| problem!("the chart {name} {why}"))?;
             if pin.is_local() {
                 pin.digest = Some(digest)
             } else {
                 pin.packed = Some(digest)
             }
-            let held = StoredChart {
-                version,
-                digest,
-                place: Location::Built(archive.clone()),
-            };
+            let held = StoredChart { version, digest, place: Location::Built(archive.clone()) };
             self.held.0.insert(name.clone(), held);
         }
         Ok(())
@@ -200,10 +183,7 @@ pub(super) fn misspelt_charts(
     let refuse = |(name, entry): (&String, _)| {
         let known = || inherited.charts.keys().map(String::as_str);
         let near = nearest(name, known()).or_else(|| known().find(|one| one.starts_with(name)))?;
-        let problem = format!(
-            "no plan installs a chart {}: did you mean {near}?",
-            quoted(name)
-        );
+        let problem = format!("no plan installs a chart {}: did you mean {near}?", quoted(name));
         Some(source.error_at(entry, problem))
     };
     unused.filter_map(refuse).collect()
@@ -220,9 +200,7 @@ pub(super) fn inherited(built_in: &Manifest, files: &Files) -> Result<Pins, Prob
         Ok((name.clone(), pin))
     });
     let mut pins = Pins {
-        images: images
-            .map(|(name, image)| (name.clone(), image.value.clone()))
-            .collect(),
+        images: images.map(|(name, image)| (name.clone(), image.value.clone())).collect(),
         charts: charts.collect::<Result<BTreeMap<_, _>, String>>()?,
     };
     if let Origin::Built(_, archive) = &files.origin {
@@ -257,9 +235,7 @@ fn check_name_and_version(name: &str, version: &str) -> Result<(), Problem> {
 
 /// Pins are stored and shown in messages, so an address may not carry a password.
 fn check_repository(name: &str, address: &str) -> Result<(), Problem> {
-    let rest = address
-        .strip_prefix("https://")
-        .or_else(|| address.strip_prefix("oci://"));
+    let rest = address.strip_prefix("https://").or_else(|| address.strip_prefix("oci://"));
     if rest.is_some_and(|rest| !rest.is_empty() && is_alphanumeric_or(rest, "._-/:~")) {
         Ok(())
     } else {
@@ -272,9 +248,7 @@ fn check_repository(name: &str, address: &str) -> Result<(), Problem> {
 
 fn is_pinned(image: &str) -> bool {
     // A colon before the last slash belongs to the registry's port.
-    let tag = image
-        .rsplit_once(':')
-        .filter(|(name, tag)| !name.is_empty() && !tag.contains('/'));
+    let tag = image.rsplit_once(':').filter(|(name, tag)| !name.is_empty() && !tag.contains('/'));
     is_alphanumeric_or(image, "._-/:@")
         && tag.is_some_and(|(_, tag)| !tag.is_empty() && tag != "latest")
 }

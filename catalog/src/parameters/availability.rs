@@ -28,9 +28,7 @@ const DISPLACED: &[(&str, &[&str])] = &[(
 const GATED: &[(&str, &str, &str)] = &[(ROLE.name, "cluster-admin", ALLOW_CLUSTER_ADMIN.name)];
 
 pub(crate) fn displaces(setting: &str, parameter: &str) -> bool {
-    DISPLACED
-        .iter()
-        .any(|(name, others)| *name == setting && others.contains(&parameter))
+    DISPLACED.iter().any(|(name, others)| *name == setting && others.contains(&parameter))
 }
 
 /// Why a plan has no use for a parameter or a setting.

@@ -12,11 +12,8 @@ const REMOVALS: [(&str, &str); 4] = [
     (table::SCANNING.name, "uninstall the scanner"),
     (table::GITOPS.name, "uninstall Flux"),
 ];
-const NODE_GROUP_PARAMETERS: [&str; 3] = [
-    table::MNG_INSTANCE_TYPES.name,
-    table::SINGLE_AZ.name,
-    table::USE_HARDENED_AMI.name,
-];
+const NODE_GROUP_PARAMETERS: [&str; 3] =
+    [table::MNG_INSTANCE_TYPES.name, table::SINGLE_AZ.name, table::USE_HARDENED_AMI.name];
 
 /// Completes "Dropping it can ...".
 pub(super) fn loss_without(name: &str, value: &Value) -> Option<&'static str> {

@@ -168,11 +168,7 @@ pub(crate) const ADMIN_PRINCIPALS: Parameter<List<Text<String>>, Constant<Vec<St
         name: "admin_principals",
         details: "Who administers every cluster of the plan, through an EKS access entry.",
         only: None,
-        kind: List {
-            item: PRINCIPAL_ARN,
-            min: 0,
-            max: 20,
-        },
+        kind: List { item: PRINCIPAL_ARN, min: 0, max: 20 },
         default: Constant(Vec::new),
     };
 

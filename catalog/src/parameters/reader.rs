@@ -44,10 +44,7 @@ impl<'a> Reader<'a> {
         compute: ComputeKind,
         plan: PlanNames<'a>,
     ) -> Self {
-        Self {
-            plan: Some(plan),
-            ..Self::new(given, terms, compute)
-        }
+        Self { plan: Some(plan), ..Self::new(given, terms, compute) }
     }
 
     pub(crate) fn for_bind(given: &'a Parameters, cluster: &'a ClusterSpec) -> Self {
@@ -128,9 +125,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn refuse(&mut self, name: &str, problem: impl Display) {
-        let inherited = name
-            .split(", ")
-            .filter(|name| self.inherited.contains(name));
+        let inherited = name.split(", ").filter(|name| self.inherited.contains(name));
         let losses = inherited
             .clone()
             .filter_map(|name| loss_without(name, self.given.get(name)?))
@@ -160,9 +155,7 @@ impl<'a> Reader<'a> {
     fn given(&self, name: &str) -> Option<&'a Value> {
         let (entry, scope) = find(name)?;
         let is_offered = scope == self.scope() && self.terms.offers(entry, self.compute);
-        self.given
-            .get(name)
-            .filter(|value| is_offered && !value.is_null())
+        self.given.get(name).filter(|value| is_offered && !value.is_null())
     }
 
     fn read<K: Kind, D>(&mut self, parameter: &Parameter<K, D>, value: &Value) -> Option<K::Value> {
@@ -247,10 +240,7 @@ impl<'a> Reader<'a> {
         };
         let name = quoted(plan.name);
         let allowed = self.offered_names();
-        self.refuse(
-            &foreign,
-            format!("not for plan {name}{advice}. Plan {name} takes {allowed}"),
-        );
+        self.refuse(&foreign, format!("not for plan {name}{advice}. Plan {name} takes {allowed}"));
     }
 
     fn refuse_unknown(&mut self) {
@@ -270,13 +260,11 @@ impl<'a> Reader<'a> {
             listed += &format!(" and {} more", unknown.len() - MAX_UNKNOWN_SHOWN);
         }
         let plural = if unknown.len() == 1 { "" } else { "s" };
-        let subject = self.plan.map_or("A binding".into(), |plan| {
-            format!("Plan {}", quoted(plan.name))
-        });
+        let subject =
+            self.plan.map_or("A binding".into(), |plan| format!("Plan {}", quoted(plan.name)));
         let allowed = self.offered_names();
-        self.problems.push(format!(
-            "Unknown parameter{plural} {listed}. {subject} takes {allowed}."
-        ));
+        self.problems
+            .push(format!("Unknown parameter{plural} {listed}. {subject} takes {allowed}."));
     }
 
     fn hint(&self, key: &str) -> String {
@@ -294,16 +282,11 @@ impl<'a> Reader<'a> {
     }
 
     fn plan_name(&self) -> String {
-        self.plan.map_or("the instance's plan".into(), |plan| {
-            format!("plan {}", quoted(plan.name))
-        })
+        self.plan.map_or("the instance's plan".into(), |plan| format!("plan {}", quoted(plan.name)))
     }
 
     fn offered(&self) -> Vec<&'static dyn Entry> {
-        self.scope()
-            .entries()
-            .filter(|entry| self.terms.offers(*entry, self.compute))
-            .collect()
+        self.scope().entries().filter(|entry| self.terms.offers(*entry, self.compute)).collect()
     }
 
     fn offered_names(&self) -> String {
@@ -315,8 +298,5 @@ impl<'a> Reader<'a> {
 }
 
 pub(crate) fn fixed_by(plan: &str, value: &Value) -> String {
-    format!(
-        "{plan} fixes it at {}. Leave it out, or choose another plan",
-        shown(value)
-    )
+    format!("{plan} fixes it at {}. Leave it out, or choose another plan", shown(value))
 }

@@ -79,11 +79,7 @@ pub(crate) const CONTROL_PLANE_INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Const
         name: "control_plane_ingress_cidrs",
         details: "Who can reach the cluster's API besides the broker, whose own ranges count toward the limit. 0.0.0.0/0 is everyone.",
         only: None,
-        kind: List {
-            item: PUBLIC_CIDR,
-            min: 0,
-            max: MAX_PUBLIC_CIDRS,
-        },
+        kind: List { item: PUBLIC_CIDR, min: 0, max: MAX_PUBLIC_CIDRS },
         default: Constant(Vec::new),
     };
 
@@ -91,11 +87,7 @@ pub(crate) const NAMESPACES: Parameter<List<Text<String>>, Constant<Vec<String>>
     name: "namespaces",
     details: "Namespaces to create for bindings, besides \"default\".",
     only: None,
-    kind: List {
-        item: NEW_NAMESPACE,
-        min: 0,
-        max: 20,
-    },
+    kind: List { item: NEW_NAMESPACE, min: 0, max: 20 },
     default: Constant(Vec::new),
 };
 
@@ -104,11 +96,7 @@ pub(crate) const INGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>
     name: "ingress_cidrs",
     details: "Who can reach the cluster's sites through its load balancer.",
     only: None,
-    kind: List {
-        item: ANY_CIDR,
-        min: 1,
-        max: 30,
-    },
+    kind: List { item: ANY_CIDR, min: 1, max: 30 },
     default: Constant(|| vec![IpNet::default()]),
 };
 
@@ -116,11 +104,7 @@ pub(crate) const EGRESS_CIDRS: Parameter<List<Text<IpNet>>, Constant<Vec<IpNet>>
     name: "egress_cidrs",
     details: "Where your pods can connect to, besides DNS, the cluster's API, their own namespace and storage.",
     only: None,
-    kind: List {
-        item: ANY_CIDR,
-        min: 0,
-        max: 30,
-    },
+    kind: List { item: ANY_CIDR, min: 0, max: 30 },
     default: Constant(Vec::new),
 };
 
@@ -145,11 +129,7 @@ pub(crate) const OPERATORS: Parameter<List<Choice<Operator>>, Constant<Vec<Opera
         name: "operators",
         details: "Operators to install. \"solr\" brings the Solr and ZooKeeper operators.",
         only: None,
-        kind: List {
-            item: Choice(&[Operator::Solr]),
-            min: 0,
-            max: 8,
-        },
+        kind: List { item: Choice(&[Operator::Solr]), min: 0, max: 8 },
         default: Constant(Vec::new),
     };
 
@@ -181,10 +161,7 @@ pub(crate) const MNG_MIN_CAPACITY: Parameter<Count, Constant<u16>> = Parameter {
     name: "mng_min_capacity",
     details: "The fewest nodes. The default gives way to the sizes that you name.",
     only: NODES_ONLY,
-    kind: Count {
-        min: 0,
-        max: MAX_NODES,
-    },
+    kind: Count { min: 0, max: MAX_NODES },
     default: Constant(|| 2),
 };
 
@@ -193,10 +170,7 @@ pub(crate) const MNG_DESIRED_CAPACITY: Parameter<Count, Constant<u16>> = Paramet
     name: "mng_desired_capacity",
     details: "The number of nodes to start with, or to go to in an update that names it. The default gives way to the sizes that you name.",
     only: NODES_ONLY,
-    kind: Count {
-        min: 1,
-        max: MAX_NODES,
-    },
+    kind: Count { min: 1, max: MAX_NODES },
     default: Constant(|| 2),
 };
 
@@ -204,10 +178,7 @@ pub(crate) const MNG_MAX_CAPACITY: Parameter<Count, Constant<u16>> = Parameter {
     name: "mng_max_capacity",
     details: "The most nodes. The default gives way to the sizes that you name.",
     only: NODES_ONLY,
-    kind: Count {
-        min: 1,
-        max: MAX_NODES,
-    },
+    kind: Count { min: 1, max: MAX_NODES },
     default: Constant(|| DEFAULT_MAX_NODES),
 };
 

@@ -151,9 +151,7 @@ impl Shape for Vec<PlanChart> {
 
 fn check_unique<'a>(names: impl Iterator<Item = &'a String>) -> Problems {
     let repeated = names.duplicates();
-    repeated
-        .map(|name| format!("{name} is there twice"))
-        .collect()
+    repeated.map(|name| format!("{name} is there twice")).collect()
 }
 
 impl PlanAddon {

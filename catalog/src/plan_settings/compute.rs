@@ -101,9 +101,7 @@ impl NodePool {
     }
 
     fn admits_any_pod(&self) -> bool {
-        self.taints
-            .iter()
-            .all(|taint| taint.effect == TaintEffect::PreferNoSchedule)
+        self.taints.iter().all(|taint| taint.effect == TaintEffect::PreferNoSchedule)
     }
 }
 
@@ -145,11 +143,7 @@ impl Compute {
 
     /// Whether the cluster's own pods can run on `pool`, which is one of these.
     pub fn runs_system_pods_on(&self, pool: &NodePool) -> bool {
-        if self.has_system_pool() {
-            pool.system
-        } else {
-            pool.admits_any_pod()
-        }
+        if self.has_system_pool() { pool.system } else { pool.admits_any_pod() }
     }
 }
 

@@ -55,13 +55,11 @@ impl Shape for GoogleIdentity {
         let is_address = |typed: &Template| {
             let address = typed.fill(&References::longest());
             let parts = address.strip_suffix(".gserviceaccount.com");
-            parts
-                .and_then(|parts| parts.split_once('@'))
-                .is_some_and(|(name, project)| {
-                    [name, project]
-                        .iter()
-                        .all(|part| !part.is_empty() && part.chars().all(|c| fits(c) || c == '.'))
-                })
+            parts.and_then(|parts| parts.split_once('@')).is_some_and(|(name, project)| {
+                [name, project]
+                    .iter()
+                    .all(|part| !part.is_empty() && part.chars().all(|c| fits(c) || c == '.'))
+            })
         };
         if let Some(typed) = &self.service_account
             && !is_address(typed)

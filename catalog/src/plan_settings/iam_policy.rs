@@ -94,11 +94,7 @@ impl IamPolicy {
             problems.add_under(&format!("Statement[{index}]: "), statement.check());
         }
         let longest = References::longest();
-        let filled: Vec<_> = self
-            .statement
-            .iter()
-            .map(|each| each.fill(&longest))
-            .collect();
+        let filled: Vec<_> = self.statement.iter().map(|each| each.fill(&longest)).collect();
         let text = json!({"Version": VERSION, "Statement": filled}).to_string();
         let size = text.chars().filter(|c| !c.is_whitespace()).count();
         if size > MAX_SIZE {
@@ -140,17 +136,11 @@ impl IamStatement {
         if let Some(sid) = &self.sid
             && !sid.chars().all(|c| c.is_ascii_alphanumeric())
         {
-            problems.add(format!(
-                "Sid {} may hold only letters and digits",
-                quoted(sid)
-            ));
+            problems.add(format!("Sid {} may hold only letters and digits", quoted(sid)));
         }
         let actions = self.action.iter().chain(&self.not_action);
         for action in actions.filter(|action| *action != "*" && !action.contains(':')) {
-            problems.add(format!(
-                "{} is not an action such as s3:GetObject",
-                quoted(action)
-            ));
+            problems.add(format!("{} is not an action such as s3:GetObject", quoted(action)));
         }
         let resources = self.resource.iter().chain(&self.not_resource);
         for resource in resources.filter(|arn| *arn != "*" && !arn.starts_with("arn:")) {
@@ -167,10 +157,7 @@ impl IamStatement {
     pub fn check_is_bounded(&self) -> Result<(), String> {
         const WILDCARDS: [char; 2] = ['*', '?'];
         let any_service = |action: &String| {
-            action
-                .split(':')
-                .next()
-                .is_some_and(|service| service.contains(WILDCARDS))
+            action.split(':').next().is_some_and(|service| service.contains(WILDCARDS))
         };
         let assumes_roles = |action: &String| {
             let action = action.to_ascii_lowercase();

@@ -168,11 +168,9 @@ impl PlanObject {
     fn check_holds_no_secret(&self) -> Result<(), Problem> {
         let is_filled = |name| !self.field(name).is_null() && *self.field(name) != json!({});
         if self.is("", "Secret") && (is_filled("data") || is_filled("stringData")) {
-            return Err(
-                "a Secret may hold no data, since the broker stores a plan's objects in \
+            return Err("a Secret may hold no data, since the broker stores a plan's objects in \
                 the clear. Have a controller fill it, or use secrets_store"
-                    .into(),
-            );
+                .into());
         }
         Ok(())
     }
@@ -200,18 +198,13 @@ impl Kind for PlanObjects {
         let kib = value.to_string().len().div_ceil(1024);
         if count > MAX_OBJECTS || kib > MAX_KIB {
             return Err(
-                problem!("there are {count} objects of {kib} KiB. Put them in a chart").into(),
+                problem!("there are {count} objects of {kib} KiB. Put them in a chart").into()
             );
         }
         let objects: Vec<_> = items.iter().map(PlanObject::read).try_collect()?;
         let twice = objects.iter().duplicates_by(|object| {
             let namespace = object.namespace().unwrap_or("default");
-            (
-                object.group(),
-                object.text("kind"),
-                namespace,
-                object.name(),
-            )
+            (object.group(), object.text("kind"), namespace, object.name())
         });
         let in_each = |one: &&PlanObject| {
             one.namespace() == Some(PlanObject::EACH_NAMESPACE)

@@ -57,10 +57,7 @@ pub struct OwnVpc {
 
 impl Default for OwnVpc {
     fn default() -> Self {
-        Self {
-            cidr: range(10, 0, 16),
-            nat_per_zone: false,
-        }
+        Self { cidr: range(10, 0, 16), nat_per_zone: false }
     }
 }
 
@@ -82,8 +79,7 @@ impl Network {
 
     /// The ranges that the cluster's Services may turn out to have.
     pub fn service_ranges(&self) -> Vec<Ipv4Net> {
-        self.service_cidr
-            .map_or(EKS_SERVICE_RANGES.into(), |named| vec![named])
+        self.service_cidr.map_or(EKS_SERVICE_RANGES.into(), |named| vec![named])
     }
 }
 
@@ -139,10 +135,8 @@ impl NetworkSetting {
     }
 
     fn existing(&self, vpc_id: &str, problems: &mut Problems) -> ExistingVpc {
-        let own_fields = [
-            self.cidr.as_ref().map(|_| "cidr"),
-            self.nat_per_zone.map(|_| "nat_per_zone"),
-        ];
+        let own_fields =
+            [self.cidr.as_ref().map(|_| "cidr"), self.nat_per_zone.map(|_| "nat_per_zone")];
         for field in own_fields.into_iter().flatten() {
             problems.add(format!(
                 "{field}: it is for a VPC that the broker makes, and vpc_id names one that it \
@@ -151,13 +145,9 @@ impl NetworkSetting {
         }
         let vpc_id = problems.check("vpc_id: ", ec2_id("vpc", vpc_id));
         let private = subnet_ids(self.private_subnet_ids.as_deref());
-        let private = problems
-            .check("private_subnet_ids: ", private)
-            .unwrap_or_default();
+        let private = problems.check("private_subnet_ids: ", private).unwrap_or_default();
         let public = subnet_ids(self.public_subnet_ids.as_deref());
-        let public = problems
-            .check("public_subnet_ids: ", public)
-            .unwrap_or_default();
+        let public = problems.check("public_subnet_ids: ", public).unwrap_or_default();
         for both in private.intersection(&public) {
             problems.add(format!(
                 "public_subnet_ids: {both} is in private_subnet_ids too. Pods and the load \
@@ -222,10 +212,7 @@ fn ec2_id(kind: &str, text: &str) -> Result<String, Problem> {
         {
             Ok(id)
         }
-        _ => Err(problem!(
-            "{} is not an id such as {kind}-0123456789abcdef0",
-            quoted(text)
-        )),
+        _ => Err(problem!("{} is not an id such as {kind}-0123456789abcdef0", quoted(text))),
     }
 }
 

@@ -142,9 +142,7 @@ impl NodePools {
 
     pub(crate) fn resolve(&self) -> Compute {
         let pools = self.0.iter().map(|(name, pool)| pool.resolve(name));
-        Compute::NodePools {
-            pools: pools.collect(),
-        }
+        Compute::NodePools { pools: pools.collect() }
     }
 }
 
@@ -173,10 +171,10 @@ impl Pool {
             capacity: self.capacity,
             single_az: self.single_az,
             image: self.image,
-            own_image: self.ami.clone().map(|id| OwnImage {
-                id,
-                kubernetes_version: self.ami_kubernetes_version,
-            }),
+            own_image: self
+                .ami
+                .clone()
+                .map(|id| OwnImage { id, kubernetes_version: self.ami_kubernetes_version }),
             disk_gib: self.disk_gib,
             unused_image_hours: Some(self.unused_image_hours).filter(|hours| *hours > 0),
             system: self.system,

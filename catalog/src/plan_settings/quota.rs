@@ -70,9 +70,7 @@ impl Quota {
         let default = Self::DEFAULT;
         let is_open = |resource: QuotaResource| {
             let key = resource.to_string();
-            !manifests
-                .iter()
-                .any(|each| each.limits_each_namespace(&key))
+            !manifests.iter().any(|each| each.limits_each_namespace(&key))
         };
         let count = |given: Option<u32>, default: Option<u32>, resource| {
             given.or(default.filter(|_| is_open(resource)))
@@ -108,9 +106,7 @@ impl Quota {
             (Of::Secrets, self.secrets),
             (Of::ConfigMaps, self.configmaps),
         ];
-        all.into_iter()
-            .filter_map(|(resource, limit)| Some((resource, limit?.into())))
-            .collect()
+        all.into_iter().filter_map(|(resource, limit)| Some((resource, limit?.into()))).collect()
     }
 }
 
@@ -122,9 +118,7 @@ impl Shape for Quota {
         // Kubernetes puts one ConfigMap in every namespace, and one Service in `default`.
         for (name, given) in [("services", self.services), ("configmaps", self.configmaps)] {
             if given == Some(0) {
-                problems.add(format!(
-                    "{name}: Kubernetes makes one itself, so give at least 1"
-                ));
+                problems.add(format!("{name}: Kubernetes makes one itself, so give at least 1"));
             }
         }
         for (name, given) in [("secrets", self.secrets), ("configmaps", self.configmaps)] {
@@ -148,10 +142,7 @@ impl TryFrom<String> for Gibibytes {
         };
         let amount = [("Gi", 1), ("Ti", 1024)].into_iter().find_map(in_unit);
         amount.map(Self).ok_or_else(|| {
-            format!(
-                "{} is not a whole number of Gi or Ti, such as 500Gi or 4Ti",
-                quoted(&text)
-            )
+            format!("{} is not a whole number of Gi or Ti, such as 500Gi or 4Ti", quoted(&text))
         })
     }
 }

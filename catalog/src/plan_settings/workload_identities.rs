@@ -64,17 +64,12 @@ impl WorkloadIdentity {
 fn check_policy_arn(arn: &str) -> Result<(), Problem> {
     let is_account = |id: &str| id.len() == 12 && id.bytes().all(|b| b.is_ascii_digit());
     match arn.split(':').collect_vec()[..] {
-        [
-            "arn",
-            _,
-            "iam",
-            "",
-            "aws",
-            "policy/AdministratorAccess" | "policy/PowerUserAccess",
-        ] => Err(problem!(
-            "{} allows actions of every service. Choose narrower policies",
-            quoted(arn)
-        )),
+        ["arn", _, "iam", "", "aws", "policy/AdministratorAccess" | "policy/PowerUserAccess"] => {
+            Err(problem!(
+                "{} allows actions of every service. Choose narrower policies",
+                quoted(arn)
+            ))
+        }
         ["arn", partition, "iam", "", account, resource]
             if partition.starts_with("aws")
                 && (account == "aws" || is_account(account))

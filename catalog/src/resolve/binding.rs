@@ -13,10 +13,8 @@ use crate::spec::binding::{BindingSpec, Role};
 use crate::values::Parameters;
 use crate::values::kinds::Choice;
 
-const IN_NAMESPACE: Parameter<Choice<Role>, Constant<Role>> = Parameter {
-    kind: Choice(&[Role::Admin, Role::Edit, Role::View]),
-    ..ROLE
-};
+const IN_NAMESPACE: Parameter<Choice<Role>, Constant<Role>> =
+    Parameter { kind: Choice(&[Role::Admin, Role::Edit, Role::View]), ..ROLE };
 
 impl BindingSpec {
     /// Checks a binding's parameters against the cluster alone, since its plan may have left the catalog.
@@ -25,21 +23,14 @@ impl BindingSpec {
         let namespace = reader.value(&table::NAMESPACE);
         if !cluster.namespaces.contains(&namespace) {
             let allowed = cluster.namespaces.iter().join(", ");
-            let problem = format!(
-                "the instance has no namespace {}. Allowed: {allowed}",
-                quoted(&namespace)
-            );
+            let problem =
+                format!("the instance has no namespace {}. Allowed: {allowed}", quoted(&namespace));
             reader.refuse(table::NAMESPACE.name, problem);
         }
         let role = role(&mut reader, parameters, cluster);
         let expires_in = reader.named(&table::EXPIRES_IN);
         let argocd = reader.value(&table::ARGOCD);
-        reader.finish(Self {
-            namespace,
-            role,
-            expires_in,
-            argocd,
-        })
+        reader.finish(Self { namespace, role, expires_in, argocd })
     }
 }
 

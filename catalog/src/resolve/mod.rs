@@ -119,14 +119,10 @@ impl Plan {
                 ComputeKind::Fargate => None,
                 ComputeKind::ManagedNodes => reader.value(&table::MAINTENANCE_WINDOW),
             },
-            workload_identities: reader
-                .named(&plan_table::WORKLOAD_IDENTITIES)
-                .unwrap_or_default(),
+            workload_identities: reader.named(&plan_table::WORKLOAD_IDENTITIES).unwrap_or_default(),
             gcp_workload_identity: reader.named(&plan_table::GCP_WORKLOAD_IDENTITY),
             pod_sizes: reader.named(&plan_table::POD_SIZES),
-            allowed_registries: reader
-                .named(&plan_table::ALLOWED_REGISTRIES)
-                .unwrap_or_default(),
+            allowed_registries: reader.named(&plan_table::ALLOWED_REGISTRIES).unwrap_or_default(),
             pod_security: reader.value(&plan_table::POD_SECURITY),
             quota: Quota::default(),
         };
@@ -168,10 +164,7 @@ fn kubernetes_version(
 
 fn namespaces(reader: &mut Reader) -> BTreeSet<String> {
     let named = reader.value(&table::NAMESPACES);
-    named
-        .into_iter()
-        .chain([names::DEFAULT_NAMESPACE.into()])
-        .collect()
+    named.into_iter().chain([names::DEFAULT_NAMESPACE.into()]).collect()
 }
 
 fn node_group(reader: &mut Reader) -> NodeGroup {

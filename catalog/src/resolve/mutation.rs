@@ -7,10 +7,7 @@ use crate::spec::ClusterSpec;
 use crate::values::version::KubernetesVersion;
 
 /// EKS has no feature gates, so it serves MutatingAdmissionPolicy only from its stable release.
-const FIRST_VERSION: KubernetesVersion = KubernetesVersion {
-    major: 1,
-    minor: 36,
-};
+const FIRST_VERSION: KubernetesVersion = KubernetesVersion { major: 1, minor: 36 };
 
 impl ClusterSpec {
     /// Whether a cluster of this version can do what the spec asks to pods. The error is for users.
@@ -20,9 +17,7 @@ impl ClusterSpec {
         }
         let settings = [
             self.pod_sizes.as_ref().map(|_| plan_table::POD_SIZES.name),
-            self.gcp_workload_identity
-                .as_ref()
-                .map(|_| plan_table::GCP_WORKLOAD_IDENTITY.name),
+            self.gcp_workload_identity.as_ref().map(|_| plan_table::GCP_WORKLOAD_IDENTITY.name),
         ];
         Err(format!(
             "{}: {version} is too old for this plan's {}, since EKS has mutating admission \

@@ -64,9 +64,7 @@ pub(super) fn control_plane_ingress_cidrs(
 
 pub(super) fn read(reader: &mut Reader, family: IpFamily) -> Network {
     let setting = reader.named(&plan_table::NETWORK);
-    let network = setting
-        .and_then(|setting| setting.read().ok())
-        .unwrap_or_default();
+    let network = setting.and_then(|setting| setting.read().ok()).unwrap_or_default();
     let problem = match (family, &network.vpc) {
         (IpFamily::Ipv6, _) => network.service_cidr.map(|_| {
             "service_cidr: EKS assigns the range of an IPv6 cluster's Services. Leave it out"

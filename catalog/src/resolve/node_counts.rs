@@ -11,11 +11,7 @@ type Sizes<T> = [T; 3];
 /// The minimum, desired and maximum size. The broker's defaults give way to the plan's, and both
 /// to the sizes that are named.
 pub(crate) fn node_counts(reader: &mut Reader) -> (u16, u16, u16) {
-    let sizes = [
-        &table::MNG_MIN_CAPACITY,
-        &table::MNG_DESIRED_CAPACITY,
-        &table::MNG_MAX_CAPACITY,
-    ];
+    let sizes = [&table::MNG_MIN_CAPACITY, &table::MNG_DESIRED_CAPACITY, &table::MNG_MAX_CAPACITY];
     let names = sizes.map(|size| size.name);
     let named = sizes.map(|size| reader.chosen(size));
     let plans = sizes.map(|size| reader.plan_default(size));
@@ -31,10 +27,7 @@ pub(crate) fn node_counts(reader: &mut Reader) -> (u16, u16, u16) {
 }
 
 fn check_order(reader: &mut Reader, names: Sizes<&str>, counts: Sizes<Option<u16>>) {
-    let given = names
-        .into_iter()
-        .zip(counts)
-        .filter_map(|(name, count)| Some((name, count?)));
+    let given = names.into_iter().zip(counts).filter_map(|(name, count)| Some((name, count?)));
     for ((lower, low), (upper, high)) in given.tuple_windows() {
         if low > high {
             let order = names.join(" <= ");

@@ -60,9 +60,7 @@ impl ChartPin {
     /// The error completes a sentence that starts with the chart's name.
     pub fn verify(&self, found: Digest) -> Result<(), String> {
         match self.expected().filter(|expected| *expected != found) {
-            Some(expected) => Err(format!(
-                "has the digest {found}, and is pinned at {expected}"
-            )),
+            Some(expected) => Err(format!("has the digest {found}, and is pinned at {expected}")),
             None => Ok(()),
         }
     }

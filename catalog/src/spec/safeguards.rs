@@ -67,11 +67,7 @@ impl Safeguard {
             Self::ClientHeaders | Self::IngressStartup => true,
             Self::KubeProxy => spec.compute == Compute::Fargate,
             Self::GpuDrivers => {
-                let mut types = spec
-                    .compute
-                    .pools()
-                    .into_iter()
-                    .flat_map(|it| it.instance_types);
+                let mut types = spec.compute.pools().into_iter().flat_map(|it| it.instance_types);
                 types.any(|name| name.starts_with(['g', 'p']))
             }
             Self::FileSystemPolicy => spec.efs,

@@ -29,12 +29,10 @@ pub fn read_whole<T: Serialize + DeserializeOwned>(json: &str) -> Result<T, NotU
 fn dropped_field<'a>(stored: &'a Value, kept: &Value) -> Option<&'a str> {
     match (stored, kept) {
         (Value::Object(stored), Value::Object(kept)) => {
-            stored
-                .iter()
-                .find_map(|(name, value)| match kept.get(name) {
-                    Some(kept) => dropped_field(value, kept),
-                    None => Some(name.as_str()),
-                })
+            stored.iter().find_map(|(name, value)| match kept.get(name) {
+                Some(kept) => dropped_field(value, kept),
+                None => Some(name.as_str()),
+            })
         }
         (Value::Array(stored), Value::Array(kept)) => {
             let mut pairs = stored.iter().zip(kept);

@@ -33,9 +33,7 @@ impl Terms {
     }
 
     pub(crate) fn prohibits_update(&self, name: &str) -> bool {
-        self.rules
-            .get(name)
-            .is_some_and(|rule| rule.prohibit_update)
+        self.rules.get(name).is_some_and(|rule| rule.prohibit_update)
     }
 }
 
@@ -89,9 +87,7 @@ impl Bound {
                 Self::Pattern(pattern) => schema["pattern"] = json!(pattern),
                 Self::OneOf(values) => {
                     let old = schema["enum"].as_array();
-                    let both = values
-                        .iter()
-                        .filter(|one| old.is_none_or(|old| old.contains(one)));
+                    let both = values.iter().filter(|one| old.is_none_or(|old| old.contains(one)));
                     schema["enum"] = json!(both.collect_vec());
                 }
                 Self::Items(inner) => Self::narrow(inner, &mut schema["items"]),

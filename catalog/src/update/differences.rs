@@ -42,25 +42,14 @@ impl fmt::Display for ChangedValue {
             Value::Null => "none".to_owned(),
             value => cut(&value.to_string(), MAX_SHOWN_CHARS),
         };
-        write!(
-            f,
-            "{}: {} -> {}",
-            self.name,
-            show(&self.before),
-            show(&self.after)
-        )
+        write!(f, "{}: {} -> {}", self.name, show(&self.before), show(&self.after))
     }
 }
 
 impl ClusterSpec {
     pub fn changes_to(&self, after: &Self) -> Vec<ChangedValue> {
         let mut changes = Vec::new();
-        compare(
-            "",
-            &self.named_values(),
-            &after.named_values(),
-            &mut changes,
-        );
+        compare("", &self.named_values(), &after.named_values(), &mut changes);
         changes
     }
 
@@ -72,10 +61,7 @@ impl ClusterSpec {
         }
         let ipv6 = &self.ipv6_cidrs;
         for (name, ranges) in [
-            (
-                table::CONTROL_PLANE_INGRESS_CIDRS.name,
-                &ipv6.control_plane_ingress,
-            ),
+            (table::CONTROL_PLANE_INGRESS_CIDRS.name, &ipv6.control_plane_ingress),
             (table::INGRESS_CIDRS.name, &ipv6.ingress),
             (table::EGRESS_CIDRS.name, &ipv6.egress),
         ] {
@@ -137,9 +123,7 @@ fn parts(value: &Value) -> Option<BTreeMap<String, &Value>> {
     match value {
         Value::Object(fields) => Some(fields.iter().map(|(k, v)| (k.clone(), v)).collect()),
         Value::Array(items) if items.iter().all(Value::is_object) => {
-            let named = items
-                .iter()
-                .filter_map(|it| Some((it["name"].as_str()?.into(), it)));
+            let named = items.iter().filter_map(|it| Some((it["name"].as_str()?.into(), it)));
             let named: BTreeMap<_, _> = named.collect();
             Some(if named.len() == items.len() {
                 named

@@ -53,9 +53,7 @@ pub(super) fn check_network(from: &Network, to: &Network) -> Result<(), Unrevisa
 
 /// All that is fixed for a cluster's life, in words.
 fn describe_network(network: &Network) -> String {
-    let services = network
-        .service_cidr
-        .map(|c| format!(" with Services in {c}"));
+    let services = network.service_cidr.map(|c| format!(" with Services in {c}"));
     let services = services.unwrap_or_default();
     match &network.vpc {
         VpcChoice::Own(own) => format!("its own VPC ({}){services}", own.cidr),

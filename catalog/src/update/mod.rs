@@ -55,11 +55,8 @@ impl Plan {
     ) -> Result<Revised, Unrevisable> {
         self.check_compute(current.spec)?;
         self.check_changes(current, changes, upgrade)?;
-        let plan = if upgrade {
-            self.for_upgrade(current.spec)
-        } else {
-            self.for_update(current.spec)
-        };
+        let plan =
+            if upgrade { self.for_upgrade(current.spec) } else { self.for_update(current.spec) };
         plan.revise_under_own_terms(current, changes, upgrade, context)
     }
 
@@ -123,9 +120,8 @@ impl Plan {
         }
         spec.kubernetes_version = spec.kubernetes_version.max(from.kubernetes_version);
         if upgrade {
-            spec.minimum_kubernetes_version = self
-                .minimum_kubernetes_version
-                .max(from.minimum_kubernetes_version);
+            spec.minimum_kubernetes_version =
+                self.minimum_kubernetes_version.max(from.minimum_kubernetes_version);
         } else {
             spec.minimum_kubernetes_version = from.minimum_kubernetes_version;
             spec.safeguards.clone_from(&from.safeguards);
@@ -142,11 +138,7 @@ impl Plan {
         if names(table::KUBERNETES_VERSION.name) {
             spec.check_mutation().map_err(Unrevisable::Impossible)?;
         }
-        Ok(Revised {
-            parameters,
-            spec,
-            set_node_count: names(table::MNG_DESIRED_CAPACITY.name),
-        })
+        Ok(Revised { parameters, spec, set_node_count: names(table::MNG_DESIRED_CAPACITY.name) })
     }
 
     /// Every parameter must suit the plan, those from earlier requests too.
@@ -156,9 +148,7 @@ impl Plan {
         changes: &Parameters,
         context: &ProvisionContext<'_>,
     ) -> Result<ClusterSpec, Refusal> {
-        let earlier = parameters
-            .keys()
-            .filter(|name| !changes.contains_key(*name));
+        let earlier = parameters.keys().filter(|name| !changes.contains_key(*name));
         let reader = self.reader(parameters);
         let reader = reader.inheriting(earlier.map(String::as_str).collect());
         self.resolve_with_minimum(reader, context, None)
@@ -194,11 +184,7 @@ impl Current<'_> {
                 protection.filter(|_| name == table::DELETION_PROTECTION.name)?;
             parameters.insert(name.clone(), value.clone());
         }
-        Some(Revised {
-            parameters,
-            spec,
-            set_node_count: false,
-        })
+        Some(Revised { parameters, spec, set_node_count: false })
     }
 }
 

@@ -105,11 +105,7 @@ impl Plan {
             Some(ShownDefault::Value(default)) => Some(default),
             _ => None,
         };
-        let default = made
-            .fixed
-            .get(name)
-            .or(made.defaults.get(name))
-            .or(brokers.as_ref());
+        let default = made.fixed.get(name).or(made.defaults.get(name)).or(brokers.as_ref());
         let wanted = Some(value).filter(|value| !value.is_null()).or(default);
         // An instance from before the plan required it must be able to get it once.
         let is_first = stored.is_none() && self.terms.requires(name);

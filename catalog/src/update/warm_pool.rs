@@ -16,10 +16,7 @@ impl Plan {
         plan.terms.rules.retain(|_, rule| !rule.required);
         plan.terms.fixed.remove(SUBDOMAIN.name);
         plan.terms.defaults.remove(SUBDOMAIN.name);
-        Ok(ClusterSpec {
-            terms: self.terms.clone(),
-            ..plan.resolve(&Parameters::new(), context)?
-        })
+        Ok(ClusterSpec { terms: self.terms.clone(), ..plan.resolve(&Parameters::new(), context)? })
     }
 }
 

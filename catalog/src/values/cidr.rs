@@ -45,11 +45,7 @@ const IPV6_DOCUMENTATION: [Ipv6Net; 2] = [ipv6_range(0x2001, 0xdb8, 32), ipv6_ra
 pub(crate) fn any_range(text: &str) -> Result<IpNet, Problem> {
     let text = text.trim();
     let cidr = parse(text).ok_or_else(|| {
-        let family = if text.matches(':').count() > 1 {
-            "IPv6"
-        } else {
-            "IPv4"
-        };
+        let family = if text.matches(':').count() > 1 { "IPv6" } else { "IPv4" };
         format!("{} is not an {family} address or CIDR range", quoted(text))
     })?;
     if let IpAddr::V6(address) = cidr.addr()
@@ -134,8 +130,6 @@ pub fn public_cidr_list(text: &str) -> Result<BTreeSet<Ipv4Net>, String> {
     match cidrs.len() {
         0 => Err("it is empty: give at least one public IPv4 address or CIDR range".into()),
         1..=MAX_PUBLIC_CIDRS => Ok(cidrs),
-        count => Err(format!(
-            "it has {count} ranges, and EKS allows {MAX_PUBLIC_CIDRS}"
-        )),
+        count => Err(format!("it has {count} ranges, and EKS allows {MAX_PUBLIC_CIDRS}")),
     }
 }

@@ -8,11 +8,7 @@ use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 
 /// CreateNodegroup takes at most 20.
-pub(crate) const INSTANCE_TYPES: List<Text<String>> = List {
-    item: INSTANCE_TYPE,
-    min: 1,
-    max: 20,
-};
+pub(crate) const INSTANCE_TYPES: List<Text<String>> = List { item: INSTANCE_TYPE, min: 1, max: 20 };
 
 const INSTANCE_TYPE: Text<String> = Text {
     schema: || json!({"type": "string", "pattern": r"^[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9-]+$"}),
@@ -37,9 +33,8 @@ fn is_family(family: &str) -> bool {
 }
 
 fn is_size(size: &str) -> bool {
-    let multiple = size
-        .strip_suffix("xlarge")
-        .or_else(|| size.strip_prefix("metal-")?.strip_suffix("xl"));
+    let multiple =
+        size.strip_suffix("xlarge").or_else(|| size.strip_prefix("metal-")?.strip_suffix("xl"));
     multiple.is_some_and(|digits| digits.chars().all(|c| c.is_ascii_digit()))
         || ["nano", "micro", "small", "medium", "large", "metal"].contains(&size)
 }

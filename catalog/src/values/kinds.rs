@@ -63,9 +63,7 @@ impl Kind for Flag {
     }
 
     fn read(&self, value: &Value) -> Result<bool, Problems> {
-        value
-            .as_bool()
-            .ok_or_else(|| wrong_type(value, "a boolean without quotes"))
+        value.as_bool().ok_or_else(|| wrong_type(value, "a boolean without quotes"))
     }
 }
 
@@ -87,9 +85,7 @@ impl Kind for Count {
 
     fn read(&self, value: &Value) -> Result<u16, Problems> {
         // Read as a float, since some clients write every number as one: 3.0.
-        let number = value
-            .as_f64()
-            .ok_or_else(|| wrong_type(value, "a number without quotes"))?;
+        let number = value.as_f64().ok_or_else(|| wrong_type(value, "a number without quotes"))?;
         if number.fract() != 0.0 {
             Err(format!("{value} is not a whole number").into())
         } else if number < self.min.into() || number > self.max.into() {
@@ -122,11 +118,7 @@ impl Kind for Retention {
     }
 
     fn read(&self, value: &Value) -> Result<u16, Problems> {
-        let days = Count {
-            min: 1,
-            max: u16::MAX,
-        }
-        .read(value)?;
+        let days = Count { min: 1, max: u16::MAX }.read(value)?;
         if Self::DAYS.contains(&days) {
             Ok(days)
         } else {
@@ -146,21 +138,13 @@ impl<T: Copy + Display> Kind for Choice<T> {
     }
 
     fn allowed(&self) -> String {
-        format!(
-            "one of {}",
-            self.0
-                .iter()
-                .map(|choice| format!("\"{choice}\""))
-                .join(", ")
-        )
+        format!("one of {}", self.0.iter().map(|choice| format!("\"{choice}\"")).join(", "))
     }
 
     fn read(&self, value: &Value) -> Result<T, Problems> {
         let text = text(value)?;
         let choice = self.0.iter().find(|choice| choice.to_string() == text);
-        choice
-            .copied()
-            .ok_or_else(|| format!("{} is not one of the choices", quoted(text)).into())
+        choice.copied().ok_or_else(|| format!("{} is not one of the choices", quoted(text)).into())
     }
 }
 
@@ -187,16 +171,13 @@ impl<K: Kind<Value: Clone + Eq + Hash>> Kind for List<K> {
     }
 
     fn read(&self, value: &Value) -> Result<Self::Value, Problems> {
-        let items = value
-            .as_array()
-            .ok_or_else(|| wrong_type(value, "a list in square brackets"))?;
+        let items =
+            value.as_array().ok_or_else(|| wrong_type(value, "a list in square brackets"))?;
         if !(self.min..=self.max).contains(&items.len()) {
             return Err(format!("the list has {} items", items.len()).into());
         }
         let mut problems = Problems::default();
-        let values = items
-            .iter()
-            .filter_map(|item| problems.check("", self.item.read(item)));
+        let values = items.iter().filter_map(|item| problems.check("", self.item.read(item)));
         let values = values.unique().collect();
         problems.or_ok(values)
     }
@@ -303,17 +284,16 @@ impl Kind for MinorVersion {
     fn read(&self, value: &Value) -> Result<KubernetesVersion, Problems> {
         if value.is_number() {
             return Err(
-                "put the version in quotes, because as a number 1.40 would be read as 1.4".into(),
+                "put the version in quotes, because as a number 1.40 would be read as 1.4".into()
             );
         }
         let text = text(value)?;
         match text.parse::<KubernetesVersion>() {
             Ok(version) if version.major == 1 && version.to_string() == text => Ok(version),
-            _ if text.matches('.').count() == 2 => Err(format!(
-                "{} names a patch release, which EKS chooses itself",
-                quoted(text)
-            )
-            .into()),
+            _ if text.matches('.').count() == 2 => {
+                Err(format!("{} names a patch release, which EKS chooses itself", quoted(text))
+                    .into())
+            }
             _ => Err(format!("{} is not a Kubernetes minor version", quoted(text)).into()),
         }
     }

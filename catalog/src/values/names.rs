@@ -54,10 +54,8 @@ pub(crate) fn default_subdomain(instance_id: &str, room: usize) -> String {
     }
     let mut hash = hex::encode(Sha256::digest(instance_id));
     hash.truncate(HASH_DIGITS.min(room));
-    let mut readable = lower
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .join("-");
+    let mut readable =
+        lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).join("-");
     readable.truncate(room.saturating_sub(hash.len() + 1));
     match readable.trim_end_matches('-') {
         "" => hash,
@@ -73,38 +71,28 @@ pub(crate) fn subdomain(text: &str) -> Result<String, Problem> {
     } else {
         name_problem(&label)
     };
-    problem.map_or(Ok(label), |problem| {
-        Err(problem!("{} {problem}", quoted(text)))
-    })
+    problem.map_or(Ok(label), |problem| Err(problem!("{} {problem}", quoted(text))))
 }
 
 /// Reads the name of a tenant's namespace.
 pub(crate) fn namespace(text: &str) -> Result<String, Problem> {
-    let reserved = RESERVED_NAMESPACE_PREFIXES
-        .iter()
-        .find(|prefix| text.starts_with(**prefix));
+    let reserved = RESERVED_NAMESPACE_PREFIXES.iter().find(|prefix| text.starts_with(**prefix));
     let problem = name_problem(text)
         .or_else(|| (text.len() > MAX_NAMESPACE).then(|| format!("has {} characters", text.len())))
         .or_else(|| {
             reserved.map(|prefix| format!("starts with {prefix:?}, which is kept for the system"))
         });
-    problem.map_or(Ok(text.into()), |problem| {
-        Err(problem!("{} {problem}", quoted(text)))
-    })
+    problem.map_or(Ok(text.into()), |problem| Err(problem!("{} {problem}", quoted(text))))
 }
 
 /// `--` separates a host's name from its namespace, and marks internationalised labels.
 fn name_problem(name: &str) -> Option<String> {
-    dns_label_problem(name).or_else(|| {
-        name.contains("--")
-            .then(|| "has two hyphens in a row".into())
-    })
+    dns_label_problem(name)
+        .or_else(|| name.contains("--").then(|| "has two hyphens in a row".into()))
 }
 
 pub(crate) fn dns_label_problem(label: &str) -> Option<String> {
-    let foreign = label
-        .chars()
-        .find(|c| !matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    let foreign = label.chars().find(|c| !matches!(c, 'a'..='z' | '0'..='9' | '-'));
     if let Some(character) = foreign {
         Some(format!("has the character {character:?}"))
     } else if label.is_empty() {
@@ -122,8 +110,7 @@ pub(crate) const DEFAULT_NAMESPACE: &str = "default";
 
 /// Whether it has only ASCII letters, digits and these symbols.
 pub(crate) fn is_alphanumeric_or(text: &str, symbols: &str) -> bool {
-    text.chars()
-        .all(|c| c.is_ascii_alphanumeric() || symbols.contains(c))
+    text.chars().all(|c| c.is_ascii_alphanumeric() || symbols.contains(c))
 }
 
 pub(crate) fn starts_alphanumeric(text: &str) -> bool {
@@ -140,8 +127,7 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 
 /// Whether it is DNS labels in lower case, with dots between them.
 pub(crate) fn is_dns_name(text: &str) -> bool {
-    text.split('.')
-        .all(|label| dns_label_problem(label).is_none())
+    text.split('.').all(|label| dns_label_problem(label).is_none())
 }
 
 pub(crate) fn check_own_namespace(name: &str) -> Result<(), Problem> {

@@ -28,9 +28,7 @@ fn arn_problem(arn: &str) -> Option<&'static str> {
         return Some("is not an ARN");
     };
     let (kind, path_and_name) = resource.split_once('/').unwrap_or((resource, ""));
-    let (path, name) = path_and_name
-        .rsplit_once('/')
-        .unwrap_or(("", path_and_name));
+    let (path, name) = path_and_name.rsplit_once('/').unwrap_or(("", path_and_name));
     let in_partition = |c: char| c.is_ascii_lowercase() || c == '-';
     Some(if (service, kind) == ("sts", "assumed-role") {
         "is one session of a role. Give the role's own ARN, which `aws iam get-role --role-name \
@@ -77,18 +75,12 @@ mod tests {
             ("arn:aws:iam:us-east-1:123456789012:role/a", "region"),
             ("arn:aws:iam::1234:role/a", "12 digits"),
             ("arn:aws:iam::123456789012:role/Admin_*", "wildcard"),
-            (
-                "arn:aws:iam::123456789012:role/aws-service-role/a",
-                "linked",
-            ),
+            ("arn:aws:iam::123456789012:role/aws-service-role/a", "linked"),
             ("arn:aws:iam::123456789012:role/a ", "name"),
             ("arn:aws:iam::123456789012:role", "name"),
             ("arn:aws:iam::123456789012:role/é/a", "path"),
         ] {
-            assert!(
-                arn_problem(arn).is_some_and(|why| why.contains(words)),
-                "{arn}"
-            );
+            assert!(arn_problem(arn).is_some_and(|why| why.contains(words)), "{arn}");
         }
     }
 }

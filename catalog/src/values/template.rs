@@ -186,10 +186,7 @@ mod tests {
         ] {
             let error = from_value::<TemplateMap>(json!({"a": {"b": [text]}})).unwrap_err();
             let error = error.to_string();
-            assert!(
-                error.starts_with("a.b[0]: ") && error.contains(words),
-                "{error}"
-            );
+            assert!(error.starts_with("a.b[0]: ") && error.contains(words), "{error}");
             assert!(from_value::<Template>(json!(text)).is_err());
         }
     }

@@ -10,15 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::quoted;
 
-const DAYS: [&str; 7] = [
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-];
+const DAYS: [&str; 7] =
+    ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// A day of the week and a time in UTC, such as `sun 07:00`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,18 +24,13 @@ pub struct MaintenanceWindow {
 impl MaintenanceWindow {
     /// How long after it opens work may still start.
     pub const LENGTH: SignedDuration = SignedDuration::from_hours(4);
-    pub(crate) const DEFAULT: Self = Self {
-        day: Weekday::Sunday,
-        time: Time::constant(7, 0, 0, 0),
-    };
+    pub(crate) const DEFAULT: Self =
+        Self { day: Weekday::Sunday, time: Time::constant(7, 0, 0, 0) };
 
     /// The window that opens at this time of the week.
     pub fn opening_at(time: Timestamp) -> Self {
         let utc = Offset::UTC.to_datetime(time);
-        Self {
-            day: utc.weekday(),
-            time: Time::constant(utc.hour(), utc.minute(), 0, 0),
-        }
+        Self { day: utc.weekday(), time: Time::constant(utc.hour(), utc.minute(), 0, 0) }
     }
 
     /// The first time that it opens later than `time`.
@@ -69,9 +57,7 @@ impl FromStr for MaintenanceWindow {
                 return None;
             };
             let is_day = |name: &&str| day.len() >= 3 && name.starts_with(day);
-            let day = Weekday::Monday
-                .cycle_forward()
-                .nth(DAYS.iter().position(is_day)?)?;
+            let day = Weekday::Monday.cycle_forward().nth(DAYS.iter().position(is_day)?)?;
             let time = Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok()?;
             Some(Self { day, time })
         };
@@ -110,14 +96,7 @@ mod tests {
             assert_eq!(text.parse(), Ok(MaintenanceWindow::DEFAULT), "{text}");
         }
         assert_eq!(MaintenanceWindow::DEFAULT.to_string(), "sun 07:00");
-        for text in [
-            "",
-            "s 07:00",
-            "sun 24:00",
-            "sun 7",
-            "sun 7:00 pm",
-            "sun 7:00 EST",
-        ] {
+        for text in ["", "s 07:00", "sun 24:00", "sun 7", "sun 7:00 pm", "sun 7:00 EST"] {
             assert!(text.parse::<MaintenanceWindow>().is_err(), "{text}");
         }
     }
@@ -132,9 +111,6 @@ mod tests {
         assert_eq!(next("2026-12-27T06:59:59.9Z"), "2026-12-27T07:00:00Z");
         assert_eq!(next("2026-12-27T07:00:00Z"), "2027-01-03T07:00:00Z");
         let opening = "2027-01-03T07:00:00Z".parse().unwrap();
-        assert_eq!(
-            MaintenanceWindow::opening_at(opening),
-            MaintenanceWindow::DEFAULT
-        );
+        assert_eq!(MaintenanceWindow::opening_at(opening), MaintenanceWindow::DEFAULT);
     }
 }

@@ -10,10 +10,8 @@ use crate::{NODES, assert_says, plan};
 #[track_caller]
 pub(crate) fn assert_marked(service: &str) {
     let error = load(MANIFEST, service).expect_err("accepted");
-    let marks = service
-        .lines()
-        .zip(1..)
-        .filter_map(|(text, line)| Some((line, text.split_once("#! ")?.1)));
+    let marks =
+        service.lines().zip(1..).filter_map(|(text, line)| Some((line, text.split_once("#! ")?.1)));
     let marks: Vec<_> = marks.collect();
     assert_eq!(error.problems().len(), marks.len(), "{error}");
     for (problem, (line, says)) in error.problems().iter().zip(marks) {
@@ -178,9 +176,7 @@ fn examples_are_read_and_leave_with_their_plan() {
 
     let mut catalog = eks_broker_catalog::Catalog::built_in().unwrap();
     catalog.hide_plans(&["fargate"]).unwrap();
-    let [left] = catalog.services()[0].examples.as_slice() else {
-        panic!("{catalog:?}")
-    };
+    let [left] = catalog.services()[0].examples.as_slice() else { panic!("{catalog:?}") };
     assert_eq!(left.plan_id, plan(NODES).id);
 }
 
@@ -189,13 +185,7 @@ fn a_file_that_is_all_mistakes_gets_a_short_answer() {
     let fields: String = (0..5_000).map(|n| format!("field{n}: 1\n")).collect();
     let error = load(MANIFEST, format!("{SERVICE}{fields}")).unwrap_err();
     assert_eq!(error.to_string().lines().count(), 101);
-    for text in [
-        "[]",
-        "a",
-        "plans: 3",
-        "plans: [3, [], null]",
-        "examples: [a]",
-    ] {
+    for text in ["[]", "a", "plans: 3", "plans: [3, [], null]", "examples: [a]"] {
         assert_says(load(MANIFEST, text), &["service.yml:1: "]);
     }
 }
@@ -204,30 +194,15 @@ fn a_file_that_is_all_mistakes_gets_a_short_answer() {
 #[test]
 fn a_fraction_that_a_plan_could_always_have_stays_in_its_terms() {
     for (lines, stored) in [
-        (
-            "properties: {mng_max_capacity: 3.0}",
-            r#""mng_max_capacity":3.0"#,
-        ),
-        (
-            "properties: {mng_max_capacity: '3.0', quota: {pods: 9.0}}",
-            r#""mng_max_capacity":3.0"#,
-        ),
-        (
-            "properties: {log_retention_days: 30.0}",
-            r#""log_retention_days":30.0"#,
-        ),
-        (
-            "properties: {pod_sizes: {sizes: {a: {cpu: 2.0, memory: 1Gi}}}}",
-            r#""cpu":"2.0""#,
-        ),
+        ("properties: {mng_max_capacity: 3.0}", r#""mng_max_capacity":3.0"#),
+        ("properties: {mng_max_capacity: '3.0', quota: {pods: 9.0}}", r#""mng_max_capacity":3.0"#),
+        ("properties: {log_retention_days: 30.0}", r#""log_retention_days":30.0"#),
+        ("properties: {pod_sizes: {sizes: {a: {cpu: 2.0, memory: 1Gi}}}}", r#""cpu":"2.0""#),
         (
             "user_inputs: [{field_name: mng_max_capacity, default: 3.0}]",
             r#""mng_max_capacity":3.0"#,
         ),
-        (
-            "user_inputs: [{field_name: mng_max_capacity, default: 6, enum: [3.0, 6]}]",
-            "[3.0,6]",
-        ),
+        ("user_inputs: [{field_name: mng_max_capacity, default: 6, enum: [3.0, 6]}]", "[3.0,6]"),
     ] {
         let plan = plan_with(lines);
         let spec = create(&plan, json!({})).unwrap();

@@ -26,9 +26,7 @@ fn a_flat_plan_is_added_and_its_other_fields_are_fixed() {
         "metadata":{"displayName":"S","bullets":["a"]},"efs":true,"kubernetes_version":1.40},
         {"id": "plan-2", "name": "bare", "compute": "fargate"}]"#;
     let catalog = built_in(&[(PLANS, plans)]).unwrap();
-    let [_, _, small, bare] = catalog.services()[0].plans.as_slice() else {
-        panic!("{catalog:?}")
-    };
+    let [_, _, small, bare] = catalog.services()[0].plans.as_slice() else { panic!("{catalog:?}") };
     let written = plan_with("properties: {efs: true, kubernetes_version: '1.40'}");
     assert_eq!(create(small, json!({})), create(&written, json!({})));
     assert_eq!((&*small.id, &*small.display_name), ("plan-1", "S"));
@@ -46,14 +44,8 @@ fn defaults_rank_from_the_pak_to_the_operator_to_the_request_to_the_plan() {
   - {name: c, id: c, description: d, properties: {compute: fargate}}";
     std::fs::write(folder.path().join("manifest.yml"), MANIFEST).unwrap();
     std::fs::write(folder.path().join("service.yml"), service).unwrap();
-    let global = (
-        GLOBAL,
-        r#"{"mng_max_capacity": 4, "log_retention_days": 7}"#,
-    );
-    let own = (
-        "GSB_SERVICE_MY_BIG_SERVICE_PROVISION_DEFAULTS",
-        r#"{"mng_max_capacity": 5}"#,
-    );
+    let global = (GLOBAL, r#"{"mng_max_capacity": 4, "log_retention_days": 7}"#);
+    let own = ("GSB_SERVICE_MY_BIG_SERVICE_PROVISION_DEFAULTS", r#"{"mng_max_capacity": 5}"#);
     let seen = |variables: &[_], plan: usize, parameters| {
         let pak = Pak::load_in(Some(folder.path()), &environment(variables)).unwrap();
         let spec = create(&pak.catalog.services()[0].plans[plan], parameters).unwrap();
@@ -62,10 +54,7 @@ fn defaults_rank_from_the_pak_to_the_operator_to_the_request_to_the_plan() {
     assert_eq!(seen(&[(GLOBAL, " ")], 0, json!({})), (3, 180));
     assert_eq!(seen(&[global], 0, json!({})), (4, 7));
     assert_eq!(seen(&[global, own], 0, json!({})), (5, 7));
-    assert_eq!(
-        seen(&[global, own], 0, json!({"mng_max_capacity": 6})),
-        (6, 7)
-    );
+    assert_eq!(seen(&[global, own], 0, json!({"mng_max_capacity": 6})), (6, 7));
     assert_eq!(seen(&[global, own], 1, json!({})), (9, 1));
 }
 
@@ -77,28 +66,13 @@ fn a_mistake_is_named_with_its_variable() {
         (PLANS, r#"{"id": "a", "name": "a"}"#, "must be a list"),
         (PLANS, r#"[{"name": "a"}]"#, "has no id"),
         (PLANS, taken, "already used at built-in"),
-        (
-            PLANS,
-            r#"[{"id": "a", "name": "a", "efss": true}]"#,
-            "did you mean efs?",
-        ),
+        (PLANS, r#"[{"id": "a", "name": "a", "efss": true}]"#, "did you mean efs?"),
         (GLOBAL, "[]", "must be a mapping"),
-        (
-            GLOBAL,
-            r#"{"region": "us-west-2"}"#,
-            "unknown setting \"region\"",
-        ),
+        (GLOBAL, r#"{"region": "us-west-2"}"#, "unknown setting \"region\""),
         (OWN, r#"{"mng_max_capacity": 0}"#, "out of range"),
-        (
-            OWN,
-            r#"{"mng_min_capacity": 3, "mng_max_capacity": 2}"#,
-            "is more than",
-        ),
+        (OWN, r#"{"mng_min_capacity": 3, "mng_max_capacity": 2}"#, "is more than"),
     ] {
-        assert_says(
-            built_in(&[(variable, value)]),
-            &[&format!("{variable}:"), says],
-        );
+        assert_says(built_in(&[(variable, value)]), &[&format!("{variable}:"), says]);
     }
 }
 
@@ -125,11 +99,7 @@ fn a_default_setting_skips_the_plans_that_it_does_not_suit() {
         let is_pooled = spec.compute.pools().iter().any(|pool| pool.name.is_some());
         (plan.name.as_str(), spec.secrets_store, is_pooled)
     });
-    let expected = [
-        ("fargate", false, false),
-        ("managed-nodes", true, true),
-        ("a", true, false),
-    ];
+    let expected = [("fargate", false, false), ("managed-nodes", true, true), ("a", true, false)];
     assert_eq!(made.collect::<Vec<_>>(), expected);
 }
 

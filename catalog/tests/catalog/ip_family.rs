@@ -6,11 +6,7 @@ use serde_json::{Value, json};
 use crate::files::{MANIFEST, SERVICE, load};
 use crate::{GUID, NODES, ZONE, assert_says, plan, resolve, resolve_as};
 
-const LISTS: [&str; 3] = [
-    "control_plane_ingress_cidrs",
-    "ingress_cidrs",
-    "egress_cidrs",
-];
+const LISTS: [&str; 3] = ["control_plane_ingress_cidrs", "ingress_cidrs", "egress_cidrs"];
 
 fn ipv6_plan() -> Plan {
     let service = format!("{SERVICE}    properties:\n      ip_family: ipv6\n");
@@ -45,17 +41,9 @@ fn a_list_opens_ipv6_only_to_what_it_names_or_if_it_is_everyone() {
         (json!(["9.9.9.0/24"]), json!(["9.9.9.0/24"])),
         (json!(["0.0.0.0/0"]), json!(["0.0.0.0/0", "::/0"])),
         (json!(["::/0"]), json!(["::/0"])),
-        (
-            json!([" 2620:00FE:0::9", "0.0.0.0/0"]),
-            json!(["0.0.0.0/0", "2620:fe::9/128"]),
-        ),
+        (json!([" 2620:00FE:0::9", "0.0.0.0/0"]), json!(["0.0.0.0/0", "2620:fe::9/128"])),
     ] {
-        let spec = on_ipv6(
-            LISTS
-                .into_iter()
-                .map(|name| (name, given.clone()))
-                .collect(),
-        );
+        let spec = on_ipv6(LISTS.into_iter().map(|name| (name, given.clone())).collect());
         assert_eq!(lists(&spec.unwrap()), json!([open, open, open]));
     }
 }
@@ -68,10 +56,7 @@ fn an_ipv6_range_needs_an_ipv6_plan_and_must_be_sound() {
             resolve(NODES, with("2620:fe::/48")),
             &[name, "only IPv4 addresses", "ip_family ipv6"],
         );
-        assert_says(
-            on_ipv6(with("2620:fe::9/48")),
-            &["2620:fe::9/128", "2620:fe::/48"],
-        );
+        assert_says(on_ipv6(with("2620:fe::9/48")), &["2620:fe::9/128", "2620:fe::/48"]);
         assert_says(on_ipv6(with("2620:fe::/129")), &["not an IPv6 address"]);
         assert_says(on_ipv6(with("::ffff:9.9.9.9")), &["write it as 9.9.9.9"]);
     }
@@ -84,11 +69,7 @@ fn an_ipv6_range_needs_an_ipv6_plan_and_must_be_sound() {
 
 #[test]
 fn both_families_count_toward_the_apis_limit() {
-    let ranges = |count| {
-        (1..=count)
-            .map(|n| format!("2620:fe::{n}"))
-            .collect::<Value>()
-    };
+    let ranges = |count| (1..=count).map(|n| format!("2620:fe::{n}")).collect::<Value>();
     assert!(on_ipv6(json!({LISTS[0]: ranges(38)})).is_ok());
     assert_says(on_ipv6(json!({LISTS[0]: ranges(39)})), &["41 ranges"]);
 }
@@ -112,12 +93,6 @@ fn neither_a_tenant_nor_an_update_changes_the_family() {
     let ipv6 = &ipv6_plan();
     let narrowed = json!({"ingress_cidrs": ["2620:fe::/48"]});
     assert!(revise(ipv6, narrowed.clone(), ipv6).is_ok());
-    assert_says(
-        revise(ipv6, narrowed, ipv4),
-        &["ip_family ipv4 and this instance ipv6"],
-    );
-    assert_says(
-        revise(ipv4, json!({}), ipv6),
-        &["ip_family ipv6 and this instance ipv4"],
-    );
+    assert_says(revise(ipv6, narrowed, ipv4), &["ip_family ipv4 and this instance ipv6"]);
+    assert_says(revise(ipv4, json!({}), ipv6), &["ip_family ipv6 and this instance ipv4"]);
 }

@@ -33,11 +33,7 @@ const NODES: &str = "managed-nodes";
 fn plan(name: &str) -> &'static Plan {
     static CATALOG: std::sync::LazyLock<Catalog> =
         std::sync::LazyLock::new(|| Catalog::built_in().unwrap());
-    CATALOG.services()[0]
-        .plans
-        .iter()
-        .find(|plan| plan.name == name)
-        .unwrap()
+    CATALOG.services()[0].plans.iter().find(|plan| plan.name == name).unwrap()
 }
 
 fn resolve_as(
@@ -47,11 +43,7 @@ fn resolve_as(
     parameters: &Value,
 ) -> Result<ClusterSpec, Refusal> {
     let egress_cidrs = &public_cidr_list("8.8.8.8, 8.8.4.4").unwrap();
-    let context = ProvisionContext {
-        instance_id,
-        parent_zone,
-        egress_cidrs,
-    };
+    let context = ProvisionContext { instance_id, parent_zone, egress_cidrs };
     plan.resolve(parameters.as_object().unwrap(), &context)
 }
 

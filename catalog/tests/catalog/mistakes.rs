@@ -104,10 +104,7 @@ fn each_mistake_in_a_list_of_values_is_reported() {
     ] {
         assert_reports(&property, &both);
     }
-    assert_reports(
-        "namespaces: [A, B, C, D, E]",
-        &["\"A\"", "\"B\"", "\"C\"", "\"D\"", "\"E\""],
-    );
+    assert_reports("namespaces: [A, B, C, D, E]", &["\"A\"", "\"B\"", "\"C\"", "\"D\"", "\"E\""]);
     assert_reports(
         "manifests: [{apiVersion: v1, kind: A, metadata: {name: a}, b: ['${c}', '${d}']}]",
         &["b[0]: unknown reference", "b[1]: unknown reference"],
@@ -123,11 +120,7 @@ fn each_repeated_item_is_reported() {
     assert_reports(
         "manifests: [&a {apiVersion: v1, kind: A, metadata: {name: a}}, *a, \
          &b {apiVersion: v1, kind: B, metadata: {name: b}}, *b, {apiVersion: v1}]",
-        &[
-            "kind must be given",
-            "A \"a\" is there twice",
-            "B \"b\" is there twice",
-        ],
+        &["kind must be given", "A \"a\" is there twice", "B \"b\" is there twice"],
     );
 }
 

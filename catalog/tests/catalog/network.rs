@@ -44,10 +44,7 @@ fn an_empty_network_and_a_spec_stored_without_one_are_the_default() {
 #[test]
 fn a_range_must_be_private_of_a_usable_size_and_apart_from_services() {
     for cidr in ["10.20.0.0/16", "192.168.4.0/22", "100.64.0.0/18"] {
-        let own = OwnVpc {
-            cidr: cidr.parse().unwrap(),
-            nat_per_zone: true,
-        };
+        let own = OwnVpc { cidr: cidr.parse().unwrap(), nat_per_zone: true };
         let network = read(json!({"cidr": cidr, "nat_per_zone": true})).unwrap();
         assert_eq!(network.vpc, VpcChoice::Own(own));
     }
@@ -80,10 +77,7 @@ fn a_range_must_be_private_of_a_usable_size_and_apart_from_services() {
 #[test]
 fn an_existing_vpc_needs_its_ids_and_takes_nothing_that_would_change_it() {
     let untidy = json!({"private_subnet_ids": [" subnet-0000000B", "subnet-0000000a"]});
-    assert_eq!(
-        read(existing(untidy)).unwrap(),
-        read(existing(json!({}))).unwrap()
-    );
+    assert_eq!(read(existing(untidy)).unwrap(), read(existing(json!({}))).unwrap());
     let private = |second: &str| json!({"private_subnet_ids": ["subnet-0000000a", second]});
     for (changes, words) in [
         (json!({"vpc_id": null}), "vpc_id: it is missing"),
@@ -111,10 +105,7 @@ fn an_update_can_change_nat_per_zone_and_nothing_else() {
             egress_cidrs: &Default::default(),
         };
         let parameters = &Parameters::new();
-        let current = Current {
-            parameters,
-            spec: &spec,
-        };
+        let current = Current { parameters, spec: &spec };
         let revised = plan.revise(current, parameters, true, &context);
         revised.map(|revised| assert_eq!(revised.spec.network, wanted.network))
     };

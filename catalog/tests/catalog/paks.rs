@@ -49,11 +49,7 @@ fn build_pak(pak: &Pak) -> Result<Vec<u8>, String> {
     let charts = pak.pins.charts.iter().map(|(name, pin)| {
         let chart = pak.charts.read(name, pin).unwrap_or_else(|| {
             let empty = tempfile::tempdir().unwrap();
-            write(
-                empty.path(),
-                "Chart.yaml",
-                format!("version: {}", pin.version),
-            );
+            write(empty.path(), "Chart.yaml", format!("version: {}", pin.version));
             ChartArchive::read(empty.path())
         });
         (name.clone(), chart.unwrap())
@@ -87,16 +83,10 @@ fn the_same_inputs_build_the_same_bytes() {
             format!("\u{feff}{}", text.replace('\n', "\r\n"))
         };
         let file = fs::File::open(write(other.path(), name, saved)).unwrap();
-        file.set_permissions(fs::Permissions::from_mode(0o700))
-            .unwrap();
-        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_hours(9))
-            .unwrap();
+        file.set_permissions(fs::Permissions::from_mode(0o700)).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_hours(9)).unwrap();
     }
-    for stray in [
-        ".env",
-        "charts/notes/.git/HEAD",
-        "charts/notes/templates/.a",
-    ] {
+    for stray in [".env", "charts/notes/.git/HEAD", "charts/notes/templates/.a"] {
         write(other.path(), stray, "not named by the pak");
     }
     let first = build(folder().path());
@@ -117,10 +107,7 @@ fn a_built_pak_offers_what_its_folder_does_and_pins_every_chart() {
     assert_eq!(built.built.unwrap().digest, Digest::of(&bytes));
     let [from_source, from_built] =
         [&source, &built].map(|pak| &pak.catalog.services()[0].plans[0]);
-    assert_eq!(
-        from_source.maintenance_version(),
-        from_built.maintenance_version()
-    );
+    assert_eq!(from_source.maintenance_version(), from_built.maintenance_version());
     let spec = resolve_as(from_built, GUID, ZONE, &json!({})).unwrap();
     assert!(spec.pins.charts.len() >= 5);
     for (name, pin) in &spec.pins.charts {
@@ -163,10 +150,7 @@ fn a_change_anywhere_in_a_built_pak_is_refused() {
             "\"pak/service.yml\" does not match its digest",
         ),
         ([&bytes[..], &[0; 512]].concat(), "added at its end"),
-        (
-            replace(&bytes, "\"format\": 2", "\"format\": 3"),
-            "has format 3",
-        ),
+        (replace(&bytes, "\"format\": 2", "\"format\": 3"), "has format 3"),
         (b"PK\x03\x04 and so on".into(), "eks-broker pak init"),
         (b"\x1f\x8b\x08".into(), "gzip"),
     ] {
@@ -197,34 +181,14 @@ fn a_chart_of_the_paks_own_is_checked() {
     let wrong = Digest::of(b"other");
     let needy = format!("{CHART}dependencies: [{{name: base}}]\n");
     for (entry, chart, words) in [
-        (
-            "path: charts/notes, version: 1.1.0",
-            CHART,
-            "\"1.0.0\" in its Chart.yaml",
-        ),
+        ("path: charts/notes, version: 1.1.0", CHART, "\"1.0.0\" in its Chart.yaml"),
         ("path: absent, version: 1.0.0", CHART, "cannot be read"),
         ("path: charts, version: 1.0.0", CHART, "no Chart.yaml"),
-        (
-            "path: ../notes, version: 1.0.0",
-            CHART,
-            "inside the manifest's",
-        ),
-        (
-            "path: service.yml, version: 1.0.0",
-            CHART,
-            "not a whole chart",
-        ),
-        (
-            "path: charts/notes, version: 1.0.0",
-            &needy,
-            "helm dependency build",
-        ),
+        ("path: ../notes, version: 1.0.0", CHART, "inside the manifest's"),
+        ("path: service.yml, version: 1.0.0", CHART, "not a whole chart"),
+        ("path: charts/notes, version: 1.0.0", &needy, "helm dependency build"),
         ("version: 1.0.0", CHART, "either a repository or a path"),
-        (
-            "path: charts/notes, version: 1.0.0, digest: abc",
-            CHART,
-            "not a digest",
-        ),
+        ("path: charts/notes, version: 1.0.0, digest: abc", CHART, "not a digest"),
         (
             &format!("path: charts/notes, version: 1.0.0, digest: '{wrong}'"),
             CHART,
@@ -247,18 +211,8 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         Pak::load(folder.path())
     };
     for file in ["values.yaml", "charts/base/values.yaml"] {
-        for values in [
-            "a: [",
-            "a: b\n c: d",
-            "a: *b",
-            "- a",
-            "a",
-            "a: 1\n{{- if .b }}\n",
-        ] {
-            assert_says(
-                with(file, values),
-                &["manifest.yml:7: ", file, "cannot be read"],
-            );
+        for values in ["a: [", "a: b\n c: d", "a: *b", "- a", "a", "a: 1\n{{- if .b }}\n"] {
+            assert_says(with(file, values), &["manifest.yml:7: ", file, "cannot be read"]);
         }
     }
     for values in [
@@ -311,10 +265,7 @@ fn an_empty_class_in_a_helmignore_matches_nothing() {
 #[test]
 fn every_mistake_in_a_chart_is_reported() {
     for (file, text) in [
-        (
-            "Chart.yaml",
-            format!("{CHART}dependencies: [{{name: a}}, {{name: b}}]"),
-        ),
+        ("Chart.yaml", format!("{CHART}dependencies: [{{name: a}}, {{name: b}}]")),
         (".helmignore", "[a\n**/b".into()),
     ] {
         let folder = folder();

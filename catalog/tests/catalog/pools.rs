@@ -17,9 +17,7 @@ fn pools(pools: Value) -> Result<Vec<NodePool>, String> {
 
 fn pool(mut fields: Value) -> Value {
     let fields_of = fields.as_object_mut().unwrap();
-    fields_of
-        .entry("instance_types")
-        .or_insert(json!(["m6i.large"]));
+    fields_of.entry("instance_types").or_insert(json!(["m6i.large"]));
     fields
 }
 
@@ -34,10 +32,7 @@ fn a_pool_needs_only_its_instance_types() {
     let sizes = [&ci, &system, &web].map(|pool| [pool.min, pool.desired, pool.max]);
     assert_eq!(sizes, [[0, 0, 6], [8, 8, 8], [1, 1, 6]]);
     assert_eq!(ci.instance_types, ["m7g.xlarge"]);
-    assert_eq!(
-        [ci.capacity, web.capacity],
-        [Capacity::Spot, Capacity::OnDemand]
-    );
+    assert_eq!([ci.capacity, web.capacity], [Capacity::Spot, Capacity::OnDemand]);
     assert_eq!(web.architecture, Some(Architecture::Amd64));
     assert_eq!(web.unused_image_hours, Some(24));
     assert_eq!(json!(web.labels), json!({"eks-broker/pool": "web"}));
@@ -49,10 +44,7 @@ fn a_pool_needs_only_its_instance_types() {
 fn a_spec_with_pools_is_stored_whole_and_one_without_has_one_pool() {
     let own = pool(json!({"ami": "ami-0123abcd", "ami_kubernetes_version": "1.40"}));
     let spec = with(json!({"node_pools": {"kind": own}}), json!({})).unwrap();
-    assert_eq!(
-        serde_json::from_value::<ClusterSpec>(json!(spec)).unwrap(),
-        spec
-    );
+    assert_eq!(serde_json::from_value::<ClusterSpec>(json!(spec)).unwrap(), spec);
 
     let plain = resolve(NODES, json!({})).unwrap().compute.pools();
     let [plain] = <[_; 1]>::try_from(plain).unwrap();
@@ -66,43 +58,22 @@ fn a_bad_field_is_named_with_its_pool() {
     for (fields, words) in [
         (json!({"instance_types": []}), "ci.instance_types"),
         (json!({"instance_types": ["large"]}), "not an instance type"),
-        (
-            json!({"instance_types": ["c6gn.large"]}),
-            "architecture: arm64",
-        ),
+        (json!({"instance_types": ["c6gn.large"]}), "architecture: arm64"),
         (json!({"capacity": "reserved"}), "on-demand"),
         (json!({"imgae": "al2023"}), "imgae"),
         (json!({"min": 3, "max": 2}), "3, 3 and 2"),
         (json!({"max": 451}), "ci.max"),
         (json!({"disk_gib": 5}), "ci.disk_gib"),
         (json!({"ami": "ubuntu"}), "ci.ami"),
-        (
-            json!({"ami_kubernetes_version": "1.36"}),
-            "ami, which is not set",
-        ),
-        (
-            json!({"labels": {"node-role.kubernetes.io/ci": "x"}}),
-            "reserved",
-        ),
+        (json!({"ami_kubernetes_version": "1.36"}), "ami, which is not set"),
+        (json!({"labels": {"node-role.kubernetes.io/ci": "x"}}), "reserved"),
         (json!({"labels": {"eks-broker/system": "true"}}), "reserved"),
         (json!({"labels": {"team": ""}}), "ci.labels"),
-        (
-            json!({"taints": [taint("a", "b\"\n[settings]")]}),
-            "ci.taints",
-        ),
+        (json!({"taints": [taint("a", "b\"\n[settings]")]}), "ci.taints"),
         (json!({"taints": [taint("a,b", "")]}), "ci.taints"),
-        (
-            json!({"taints": [taint("a", "1"), taint("a", "2")]}),
-            "twice",
-        ),
-        (
-            json!({"taints": [taint("CriticalAddonsOnly", "")]}),
-            "system: true",
-        ),
-        (
-            json!({"system": true, "taints": [taint("a", "")]}),
-            "no other",
-        ),
+        (json!({"taints": [taint("a", "1"), taint("a", "2")]}), "twice"),
+        (json!({"taints": [taint("CriticalAddonsOnly", "")]}), "system: true"),
+        (json!({"system": true, "taints": [taint("a", "")]}), "no other"),
     ] {
         let both = json!({"ci": pool(fields), "web": pool(json!({}))});
         assert_says(pools(both), &["node_pools", words]);
@@ -140,10 +111,7 @@ fn what_pools_rule_out_is_refused_by_name() {
         ("use_hardened_ami", json!(true)),
         ("operators", json!(["solr"])),
     ] {
-        assert_says(
-            with(properties.clone(), json!({name: value})),
-            &[name, "node_pools"],
-        );
+        assert_says(with(properties.clone(), json!({name: value})), &[name, "node_pools"]);
     }
     let amd = json!({"node_pools": {"web": pool(json!({}))}});
     assert!(with(amd, json!({"operators": ["solr"]})).is_ok());

@@ -17,14 +17,9 @@ fn spec_with(lines: &str) -> Result<ClusterSpec, String> {
 
 fn limits(properties: &str) -> Result<Value, String> {
     let spec = spec_with(&format!("properties: {{{properties}}}"))?;
-    assert_eq!(
-        serde_json::from_value::<ClusterSpec>(json!(spec)).unwrap(),
-        spec
-    );
+    assert_eq!(serde_json::from_value::<ClusterSpec>(json!(spec)).unwrap(), spec);
     let limits = spec.quota.limits().into_iter();
-    Ok(limits
-        .map(|(resource, limit)| (resource.to_string(), limit))
-        .collect())
+    Ok(limits.map(|(resource, limit)| (resource.to_string(), limit)).collect())
 }
 
 #[test]
@@ -38,10 +33,7 @@ fn a_plan_sets_some_limits_and_the_rest_keep_their_defaults() {
         "secrets": 150,
         "configmaps": 100,
     });
-    assert_eq!(
-        limits("quota: {pods: 0, requests.storage: 4Ti}").unwrap(),
-        expected
-    );
+    assert_eq!(limits("quota: {pods: 0, requests.storage: 4Ti}").unwrap(), expected);
     for (typed, words) in [
         ("requests.storage: 4TB", "such as 500Gi"),
         ("requests.storage: 4194304Ti", "such as 500Gi"),
@@ -80,21 +72,13 @@ fn an_older_instance_gets_its_quota_from_an_upgrade_alone() {
     }
     let spec = serde_json::from_value(stored).unwrap();
     let none = Parameters::new();
-    let current = Current {
-        parameters: &none,
-        spec: &spec,
-    };
+    let current = Current { parameters: &none, spec: &spec };
     let context = ProvisionContext {
         instance_id: GUID,
         parent_zone: ZONE,
         egress_cidrs: &Default::default(),
     };
-    let revised = |upgrade| {
-        plan(NODES)
-            .revise(current, &none, upgrade, &context)
-            .unwrap()
-            .spec
-    };
+    let revised = |upgrade| plan(NODES).revise(current, &none, upgrade, &context).unwrap().spec;
     assert_eq!(revised(false), spec);
     assert_eq!(revised(true).quota.pods, Some(500));
 }
@@ -104,14 +88,8 @@ fn egress_is_held_on_nodes_where_the_plan_fixes_or_bounds_it() {
     let free = spec_with("properties: {}").unwrap();
     for (lines, expected) in [
         ("properties: {egress_cidrs: []}", true),
-        (
-            "user_inputs: [{field_name: egress_cidrs, constraints: {maxItems: 1}}]",
-            true,
-        ),
-        (
-            "user_inputs: [{field_name: egress_cidrs, default: []}]",
-            false,
-        ),
+        ("user_inputs: [{field_name: egress_cidrs, constraints: {maxItems: 1}}]", true),
+        ("user_inputs: [{field_name: egress_cidrs, default: []}]", false),
     ] {
         let spec = spec_with(lines).unwrap();
         assert_eq!(spec.holds_egress(), expected, "{lines}");

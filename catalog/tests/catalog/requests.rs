@@ -28,10 +28,7 @@ fn no_parameters_give_the_documented_defaults() {
         image: NodeImage::Al2023,
     };
     assert_eq!(spec.compute, Compute::ManagedNodes(group));
-    assert_eq!(
-        resolve(FARGATE, json!({})).unwrap().compute,
-        Compute::Fargate
-    );
+    assert_eq!(resolve(FARGATE, json!({})).unwrap().compute, Compute::Fargate);
 }
 
 #[test]
@@ -59,10 +56,7 @@ fn every_parameter_reaches_the_spec() {
     assert_eq!(json!(spec.namespaces), json!(["default", "staging"]));
     let group = nodes(parameters);
     assert_eq!((group.min, group.desired, group.max), (1, 3, 9));
-    assert_eq!(
-        group.instance_types,
-        ["m7i-flex.large", "c5.2xlarge", "c7i.metal-24xl"]
-    );
+    assert_eq!(group.instance_types, ["m7i-flex.large", "c5.2xlarge", "c7i.metal-24xl"]);
     assert!(group.single_az);
     assert_eq!(group.image, NodeImage::BottlerocketFips);
 }
@@ -71,10 +65,7 @@ fn every_parameter_reaches_the_spec() {
 fn null_counts_as_left_out() {
     let parameters = json!({"subdomain": null, "namespaces": null, "mng_max_capacity": null});
     for plan in [FARGATE, NODES] {
-        assert_eq!(
-            resolve(plan, parameters.clone()).unwrap(),
-            resolve(plan, json!({})).unwrap()
-        );
+        assert_eq!(resolve(plan, parameters.clone()).unwrap(), resolve(plan, json!({})).unwrap());
     }
 }
 
@@ -88,78 +79,41 @@ fn default_sizes_give_way_to_named_ones() {
         (json!({"mng_min_capacity": 0}), (0, 2, 6)),
         (json!({"mng_desired_capacity": 1}), (1, 1, 6)),
         (json!({"mng_desired_capacity": 10}), (2, 10, 10)),
-        (
-            json!({"mng_min_capacity": 0, "mng_max_capacity": 1}),
-            (0, 1, 1),
-        ),
+        (json!({"mng_min_capacity": 0, "mng_max_capacity": 1}), (0, 1, 1)),
     ] {
         let group = nodes(parameters.clone());
-        assert_eq!(
-            (group.min, group.desired, group.max),
-            expected,
-            "{parameters}"
-        );
+        assert_eq!((group.min, group.desired, group.max), expected, "{parameters}");
     }
 }
 
 #[test]
 fn sizes_that_contradict_each_other_are_refused() {
     let refusal = resolve(NODES, json!({"mng_min_capacity": 5, "mng_max_capacity": 3}));
-    assert_says(
-        refusal,
-        &["mng_min_capacity: 5 is more than mng_max_capacity, which is 3"],
-    );
+    assert_says(refusal, &["mng_min_capacity: 5 is more than mng_max_capacity, which is 3"]);
     let refusal = resolve(
         NODES,
         json!({"mng_min_capacity": 1, "mng_desired_capacity": 4, "mng_max_capacity": 3}),
     );
-    assert_says(
-        refusal,
-        &["mng_desired_capacity: 4 is more than mng_max_capacity"],
-    );
+    assert_says(refusal, &["mng_desired_capacity: 4 is more than mng_max_capacity"]);
 }
 
 #[test]
 fn a_bad_value_is_refused_with_its_field_its_fault_and_what_is_allowed() {
     let cidrs = "control_plane_ingress_cidrs";
     for (field, value, fault) in [
-        (
-            "subdomain",
-            json!("team.k8s.example.gov"),
-            "only the first label",
-        ),
+        ("subdomain", json!("team.k8s.example.gov"), "only the first label"),
         ("subdomain", json!("my_team"), "'_'"),
         ("subdomain", json!("équipe"), "'é'"),
         ("subdomain", json!(""), "is empty"),
         ("subdomain", json!("team-"), "ends with a hyphen"),
         ("subdomain", json!("xn--a"), "two hyphens"),
-        (
-            "subdomain",
-            json!(7),
-            "expected a string, but got the number 7",
-        ),
-        (
-            "kubernetes_version",
-            json!(1.40),
-            "put the version in quotes",
-        ),
+        ("subdomain", json!(7), "expected a string, but got the number 7"),
+        ("kubernetes_version", json!(1.40), "put the version in quotes"),
         ("kubernetes_version", json!("1.36.2"), "patch release"),
-        (
-            "kubernetes_version",
-            json!("v1.36"),
-            "not a Kubernetes minor version",
-        ),
-        (
-            "kubernetes_version",
-            json!("1.036"),
-            "not a Kubernetes minor version",
-        ),
+        ("kubernetes_version", json!("v1.36"), "not a Kubernetes minor version"),
+        ("kubernetes_version", json!("1.036"), "not a Kubernetes minor version"),
         (cidrs, json!("9.9.9.9/32"), "square brackets"),
-        (
-            cidrs,
-            json!(["9.9.9.9/24"]),
-            "9.9.9.9/32 for that one address, or 9.9.9.0/24",
-        ),
+        (cidrs, json!(["9.9.9.9/24"]), "9.9.9.9/32 for that one address, or 9.9.9.0/24"),
         (cidrs, json!(["10.1.0.96/27"]), "private range 10.0.0.0/8"),
         (cidrs, json!(["203.0.113.0/24"]), "documentation range"),
         (cidrs, json!(["0.0.0.0/1"]), "includes the private range"),
@@ -167,30 +121,14 @@ fn a_bad_value_is_refused_with_its_field_its_fault_and_what_is_allowed() {
         (cidrs, json!(["9.9.9.9/33"]), "not an IPv4 address"),
         (cidrs, json!(["011.9.9.9/32"]), "not an IPv4 address"),
         (cidrs, json!([null]), "but got null"),
-        (
-            "namespaces",
-            json!(["kube-system"]),
-            "\"kube-\", which is kept",
-        ),
+        ("namespaces", json!(["kube-system"]), "\"kube-\", which is kept"),
         ("namespaces", json!(["eks-broker"]), "kept for the system"),
-        (
-            "namespaces",
-            json!(["aws-observability"]),
-            "kept for the system",
-        ),
-        (
-            "namespaces",
-            json!(["amazon-cloudwatch"]),
-            "kept for the system",
-        ),
+        ("namespaces", json!(["aws-observability"]), "kept for the system"),
+        ("namespaces", json!(["amazon-cloudwatch"]), "kept for the system"),
         ("namespaces", json!(["a--b"]), "two hyphens"),
         ("namespaces", json!(["Staging"]), "'S'"),
         ("namespaces", json!(["n".repeat(41)]), "41 characters"),
-        (
-            "namespaces",
-            (0..21).map(|n| format!("team{n}")).collect(),
-            "21 items",
-        ),
+        ("namespaces", (0..21).map(|n| format!("team{n}")).collect(), "21 items"),
         ("mng_desired_capacity", json!(0), "from 1 to 450"),
         ("mng_min_capacity", json!(-1), "out of range"),
         ("mng_max_capacity", json!(65_538), "out of range"),
@@ -198,16 +136,8 @@ fn a_bad_value_is_refused_with_its_field_its_fault_and_what_is_allowed() {
         ("mng_max_capacity", json!("3"), "without quotes"),
         ("mng_instance_types", json!([]), "0 items"),
         ("mng_instance_types", json!(["m5"]), "not an instance type"),
-        (
-            "mng_instance_types",
-            json!(["m5.lrage"]),
-            "not an instance type",
-        ),
-        (
-            "mng_instance_types",
-            json!(["m5.large,m6i.large"]),
-            "not an instance type",
-        ),
+        ("mng_instance_types", json!(["m5.lrage"]), "not an instance type"),
+        ("mng_instance_types", json!(["m5.large,m6i.large"]), "not an instance type"),
         ("single_az", json!("true"), "without quotes"),
         ("write_kubeconfig", json!(1), "true or false"),
     ] {
@@ -221,10 +151,7 @@ fn a_bad_value_is_refused_with_its_field_its_fault_and_what_is_allowed() {
 #[test]
 fn the_brokers_own_ranges_count_toward_the_limit_once() {
     let ranges = |count: u8| {
-        (0..count)
-            .map(|n| format!("9.9.9.{n}"))
-            .chain(["8.8.8.8".into()])
-            .collect::<Vec<_>>()
+        (0..count).map(|n| format!("9.9.9.{n}")).chain(["8.8.8.8".into()]).collect::<Vec<_>>()
     };
     assert!(resolve(FARGATE, json!({"control_plane_ingress_cidrs": ranges(38)})).is_ok());
     assert_says(
@@ -245,11 +172,8 @@ fn a_named_subdomain_must_leave_the_domain_within_64_characters() {
 
 #[test]
 fn the_default_subdomain_keeps_what_it_can_of_the_instance_id() {
-    let subdomain = |id: &str, zone: &str| {
-        resolve_as(plan(FARGATE), id, zone, &json!({}))
-            .unwrap()
-            .subdomain
-    };
+    let subdomain =
+        |id: &str, zone: &str| resolve_as(plan(FARGATE), id, zone, &json!({})).unwrap().subdomain;
     assert_eq!(subdomain("demo", ZONE), "demo");
     assert_eq!(subdomain(&GUID.to_uppercase(), ZONE), GUID);
     assert_eq!(subdomain("My Cluster!", ZONE), "my-cluster-8e14b2852007");
@@ -289,10 +213,7 @@ fn an_unknown_parameter_is_refused_with_the_nearest_name() {
         resolve(NODES, json!({"colour": "x"})),
         &["Unknown parameter \"colour\". Plan \"managed-nodes\" takes subdomain, "],
     );
-    assert_says(
-        resolve(NODES, json!({"role": "view"})),
-        &["given when binding"],
-    );
+    assert_says(resolve(NODES, json!({"role": "view"})), &["given when binding"]);
 }
 
 #[test]
@@ -301,51 +222,28 @@ fn problems_are_reported_together() {
         FARGATE,
         json!({"subdomain": "a b", "namespaces": ["A", "B"], "single_az": true, "x": 1}),
     );
-    assert_says(
-        refusal,
-        &[
-            "4 problems",
-            "subdomain: ",
-            "\"A\"",
-            "\"B\"",
-            "single_az: ",
-            "\"x\"",
-        ],
-    );
+    assert_says(refusal, &["4 problems", "subdomain: ", "\"A\"", "\"B\"", "single_az: ", "\"x\""]);
 }
 
 #[test]
 fn a_refusal_stays_short_and_on_one_line_whatever_was_sent() {
     let noise = "\u{1b}[2J\n".repeat(1_000);
     let mut parameters = json!({});
-    for name in plan(NODES).provision_schema()["properties"]
-        .as_object()
-        .unwrap()
-        .keys()
-    {
+    for name in plan(NODES).provision_schema()["properties"].as_object().unwrap().keys() {
         parameters[name] = json!(vec![&noise; 10]);
         parameters[format!("{name}{noise}")] = json!(1);
     }
     let message = resolve(NODES, parameters).unwrap_err().to_string();
-    assert!(
-        message.chars().count() < 2_000 && message.contains("more not shown"),
-        "{message}"
-    );
+    assert!(message.chars().count() < 2_000 && message.contains("more not shown"), "{message}");
     assert!(!message.contains(char::is_control), "{message:?}");
 }
 
 #[test]
 fn a_binding_is_admin_of_the_default_namespace_unless_it_says_otherwise() {
     let binding = bind(json!({"role": null})).unwrap();
-    assert_eq!(
-        (binding.namespace.as_str(), binding.role),
-        ("default", Role::Admin)
-    );
+    assert_eq!((binding.namespace.as_str(), binding.role), ("default", Role::Admin));
     let binding = bind(json!({"namespace": "staging", "role": "view"})).unwrap();
-    assert_eq!(
-        (binding.namespace.as_str(), binding.role),
-        ("staging", Role::View)
-    );
+    assert_eq!((binding.namespace.as_str(), binding.role), ("staging", Role::View));
 }
 
 #[test]
@@ -375,13 +273,7 @@ fn a_tokens_life_is_from_ten_minutes_to_a_day() {
     ] {
         assert_eq!(life(value), Ok(Some(seconds)));
     }
-    for value in [
-        json!(599),
-        json!("25h"),
-        json!("-1h"),
-        json!("3600"),
-        json!(true),
-    ] {
+    for value in [json!(599), json!("25h"), json!("-1h"), json!("3600"), json!(true)] {
         assert_says(life(value), &["expires_in", "10 minutes to 24 hours"]);
     }
 }
@@ -391,16 +283,7 @@ fn a_life_in_days_or_longer_units_is_judged_by_its_length() {
     let life = |text| bind(json!({"expires_in": text})).map(|spec| spec.expires_in);
     assert_eq!(life("1d"), Ok(Some(86400)));
     assert_eq!(life("0.5 days"), Ok(Some(43200)));
-    for text in [
-        "90d",
-        "1d 1s",
-        "1.5d",
-        "2w",
-        "3 months",
-        "1y",
-        "P90D",
-        "99999999999d",
-    ] {
+    for text in ["90d", "1d 1s", "1.5d", "2w", "3 months", "1y", "P90D", "99999999999d"] {
         assert_says(life(text), &["is out of range", "10 minutes to 24 hours"]);
     }
     for text in ["3600", "90 parsecs", "d"] {

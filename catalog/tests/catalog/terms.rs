@@ -19,9 +19,7 @@ pub(crate) fn create(plan: &Plan, parameters: Value) -> Result<ClusterSpec, Refu
 }
 
 pub(crate) fn sizes(spec: &ClusterSpec) -> (u16, u16, u16) {
-    let Compute::ManagedNodes(nodes) = &spec.compute else {
-        panic!("{:?}", spec.compute)
-    };
+    let Compute::ManagedNodes(nodes) = &spec.compute else { panic!("{:?}", spec.compute) };
     (nodes.min, nodes.desired, nodes.max)
 }
 
@@ -42,10 +40,7 @@ fn what_a_plan_fixes_is_used_and_refused_by_name() {
         for value in [true, false] {
             let fixed = ["efs: plan \"small\" fixes it at true"];
             assert_says(create(&plan, json!({"efs": value})), &fixed);
-            assert_says(
-                update(&plan, json!({}), &plan, json!({"efs": value})),
-                &fixed,
-            );
+            assert_says(update(&plan, json!({}), &plan, json!({"efs": value})), &fixed);
         }
         let schema = plan.provision_schema();
         assert!(schema["properties"].get("efs").is_none());
@@ -53,10 +48,7 @@ fn what_a_plan_fixes_is_used_and_refused_by_name() {
         let fixed = plan.fixed_reference().into_iter();
         assert_eq!(
             fixed.map(|one| (one.name, one.value)).collect::<Vec<_>>(),
-            [
-                ("efs", Some(json!(true))),
-                ("log_retention_days", Some(json!(30)))
-            ]
+            [("efs", Some(json!(true))), ("log_retention_days", Some(json!(30)))]
         );
     }
 }
@@ -98,16 +90,8 @@ fn the_broker_and_the_schema_hold_the_same_bounds() {
     for (name, good, bad) in [
         ("mng_max_capacity", json!(10), json!(12)),
         ("mng_max_capacity", json!(8), json!(7)),
-        (
-            "mng_instance_types",
-            json!(["m5.xlarge"]),
-            json!(["p5.48xlarge"]),
-        ),
-        (
-            "mng_instance_types",
-            json!(["m5.large"]),
-            json!(["m5.large", "m5.xlarge"]),
-        ),
+        ("mng_instance_types", json!(["m5.xlarge"]), json!(["p5.48xlarge"])),
+        ("mng_instance_types", json!(["m5.large"]), json!(["m5.large", "m5.xlarge"])),
         ("subdomain", json!("team-b"), json!("other")),
         ("subdomain", json!("team-abc"), json!("team-abcd")),
         ("kubernetes_version", json!("1.4"), json!("1.36")),
@@ -143,10 +127,7 @@ fn a_default_that_gives_way_stays_within_its_bounds() {
     assert_eq!(sizes(&create(&plan, json!({})).unwrap()), (1, 1, 1));
     let with_minimum = |count: u16| create(&plan, json!({"mng_min_capacity": count}));
     assert_eq!(sizes(&with_minimum(10).unwrap()), (10, 10, 10));
-    assert_says(
-        with_minimum(11),
-        &["mng_max_capacity: its default comes to 11", "at most 10"],
-    );
+    assert_says(with_minimum(11), &["mng_max_capacity: its default comes to 11", "at most 10"]);
 }
 
 #[test]
@@ -189,10 +170,7 @@ fn the_maintenance_version_follows_values_and_not_wording() {
     let version = |lines| plan_with(lines).maintenance_version();
     let plain = plan(NODES).maintenance_version();
     assert_eq!(plain, version("properties: {compute: managed-nodes}"));
-    assert_eq!(
-        plain,
-        version("user_inputs: [{field_name: efs, details: New}]")
-    );
+    assert_eq!(plain, version("user_inputs: [{field_name: efs, details: New}]"));
     let all = std::collections::BTreeSet::from([
         plain,
         version("properties: {efs: true}"),
@@ -219,10 +197,7 @@ user_inputs: [{{field_name: mng_max_capacity, default: {most}}}]"
 
     let updated = update(&old, json!({}), &new, json!({"efs": true})).unwrap();
     assert_eq!((seen(&updated.spec), updated.spec.efs), ((30, 3), true));
-    let current = Current {
-        parameters: &updated.parameters,
-        spec: &updated.spec,
-    };
+    let current = Current { parameters: &updated.parameters, spec: &updated.spec };
     let again = revise_from(current, &new, json!({}), false).unwrap();
     assert_eq!(again.spec, updated.spec);
     let upgraded = revise_from(current, &new, json!({}), true).unwrap();
@@ -262,10 +237,7 @@ fn advice_to_drop_a_parameter_says_what_that_destroys() {
     let refusal = |first, lines| upgrade(plan(NODES), first, &plan_with(lines), json!({}));
     assert_says(
         refusal(json!({"efs": true}), "properties: {efs: false}"),
-        &[
-            "delete the file system, with every file",
-            r#"{"efs": null}"#,
-        ],
+        &["delete the file system, with every file", r#"{"efs": null}"#],
     );
     assert_says(
         refusal(json!({"namespaces": ["a"]}), "properties: {namespaces: []}"),
@@ -279,17 +251,12 @@ fn advice_to_drop_a_parameter_says_what_that_destroys() {
 fn protection_and_the_file_system_end_only_when_a_request_names_them() {
     let has = |revised: &Revised, name: &str| json!(revised.spec)[name] == true;
     for name in ["deletion_protection", "efs"] {
-        let old = plan_with(&format!(
-            "user_inputs: [{{field_name: {name}, default: true}}]"
-        ));
+        let old = plan_with(&format!("user_inputs: [{{field_name: {name}, default: true}}]"));
         let fixed = plan_with(&format!("properties: {{{name}: false}}"));
         for new in [plan(NODES), &fixed] {
             let moved = upgrade(&old, json!({}), new, json!({})).unwrap();
             assert!(has(&moved, name), "{name}");
-            let current = Current {
-                parameters: &moved.parameters,
-                spec: &moved.spec,
-            };
+            let current = Current { parameters: &moved.parameters, spec: &moved.spec };
             for is_upgrade in [false, true] {
                 let then = |changes| revise_from(current, new, changes, is_upgrade).unwrap();
                 assert!(has(&then(json!({"scanning": false})), name), "{name}");
@@ -308,10 +275,7 @@ fn no_plan_shortens_the_life_of_logs_that_exist() {
     let lax = plan_with("properties: {log_retention_days: 1}");
     let moved = upgrade(&audited, json!({}), &lax, json!({})).unwrap();
     assert_eq!(moved.spec.log_retention_days, 365);
-    let current = Current {
-        parameters: &moved.parameters,
-        spec: &moved.spec,
-    };
+    let current = Current { parameters: &moved.parameters, spec: &moved.spec };
     let later = revise_from(current, &lax, json!({}), false).unwrap();
     assert_eq!(later.spec, moved.spec);
 }
@@ -374,10 +338,9 @@ fn what_no_update_may_change_stays_through_an_upgrade_too() {
     };
     let old = of(true);
     let new = of(false);
-    for (first, changes) in [
-        (json!({}), json!({"efs": false})),
-        (json!({"efs": false}), json!({"efs": null})),
-    ] {
+    for (first, changes) in
+        [(json!({}), json!({"efs": false})), (json!({"efs": false}), json!({"efs": null}))]
+    {
         let refused = update(&old, first, &old, changes);
         assert_says(refused, &["efs: ", "lets no update change it"]);
     }
@@ -388,9 +351,7 @@ fn what_no_update_may_change_stays_through_an_upgrade_too() {
 #[test]
 fn a_default_version_below_the_clusters_is_no_downgrade() {
     let of = |version| {
-        plan_with(&format!(
-            "user_inputs: [{{field_name: kubernetes_version, default: {version}}}]"
-        ))
+        plan_with(&format!("user_inputs: [{{field_name: kubernetes_version, default: {version}}}]"))
     };
     let moved = upgrade(&of("1.36"), json!({}), &of("1.35"), json!({})).unwrap();
     assert_eq!(moved.spec.version_floor().unwrap().minor, 36);

@@ -57,19 +57,14 @@ fn parameters_merge_and_a_null_brings_back_the_default() {
         json!({"subdomain": "a", "efs": true, "namespaces": ["b"]})
     );
     assert!(revised.spec.efs && revised.spec.scanning && revised.spec.namespaces.contains("b"));
-    assert_says(
-        revise(json!({}), json!({"scaning": null})),
-        &["did you mean scanning"],
-    );
+    assert_says(revise(json!({}), json!({"scaning": null})), &["did you mean scanning"]);
 }
 
 #[test]
 fn the_first_number_of_nodes_is_neither_set_again_nor_in_the_way() {
     let sizes = |changes| {
         let revised = revise(json!({"mng_desired_capacity": 5}), changes).unwrap();
-        let Compute::ManagedNodes(nodes) = revised.spec.compute else {
-            unreachable!()
-        };
+        let Compute::ManagedNodes(nodes) = revised.spec.compute else { unreachable!() };
         (nodes.min, nodes.max, revised.set_node_count)
     };
     assert_eq!(sizes(json!({"efs": true})), (2, 6, false));
@@ -81,25 +76,12 @@ fn the_first_number_of_nodes_is_neither_set_again_nor_in_the_way() {
 #[test]
 fn what_two_specs_rule_out_is_refused() {
     let first = || json!({"subdomain": "a", "kubernetes_version": "1.35"});
-    assert_says(
-        revise(first(), json!({"subdomain": "b"})),
-        &["cannot change", "\"a\""],
-    );
-    assert_says(
-        revise(first(), json!({"kubernetes_version": "1.34"})),
-        &["downgrade", "1.35"],
-    );
+    assert_says(revise(first(), json!({"subdomain": "b"})), &["cannot change", "\"a\""]);
+    assert_says(revise(first(), json!({"kubernetes_version": "1.34"})), &["downgrade", "1.35"]);
     let plans = (plan(NODES), plan(FARGATE));
-    assert_says(
-        revise_as(plans, first(), json!({}), false),
-        &["fargate", "managed-nodes"],
-    );
+    assert_says(revise_as(plans, first(), json!({}), false), &["fargate", "managed-nodes"]);
 
-    let kept = revise(
-        first(),
-        json!({"subdomain": "A", "kubernetes_version": null}),
-    )
-    .unwrap();
+    let kept = revise(first(), json!({"subdomain": "A", "kubernetes_version": null})).unwrap();
     assert_eq!(kept.spec.version_floor(), "1.35".parse().ok());
 }
 
@@ -108,9 +90,7 @@ fn only_an_upgrade_takes_the_plans_pins_and_minimum() {
     let newer = newer_plan("1.40");
     let spec = |upgrade| {
         let first = json!({"kubernetes_version": "1.35"});
-        let spec = revise_as((plan(NODES), &newer), first, json!({}), upgrade)
-            .unwrap()
-            .spec;
+        let spec = revise_as((plan(NODES), &newer), first, json!({}), upgrade).unwrap().spec;
         let is_new = spec.pins.images["traefik"].ends_with(":v4");
         (spec.version_floor().unwrap().to_string(), is_new)
     };
@@ -134,10 +114,7 @@ fn a_pin_that_the_plan_gained_is_taken_only_when_the_cluster_changes() {
     let mut spec = resolve_as(plan(NODES), GUID, ZONE, &json!({})).unwrap();
     spec.pins.charts.remove("solr-operator").unwrap();
     let takes_it = |changes: Value| {
-        let current = Current {
-            spec: &spec,
-            parameters: &Default::default(),
-        };
+        let current = Current { spec: &spec, parameters: &Default::default() };
         let revised = revise_from(current, plan(NODES), changes, false).unwrap();
         revised.spec.pins.charts.contains_key("solr-operator")
     };

@@ -7,11 +7,7 @@ use crate::files::{MANIFEST, SERVICE, load};
 use crate::{GUID, ZONE, assert_says, resolve_as};
 
 fn plan_with(more: &str) -> Plan {
-    load(MANIFEST, format!("{SERVICE}{more}"))
-        .unwrap()
-        .services()[0]
-        .plans[0]
-        .clone()
+    load(MANIFEST, format!("{SERVICE}{more}")).unwrap().services()[0].plans[0].clone()
 }
 
 fn warm(plan: &Plan) -> ClusterSpec {
@@ -25,9 +21,7 @@ fn warm(plan: &Plan) -> ClusterSpec {
 
 fn serves(plan: &Plan, parameters: Value) -> bool {
     let wanted = resolve_as(plan, GUID, ZONE, &parameters).unwrap();
-    warm(plan)
-        .as_start_for(&wanted, "1.36".parse().ok())
-        .is_some()
+    warm(plan).as_start_for(&wanted, "1.36".parse().ok()).is_some()
 }
 
 #[test]
@@ -36,10 +30,7 @@ fn the_size_is_the_plans_alone_and_upgrades_nothing() {
     let two = plan_with("    properties: {warm_pool: 2}\n");
     assert_eq!((none.warm_pool, two.warm_pool), (0, 2));
     assert_eq!(none.maintenance_version(), two.maintenance_version());
-    assert_says(
-        resolve_as(&two, GUID, ZONE, &json!({"warm_pool": 9})),
-        &["warm_pool"],
-    );
+    assert_says(resolve_as(&two, GUID, ZONE, &json!({"warm_pool": 9})), &["warm_pool"]);
     let too_many = format!("{SERVICE}    properties: {{warm_pool: 51}}\n");
     assert_says(load(MANIFEST, too_many), &["warm_pool", "50"]);
 }
@@ -57,10 +48,7 @@ fn a_cluster_serves_what_needs_no_other_version_machines_or_repository() {
     let plain = plan_with("");
     for (parameters, fits) in [
         (json!({}), true),
-        (
-            json!({"kubernetes_version": "1.36", "mng_min_capacity": 1}),
-            true,
-        ),
+        (json!({"kubernetes_version": "1.36", "mng_min_capacity": 1}), true),
         (repository("a"), true),
         (json!({"kubernetes_version": "1.37"}), false),
         (json!({"use_hardened_ami": true}), false),
@@ -68,8 +56,7 @@ fn a_cluster_serves_what_needs_no_other_version_machines_or_repository() {
         assert_eq!(serves(&plain, parameters.clone()), fits, "{parameters}");
     }
     let default = &repository("a")["gitops"];
-    let syncing = plan_with(&format!(
-        "    user_inputs: [{{field_name: gitops, default: {default}}}]\n"
-    ));
+    let syncing =
+        plan_with(&format!("    user_inputs: [{{field_name: gitops, default: {default}}}]\n"));
     assert!(serves(&syncing, json!({})) && !serves(&syncing, repository("b")));
 }

@@ -16,10 +16,7 @@ fn plan(setting: &str) -> Result<Plan, String> {
 fn spec(setting: &str) -> Result<Value, String> {
     let spec = resolve_as(&plan(setting)?, GUID, ZONE, &json!({})).map_err(|e| e.to_string())?;
     let stored = json!(spec);
-    assert_eq!(
-        serde_json::from_value::<ClusterSpec>(stored.clone()).unwrap(),
-        spec
-    );
+    assert_eq!(serde_json::from_value::<ClusterSpec>(stored.clone()).unwrap(), spec);
     Ok(stored)
 }
 
@@ -48,21 +45,14 @@ fn sizes_are_read_in_any_unit_or_refused_with_the_cause() {
         spec(&format!("pod_sizes: {{default: b, sizes: {{a: {one}}}}}")),
         &["not one of the sizes (a)"],
     );
-    assert_says(
-        spec(&format!("pod_sizes: {{sizes: {{\"a'b\": {one}}}}}")),
-        &["label's value"],
-    );
+    assert_says(spec(&format!("pod_sizes: {{sizes: {{\"a'b\": {one}}}}}")), &["label's value"]);
 }
 
 #[test]
 fn a_registry_prefix_starts_with_a_host_and_ends_at_a_segment() {
     let typed = "allowed_registries: [GHCR.io/agency, public.ecr.aws, 'index.docker.io/library/', 'localhost:5000']";
-    let read = json!([
-        "ghcr.io/agency",
-        "public.ecr.aws/",
-        "docker.io/library/",
-        "localhost:5000/"
-    ]);
+    let read =
+        json!(["ghcr.io/agency", "public.ecr.aws/", "docker.io/library/", "localhost:5000/"]);
     assert_eq!(spec(typed).unwrap()["allowed_registries"], read);
     for (typed, words) in [
         ("", "0 items"),
@@ -82,10 +72,7 @@ fn a_registry_prefix_starts_with_a_host_and_ends_at_a_segment() {
 fn googles_ids_are_held_to_its_rules() {
     let google = |fields: &str| spec(&format!("gcp_workload_identity: {{{fields}}}"));
     let good = "project_number: 123456789012, pool: eks-pool, provider: 'a-${cluster_name}'";
-    assert_eq!(
-        google(good).unwrap()["gcp_workload_identity"]["project_number"],
-        "123456789012"
-    );
+    assert_eq!(google(good).unwrap()["gcp_workload_identity"]["project_number"], "123456789012");
     for (from, to, words) in [
         ("123456789012", "my-project", "not a project's number"),
         ("eks-pool", "eks", "4 to 32"),
@@ -93,11 +80,7 @@ fn googles_ids_are_held_to_its_rules() {
         ("a-$", "thirteen-more$", "provider: "),
         ("cluster_name", "domain_name", "provider: "),
         ("cluster_name", "cluster", "${cluster_name}"),
-        (
-            "eks-pool",
-            "eks-pool, service_account: me@example.gov",
-            "not an address",
-        ),
+        ("eks-pool", "eks-pool, service_account: me@example.gov", "not an address"),
     ] {
         assert_says(google(&good.replace(from, to)), &[words]);
     }
@@ -107,13 +90,7 @@ fn googles_ids_are_held_to_its_rules() {
 fn a_named_version_must_have_mutating_policies() {
     let plan = plan("pod_sizes: {sizes: {a: {cpu: 1, memory: 1Gi}}}").unwrap();
     let on = |version| resolve_as(&plan, GUID, ZONE, &json!({"kubernetes_version": version}));
-    assert_says(
-        on("1.35"),
-        &[
-            "1.35 is too old for this plan's pod_sizes,",
-            "1.36 or later",
-        ],
-    );
+    assert_says(on("1.35"), &["1.35 is too old for this plan's pod_sizes,", "1.36 or later"]);
     on("1.36").unwrap();
 }
 

@@ -16,18 +16,8 @@ const SHA256: DigestType = DigestType::SHA256;
 fn nsec3(key: &Key, label: &str, opt_out: bool, types: &[RecordType]) -> Vec<Record> {
     let salt = vec![0xaa, 0xbb, 0xcc, 0xdd];
     let last = vec![0xff; 20];
-    let data = NSEC3::try_new(
-        Nsec3HashAlgorithm::SHA1,
-        opt_out,
-        12,
-        salt,
-        last,
-        types.to_vec(),
-    );
-    key.sign(
-        &format!("{label}.{}", key.zone),
-        &[data.unwrap().into_rdata()],
-    )
+    let data = NSEC3::try_new(Nsec3HashAlgorithm::SHA1, opt_out, 12, salt, last, types.to_vec());
+    key.sign(&format!("{label}.{}", key.zone), &[data.unwrap().into_rdata()])
 }
 const FIRST_HASH: &str = "00000000000000000000000000000000";
 /// The hash of `a.example` in that appendix.
@@ -44,10 +34,7 @@ async fn a_sound_chain_is_listed_link_by_link_however_its_name_is_typed() {
     for typed in ["team.example", " TEAM.Example.\n"] {
         let chain = validator.check_zone(typed).await;
         assert_secure(&chain);
-        let links = chain
-            .links
-            .iter()
-            .map(|l| format!("{} {}", l.name, l.record_type));
+        let links = chain.links.iter().map(|l| format!("{} {}", l.name, l.record_type));
         assert_eq!(
             links.collect::<Vec<_>>().join(", "),
             ". DNSKEY, example DS, example DNSKEY, team.example DS, team.example DNSKEY, team.example SOA"
@@ -70,11 +57,7 @@ async fn a_ds_of_an_unsupported_algorithm_is_reported_as_such() {
     let mut world = World::new();
     let ed448 = DS::new(1, Algorithm::Unknown(16), SHA256, vec![0; 32]);
     world.put(world.parent.sign(TEAM, &[ed448.into_rdata()]));
-    assert_broken(
-        &world.check_team().await,
-        "team.example",
-        UnsupportedAlgorithm,
-    );
+    assert_broken(&world.check_team().await, "team.example", UnsupportedAlgorithm);
 }
 
 #[tokio::test]
@@ -84,11 +67,7 @@ async fn a_rollover_validates_with_stale_ds_records_keys_and_signatures() {
     let gone = Key::new(TEAM);
     let zone_signing = Key::new(TEAM);
     old.hours = -9..-8;
-    let ds = [
-        gone.ds(SHA256),
-        old.ds(SHA256),
-        world.team.ds(DigestType::SHA384),
-    ];
+    let ds = [gone.ds(SHA256), old.ds(SHA256), world.team.ds(DigestType::SHA384)];
     world.put(world.parent.sign(TEAM, &ds));
     let keys = [old.dnskey(), zone_signing.dnskey(), world.team.dnskey()];
     world.put([old.sign(TEAM, &keys), world.team.sign(TEAM, &keys)].concat());
@@ -121,11 +100,7 @@ async fn a_ds_with_the_right_tag_and_a_wrong_digest_matches_no_key_even_beside_s
     let mut world = World::new();
     let tag = world.team.public.calculate_key_tag().unwrap();
     let wrong = DS::new(tag, Algorithm::ECDSAP256SHA256, SHA256, vec![0; 32]).into_rdata();
-    world.put(
-        world
-            .parent
-            .sign(TEAM, &[wrong, world.team.ds(DigestType::SHA1)]),
-    );
+    world.put(world.parent.sign(TEAM, &[wrong, world.team.ds(DigestType::SHA1)]));
     assert_broken(&world.check_team().await, "team.example", DsMatchesNoKey);
 }
 
@@ -148,12 +123,7 @@ async fn a_ds_counts_only_when_its_parent_signed_it() {
     let mut world = World::new();
     let mut misnamed = world.parent.clone();
     misnamed.zone = name("other.");
-    for signer in [
-        world.team.clone(),
-        world.root.clone(),
-        Key::new(PARENT),
-        misnamed,
-    ] {
+    for signer in [world.team.clone(), world.root.clone(), Key::new(PARENT), misnamed] {
         world.put(signer.sign(TEAM, &[world.team.ds(SHA256)]));
         assert_broken(&world.check_team().await, "example", BadSignatures);
     }
@@ -194,18 +164,10 @@ async fn a_flood_of_bad_signatures_is_not_worked_through() {
 #[tokio::test]
 async fn a_break_higher_up_is_named_and_nothing_below_it_is_asked() {
     let mut world = World::new();
-    world.deny(
-        PARENT,
-        RecordType::DS,
-        world.root.sign(PARENT, &[nsec("f.", &[RecordType::NS])]),
-    );
+    world.deny(PARENT, RecordType::DS, world.root.sign(PARENT, &[nsec("f.", &[RecordType::NS])]));
     let chain = world.check_team().await;
     assert_broken(&chain, "example", NoDs);
-    assert!(
-        chain
-            .to_string()
-            .contains("higher up than team.example: example has no DS")
-    );
+    assert!(chain.to_string().contains("higher up than team.example: example has no DS"));
     assert_eq!(*world.asked.lock().unwrap(), [name("."), name(PARENT)]);
 }
 
@@ -224,11 +186,7 @@ async fn an_nsec3_parent_shows_a_missing_ds_with_or_without_opt_out() {
     let chain = world.validator().await.check_zone("a.example").await;
     assert_broken(&chain, "a.example", NoDs);
 
-    world.deny(
-        TEAM,
-        RecordType::DS,
-        nsec3(&world.parent, FIRST_HASH, true, &[RecordType::NS]),
-    );
+    world.deny(TEAM, RecordType::DS, nsec3(&world.parent, FIRST_HASH, true, &[RecordType::NS]));
     assert_broken(&world.check_team().await, "team.example", NoDs);
 }
 
@@ -252,40 +210,20 @@ async fn labels_that_are_no_zone_cut_are_passed_over() {
 async fn a_missing_name_is_never_secure_however_it_is_denied() {
     let mut world = World::new();
     let black_lie = nsec("0.gone.example.", &[RecordType::RRSIG, RecordType::NSEC]);
-    world.deny(
-        "gone.example.",
-        RecordType::DS,
-        world.parent.sign("gone.example.", &[black_lie]),
-    );
+    world.deny("gone.example.", RecordType::DS, world.parent.sign("gone.example.", &[black_lie]));
     for code in [ResponseCode::NoError, ResponseCode::NXDomain] {
         world.reply("gone.example.", RecordType::DS).code = code;
         let validator = world.validator().await;
-        assert_broken(
-            &validator.check_zone("gone.example").await,
-            "gone.example",
-            NoSuchZone,
-        );
-        assert_broken(
-            &validator.check_name("gone.example").await,
-            "gone.example",
-            NoRecord,
-        );
-        assert_broken(
-            &validator.check_address("gone.example").await,
-            "gone.example",
-            NoRecord,
-        );
+        assert_broken(&validator.check_zone("gone.example").await, "gone.example", NoSuchZone);
+        assert_broken(&validator.check_name("gone.example").await, "gone.example", NoRecord);
+        assert_broken(&validator.check_address("gone.example").await, "gone.example", NoRecord);
     }
 }
 
 #[tokio::test]
 async fn a_forged_denial_of_a_zone_cut_makes_nothing_secure() {
     let mut world = World::new();
-    world.deny(
-        TEAM,
-        RecordType::DS,
-        unsigned(TEAM, &[nsec("z.example.", &[RecordType::A])]),
-    );
+    world.deny(TEAM, RecordType::DS, unsigned(TEAM, &[nsec("z.example.", &[RecordType::A])]));
     let validator = world.validator().await;
     assert_broken(&validator.check_name(TEAM).await, "team.example", NoRecord);
     assert_broken(&validator.check_name(WWW).await, "example", BadSignatures);
@@ -294,36 +232,16 @@ async fn a_forged_denial_of_a_zone_cut_makes_nothing_secure() {
 #[tokio::test]
 async fn an_address_behind_an_alias_needs_the_chain_of_its_target() {
     let mut world = World::new();
-    world.put(
-        world
-            .parent
-            .sign("app.example.", &[alias("WWW.team.example.")]),
-    );
-    world.put(
-        world
-            .parent
-            .sign("loop.example.", &[alias("loop.example.")]),
-    );
+    world.put(world.parent.sign("app.example.", &[alias("WWW.team.example.")]));
+    world.put(world.parent.sign("loop.example.", &[alias("loop.example.")]));
     let validator = world.validator().await;
     assert_secure(&validator.check_address("app.example").await);
-    assert_broken(
-        &validator.check_zone("app.example").await,
-        "app.example",
-        NoSuchZone,
-    );
-    assert_broken(
-        &validator.check_address("loop.example").await,
-        "loop.example",
-        NoRecord,
-    );
+    assert_broken(&validator.check_zone("app.example").await, "app.example", NoSuchZone);
+    assert_broken(&validator.check_address("loop.example").await, "loop.example", NoRecord);
 
     world.deny(TEAM, RecordType::DS, Vec::new());
     let validator = world.validator().await;
-    assert_broken(
-        &validator.check_address("app.example").await,
-        "team.example",
-        NoDs,
-    );
+    assert_broken(&validator.check_address("app.example").await, "team.example", NoDs);
     assert_secure(&validator.check_name("app.example").await);
 }
 
@@ -338,10 +256,7 @@ async fn a_wildcard_answer_needs_signed_proof_that_the_name_is_absent() {
         (nsec3(&team, FIRST_HASH, false, &[]), true),
         (nsec3(&team, FIRST_HASH, true, &[]), false),
         (team.sign("*.team.example.", &span(WWW)), false),
-        (
-            team.sign("*.team.example.", &span("a.www.team.example.")),
-            false,
-        ),
+        (team.sign("*.team.example.", &span("a.www.team.example.")), false),
         (unsigned("*.team.example.", &span(TEAM)), false),
         (Vec::new(), false),
     ] {

@@ -8,9 +8,7 @@ fn read(contents: impl AsRef<[u8]>) -> Result<Anchors, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, contents).unwrap();
     let validator = Validator::new(Some("127.0.0.1"), Some(file.path()));
-    validator
-        .map(|v| v.anchors)
-        .map_err(|error| error.to_string())
+    validator.map(|v| v.anchors).map_err(|error| error.to_string())
 }
 
 fn base64_key() -> String {
@@ -22,10 +20,7 @@ fn base64_key() -> String {
 fn the_built_in_anchors_are_the_root_keys_of_2017_and_2024() {
     let anchors = Anchors::of_root();
     let (_, keys) = anchors.covering(&Name::root()).unwrap();
-    assert_eq!(
-        keys.into_iter().map(key_tag).collect::<Vec<_>>(),
-        [20326, 38696]
-    );
+    assert_eq!(keys.into_iter().map(key_tag).collect::<Vec<_>>(), [20326, 38696]);
 }
 
 #[test]
@@ -55,10 +50,7 @@ fn an_unusable_anchor_file_is_refused_with_its_cause() {
     for (text, cause) in [
         (String::new(), "no DNSKEY record"),
         ("; nothing\n".to_owned(), "no DNSKEY record"),
-        (
-            "\n. IN DS 20326 8 2 E06D".to_owned(),
-            "line 2 is a DS record",
-        ),
+        ("\n. IN DS 20326 8 2 E06D".to_owned(), "line 2 is a DS record"),
         (format!("257 3 13 {key}"), "NAME DNSKEY"),
         (format!("IN DNSKEY 257 3 13 {key}"), "the zone's name"),
         (format!(". DNSKEY 257 3 13 ( {key}"), "never closed"),
@@ -80,14 +72,7 @@ fn resolvers_are_addresses_with_port_53_unless_given() {
         Resolvers::parse(" 127.0.0.1, ::1,[::1], 127.0.0.2:5353,").unwrap(),
         Resolvers::parse("127.0.0.1:53,[::1]:53,[::1]:53,127.0.0.2:5353").unwrap()
     );
-    for list in [
-        "",
-        " , ",
-        "localhost",
-        "127.0.0.1:0",
-        "127.0.0.1:70000",
-        "127.0.0.1 ::1",
-    ] {
+    for list in ["", " , ", "localhost", "127.0.0.1:0", "127.0.0.1:70000", "127.0.0.1 ::1"] {
         let message = Validator::new(Some(list), None).unwrap_err().to_string();
         assert!(message.starts_with("EKS_BROKER_DNS_RESOLVERS"), "{message}");
     }

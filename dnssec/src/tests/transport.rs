@@ -14,9 +14,7 @@ async fn check_through(quirk: Quirk) -> Chain {
 }
 
 fn strip(reply: &mut Message, _: Via) {
-    reply
-        .answers
-        .retain(|record| record.record_type() != RecordType::RRSIG);
+    reply.answers.retain(|record| record.record_type() != RecordType::RRSIG);
 }
 
 fn fail(reply: &mut Message, _: Via) {
@@ -47,12 +45,7 @@ async fn the_case_order_and_ttls_of_records_do_not_matter() {
         }
         reply.queries[0].name.randomize_label_case();
     });
-    assert_secure(
-        &world
-            .validator_at(&[resolver.await])
-            .check_address(WWW)
-            .await,
-    );
+    assert_secure(&world.validator_at(&[resolver.await]).check_address(WWW).await);
 }
 
 #[tokio::test]
@@ -69,21 +62,14 @@ async fn the_case_of_names_within_records_does_not_change_their_order() {
 #[tokio::test]
 async fn the_ad_bit_does_not_make_up_for_stripped_signatures() {
     assert_broken(&check_through(strip).await, ".", SignaturesStripped);
-    assert_broken(
-        &check_through(|reply, _| reply.answers.clear()).await,
-        ".",
-        SignaturesStripped,
-    );
+    assert_broken(&check_through(|reply, _| reply.answers.clear()).await, ".", SignaturesStripped);
 }
 
 #[tokio::test]
 async fn a_resolver_without_edns_counts_as_stripping() {
     let chain = check_through(|reply, _| {
-        *reply = Message::error_msg(
-            reply.metadata.id,
-            reply.metadata.op_code,
-            ResponseCode::FormErr,
-        );
+        *reply =
+            Message::error_msg(reply.metadata.id, reply.metadata.op_code, ResponseCode::FormErr);
     });
     assert_broken(&chain.await, ".", SignaturesStripped);
 }

@@ -107,13 +107,7 @@ impl Key {
     pub fn ds(&self, digest_type: DigestType) -> RData {
         let digest = self.public.to_digest(&self.zone, digest_type).unwrap();
         let tag = self.public.calculate_key_tag().unwrap();
-        DS::new(
-            tag,
-            self.public.algorithm(),
-            digest_type,
-            digest.as_ref().to_vec(),
-        )
-        .into_rdata()
+        DS::new(tag, self.public.algorithm(), digest_type, digest.as_ref().to_vec()).into_rdata()
     }
 
     /// The records, then their signature.

@@ -31,12 +31,8 @@ pub(crate) struct Hardware {
 impl Hardware {
     fn of(architecture: Architecture, types: &[InstanceTypeInfo]) -> Self {
         let gpus = types.iter().filter_map(InstanceTypeInfo::gpu_info);
-        let mut makers = gpus
-            .flat_map(|info| info.gpus())
-            .map(|gpu| gpu.manufacturer());
-        let vcpus = types
-            .iter()
-            .filter_map(|it| it.v_cpu_info()?.default_v_cpus);
+        let mut makers = gpus.flat_map(|info| info.gpus()).map(|gpu| gpu.manufacturer());
+        let vcpus = types.iter().filter_map(|it| it.v_cpu_info()?.default_v_cpus);
         let pods = types.iter().filter_map(|it| {
             let network = it.network_info()?;
             let addresses = network.ipv4_addresses_per_interface? - 1;
@@ -59,11 +55,8 @@ impl Machines {
         pool: &NodePool,
         zones: impl IntoIterator<Item = &'a String>,
     ) -> Vec<&'a String> {
-        let offered = |name: &&String| {
-            self.zones
-                .iter()
-                .any(|z| z.name == **name && z.offers(pool))
-        };
+        let offered =
+            |name: &&String| self.zones.iter().any(|z| z.name == **name && z.offers(pool));
         let most = if pool.single_az { 1 } else { usize::MAX };
         zones.into_iter().filter(offered).take(most).collect()
     }
@@ -99,9 +92,7 @@ pub(crate) struct AvailabilityZone {
 
 impl AvailabilityZone {
     fn offers(&self, pool: &NodePool) -> bool {
-        pool.instance_types
-            .iter()
-            .all(|wanted| self.instance_types.contains(wanted))
+        pool.instance_types.iter().all(|wanted| self.instance_types.contains(wanted))
     }
 }
 
@@ -142,19 +133,11 @@ pub(crate) async fn survey(cx: StepContext, pools: Vec<NodePool>) -> Observed<Ma
     let zones = names.into_iter().map(|name| {
         let here = offerings.iter().filter(|o| o.location() == Some(name));
         let types = here.filter_map(|o| Some(o.instance_type()?.as_str().to_owned()));
-        AvailabilityZone {
-            name: name.to_owned(),
-            instance_types: types.collect(),
-        }
+        AvailabilityZone { name: name.to_owned(), instance_types: types.collect() }
     });
     let lacking = |zone: &AvailabilityZone| pools.iter().filter(|p| !zone.offers(p)).count();
-    let zones: Vec<_> = zones
-        .sorted_by_key(|z| (lacking(z), z.name.clone()))
-        .collect();
-    if let Some(pool) = pools
-        .iter()
-        .find(|pool| !zones.iter().any(|zone| zone.offers(pool)))
-    {
+    let zones: Vec<_> = zones.sorted_by_key(|z| (lacking(z), z.name.clone())).collect();
+    if let Some(pool) = pools.iter().find(|pool| !zones.iter().any(|zone| zone.offers(pool))) {
         return Err(StepError::fatal(format!(
             "no availability zone of {} offers all of {} ({}). Choose others.",
             cx.aws.region,
@@ -162,10 +145,7 @@ pub(crate) async fn survey(cx: StepContext, pools: Vec<NodePool>) -> Observed<Ma
             pool.instance_types.join(", ")
         )));
     }
-    Ok(Seen::InSync(Machines {
-        zones,
-        pools: pools.into_iter().zip(hardware).collect(),
-    }))
+    Ok(Seen::InSync(Machines { zones, pools: pools.into_iter().zip(hardware).collect() }))
 }
 
 fn common_architecture(
@@ -177,10 +157,7 @@ fn common_architecture(
     let architectures = pool.instance_types.iter().map(|name| {
         let is_it =
             |info: &&InstanceTypeInfo| info.instance_type().is_some_and(|t| t.as_str() == name);
-        let processor = known
-            .iter()
-            .find(is_it)
-            .and_then(|info| info.processor_info());
+        let processor = known.iter().find(is_it).and_then(|info| info.processor_info());
         match processor.map(|processor| processor.supported_architectures()) {
             Some(all) if all.contains(&ArchitectureType::X8664) => Ok(Architecture::Amd64),
             Some(all) if all.contains(&ArchitectureType::Arm64) => Ok(Architecture::Arm64),
@@ -192,9 +169,7 @@ fn common_architecture(
     });
     let architectures: Vec<_> = architectures.try_collect()?;
     let common = architectures.into_iter().all_equal_value().map_err(|_| {
-        StepError::fatal(format!(
-            "{setting} mixes x86 and Arm types. Name types of one kind."
-        ))
+        StepError::fatal(format!("{setting} mixes x86 and Arm types. Name types of one kind."))
     })?;
     match pool.architecture.filter(|named| *named != common) {
         Some(named) => Err(StepError::fatal(format!(

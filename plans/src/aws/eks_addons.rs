@@ -9,12 +9,7 @@ use crate::scope::{Optional, StepContext, StepError};
 aws_resource!(types::Addon, "add-on", EKS, addon_arn, addon_name);
 
 pub(crate) async fn find(cx: &StepContext, name: &str) -> Result<Option<types::Addon>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .eks
-        .describe_addon()
-        .cluster_name(&cx.cluster.name);
+    let request = cx.aws.read.eks.describe_addon().cluster_name(&cx.cluster.name);
     let found = request.addon_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.addon))
 }

@@ -10,17 +10,8 @@ aws_resource!(Cluster, "EKS cluster", EKS, arn, name);
 
 /// The cluster of our name, whoever's it is.
 pub(crate) async fn find(scope: &ClusterScope) -> Result<Option<Cluster>, StepError> {
-    let request = scope
-        .aws
-        .read
-        .eks
-        .describe_cluster()
-        .name(&scope.cluster.name);
-    Ok(request
-        .send()
-        .await
-        .optional()?
-        .and_then(|found| found.cluster))
+    let request = scope.aws.read.eks.describe_cluster().name(&scope.cluster.name);
+    Ok(request.send().await.optional()?.and_then(|found| found.cluster))
 }
 
 /// `None` if there is none, or a deletion has found it to be another deployment's. Any other that

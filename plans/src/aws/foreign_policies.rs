@@ -22,9 +22,7 @@ pub(crate) async fn managed_widens(aws: &Aws, purpose: &str, arn: &str) -> Resul
     if purpose == "node" && of_aws.is_some_and(|name| AGENTS.contains(&name)) {
         return Ok(false);
     }
-    Ok(iam_policy::managed(aws, arn)
-        .await?
-        .is_none_or(|text| allows(&text)))
+    Ok(iam_policy::managed(aws, arn).await?.is_none_or(|text| allows(&text)))
 }
 
 /// `document` is as IAM hands it back.
@@ -34,7 +32,5 @@ pub(crate) fn inline_widens(purpose: &str, name: &str, document: &str) -> bool {
 }
 
 fn allows(text: &str) -> bool {
-    iam_policy::statements(text)
-        .iter()
-        .any(|statement| statement["Effect"] != "Deny")
+    iam_policy::statements(text).iter().any(|statement| statement["Effect"] != "Deny")
 }

@@ -67,10 +67,7 @@ pub(crate) fn allow(actions: impl IntoIterator<Item = impl Into<String>>) -> Sta
 }
 
 pub(crate) fn deny(actions: impl IntoIterator<Item = impl Into<String>>) -> Statement {
-    Statement {
-        effect: Effect::Deny,
-        ..allow(actions)
-    }
+    Statement { effect: Effect::Deny, ..allow(actions) }
 }
 
 impl Statement {
@@ -105,10 +102,7 @@ impl Statement {
 
 impl Policy {
     pub fn new(statements: impl IntoIterator<Item = Statement>) -> Self {
-        Self {
-            version: "2012-10-17",
-            statement: statements.into_iter().map(Clause::Own).collect(),
-        }
+        Self { version: "2012-10-17", statement: statements.into_iter().map(Clause::Own).collect() }
     }
 
     /// Statements that differ only in their actions become one.
@@ -129,8 +123,7 @@ impl Policy {
 
     /// Adds statements that someone else wrote.
     pub fn and(mut self, statements: impl IntoIterator<Item = Value>) -> Self {
-        self.statement
-            .extend(statements.into_iter().map(Clause::Given));
+        self.statement.extend(statements.into_iter().map(Clause::Given));
         self
     }
 
@@ -164,9 +157,7 @@ impl Policy {
     /// Whether `document` has each of these statements, and perhaps more.
     pub fn is_part_of(&self, document: &str) -> bool {
         let live = statements(document);
-        statements(&self.to_string())
-            .iter()
-            .all(|wanted| live.contains(wanted))
+        statements(&self.to_string()).iter().all(|wanted| live.contains(wanted))
     }
 
     /// Whether `document`, as AWS hands it back, says the same.
@@ -202,9 +193,7 @@ impl fmt::Display for Policy {
 
 /// IAM hands documents back URL-encoded.
 pub(crate) fn decoded(document: &str) -> String {
-    percent_decode_str(document)
-        .decode_utf8_lossy()
-        .into_owned()
+    percent_decode_str(document).decode_utf8_lossy().into_owned()
 }
 
 /// The text of a managed policy's version in force.
@@ -216,9 +205,7 @@ pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>, Step
     let request = aws.read.iam.get_policy_version().policy_arn(arn);
     let request = request.set_version_id(policy.default_version_id);
     let version = request.send().await?.policy_version;
-    let encoded = version
-        .and_then(|version| version.document)
-        .present("the policy's text")?;
+    let encoded = version.and_then(|version| version.document).present("the policy's text")?;
     Ok(Some(decoded(&encoded)))
 }
 

@@ -50,17 +50,8 @@ pub(crate) async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn>
 }
 
 pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, StepError> {
-    let found = aws
-        .read
-        .iam
-        .get_role()
-        .role_name(name)
-        .send()
-        .await
-        .optional()?;
-    found
-        .map(|found| found.role.present("the role"))
-        .transpose()
+    let found = aws.read.iam.get_role().role_name(name).send().await.optional()?;
+    found.map(|found| found.role.present("the role")).transpose()
 }
 
 /// Under every path, since the setting may have changed.
@@ -119,23 +110,12 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
     {
         let put = write.put_role_permissions_boundary().role_name(&name);
         let put = put.permissions_boundary(arn).send();
-        changes.push(Change::new(
-            ChangeKey::update(format!("bound {arn}")),
-            &activity,
-            put,
-        ));
+        changes.push(Change::new(ChangeKey::update(format!("bound {arn}")), &activity, put));
     }
-    if !says(
-        &trust,
-        role.assume_role_policy_document().unwrap_or_default(),
-    ) {
+    if !says(&trust, role.assume_role_policy_document().unwrap_or_default()) {
         let update = write.update_assume_role_policy().role_name(&name);
         let update = update.policy_document(trust.to_string());
-        changes.push(Change::new(
-            ChangeKey::update("trust"),
-            &activity,
-            update.send(),
-        ));
+        changes.push(Change::new(ChangeKey::update("trust"), &activity, update.send()));
     }
     let attached = attached(&cx, &name).await?;
     // First, since a role holds only ten.
@@ -167,10 +147,7 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
         if policy == INLINE_POLICY {
             own = Some(live.policy_document);
         } else if foreign_policies::inline_widens(purpose, &policy, &live.policy_document) {
-            let delete = write
-                .delete_role_policy()
-                .role_name(&name)
-                .policy_name(&policy);
+            let delete = write.delete_role_policy().role_name(&name).policy_name(&policy);
             let activity = format!("taking the inline policy {policy} from the {purpose} role");
             changes.push(Change::new(
                 ChangeKey::update(format!("drop {policy}")),
@@ -183,23 +160,13 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
         (Some(policy), Some(live)) if says(&policy, &live) => {}
         (Some(policy), _) => {
             let put = write.put_role_policy().role_name(&name);
-            let put = put
-                .policy_name(INLINE_POLICY)
-                .policy_document(policy.to_string());
-            changes.push(Change::new(
-                ChangeKey::update("put-policy"),
-                &activity,
-                put.send(),
-            ));
+            let put = put.policy_name(INLINE_POLICY).policy_document(policy.to_string());
+            changes.push(Change::new(ChangeKey::update("put-policy"), &activity, put.send()));
         }
         (None, Some(_)) => {
             let drop = write.delete_role_policy().role_name(&name);
             let drop = drop.policy_name(INLINE_POLICY);
-            changes.push(Change::new(
-                ChangeKey::update("drop-policy"),
-                &activity,
-                drop.send(),
-            ));
+            changes.push(Change::new(ChangeKey::update("drop-policy"), &activity, drop.send()));
         }
         (None, None) => {}
     }
@@ -211,29 +178,14 @@ fn says(policy: &Policy, encoded: &str) -> bool {
 }
 
 async fn attached(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .iam
-        .list_attached_role_policies()
-        .role_name(role);
-    let policies = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let request = cx.aws.read.iam.list_attached_role_policies().role_name(role);
+    let policies = request.into_paginator().items().send().try_collect().await?;
     Ok(policies.into_iter().filter_map(|p| p.policy_arn).collect())
 }
 
 async fn inline(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
     let request = cx.aws.read.iam.list_role_policies().role_name(role);
-    Ok(request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?)
+    Ok(request.into_paginator().items().send().try_collect().await?)
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
@@ -263,10 +215,7 @@ async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError>
         ));
     }
     for policy in inline(cx, name).await? {
-        let delete = write
-            .delete_role_policy()
-            .role_name(name)
-            .policy_name(&policy);
+        let delete = write.delete_role_policy().role_name(name).policy_name(&policy);
         changes.push(Change::new(
             ChangeKey::delete(format!("{policy} of {name}")),
             &activity,
@@ -275,13 +224,7 @@ async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError>
     }
     // EKS wraps a node role in an instance profile, and can leave it behind.
     let profiles = read.list_instance_profiles_for_role().role_name(name);
-    for profile in profiles
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?
-    {
+    for profile in profiles.into_paginator().items().send().try_collect().await? {
         let profile = profile.instance_profile_name;
         let leave = write.remove_role_from_instance_profile().role_name(name);
         let leave = leave.instance_profile_name(&profile).send();
@@ -291,19 +234,12 @@ async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError>
             leave,
         ));
     }
-    changes.push(Change::delete(
-        "role",
-        name,
-        write.delete_role().role_name(name).send(),
-    ));
+    changes.push(Change::delete("role", name, write.delete_role().role_name(name).send()));
     Ok(changes)
 }
 
-pub(crate) const TAGGER: Tagger = Tagger::new(
-    "iam tag-role --role-name",
-    TagSyntax::List,
-    |cx, id, tags| {
+pub(crate) const TAGGER: Tagger =
+    Tagger::new("iam tag-role --role-name", TagSyntax::List, |cx, id, tags| {
         let call = cx.aws.write.iam.tag_role().role_name(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-);
+    });

@@ -18,9 +18,7 @@ pub(crate) struct Identity {
 impl Identity {
     /// `region` is empty for a global service.
     pub fn arn(&self, service: &str, region: &str, resource: &str) -> String {
-        let Self {
-            partition, account, ..
-        } = self;
+        let Self { partition, account, .. } = self;
         format!("arn:{partition}:{service}:{region}:{account}:{resource}")
     }
 
@@ -59,11 +57,7 @@ pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity, St
     let settings = &scope.settings;
     same("AWS_REGION", &home.region, &scope.aws.region)?;
     same("AWS_ZONE", &home.parent_zone, &settings.parent_zone)?;
-    same(
-        "EKS_BROKER_DEPLOYMENT",
-        &home.deployment,
-        &settings.deployment,
-    )?;
+    same("EKS_BROKER_DEPLOYMENT", &home.deployment, &settings.deployment)?;
 
     let id = of_caller(&scope.aws).await?;
     let expected = home.account.as_ref().unwrap_or(&id.account);

@@ -62,10 +62,7 @@ impl Found {
     pub fn untagged(cluster: &str, kind: ResourceKind, id: &str) -> Self {
         Self {
             cluster: cluster.to_owned(),
-            resource: Resource {
-                kind,
-                id: id.to_owned(),
-            },
+            resource: Resource { kind, id: id.to_owned() },
             labels: BTreeMap::new(),
         }
     }

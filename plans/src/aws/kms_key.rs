@@ -61,9 +61,7 @@ pub(crate) struct KeyArn(pub String);
 
 /// Lets the account's IAM policies decide, so that the key outlives any one principal.
 pub(crate) fn account_may_manage(id: &Identity) -> Statement {
-    allow(["kms:*"])
-        .to(Principal::Aws(id.arn("iam", "", "root")))
-        .on(["*"])
+    allow(["kms:*"]).to(Principal::Aws(id.arn("iam", "", "root"))).on(["*"])
 }
 
 pub(crate) struct Key {
@@ -87,10 +85,7 @@ pub(crate) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, Step
     let Some(metadata) = found.and_then(|found| found.key_metadata) else {
         return Ok(None);
     };
-    let tags = kms
-        .list_resource_tags()
-        .key_id(&metadata.key_id)
-        .into_paginator();
+    let tags = kms.list_resource_tags().key_id(&metadata.key_id).into_paginator();
     let tags = tags.items().send().try_collect().await?;
     Ok(Some(Key { metadata, tags }))
 }
@@ -111,13 +106,7 @@ async fn made_by(
 async fn by_tags(cx: &StepContext, kms: &Client) -> Result<BTreeSet<String>, StepError> {
     let mut ids = BTreeSet::new();
     let keys = kms.list_keys().limit(1000).into_paginator().items();
-    for id in keys
-        .send()
-        .try_collect()
-        .await?
-        .into_iter()
-        .filter_map(|key| key.key_id)
-    {
+    for id in keys.send().try_collect().await?.into_iter().filter_map(|key| key.key_id) {
         let tags = kms.list_resource_tags().key_id(&id).into_paginator();
         let tags = tags.items().send().try_collect().await.unless_hidden()?;
         if tags.is_some_and(|tags| cx.owns(&*tags)) {
@@ -144,20 +133,12 @@ pub(crate) async fn ensure(cx: StepContext, plan: KeyPlan) -> Observed<KeyArn> {
     if let Some(change) = revival(write, &key.metadata) {
         return Seen::needs_for(change, arn);
     }
-    let policy = read
-        .get_key_policy()
-        .key_id(id)
-        .policy_name("default")
-        .send()
-        .await?;
+    let policy = read.get_key_policy().key_id(id).policy_name("default").send().await?;
     if !plan.policy.matches(policy.policy().unwrap_or_default()) {
         let put = write.put_key_policy().key_id(id).policy_name("default");
         let put = put.policy(plan.policy.to_string()).send();
         let activity = format!("setting the {kind} key's policy");
-        return Seen::needs_for(
-            Change::new(ChangeKey::update("put-policy"), activity, put),
-            arn,
-        );
+        return Seen::needs_for(Change::new(ChangeKey::update("put-policy"), activity, put), arn);
     }
     // KMS cannot rotate a signing key.
     if kind != KeyKind::Dnssec {
@@ -179,9 +160,7 @@ async fn create(cx: &StepContext, plan: &KeyPlan, alias: &str) -> Observed<KeyAr
     let KeyPlan { kind, purpose, .. } = plan;
     let change_key = ChangeKey::new(Effect::Add, format!("{CREATE} {kind} {purpose}"));
     let naming = format!("naming the {kind} key");
-    let tried = cx
-        .attempt(change_key.as_str())
-        .filter(Attempt::may_have_acted);
+    let tried = cx.attempt(change_key.as_str()).filter(Attempt::may_have_acted);
     let mut ids = made_by(cx, read, tried.as_slice()).await?;
     if !plan.is_journalled {
         ids.extend(by_tags(cx, read).await?);
@@ -189,11 +168,7 @@ async fn create(cx: &StepContext, plan: &KeyPlan, alias: &str) -> Observed<KeyAr
     for id in ids {
         let key = describe(read, &id).await?;
         if key.is_some_and(|key| cx.owns_as(purpose, &*key.tags) && !key.is_leaving()) {
-            let name = write
-                .create_alias()
-                .alias_name(alias)
-                .target_key_id(id)
-                .send();
+            let name = write.create_alias().alias_name(alias).target_key_id(id).send();
             let name = Change::new(ChangeKey::create(alias), naming, name);
             return Seen::needs(name.with_effect(Effect::Change));
         }
@@ -238,19 +213,11 @@ fn revival(kms: &Client, key: &KeyMetadata) -> Option<Change> {
     match key.key_state()? {
         KeyState::PendingDeletion => {
             let cancel = kms.cancel_key_deletion().key_id(id).send();
-            Some(Change::new(
-                ChangeKey::update(format!("cancel-deletion {id}")),
-                activity,
-                cancel,
-            ))
+            Some(Change::new(ChangeKey::update(format!("cancel-deletion {id}")), activity, cancel))
         }
         KeyState::Disabled => {
             let enable = kms.enable_key().key_id(id).send();
-            Some(Change::new(
-                ChangeKey::update(format!("enable {id}")),
-                activity,
-                enable,
-            ))
+            Some(Change::new(ChangeKey::update(format!("enable {id}")), activity, enable))
         }
         _ => None,
     }
@@ -290,10 +257,7 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepErr
     let write = kind.client(&cx.aws.write);
     let prefix = format!("alias/{}", cx.name(&kind.to_string()));
     let mut aliases = aliases(read).await?;
-    aliases.retain(|a| {
-        a.alias_name()
-            .is_some_and(|n| n.starts_with(&prefix) && !cx.keeps(n))
-    });
+    aliases.retain(|a| a.alias_name().is_some_and(|n| n.starts_with(&prefix) && !cx.keeps(n)));
 
     let mut tries = cx.history();
     // An orphan's attempts were lost with its database, and its key may have no alias.
@@ -304,11 +268,7 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepErr
         true => by_tags(cx, read).await?,
         false => made_by(cx, read, &tries).await?,
     };
-    ids.extend(
-        aliases
-            .iter()
-            .filter_map(|alias| alias.target_key_id.clone()),
-    );
+    ids.extend(aliases.iter().filter_map(|alias| alias.target_key_id.clone()));
 
     let mut changes = Vec::new();
     for id in ids.iter().filter(|id| !cx.keeps(id)) {
@@ -330,15 +290,9 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepErr
             let schedule = schedule.pending_window_in_days(DELETION_DAYS).send();
             changes.push(Change::delete("key", id, schedule));
         }
-        let its_own = aliases
-            .iter()
-            .filter(|alias| alias.target_key_id() == Some(id));
+        let its_own = aliases.iter().filter(|alias| alias.target_key_id() == Some(id));
         for name in its_own.filter_map(|alias| alias.alias_name()) {
-            changes.push(Change::delete(
-                "key",
-                name,
-                write.delete_alias().alias_name(name).send(),
-            ));
+            changes.push(Change::delete("key", name, write.delete_alias().alias_name(name).send()));
         }
     }
     Ok(changes)
@@ -353,21 +307,14 @@ pub(crate) fn lost(alias: &str) -> StepError {
     StepError::new(ErrorKind::WouldDestroy, message)
 }
 
-const TAGGER: Tagger = Tagger::new(
-    "kms tag-resource --key-id",
-    TagSyntax::Kms,
-    |cx, id, tags| {
-        let call = cx.aws.write.kms.tag_resource().key_id(id);
-        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-);
+const TAGGER: Tagger = Tagger::new("kms tag-resource --key-id", TagSyntax::Kms, |cx, id, tags| {
+    let call = cx.aws.write.kms.tag_resource().key_id(id);
+    Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+});
 
-const DNSSEC_TAGGER: Tagger = Tagger::new(
-    "kms tag-resource --key-id",
-    TagSyntax::Kms,
-    |cx, id, tags| {
+const DNSSEC_TAGGER: Tagger =
+    Tagger::new("kms tag-resource --key-id", TagSyntax::Kms, |cx, id, tags| {
         let call = cx.aws.write.dnssec_kms.tag_resource().key_id(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-)
-.in_dnssec_region();
+    })
+    .in_dnssec_region();

@@ -18,9 +18,7 @@ pub(crate) fn name_of(set: &ResourceRecordSet) -> &str {
 
 pub(crate) fn values(set: &ResourceRecordSet) -> BTreeSet<&str> {
     let records = set.resource_records().iter();
-    records
-        .map(|record| record.value.trim_end_matches('.'))
-        .collect()
+    records.map(|record| record.value.trim_end_matches('.')).collect()
 }
 
 pub(crate) fn record_set(
@@ -54,9 +52,7 @@ pub(crate) async fn find(
     kind: RrType,
 ) -> Result<Option<ResourceRecordSet>, StepError> {
     let is_it = |set: &ResourceRecordSet| name_of(set) == name && set.r#type == kind;
-    Ok(list(aws, zone, name, Some(kind.clone()), 2, is_it)
-        .await?
-        .pop())
+    Ok(list(aws, zone, name, Some(kind.clone()), 2, is_it).await?.pop())
 }
 
 /// Route 53 does not filter: it lists onward from a name, with each subtree in one run.
@@ -87,11 +83,7 @@ async fn list(
         if !more {
             return Ok(found);
         }
-        cursor = (
-            page.next_record_name,
-            page.next_record_type,
-            page.next_record_identifier,
-        );
+        cursor = (page.next_record_name, page.next_record_type, page.next_record_identifier);
     }
 }
 
@@ -141,17 +133,11 @@ pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<boo
         return Ok(attempt.age() > cx.settings.pacing.settle_time * UNTRACKED_SYNC);
     };
     let request = cx.aws.read_route53().await.get_change().id(id);
-    let info = request
-        .send()
-        .await
-        .optional()?
-        .and_then(|found| found.change_info);
+    let info = request.send().await.optional()?.and_then(|found| found.change_info);
     // Route 53 forgets old changes.
-    Ok(
-        info.map_or(attempt.age() > cx.settings.pacing.settle_time, |info| {
-            info.status == ChangeStatus::Insync
-        }),
-    )
+    Ok(info.map_or(attempt.age() > cx.settings.pacing.settle_time, |info| {
+        info.status == ChangeStatus::Insync
+    }))
 }
 
 /// Whether this step's last change, if it made any, is served.
@@ -167,8 +153,6 @@ pub(crate) async fn once_served<O>(cx: &StepContext, what: &str, output: O) -> O
         Ok(Seen::InSync(output))
     } else {
         let what = format!("Route 53 to serve {what}");
-        Seen::waiting_while(what, cx.clone(), |cx| async move {
-            Ok(!step_is_served(&cx).await?)
-        })
+        Seen::waiting_while(what, cx.clone(), |cx| async move { Ok(!step_is_served(&cx).await?) })
     }
 }

@@ -20,11 +20,7 @@ impl Quota {
     pub const FARGATE_VCPUS: Self = Self::new("Fargate vCPUs", "fargate", "L-3032A538");
 
     const fn new(things: &'static str, service: &'static str, code: &'static str) -> Self {
-        Self {
-            things,
-            service,
-            code,
-        }
+        Self { things, service, code }
     }
 
     pub async fn limit(self, aws: &Aws) -> Result<u32, StepError> {

@@ -41,11 +41,8 @@ fn add_roles(all: &mut Permissions, scope: &PolicyScope) {
         "iam:DeleteRolePolicy",
         "iam:DetachRolePolicy",
     ]);
-    let tag = allow([
-        "iam:CreateOpenIDConnectProvider",
-        "iam:TagOpenIDConnectProvider",
-        "iam:TagRole",
-    ]);
+    let tag =
+        allow(["iam:CreateOpenIDConnectProvider", "iam:TagOpenIDConnectProvider", "iam:TagRole"]);
     let providers = scope.iam(&format!("oidc-provider/*eks.{}.*", scope.region));
     // A role keeps the path that it was made with.
     let named = [
@@ -63,18 +60,13 @@ fn add_roles(all: &mut Permissions, scope: &PolicyScope) {
         bounded(allow(["iam:CreateRole"]).on([&new_role])).if_tagging_as_ours(scope),
         // IAM does not reliably hold this to a role's tags, so the path is all that narrows it.
         allow(["iam:PassRole"]).on([&new_role]),
-        tag.on([&new_role, &providers])
-            .if_tagging_as_ours(scope)
-            .unless_another_deployments(scope),
+        tag.on([&new_role, &providers]).if_tagging_as_ours(scope).unless_another_deployments(scope),
         bounded(empower.on(&named)).if_ours(scope),
         remove.on(&named).if_ours(scope),
     ]);
     all.examples.extend([
         ("iam", "oidc-provider/oidc.eks.REGION.amazonaws.com/id/0"),
-        (
-            "iam",
-            "role/aws-service-role/eks.amazonaws.com/AWSServiceRoleForAmazonEKS",
-        ),
+        ("iam", "role/aws-service-role/eks.amazonaws.com/AWSServiceRoleForAmazonEKS"),
         ("iam", "rolePATHCLUSTER-node"),
     ]);
 }
@@ -96,13 +88,8 @@ fn add_keys(all: &mut Permissions, scope: &PolicyScope) {
     // Each key's id has a hyphen. A key that is being made is checked with no id.
     let existing_keys = format!("arn:{}:kms:*:*:key/*-*", scope.id.partition);
     all.dns.extend([
-        allow([
-            "kms:DescribeKey",
-            "kms:ListAliases",
-            "kms:ListKeys",
-            "kms:ListResourceTags",
-        ])
-        .on(ANY),
+        allow(["kms:DescribeKey", "kms:ListAliases", "kms:ListKeys", "kms:ListResourceTags"])
+            .on(ANY),
         allow(["kms:CreateKey", "kms:TagResource"])
             .on(ANY)
             .if_tagging_as_ours(scope)
@@ -110,9 +97,7 @@ fn add_keys(all: &mut Permissions, scope: &PolicyScope) {
         change.on(ANY).if_ours(scope),
         allow(["kms:CreateAlias", "kms:DeleteAlias"]).on([aliases]),
         // Or the broker could take any key for its own, the parent zone's too.
-        deny(["kms:TagResource"])
-            .on([existing_keys])
-            .if_not_ours(scope),
+        deny(["kms:TagResource"]).on([existing_keys]).if_not_ours(scope),
     ]);
     all.examples.push(("kms", "alias/CLUSTER-storage"));
 }

@@ -42,20 +42,14 @@ pub(crate) async fn elb_tags(
     Ok(all)
 }
 
-pub(crate) const EC2: Tagger = Tagger::new(
-    "ec2 create-tags --resources",
-    TagSyntax::List,
-    |cx, id, tags| {
+pub(crate) const EC2: Tagger =
+    Tagger::new("ec2 create-tags --resources", TagSyntax::List, |cx, id, tags| {
         let call = cx.aws.write.ec2.create_tags().resources(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-);
+    });
 
-pub(crate) const EKS: Tagger = Tagger::new(
-    "eks tag-resource --resource-arn",
-    TagSyntax::Map,
-    |cx, id, tags| {
+pub(crate) const EKS: Tagger =
+    Tagger::new("eks tag-resource --resource-arn", TagSyntax::Map, |cx, id, tags| {
         let call = cx.aws.write.eks.tag_resource().resource_arn(id);
         Ok(Tagger::change(id, call.set_tags(tags.map()).send()))
-    },
-);
+    });

@@ -36,12 +36,8 @@ use crate::aws::shared_permissions;
 use crate::scope::{StepContext, StepError, Steps};
 
 /// The Deployments of the add-ons, which a repair starts again if they are scaled to zero.
-const ADDON_DEPLOYMENTS: &[&str] = &[
-    COREDNS,
-    METRICS_SERVER,
-    ebs::ebs_driver::DEPLOYMENT,
-    efs::efs_driver::DEPLOYMENT,
-];
+const ADDON_DEPLOYMENTS: &[&str] =
+    &[COREDNS, METRICS_SERVER, ebs::ebs_driver::DEPLOYMENT, efs::efs_driver::DEPLOYMENT];
 
 /// What later steps need of those that [`add`] added.
 pub(crate) struct ComponentSteps {
@@ -86,15 +82,7 @@ pub(crate) fn add(
     let zone = signed.zone;
     let external_dns = dns::add_external_dns(g, base, &pods, &zone);
     let quotas = tenancy::add_quotas(g, base);
-    let policies = ingress::add(
-        g,
-        base,
-        &pods,
-        &balancing,
-        lb_controller,
-        &zone,
-        quotas.as_ref(),
-    );
+    let policies = ingress::add(g, base, &pods, &balancing, lb_controller, &zone, quotas.as_ref());
     let egress = tenancy::add_isolation(g, base);
     ComponentSteps {
         pods,
@@ -156,11 +144,7 @@ pub(crate) async fn inventory(search: inventory::Search<'_>) -> Listing {
     found.extend(tagged.into_iter().flatten());
     // These are looked for under the names that the others have shown.
     let names = |found: &[inventory::Found]| {
-        found
-            .iter()
-            .map(|it| it.cluster.clone())
-            .unique()
-            .collect_vec()
+        found.iter().map(|it| it.cluster.clone()).unique().collect_vec()
     };
     found.extend(dns::inventory::list(search, &names(&found)).await?);
     found.extend(control_plane::inventory::clusters(search, &names(&found)).await?);

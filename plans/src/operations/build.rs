@@ -41,22 +41,11 @@ pub(crate) fn build(
 ) -> Built {
     let checked = preflight::add(g, revision, spec, identity, journal);
     let base = add_base(g, revision, spec, identity, &checked);
-    let added = components::add(
-        g,
-        &base,
-        &checked.parent,
-        &checked.own_images,
-        revision.is_none(),
-    );
+    let added = components::add(g, &base, &checked.parent, &checked.own_images, revision.is_none());
     if let Some(tightening) = revision.and_then(|by| Tightening::between(&by.from, spec)) {
         let inputs = (&base.kube, Given(tightening));
-        g.step(
-            Stage::K8s,
-            "conflicts-again",
-            inputs,
-            conflicts::check_again,
-        )
-        .after(added.limits, "until they hold, a tenant can add another");
+        g.step(Stage::K8s, "conflicts-again", inputs, conflicts::check_again)
+            .after(added.limits, "until they hold, a tenant can add another");
     }
     extras::add(g, &base, &added.pods, &added.roles);
     let all = g.ends();
@@ -83,15 +72,8 @@ fn add_base(
     let spec = Arc::new(spec.clone());
     let routed = network::add(g, &spec, &checked.network, &checked.machines);
     let admins = checked.admins.as_ref();
-    let eks = control_plane::add(
-        g,
-        revision,
-        &spec,
-        identity,
-        &routed.subnets,
-        &checked.version,
-        admins,
-    );
+    let eks =
+        control_plane::add(g, revision, &spec, identity, &routed.subnets, &checked.version, admins);
     let kube = kube::connect(g, &eks);
     let cluster = if revision.is_some_and(|revision| revision.changes_versions(&spec)) {
         let inputs = (&kube, Given(spec.clone()));

@@ -108,10 +108,7 @@ pub(crate) fn cleanup(
         .step(Aws, "list-claims", (), delegation::list_unwanted)
         .after(dns_start.clone(), why)
         .handle();
-    let zones = g
-        .step(Aws, "list-zones", (), zone::list_unwanted)
-        .after(dns_start, why)
-        .handle();
+    let zones = g.step(Aws, "list-zones", (), zone::list_unwanted).after(dns_start, why).handle();
     let insecure = g
         .step(Aws, "remove-ds-records", &claims, ds_record::remove)
         .deadline(Duration::from_mins(30))
@@ -128,10 +125,7 @@ pub(crate) fn cleanup(
         .id();
     let no_zones = g
         .step(Aws, "remove-zones", (&zones, &claims), zone::remove)
-        .after(
-            [undelegated],
-            "anyone could take over a delegation to a deleted zone",
-        )
+        .after([undelegated], "anyone could take over a delegation to a deleted zone")
         .after(compute, "external-dns would write records again")
         .id();
     g.step(Aws, "remove-claims", &claims, delegation::release)
@@ -145,10 +139,7 @@ pub(crate) fn cleanup(
         .after([volumes], "they are encrypted with one")
         .after([cluster], "its secrets may be encrypted with one");
 
-    let vpcs = g
-        .step(Aws, "list-vpcs", (), vpc::list)
-        .after(start(), why)
-        .handle();
+    let vpcs = g.step(Aws, "list-vpcs", (), vpc::list).after(start(), why).handle();
     let nats = g
         .step(Aws, "remove-nat-gateways", &vpcs, nat_gateway::remove)
         .after(compute, "nodes need their route until they are gone")
@@ -156,10 +147,8 @@ pub(crate) fn cleanup(
         .id();
     g.step(Aws, "remove-addresses", (), elastic_ip::remove)
         .after([nats], "a NAT gateway holds one");
-    let ingress = g
-        .step(Aws, "remove-ingress", (), load_balancer::remove_own)
-        .after(start(), why)
-        .id();
+    let ingress =
+        g.step(Aws, "remove-ingress", (), load_balancer::remove_own).after(start(), why).id();
     let balancers = g
         .step(Aws, "remove-load-balancers", &vpcs, load_balancer::remove)
         .after([cluster], "its controllers could make more")
@@ -186,21 +175,11 @@ pub(crate) fn cleanup(
         .deadline(Duration::from_mins(20))
         .id();
     let gateways = g
-        .step(
-            Aws,
-            "remove-internet-gateways",
-            &vpcs,
-            internet_gateway::remove,
-        )
+        .step(Aws, "remove-internet-gateways", &vpcs, internet_gateway::remove)
         .after([interfaces], "no public address may be left")
         .id();
     let ipv6_gateways = g
-        .step(
-            Aws,
-            "remove-egress-only-gateways",
-            &vpcs,
-            egress_only_gateway::remove,
-        )
+        .step(Aws, "remove-egress-only-gateways", &vpcs, egress_only_gateway::remove)
         .after(compute, "nodes need their route until they are gone")
         .id();
     let groups = g
@@ -217,10 +196,7 @@ pub(crate) fn cleanup(
         .after([subnets], "subnets use them")
         .id();
     g.step(Aws, "remove-vpcs", &vpcs, vpc::remove)
-        .after(
-            [gateways, ipv6_gateways, groups, tables],
-            "it must be empty",
-        )
+        .after([gateways, ipv6_gateways, groups, tables], "it must be empty")
         .after([targets], "they are found by their VPC");
 
     let quiet = g

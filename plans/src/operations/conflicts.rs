@@ -32,10 +32,7 @@ pub(crate) struct Tightening {
 impl Tightening {
     /// `None` if all that `from` allows is still allowed.
     pub fn between(from: &ClusterSpec, to: &ClusterSpec) -> Option<Self> {
-        let both = Self {
-            from: Arc::new(from.clone()),
-            to: Arc::new(to.clone()),
-        };
+        let both = Self { from: Arc::new(from.clone()), to: Arc::new(to.clone()) };
         (!both.new_owners().is_empty() || both.narrows_egress()).then_some(both)
     }
 
@@ -119,9 +116,7 @@ fn takes_from(ingress: &Ingress, other: &str, domain: &str) -> Option<String> {
     // Traefik's own namespace has routes, but no share of the domain.
     let is_others = |host: &String| other != INGRESS && host_policies::is_of(host, other, domain);
     if let Some(host) = hosts.find(is_others) {
-        return Some(format!(
-            "has the host {host}, which belongs to namespace {other}"
-        ));
+        return Some(format!("has the host {host}, which belongs to namespace {other}"));
     }
     could_be_mixed_up(ingress, other).then(|| {
         format!("has a name or a Service that Traefik could mix up with those of namespace {other}")

@@ -35,15 +35,12 @@ pub(crate) async fn check(
         }
         nothing_dropped_is_used(&cx, &client, &spec).await
     };
-    checked
-        .await
-        .map(Seen::InSync)
-        .map_err(|error| match error.is_transient() {
-            true => StepError::not_yet(format!(
-                "what the update drops cannot be checked for use: {error}"
-            )),
-            false => error,
-        })
+    checked.await.map(Seen::InSync).map_err(|error| match error.is_transient() {
+        true => {
+            StepError::not_yet(format!("what the update drops cannot be checked for use: {error}"))
+        }
+        false => error,
+    })
 }
 
 /// Right before anything is removed: a tenant may have begun to use it since preflight, or an
@@ -56,9 +53,7 @@ pub(crate) async fn check_again(
     if let Some(nodes) = volume_zones::outlook(&cx, &spec, &machines).await? {
         nodes.check(&client).await?;
     }
-    nothing_dropped_is_used(&cx, &client, &spec)
-        .await
-        .map(Seen::InSync)
+    nothing_dropped_is_used(&cx, &client, &spec).await.map(Seen::InSync)
 }
 
 async fn nothing_dropped_is_used(

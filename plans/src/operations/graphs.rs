@@ -45,23 +45,14 @@ pub(crate) fn converge(
         }),
     }
     // Removing a node group moves its pods, so they are looked at only afterwards.
-    let settled = if revision.is_some() {
-        g.ends()
-    } else {
-        all_built
-    };
+    let settled = if revision.is_some() { g.ends() } else { all_built };
     if spec.has(Safeguard::Record) {
         g.step(Stage::K8s, record_stamp::STEP, &built.kube, record::ensure)
             .after(settled.clone(), "it says what the cluster has become");
     }
 
     let workloads = g
-        .step(
-            Stage::Verify,
-            "workloads",
-            &built.kube,
-            workloads::available,
-        )
+        .step(Stage::Verify, "workloads", &built.kube, workloads::available)
         .after(settled, "all must be in place")
         .eager()
         .deadline(Duration::from_mins(20))
@@ -86,17 +77,9 @@ pub(crate) fn converge(
             .deadline(Duration::from_mins(9));
     }
     let everything = g.ends().into_iter().filter(|id| *id != targets);
-    g.step(
-        Stage::Verify,
-        "chain-of-trust",
-        Given(Arc::new(spec.clone())),
-        gate::zone_is_secure,
-    )
-    .after([targets], "the verdict must be fresh")
-    .after(
-        everything,
-        "a question asked before its record is in sync is cached as \"no\"",
-    );
+    g.step(Stage::Verify, "chain-of-trust", Given(Arc::new(spec.clone())), gate::zone_is_secure)
+        .after([targets], "the verdict must be fresh")
+        .after(everything, "a question asked before its record is in sync is cached as \"no\"");
     g
 }
 
@@ -104,12 +87,7 @@ pub(crate) fn converge(
 pub(crate) fn label_cluster() -> Steps {
     let mut g = Steps::new();
     add_identity(&mut g);
-    let looked = g.step(
-        Stage::Aws,
-        step_names::CONTROL_PLANE,
-        (),
-        cluster::check_labels,
-    );
+    let looked = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::check_labels);
     let looked = looked.id();
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
         .after([looked], "it notes whether the tags are out of date");
@@ -136,12 +114,7 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
     g.step(K8s, "workloads", &kube, workloads::available);
     let groups = g.step(Aws, "target-groups", (), target_group::existing);
     let groups = groups.handle();
-    g.step(
-        Aws,
-        "targets",
-        (&groups, &kube),
-        target_group::each_has_a_healthy_target,
-    );
+    g.step(Aws, "targets", (&groups, &kube), target_group::each_has_a_healthy_target);
     let spec = Given(Arc::new(spec.clone()));
     g.step(Aws, "chain-of-trust", spec, gate::zone_is_secure);
     g
@@ -152,12 +125,7 @@ pub(crate) fn mend_access() -> Steps {
     let mut g = Steps::new();
     let identity = add_identity(&mut g);
     g.step(Stage::Aws, "broker-access", &identity, access_entry::ensure);
-    g.step(
-        Stage::Aws,
-        "broker-address",
-        (),
-        cluster_config::admit_broker,
-    );
+    g.step(Stage::Aws, "broker-address", (), cluster_config::admit_broker);
     g
 }
 
@@ -176,12 +144,7 @@ pub(crate) fn record() -> Steps {
 pub(crate) fn record_protection() -> Steps {
     let mut g = Steps::new();
     add_identity(&mut g);
-    g.step(
-        Stage::Aws,
-        record_stamp::STEP,
-        (),
-        record::ensure_protection,
-    );
+    g.step(Stage::Aws, record_stamp::STEP, (), record::ensure_protection);
     g
 }
 
@@ -189,13 +152,8 @@ pub(crate) fn record_protection() -> Steps {
 pub(crate) fn ownership() -> Steps {
     let mut g = Steps::new();
     let located = add_identity(&mut g).id;
-    g.step(
-        Stage::Preflight,
-        step_names::OWNERSHIP,
-        (),
-        guards::before_a_change,
-    )
-    .after([located], SAME_LOCATION);
+    g.step(Stage::Preflight, step_names::OWNERSHIP, (), guards::before_a_change)
+        .after([located], SAME_LOCATION);
     g
 }
 
@@ -203,20 +161,10 @@ pub(crate) fn deprovision() -> Steps {
     let mut g = Steps::new();
     g.revisit_finished_steps();
     let located = add_identity(&mut g).id;
-    g.step(
-        Stage::Preflight,
-        step_names::OWNERSHIP,
-        (),
-        guards::before_a_deletion,
-    )
-    .after([located], SAME_LOCATION);
+    g.step(Stage::Preflight, step_names::OWNERSHIP, (), guards::before_a_deletion)
+        .after([located], SAME_LOCATION);
     let settled = g.step(Stage::Aws, "settling", (), settling::wait).id();
-    cleanup(
-        &mut g,
-        &[settled],
-        "a list may not yet show what was just made",
-        None,
-    );
+    cleanup(&mut g, &[settled], "a list may not yet show what was just made", None);
     let all = g.ends();
     g.step(Stage::Verify, "nothing-left", (), guards::after_a_deletion)
         .after(all, "it looks for what they passed over");
@@ -232,8 +180,7 @@ pub(crate) fn refresh_nodes() -> Steps {
 
 /// Every operation starts by making sure that the broker is where the cluster is.
 fn add_identity(g: &mut Steps) -> Handle<Identity> {
-    g.step(Stage::Preflight, step_names::IDENTITY, (), identity::check)
-        .handle()
+    g.step(Stage::Preflight, step_names::IDENTITY, (), identity::check).handle()
 }
 
 #[cfg(test)]
@@ -284,15 +231,8 @@ mod tests {
             let spec = plan.resolve(&Parameters::new(), &context).unwrap();
             graphs.extend([converge(None, &spec, journal.clone()), serving(&spec)]);
             for intent in [Intent::Update, Intent::Upgrade, Intent::Repair] {
-                let from = ClusterSpec {
-                    safeguards: BTreeSet::new(),
-                    ..spec.clone()
-                };
-                let revision = Revision {
-                    from,
-                    intent,
-                    set_node_count: false,
-                };
+                let from = ClusterSpec { safeguards: BTreeSet::new(), ..spec.clone() };
+                let revision = Revision { from, intent, set_node_count: false };
                 graphs.push(converge(Some(&revision), &spec, journal.clone()));
             }
         }

@@ -27,22 +27,14 @@ impl Provisioner {
         from: &ClusterSpec,
         target: &Target,
     ) -> Result<String, Stopped> {
-        let revision = Revision {
-            from: from.clone(),
-            intent: Intent::Update,
-            set_node_count: true,
-        };
-        let scope = self
-            .scope(&run.cluster)
-            .aiming_at(target)
-            .revising(Some(&revision));
+        let revision =
+            Revision { from: from.clone(), intent: Intent::Update, set_node_count: true };
+        let scope = self.scope(&run.cluster).aiming_at(target).revising(Some(&revision));
         let options = self.run_options(run.requested_at, true);
         run.walk(&graphs::label_cluster(), scope, options).await?;
         if target.spec.builds_the_same_as(from) && self.is_serving(&run.cluster, from).await {
             self.write_record(&run, target).await?;
-            return Ok(self
-                .ready_message(&run.cluster, &target.spec, BTreeSet::new())
-                .await);
+            return Ok(self.ready_message(&run.cluster, &target.spec, BTreeSet::new()).await);
         }
         // To its platform this is a create, which has longer.
         let limit = self.0.settings.pacing.blocked_limit;
@@ -65,9 +57,6 @@ impl Provisioner {
     async fn is_serving(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
         let steps = graphs::serving(spec);
         let scope = Arc::new(self.scope(cluster));
-        steps
-            .dry_run(scope, self.dry_run_options(Vec::new()))
-            .await
-            .is_clean()
+        steps.dry_run(scope, self.dry_run_options(Vec::new())).await.is_clean()
     }
 }

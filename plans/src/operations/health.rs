@@ -85,11 +85,7 @@ impl Provisioner {
         ];
         let condition = |(kind, finding): (_, Result<Finding, StepError>)| {
             let (status, message) = finding.unwrap_or_else(|error| (Unknown, error.message));
-            Condition {
-                kind,
-                status,
-                message,
-            }
+            Condition { kind, status, message }
         };
         all.into_iter().chain(findings.4).map(condition).collect()
     }
@@ -187,21 +183,12 @@ async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding, Step
         } else if !rollout.is_current {
             // Its old pods serve, but every update would wait for it.
             let why = reasons::of_workload(client, rollout).await?;
-            let text = explained(
-                format!("{title} has a new pod that is not ready"),
-                &why.text,
-            );
-            troubles.extend(
-                why.since
-                    .map(|since| (unless_starting(cx, Some(since)), text)),
-            );
+            let text = explained(format!("{title} has a new pod that is not ready"), &why.text);
+            troubles.extend(why.since.map(|since| (unless_starting(cx, Some(since)), text)));
         }
     }
     for (namespace, name) in ESSENTIAL {
-        match all
-            .iter()
-            .find(|it| it.namespace == namespace && it.name == name)
-        {
+        match all.iter().find(|it| it.namespace == namespace && it.name == name) {
             None => troubles.push((Unhealthy, format!("{namespace}/{name} is gone"))),
             Some(it) if it.wanted == 0 => {
                 troubles.push((Unhealthy, format!("{} is scaled to zero", it.title())));
@@ -209,10 +196,7 @@ async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding, Step
             Some(_) => {}
         }
     }
-    Ok(summed_up(
-        troubles,
-        format!("all {} of the system's are available", all.len()),
-    ))
+    Ok(summed_up(troubles, format!("all {} of the system's are available", all.len())))
 }
 
 async fn of_targets(cx: &StepContext, kube: &Kube) -> Result<Finding, StepError> {
@@ -248,21 +232,14 @@ async fn of_certificate(cx: &StepContext, spec: &ClusterSpec) -> Result<Finding,
     let served = all.iter().find(|it| !it.in_use_by().is_empty());
     Ok(match served {
         Some(certificate) => judged(certificate, Timestamp::now()),
-        None => (
-            Unhealthy,
-            format!("the load balancer has none for {domain}"),
-        ),
+        None => (Unhealthy, format!("the load balancer has none for {domain}")),
     })
 }
 
 fn judged(certificate: &CertificateDetail, now: Timestamp) -> Finding {
-    let end = certificate
-        .not_after
-        .and_then(|end| Timestamp::from_second(end.secs()).ok());
+    let end = certificate.not_after.and_then(|end| Timestamp::from_second(end.secs()).ok());
     let (Some(CertificateStatus::Issued), Some(end)) = (certificate.status(), end) else {
-        let status = certificate
-            .status()
-            .map_or("unknown", CertificateStatus::as_str);
+        let status = certificate.status().map_or("unknown", CertificateStatus::as_str);
         return (Unhealthy, format!("ACM says that it is {status}"));
     };
     let valid = format!("it is valid until {}", end.strftime("%F"));
@@ -271,11 +248,7 @@ fn judged(certificate: &CertificateDetail, now: Timestamp) -> Finding {
     }
     let renewal = certificate.renewal_summary().map(|renewal| {
         let reason = renewal.renewal_status_reason().map(|it| format!(", {it}"));
-        format!(
-            " ({}{})",
-            renewal.renewal_status(),
-            reason.unwrap_or_default()
-        )
+        format!(" ({}{})", renewal.renewal_status(), reason.unwrap_or_default())
     });
     let message = format!(
         "{valid}, and ACM has not renewed it{}. That needs its validation record, a chain of trust \

@@ -20,19 +20,14 @@ impl Provisioner {
     /// `None` if no log group stays, or if AWS does not say.
     pub(super) async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
         let groups = log_group::retained(&self.scope(cluster)).await.ok()?;
-        let last = groups
-            .iter()
-            .map(|(_, end)| end.unwrap_or(Timestamp::MAX))
-            .max()?;
+        let last = groups.iter().map(|(_, end)| end.unwrap_or(Timestamp::MAX)).max()?;
         let until = match last == Timestamp::MAX {
             true => String::new(),
             false => last.strftime(" until %F").to_string(),
         };
         let names = groups.iter().map(|(name, _)| name).join(" and ");
         let region = &cluster.region;
-        Some(format!(
-            " Its logs stay in CloudWatch in {region}{until}, as {names}."
-        ))
+        Some(format!(" Its logs stay in CloudWatch in {region}{until}, as {names}."))
     }
 
     pub(crate) async fn ready_message(
@@ -44,11 +39,7 @@ impl Provisioner {
         let domain = spec.domain(&cluster.parent_zone);
         let support = self.version_support(cluster).await.ok();
         let notice = support.and_then(|support| support.notice(Timestamp::now()));
-        let notice: String = remarks
-            .iter()
-            .chain(&notice)
-            .flat_map(|it| [" ", it])
-            .collect();
+        let notice: String = remarks.iter().chain(&notice).flat_map(|it| [" ", it]).collect();
         let broker = self.0.settings.egress_cidrs.iter().join(", ");
         let others = match spec.all_control_plane_ingress_cidrs().iter().join(", ") {
             none if none.is_empty() => none,

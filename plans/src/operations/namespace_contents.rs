@@ -12,25 +12,15 @@ use crate::scope::StepError;
 /// What Kubernetes or the broker puts in every namespace, as kind and name.
 const DEFAULT_OBJECTS: [(&str, &str); 5] = [
     ("ConfigMap", "kube-root-ca.crt"),
-    (
-        "NetworkPolicy",
-        crate::components::tenancy::network_policy::NAME,
-    ),
+    ("NetworkPolicy", crate::components::tenancy::network_policy::NAME),
     ("ResourceQuota", crate::components::tenancy::quota::NAME),
-    (
-        "RoleBinding",
-        crate::components::ingress::traefik::ROLE_BINDING,
-    ),
+    ("RoleBinding", crate::components::ingress::traefik::ROLE_BINDING),
     ("ServiceAccount", "default"),
 ];
 
 /// Groups that hold only what is derived from other things.
-const DERIVED_GROUPS: [&str; 4] = [
-    "aquasecurity.github.io",
-    "events.k8s.io",
-    "metrics.k8s.io",
-    "vpcresources.k8s.aws",
-];
+const DERIVED_GROUPS: [&str; 4] =
+    ["aquasecurity.github.io", "events.k8s.io", "metrics.k8s.io", "vpcresources.k8s.aws"];
 
 pub(crate) async fn is_empty(client: &Client, namespace: &str) -> Result<(), StepError> {
     let what = format!("the update would delete namespace {namespace}");
@@ -40,14 +30,8 @@ pub(crate) async fn is_empty(client: &Client, namespace: &str) -> Result<(), Ste
 
 /// Anything that a tenant put in the namespace, or a binding to it.
 async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, StepError> {
-    let discovery = Discovery::new(client.clone())
-        .exclude(&DERIVED_GROUPS)
-        .run()
-        .await?;
-    for (kind, can) in discovery
-        .groups()
-        .flat_map(|group| group.resources_by_stability())
-    {
+    let discovery = Discovery::new(client.clone()).exclude(&DERIVED_GROUPS).run().await?;
+    for (kind, can) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
         if can.scope != Scope::Namespaced
             || !can.supports_operation(verbs::LIST)
             || kind.kind == "Event"
@@ -55,15 +39,11 @@ async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, St
             continue;
         }
         let objects = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
-        let objects = objects
-            .list_metadata(&ListParams::default())
-            .await?
-            .into_iter();
+        let objects = objects.list_metadata(&ListParams::default()).await?.into_iter();
         let mut names = objects
             .filter(|o| o.owner_references().is_empty() || kind.kind == "PersistentVolumeClaim")
             .filter(|o| {
-                !o.labels()
-                    .contains_key(crate::components::tenancy::workload_accounts::LABEL)
+                !o.labels().contains_key(crate::components::tenancy::workload_accounts::LABEL)
             })
             .filter(|o| {
                 !tracked_objects::is_listed(&o.metadata) || kind.kind == "PersistentVolumeClaim"

@@ -41,22 +41,16 @@ impl Holding {
             parent_zone,
             labels,
         };
-        holdings(search)
-            .await
-            .map_err(|error| InventoryError(error.message))
+        holdings(search).await.map_err(|error| InventoryError(error.message))
     }
 
     /// Whether all that is left was meant to stay.
     pub fn is_only_retained_logs(&self) -> bool {
-        self.resources
-            .iter()
-            .all(|found| found.kind == ResourceKind::RetainedLogGroup)
+        self.resources.iter().all(|found| found.kind == ResourceKind::RetainedLogGroup)
     }
 
     pub fn domain(&self) -> Option<&str> {
-        self.ids(ResourceKind::Zone)
-            .chain(self.ids(ResourceKind::Delegation))
-            .next()
+        self.ids(ResourceKind::Zone).chain(self.ids(ResourceKind::Delegation)).next()
     }
 
     /// Why a cleanup from here would do harm: roles and zones show from every region, and a zone
@@ -65,26 +59,16 @@ impl Holding {
         let region = &self.cluster.region;
         let parent = &self.cluster.parent_zone;
         let here = format!("eks.{region}.");
-        if let Some(arn) = self
-            .ids(ResourceKind::OidcProvider)
-            .find(|arn| !arn.contains(&here))
-        {
-            return Some(format!(
-                "its OIDC provider {arn} is not of AWS_REGION {region}"
-            ));
+        if let Some(arn) = self.ids(ResourceKind::OidcProvider).find(|arn| !arn.contains(&here)) {
+            return Some(format!("its OIDC provider {arn} is not of AWS_REGION {region}"));
         }
         let is_child = |domain: &str| domain.split_once('.').is_some_and(|(_, up)| up == parent);
         let stray = self.ids(ResourceKind::Zone).find(|name| !is_child(name))?;
-        Some(format!(
-            "its zone {stray} is not directly under AWS_ZONE {parent}"
-        ))
+        Some(format!("its zone {stray} is not directly under AWS_ZONE {parent}"))
     }
 
     fn ids(&self, kind: ResourceKind) -> impl Iterator<Item = &str> {
-        let resources = self
-            .resources
-            .iter()
-            .filter(move |found| found.kind == kind);
+        let resources = self.resources.iter().filter(move |found| found.kind == kind);
         resources.map(|found| &*found.id)
     }
 }
@@ -101,12 +85,7 @@ async fn holdings(search: Search<'_>) -> Result<Vec<Holding>, StepError> {
             parent_zone: search.parent_zone.to_owned(),
             deployment: search.deployment.to_owned(),
         },
-        resources: found
-            .iter()
-            .map(|f| f.resource.clone())
-            .sorted()
-            .dedup()
-            .collect(),
+        resources: found.iter().map(|f| f.resource.clone()).sorted().dedup().collect(),
         labels: found.into_iter().flat_map(|f| f.labels).collect(),
     });
     Ok(holdings.sorted_by_key(|h| h.cluster.name.clone()).collect())

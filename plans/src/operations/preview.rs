@@ -36,22 +36,14 @@ impl Provisioner {
             let guarded = graphs::ownership()
                 .dry_run(Arc::new(scope()), self.dry_run_options(attempts))
                 .await;
-            if guarded
-                .problems
-                .iter()
-                .any(|it| it.kind == ProblemKind::Refused)
-            {
+            if guarded.problems.iter().any(|it| it.kind == ProblemKind::Refused) {
                 return guarded;
             }
         }
         // An entry that the plan is about to name, or to stop naming, is no stranger's.
         let mut named = target.spec.clone();
-        named
-            .admin_principals
-            .extend(revision.from.admin_principals.iter().cloned());
-        preview
-            .problems
-            .extend(self.widened_access(cluster, &named).await);
+        named.admin_principals.extend(revision.from.admin_principals.iter().cloned());
+        preview.problems.extend(self.widened_access(cluster, &named).await);
         preview
     }
 
@@ -69,10 +61,7 @@ impl Provisioner {
             ..self.dry_run_options(attempts)
         };
         let steps = unrecorded(revision, &target.spec);
-        let looking = ClusterScope {
-            is_preview: true,
-            ..scope
-        };
+        let looking = ClusterScope { is_preview: true, ..scope };
         steps.dry_run(Arc::new(looking), survey).await
     }
 
@@ -81,12 +70,7 @@ impl Provisioner {
             attempts,
             built_by: None,
             destruction: Destruction::Allowed,
-            pause: self
-                .0
-                .settings
-                .pacing
-                .poll_interval
-                .min(Duration::from_secs(1)),
+            pause: self.0.settings.pacing.poll_interval.min(Duration::from_secs(1)),
         }
     }
 
@@ -108,16 +92,12 @@ pub trait Drift {
 
 impl Drift for Preview {
     fn has_stale_tags(&self) -> bool {
-        self.changes
-            .iter()
-            .any(|change| change.step == tagging::STEP)
+        self.changes.iter().any(|change| change.step == tagging::STEP)
     }
 
     fn needs_no_consent(&self) -> bool {
         let steps = [ungrouped_pods::STEP, record_stamp::STEP];
-        self.changes
-            .iter()
-            .all(|change| steps.contains(&change.step.as_str()))
+        self.changes.iter().all(|change| steps.contains(&change.step.as_str()))
     }
 }
 

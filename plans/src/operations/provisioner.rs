@@ -36,9 +36,7 @@ impl Run {
         options: RunOptions,
     ) -> Result<(), Stopped> {
         let running = steps.run(Arc::new(scope), self.journal.clone(), options);
-        CURRENT_CLUSTER
-            .scope(self.cluster.name.clone(), running)
-            .await
+        CURRENT_CLUSTER.scope(self.cluster.name.clone(), running).await
     }
 }
 
@@ -46,11 +44,7 @@ impl Provisioner {
     /// Reads the AWS SDK's own settings, and makes no call.
     pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
         let aws = Aws::from_environment(&settings.pacing).await?;
-        Ok(Self(Arc::new(Environment {
-            settings,
-            aws,
-            validator,
-        })))
+        Ok(Self(Arc::new(Environment { settings, aws, validator })))
     }
 
     pub fn cluster_for(&self, instance_id: &str) -> Cluster {
@@ -70,9 +64,7 @@ impl Provisioner {
         let scope = self.scope(&run.cluster).aiming_at(target);
         let findings = scope.findings.clone();
         self.run(&steps, &run, scope).await?;
-        Ok(self
-            .ready_message(&run.cluster, &target.spec, findings.remarks())
-            .await)
+        Ok(self.ready_message(&run.cluster, &target.spec, findings.remarks()).await)
     }
 
     /// Removes all that the cluster owns, and returns the message for its owner, which names

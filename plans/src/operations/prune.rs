@@ -40,10 +40,7 @@ pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     changes.extend(workload_accounts::removals(&cx, &client).await?);
     changes.extend(operator_rights::removals(&cx, &client).await?);
     let mutating = ApiVersion::discover(&client).await?.into_iter();
-    for kind in kinds()
-        .into_iter()
-        .chain(mutating.flat_map(ApiVersion::resources))
-    {
+    for kind in kinds().into_iter().chain(mutating.flat_map(ApiVersion::resources)) {
         let api = Api::<DynamicObject>::all_with(client.clone(), &kind);
         for object in api.list_metadata(&ours).await? {
             let api = api.clone();
@@ -59,10 +56,7 @@ pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
             }
             // The steps since the last check may have taken long.
             if kind.kind == "Namespace"
-                && object
-                    .labels()
-                    .get(USE_LABEL)
-                    .is_some_and(|of| of == "tenant")
+                && object.labels().get(USE_LABEL).is_some_and(|of| of == "tenant")
             {
                 namespace_contents::is_empty(&client, &name).await?;
             }

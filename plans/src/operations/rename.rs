@@ -11,22 +11,12 @@ use crate::scope::target::Target;
 impl Provisioner {
     /// A look by each step notes whose tags are out of date, so what has drifted stays as it is.
     pub async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped> {
-        let revision = Revision {
-            from: target.spec.clone(),
-            intent: Intent::Repair,
-            set_node_count: false,
-        };
-        let scope = || {
-            self.scope(&run.cluster)
-                .aiming_at(target)
-                .revising(Some(&revision))
-        };
+        let revision =
+            Revision { from: target.spec.clone(), intent: Intent::Repair, set_node_count: false };
+        let scope = || self.scope(&run.cluster).aiming_at(target).revising(Some(&revision));
         let looking = scope();
         let attempts = run.journal.attempts().await?;
-        let tagging = ClusterScope {
-            findings: looking.findings.clone(),
-            ..scope()
-        };
+        let tagging = ClusterScope { findings: looking.findings.clone(), ..scope() };
         let preview = self.dry_run(looking, attempts, target).await;
         let options = self.revision_options(&run, self.unattended_limit()).await?;
         run.walk(&graphs::tag(), tagging, options).await?;

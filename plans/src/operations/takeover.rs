@@ -40,10 +40,7 @@ pub(crate) async fn check(
     };
     // A preview has no record to compare.
     if let Some(stamp) = Stamp::of(&cluster).filter(|_| !cx.is_preview) {
-        let is_the_same = cx
-            .record
-            .as_ref()
-            .is_some_and(|it| it.digest() == stamp.digest())
+        let is_the_same = cx.record.as_ref().is_some_and(|it| it.digest() == stamp.digest())
             && record_stamp::is_protected(&cluster) == spec.deletion_protection;
         return match is_the_same || stamp.is_known(&cx) {
             true => Ok(Seen::InSync(())),
@@ -88,11 +85,7 @@ async fn loss(
 ) -> Result<Option<String>, StepError> {
     let lacking = |what: &str| Ok(Some(format!("has {what}, which this request lacks")));
     for (key, value) in cx.labels.iter().filter(|(key, _)| key.ends_with("-guid")) {
-        if cluster
-            .tags()
-            .tag(key)
-            .is_some_and(|its| its != tag_value(value))
-        {
+        if cluster.tags().tag(key).is_some_and(|its| its != tag_value(value)) {
             return Ok(Some(format!("has another {key}")));
         }
     }
@@ -117,19 +110,13 @@ async fn loss(
     if cx.is_preview {
         return Ok(None);
     }
-    let unfenced = ClusterSpec {
-        safeguards: BTreeSet::new(),
-        ..spec.clone()
-    };
+    let unfenced = ClusterSpec { safeguards: BTreeSet::new(), ..spec.clone() };
     if let Some(tightening) = Tightening::between(&unfenced, spec) {
         conflicts::check(cx.clone(), tightening).await?;
     }
     let target = Target::unowned(spec.clone());
     let preview = Box::pin(provisioner.preview(&cx.cluster, Vec::new(), None, &target)).await;
-    let losses = preview
-        .changes
-        .iter()
-        .filter(|it| it.effect == Effect::Destroy);
+    let losses = preview.changes.iter().filter(|it| it.effect == Effect::Destroy);
     let losses = losses.take(3).map(|it| &it.summary).join(", ");
     match preview.problems.into_iter().next() {
         _ if !losses.is_empty() => Ok(Some(format!("this request would mean {losses}"))),

@@ -41,10 +41,7 @@ impl Provisioner {
         blocked_limit: Duration,
     ) -> Result<String, Stopped> {
         let steps = graphs::converge(Some(revision), &target.spec, run.journal.clone());
-        let scope = self
-            .scope(&run.cluster)
-            .aiming_at(target)
-            .revising(Some(revision));
+        let scope = self.scope(&run.cluster).aiming_at(target).revising(Some(revision));
         let findings = scope.findings.clone();
         let options = RunOptions {
             destruction: revision.intent.destruction(),
@@ -53,9 +50,7 @@ impl Provisioner {
         run.walk(&steps, scope, options).await?;
         let mut remarks = findings.remarks();
         remarks.extend(self.new_egress_notice(&run, &target.spec).await?);
-        Ok(self
-            .ready_message(&run.cluster, &target.spec, remarks)
-            .await)
+        Ok(self.ready_message(&run.cluster, &target.spec, remarks).await)
     }
 
     /// Replaces the nodes with ones on the newest image of their Kubernetes version.
@@ -67,10 +62,7 @@ impl Provisioner {
     }
 
     pub async fn chain_of_trust(&self, cluster: &Cluster, spec: &ClusterSpec) -> Chain {
-        self.0
-            .validator
-            .check_zone(&spec.domain(&cluster.parent_zone))
-            .await
+        self.0.validator.check_zone(&spec.domain(&cluster.parent_zone)).await
     }
 
     /// How long EKS supports the version that the cluster runs now.
@@ -85,19 +77,12 @@ impl Provisioner {
         blocked_limit: Duration,
     ) -> Result<RunOptions, Stopped> {
         let attempts = run.journal.attempts().await?;
-        let begun = attempts
-            .iter()
-            .any(|a| a.may_have_acted_for(run.requested_at));
-        Ok(RunOptions {
-            blocked_limit,
-            ..self.run_options(run.requested_at, begun)
-        })
+        let begun = attempts.iter().any(|a| a.may_have_acted_for(run.requested_at));
+        Ok(RunOptions { blocked_limit, ..self.run_options(run.requested_at, begun) })
     }
 
     pub(crate) fn unattended_limit(&self) -> Duration {
         let pacing = &self.0.settings.pacing;
-        pacing
-            .blocked_limit
-            .min(pacing.settle_time * UNATTENDED_BLOCKED_LIMIT)
+        pacing.blocked_limit.min(pacing.settle_time * UNATTENDED_BLOCKED_LIMIT)
     }
 }

@@ -15,12 +15,8 @@ use itertools::Itertools;
 use super::clients::action_of;
 use super::error::StepError;
 
-const THROTTLED: &[&str] = &[
-    "Throttl",
-    "RequestLimitExceeded",
-    "TooManyRequests",
-    "PriorRequestNotComplete",
-];
+const THROTTLED: &[&str] =
+    &["Throttl", "RequestLimitExceeded", "TooManyRequests", "PriorRequestNotComplete"];
 const BAD_CREDENTIALS: &[&str] = &[
     "AuthFailure",
     "ExpiredToken",
@@ -44,12 +40,7 @@ const DENIED_MESSAGES: &[&str] = &[
     "User not authorized to",
     "You are not authorized to",
 ];
-const QUOTA: &[&str] = &[
-    "LimitExceeded",
-    "LimitsExceeded",
-    "QuotaExceeded",
-    "TooMany",
-];
+const QUOTA: &[&str] = &["LimitExceeded", "LimitsExceeded", "QuotaExceeded", "TooMany"];
 const NOT_FOUND: &[&str] = &["NotFound", "NoSuch"];
 /// An earlier call of ours took effect, and reads do not show it yet.
 const DUPLICATE: &[&str] = &[
@@ -133,14 +124,8 @@ const UNREADY_TO_UPGRADE: &[(&str, &str)] = &[
         "Upgrade the node group that lags, or delete it, which ends the pods on its nodes. The \
          broker rolls only its own.",
     ),
-    (
-        "health has issues other than",
-        "Mend what the node group's health shows in EKS.",
-    ),
-    (
-        "cluster platform version",
-        "Wait until AWS has updated the cluster's platform version.",
-    ),
+    ("health has issues other than", "Mend what the node group's health shows in EKS."),
+    ("cluster platform version", "Wait until AWS has updated the cluster's platform version."),
 ];
 
 pub(crate) fn has_any(text: &str, fragments: &[&str]) -> bool {
@@ -152,9 +137,7 @@ pub(crate) fn means_absent(code: &str, message: &str) -> bool {
 }
 
 pub(crate) fn means_not_offered(error: &impl ProvideErrorMetadata) -> bool {
-    error
-        .message()
-        .is_some_and(|message| message.contains(NO_SUCH_SERVICE))
+    error.message().is_some_and(|message| message.contains(NO_SUCH_SERVICE))
 }
 
 pub(crate) fn means_throttled(status: u16, code: &str, message: &str) -> bool {
@@ -171,10 +154,7 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
             "{action} met a quota ({said}). Raise it in Service Quotas, or delete what is unused."
         ))
     } else if status >= 500 || code.starts_with("RequestTimeout") {
-        StepError::new(
-            ErrorKind::OutcomeUnknown,
-            format!("{action} met an error in AWS ({said})"),
-        )
+        StepError::new(ErrorKind::OutcomeUnknown, format!("{action} met an error in AWS ({said})"))
     } else if has_any(code, BAD_CREDENTIALS) {
         StepError::needs_operator(format!(
             "AWS refused the broker's credentials at {action} ({said}). Renew them, and check \
@@ -205,10 +185,7 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
             "{action} was denied ({said}). Allow it to the broker's IAM principal.{or_else}"
         ))
     } else if has_any(code, DUPLICATE) || message.contains("already exists") {
-        StepError::new(
-            ErrorKind::OutcomeUnknown,
-            format!("{action} answered {said}"),
-        )
+        StepError::new(ErrorKind::OutcomeUnknown, format!("{action} answered {said}"))
     } else if means_absent(code, message)
         || has_any(code, BUSY)
         || has_any(message, NOT_YET_MESSAGES)
@@ -216,9 +193,8 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
         || action == "ec2:CreateRoute" && code == "InvalidParameterException"
     {
         StepError::not_yet(format!("{action} answered {said}"))
-    } else if let Some((_, cure)) = UNREADY_TO_UPGRADE
-        .iter()
-        .find(|(words, _)| message.contains(words))
+    } else if let Some((_, cure)) =
+        UNREADY_TO_UPGRADE.iter().find(|(words, _)| message.contains(words))
     {
         StepError::needs_operator(format!("EKS is not ready for {action} ({said}). {cure}"))
     } else if has_any(code, HOPELESS_CODES) || has_any(message, HOPELESS_MESSAGES) {
@@ -227,10 +203,7 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
              failed to be created must be deleted first."
         ))
     } else {
-        StepError::new(
-            ErrorKind::Unexpected,
-            format!("AWS refused {action} ({said})."),
-        )
+        StepError::new(ErrorKind::Unexpected, format!("AWS refused {action} ({said})."))
     }
 }
 
@@ -274,20 +247,15 @@ impl StepError {
             ))
             .inconclusive()
         } else {
-            Self::new(
-                ErrorKind::OutcomeUnknown,
-                format!("{action} got no answer ({why})"),
-            )
+            Self::new(ErrorKind::OutcomeUnknown, format!("{action} got no answer ({why})"))
         }
     }
 }
 
 impl From<BuildError> for StepError {
     fn from(error: BuildError) -> Self {
-        Self::fatal(format!(
-            "the broker made a bad request ({error}). Please report this."
-        ))
-        .caused_by(error)
+        Self::fatal(format!("the broker made a bad request ({error}). Please report this."))
+            .caused_by(error)
     }
 }
 
@@ -315,31 +283,16 @@ mod tests {
                 "Nodegroup health has issues other than [ x ]",
                 NeedsOperator,
             ),
-            (
-                400,
-                "LimitExceededException",
-                "too many keys",
-                NeedsOperator,
-            ),
+            (400, "LimitExceededException", "too many keys", NeedsOperator),
             (400, "LimitExceededException", "Rate exceeded", NotYet),
             (429, "TooManyRequestsException", "", NotYet),
             (400, "TooManyHostedZones", "", NeedsOperator),
             (403, "UnauthorizedOperation", "", NeedsOperator),
             (500, "InternalError", "", OutcomeUnknown),
             (409, "HostedZoneAlreadyExists", "", OutcomeUnknown),
-            (
-                409,
-                "ResourceInUseException",
-                "Cluster already exists with name",
-                OutcomeUnknown,
-            ),
+            (409, "ResourceInUseException", "Cluster already exists with name", OutcomeUnknown),
             (409, "ResourceInUseException", "in status CREATING", NotYet),
-            (
-                400,
-                "InvalidParameterException",
-                "Error in role params",
-                NotYet,
-            ),
+            (400, "InvalidParameterException", "Error in role params", NotYet),
             (
                 400,
                 "InvalidParameterException",
@@ -348,12 +301,7 @@ mod tests {
             ),
             (400, "NeverHeardOf", "", Unexpected),
             (400, "InvalidSubnet", "", NotYet),
-            (
-                400,
-                "ValidationError",
-                "The VPC ID 'v' is not found",
-                NotYet,
-            ),
+            (400, "ValidationError", "The VPC ID 'v' is not found", NotYet),
             (400, "InvalidVpcID.NotFound", "", NotYet),
         ] {
             let error = classify("x:Y", status, code, message);
@@ -389,11 +337,7 @@ mod tests {
                 "You are not authorized to launch instances with this launch template",
             ),
         ] {
-            assert_eq!(
-                kind("x:Y", code, message),
-                ErrorKind::NeedsOperator,
-                "{code}"
-            );
+            assert_eq!(kind("x:Y", code, message), ErrorKind::NeedsOperator, "{code}");
         }
     }
 }

@@ -87,18 +87,8 @@ mod tests {
             (200, None, "<name>Throttling</name>", "ok"),
             (503, None, "<Code>RequestLimitExceeded</Code>", "throttled"),
             (400, Some("ThrottlingException"), "{}", "throttled"),
-            (
-                400,
-                Some("LimitExceededException"),
-                "Rate exceeded",
-                "throttled",
-            ),
-            (
-                400,
-                Some("LimitExceededException"),
-                "too many keys",
-                "refused",
-            ),
+            (400, Some("LimitExceededException"), "Rate exceeded", "throttled"),
+            (400, Some("LimitExceededException"), "too many keys", "refused"),
             (503, None, "<Code>Unavailable</Code>", "failed"),
         ] {
             let mut response = HttpResponse::new(u16::try_into(status).unwrap(), body.into());

@@ -56,18 +56,10 @@ impl Aws {
             .with_max_attempts(READ_ATTEMPTS)
             .with_initial_backoff(pacing.poll_interval / 20)
             .with_max_backoff(pacing.poll_interval);
-        let config = loader
-            .timeout_config(timeouts.build())
-            .retry_config(retries)
-            .load()
-            .await;
+        let config = loader.timeout_config(timeouts.build()).retry_config(retries).load().await;
         let region = config.region().ok_or(SetupError::NoRegion)?.to_string();
         // Route 53 takes a zone's key from one region only.
-        let dnssec_region = if is_govcloud(&region) {
-            "us-gov-west-1"
-        } else {
-            "us-east-1"
-        };
+        let dnssec_region = if is_govcloud(&region) { "us-gov-west-1" } else { "us-east-1" };
         let unretried = config.to_builder().retry_config(RetryConfig::disabled());
         let route53_rate = Route53Rate::new(pacing.route53_rate);
         Ok(Self {

@@ -81,10 +81,7 @@ impl ClusterScope {
     }
 
     pub fn revising(self, revision: Option<&Revision>) -> Self {
-        Self {
-            mode: revision.map_or(Mode::Build, |it| Mode::Revise(Box::new(it.clone()))),
-            ..self
-        }
+        Self { mode: revision.map_or(Mode::Build, |it| Mode::Revise(Box::new(it.clone()))), ..self }
     }
 
     /// Whether the cluster was once ready, with a spec of which `test` holds.
@@ -98,18 +95,11 @@ impl ClusterScope {
         what: &str,
         had: impl FnOnce(&ClusterSpec) -> bool,
     ) -> Result<(), StepError> {
-        if self.had(had) {
-            Err(StepError::lost(what))
-        } else {
-            Ok(())
-        }
+        if self.had(had) { Err(StepError::lost(what)) } else { Ok(()) }
     }
 
     pub fn tearing_down(self) -> Self {
-        Self {
-            mode: Mode::Teardown,
-            ..self
-        }
+        Self { mode: Mode::Teardown, ..self }
     }
 
     pub fn revision(&self) -> Option<&Revision> {

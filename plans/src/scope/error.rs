@@ -19,12 +19,7 @@ pub struct StepError {
 
 impl StepError {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            is_inconclusive: false,
-            source: None,
-        }
+        Self { kind, message: message.into(), is_inconclusive: false, source: None }
     }
 
     pub(crate) fn not_yet(message: impl Into<String>) -> Self {

@@ -38,9 +38,7 @@ impl Findings {
 
     pub fn left(&self) -> Vec<String> {
         let left = lock(&self.left);
-        left.iter()
-            .map(|(id, kind)| format!("{kind} {id}"))
-            .collect()
+        left.iter().map(|(id, kind)| format!("{kind} {id}")).collect()
     }
 
     pub fn remark(&self, sentence: String) {

@@ -59,10 +59,8 @@ impl Governance {
                 Err("AWS keeps that path for its own roles")
             }
             path if path.len() <= 510 && is_iam_path(path) => Ok(format!("/{path}/")),
-            _ => Err(
-                "use up to 512 letters, digits and + = , . @ _ - between slashes, such as \
-                 /platform/eks/",
-            ),
+            _ => Err("use up to 512 letters, digits and + = , . @ _ - between slashes, such as \
+                 /platform/eks/"),
         }
     }
 
@@ -88,14 +86,11 @@ impl Governance {
 /// Leaves out the wildcards, which would widen a policy that holds the path.
 fn is_iam_path(text: &str) -> bool {
     let fits = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c);
-    text.split('/')
-        .all(|part| !part.is_empty() && part.chars().all(fits))
+    text.split('/').all(|part| !part.is_empty() && part.chars().all(fits))
 }
 
 fn tag(pair: &str) -> Result<(&str, &str), &'static str> {
-    let (key, value) = pair
-        .split_once('=')
-        .ok_or("is not KEY=VALUE, as in team=data,env=prod")?;
+    let (key, value) = pair.split_once('=').ok_or("is not KEY=VALUE, as in team=data,env=prod")?;
     let key = key.trim();
     let value = value.trim();
     let lower = key.to_ascii_lowercase();
@@ -151,22 +146,12 @@ mod tests {
         for (text, path) in [("", "/"), ("/", "/"), (" a/b", "/a/b/"), ("/a/", "/a/")] {
             assert_eq!(Governance::parse_role_path(text).unwrap(), path);
         }
-        for text in [
-            "/*/",
-            "a//b",
-            "a b",
-            "/aws-service-role/x",
-            &"a".repeat(511),
-        ] {
+        for text in ["/*/", "a//b", "a b", "/aws-service-role/x", &"a".repeat(511)] {
             assert!(Governance::parse_role_path(text).is_err(), "{text}");
         }
         let arn = "arn:aws-us-gov:iam::123456789012:policy/a/b";
         assert_eq!(Governance::parse_boundary(arn).unwrap(), arn);
-        for text in [
-            "b",
-            &arn.replace("/b", "/*"),
-            &arn.replace("policy", "role"),
-        ] {
+        for text in ["b", &arn.replace("/b", "/*"), &arn.replace("policy", "role")] {
             assert!(Governance::parse_boundary(text).is_err(), "{text}");
         }
     }

@@ -73,10 +73,7 @@ impl ClusterScope {
             self.findings.note_owned(id);
         }
         let labels = self.current_labels().0;
-        if labels
-            .iter()
-            .any(|(key, value)| live.tag(key) != Some(value))
-        {
+        if labels.iter().any(|(key, value)| live.tag(key) != Some(value)) {
             self.findings.note_mislabelled(id, tagger);
         }
     }

@@ -36,9 +36,7 @@ impl Route53Rate {
     }
 
     fn spent_until(&self) -> MutexGuard<'_, Instant> {
-        self.spent_until
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.spent_until.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn take_turn(&self) {

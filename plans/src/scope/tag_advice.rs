@@ -20,9 +20,7 @@ impl ClusterScope {
             return Ok(());
         }
         let wrong = self.wrong_ownership_tags(tags);
-        Err(StepError::needs_operator(
-            self.advice(tagger, kind, id, &wrong),
-        ))
+        Err(StepError::needs_operator(self.advice(tagger, kind, id, &wrong)))
     }
 
     /// With the values that they should have.

@@ -32,12 +32,7 @@ pub(crate) enum TagSyntax {
 
 impl Tagger {
     pub const fn new(command: &'static str, syntax: TagSyntax, call: TagCall) -> Self {
-        Self {
-            command,
-            syntax,
-            call,
-            is_in_dnssec_region: false,
-        }
+        Self { command, syntax, call, is_in_dnssec_region: false }
     }
 
     pub const fn in_dnssec_region(mut self) -> Self {
@@ -71,11 +66,7 @@ impl Tagger {
                 format!("--tags {}", tags.0.iter().map(item).join(","))
             }
         };
-        let region = if self.is_in_dnssec_region {
-            aws.dnssec_region
-        } else {
-            &aws.region
-        };
+        let region = if self.is_in_dnssec_region { aws.dnssec_region } else { &aws.region };
         format!("aws {} {id} {tags} --region {region}", self.command)
     }
 }

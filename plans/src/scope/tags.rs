@@ -73,12 +73,7 @@ tag_type!(aws_sdk_acm::types::Tag, key, value, std::convert::identity);
 tag_type!(aws_sdk_elasticloadbalancingv2::types::Tag, key, value, Ok);
 tag_type!(aws_sdk_ec2::types::Tag, key, value, Ok);
 tag_type!(aws_sdk_iam::types::Tag, key, value, std::convert::identity);
-tag_type!(
-    aws_sdk_kms::types::Tag,
-    tag_key,
-    tag_value,
-    std::convert::identity
-);
+tag_type!(aws_sdk_kms::types::Tag, tag_key, tag_value, std::convert::identity);
 tag_type!(aws_sdk_route53::types::Tag, key, value, Ok);
 
 /// The tags that a resource has.
@@ -123,10 +118,7 @@ impl ClusterScope {
     /// Narrows an EC2 listing. A filter is no proof: check [`Self::owns`] as well.
     pub fn owned(&self) -> Option<Vec<Filter>> {
         let tags = self.ownership().0.into_iter();
-        Some(
-            tags.map(|(k, v)| filter(&format!("tag:{k}"), [v]))
-                .collect(),
-        )
+        Some(tags.map(|(k, v)| filter(&format!("tag:{k}"), [v])).collect())
     }
 
     pub fn owns<'a>(&self, tags: impl Tagged<'a>) -> bool {
@@ -146,10 +138,7 @@ impl ClusterScope {
 
 pub(crate) fn filter<S: Into<String>>(name: &str, values: impl IntoIterator<Item = S>) -> Filter {
     let values = values.into_iter().map(Into::into).collect();
-    Filter::builder()
-        .name(name)
-        .set_values(Some(values))
-        .build()
+    Filter::builder().name(name).set_values(Some(values)).build()
 }
 
 /// `text` in the characters that every service allows in a tag value.
@@ -159,11 +148,7 @@ pub(crate) fn tag_value(text: &str) -> String {
     let chars = text.chars().map(|c| if allowed(c) { c } else { '_' });
     // ELB allows no space at either end.
     let value = chars.take(255).collect::<String>().trim().to_owned();
-    if value.to_ascii_lowercase().starts_with("aws:") {
-        value.replacen(':', "_", 1)
-    } else {
-        value
-    }
+    if value.to_ascii_lowercase().starts_with("aws:") { value.replacen(':', "_", 1) } else { value }
 }
 
 #[cfg(test)]

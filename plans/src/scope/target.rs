@@ -21,21 +21,13 @@ pub struct Target {
 impl Target {
     /// For a cluster that no instance holds.
     pub fn unowned(spec: ClusterSpec) -> Self {
-        Self {
-            spec,
-            labels: BTreeMap::new(),
-            instance: None,
-            bindings: Vec::new(),
-        }
+        Self { spec, labels: BTreeMap::new(), instance: None, bindings: Vec::new() }
     }
 
     /// `None` for a cluster in a warm pool, or one that is yet to be upgraded.
     pub(crate) fn record(&self) -> Option<ClusterRecord> {
         Some(ClusterRecord {
-            instance: self
-                .instance
-                .clone()
-                .filter(|_| self.spec.has(Safeguard::Record))?,
+            instance: self.instance.clone().filter(|_| self.spec.has(Safeguard::Record))?,
             spec: self.spec.clone(),
         })
     }

@@ -17,10 +17,7 @@ fn main() {
     // One file, with what the write-ahead log still holds.
     let compact =
         "import sqlite3, sys; sqlite3.connect('broker.db').execute('VACUUM INTO ?', ['copy'])";
-    run(isolated("python3")
-        .args(["-c", compact])
-        .current_dir(broker.file("")))
-    .succeeds();
+    run(isolated("python3").args(["-c", compact]).current_dir(broker.file(""))).succeeds();
     fs::copy(broker.file("copy"), repository().join(&sqlite)).unwrap();
     drop(sandbox);
 

@@ -71,9 +71,7 @@ impl BrokerSettings {
 
     /// A second deployment in the account, with a role and a boundary of its own.
     pub fn as_deployment(mut self, name: &str) -> Self {
-        let role = self
-            .administrator
-            .control(Method::POST, "principals", json!({"name": name}));
+        let role = self.administrator.control(Method::POST, "principals", json!({"name": name}));
         let boundary = format!("{}-{name}", self.env[BOUNDARY]);
         self.principal = Some(name.to_owned());
         self.set("EKS_BROKER_DEPLOYMENT", name)
@@ -87,9 +85,7 @@ impl BrokerSettings {
     fn policy_inputs(&self) -> Vec<Option<String>> {
         let settings = [BOUNDARY, "EKS_BROKER_ROLE_PATH", "EKS_BROKER_PAK"];
         let values = settings.map(|name| self.env.get(name).cloned()).into_iter();
-        values
-            .chain([self.program.to_str().map(str::to_owned)])
-            .collect()
+        values.chain([self.program.to_str().map(str::to_owned)]).collect()
     }
 
     /// With the policies that it prints, as its operator would apply them. A start does the same.
@@ -103,8 +99,7 @@ impl BrokerSettings {
     fn grant(&mut self) {
         let inputs = self.policy_inputs();
         if let Some(boundary) = self.env.get(BOUNDARY).filter(|_| inputs != self.granted) {
-            self.administrator
-                .grant(self.command(), boundary, self.principal.as_deref());
+            self.administrator.grant(self.command(), boundary, self.principal.as_deref());
         }
         self.granted = inputs;
     }
@@ -124,11 +119,7 @@ impl BrokerSettings {
 
     #[track_caller]
     pub fn start(self) -> Broker {
-        let mut broker = Broker {
-            runs: Vec::new(),
-            osb: Osb::new(""),
-            settings: self,
-        };
+        let mut broker = Broker { runs: Vec::new(), osb: Osb::new(""), settings: self };
         broker.restart();
         broker
     }
@@ -267,9 +258,7 @@ impl Broker {
     #[track_caller]
     pub fn cli(&self, arguments: &[&str]) -> Finished {
         let mut command = self.settings.command();
-        run(command
-            .env("EKS_BROKER_URL", self.osb.url())
-            .args(arguments))
+        run(command.env("EKS_BROKER_URL", self.osb.url()).args(arguments))
     }
 }
 

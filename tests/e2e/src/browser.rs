@@ -44,10 +44,7 @@ impl Browser {
         // Chromium takes the pipe as descriptors 3 and 4.
         let script = r#"exec chromium "$@" 3<&0 4>&1 </dev/null >chromium.log 2>&1"#;
         command.args(["-c", script, "sh"]).args(FLAGS);
-        command.arg(format!(
-            "--user-data-dir={}",
-            home.join("profile").display()
-        ));
+        command.arg(format!("--user-data-dir={}", home.join("profile").display()));
         if rustix::process::geteuid().is_root() {
             command.arg("--no-sandbox");
         }
@@ -61,14 +58,8 @@ impl Browser {
                 .map_while(|bytes| serde_json::from_slice(&bytes.ok()?).ok())
                 .try_for_each(|message| sender.send(message))
         });
-        let mut browser = Self {
-            child,
-            messages,
-            sent: 0,
-            session: None,
-            events: Vec::new(),
-            home,
-        };
+        let mut browser =
+            Self { child, messages, sent: 0, session: None, events: Vec::new(), home };
         let permissions = json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]});
         browser.call("Browser.grantPermissions", permissions);
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
@@ -78,10 +69,7 @@ impl Browser {
         for domain in ["Log", "Network", "Page", "Runtime"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call(
-            "Emulation.setFocusEmulationEnabled",
-            json!({"enabled": true}),
-        );
+        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         browser.emulate(1200, "light");
         browser
     }
@@ -107,12 +95,10 @@ impl Browser {
 
     #[track_caller]
     fn receive(&self, what: &str) -> Value {
-        self.messages
-            .recv_timeout(ANSWER_LIMIT)
-            .unwrap_or_else(|error| {
-                let log = fs::read_to_string(self.home.join("chromium.log"));
-                panic!("Chromium, at {what}: {error}\n{}", log.unwrap_or_default())
-            })
+        self.messages.recv_timeout(ANSWER_LIMIT).unwrap_or_else(|error| {
+            let log = fs::read_to_string(self.home.join("chromium.log"));
+            panic!("Chromium, at {what}: {error}\n{}", log.unwrap_or_default())
+        })
     }
 
     /// `scheme` is `light` or `dark`.
@@ -158,11 +144,9 @@ impl Browser {
     /// Waits, without reloading, for the page to say `words` there.
     #[track_caller]
     pub fn wait_until_it_says(&mut self, selector: &str, words: &str) -> String {
-        wait_for(&format!("{words:?} in {selector}"), || {
-            match self.text(selector) {
-                text if text.contains(words) => Ok(text),
-                text => Err(text),
-            }
+        wait_for(&format!("{words:?} in {selector}"), || match self.text(selector) {
+            text if text.contains(words) => Ok(text),
+            text => Err(text),
         })
     }
 
@@ -191,10 +175,7 @@ impl Browser {
     }
 
     fn events_of(&self, method: &'static str) -> impl Iterator<Item = &Value> {
-        let events = self
-            .events
-            .iter()
-            .filter(move |one| one["method"] == method);
+        let events = self.events.iter().filter(move |one| one["method"] == method);
         events.map(|event| &event["params"])
     }
 }

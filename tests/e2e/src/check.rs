@@ -54,10 +54,7 @@ pub(crate) fn conclude() {
     TALLY.with_borrow(|Tally { ran, failed }| {
         assert!(failed.is_empty(), "these checks failed: {failed:#?}");
         if let Some(words) = selection() {
-            assert!(
-                !ran.is_empty(),
-                "this test has no check with {words:?} in its name"
-            );
+            assert!(!ran.is_empty(), "this test has no check with {words:?} in its name");
         }
     });
 }
@@ -68,16 +65,7 @@ fn a_failed_check_masks_no_other_and_fails_its_test() {
     let assert_second = || ();
     check!(assert_first());
     check!(assert_second());
-    assert_eq!(
-        TALLY.with_borrow(|tally| tally.ran.clone()),
-        ["first", "second"]
-    );
-    let report = catch_unwind(conclude)
-        .unwrap_err()
-        .downcast::<String>()
-        .unwrap();
-    assert!(
-        report.contains("first") && !report.contains("second"),
-        "{report}"
-    );
+    assert_eq!(TALLY.with_borrow(|tally| tally.ran.clone()), ["first", "second"]);
+    let report = catch_unwind(conclude).unwrap_err().downcast::<String>().unwrap();
+    assert!(report.contains("first") && !report.contains("second"), "{report}");
 }

@@ -67,12 +67,7 @@ impl Instance {
     pub fn new(osb: &Osb, plan: Plan) -> Self {
         let id = Uuid::new_v4().to_string();
         let osb = osb.clone();
-        Self {
-            id,
-            plan,
-            cluster: None,
-            osb,
-        }
+        Self { id, plan, cluster: None, osb }
     }
 
     pub fn with_id(mut self, id: &str) -> Self {
@@ -82,10 +77,7 @@ impl Instance {
 
     /// The same instance, reached through another replica.
     pub fn via(&self, broker: &Broker) -> Self {
-        Self {
-            osb: broker.osb().clone(),
-            ..self.clone()
-        }
+        Self { osb: broker.osb().clone(), ..self.clone() }
     }
 
     pub fn in_cluster(mut self, name: &str) -> Self {
@@ -113,11 +105,7 @@ impl Instance {
         let body = json!({"service_id": SERVICE_ID, "plan_id": self.plan.id, "context": context()});
         let request = self.request(method, more).json(&body);
         let request = request.query("accepts_incomplete", "true");
-        if parameters == json!({}) {
-            request
-        } else {
-            request.field("parameters", parameters)
-        }
+        if parameters == json!({}) { request } else { request.field("parameters", parameters) }
     }
 
     pub fn provision_request(&self, parameters: Value) -> Request {
@@ -240,10 +228,7 @@ impl Binding {
     pub fn bind_request(&self, parameters: Value) -> Request {
         self.instance
             .with_body(Method::PUT, &self.path(), parameters)
-            .field(
-                "bind_resource",
-                json!({"credential_client_id": "cc_client"}),
-            )
+            .field("bind_resource", json!({"credential_client_id": "cc_client"}))
     }
 
     pub fn unbind_request(&self) -> Request {
@@ -285,9 +270,7 @@ impl Binding {
 
     #[track_caller]
     fn follow(&self, accepted: &Reply) {
-        let poll = self
-            .poll_request()
-            .query("operation", &accepted.operation());
+        let poll = self.poll_request().query("operation", &accepted.operation());
         poll.poll_until(State::Succeeded);
     }
 }

@@ -22,12 +22,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const FARGATE: Self = Self {
-        id: "90ba9633-49f2-421d-aa13-a6b468c5a761",
-    };
-    pub const MANAGED_NODES: Self = Self {
-        id: "573b857c-2390-459c-b514-678a408c41aa",
-    };
+    pub const FARGATE: Self = Self { id: "90ba9633-49f2-421d-aa13-a6b468c5a761" };
+    pub const MANAGED_NODES: Self = Self { id: "573b857c-2390-459c-b514-678a408c41aa" };
 }
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');

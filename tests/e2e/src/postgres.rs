@@ -39,19 +39,11 @@ impl Postgres {
     /// Uses the `postgres` on `PATH`, which `ci/tools` provides.
     pub fn start() -> Self {
         let dir = TempDir::with_prefix("eks-e2e-postgres-").unwrap();
-        let mut postgres = Self {
-            server: None,
-            port: 0,
-            dir,
-        };
+        let mut postgres = Self { server: None, port: 0, dir };
         postgres.initialise();
         // Another test may take a port between our finding it free and the server's binding it.
         let started = (0..5).any(|_| {
-            postgres.port = TcpListener::bind("127.0.0.1:0")
-                .unwrap()
-                .local_addr()
-                .unwrap()
-                .port();
+            postgres.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
             postgres.launch()
         });
         assert!(started, "PostgreSQL did not start:\n{}", postgres.log());
@@ -69,10 +61,7 @@ impl Postgres {
 
     /// With no TLS settings, as cloud.gov gives it.
     pub fn bare_url(&self) -> String {
-        format!(
-            "postgres://broker:{PASSWORD}@127.0.0.1:{}/postgres",
-            self.port
-        )
+        format!("postgres://broker:{PASSWORD}@127.0.0.1:{}/postgres", self.port)
     }
 
     pub fn password(&self) -> &'static str {
@@ -86,9 +75,7 @@ impl Postgres {
 
     /// Everything that the database holds, as SQL.
     pub fn dump(&self) -> String {
-        run(self.command("pg_dump").arg(self.url()))
-            .succeeds()
-            .stdout
+        run(self.command("pg_dump").arg(self.url())).succeeds().stdout
     }
 
     /// Runs a file of SQL, such as a dump.
@@ -101,9 +88,7 @@ impl Postgres {
     /// The rows of a query's answer, one a line.
     pub fn query(&self, sql: &str) -> String {
         let mut psql = crate::isolated("psql");
-        crate::run(psql.args(["-XAtc", sql, &self.url()]))
-            .succeeds()
-            .stdout
+        crate::run(psql.args(["-XAtc", sql, &self.url()])).succeeds().stdout
     }
 
     /// Ends every connection and refuses new ones.
@@ -116,11 +101,7 @@ impl Postgres {
 
     /// Starts again after [`stop`](Self::stop), with the same data and port.
     pub fn resume(&mut self) {
-        assert!(
-            self.launch(),
-            "PostgreSQL did not start again:\n{}",
-            self.log()
-        );
+        assert!(self.launch(), "PostgreSQL did not start again:\n{}", self.log());
     }
 
     fn initialise(&self) {
@@ -129,11 +110,9 @@ impl Postgres {
         let certificate = tls.cert.pem();
         let key = tls.signing_key.serialize_pem();
         hand_over(dir);
-        for (name, text) in [
-            ("server.crt", &*certificate),
-            ("server.key", &key),
-            ("password", PASSWORD),
-        ] {
+        for (name, text) in
+            [("server.crt", &*certificate), ("server.key", &key), ("password", PASSWORD)]
+        {
             fs::write(dir.join(name), text).unwrap();
             fs::set_permissions(dir.join(name), Permissions::from_mode(0o600)).unwrap();
             hand_over(&dir.join(name));
@@ -149,11 +128,8 @@ impl Postgres {
         ]))
         .succeeds();
         fs::write(dir.join("data/postgresql.auto.conf"), CONFIGURATION).unwrap();
-        fs::write(
-            dir.join("data/pg_hba.conf"),
-            "hostssl all all 127.0.0.1/32 scram-sha-256\n",
-        )
-        .unwrap();
+        fs::write(dir.join("data/pg_hba.conf"), "hostssl all all 127.0.0.1/32 scram-sha-256\n")
+            .unwrap();
     }
 
     /// False if the server ended instead of becoming ready.
@@ -167,18 +143,10 @@ impl Postgres {
         self.server = Some(command.spawn().unwrap());
         let deadline = Instant::now() + START_LIMIT;
         while !self.log().contains("ready to accept connections") {
-            if self
-                .server
-                .take_if(|server| server.try_wait().unwrap().is_some())
-                .is_some()
-            {
+            if self.server.take_if(|server| server.try_wait().unwrap().is_some()).is_some() {
                 return false;
             }
-            assert!(
-                Instant::now() < deadline,
-                "PostgreSQL is not ready:\n{}",
-                self.log()
-            );
+            assert!(Instant::now() < deadline, "PostgreSQL is not ready:\n{}", self.log());
             thread::sleep(Duration::from_millis(50));
         }
         true
@@ -194,15 +162,13 @@ impl Postgres {
         let mut command = isolated(program);
         if geteuid().is_root() {
             command = isolated("setpriv");
-            command
-                .args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")])
-                .args([
-                    "--clear-groups",
-                    "--securebits=+no_setuid_fixup",
-                    "--inh-caps=+dac_override",
-                    "--ambient-caps=+dac_override",
-                    program,
-                ]);
+            command.args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")]).args([
+                "--clear-groups",
+                "--securebits=+no_setuid_fixup",
+                "--inh-caps=+dac_override",
+                "--ambient-caps=+dac_override",
+                program,
+            ]);
         }
         command.current_dir(self.dir.path());
         command

@@ -128,9 +128,7 @@ pub struct Finished {
 
 #[track_caller]
 pub fn run(command: &mut Command) -> Finished {
-    let words = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args());
+    let words = [command.get_program()].into_iter().chain(command.get_args());
     let shown = words.collect::<Vec<_>>().join(OsStr::new(" "));
     let output = match command.output() {
         Ok(output) => output,

@@ -36,9 +36,7 @@ impl Prometheus {
         let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
         let address = free.unwrap().to_string();
         let mut command = isolated("prometheus");
-        command
-            .current_dir(home.path())
-            .args(["--web.listen-address", &address]);
+        command.current_dir(home.path()).args(["--web.listen-address", &address]);
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         let mut process = Process::spawn(&mut command, home.join("prometheus.log"));
         process.wait_until("Prometheus", |it| it.log().find("ready to receive"));
@@ -62,11 +60,7 @@ impl Prometheus {
     /// Waits until the expression gives a series.
     #[track_caller]
     pub fn wait_for(&self, expression: &str) {
-        wait_for(expression, || {
-            self.query(expression)
-                .pop()
-                .ok_or_else(|| "no series".into())
-        });
+        wait_for(expression, || self.query(expression).pop().ok_or_else(|| "no series".into()));
     }
 
     /// Waits until exactly these alerts, in alphabetical order, are pending or firing.

@@ -76,12 +76,7 @@ impl Sandbox {
         let mut command = sandbox_command("up", dir.path());
         let mut process = Process::spawn(command.args(flags), dir.join("sandbox.log"));
         let lines = process.wait_until("the sandbox", |_| fs::read_to_string(dir.join("env")).ok());
-        Self {
-            process,
-            env: settings(&lines),
-            administrator: Administrator::of(&dir),
-            dir,
-        }
+        Self { process, env: settings(&lines), administrator: Administrator::of(&dir), dir }
     }
 
     pub fn administrator(&self) -> &Administrator {
@@ -278,19 +273,14 @@ impl Sandbox {
         wait_for("a record to be served", || {
             self.post("dns/flush", json!({}));
             let opinion = self.validate_with_dnspython(name, record_type);
-            (opinion.code == Some(0))
-                .then_some(())
-                .ok_or(opinion.stdout)
+            (opinion.code == Some(0)).then_some(()).ok_or(opinion.stdout)
         });
     }
 
     /// dnspython's opinion of a name's chain of trust.
     pub fn validate_with_dnspython(&self, name: &str, record_type: &str) -> Finished {
         let script = repository().join("tests/e2e/validate_zone.py");
-        run(self
-            .command("python3")
-            .arg(script)
-            .args([name, record_type]))
+        run(self.command("python3").arg(script).args([name, record_type]))
     }
 
     /// kubectl as that cluster's administrator.
@@ -360,9 +350,7 @@ impl Fault<'_> {
     #[track_caller]
     pub fn wait_until_holding(&self) -> Call {
         let rule = self.rule();
-        wait_for("a call to be held", || {
-            self.held(&rule).pop().ok_or_else(|| rule.to_string())
-        })
+        wait_for("a call to be held", || self.held(&rule).pop().ok_or_else(|| rule.to_string()))
     }
 
     fn held(&self, rule: &Value) -> Vec<Call> {

@@ -23,25 +23,19 @@ pub trait Json {
 impl Json for Value {
     #[track_caller]
     fn text(&self) -> &str {
-        let Self::String(text) = self else {
-            panic!("not a string: {self}")
-        };
+        let Self::String(text) = self else { panic!("not a string: {self}") };
         text
     }
 
     #[track_caller]
     fn items(&self) -> &[Value] {
-        let Self::Array(items) = self else {
-            panic!("not a list: {self}")
-        };
+        let Self::Array(items) = self else { panic!("not a list: {self}") };
         items
     }
 
     #[track_caller]
     fn only(&self) -> &Value {
-        let [item] = self.items() else {
-            panic!("not exactly one item: {self:#}")
-        };
+        let [item] = self.items() else { panic!("not exactly one item: {self:#}") };
         item
     }
 

@@ -54,29 +54,22 @@ impl Traefik {
             fs::write(home.join("middlewares").join(name), text.text()).unwrap();
         }
         let arguments =
-            arguments
-                .into_iter()
-                .map(|argument| match argument.split_once(".address=") {
-                    Some((entry, ":8000")) => format!("{entry}.address={http}"),
-                    Some((entry, ":8443")) => format!("{entry}.address={https}"),
-                    Some((entry, _)) => format!("{entry}.address={ping}"),
-                    None if argument.contains(".trustedIPs=") => {
-                        format!("{argument}{also_trusted}")
-                    }
-                    // The ConfigMap's mount is in its working directory here.
-                    None => argument.replace(".directory=/", ".directory=./"),
-                });
+            arguments.into_iter().map(|argument| match argument.split_once(".address=") {
+                Some((entry, ":8000")) => format!("{entry}.address={http}"),
+                Some((entry, ":8443")) => format!("{entry}.address={https}"),
+                Some((entry, _)) => format!("{entry}.address={ping}"),
+                None if argument.contains(".trustedIPs=") => {
+                    format!("{argument}{also_trusted}")
+                }
+                // The ConfigMap's mount is in its working directory here.
+                None => argument.replace(".directory=/", ".directory=./"),
+            });
         let mut command = isolated("traefik");
         command.args(arguments).current_dir(home.path());
         command.env("KUBECONFIG", home.join("kubeconfig"));
         let mut process = Process::spawn(&mut command, home.join("log"));
         process.wait_until("Traefik to listen", |_| TcpStream::connect(https).ok());
-        Self {
-            process,
-            http: relay(http),
-            https: relay(https),
-            _home: home,
-        }
+        Self { process, http: relay(http), https: relay(https), _home: home }
     }
 
     pub fn log(&self) -> String {
@@ -102,11 +95,7 @@ impl Traefik {
 
     /// Like the load balancer, it does not check Traefik's certificate.
     pub fn request(&self, method: Method, scheme: &str, host: &str, path: &str) -> RequestBuilder {
-        let relay = if scheme == "http" {
-            self.http
-        } else {
-            self.https
-        };
+        let relay = if scheme == "http" { self.http } else { self.https };
         let client = Client::builder().no_proxy().redirect(Policy::none());
         let client = client.tls_danger_accept_invalid_certs(true).build();
         let url = format!("{scheme}://{relay}{path}");
@@ -125,9 +114,7 @@ pub fn echo(address: Ipv4Addr) -> SocketAddr {
         let mut head = String::new();
         while request.read_line(&mut head)? > "\r\n".len() {}
         let head = head.to_lowercase();
-        let length = head
-            .lines()
-            .find_map(|l| l.strip_prefix("content-length: "));
+        let length = head.lines().find_map(|l| l.strip_prefix("content-length: "));
         let length = length.map_or(0, |text| text.parse().unwrap());
         let size = io::copy(&mut request.take(length), &mut io::sink())?;
         let reply = format!("HTTP/1.0 200 OK\r\n\r\n{address} {head}{size} bytes");

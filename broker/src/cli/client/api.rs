@@ -55,9 +55,7 @@ impl Resource {
     }
 
     pub(super) fn binding(instance: &Id, binding: &Id) -> Self {
-        Self::instance(instance)
-            .join("service_bindings")
-            .join(&binding.0)
+        Self::instance(instance).join("service_bindings").join(&binding.0)
     }
 
     pub(super) fn last_operation(&self) -> Self {
@@ -80,9 +78,8 @@ pub(super) struct Broker {
 impl Broker {
     pub(super) fn new(url: Option<&str>) -> Result<Self> {
         let url = broker_url(url)?;
-        let mut http = reqwest::Client::builder()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REPLY_TIMEOUT);
+        let mut http =
+            reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(REPLY_TIMEOUT);
         if is_loopback(&url) {
             // A proxy would see the login, and its loopback is not ours.
             http = http.no_proxy();
@@ -107,16 +104,12 @@ impl Broker {
             .request(method, url)
             .basic_auth(&self.user, Some(self.password.expose_secret()))
             .header("X-Broker-API-Version", API_VERSION)
-            .header(
-                "X-Broker-API-Request-Identity",
-                uuid::Uuid::new_v4().to_string(),
-            )
+            .header("X-Broker-API-Request-Identity", uuid::Uuid::new_v4().to_string())
     }
 
     /// A request for a change, which the broker may finish later.
     pub(super) fn change(&self, method: Method, resource: &Resource) -> RequestBuilder {
-        self.request(method, resource)
-            .query(&[("accepts_incomplete", true)])
+        self.request(method, resource).query(&[("accepts_incomplete", true)])
     }
 
     pub(super) async fn get(&self, resource: &Resource) -> Result<Reply> {
@@ -153,10 +146,7 @@ fn setting(name: &str) -> Option<String> {
 }
 
 fn broker_url(given: Option<&str>) -> Result<Url> {
-    let local = format!(
-        "http://127.0.0.1:{}",
-        setting("PORT").unwrap_or("8080".into())
-    );
+    let local = format!("http://127.0.0.1:{}", setting("PORT").unwrap_or("8080".into()));
     let text = given.filter(|text| !text.is_empty()).unwrap_or(&local);
     let url = Url::parse(text)
         .ok()

@@ -115,10 +115,8 @@ impl Unbind {
         let request = broker.change(Method::DELETE, resource).query(&ids);
         let reply = broker.send(request).await?;
         if reply.status == StatusCode::GONE {
-            return LastOperation::succeeded(None).report(
-                output,
-                format!("Binding {binding} of {instance} does not exist."),
-            );
+            return LastOperation::succeeded(None)
+                .report(output, format!("Binding {binding} of {instance} does not exist."));
         }
         let operation = Operation::deletion(broker, resource, Some(&ids));
         let outcome = operation.outcome(&reply, &self.wait).await?;

@@ -32,11 +32,8 @@ struct Kind {
     advice: &'static str,
 }
 
-const KUBECONFIG: Kind = Kind {
-    flag: "--kubeconfig",
-    key: "kubeconfig",
-    advice: "leave out --kubeconfig to see them",
-};
+const KUBECONFIG: Kind =
+    Kind { flag: "--kubeconfig", key: "kubeconfig", advice: "leave out --kubeconfig to see them" };
 const ARGOCD_SECRET: Kind = Kind {
     flag: "--argocd-secret",
     key: "argocd_cluster_secret",
@@ -56,17 +53,10 @@ impl FileFlags {
             bail!("--kubeconfig and --argocd-secret name the same file: give each its own");
         }
         let mut files = Vec::new();
-        for (kind, path) in [
-            (KUBECONFIG, &self.kubeconfig),
-            (ARGOCD_SECRET, &self.argocd_secret),
-        ] {
+        for (kind, path) in [(KUBECONFIG, &self.kubeconfig), (ARGOCD_SECRET, &self.argocd_secret)] {
             let Some(path) = path else { continue };
             if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-                bail!(
-                    "{} is not a regular file: give {} a file's name",
-                    path.display(),
-                    kind.flag
-                );
+                bail!("{} is not a regular file: give {} a file's name", path.display(), kind.flag);
             }
             // A symbolic link stays one, and its target is replaced.
             let path = fs::canonicalize(path).unwrap_or_else(|_| path.clone());

@@ -36,10 +36,7 @@ pub(super) struct Create {
 impl Create {
     pub(super) async fn run(self, broker: &Broker, output: Output) -> Result<()> {
         let parameters = self.parameters.read()?;
-        let ids = Catalog::fetch(broker)
-            .await?
-            .service(&self.service)?
-            .plan(&self.plan)?;
+        let ids = Catalog::fetch(broker).await?.service(&self.service)?.plan(&self.plan)?;
         let body = json!({
             "service_id": ids.service_id,
             "plan_id": ids.plan_id,
@@ -88,20 +85,12 @@ impl Update {
         let parameters = self.parameters.read()?;
         let ids = self.hint.ids(broker, &self.instance).await?;
         let plan_id = match &self.plan {
-            Some(plan) => Some(
-                Catalog::fetch(broker)
-                    .await?
-                    .service(&ids.service_id)?
-                    .plan(plan)?
-                    .plan_id,
-            ),
+            Some(plan) => {
+                Some(Catalog::fetch(broker).await?.service(&ids.service_id)?.plan(plan)?.plan_id)
+            }
             None => None,
         };
-        let body = UpdateBody {
-            service_id: &ids.service_id,
-            plan_id,
-            parameters,
-        };
+        let body = UpdateBody { service_id: &ids.service_id, plan_id, parameters };
         let resource = &Resource::instance(&self.instance);
         let request = broker.change(Method::PATCH, resource).json(&body);
         let reply = broker.send(request).await?;
@@ -129,10 +118,7 @@ impl Delete {
         let instance = &self.instance;
         let ids = self.hint.ids(broker, instance).await?;
         if !self.force {
-            confirm(
-                &format!("Delete {instance} and everything in it?"),
-                "deleted",
-            )?;
+            confirm(&format!("Delete {instance} and everything in it?"), "deleted")?;
         }
         let resource = &Resource::instance(instance);
         let request = broker.change(Method::DELETE, resource).query(&ids);

@@ -66,29 +66,16 @@ pub(super) struct PlanIds {
 
 impl Catalog {
     pub(super) async fn fetch(broker: &Broker) -> Result<Self> {
-        broker
-            .get(&Resource::catalog())
-            .await?
-            .read()
-            .context("cannot read the catalog")
+        broker.get(&Resource::catalog()).await?.read().context("cannot read the catalog")
     }
 
     /// By name or by id.
     pub(super) fn service(&self, name: &str) -> Result<&Service> {
-        let service = self
-            .services
-            .iter()
-            .find(|service| service.name == name || service.id == name);
+        let service =
+            self.services.iter().find(|service| service.name == name || service.id == name);
         service.with_context(|| {
-            let known = self
-                .services
-                .iter()
-                .map(|service| quoted(&service.name))
-                .join(", ");
-            format!(
-                "the broker has no service {}: it offers {known}",
-                quoted(name)
-            )
+            let known = self.services.iter().map(|service| quoted(&service.name)).join(", ");
+            format!("the broker has no service {}: it offers {known}", quoted(name))
         })
     }
 }
@@ -96,25 +83,15 @@ impl Catalog {
 impl Service {
     /// By name or by id.
     pub(super) fn plan(&self, name: &str) -> Result<PlanIds> {
-        let plan = self
-            .plans
-            .iter()
-            .find(|plan| plan.name == name || plan.id == name);
+        let plan = self.plans.iter().find(|plan| plan.name == name || plan.id == name);
         plan.map(|plan| self.ids(plan)).with_context(|| {
             let known = self.plans.iter().map(|plan| quoted(&plan.name)).join(", ");
-            format!(
-                "service {} has no plan {}: it has {known}",
-                quoted(&self.name),
-                quoted(name)
-            )
+            format!("service {} has no plan {}: it has {known}", quoted(&self.name), quoted(name))
         })
     }
 
     fn ids(&self, plan: &Plan) -> PlanIds {
-        PlanIds {
-            service_id: self.id.clone(),
-            plan_id: plan.id.clone(),
-        }
+        PlanIds { service_id: self.id.clone(), plan_id: plan.id.clone() }
     }
 }
 
@@ -162,39 +139,23 @@ impl Args {
         let mut text = String::new();
         match &self.offering {
             Some(name) => describe_in_full(catalog.service(name)?, &mut text)?,
-            None => catalog
-                .services
-                .iter()
-                .try_for_each(|service| summarise(service, &mut text))?,
+            None => {
+                catalog.services.iter().try_for_each(|service| summarise(service, &mut text))?
+            }
         }
         output.show(&reply.read::<Value>()?, &text)
     }
 }
 
 fn cost(plan: &Plan) -> &'static str {
-    if plan.free == Some(false) {
-        "paid"
-    } else {
-        "free"
-    }
+    if plan.free == Some(false) { "paid" } else { "free" }
 }
 
 fn summarise(service: &Service, text: &mut String) -> std::fmt::Result {
     writeln!(text, "{}: {}", service.name, service.description)?;
-    let width = service
-        .plans
-        .iter()
-        .map(|plan| plan.name.len().min(40))
-        .max()
-        .unwrap_or(0);
+    let width = service.plans.iter().map(|plan| plan.name.len().min(40)).max().unwrap_or(0);
     for plan in &service.plans {
-        writeln!(
-            text,
-            "  {:width$}  {}  {}",
-            plan.name,
-            cost(plan),
-            plan.description
-        )?;
+        writeln!(text, "  {:width$}  {}  {}", plan.name, cost(plan), plan.description)?;
     }
     writeln!(text)
 }
@@ -202,25 +163,15 @@ fn summarise(service: &Service, text: &mut String) -> std::fmt::Result {
 fn describe_in_full(service: &Service, text: &mut String) -> std::fmt::Result {
     writeln!(text, "{}: {}", service.name, service.description)?;
     for plan in &service.plans {
-        writeln!(
-            text,
-            "\n{} ({}): {}",
-            plan.name,
-            cost(plan),
-            plan.description
-        )?;
-        for bullet in plan.metadata["bullets"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
+        writeln!(text, "\n{} ({}): {}", plan.name, cost(plan), plan.description)?;
+        for bullet in
+            plan.metadata["bullets"].as_array().into_iter().flatten().filter_map(Value::as_str)
         {
             writeln!(text, "  - {bullet}")?;
         }
-        for (resource, verb) in [
-            ("service_instance", "create-service"),
-            ("service_binding", "bind-service"),
-        ] {
+        for (resource, verb) in
+            [("service_instance", "create-service"), ("service_binding", "bind-service")]
+        {
             let Some(properties) =
                 plan.schemas[resource]["create"]["parameters"]["properties"].as_object()
             else {
@@ -228,15 +179,9 @@ fn describe_in_full(service: &Service, text: &mut String) -> std::fmt::Result {
             };
             writeln!(text, "  Parameters of {verb}:")?;
             for (name, property) in properties {
-                let default = property
-                    .get("default")
-                    .map(|value| format!(" (default {value})"));
+                let default = property.get("default").map(|value| format!(" (default {value})"));
                 let description = property["description"].as_str().unwrap_or_default();
-                writeln!(
-                    text,
-                    "    {name}{}: {description}",
-                    default.unwrap_or_default()
-                )?;
+                writeln!(text, "    {name}{}: {description}", default.unwrap_or_default())?;
             }
         }
     }

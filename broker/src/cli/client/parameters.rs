@@ -38,10 +38,7 @@ impl ParametersFlag {
 
 fn parse(text: &str) -> Result<Parameters> {
     let Distinct(parameters) = serde_json::from_str(text).map_err(|error| {
-        let line = text
-            .lines()
-            .nth(error.line().saturating_sub(1))
-            .unwrap_or_default();
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         anyhow!("{error}, near {}", quoted(line.trim_ascii()))
     })?;
     Ok(parameters)
@@ -66,10 +63,7 @@ impl<'de> Visitor<'de> for Distinct {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(name) = map.next_key::<String>()? {
             if self.0.contains_key(&name) {
-                return Err(A::Error::custom(format!(
-                    "{} is given twice",
-                    quoted(&name)
-                )));
+                return Err(A::Error::custom(format!("{} is given twice", quoted(&name))));
             }
             self.0.insert(name, map.next_value()?);
         }

@@ -46,10 +46,7 @@ impl Args {
         if self.wait && polled.status == StatusCode::GONE {
             last_operation = Some(LastOperation::succeeded(None));
         }
-        if self.wait
-            && last_operation
-                .as_ref()
-                .is_some_and(|last| last.state == State::InProgress)
+        if self.wait && last_operation.as_ref().is_some_and(|last| last.state == State::InProgress)
         {
             let operation = Operation::deletion(broker, resource, None);
             last_operation = Some(operation.follow(None).await?);
@@ -57,10 +54,7 @@ impl Args {
         let reply = broker.get(resource).await?;
         let fetched: Option<Instance> = read_if_told(&reply)?;
         // Brokers remember that a delete succeeded, so success alone does not show that it exists.
-        let retrievable = catalog
-            .services
-            .iter()
-            .all(|service| service.instances_retrievable);
+        let retrievable = catalog.services.iter().all(|service| service.instances_retrievable);
         let gone = last_operation
             .as_ref()
             .is_none_or(|last| retrievable && last.state == State::Succeeded);
@@ -70,32 +64,20 @@ impl Args {
                 _ => bail!("instance {} does not exist", self.instance),
             };
         }
-        let instance = Instance {
-            last_operation,
-            ..fetched.unwrap_or_default()
-        };
+        let instance = Instance { last_operation, ..fetched.unwrap_or_default() };
         output.show(&instance, &self.describe(&instance, &catalog))?;
-        instance
-            .last_operation
-            .filter(|_| self.wait)
-            .map_or(Ok(()), |last| last.check())
+        instance.last_operation.filter(|_| self.wait).map_or(Ok(()), |last| last.check())
     }
 
     fn report_deletion(&self, last: LastOperation, output: Output) -> Result<()> {
         let deleted = format!("Deleted {}.", self.instance);
         let text = last.description.clone().unwrap_or(deleted);
-        let instance = Instance {
-            last_operation: Some(last),
-            ..Instance::default()
-        };
+        let instance = Instance { last_operation: Some(last), ..Instance::default() };
         output.show(&instance, &text)
     }
 
     fn describe(&self, instance: &Instance, catalog: &Catalog) -> String {
-        let service = instance
-            .service_id
-            .as_deref()
-            .and_then(|id| catalog.service(id).ok());
+        let service = instance.service_id.as_deref().and_then(|id| catalog.service(id).ok());
         let mut plans = service.iter().flat_map(|service| &service.plans);
         let plan = plans.find(|plan| Some(&plan.id) == instance.plan_id.as_ref());
         let last = instance.last_operation.as_ref();
@@ -108,26 +90,14 @@ impl Args {
             ("name:", Some(self.instance.to_string())),
             (
                 "service:",
-                service
-                    .map(|service| service.name.clone())
-                    .or(instance.service_id.clone()),
+                service.map(|service| service.name.clone()).or(instance.service_id.clone()),
             ),
-            (
-                "plan:",
-                plan.map(|plan| plan.name.clone())
-                    .or(instance.plan_id.clone()),
-            ),
-            (
-                "parameters:",
-                instance.parameters.as_ref().map(Value::to_string),
-            ),
+            ("plan:", plan.map(|plan| plan.name.clone()).or(instance.plan_id.clone())),
+            ("parameters:", instance.parameters.as_ref().map(Value::to_string)),
             ("kubernetes:", attribute("kubernetes_version")),
             ("health:", attribute("health")),
             ("dashboard:", instance.dashboard_url.clone()),
-            (
-                "upgrade:",
-                upgrade.map(|to| format!("available, to {}", to.version)),
-            ),
+            ("upgrade:", upgrade.map(|to| format!("available, to {}", to.version))),
             ("status:", last.map(|last| last.state.to_string())),
             ("message:", last.and_then(|last| last.description.clone())),
         ];

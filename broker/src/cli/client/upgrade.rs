@@ -34,10 +34,8 @@ impl Args {
         let name = &self.instance;
         let resource = &Resource::instance(&self.instance);
         let fetched = broker.get(resource).await?.read();
-        let Instance {
-            ids,
-            maintenance_info: current,
-        } = fetched.with_context(|| format!("cannot learn the plan and version of {name}"))?;
+        let Instance { ids, maintenance_info: current } =
+            fetched.with_context(|| format!("cannot learn the plan and version of {name}"))?;
         let catalog = Catalog::fetch(broker).await?;
         let mut plans = catalog.service(&ids.service_id)?.plans.iter();
         let plan = plans.find(|plan| plan.id == ids.plan_id).with_context(|| {

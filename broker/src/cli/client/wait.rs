@@ -38,10 +38,7 @@ pub(super) struct LastOperation {
 
 impl LastOperation {
     pub(super) fn succeeded(description: Option<String>) -> Self {
-        Self {
-            state: State::Succeeded,
-            description,
-        }
+        Self { state: State::Succeeded, description }
     }
 
     /// Prints the outcome, with `done` if a success comes with no words. A failure is an error.
@@ -58,10 +55,7 @@ impl LastOperation {
 
     pub(super) fn check(&self) -> Result<()> {
         if self.state == State::Failed {
-            let reason = self
-                .description
-                .as_deref()
-                .unwrap_or("the broker gave no reason");
+            let reason = self.description.as_deref().unwrap_or("the broker gave no reason");
             bail!("the operation failed: {}", printable(reason));
         }
         Ok(())
@@ -94,12 +88,7 @@ pub(super) struct Operation<'a> {
 
 impl<'a> Operation<'a> {
     pub(super) fn change(broker: &'a Broker, resource: &'a Resource, ids: &'a PlanIds) -> Self {
-        Self {
-            broker,
-            resource,
-            ids: Some(ids),
-            deletes: false,
-        }
+        Self { broker, resource, ids: Some(ids), deletes: false }
     }
 
     /// Also for an operation of unknown kind, which may be one.
@@ -108,12 +97,7 @@ impl<'a> Operation<'a> {
         resource: &'a Resource,
         ids: Option<&'a PlanIds>,
     ) -> Self {
-        Self {
-            broker,
-            resource,
-            ids,
-            deletes: true,
-        }
+        Self { broker, resource, ids, deletes: true }
     }
 
     /// What became of the request that got `reply`.
@@ -128,10 +112,7 @@ impl<'a> Operation<'a> {
         } else if wait.no_wait {
             let description =
                 Some("The broker has accepted the request, and is working on it.".into());
-            Ok(LastOperation {
-                state: State::InProgress,
-                description,
-            })
+            Ok(LastOperation { state: State::InProgress, description })
         } else {
             self.follow(accepted.operation.as_deref()).await
         }
@@ -167,9 +148,7 @@ impl<'a> Operation<'a> {
 
     /// Fails if the broker is away or overloaded.
     async fn poll(&self, id: Option<&str>) -> Result<Reply> {
-        let mut request = self
-            .broker
-            .request(Method::GET, &self.resource.last_operation());
+        let mut request = self.broker.request(Method::GET, &self.resource.last_operation());
         if let Some(ids) = self.ids {
             request = request.query(ids);
         }

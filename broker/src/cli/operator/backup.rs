@@ -23,8 +23,7 @@ impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         self.database.locate()?.back_up(&self.file).await?;
         let file = self.file.display().to_string();
-        self.output
-            .show(&json!({ "file": file }), &format!("Wrote {file}"))?;
+        self.output.show(&json!({ "file": file }), &format!("Wrote {file}"))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -51,16 +51,9 @@ impl Choice {
             None => store.session().await?.fleet().await?,
         };
         for report in &instances {
-            let problems = report
-                .current_health()
-                .into_iter()
-                .flat_map(|it| &it.drift.problems);
+            let problems = report.current_health().into_iter().flat_map(|it| &it.drift.problems);
             for problem in problems.filter(|problem| problem.step == steps::UNKNOWN_TOKENS) {
-                note(&escaped(&format!(
-                    "note: {}: {}",
-                    report.name(),
-                    problem.message
-                )));
+                note(&escaped(&format!("note: {}: {}", report.name(), problem.message)));
             }
         }
         let mut bindings = of(store, &instances).await?;
@@ -71,11 +64,7 @@ impl Choice {
                     "note: bindings left out because the platform named no user for them: {unsigned}"
                 ));
             }
-            bindings.retain(|b| {
-                b.requested_by
-                    .as_ref()
-                    .is_some_and(|who| is_user(who, user))
-            });
+            bindings.retain(|b| b.requested_by.as_ref().is_some_and(|who| is_user(who, user)));
         }
         Ok(bindings)
     }
@@ -115,8 +104,6 @@ pub(super) fn text(bindings: &[Binding]) -> String {
             binding.pending_revocation.clone().unwrap_or_default(),
         ]
     };
-    let header = [
-        "INSTANCE", "BINDING", "ACCESS", "APP", "BY", "CREATED", "NOTE",
-    ];
+    let header = ["INSTANCE", "BINDING", "ACCESS", "APP", "BY", "CREATED", "NOTE"];
     listing(header, bindings.iter().map(row), "No bindings.")
 }

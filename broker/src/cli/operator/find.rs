@@ -16,11 +16,8 @@ pub(super) async fn any(store: &Store, typed: &str) -> Result<InstanceReport> {
     }
     let living = session.fleet().await?;
     let deleted = session.deleted_instances().await?;
-    let names: [fn(&InstanceReport) -> &str; 3] = [
-        |report| &report.id,
-        |report| &report.cluster.identity.name,
-        InstanceReport::name,
-    ];
+    let names: [fn(&InstanceReport) -> &str; 3] =
+        [|report| &report.id, |report| &report.cluster.identity.name, InstanceReport::name];
     for name in names {
         for reports in [&living, &deleted] {
             let fits = |report: &&InstanceReport| name(report).trim() == typed.trim();
@@ -36,10 +33,7 @@ pub(super) async fn any(store: &Store, typed: &str) -> Result<InstanceReport> {
             }
         }
     }
-    bail!(
-        "no instance has the id or name {}. `eks-broker instances` lists them",
-        quoted(typed)
-    )
+    bail!("no instance has the id or name {}. `eks-broker instances` lists them", quoted(typed))
 }
 
 pub(super) async fn living(store: &Store, typed: &str) -> Result<InstanceReport> {

@@ -85,11 +85,7 @@ impl Wait {
             State::Running => self.no_wait,
             State::Failed => false,
         };
-        if events.iter().all(is_good) {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        }
+        if events.iter().all(is_good) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }
 
@@ -112,9 +108,7 @@ async fn poll<'a>(
         let lease_status = session.lease_status(&job.operation_id).await?;
         let event = session.event(&job.operation_id).await?;
         // With a short poll interval, a delay can pass between two looks.
-        let first = first_setbacks
-            .entry(&job.operation_id)
-            .or_insert(lease_status.setbacks);
+        let first = first_setbacks.entry(&job.operation_id).or_insert(lease_status.setbacks);
         let went_wrong = lease_status.put_off || lease_status.setbacks > *first;
         if event.status.state == State::Running && !went_wrong {
             let activity = format!("{}: {}", job.subject, event.status.describe());

@@ -28,26 +28,13 @@ impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         let catalog = self.pak.load()?;
         let mut session = attach(&self.database).await?.session().await?;
-        let reports = if self.deleted {
-            session.deleted_instances().await?
-        } else {
-            session.fleet().await?
-        };
+        let reports =
+            if self.deleted { session.deleted_instances().await? } else { session.fleet().await? };
         let running = session.running_events().await?;
-        let instances = reports
-            .iter()
-            .map(|report| Instance::new(report, &catalog, &running))
-            .collect_vec();
-        let header = [
-            "NAME",
-            "ORG/SPACE",
-            "PLAN",
-            "KUBERNETES",
-            "STATE",
-            "HEALTH",
-            "UPGRADE",
-            "ID",
-        ];
+        let instances =
+            reports.iter().map(|report| Instance::new(report, &catalog, &running)).collect_vec();
+        let header =
+            ["NAME", "ORG/SPACE", "PLAN", "KUBERNETES", "STATE", "HEALTH", "UPGRADE", "ID"];
         let text = listing(header, instances.iter().map(row), "No instances.");
         self.output.show(&instances, &text)?;
         Ok(ExitCode::SUCCESS)

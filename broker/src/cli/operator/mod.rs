@@ -105,9 +105,6 @@ impl Operator {
     fn caller(&self) -> Caller {
         let name = self.operator.clone().or_else(|| std::env::var("USER").ok());
         let identity = format!("operator {}", name.unwrap_or_default().trim());
-        Caller {
-            can_poll: true,
-            identity: Some(identity.trim_end().to_owned()),
-        }
+        Caller { can_poll: true, identity: Some(identity.trim_end().to_owned()) }
     }
 }

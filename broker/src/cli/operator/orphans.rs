@@ -87,9 +87,7 @@ struct Deletion {
 impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         if let Some(name) = &self.delete {
-            return self
-                .delete(&attach(&self.database).await?, name.trim())
-                .await;
+            return self.delete(&attach(&self.database).await?, name.trim()).await;
         }
         let (holdings, deletions) = if self.without_database {
             (self.holdings().await?, Vec::new())
@@ -98,13 +96,11 @@ impl Args {
             let unheld = self.unheld(&store).await?;
             (unheld, store.session().await?.orphan_deletions().await?)
         };
-        let deletions = deletions.into_iter().map(|(cluster, event)| Deletion {
-            cluster,
-            operation: Operation::from(&event),
-        });
-        let (retained, orphans): (Vec<_>, Vec<_>) = holdings
+        let deletions = deletions
             .into_iter()
-            .partition(Holding::is_only_retained_logs);
+            .map(|(cluster, event)| Deletion { cluster, operation: Operation::from(&event) });
+        let (retained, orphans): (Vec<_>, Vec<_>) =
+            holdings.into_iter().partition(Holding::is_only_retained_logs);
         let listed = Listed {
             orphans: orphans.iter().map(Orphan::from).collect(),
             retained_logs: retained.iter().map(Orphan::from).collect(),
@@ -135,10 +131,7 @@ impl Args {
         let label = holding.domain().and_then(|domain| domain.split('.').next());
         let caller = self.operator.caller();
         let asked = service::delete_orphan(store, &holding.cluster, label.unwrap_or(""), &caller);
-        let job = Job {
-            subject: name.to_owned(),
-            operation_id: asked.await.map_err(refusal)?,
-        };
+        let job = Job { subject: name.to_owned(), operation_id: asked.await.map_err(refusal)? };
         self.wait.report(store, job, self.output).await
     }
 
@@ -194,10 +187,10 @@ fn confirm(orphan: &Orphan) -> Result<()> {
 impl From<&Holding> for Orphan {
     fn from(holding: &Holding) -> Self {
         let label = |key| holding.labels.get(key).cloned();
-        let resources = holding.resources.iter().map(|resource| Resource {
-            kind: resource.kind.to_string(),
-            id: resource.id.clone(),
-        });
+        let resources = holding
+            .resources
+            .iter()
+            .map(|resource| Resource { kind: resource.kind.to_string(), id: resource.id.clone() });
         Self {
             cluster: holding.cluster.name.clone(),
             domain: holding.domain().map(str::to_owned),

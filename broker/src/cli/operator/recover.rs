@@ -89,19 +89,13 @@ impl Args {
         }
 
         let cloud = Provisioner::new(settings, validator).await?;
-        let each = subjects
-            .values()
-            .map(|it| self.reconcile(&store, &cloud, it));
+        let each = subjects.values().map(|it| self.reconcile(&store, &cloud, it));
         let findings = futures::stream::iter(each).buffered(AT_ONCE).try_concat();
-        let report = Report {
-            findings: findings.await?,
-        };
+        let report = Report { findings: findings.await? };
         self.output.show(&report, &report.text())?;
         let is_left =
             |row: &Row| row.finding.kind == FindingKind::Unreadable || self.yes && !row.mended;
-        Ok(ExitCode::from(u8::from(
-            report.findings.iter().any(is_left),
-        )))
+        Ok(ExitCode::from(u8::from(report.findings.iter().any(is_left))))
     }
 
     async fn reconcile(
@@ -174,10 +168,7 @@ impl Report {
     fn text(&self) -> String {
         let lines = |row: &Row| {
             let finding = &row.finding;
-            let instance = row
-                .instance_name
-                .as_deref()
-                .or(finding.instance_id.as_deref());
+            let instance = row.instance_name.as_deref().or(finding.instance_id.as_deref());
             let first = [
                 instance.unwrap_or("-").to_owned(),
                 finding.cluster.clone(),
@@ -190,11 +181,7 @@ impl Report {
         };
         let header = ["INSTANCE", "CLUSTER", "FINDING", "NOTE"];
         let rows = self.findings.iter().flat_map(lines);
-        let table = listing(
-            header,
-            rows,
-            "The database has all that the clusters record.",
-        );
+        let table = listing(header, rows, "The database has all that the clusters record.");
         let count = |test: fn(&&Row) -> bool| self.findings.iter().filter(test).count();
         let totals = [
             (count(|row| row.mended), "Mended"),
@@ -205,9 +192,7 @@ impl Report {
             (count(|row| !row.finding.kind.is_fixable()), "Left to you"),
         ];
         let totals = totals.into_iter().filter(|(count, _)| *count > 0);
-        let totals = totals
-            .map(|(count, what)| format!("{what}: {count}."))
-            .join(" ");
+        let totals = totals.map(|(count, what)| format!("{what}: {count}.")).join(" ");
         format!("{table}\n\n{totals}").trim_end().to_owned()
     }
 }

@@ -30,10 +30,8 @@ impl Args {
         let store = attach(&self.database).await?;
         let report = find::living(&store, &self.instance).await?;
         let operation_id = service::repair(&store, &report.id, &self.operator.caller()).await;
-        let job = Job {
-            subject: report.name().to_owned(),
-            operation_id: operation_id.map_err(refusal)?,
-        };
+        let job =
+            Job { subject: report.name().to_owned(), operation_id: operation_id.map_err(refusal)? };
         self.wait.report(&store, job, self.output).await
     }
 }

@@ -54,10 +54,7 @@ impl Args {
         }
         chosen.retain(|binding| self.bindings.is_empty() || self.bindings.contains(&binding.id));
         // A mistyped user must not look like one whose access has ended.
-        ensure!(
-            self.all || !chosen.is_empty(),
-            "that user has no binding, {HINT}"
-        );
+        ensure!(self.all || !chosen.is_empty(), "that user has no binding, {HINT}");
 
         let caller = self.operator.caller();
         let mut jobs = Vec::new();
@@ -84,9 +81,7 @@ impl Args {
         let text = if events.is_empty() {
             "No bindings.".to_owned()
         } else {
-            outcomes
-                .map(|(done, job)| done.outcome(&job.subject))
-                .join("\n")
+            outcomes.map(|(done, job)| done.outcome(&job.subject)).join("\n")
         };
         self.output.show(&operations, &text)?;
         Ok(self.wait.status(&events))

@@ -62,52 +62,25 @@ fn facts(instance: &Instance) -> String {
         ("Name", Some(instance.name.clone())),
         ("Id", Some(instance.id.to_string())),
         ("Org/space", Some(owner)),
-        (
-            "Plan",
-            instance.plan.clone().or(Some(instance.plan_id.clone())),
-        ),
+        ("Plan", instance.plan.clone().or(Some(instance.plan_id.clone()))),
         ("State", Some(instance.condition())),
-        (
-            "Protected",
-            instance
-                .deletion_protection
-                .then(|| "from deletion".to_owned()),
-        ),
+        ("Protected", instance.deletion_protection.then(|| "from deletion".to_owned())),
         ("Domain", Some(instance.domain.clone())),
-        (
-            "Cluster",
-            Some(format!("{} in {}", cluster.name, cluster.region)),
-        ),
+        ("Cluster", Some(format!("{} in {}", cluster.name, cluster.region))),
         ("Kubernetes", instance.kubernetes_version.clone()),
         ("Version", instance.maintenance_version.clone()),
         ("Upgrade to", instance.available_upgrade.clone()),
-        (
-            "Lacks",
-            (!instance.lacks.is_empty()).then(|| instance.lacks.iter().join("; ")),
-        ),
+        ("Lacks", (!instance.lacks.is_empty()).then(|| instance.lacks.iter().join("; "))),
         ("Left alone", instance.left_alone.clone()),
-        (
-            "Next window",
-            instance.next_maintenance_window.map(timestamp),
-        ),
-        (
-            "Parameters",
-            serde_json::to_string(&instance.parameters).ok(),
-        ),
+        ("Next window", instance.next_maintenance_window.map(timestamp)),
+        ("Parameters", serde_json::to_string(&instance.parameters).ok()),
         ("Created", Some(timestamp(instance.created_at))),
     ];
-    table(
-        rows.into_iter()
-            .filter_map(|(label, value)| Some([format!("{label}:"), value?])),
-    )
+    table(rows.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
 }
 
 fn findings(health: &Health) -> String {
-    let mut lines = vec![format!(
-        "Checked {}: {}",
-        timestamp(health.checked_at),
-        health.summary()
-    )];
+    let mut lines = vec![format!("Checked {}: {}", timestamp(health.checked_at), health.summary())];
     let conditions = health.conditions.iter();
     lines.extend(conditions.map(|it| format!("  {} {}: {}", it.kind, it.status, it.message)));
     let chain = health.chain_of_trust.broken.iter();
@@ -116,12 +89,7 @@ fn findings(health: &Health) -> String {
     lines.extend(drift.map(|change| format!("  drift in {}: {}", change.step, change.summary)));
     let problems = health.problems.iter();
     lines.extend(problems.map(|p| format!("  {} in {}: {}", p.kind, p.step, p.message)));
-    lines.extend(
-        health
-            .support_notice
-            .iter()
-            .map(|notice| format!("  {notice}")),
-    );
+    lines.extend(health.support_notice.iter().map(|notice| format!("  {notice}")));
     lines.iter().map(|line| escaped(line)).join("\n")
 }
 
@@ -142,11 +110,7 @@ fn operations(history: &[Operation]) -> String {
         [first].into_iter().chain(below).collect_vec()
     };
     let header = ["REQUESTED", "OPERATION", "STATE", "BY", "NOTE"];
-    let shown = listing(
-        header,
-        history.iter().take(HISTORY_SHOWN).flat_map(row),
-        "No history.",
-    );
+    let shown = listing(header, history.iter().take(HISTORY_SHOWN).flat_map(row), "No history.");
     match history.len().saturating_sub(HISTORY_SHOWN) {
         0 => shown,
         more => format!("{shown}\n--json has {more} more."),

@@ -34,8 +34,7 @@ impl Args {
                 [name, owner, timestamp(held.held_until)]
             });
             let header = ["SUBDOMAIN", "ORGANIZATION", "HELD UNTIL"];
-            self.output
-                .show(&holds, &listing(header, rows, "No subdomain is held."))?;
+            self.output.show(&holds, &listing(header, rows, "No subdomain is held."))?;
             return Ok(ExitCode::SUCCESS);
         };
         let name = typed.trim().trim_end_matches('.').to_ascii_lowercase();

@@ -34,12 +34,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, conflicts_with_all = ["instance", "no_wait"])]
     all: bool,
     /// With --all, how many are upgraded at once
-    #[arg(
-        long,
-        value_name = "N",
-        default_value = "3",
-        conflicts_with = "instance"
-    )]
+    #[arg(long, value_name = "N", default_value = "3", conflicts_with = "instance")]
     batch_size: NonZeroUsize,
     /// With --all, an instance to leave as it is. May be repeated
     #[arg(long, value_name = "INSTANCE", conflicts_with = "instance")]
@@ -93,10 +88,7 @@ impl Args {
         let store = attach(&self.database).await?;
         let chosen = self.chosen(&store).await?;
         check_pak_is_the_brokers(&store, &catalog, &chosen).await?;
-        let mut upgrades = chosen
-            .iter()
-            .map(|i| Upgrade::of(i, &catalog))
-            .collect_vec();
+        let mut upgrades = chosen.iter().map(|i| Upgrade::of(i, &catalog)).collect_vec();
 
         let is_due = |upgrade: &&mut Upgrade| upgrade.outcome == UpgradeState::NotStarted;
         let mut due = upgrades.iter_mut().filter(is_due).collect_vec();
@@ -150,27 +142,16 @@ impl Args {
         catalog: &Catalog,
         batch: &mut [&mut Upgrade],
     ) -> Result<()> {
-        let updater = Updater {
-            catalog,
-            egress_cidrs: &self.egress_cidrs,
-        };
+        let updater = Updater { catalog, egress_cidrs: &self.egress_cidrs };
         let caller = self.operator.caller();
         let mut jobs = Vec::new();
         let mut started = Vec::new();
         for upgrade in batch {
-            let update = Update {
-                maintenance_version: upgrade.version.clone(),
-                ..Update::default()
-            };
-            match updater
-                .update(store, &upgrade.instance_id, &update, &caller)
-                .await
-            {
+            let update =
+                Update { maintenance_version: upgrade.version.clone(), ..Update::default() };
+            match updater.update(store, &upgrade.instance_id, &update, &caller).await {
                 Ok(operation_id) => {
-                    jobs.push(Job {
-                        subject: upgrade.instance_name.clone(),
-                        operation_id,
-                    });
+                    jobs.push(Job { subject: upgrade.instance_name.clone(), operation_id });
                     started.push(upgrade);
                 }
                 Err(RequestError::Busy(why) | RequestError::NotFound(why)) => {

@@ -36,10 +36,7 @@ impl From<&Event> for Operation {
             id: event.id.clone(),
             kind: status.kind.to_string(),
             instance_id: event.instance_id.clone(),
-            binding_id: event
-                .binding_id
-                .clone()
-                .filter(|id| *id != BindingId::none()),
+            binding_id: event.binding_id.clone().filter(|id| *id != BindingId::none()),
             state: status.state.to_string(),
             blocked: status.is_blocked(),
             description: status.describe(),
@@ -132,15 +129,11 @@ impl Instance {
             kubernetes_version: health.and_then(|h| Some(h.support.as_ref()?.version.clone())),
             maintenance_version: instance.maintenance_version.clone(),
             available_upgrade: living.and_then(|report| report.available_upgrade(catalog)),
-            lacks: spec
-                .map(ClusterSpec::missing_safeguards)
-                .unwrap_or_default(),
+            lacks: spec.map(ClusterSpec::missing_safeguards).unwrap_or_default(),
             left_alone: report.left_alone.as_ref().map(ToString::to_string),
             next_maintenance_window: living.and_then(|report| report.window_opens_at),
             created_at: report.created_at,
-            operation: living
-                .and(events.iter().find(is_its_own))
-                .map(Operation::from),
+            operation: living.and(events.iter().find(is_its_own)).map(Operation::from),
             health: health.map(Health::from),
         }
     }
@@ -191,10 +184,11 @@ pub(super) struct Problem {
 
 impl From<&model::Health> for Health {
     fn from(health: &model::Health) -> Self {
-        let drift = health.drift.changes.iter().map(|change| Drift {
-            step: change.step.clone(),
-            summary: change.summary.clone(),
-        });
+        let drift = health
+            .drift
+            .changes
+            .iter()
+            .map(|change| Drift { step: change.step.clone(), summary: change.summary.clone() });
         let problems = health.drift.problems.iter().map(|problem| Problem {
             step: problem.step.clone(),
             kind: problem.kind.to_string(),
@@ -206,10 +200,7 @@ impl From<&model::Health> for Health {
             conditions: health.conditions.clone(),
             drift: drift.collect(),
             problems: problems.collect(),
-            support_notice: health
-                .support
-                .as_ref()
-                .and_then(|s| s.notice(Timestamp::now())),
+            support_notice: health.support.as_ref().and_then(|s| s.notice(Timestamp::now())),
         }
     }
 }

@@ -64,9 +64,7 @@ impl Args {
                 "A build does not read EKS_BROKER_CHARTS_DIR. To pack a folder's charts, give --charts-dir.",
             );
         }
-        let bytes = pak
-            .build(&self.charts(&pak).await?, origin)
-            .map_err(|why| anyhow!(why))?;
+        let bytes = pak.build(&self.charts(&pak).await?, origin).map_err(|why| anyhow!(why))?;
         write_readable(draft.as_file_mut(), &bytes).with_context(unwritable)?;
         Pak::load(draft.path()).context("the broker would not load what was built")?;
         draft.persist(&file).with_context(unwritable)?;

@@ -11,10 +11,7 @@ pub(super) fn markdown(pak: &Pak) -> String {
     for service in pak.catalog.services() {
         blocks.push(format!("# {}", text(&service.display_name)));
         blocks.push(text(&service.description));
-        let rows = service
-            .plans
-            .iter()
-            .map(|plan| [code(&plan.name), text(&plan.description)]);
+        let rows = service.plans.iter().map(|plan| [code(&plan.name), text(&plan.description)]);
         blocks.push(table(["Plan", "Description"], rows));
         blocks.extend(service.plans.iter().flat_map(|one| plan(service, one)));
     }
@@ -39,11 +36,7 @@ fn plan(service: &Service, plan: &Plan) -> Vec<String> {
     if !fixed.is_empty() {
         let rows = fixed.iter().map(|fixed| {
             let value = fixed.value.as_ref().map(|value| code(&value.to_string()));
-            [
-                code(fixed.name),
-                value.unwrap_or_default(),
-                text(fixed.meaning),
-            ]
+            [code(fixed.name), value.unwrap_or_default(), text(fixed.meaning)]
         });
         blocks.push("### Fixed by the plan".into());
         blocks.push(table(["Setting", "Value", "Meaning"], rows));
@@ -109,9 +102,5 @@ fn text(text: &str) -> String {
 }
 
 fn code(code: &str) -> String {
-    if code.contains(['`', '|', '\n']) {
-        text(code)
-    } else {
-        format!("`{code}`")
-    }
+    if code.contains(['`', '|', '\n']) { text(code) } else { format!("`{code}`") }
 }

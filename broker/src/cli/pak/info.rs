@@ -92,9 +92,7 @@ pub(super) fn show(pak: &Pak, output: Output) -> anyhow::Result<()> {
 
 impl Info<'_> {
     fn text(&self) -> String {
-        let built = self
-            .built
-            .map(|built| format!("format {}, {}", built.format, built.digest));
+        let built = self.built.map(|built| format!("format {}, {}", built.format, built.digest));
         let facts = [
             ("name:", self.name.to_owned()),
             ("version:", self.version.to_owned()),
@@ -109,19 +107,10 @@ impl Info<'_> {
         let charts = self.charts.iter().map(|chart| {
             let digest = chart.digest.map(|digest| digest.to_string());
             let held = if chart.in_pak { "yes" } else { "no" };
-            [
-                chart.name,
-                chart.version,
-                held,
-                chart.source(),
-                digest.as_deref().unwrap_or("-"),
-            ]
-            .map(String::from)
+            [chart.name, chart.version, held, chart.source(), digest.as_deref().unwrap_or("-")]
+                .map(String::from)
         });
-        let images = self
-            .images
-            .iter()
-            .map(|(name, image)| [name.clone(), image.clone()]);
+        let images = self.images.iter().map(|(name, image)| [name.clone(), image.clone()]);
         [
             table(facts.map(|(label, value)| [label.into(), value])),
             listing(["SERVICE", "PLAN", "ID", "EXAMPLES"], plans, ""),

@@ -20,10 +20,7 @@ const ENDPOINTS_SINCE: u32 = 15;
 type Ids = Path<(String, String)>;
 
 fn checked(ids: &Ids) -> Result<(InstanceId, BindingId), ApiError> {
-    Ok((
-        parse_id("instance_id", &ids.0)?,
-        parse_id("binding_id", &ids.1)?,
-    ))
+    Ok((parse_id("instance_id", &ids.0)?, parse_id("binding_id", &ids.1)?))
 }
 
 pub(super) async fn bind(api: Data<Api>, ids: Ids, request: HttpRequest, body: Payload) -> Reply {
@@ -56,10 +53,7 @@ fn read_bind(mut body: Fields) -> Result<Bind, ApiError> {
         service_id,
         plan_id,
         predecessor_id: predecessor_id.map(BindingId::from),
-        app_guid: body
-            .object("bind_resource")?
-            .optional_id("app_guid")?
-            .or(deprecated_app_guid),
+        app_guid: body.object("bind_resource")?.optional_id("app_guid")?.or(deprecated_app_guid),
         parameters: body.object("parameters")?.into_map(),
     })
 }
@@ -76,10 +70,7 @@ pub(super) async fn fetch(api: Data<Api>, ids: Ids, request: HttpRequest) -> Rep
     let (instance_id, binding_id) = &checked(&ids)?;
     let (found, parameters) = in_time(api.service.binding(instance_id, binding_id)).await?;
     // Other reads are logged only at debug, but an audit must show this one.
-    tracing::info!(
-        requested_by = originating_identity(&request),
-        "gave out credentials"
-    );
+    tracing::info!(requested_by = originating_identity(&request), "gave out credentials");
     let mut body = binding(&found, &request);
     body["parameters"] = parameters.into();
     Ok(HttpResponse::Ok().json(body))
@@ -88,10 +79,8 @@ pub(super) async fn fetch(api: Data<Api>, ids: Ids, request: HttpRequest) -> Rep
 pub(super) async fn last_operation(api: Data<Api>, ids: Ids, request: HttpRequest) -> Reply {
     let (instance_id, binding_id) = &checked(&ids)?;
     let query = Query::of(&request);
-    let status = api
-        .service
-        .binding_status(instance_id, binding_id, query.operation().as_ref())
-        .await?;
+    let status =
+        api.service.binding_status(instance_id, binding_id, query.operation().as_ref()).await?;
     Ok(super::last_operation(&status))
 }
 
@@ -108,10 +97,7 @@ fn binding(given: &Credentials, request: &HttpRequest) -> Value {
         body["endpoints"] = json!(endpoint.as_slice());
     }
     if let Some(expiry) = given.expiry {
-        for (key, time) in [
-            ("expires_at", expiry.at),
-            ("renew_before", expiry.renew_before),
-        ] {
+        for (key, time) in [("expires_at", expiry.at), ("renew_before", expiry.renew_before)] {
             body["metadata"][key] = format!("{time:.1}").into();
             // Cloud Foundry drops the metadata, so the holder would not otherwise know.
             body["credentials"][key] = body["metadata"][key].clone();

@@ -19,10 +19,7 @@ impl Rendered {
             let catalog = json!({ "services": services.collect::<Vec<_>>() });
             catalog.to_string().into()
         };
-        Self {
-            current: render(current_plan),
-            for_early_clients: render(plan),
-        }
+        Self { current: render(current_plan), for_early_clients: render(plan) }
     }
 
     pub(super) fn for_version(&self, minor: Option<u32>) -> Bytes {
@@ -37,10 +34,7 @@ impl Rendered {
 fn service(service: &Service, plan: fn(&Plan) -> Value) -> Value {
     let metadata: serde_json::Map<_, _> = [
         ("displayName", Some(&service.display_name)),
-        (
-            "providerDisplayName",
-            service.provider_display_name.as_ref(),
-        ),
+        ("providerDisplayName", service.provider_display_name.as_ref()),
         ("imageUrl", service.image_url.as_ref()),
         ("documentationUrl", service.documentation_url.as_ref()),
         ("supportUrl", service.support_url.as_ref()),

@@ -52,9 +52,7 @@ pub(super) async fn admit(
         response.headers_mut().insert(REQUEST_IDENTITY, identity);
     }
     // Replies carry credentials, and a 410 may be cached unless it says otherwise.
-    response
-        .headers_mut()
-        .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
 
     let status = response.status().as_u16();
     span.in_scope(|| match response.response().error() {

@@ -109,9 +109,7 @@ pub(super) async fn fetch(api: Data<Api>, id: Path<String>) -> Reply {
     let id = &parse_id("instance_id", &id)?;
     let (instance, health) = api.service.instance(id).await?;
     let mut parameters = instance.attributes.parameters;
-    let running = health
-        .as_ref()
-        .and_then(|health| Some(&health.support.as_ref()?.version));
+    let running = health.as_ref().and_then(|health| Some(&health.support.as_ref()?.version));
     // What was asked for is only a floor, which an upgrade or EKS itself may have passed.
     if let (Some(asked), Some(running)) = (parameters.get_mut("kubernetes_version"), running) {
         *asked = json!(running);

@@ -33,13 +33,7 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn new(service: Service, logins: Vec<Login>, viewing: Viewing) -> Self {
         let catalog = catalog::Rendered::new(&service.catalog);
-        Self {
-            service,
-            viewing,
-            logins,
-            guard: logins::LoginGuard::default(),
-            catalog,
-        }
+        Self { service, viewing, logins, guard: logins::LoginGuard::default(), catalog }
     }
 
     /// Whether the request has a platform's login or the read-only one.
@@ -87,10 +81,9 @@ fn resource(path: &str, allowed: &'static str) -> Resource {
 }
 
 async fn catalog(api: Data<Api>, request: HttpRequest) -> HttpResponse {
-    HttpResponse::Ok().content_type(ContentType::json()).body(
-        api.catalog
-            .for_version(guard::minor_version(request.headers())),
-    )
+    HttpResponse::Ok()
+        .content_type(ContentType::json())
+        .body(api.catalog.for_version(guard::minor_version(request.headers())))
 }
 
 #[derive(Serialize)]

@@ -45,11 +45,7 @@ pub(super) struct Query(HashMap<String, String>);
 
 impl Query {
     pub(super) fn of(request: &HttpRequest) -> Self {
-        Self(
-            url::form_urlencoded::parse(request.query_string().as_bytes())
-                .into_owned()
-                .collect(),
-        )
+        Self(url::form_urlencoded::parse(request.query_string().as_bytes()).into_owned().collect())
     }
 
     /// Never a refusal: Cloud Foundry takes a 400 while polling for a failed operation.
@@ -77,24 +73,15 @@ pub(super) fn caller(request: &HttpRequest) -> Result<Caller> {
             .parse()
             .map_err(|_| ApiError::bad_request("accepts_incomplete must be true or false."))?,
     };
-    Ok(Caller {
-        can_poll,
-        identity: originating_identity(request),
-    })
+    Ok(Caller { can_poll, identity: originating_identity(request) })
 }
 
 /// The platform and its user, if the header names one. It is only for the record.
 pub(super) fn originating_identity(request: &HttpRequest) -> Option<String> {
-    let header = request
-        .headers()
-        .get("x-broker-api-originating-identity")?
-        .to_str()
-        .ok()?;
+    let header = request.headers().get("x-broker-api-originating-identity")?.to_str().ok()?;
     let (platform, value) = header.split_once(' ')?;
     let value: Value = serde_json::from_slice(&STANDARD.decode(value.trim()).ok()?).ok()?;
-    let user = ["user_id", "username"]
-        .iter()
-        .find_map(|key| value.get(key)?.as_str())?;
+    let user = ["user_id", "username"].iter().find_map(|key| value.get(key)?.as_str())?;
     Some(format!("{platform} {user}"))
 }
 
@@ -108,19 +95,14 @@ pub(super) struct Fields {
 impl Fields {
     pub(super) async fn read(request: &HttpRequest, payload: Payload) -> Result<Self> {
         let too_large = || {
-            ApiError::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "The body must not be larger than 1 MiB.",
-            )
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "The body must not be larger than 1 MiB.")
         };
         let declared = request.headers().get(header::CONTENT_LENGTH);
         if declared.and_then(|length| length.to_str().ok()?.parse().ok()) > Some(MAX_BODY_BYTES) {
             return Err(too_large());
         }
-        let too_slow = format!(
-            "The body did not arrive within {} seconds.",
-            BODY_TIME_LIMIT.as_secs()
-        );
+        let too_slow =
+            format!("The body did not arrive within {} seconds.", BODY_TIME_LIMIT.as_secs());
         let bytes = tokio::time::timeout(BODY_TIME_LIMIT, payload.to_bytes_limited(MAX_BODY_BYTES))
             .await
             .map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, too_slow))?
@@ -134,18 +116,15 @@ impl Fields {
     fn parse(bytes: &[u8]) -> Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         match serde_json::from_slice(bytes) {
-            Ok(Value::Object(fields)) => Ok(Self {
-                prefix: String::new(),
-                fields,
-            }),
+            Ok(Value::Object(fields)) => Ok(Self { prefix: String::new(), fields }),
             Ok(_) => Err(ApiError::bad_request("The body must be a JSON object.")),
             // serde_json has no other way to tell this error from a syntax error.
             Err(error) if error.to_string().starts_with("recursion limit") => Err(
                 ApiError::bad_request("The body is nested too deeply: the limit is 127 levels."),
             ),
-            Err(error) => Err(ApiError::bad_request(format!(
-                "The body is not valid JSON: {error}."
-            ))),
+            Err(error) => {
+                Err(ApiError::bad_request(format!("The body is not valid JSON: {error}.")))
+            }
         }
     }
 
@@ -190,10 +169,7 @@ impl Fields {
             Some(Value::Object(fields)) => fields,
             Some(_) => return Err(self.must_be(name, "a JSON object")),
         };
-        Ok(Self {
-            prefix: format!("{}{name}.", self.prefix),
-            fields,
-        })
+        Ok(Self { prefix: format!("{}{name}.", self.prefix), fields })
     }
 
     pub(super) fn into_map(self) -> Map<String, Value> {
@@ -211,14 +187,8 @@ mod tests {
     fn an_originating_identity_is_noted_if_it_names_a_user_and_is_never_refused() {
         let header = |platform: &str, value: &str| format!("{platform} {}", STANDARD.encode(value));
         for (header, user) in [
-            (
-                header("cloudfoundry", r#"{"user_id": "u-1"}"#),
-                Some("cloudfoundry u-1"),
-            ),
-            (
-                header("kubernetes", r#"{"username": "ann", "groups": []}"#),
-                Some("kubernetes ann"),
-            ),
+            (header("cloudfoundry", r#"{"user_id": "u-1"}"#), Some("cloudfoundry u-1")),
+            (header("kubernetes", r#"{"username": "ann", "groups": []}"#), Some("kubernetes ann")),
             (header("cloudfoundry", "{}"), None),
             (header("cloudfoundry", "not JSON"), None),
             ("cloudfoundry".to_owned(), None),

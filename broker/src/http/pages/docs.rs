@@ -11,14 +11,8 @@ use crate::text::word;
 const EVERYDAY: [(&str, &str); 6] = [
     ("Follow its progress", "cf service my-cluster"),
     ("Make a key", "cf create-service-key my-cluster my-key"),
-    (
-        "Read the key's kubeconfig",
-        "cf service-key my-cluster my-key",
-    ),
-    (
-        "Change a parameter",
-        r#"cf update-service my-cluster -c '{"deletion_protection": true}'"#,
-    ),
+    ("Read the key's kubeconfig", "cf service-key my-cluster my-key"),
+    ("Change a parameter", r#"cf update-service my-cluster -c '{"deletion_protection": true}'"#),
     ("Bring it up to date", "cf upgrade-service my-cluster"),
     (
         "Delete it, with its volumes and files, once its keys are deleted",
@@ -27,12 +21,7 @@ const EVERYDAY: [(&str, &str); 6] = [
 ];
 
 pub(super) fn docs(catalog: &Catalog) -> Markup {
-    let frame = Frame {
-        title: "Plans",
-        root: "",
-        reader: Reader::Team,
-        refresh: Refresh::Never,
-    };
+    let frame = Frame { title: "Plans", root: "", reader: Reader::Team, refresh: Refresh::Never };
     frame.around(html! { @for offered in catalog.services() { (service(offered)) } })
 }
 

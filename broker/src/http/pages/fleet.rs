@@ -10,15 +10,7 @@ use super::parts::{Badge, Tone, kubernetes_version, org_and_space, plan_name, qu
 use super::{Frame, Reader, Refresh};
 use crate::model::{Dnssec, Drift, Event, InstanceReport, Status, WarmPool};
 
-const COLUMNS: [&str; 7] = [
-    "Instance",
-    "Plan",
-    "Kubernetes",
-    "State",
-    "Health",
-    "Drift",
-    "DNSSEC",
-];
+const COLUMNS: [&str; 7] = ["Instance", "Plan", "Kubernetes", "State", "Health", "Drift", "DNSSEC"];
 
 struct Row<'a> {
     report: &'a InstanceReport,
@@ -41,10 +33,7 @@ pub(super) fn fleet(
     rows.sort_by_key(|row| Reverse(row.tone()));
     let troubled = rows.iter().filter(|row| row.tone() >= Tone::Warn).count();
     let busy = rows.iter().filter(|row| row.running.is_some()).count();
-    let refilling = pools
-        .iter()
-        .flat_map(|pool| &pool.members)
-        .any(|member| member.busy);
+    let refilling = pools.iter().flat_map(|pool| &pool.members).any(|member| member.busy);
     let frame = Frame {
         title: "Instances",
         root: "",
@@ -71,11 +60,7 @@ pub(super) fn fleet(
 
 impl<'a> Row<'a> {
     fn new(report: &'a InstanceReport, running: &'a [Event]) -> Self {
-        let own = || {
-            running
-                .iter()
-                .filter(|event| event.instance_id.as_ref() == Some(&report.id))
-        };
+        let own = || running.iter().filter(|event| event.instance_id.as_ref() == Some(&report.id));
         let running = own().find(|event| event.binding_id.is_none());
         let running = running.map(|event| &event.status);
         let check = report.current_health();

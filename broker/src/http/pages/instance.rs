@@ -29,10 +29,7 @@ impl InstancePage<'_> {
         let report = self.report;
         let running = self.latest().map(|event| &event.status);
         let running = running.filter(|status| status.state == State::Running);
-        let chosen = self
-            .events
-            .iter()
-            .find(|event| Some(&*event.id) == self.chosen);
+        let chosen = self.events.iter().find(|event| Some(&*event.id) == self.chosen);
         let frame = Frame {
             title: report.name(),
             root: "../",

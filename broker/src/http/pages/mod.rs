@@ -92,11 +92,6 @@ impl Frame<'_> {
 }
 
 fn refusal(root: &str, title: &str, advice: &str) -> Markup {
-    let frame = Frame {
-        title,
-        root,
-        reader: Reader::Team,
-        refresh: Refresh::Never,
-    };
+    let frame = Frame { title, root, reader: Reader::Team, refresh: Refresh::Never };
     frame.around(html! { h1 { (title) } p .lead { (advice) } })
 }

@@ -36,11 +36,7 @@ impl Notice {
     }
 
     fn run(self, advice: &'static str, command: String) -> Self {
-        Self {
-            advice,
-            command: Some(command),
-            ..self
-        }
+        Self { advice, command: Some(command), ..self }
     }
 }
 
@@ -50,9 +46,7 @@ pub(super) fn all(page: &InstancePage<'_>) -> Markup {
     let mut statuses = page.events.iter().map(|event| &event.status);
     let update = statuses.find(|it| it.kind.is_update());
     let is_earlier = |it: &&Status| latest.is_some_and(|latest| latest.kind != it.kind);
-    let failed_update = update
-        .filter(is_earlier)
-        .filter(|_| page.report.update_failed);
+    let failed_update = update.filter(is_earlier).filter(|_| page.report.update_failed);
     let notices = [
         latest.and_then(|status| operation(page, status)),
         failed_update.and_then(|status| operation(page, status)),
@@ -103,10 +97,7 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
         return Some(match page.reader {
             Reader::Operator => {
                 let cluster = &page.report.cluster.identity.name;
-                notice.run(
-                    "To give it up instead:",
-                    format!("eks-broker cancel {cluster}"),
-                )
+                notice.run("To give it up instead:", format!("eks-broker cancel {cluster}"))
             }
             Reader::Team => {
                 notice.advise("If it is not yours to mend, send this to the broker's operator.")
@@ -138,16 +129,8 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
 }
 
 fn health(page: &InstancePage<'_>) -> Option<Notice> {
-    let first = page
-        .report
-        .current_health()?
-        .unhealthy_conditions()
-        .next()?;
-    let cause = format!(
-        "{}: {}.",
-        capitalized(first.kind),
-        first.message.trim_end_matches('.')
-    );
+    let first = page.report.current_health()?.unhealthy_conditions().next()?;
+    let cause = format!("{}: {}.", capitalized(first.kind), first.message.trim_end_matches('.'));
     Some(Notice::new(Tone::Bad, "The cluster is unhealthy", cause).advise(
         "Its sites may not answer. Health, below, has each part. If there is drift too, put that back first.",
     ))
@@ -157,17 +140,11 @@ fn chain(page: &InstancePage<'_>) -> Option<Notice> {
     let check = page.report.current_health()?;
     let broken = check.chain.broken.as_ref()?;
     Some(match Dnssec::of(check) {
-        Dnssec::Unknown => Notice::new(
-            Tone::Warn,
-            "The chain of trust could not be checked",
-            broken.to_string(),
-        ),
-        _ => Notice::new(
-            Tone::Bad,
-            "The chain of trust is broken",
-            broken.to_string(),
-        )
-        .advise("No new binding is given until it holds again. Existing bindings still work."),
+        Dnssec::Unknown => {
+            Notice::new(Tone::Warn, "The chain of trust could not be checked", broken.to_string())
+        }
+        _ => Notice::new(Tone::Bad, "The chain of trust is broken", broken.to_string())
+            .advise("No new binding is given until it holds again. Existing bindings still work."),
     })
 }
 
@@ -196,11 +173,7 @@ fn revocations(page: &InstancePage<'_>) -> Option<Notice> {
 
 fn support(page: &InstancePage<'_>) -> Option<Notice> {
     let cause = page.report.support_notice(Timestamp::now())?;
-    Some(Notice::new(
-        Tone::Warn,
-        "This Kubernetes version needs an upgrade",
-        cause,
-    ))
+    Some(Notice::new(Tone::Warn, "This Kubernetes version needs an upgrade", cause))
 }
 
 fn upgrade(page: &InstancePage<'_>) -> Option<Notice> {

@@ -83,9 +83,7 @@ impl Badge {
 }
 
 pub(super) fn plan_name<'a>(report: &InstanceReport, catalog: &'a Catalog) -> &'a str {
-    report
-        .plan(catalog)
-        .map_or("no longer offered", |plan| &plan.name)
+    report.plan(catalog).map_or("no longer offered", |plan| &plan.name)
 }
 
 /// The version that EKS last reported.

@@ -24,21 +24,9 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 const ASSETS: [(&str, &str, &str); 3] = [
-    (
-        "/assets/page.css",
-        "text/css; charset=utf-8",
-        include_str!("assets/page.css"),
-    ),
-    (
-        "/assets/page.js",
-        "text/javascript; charset=utf-8",
-        include_str!("assets/page.js"),
-    ),
-    (
-        "/assets/icon.svg",
-        "image/svg+xml",
-        include_str!("assets/icon.svg"),
-    ),
+    ("/assets/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("/assets/page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
 pub(crate) fn routes(config: &mut ServiceConfig) {
@@ -98,11 +86,9 @@ fn respond(root: &str, page: Result<Markup, PageError>) -> HttpResponse {
             "There is no such instance",
             "Check that the link is whole. cf service NAME shows an instance's link, and the broker's operator can give one that was replaced.",
         ),
-        Err(PageError::Deleted) => (
-            StatusCode::GONE,
-            "This instance is deleted",
-            "Its cluster and its zone are gone.",
-        ),
+        Err(PageError::Deleted) => {
+            (StatusCode::GONE, "This instance is deleted", "Its cluster and its zone are gone.")
+        }
         Err(PageError::Store(error)) => {
             tracing::error!(%error, "the store failed a page");
             (
@@ -115,17 +101,13 @@ fn respond(root: &str, page: Result<Markup, PageError>) -> HttpResponse {
     let mut response = html(status, refusal(root, title, advice));
     if status == StatusCode::UNAUTHORIZED {
         let challenge = HeaderValue::from_static(r#"Basic realm="eks-broker", charset="UTF-8""#);
-        response
-            .headers_mut()
-            .insert(header::WWW_AUTHENTICATE, challenge);
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
     }
     response
 }
 
 fn html(status: StatusCode, page: Markup) -> HttpResponse {
-    HttpResponse::build(status)
-        .content_type(header::ContentType::html())
-        .body(page.into_string())
+    HttpResponse::build(status).content_type(header::ContentType::html()).body(page.into_string())
 }
 
 async fn admit(api: &Api, request: &HttpRequest) -> Result<(), PageError> {
@@ -164,12 +146,7 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         let fleet = session.fleet().await?;
         let running = session.running_events().await?;
         let pools = session.warm_pools().await?;
-        Ok(super::fleet::fleet(
-            &fleet,
-            &running,
-            &pools,
-            &api.service.catalog,
-        ))
+        Ok(super::fleet::fleet(&fleet, &running, &pools, &api.service.catalog))
     };
     respond("", page.await)
 }
@@ -195,10 +172,7 @@ async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         let id = Choice::of(&request).id.filter(|id| !id.contains('\0'));
         let id = id.ok_or(PageError::Unknown)?;
         let mut session = api.service.store.session().await?;
-        let report = session
-            .report(&id.into())
-            .await?
-            .ok_or(PageError::Unknown)?;
+        let report = session.report(&id.into()).await?.ok_or(PageError::Unknown)?;
         show(&api, &request, session, &report, Reader::Operator).await
     };
     respond("../", page.await)

@@ -31,11 +31,7 @@ impl Axis {
         let least = seconds / MOST_TICKS + 1;
         let spacing = TICK_SPACINGS.into_iter().find(|spacing| *spacing >= least);
         let spacing = spacing.unwrap_or((least / 3600 + 1) * 3600);
-        Self {
-            origin,
-            spacing,
-            ticks: seconds / spacing + 1,
-        }
+        Self { origin, spacing, ticks: seconds / spacing + 1 }
     }
 
     fn percent(&self, at: Timestamp) -> f64 {
@@ -57,10 +53,7 @@ pub(super) fn section(event: &Event, now: Timestamp) -> Markup {
     let status = &event.status;
     let steps = status.progress.as_ref().map_or(&[][..], |at| &at.steps);
     let end = event.finished_at.unwrap_or(now);
-    let done = steps
-        .iter()
-        .filter(|step| step.state == StepState::Done)
-        .count();
+    let done = steps.iter().filter(|step| step.state == StepState::Done).count();
     let origin = steps.iter().filter_map(|step| step.started_at).min();
     html! {
         section #timeline .card {
@@ -104,12 +97,8 @@ fn row(step: &StepTime, axis: &Axis, end: Timestamp, ended: bool) -> Markup {
         StepState::Working | StepState::Blocked if ended => "stopped".to_owned(),
         state => state.to_string(),
     };
-    let span = step
-        .started_at
-        .map(|start| (start, step.finished_at.unwrap_or(end)));
-    let width = span.map_or(0.0, |(start, finish)| {
-        axis.percent(finish) - axis.percent(start)
-    });
+    let span = step.started_at.map(|start| (start, step.finished_at.unwrap_or(end)));
+    let width = span.map_or(0.0, |(start, finish)| axis.percent(finish) - axis.percent(start));
     let minor = matches!(step.state, StepState::Pending | StepState::Done) && width < MINOR_BAR;
     html! {
         tr .(step.stage).state.minor[minor] {

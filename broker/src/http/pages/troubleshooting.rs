@@ -8,11 +8,7 @@ use super::{Frame, Reader, Refresh};
 const TITLE: &str = "My site does not answer";
 
 /// A heading, a command to try, and what each of its results means.
-type Step = (
-    &'static str,
-    &'static str,
-    &'static [(&'static str, &'static str)],
-);
+type Step = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
 
 const STEPS: [Step; 4] = [
     (
@@ -55,14 +51,8 @@ const STEPS: [Step; 4] = [
                 "The certificate does not match",
                 "It covers the domain and one label under it, and no deeper name.",
             ),
-            (
-                "404",
-                "No Ingress has that host and path. Its class must be nginx, or left out.",
-            ),
-            (
-                "401 or 403",
-                "An allowlist-source-range or auth annotation refuses you.",
-            ),
+            ("404", "No Ingress has that host and path. Its class must be nginx, or left out."),
+            ("401 or 403", "An allowlist-source-range or auth annotation refuses you."),
             (
                 "502, 503 or 504",
                 "The ingress works, and your app does not answer it. Go on below. An ExternalName Service, or a header that custom-headers may not set, gives 503 too.",
@@ -73,18 +63,12 @@ const STEPS: [Step; 4] = [
         "4. Does your app answer?",
         "kubectl get pods,endpointslices",
         &[
-            (
-                "The Service has no endpoints",
-                "Its selector matches no pod that is Ready.",
-            ),
+            ("The Service has no endpoints", "Its selector matches no pod that is Ready."),
             (
                 "There are no pods",
                 "kubectl get events names the quota or the policy that refused them.",
             ),
-            (
-                "A pod is Pending or restarts",
-                "kubectl describe pod and kubectl logs say why.",
-            ),
+            ("A pod is Pending or restarts", "kubectl describe pod and kubectl logs say why."),
             (
                 "All are Ready",
                 "The Ingress's port, the Service's targetPort and the port that the app listens on must agree. It must listen on every address, which with IPv6 is ::, and no NetworkPolicy of yours may have shut the ingress out.",
@@ -94,12 +78,7 @@ const STEPS: [Step; 4] = [
 ];
 
 pub(super) fn troubleshooting() -> Markup {
-    let frame = Frame {
-        title: TITLE,
-        root: "",
-        reader: Reader::Team,
-        refresh: Refresh::Never,
-    };
+    let frame = Frame { title: TITLE, root: "", reader: Reader::Team, refresh: Refresh::Never };
     frame.around(html! {
         h1 { (TITLE) }
         p .lead { "Follow a request from the outside in, and stop at the first step that fails." }

@@ -37,10 +37,7 @@ impl Bindings<'_> {
         let known = writer.binding_records(self.cluster_id).await?;
         let mut findings = Vec::new();
         // One that was bound before the cluster was read may have been unbound since.
-        let ids = known
-            .iter()
-            .map(|it| it.id.as_str())
-            .chain(bound.iter().map(BindingId::as_str));
+        let ids = known.iter().map(|it| it.id.as_str()).chain(bound.iter().map(BindingId::as_str));
         let names: Vec<_> = ids.map(TokenName::of_binding).collect();
         for token in tokens.iter().filter(|token| !names.contains(&token.name)) {
             findings.push(match &token.binding {
@@ -73,17 +70,12 @@ impl Bindings<'_> {
         record: &BindingRecord,
         token: &Token,
     ) -> Result<Finding> {
-        let target = BindingTarget {
-            binding_id: BindingId::from(&record.id),
-            spec: record.spec.clone(),
-        };
-        let bind = NewOperation::new(
-            self.cluster_id,
-            Some(self.instance_id),
-            Task::Bind(target.clone()),
-        )
-        .description("Recovered from the cluster.")
-        .requested_by(&record.requested_by);
+        let target =
+            BindingTarget { binding_id: BindingId::from(&record.id), spec: record.spec.clone() };
+        let bind =
+            NewOperation::new(self.cluster_id, Some(self.instance_id), Task::Bind(target.clone()))
+                .description("Recovered from the cluster.")
+                .requested_by(&record.requested_by);
         let operation_id = writer.add_succeeded_operation(bind).await?;
         let attributes = BindingAttributes {
             service_id: record.service_id.clone(),
@@ -92,24 +84,14 @@ impl Bindings<'_> {
             parameters: record.parameters.clone(),
             predecessor_id: record.predecessor_id.as_ref().map(BindingId::from),
         };
-        writer
-            .put_binding(self.cluster_id, &operation_id, &target, &attributes)
-            .await?;
+        writer.put_binding(self.cluster_id, &operation_id, &target, &attributes).await?;
         if let Some(created_at) = token.created_at {
-            writer
-                .backdate_binding(self.cluster_id, &target.binding_id, created_at)
-                .await?;
+            writer.backdate_binding(self.cluster_id, &target.binding_id, created_at).await?;
         }
         let id = quoted(&record.id);
         let spec = &record.spec;
-        let detail = format!(
-            "The database lacks {id}, which is {} in {}.",
-            spec.role, spec.namespace
-        );
-        Ok(self.finding(
-            FindingKind::MissingBinding,
-            Some(&target.binding_id),
-            detail,
-        ))
+        let detail =
+            format!("The database lacks {id}, which is {} in {}.", spec.role, spec.namespace);
+        Ok(self.finding(FindingKind::MissingBinding, Some(&target.binding_id), detail))
     }
 }

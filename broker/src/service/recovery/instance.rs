@@ -23,17 +23,12 @@ impl Recovery<'_> {
             return Ok(None);
         }
         let detail = "AWS has nothing of it any more.";
-        let operation_id = self
-            .done(writer, &instance.cluster_id, &id, Task::Deprovision, detail)
-            .await?;
+        let operation_id =
+            self.done(writer, &instance.cluster_id, &id, Task::Deprovision, detail).await?;
         writer.set_latest_operation(&id, &operation_id).await?;
         writer.mark_cluster_deleted(&instance.cluster_id).await?;
         writer.end_revocations(&self.cluster.name).await?;
-        Ok(Some(self.finding(
-            FindingKind::DeletedInstance,
-            Some(&id),
-            detail.to_owned(),
-        )))
+        Ok(Some(self.finding(FindingKind::DeletedInstance, Some(&id), detail.to_owned())))
     }
 
     pub(super) async fn restore_instance(
@@ -67,9 +62,7 @@ impl Recovery<'_> {
             }
             before = stored.spec;
         }
-        if let Some(other) = living
-            .as_ref()
-            .filter(|it| Some(&it.cluster_id) != stored_id.as_ref())
+        if let Some(other) = living.as_ref().filter(|it| Some(&it.cluster_id) != stored_id.as_ref())
         {
             let other_cluster = writer.cluster(&other.cluster_id).await?.identity;
             if other_cluster.account.is_some() || other.phase == Phase::Creating {
@@ -83,35 +76,26 @@ impl Recovery<'_> {
             writer.mark_cluster_deleted(&other.cluster_id).await?;
         }
 
-        writer
-            .stop_all(&self.cluster.name, Kind::Sweep, STOPPED)
-            .await?;
+        writer.stop_all(&self.cluster.name, Kind::Sweep, STOPPED).await?;
         let cluster_id = match stored_id {
             Some(cluster_id) => cluster_id,
             None => writer.add_cluster(self.cluster, &spec.subdomain).await?,
         };
         let notes = Vec::from_iter([receipt].into_iter().chain(resources));
-        writer
-            .restore_cluster(&cluster_id, self.cluster, &spec.subdomain, &notes)
-            .await?;
+        writer.restore_cluster(&cluster_id, self.cluster, &spec.subdomain, &notes).await?;
         adopt_spec(writer, &cluster_id, spec).await?;
         let stale = living.filter(|it| it.cluster_id == cluster_id).and(before);
         let (kind, detail) = match stale {
-            Some(_) => (
-                FindingKind::StaleInstance,
-                "The cluster has later settings than the database.",
-            ),
+            Some(_) => {
+                (FindingKind::StaleInstance, "The cluster has later settings than the database.")
+            }
             None => (FindingKind::MissingInstance, "The database lacks it."),
         };
         let changed_values = stale.map(|it| it.changes_to(spec)).unwrap_or_default();
         let domain = spec.domain(&self.cluster.parent_zone);
         let description = format!("Recovered from its cluster's record, at {domain}.");
-        let operation_id = self
-            .done(writer, &cluster_id, id, Task::Recover, &description)
-            .await?;
-        writer
-            .set_changed_values(&operation_id, &changed_values)
-            .await?;
+        let operation_id = self.done(writer, &cluster_id, id, Task::Recover, &description).await?;
+        writer.set_changed_values(&operation_id, &changed_values).await?;
         let recorded = record.instance.clone();
         let instance = Instance {
             cluster_id,

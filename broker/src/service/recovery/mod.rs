@@ -35,10 +35,7 @@ pub(crate) enum FindingKind {
 
 impl FindingKind {
     pub(crate) fn is_fixable(self) -> bool {
-        !matches!(
-            self,
-            Self::UnknownToken | Self::NoRecord | Self::Conflict | Self::Unreadable
-        )
+        !matches!(self, Self::UnknownToken | Self::NoRecord | Self::Conflict | Self::Unreadable)
     }
 }
 
@@ -86,22 +83,11 @@ impl Recovery<'_> {
         let mut findings = Vec::new();
         if let Some((record, receipt)) = &found.record {
             let resources = found.resources.as_ref();
-            findings.extend(
-                self.restore_instance(writer, record, receipt, resources)
-                    .await?,
-            );
+            findings.extend(self.restore_instance(writer, record, receipt, resources).await?);
         }
         match writer.owner(&self.cluster.name).await? {
-            Some(ClusterOwner {
-                cluster_id,
-                instance_id: Some(id),
-                ..
-            }) => {
-                let bindings = Bindings {
-                    of: self,
-                    instance_id: &id,
-                    cluster_id: &cluster_id,
-                };
+            Some(ClusterOwner { cluster_id, instance_id: Some(id), .. }) => {
+                let bindings = Bindings { of: self, instance_id: &id, cluster_id: &cluster_id };
                 findings.extend(bindings.reconcile(writer, &found.tokens, bound).await?);
             }
             None if found.record.is_none() => findings.push(self.unrecorded()),

@@ -6,10 +6,7 @@ impl Broker {
     pub(super) async fn bind_as(&self, instance: &str, binding: &str, user: &str) {
         let identity = STANDARD.encode(json!({ "user_id": user }).to_string());
         let request = TestRequest::put()
-            .uri(&uri(
-                &format!("{instance}/service_bindings/{binding}"),
-                false,
-            ))
+            .uri(&uri(&format!("{instance}/service_bindings/{binding}"), false))
             .insert_header((
                 "x-broker-api-originating-identity",
                 format!("cloudfoundry {identity}"),
@@ -79,10 +76,7 @@ async fn a_revocation_that_cannot_reach_its_cluster_is_no_success_and_stays_list
         assert_mentions(&pending.stdout, &["pending", "out of reach"]);
     }
     let listed = broker.json("bindings a").await;
-    assert_mentions(
-        listed.only()["pending_revocation"].text(),
-        &["out of reach"],
-    );
+    assert_mentions(listed.only()["pending_revocation"].text(), &["out of reach"]);
     let history = &broker.json("show a").await["history"];
     assert_eq!(history.each("kind"), ["bind", "provision", "revoke"]);
 

@@ -19,24 +19,15 @@ async fn a_command_makes_no_database_and_changes_none_that_is_not_this_releases(
     for (content, words) in [("", "no broker has used it"), ("notes\n", "not a database")] {
         fs::write(dir.path().join("other"), content).unwrap();
         assert_mentions(&refusal("other").await, &["DB_PATH", words]);
-        assert_eq!(
-            fs::read_to_string(dir.path().join("other")).unwrap(),
-            content
-        );
+        assert_eq!(fs::read_to_string(dir.path().join("other")).unwrap(), content);
     }
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 
     let url = format!("sqlite://{}/broker.db", broker.dir().display());
     let mut connection = AnyConnection::connect(&url).await.unwrap();
     for (sql, words) in [
-        (
-            "DELETE FROM _sqlx_migrations WHERE version > 2",
-            "an older release",
-        ),
-        (
-            "UPDATE _sqlx_migrations SET version = 99 WHERE version = 2",
-            "a newer release",
-        ),
+        ("DELETE FROM _sqlx_migrations WHERE version > 2", "an older release"),
+        ("UPDATE _sqlx_migrations SET version = 99 WHERE version = 2", "a newer release"),
     ] {
         connection.execute(sql).await.unwrap();
         assert_mentions(&broker.cli("instances").await.exits(1).stderr, &[words]);
@@ -76,24 +67,16 @@ async fn on_postgres_work_that_no_broker_takes_is_reported_and_done_once_one_run
     broker.api.service.runner.stop().await;
 
     let mut revoke = Process::spawn(&mut command("revoke web k"), dir.path().join("log"));
-    until("the notice", || {
-        revoke.log().contains("no broker has taken the work")
-    })
-    .await;
+    until("the notice", || revoke.log().contains("no broker has taken the work")).await;
     let _next = Broker::on(store.clone(), broker.cloud.clone(), |_| {});
     until("the end", || revoke.log().contains("revoke succeeded")).await;
     assert!(revoke.wait().success());
     let shown = finish(command("show web --json")).await.succeeds().json();
-    assert_eq!(
-        column(&shown["history"], "kind"),
-        ["revoke", "bind", "provision"]
-    );
+    assert_eq!(column(&shown["history"], "kind"), ["revoke", "bind", "provision"]);
 
     let caller = crate::service::Caller::default();
     let lost = cluster("lost");
-    crate::service::delete_orphan(&store, &lost, "", &caller)
-        .await
-        .unwrap();
+    crate::service::delete_orphan(&store, &lost, "", &caller).await.unwrap();
     let mut session = store.session().await.unwrap();
     assert_eq!(session.held_clusters().await.unwrap(), ["a"]);
     assert_eq!(session.orphan_deletions().await.unwrap()[0].0, "lost");

@@ -14,14 +14,8 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     let listed = eventually("drift", async || {
         Some(broker.cli("instances").await.succeeds().stdout).filter(|text| text.contains("drift"))
     });
-    assert_mentions(
-        &listed.await,
-        &["catalog", "gsa/dev", "fargate", "1.36", "ready"],
-    );
-    assert_mentions(
-        &broker.cli("show a").await.stdout,
-        &["drift in vpc: mending it"],
-    );
+    assert_mentions(&listed.await, &["catalog", "gsa/dev", "fargate", "1.36", "ready"]);
+    assert_mentions(&broker.cli("show a").await.stdout, &["drift in vpc: mending it"]);
 
     let instance = broker.json("instances").await.only().clone();
     assert_eq!(
@@ -33,21 +27,12 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     );
     assert_eq!(keys(&instance["cluster"]), "account name region");
     let health = &instance["health"];
-    assert_eq!(
-        keys(health),
-        "chain_of_trust checked_at conditions drift problems support_notice"
-    );
-    assert_eq!(
-        health["drift"],
-        json!([{ "step": "vpc", "summary": "mending it" }])
-    );
+    assert_eq!(keys(health), "chain_of_trust checked_at conditions drift problems support_notice");
+    assert_eq!(health["drift"], json!([{ "step": "vpc", "summary": "mending it" }]));
 
     broker.cloud.will(Kind::Repair, "a", Act::Fail);
     let failed = broker.cli("repair catalog").await.exits(1);
-    assert_mentions(
-        &failed.stdout,
-        &["catalog: repair failed: scripted failure"],
-    );
+    assert_mentions(&failed.stdout, &["catalog: repair failed: scripted failure"]);
 
     broker.cloud.will(Kind::Repair, "a", Act::Hang);
     let stored = broker.json("repair catalog --no-wait --operator ann").await;
@@ -56,19 +41,14 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
         "binding_id blocked changed_values description finished_at id instance_id kind \
          requested_at requested_by state"
     );
-    assert_mentions(
-        &broker.cli("instances").await.stdout,
-        &["ready (repair running)"],
-    );
+    assert_mentions(&broker.cli("instances").await.stdout, &["ready (repair running)"]);
     broker.cloud.will(Kind::Repair, "a", Act::Succeed);
     assert_eq!(broker.json("repair a").await["state"], "succeeded");
 
     let shown = broker.json("show catalog").await;
     assert_eq!(shown["health"]["drift"], json!([]));
     let repairs = shown["history"].items().iter().rev().skip(1).take(2);
-    let askers: Vec<_> = repairs
-        .map(|repair| repair["requested_by"].text())
-        .collect();
+    let askers: Vec<_> = repairs.map(|repair| repair["requested_by"].text()).collect();
     assert_eq!(askers, ["operator olga", "operator ann"]);
 }
 
@@ -93,20 +73,11 @@ async fn a_name_finds_one_instance_even_after_its_deletion_and_never_shadows_an_
         }
     }
     let deleted = broker.json("show b").await;
-    assert_eq!(
-        (&deleted["state"], &deleted["health"]),
-        (&json!("deleted"), &Value::Null)
-    );
+    assert_eq!((&deleted["state"], &deleted["health"]), (&json!("deleted"), &Value::Null));
     assert!(column(&deleted["history"], "kind").ends_with(&["deprovision", "provision"]));
-    assert_mentions(
-        &broker.cli("repair b").await.exits(1).stderr,
-        &["is deleted"],
-    );
+    assert_mentions(&broker.cli("repair b").await.exits(1).stderr, &["is deleted"]);
     assert_eq!(broker.json("instances").await.each("id"), ["c"]);
-    assert_eq!(
-        broker.json("instances --deleted").await.each("id"),
-        ["a", "b"]
-    );
+    assert_eq!(broker.json("instances --deleted").await.each("id"), ["a", "b"]);
 }
 
 #[tokio::test]
@@ -119,10 +90,7 @@ async fn a_hostile_name_stays_text_in_every_command() {
         let Finished { stdout, stderr, .. } = broker.cli(line).await.succeeds();
         assert_mentions(&stdout, &[r"x\u{1b}[2J\u{9b}\u{202e}\nforged"]);
         let printed = stdout + &stderr;
-        assert!(
-            printed.is_ascii() && !printed.contains('\u{1b}'),
-            "{printed:?}"
-        );
+        assert!(printed.is_ascii() && !printed.contains('\u{1b}'), "{printed:?}");
         assert!(!printed.contains("\nforged"), "{printed:?}");
     }
     let as_json = broker.cli("show a --json").await;

@@ -13,25 +13,14 @@ async fn rewrite(broker: &Broker, table_and_column: &str, from: &str, to: &str) 
         "UPDATE {table} SET {column} = REPLACE({column}, $1, $2) WHERE {column} LIKE '%team-a%'"
     );
     let update = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(from).bind(to);
-    assert!(
-        update
-            .execute(&mut connection)
-            .await
-            .unwrap()
-            .rows_affected()
-            > 0
-    );
+    assert!(update.execute(&mut connection).await.unwrap().rows_affected() > 0);
 }
 
 #[tokio::test]
 async fn a_spec_with_anything_unknown_leaves_its_cluster_alone_and_the_fleet_in_view() {
     for (from, to, named) in [
         (r#""efs":"#, r#""backups":false,"efs":"#, "backups"),
-        (
-            r#""kind":"fargate""#,
-            r#""kind":"fargate","spot":true"#,
-            "spot",
-        ),
+        (r#""kind":"fargate""#, r#""kind":"fargate","spot":true"#, "spot"),
         (r#""hsts""#, r#""hsts","waf""#, "waf"),
     ] {
         let broker = Broker::start().await;
@@ -64,19 +53,12 @@ async fn a_spec_with_anything_unknown_leaves_its_cluster_alone_and_the_fleet_in_
 async fn an_operation_that_a_newer_release_began_waits_for_that_release() {
     let broker = Broker::start().await;
     broker.api.service.runner.stop().await;
-    broker
-        .provision("a", json!({"subdomain": "team-a"}))
-        .await
-        .is(202);
+    broker.provision("a", json!({"subdomain": "team-a"})).await.is(202);
     let known = r#""efs":"#;
     let newer = r#""backups":true,"efs":"#;
     rewrite(&broker, "operations.task", known, newer).await;
 
-    let replica = Broker::on(
-        broker.api.service.store.clone(),
-        broker.cloud.clone(),
-        |_| {},
-    );
+    let replica = Broker::on(broker.api.service.store.clone(), broker.cloud.clone(), |_| {});
     eventually("the reason", async || {
         let poll = replica.poll("a").await.is(200);
         assert_eq!(poll["state"], "in progress");

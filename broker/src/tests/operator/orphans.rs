@@ -24,14 +24,8 @@ impl Broker {
 #[tokio::test]
 async fn an_orphans_deletion_is_joined_and_resumed_and_holds_its_name_until_done() {
     let broker = Broker::start().await;
-    let orphan = Cluster {
-        account: Some("111122223333".into()),
-        ..cluster("lost")
-    };
-    let elsewhere = Cluster {
-        region: "eu-west-1".into(),
-        ..orphan.clone()
-    };
+    let orphan = Cluster { account: Some("111122223333".into()), ..cluster("lost") };
+    let elsewhere = Cluster { region: "eu-west-1".into(), ..orphan.clone() };
     broker.cloud.will(Kind::Deprovision, "lost", Act::Hang);
     let mistaken = broker.delete_orphan(&elsewhere).await.unwrap();
     let first = broker.delete_orphan(&orphan).await.unwrap();
@@ -40,10 +34,7 @@ async fn an_orphans_deletion_is_joined_and_resumed_and_holds_its_name_until_done
 
     broker.cloud.will(Kind::Deprovision, "lost", Act::Fail);
     assert_eq!(broker.end_of(&first).await, State::Failed);
-    broker
-        .provision("lost", json!({}))
-        .await
-        .says(422, "operator is deleting");
+    broker.provision("lost", json!({})).await.says(422, "operator is deleting");
 
     broker.cloud.will(Kind::Deprovision, "lost", Act::Succeed);
     let again = broker.delete_orphan(&orphan).await.unwrap();

@@ -22,38 +22,23 @@ async fn a_freed_subdomain_is_its_organizations_until_an_operator_releases_it() 
     broker.ends("a", "succeeded").await;
     broker.cloud.will(Kind::Deprovision, "a", Act::Hang);
     broker.delete("a").await.is(202);
-    broker
-        .request_subdomain("b", "stranger")
-        .await
-        .says(400, "is held for");
+    broker.request_subdomain("b", "stranger").await.says(400, "is held for");
     broker.cloud.will(Kind::Deprovision, "a", Act::Succeed);
     broker.ends("a", "succeeded").await;
-    broker
-        .request_subdomain("b", "stranger")
-        .await
-        .says(400, "is held for");
+    broker.request_subdomain("b", "stranger").await.says(400, "is held for");
 
     // Neither the id's next use nor a create that fails ends the hold.
     broker.cloud.will(Kind::Provision, "a", Act::Fail);
     broker.request_subdomain("a", "owner").await.is(202);
     broker.ends("a", "failed").await;
     broker.remove("a").await;
-    broker
-        .request_subdomain("b", "stranger")
-        .await
-        .says(400, "is held for");
+    broker.request_subdomain("b", "stranger").await.says(400, "is held for");
     let held = broker.json("subdomains").await;
     assert_eq!(column(&held, "organization_guid"), ["owner"]);
-    assert_eq!(
-        keys(held.only()),
-        "held_until organization_guid parent_zone subdomain"
-    );
+    assert_eq!(keys(held.only()), "held_until organization_guid parent_zone subdomain");
 
     broker.cli("subdomains --release other").await.exits(1);
-    broker
-        .cli("subdomains --release TEAM.example.gov.")
-        .await
-        .succeeds();
+    broker.cli("subdomains --release TEAM.example.gov.").await.succeeds();
     broker.cloud.will(Kind::Provision, "b", Act::Fail);
     broker.request_subdomain("b", "stranger").await.is(202);
     broker.ends("b", "failed").await;
@@ -71,15 +56,10 @@ async fn a_hold_ends_after_thirty_days() {
     broker.remove("a").await;
     let pass = |hours: i64| {
         let millis = hours * 3_600_000;
-        server.query(&format!(
-            "UPDATE clusters SET deleted_at = deleted_at - {millis}"
-        ))
+        server.query(&format!("UPDATE clusters SET deleted_at = deleted_at - {millis}"))
     };
     pass(30 * 24 - 1);
-    broker
-        .request_subdomain("b", "stranger")
-        .await
-        .says(400, "is held for");
+    broker.request_subdomain("b", "stranger").await.says(400, "is held for");
     pass(1);
     broker.request_subdomain("b", "stranger").await.is(202);
 }

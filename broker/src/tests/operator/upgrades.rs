@@ -47,19 +47,9 @@ async fn the_fleet_is_upgraded_in_batches_until_one_fails() {
     let stopped = stopped.exits(1).json();
     assert_eq!(
         column(&stopped, "outcome"),
-        [
-            "upgraded",
-            "upgraded",
-            "failed",
-            "upgraded",
-            "not-started",
-            "not-started"
-        ]
+        ["upgraded", "upgraded", "failed", "upgraded", "not-started", "not-started"]
     );
-    assert_eq!(
-        keys(&stopped[2]),
-        "instance_id instance_name operation outcome reason version"
-    );
+    assert_eq!(keys(&stopped[2]), "instance_id instance_name operation outcome reason version");
     assert_mentions(stopped[2]["reason"].text(), &["scripted failure"]);
     assert_eq!(stopped[0]["operation"]["requested_by"], "operator olga");
     assert_eq!(broker.upgrades_begun(), ["a", "b", "c", "d"]);
@@ -89,12 +79,7 @@ async fn an_upgrade_that_is_unclear_or_impossible_starts_nothing() {
     nodes["plan_id"] = NODES_PLAN.into();
     broker.put("a", nodes).await.is(202);
     broker.ends("a", "succeeded").await;
-    for rest in [
-        "a --all",
-        "--all --no-wait",
-        "--all --batch-size 0",
-        "--no-wait",
-    ] {
+    for rest in ["a --all", "--all --no-wait", "--all --batch-size 0", "--no-wait"] {
         broker.upgrade(rest).await.exits(2);
     }
     broker.upgrade("--all --except typo").await.exits(1);
@@ -112,29 +97,17 @@ async fn no_instance_is_upgraded_to_a_pak_that_the_broker_does_not_offer() {
     let refusal = broker.upgrade("--all").await.exits(1).stderr;
     assert_mentions(&refusal, &["nothing was upgraded", "EKS_BROKER_PAK"]);
     assert_eq!(broker.upgrades_begun(), [""; 0]);
-    broker
-        .cli("upgrade --all --egress-cidrs 8.8.8.8")
-        .await
-        .succeeds();
+    broker.cli("upgrade --all --egress-cidrs 8.8.8.8").await.succeeds();
 }
 
 #[tokio::test]
 async fn an_instance_that_refuses_its_upgrade_stops_no_other() {
     let broker = Broker::start().await;
-    for (id, parameters) in [
-        ("a", json!({"efs": true})),
-        ("b", json!({})),
-        ("c", json!({})),
-    ] {
+    for (id, parameters) in [("a", json!({"efs": true})), ("b", json!({})), ("c", json!({}))] {
         broker.create(id, parameters).await;
     }
-    let upgraded = broker
-        .upgrade_to(", efs: false", "--all --batch-size 2")
-        .await;
-    assert_eq!(
-        column(&upgraded.exits(1).json(), "outcome"),
-        ["failed", "upgraded", "upgraded"]
-    );
+    let upgraded = broker.upgrade_to(", efs: false", "--all --batch-size 2").await;
+    assert_eq!(column(&upgraded.exits(1).json(), "outcome"), ["failed", "upgraded", "upgraded"]);
 }
 
 #[tokio::test]
@@ -145,8 +118,5 @@ async fn nor_does_one_whose_preflight_fails() {
     }
     broker.cloud.will(Kind::Upgrade, "a", Act::Refuse);
     let upgraded = broker.upgrade("--all --batch-size 1").await;
-    assert_eq!(
-        column(&upgraded.exits(1).json(), "outcome"),
-        ["failed", "upgraded"]
-    );
+    assert_eq!(column(&upgraded.exits(1).json(), "outcome"), ["failed", "upgraded"]);
 }

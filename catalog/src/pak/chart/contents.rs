@@ -60,10 +60,7 @@ impl Contents {
     }
 
     fn metadata(&self) -> Result<Metadata, Problem> {
-        let bytes = self
-            .chart_yaml
-            .as_ref()
-            .ok_or("has no Chart.yaml at its top")?;
+        let bytes = self.chart_yaml.as_ref().ok_or("has no Chart.yaml at its top")?;
         let text = decode(bytes).map_err(|why| problem!("has a Chart.yaml that {why}"))?;
         serde_saphyr::from_str(&text).map_err(|error| {
             let error = error.to_string();

@@ -88,12 +88,6 @@ fn gzip_uncompressed(bytes: &[u8]) -> Vec<u8> {
     }
     let mut checksum = flate2::Crc::new();
     checksum.update(bytes);
-    gzip.extend(
-        [
-            checksum.sum().to_le_bytes(),
-            checksum.amount().to_le_bytes(),
-        ]
-        .concat(),
-    );
+    gzip.extend([checksum.sum().to_le_bytes(), checksum.amount().to_le_bytes()].concat());
     gzip
 }

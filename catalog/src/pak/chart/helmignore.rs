@@ -28,10 +28,9 @@ impl Ignore {
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             match Rule::parse(line) {
                 Some(rule) => rules.push(rule),
-                None => problems.add(format!(
-                    "holds {}, which Helm takes for no pattern",
-                    quoted(line)
-                )),
+                None => {
+                    problems.add(format!("holds {}, which Helm takes for no pattern", quoted(line)))
+                }
             }
         }
         if rules.len() > MAX_RULES {
@@ -47,11 +46,7 @@ impl Ignore {
             let names = &names[if rule.is_path { 0 } else { names.len() - 1 }..];
             (is_folder || !rule.only_folders)
                 && rule.parts.len() == names.len()
-                && rule
-                    .parts
-                    .iter()
-                    .zip(names)
-                    .all(|(part, name)| part.matches(name))
+                && rule.parts.iter().zip(names).all(|(part, name)| part.matches(name))
         };
         self.0.iter().rfind(applies).is_some_and(|rule| !rule.keeps)
     }

@@ -43,8 +43,7 @@ impl ChartArchive {
 
     /// Fails unless Helm could install it, as that version.
     pub fn check(&self, version: &str) -> Result<(), String> {
-        self.check_metadata(version)
-            .map_err(|problems| problems.to_string())
+        self.check_metadata(version).map_err(|problems| problems.to_string())
     }
 
     pub(super) fn check_metadata(&self, version: &str) -> Result<(), Problems> {

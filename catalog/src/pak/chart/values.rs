@@ -20,10 +20,7 @@ pub(super) fn check(bytes: &[u8]) -> Result<(), Problem> {
             }
             Err(error) if helm_refuses_too(&error, &text) => {
                 let line = error.marker().line();
-                return Err(problem!(
-                    "cannot be read (line {line}: {:.200})",
-                    error.info()
-                ));
+                return Err(problem!("cannot be read (line {line}: {:.200})", error.info()));
             }
             Err(_) => break,
             Ok(_) => {}

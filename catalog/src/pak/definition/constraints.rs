@@ -29,21 +29,14 @@ const fn limit(
     least: i64,
     bound: fn(i64) -> Bound,
 ) -> Limit {
-    Limit {
-        keyword,
-        of,
-        least,
-        bound,
-    }
+    Limit { keyword, of, least, bound }
 }
 
 pub(in crate::pak) const LIMITS: [Limit; 9] = [
     limit("minimum", NUMBERS, 0, Bound::Minimum),
     limit("maximum", NUMBERS, 0, Bound::Maximum),
     // Every number here is whole, so these need no keyword of their own.
-    limit("exclusiveMinimum", NUMBERS, -1, |n| {
-        Bound::Minimum(n.saturating_add(1))
-    }),
+    limit("exclusiveMinimum", NUMBERS, -1, |n| Bound::Minimum(n.saturating_add(1))),
     limit("exclusiveMaximum", NUMBERS, 1, |n| Bound::Maximum(n - 1)),
     limit("multipleOf", NUMBERS, 1, Bound::MultipleOf),
     limit("minLength", &["string"], 0, Bound::MinLength),
@@ -52,14 +45,8 @@ pub(in crate::pak) const LIMITS: [Limit; 9] = [
     limit("maxItems", &["array"], 0, Bound::MaxItems),
 ];
 
-pub(in crate::pak) const OTHER_KEYWORDS: [&str; 6] = [
-    "pattern",
-    "const",
-    "enum",
-    "examples",
-    "items",
-    "properties",
-];
+pub(in crate::pak) const OTHER_KEYWORDS: [&str; 6] =
+    ["pattern", "const", "enum", "examples", "items", "properties"];
 
 #[derive(Clone, Default)]
 pub(super) struct Constraints {
@@ -72,17 +59,11 @@ pub(super) fn read(input: &Field, entry: &dyn Entry) -> Option<Constraints> {
     let constraints = input.get("constraints");
     let choices = input.get("enum");
     constraints.as_ref().or(choices.as_ref())?;
-    let mut reader = ConstraintReader {
-        entry,
-        notes: Vec::new(),
-    };
+    let mut reader = ConstraintReader { entry, notes: Vec::new() };
     let schema = entry.value_schema();
     let mut bounds = constraints.map_or(Vec::new(), |own| reader.bounds(&own, &schema));
     bounds.extend(choices.and_then(|choices| reader.choices(&choices, &schema)));
-    Some(Constraints {
-        bounds,
-        notes: reader.notes,
-    })
+    Some(Constraints { bounds, notes: reader.notes })
 }
 
 struct ConstraintReader<'a> {
@@ -153,11 +134,8 @@ impl ConstraintReader<'_> {
     fn applies(&self, field: &Field, schema: &Value, types: &[&str]) -> bool {
         // A duration can be given as text, but is measured as a number.
         let is_number = NUMBERS.iter().any(|name| takes(schema, name));
-        let applies = if is_number {
-            types == NUMBERS
-        } else {
-            types.iter().any(|name| takes(schema, name))
-        };
+        let applies =
+            if is_number { types == NUMBERS } else { types.iter().any(|name| takes(schema, name)) };
         if !applies {
             let advice = if takes(schema, "array") {
                 "To bound each item, put it under items"
@@ -167,9 +145,7 @@ impl ConstraintReader<'_> {
             let key = field.key;
             let name = self.entry.name();
             let allowed = self.entry.allowed();
-            field.refuse(format!(
-                "{key} cannot bound {name}, which is {allowed}. {advice}"
-            ));
+            field.refuse(format!("{key} cannot bound {name}, which is {allowed}. {advice}"));
         }
         applies
     }

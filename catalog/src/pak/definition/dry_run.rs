@@ -28,11 +28,7 @@ const MAX_EXAMPLES: usize = 200;
 
 pub(super) fn check_plan(draft: &Draft) {
     let mut plan = draft.plan.clone();
-    let schemas = [
-        plan.provision_schema(),
-        plan.update_schema(),
-        plan.bind_schema(),
-    ];
+    let schemas = [plan.provision_schema(), plan.update_schema(), plan.bind_schema()];
     let longest = schemas.map(|schema| schema.to_string().chars().count());
     if longest.iter().any(|length| *length > MAX_SCHEMA_CHARS) {
         draft.field.at("user_inputs").refuse(format!(
@@ -52,11 +48,7 @@ pub(super) fn check_plan(draft: &Draft) {
     plan.terms.rules.retain(|_, rule| !rule.required);
     let none = Parameters::new();
     let bound = provision(&plan, &none).and_then(|cluster| BindingSpec::resolve(&none, &cluster));
-    for problem in bound
-        .err()
-        .iter()
-        .flat_map(|own| independent_problems(own, &draft.refused))
-    {
+    for problem in bound.err().iter().flat_map(|own| independent_problems(own, &draft.refused)) {
         let field = locate(problem, &draft.origins).unwrap_or_else(|| draft.field.clone());
         field.refuse(format!("plan {}: {problem}", quoted(&plan.name)));
     }

@@ -69,12 +69,7 @@ pub(in crate::pak) struct PlanForm {
 }
 
 impl Form for PlanForm {
-    const PARTS: &[&str] = &[
-        "properties",
-        "provision_overrides",
-        "bind_overrides",
-        "user_inputs",
-    ];
+    const PARTS: &[&str] = &["properties", "provision_overrides", "bind_overrides", "user_inputs"];
 }
 
 /// What holds for every plan of the service.

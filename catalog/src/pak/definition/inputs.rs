@@ -77,9 +77,7 @@ fn input<'a>(field: &Field<'a>, scopes: &[Scope]) -> Option<Input<'a>> {
     Some(Input {
         entry,
         field: field.clone(),
-        default: field
-            .get("default")
-            .map(|default| PlanValue::read(&default, (entry, scope))),
+        default: field.get("default").map(|default| PlanValue::read(&default, (entry, scope))),
         details: form.details,
         required: form.required,
         prohibit_update: form.prohibit_update,

@@ -57,19 +57,14 @@ struct UniqueValues(HashMap<String, String>);
 impl UniqueValues {
     fn register(&mut self, field: &Field, value: Option<String>) -> String {
         let text = text(field, value, MAX_NAME);
-        let first = self
-            .0
-            .get(&text.to_lowercase())
-            .filter(|_| !text.is_empty());
+        let first = self.0.get(&text.to_lowercase()).filter(|_| !text.is_empty());
         if let Some(first) = first {
             let name = field.key;
             let text = quoted(&text);
             let problem = format!("{name} {text} is already used at {first}: choose another");
             field.refuse_on(field.node.used_on, problem);
         }
-        self.0
-            .entry(text.to_lowercase())
-            .or_insert_with(|| field.place());
+        self.0.entry(text.to_lowercase()).or_insert_with(|| field.place());
         text
     }
 }
@@ -100,10 +95,7 @@ pub(super) fn read(
         inputs: service_inputs(&root),
         operator_defaults: values::operator_defaults(&defaults, files),
     };
-    let lists = [
-        root.get("plans"),
-        added.as_ref().map(|added| added.root("the variable")),
-    ];
+    let lists = [root.get("plans"), added.as_ref().map(|added| added.root("the variable"))];
     let plans = lists.iter().flatten().flat_map(Field::items).collect_vec();
     if (1..=MAX_PLANS).contains(&plans.len()) {
         let drafts = plan::read_all(&plans, &context, &mut used.ids);
@@ -112,9 +104,8 @@ pub(super) fn read(
         service.plans = drafts.into_iter().map(|draft| draft.plan).collect();
     } else {
         let variable = environment::variable(&service.name, "PLANS");
-        root.at("plans").refuse(format!(
-            "plans must list 1 to {MAX_PLANS} plans, counting any in {variable}"
-        ));
+        root.at("plans")
+            .refuse(format!("plans must list 1 to {MAX_PLANS} plans, counting any in {variable}"));
     }
     let documents = [&document].into_iter().chain(&added).chain(&defaults);
     LoadError::all(documents.flat_map(Document::problems).chain(errors))?;

@@ -49,9 +49,7 @@ pub(super) fn read_all<'a>(
         .iter()
         .map(|field| read(field.called("the plan"), context, &mut names, ids))
         .collect_vec();
-    let kinds = drafts
-        .iter()
-        .map(|one| (one.plan.name.clone(), one.plan.compute));
+    let kinds = drafts.iter().map(|one| (one.plan.name.clone(), one.plan.compute));
     let kinds = kinds.collect_vec();
     for Draft { plan, .. } in &mut drafts {
         let others = kinds.iter().filter(|(_, kind)| *kind != plan.compute);
@@ -86,13 +84,8 @@ fn read<'a>(
         pins: context.pins.clone(),
         alternatives: Vec::new(),
     };
-    let mut draft = Draft {
-        plan,
-        field,
-        origins: BTreeMap::new(),
-        refused: Vec::new(),
-        defaulted: Vec::new(),
-    };
+    let mut draft =
+        Draft { plan, field, origins: BTreeMap::new(), refused: Vec::new(), defaulted: Vec::new() };
     draft.read_properties(context);
     draft.read_user_inputs(context);
     draft
@@ -103,19 +96,13 @@ impl<'a> Draft<'a> {
         let own = self.own_properties(context.files);
         // A team cannot give a setting, so the operator's default for one is as good as fixed.
         let mut all = context.operator_defaults.clone();
-        let opened = self
-            .field
-            .get("user_inputs")
-            .map_or(Vec::new(), |list| list.children());
-        let opened = opened
-            .iter()
-            .filter_map(|input| input.get("field_name")?.node.text());
+        let opened = self.field.get("user_inputs").map_or(Vec::new(), |list| list.children());
+        let opened = opened.iter().filter_map(|input| input.get("field_name")?.node.text());
         let named = opened.chain(own.keys().copied()).collect_vec();
         all.retain(|name, given| {
             given.scope == Scope::Plan && !named.iter().any(|own| displaces(name, own))
         });
-        self.defaulted
-            .extend(all.keys().filter(|name| !own.contains_key(*name)));
+        self.defaulted.extend(all.keys().filter(|name| !own.contains_key(*name)));
         all.extend(own.clone());
         for (name, given) in &all {
             if let Some(value) = self.record_origin(given) {
@@ -181,10 +168,8 @@ impl<'a> Draft<'a> {
             if let Some(input) = &input {
                 self.origins.insert(name, input.field.clone());
             }
-            let default = context
-                .operator_defaults
-                .get(name)
-                .or_else(|| input.as_ref()?.default.as_ref());
+            let default =
+                context.operator_defaults.get(name).or_else(|| input.as_ref()?.default.as_ref());
             if let Some(value) = default.and_then(|default| self.record_origin(default)) {
                 self.plan.terms.defaults.insert(name.into(), value);
             }

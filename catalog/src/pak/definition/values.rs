@@ -34,12 +34,7 @@ impl<'a> PlanValue<'a> {
             None => entry.check_items(&field.well_shaped_items(&schema)),
         };
         refuse_each(&field, entry, &problems);
-        Self {
-            entry,
-            scope,
-            field,
-            value: value.filter(|_| problems.is_empty()),
-        }
+        Self { entry, scope, field, value: value.filter(|_| problems.is_empty()) }
     }
 
     fn manifests(field: &Field<'a>, files: &Files) -> Self {
@@ -108,11 +103,7 @@ pub(super) fn find_in_scopes(
         }
         None => {
             let known = scopes.iter().flat_map(|scope| scope.entries());
-            let what = if scopes.contains(&Scope::Plan) {
-                "setting"
-            } else {
-                "parameter"
-            };
+            let what = if scopes.contains(&Scope::Plan) { "setting" } else { "parameter" };
             unknown(what, name, &known.map(Entry::name).collect_vec())
         }
     };

@@ -60,11 +60,7 @@ impl Field<'_> {
     /// is a digest of its terms as they were written.
     pub(crate) fn term(&self, schema: &Value, is_good: impl Fn(&Value) -> bool) -> Option<Value> {
         let written = self.convert(schema, Numbers::AsWritten)?;
-        if is_good(&written) {
-            Some(written)
-        } else {
-            self.value(schema)
-        }
+        if is_good(&written) { Some(written) } else { self.value(schema) }
     }
 
     /// `None` once every fault of shape in it has been refused. An empty schema takes any value.
@@ -75,11 +71,7 @@ impl Field<'_> {
     fn convert(&self, schema: &Value, numbers: Numbers) -> Option<Value> {
         let normalizes = numbers == Numbers::Normalized;
         let number = |value: &Value| {
-            if normalizes {
-                normalized(value)
-            } else {
-                value.clone()
-            }
+            if normalizes { normalized(value) } else { value.clone() }
         };
         let takes = |name| takes(schema, name);
         match &self.node.content {
@@ -89,9 +81,7 @@ impl Field<'_> {
             Content::List(_) if is_free(schema) || takes("array") => {
                 let list = of_type(schema, "array").next().unwrap_or(schema);
                 let items = self.children().into_iter();
-                let items = items
-                    .map(|item| item.convert(&list["items"], numbers))
-                    .collect_vec();
+                let items = items.map(|item| item.convert(&list["items"], numbers)).collect_vec();
                 items.into_iter().collect()
             }
             Content::Map(_) if is_free(schema) || takes("object") => self.mapping(schema, numbers),
@@ -127,10 +117,9 @@ impl Field<'_> {
             Content::Map(_) if takes(schema, "object") => children
                 .map(|field| match schema["properties"].get(field.key) {
                     Some(own) => (field.key, field.well_shaped_items(own)),
-                    None if schema["additionalProperties"].is_object() => (
-                        field.key,
-                        field.value(&schema["additionalProperties"]).into(),
-                    ),
+                    None if schema["additionalProperties"].is_object() => {
+                        (field.key, field.value(&schema["additionalProperties"]).into())
+                    }
                     None => (field.key, Value::Null),
                 })
                 .collect(),
@@ -162,21 +151,11 @@ impl Field<'_> {
     fn choice(&self, text: &str, schema: &Value) -> Option<Value> {
         let choices = of_type(schema, "string").map(|one| match one["const"].as_str() {
             Some(only) => Some(vec![only]),
-            None => Some(
-                one["enum"]
-                    .as_array()?
-                    .iter()
-                    .filter_map(Value::as_str)
-                    .collect(),
-            ),
+            None => Some(one["enum"].as_array()?.iter().filter_map(Value::as_str).collect()),
         });
         match choices.collect::<Option<Vec<_>>>().map(|all| all.concat()) {
             Some(choices) if !choices.contains(&text) => {
-                self.refuse(format!(
-                    "{}: {}",
-                    self.label,
-                    unknown("value", text, &choices)
-                ));
+                self.refuse(format!("{}: {}", self.label, unknown("value", text, &choices)));
                 None
             }
             _ => Some(text.into()),
@@ -189,9 +168,7 @@ impl Field<'_> {
             let is_unknown = |field: &&Field| one["properties"].get(field.key).is_none();
             fields.iter().filter(is_unknown).count()
         };
-        let schema = of_type(schema, "object")
-            .min_by_key(unknown_fields)
-            .unwrap_or(schema);
+        let schema = of_type(schema, "object").min_by_key(unknown_fields).unwrap_or(schema);
         let patterned = schema["patternProperties"].as_object();
         let rest = patterned.and_then(|patterns| patterns.values().next());
         let rest = rest.unwrap_or(&schema["additionalProperties"]);
@@ -215,9 +192,7 @@ impl Field<'_> {
 
     fn has_required(&self, schema: &Value) -> bool {
         let required = schema["required"].as_array().into_iter().flatten();
-        let missing = required
-            .filter_map(Value::as_str)
-            .filter(|name| self.get(name).is_none());
+        let missing = required.filter_map(Value::as_str).filter(|name| self.get(name).is_none());
         let missing = missing.collect_vec();
         for name in &missing {
             match self.children().iter().find(|field| field.key == *name) {
@@ -232,9 +207,7 @@ impl Field<'_> {
 /// The schema, or those of its alternatives, that take this JSON type.
 pub(crate) fn of_type<'a>(schema: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> {
     let found = match &schema["type"] {
-        Value::Null => alternatives(schema)
-            .flat_map(|one| of_type(one, name))
-            .collect(),
+        Value::Null => alternatives(schema).flat_map(|one| of_type(one, name)).collect(),
         Value::Array(types) if types.iter().any(|one| one == name) => vec![schema],
         one if one == name => vec![schema],
         _ => Vec::new(),
@@ -252,10 +225,7 @@ pub(crate) fn field_names(schema: &Value) -> Vec<&str> {
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["anyOf", "oneOf"]
-        .into_iter()
-        .filter_map(|keyword| schema[keyword].as_array())
-        .flatten()
+    ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten()
 }
 
 fn is_free(schema: &Value) -> bool {

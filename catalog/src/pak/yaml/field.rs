@@ -35,12 +35,7 @@ impl Document {
 
     /// `label` is what messages call the whole.
     pub(crate) fn root(&self, label: &str) -> Field<'_> {
-        Field {
-            document: self,
-            node: &self.root,
-            key: "",
-            label: label.into(),
-        }
+        Field { document: self, node: &self.root, key: "", label: label.into() }
     }
 
     /// In the order of their lines.
@@ -101,10 +96,7 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn called(&self, label: &str) -> Self {
-        Self {
-            label: cut(&label.escape_debug().to_string(), MAX_LABEL_CHARS),
-            ..self.clone()
-        }
+        Self { label: cut(&label.escape_debug().to_string(), MAX_LABEL_CHARS), ..self.clone() }
     }
 
     /// Reads `node` in this field's place.
@@ -112,10 +104,7 @@ impl<'a> Field<'a> {
     where
         'a: 'b,
     {
-        Field {
-            node,
-            ..self.clone()
-        }
+        Field { node, ..self.clone() }
     }
 
     /// A field of this one. A null counts as left out.
@@ -155,20 +144,11 @@ impl<'a> Field<'a> {
             Content::List(items) => (items.get(index)?, "", format!("{}[{index}]", self.label)),
             Content::Map(entries) => {
                 let (key, node) = entries.get(index)?;
-                (
-                    node,
-                    key.as_str(),
-                    format!("{}.{}", self.label, key.escape_debug()),
-                )
+                (node, key.as_str(), format!("{}.{}", self.label, key.escape_debug()))
             }
             _ => return None,
         };
-        Some(Self {
-            document: self.document,
-            node,
-            key,
-            label: cut(&label, MAX_LABEL_CHARS),
-        })
+        Some(Self { document: self.document, node, key, label: cut(&label, MAX_LABEL_CHARS) })
     }
 
     /// The deepest field that a message names at its start, as in `: arm.taints[0]: ...`.
@@ -176,9 +156,9 @@ impl<'a> Field<'a> {
         let message = message.trim_start_matches(['.', ':', ' ', '[', ']', '"', '`']);
         let continues_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
         let named = match &self.node.content {
-            Content::List(_) => message
-                .split_once(']')
-                .and_then(|(index, rest)| Some((index.parse().ok()?, rest))),
+            Content::List(_) => {
+                message.split_once(']').and_then(|(index, rest)| Some((index.parse().ok()?, rest)))
+            }
             Content::Map(entries) => entries
                 .iter()
                 .enumerate()

@@ -31,10 +31,7 @@ impl Source {
     }
 
     pub(crate) fn variable(name: &str, text: &str) -> Self {
-        Self {
-            name: name.into(),
-            text: text.into(),
-        }
+        Self { name: name.into(), text: text.into() }
     }
 
     /// For reading that goes on past a mistake.
@@ -71,15 +68,9 @@ impl Source {
     fn explain(&self, error: &serde_saphyr::Error) -> LoadError {
         let line = error.location().map(|location| location.line());
         // After a no-break space in place of a key's, the parser stumbles only on the next line.
-        let has_no_break_space = |line: &u64| {
-            self.line(*line)
-                .is_some_and(|text| text.contains(":\u{a0}"))
-        };
-        let line = line.map(|line| {
-            line.checked_sub(1)
-                .filter(has_no_break_space)
-                .unwrap_or(line)
-        });
+        let has_no_break_space =
+            |line: &u64| self.line(*line).is_some_and(|text| text.contains(":\u{a0}"));
+        let line = line.map(|line| line.checked_sub(1).filter(has_no_break_space).unwrap_or(line));
         let mut problem = match error.budget_breach() {
             Some(BudgetBreach::Depth { .. }) => {
                 format!("is nested more than {MAX_DEPTH} levels deep")

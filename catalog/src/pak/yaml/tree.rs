@@ -38,10 +38,7 @@ impl Node {
                 let range = span.byte_offset().zip(span.byte_len());
                 let spelling =
                     range.and_then(|(at, length)| text.get(at as usize..(at + length) as usize));
-                Content::Plain {
-                    spelling: spelling.unwrap_or_default().trim().into(),
-                    value,
-                }
+                Content::Plain { spelling: spelling.unwrap_or_default().trim().into(), value }
             }
             Parsed::List(items) => {
                 Content::List(items.into_iter().map(|one| Self::new(one, text)).collect())
@@ -55,11 +52,7 @@ impl Node {
                 Content::Map(entries.collect())
             }
         };
-        Self {
-            line: parsed.defined.line(),
-            used_on: parsed.referenced.line(),
-            content,
-        }
+        Self { line: parsed.defined.line(), used_on: parsed.referenced.line(), content }
     }
 
     pub(crate) fn text(&self) -> Option<&str> {
@@ -71,11 +64,7 @@ impl Node {
 
     /// Something else, in the same place.
     pub(crate) fn holding(&self, content: Content) -> Self {
-        Self {
-            line: self.line,
-            used_on: self.used_on,
-            content,
-        }
+        Self { line: self.line, used_on: self.used_on, content }
     }
 }
 

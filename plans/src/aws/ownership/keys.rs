@@ -26,10 +26,7 @@ pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found
     }
     let mut found = Vec::new();
     for (id, name) in keys {
-        if let Some(key) = kms_key::describe(kms, &id)
-            .await?
-            .filter(|key| !key.is_leaving())
-        {
+        if let Some(key) = kms_key::describe(kms, &id).await?.filter(|key| !key.is_leaving()) {
             let tagger = kind.tagger();
             found.push(Found {
                 // Cleanup spares the secrets key by its name.

@@ -41,9 +41,7 @@ pub(crate) async fn remember(cx: &StepContext, ids: BTreeSet<String>) -> Result<
     if ids.is_subset(&listed) {
         return Ok(());
     }
-    Ok(cx
-        .note(LIST.0, LIST.1, listed.union(&ids).join(" "))
-        .await?)
+    Ok(cx.note(LIST.0, LIST.1, listed.union(&ids).join(" ")).await?)
 }
 
 /// Whether the VPC that the control plane is in was made for it, and is not a plan's existing one.

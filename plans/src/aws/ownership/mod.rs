@@ -26,11 +26,7 @@ pub(crate) enum Link {
 
 impl Link {
     pub fn in_place_if(is_in_place: bool) -> Self {
-        if is_in_place {
-            Self::InPlace
-        } else {
-            Self::None
-        }
+        if is_in_place { Self::InPlace } else { Self::None }
     }
 }
 
@@ -75,10 +71,7 @@ impl Found {
             tagger,
             id: id.unwrap_or_default().to_owned(),
             link,
-            tags: [DEPLOYMENT, CLUSTER, NAME]
-                .into_iter()
-                .filter_map(read)
-                .collect(),
+            tags: [DEPLOYMENT, CLUSTER, NAME].into_iter().filter_map(read).collect(),
             needs_name: None,
             uses: Vec::new(),
         }
@@ -86,10 +79,7 @@ impl Found {
 
     pub fn wrong_tags(&self, cx: &StepContext) -> Tags {
         let wrong = cx.wrong_ownership_tags(Some(&self.tags));
-        let is_named = self
-            .tags
-            .get(NAME)
-            .is_some_and(|name| name.starts_with(&cx.name("")));
+        let is_named = self.tags.get(NAME).is_some_and(|name| name.starts_with(&cx.name("")));
         match &self.needs_name {
             Some(name) if !is_named => wrong.with(NAME, name),
             _ => wrong,

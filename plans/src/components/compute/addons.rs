@@ -38,18 +38,10 @@ pub(crate) fn cni_role(id: &Identity, region: &str, issuer: &Issuer, family: IpF
             let regroup = allow(["ec2:ModifyNetworkInterfaceAttribute"]);
             let groups = id.arn("ec2", region, "security-group/*");
             let regroup = regroup.on([&interfaces, &groups]);
-            (
-                Vec::new(),
-                vec![look.on(["*"]), assign.on([interfaces]), regroup],
-            )
+            (Vec::new(), vec![look.on(["*"]), assign.on([interfaces]), regroup])
         }
     };
-    RoleSpec {
-        purpose: "cni",
-        trust: issuer.trust("kube-system", "aws-node"),
-        managed,
-        inline,
-    }
+    RoleSpec { purpose: "cni", trust: issuer.trust("kube-system", "aws-node"), managed, inline }
 }
 
 pub(crate) async fn cni(

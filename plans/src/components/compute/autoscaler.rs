@@ -29,13 +29,11 @@ pub(crate) fn role(scope: &ClusterScope, id: &Identity, issuer: &Issuer) -> Role
         "autoscaling:SetDesiredCapacity",
         "autoscaling:TerminateInstanceInAutoScalingGroup",
     ]);
-    let resize = resize
-        .on([id.arn("autoscaling", region, "autoScalingGroup:*")])
-        .when(
-            "StringEquals",
-            format!("aws:ResourceTag/k8s.io/cluster-autoscaler/{cluster}"),
-            ["owned"],
-        );
+    let resize = resize.on([id.arn("autoscaling", region, "autoScalingGroup:*")]).when(
+        "StringEquals",
+        format!("aws:ResourceTag/k8s.io/cluster-autoscaler/{cluster}"),
+        ["owned"],
+    );
     // These cannot be narrowed to a resource.
     let look = allow([
         "autoscaling:DescribeAutoScalingGroups",
@@ -52,11 +50,7 @@ pub(crate) fn role(scope: &ClusterScope, id: &Identity, issuer: &Issuer) -> Role
         purpose: "autoscaler",
         trust: issuer.trust(SYSTEM, NAME),
         managed: Vec::new(),
-        inline: vec![
-            resize,
-            look.on(["*"]),
-            allow(["eks:DescribeNodegroup"]).on([groups]),
-        ],
+        inline: vec![resize, look.on(["*"]), allow(["eks:DescribeNodegroup"]).on([groups])],
     }
 }
 
@@ -116,11 +110,7 @@ mod tests {
 
     #[test]
     fn the_image_is_on_the_clusters_minor_or_the_nearest() {
-        let pins = [
-            "cluster-autoscaler-1.35",
-            "cluster-autoscaler-1.36",
-            "trivy",
-        ];
+        let pins = ["cluster-autoscaler-1.35", "cluster-autoscaler-1.36", "trivy"];
         let on = |minor: &str| nearest_pin(pins.into_iter(), minor.parse().unwrap());
         assert_eq!(on("1.35"), Some(pins[0]));
         assert_eq!(on("1.36"), Some(pins[1]));

@@ -41,7 +41,5 @@ fn add_log_agent(g: &mut Steps, base: &Base, pods: &Pods) {
     let all = fluent_bit::objects();
     let home = add_chart_objects(g, base, "fluent-bit-objects", fluent_bit::NAMESPACE, all).id();
     let inputs = (&base.kube, &role, &base.workload_logs, base.spec());
-    g.step(K8s, "fluent-bit", inputs, fluent_bit::ensure)
-        .after([home], IN_NAMESPACE)
-        .needs(pods);
+    g.step(K8s, "fluent-bit", inputs, fluent_bit::ensure).after([home], IN_NAMESPACE).needs(pods);
 }

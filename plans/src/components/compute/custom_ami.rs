@@ -42,11 +42,7 @@ pub(crate) async fn check(
     let request = request.filters(filter("image-id", [&own.id]));
     let found = request.into_paginator().items().send().try_collect();
     let image = found.await?.into_iter().next();
-    let subject = format!(
-        "image {} of pool {}",
-        own.id,
-        pool.name.as_deref().unwrap_or_default()
-    );
+    let subject = format!("image {} of pool {}", own.id, pool.name.as_deref().unwrap_or_default());
     let Some(image) = image.filter(|image| image.state == Some(ImageState::Available)) else {
         return Err(StepError::needs_operator(format!(
             "{subject} is not available in {}. Ask the platform team to share it with this \
@@ -100,10 +96,7 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
     let mut others: Vec<_> = disks.collect();
     let is_root = |disk: &Disk| image.root_device_name() == Some(&disk.device);
     let data = match pool.image {
-        NodeImage::Al2023 => others
-            .iter()
-            .position(is_root)
-            .ok_or("lists no root disk")?,
+        NodeImage::Al2023 => others.iter().position(is_root).ok_or("lists no root disk")?,
         NodeImage::Bottlerocket | NodeImage::BottlerocketFips => {
             let second = others.iter().position(|disk| !is_root(disk));
             second.ok_or("has one disk, and Bottlerocket has two")?
@@ -136,7 +129,5 @@ pub(crate) async fn check_upgrade(cx: StepContext, goal: String) -> Observed<()>
 }
 
 fn minor(version: Option<&str>) -> Result<KubernetesVersion, StepError> {
-    version
-        .and_then(|text| text.parse().ok())
-        .present("a readable version")
+    version.and_then(|text| text.parse().ok()).present("a readable version")
 }

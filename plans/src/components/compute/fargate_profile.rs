@@ -17,13 +17,7 @@ use crate::scope::{
     Change, ClusterScope, Observed, Optional, Present, Seen, StepContext, StepError, digest,
 };
 
-aws_resource!(
-    FargateProfile,
-    "Fargate profile",
-    EKS,
-    fargate_profile_arn,
-    fargate_profile_name
-);
+aws_resource!(FargateProfile, "Fargate profile", EKS, fargate_profile_arn, fargate_profile_name);
 
 pub(crate) fn role(scope: &ClusterScope, id: &Identity, logs: &Logs) -> RoleSpec {
     let profiles = format!("fargateprofile/{}/*", scope.cluster.name);
@@ -92,26 +86,15 @@ fn wait_for_turn(
 ) -> Option<Observed<()>> {
     let busy = profiles.iter().find(|profile| is_busy(profile))?;
     let watched = (cx.clone(), busy.fargate_profile_name.clone()?);
-    Some(Seen::waiting_while(
-        explained(what, &issues(busy)),
-        watched,
-        |(cx, name)| async move { Ok(describe(&cx, &name).await?.as_ref().is_some_and(is_busy)) },
-    ))
+    Some(Seen::waiting_while(explained(what, &issues(busy)), watched, |(cx, name)| async move {
+        Ok(describe(&cx, &name).await?.as_ref().is_some_and(is_busy))
+    }))
 }
 
 fn deletion(cx: &StepContext, name: &str) -> Change {
-    let delete = cx
-        .aws
-        .write
-        .eks
-        .delete_fargate_profile()
-        .cluster_name(&cx.cluster.name);
-    Change::delete(
-        "Fargate profile",
-        name,
-        delete.fargate_profile_name(name).send(),
-    )
-    .taking_seconds(128)
+    let delete = cx.aws.write.eks.delete_fargate_profile().cluster_name(&cx.cluster.name);
+    Change::delete("Fargate profile", name, delete.fargate_profile_name(name).send())
+        .taking_seconds(128)
 }
 
 pub(crate) async fn ensure(cx: StepContext, (role, subnets): (RoleArn, Subnets)) -> Observed<()> {
@@ -119,9 +102,7 @@ pub(crate) async fn ensure(cx: StepContext, (role, subnets): (RoleArn, Subnets))
     let subnet_ids = subnets.private.iter().map(|subnet| &subnet.id).join(" ");
     let name = format!("all-{}", digest(&format!("{} {subnet_ids}", role.0), 8));
     let profiles = find(&cx).await?;
-    let ours = profiles
-        .iter()
-        .find(|p| p.fargate_profile_name() == Some(&name));
+    let ours = profiles.iter().find(|p| p.fargate_profile_name() == Some(&name));
     match ours.and_then(|profile| profile.status()) {
         Some(Status::Active) => {
             if let Some(profile) = ours {
@@ -131,10 +112,8 @@ pub(crate) async fn ensure(cx: StepContext, (role, subnets): (RoleArn, Subnets))
         }
         _ if let Some(waiting) = wait_for_turn(&cx, &profiles, "the Fargate profile") => waiting,
         Some(_) => {
-            let failed = explained(
-                "a Fargate profile that failed",
-                &ours.map(issues).unwrap_or_default(),
-            );
+            let failed =
+                explained("a Fargate profile that failed", &ours.map(issues).unwrap_or_default());
             Seen::needs(deletion(&cx, &name).described(format!("replacing {failed}")))
         }
         None => {

@@ -12,23 +12,12 @@ use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 
 pub(crate) fn add(g: &mut Steps, base: &Base) -> StepId {
-    let Base {
-        identity,
-        workload_logs,
-        subnets,
-        kube,
-        ..
-    } = base;
+    let Base { identity, workload_logs, subnets, kube, .. } = base;
     let role = g
-        .step(
-            Aws,
-            "fargate-role",
-            (identity, workload_logs),
-            |cx, (id, logs)| {
-                let role = fargate_profile::role(&cx, &id, &logs);
-                iam_role::ensure(cx, role)
-            },
-        )
+        .step(Aws, "fargate-role", (identity, workload_logs), |cx, (id, logs)| {
+            let role = fargate_profile::role(&cx, &id, &logs);
+            iam_role::ensure(cx, role)
+        })
         .handle();
     let access = g
         .step(Aws, "fargate-access", &role, compute_access::for_fargate)
@@ -48,9 +37,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> StepId {
         .after([base.private_routes], "pods pull images")
         .deadline(Duration::from_mins(35))
         .id();
-    let router = g
-        .step(K8s, "log-router", (kube, workload_logs), log_router::ensure)
-        .id();
+    let router = g.step(K8s, "log-router", (kube, workload_logs), log_router::ensure).id();
     let proxy = base.spec.has(Safeguard::KubeProxy).then(|| {
         g.step(Aws, "kube-proxy", &base.cluster, addons::kube_proxy)
             .deadline(Duration::from_mins(20))

@@ -7,11 +7,7 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
     let pages = request.filters(search.filter()).into_paginator();
     let templates = pages.items().send().try_collect().await?;
     let ours = templates.iter().filter_map(|it| {
-        search.ours(
-            ResourceKind::LaunchTemplate,
-            it.launch_template_id(),
-            it.tags(),
-        )
+        search.ours(ResourceKind::LaunchTemplate, it.launch_template_id(), it.tags())
     });
     Ok(ours.collect())
 }

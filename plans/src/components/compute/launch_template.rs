@@ -28,24 +28,11 @@ pub(crate) struct Template {
 aws_resource!(LaunchTemplate, "launch template", EC2, launch_template_id);
 
 async fn find(cx: &StepContext) -> Result<Vec<LaunchTemplate>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .ec2
-        .describe_launch_templates()
-        .set_filters(cx.owned());
-    let mut templates = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let request = cx.aws.read.ec2.describe_launch_templates().set_filters(cx.owned());
+    let mut templates = request.into_paginator().items().send().try_collect().await?;
     templates.retain(|template| cx.owns(template.tags()));
     // Nodes start from a copy that EKS makes and names, which must stay whatever its tags.
-    templates.retain(|t| {
-        t.launch_template_name()
-            .is_some_and(|n| n.starts_with(&cx.name("")))
-    });
+    templates.retain(|t| t.launch_template_name().is_some_and(|n| n.starts_with(&cx.name(""))));
     Ok(templates)
 }
 
@@ -125,28 +112,16 @@ pub(crate) async fn ensure(
         .launch_template_data(data.build())
         .tag_specifications(cx.tags(purpose).ec2(ResourceType::LaunchTemplate)?);
     let key = ChangeKey::create(&name);
-    Seen::needs(Change::tracked(
-        key,
-        "creating the launch template",
-        |token| async {
-            let made = create.client_token(token).send().await?.launch_template;
-            Ok(made.and_then(|made| made.launch_template_id))
-        },
-    ))
+    Seen::needs(Change::tracked(key, "creating the launch template", |token| async {
+        let made = create.client_token(token).send().await?.launch_template;
+        Ok(made.and_then(|made| made.launch_template_id))
+    }))
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
-    let ids = find(&cx)
-        .await?
-        .into_iter()
-        .filter_map(|t| t.launch_template_id);
+    let ids = find(&cx).await?.into_iter().filter_map(|t| t.launch_template_id);
     let changes = ids.filter(|id| !cx.keeps(id)).map(|id| {
-        let delete = cx
-            .aws
-            .write
-            .ec2
-            .delete_launch_template()
-            .launch_template_id(&id);
+        let delete = cx.aws.write.ec2.delete_launch_template().launch_template_id(&id);
         Change::delete("launch template", &id, delete.send())
     });
     Seen::after(changes.collect(), ())

@@ -24,10 +24,7 @@ pub(crate) async fn ensure(cx: StepContext, (kube, logs): (Kube, Logs)) -> Obser
         "auto_create_group false\n",
     ];
     let namespace = Namespace {
-        metadata: ObjectMeta {
-            labels: pairs([(NAMESPACE, "enabled")]),
-            ..named(NAMESPACE)
-        },
+        metadata: ObjectMeta { labels: pairs([(NAMESPACE, "enabled")]), ..named(NAMESPACE) },
         ..Namespace::default()
     };
     let config = ConfigMap {

@@ -73,11 +73,9 @@ pub(crate) fn add(
     is_new: bool,
 ) -> Pods {
     let pods = match &base.spec.compute {
-        Compute::Fargate => Pods {
-            can_run: fargate_steps::add(g, base),
-            can_wait: false,
-            node_role: None,
-        },
+        Compute::Fargate => {
+            Pods { can_run: fargate_steps::add(g, base), can_wait: false, node_role: None }
+        }
         _ => node_steps::add(g, base, images, is_new),
     };
     let scaled = (!is_new).then(|| {
@@ -90,15 +88,10 @@ pub(crate) fn add(
         .preview_fallback(PreviewFallback::Idle)
         .id()
     });
-    g.step(
-        Aws,
-        "coredns",
-        (&base.cluster, base.spec()),
-        addons::coredns,
-    )
-    .after([pods.can_run], PODS)
-    .after(scaled, "EKS leaves its number of pods alone")
-    .deadline(Duration::from_mins(20));
+    g.step(Aws, "coredns", (&base.cluster, base.spec()), addons::coredns)
+        .after([pods.can_run], PODS)
+        .after(scaled, "EKS leaves its number of pods alone")
+        .deadline(Duration::from_mins(20));
     let inputs = (&base.cluster, base.spec());
     g.step(Aws, "metrics-server", inputs, addons::metrics_server)
         .after([pods.can_run], PODS)
@@ -108,7 +101,5 @@ pub(crate) fn add(
 
 /// The one pool of a plan without `node_pools` has no name to add.
 pub(crate) fn step_name(step: &str, pool: &NodePool) -> String {
-    pool.name
-        .as_ref()
-        .map_or(step.to_owned(), |name| format!("{step}:{name}"))
+    pool.name.as_ref().map_or(step.to_owned(), |name| format!("{step}:{name}"))
 }

@@ -29,19 +29,10 @@ use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepE
 /// Without it, the autoscaler takes an empty pool's nodes to have no disk.
 const DISK_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage";
 
-aws_resource!(
-    aws_sdk_eks::types::Nodegroup,
-    "node group",
-    EKS,
-    nodegroup_arn,
-    nodegroup_name
-);
+aws_resource!(aws_sdk_eks::types::Nodegroup, "node group", EKS, nodegroup_arn, nodegroup_name);
 
 pub(crate) fn role(id: &Identity) -> RoleSpec {
-    let policies = [
-        "AmazonEKSWorkerNodePolicy",
-        "AmazonEC2ContainerRegistryPullOnly",
-    ];
+    let policies = ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly"];
     RoleSpec {
         purpose: "node",
         trust: trust_service("ec2.amazonaws.com"),
@@ -82,11 +73,7 @@ fn ami_type(pool: &NodePool, architecture: Architecture, nvidia: bool) -> AmiTyp
 pub(crate) fn for_system_pods(compute: &Compute) -> Option<NodePool> {
     let mut pools = compute.pools();
     pools.retain(|pool| compute.runs_system_pods_on(pool));
-    pools
-        .iter()
-        .rfind(|pool| pool.min > 0)
-        .or(pools.first())
-        .cloned()
+    pools.iter().rfind(|pool| pool.min > 0).or(pools.first()).cloned()
 }
 
 /// The autoscaler is one of those pods, so with no node for them only the broker can bring one.
@@ -108,9 +95,7 @@ async fn must_be_started(
 
 /// A pool's groups are named this, a hyphen and a hash. It is stored data.
 fn stem(pool: &NodePool) -> String {
-    pool.name
-        .as_ref()
-        .map_or("nodes".to_owned(), |name| format!("pool-{name}"))
+    pool.name.as_ref().map_or("nodes".to_owned(), |name| format!("pool-{name}"))
 }
 
 fn is_of(pool: &NodePool, group: &Nodegroup) -> bool {
@@ -130,31 +115,15 @@ fn name(pool: &NodePool, ami: &AmiTypes, role: &str, template: &str, subnets: &[
 }
 
 async fn find(cx: &StepContext, name: &str) -> Result<Option<Nodegroup>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .eks
-        .describe_nodegroup()
-        .cluster_name(&cx.cluster.name);
+    let request = cx.aws.read.eks.describe_nodegroup().cluster_name(&cx.cluster.name);
     let found = request.nodegroup_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.nodegroup))
 }
 
 pub(crate) async fn all(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .eks
-        .list_nodegroups()
-        .cluster_name(&cx.cluster.name);
+    let request = cx.aws.read.eks.list_nodegroups().cluster_name(&cx.cluster.name);
     let mut groups = Vec::new();
-    for name in request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?
-    {
+    for name in request.into_paginator().items().send().try_collect().await? {
         groups.extend(find(cx, &name).await?);
     }
     Ok(groups)
@@ -171,9 +140,7 @@ pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> 
 pub(crate) fn running(pool: &NodePool, groups: &[Nodegroup]) -> Option<i32> {
     let groups = groups.iter().filter(|group| is_of(pool, group));
     let working = groups.filter(|group| group.status != Some(Status::CreateFailed));
-    working
-        .filter_map(|group| group.scaling_config()?.desired_size)
-        .max()
+    working.filter_map(|group| group.scaling_config()?.desired_size).max()
 }
 
 /// A replacement starts as large as the group that it takes over from. One that pods may move to
@@ -186,12 +153,7 @@ pub(crate) fn first_count(pool: &NodePool, running: Option<i32>, zones: usize) -
 }
 
 pub(crate) fn deletion(cx: &StepContext, name: &str) -> Change {
-    let delete = cx
-        .aws
-        .write
-        .eks
-        .delete_nodegroup()
-        .cluster_name(&cx.cluster.name);
+    let delete = cx.aws.write.eks.delete_nodegroup().cluster_name(&cx.cluster.name);
     Change::delete("node group", name, delete.nodegroup_name(name).send()).taking_seconds(250)
 }
 
@@ -247,9 +209,7 @@ pub(crate) async fn ensure(
             pool.own_image.as_ref().map_or(ami.as_str(), |own| &own.id),
             if is_spot { ", Spot" } else { "" },
         );
-        let template = LaunchTemplateSpecification::builder()
-            .id(template.id)
-            .version("1");
+        let template = LaunchTemplateSpecification::builder().id(template.id).version("1");
         let mut tags = cx.tags(&stem(&pool));
         if pool.name.is_some() {
             // The system's files and the kubelet's reserve take some.

@@ -12,8 +12,7 @@ use crate::components::control_plane::eks_update::{self, Standing, Subject};
 use crate::scope::{Observed, Present, Seen, StepContext, digest};
 
 pub(crate) fn sets_count(cx: &StepContext) -> bool {
-    cx.revision()
-        .is_some_and(|revision| revision.set_node_count)
+    cx.revision().is_some_and(|revision| revision.set_node_count)
 }
 
 fn asks_for_fewer(cx: &StepContext, pool: &NodePool) -> bool {
@@ -26,11 +25,7 @@ pub(crate) fn scaling(pool: &NodePool, running: Option<i32>) -> NodegroupScaling
     let min = i32::from(pool.min);
     let max = i32::from(pool.max);
     let desired = running.map_or(pool.desired.into(), |count| count.max(min).min(max));
-    NodegroupScalingConfig::builder()
-        .min_size(min)
-        .desired_size(desired)
-        .max_size(max)
-        .build()
+    NodegroupScalingConfig::builder().min_size(min).desired_size(desired).max_size(max).build()
 }
 
 /// Each has a value, if only an empty one: the autoscaler overlooks a taint without.
@@ -84,10 +79,7 @@ pub(crate) async fn ensure(
     let request = cx.aws.write.eks.update_nodegroup_config();
     let mut request = request.cluster_name(&cx.cluster.name).nodegroup_name(name);
     let mut activities = Vec::new();
-    let title = pool
-        .name
-        .as_ref()
-        .map_or("the node group".into(), |name| format!("pool {name}"));
+    let title = pool.name.as_ref().map_or("the node group".into(), |name| format!("pool {name}"));
     if *live != wanted {
         activities.push(format!(
             "resizing {title} to {} nodes, between {} and {}",
@@ -96,9 +88,7 @@ pub(crate) async fn ensure(
             wanted.max_size.unwrap_or_default()
         ));
         // Left out, it cannot undo what the autoscaler does meanwhile.
-        wanted
-            .desired_size
-            .take_if(|count| Some(*count) == live.desired_size);
+        wanted.desired_size.take_if(|count| Some(*count) == live.desired_size);
         request = request.scaling_config(wanted);
     }
     // A plan without pools says nothing of these, so there they are the operator's.
@@ -116,14 +106,10 @@ pub(crate) async fn ensure(
         return Ok(Seen::InSync(()));
     }
     let activity = activities.join(", and ");
-    Seen::needs(eks_update::start(
-        ChangeKey::update(key),
-        activity,
-        |token| async {
-            let started = request.client_request_token(token).send().await;
-            started.map(|started| started.update)
-        },
-    ))
+    Seen::needs(eks_update::start(ChangeKey::update(key), activity, |token| async {
+        let started = request.client_request_token(token).send().await;
+        started.map(|started| started.update)
+    }))
 }
 
 fn label_changes(group: &Nodegroup, pool: &NodePool) -> Option<UpdateLabelsPayload> {

@@ -16,14 +16,7 @@ use crate::scope::Stage::Aws;
 use crate::scope::{Observed, Seen, StepContext, Steps};
 
 pub(crate) fn add(g: &mut Steps, base: &Base, images: &CustomImages, is_new: bool) -> Pods {
-    let Base {
-        identity,
-        issuer,
-        cluster,
-        subnets,
-        machines,
-        ..
-    } = base;
+    let Base { identity, issuer, cluster, subnets, machines, .. } = base;
     let inputs = (identity, issuer, Given(base.spec.ip_family));
     let cni_role = g
         .step(Aws, "cni-role", inputs, |cx, (id, issuer, family)| {
@@ -37,9 +30,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base, images: &CustomImages, is_new: boo
     let cni = add_before_nodes(g, "vpc-cni", inputs, addons::cni, overlap);
     let proxy = add_before_nodes(g, "kube-proxy", || cluster, addons::kube_proxy, overlap);
     let role = g
-        .step(Aws, "node-role", identity, |cx, id| {
-            iam_role::ensure(cx, node_group::role(&id))
-        })
+        .step(Aws, "node-role", identity, |cx, id| iam_role::ensure(cx, node_group::role(&id)))
         .handle();
     let access = g
         .step(Aws, "node-access", &role, compute_access::for_nodes)
@@ -51,24 +42,15 @@ pub(crate) fn add(g: &mut Steps, base: &Base, images: &CustomImages, is_new: boo
         let inputs = (Given(pool.clone()), own);
         let template = g.step(Aws, &name, inputs, launch_template::ensure).handle();
         let name = step_name("node-group", pool);
-        let inputs = (
-            &role,
-            subnets,
-            &template,
-            machines,
-            Given(pool.clone()),
-            base.spec(),
-        );
-        g.step(Aws, &name, (inputs, cluster), |cx, (inputs, _)| {
-            node_group::ensure(cx, inputs)
-        })
-        .preview_fallback(PreviewFallback::Replaces)
-        .after([cni, proxy], "a node is not ready without them")
-        .after([access], "nodes join by it")
-        .after([base.settled], NOT_UPDATING)
-        .after([base.private_routes], "nodes pull images")
-        .deadline(Duration::from_mins(35))
-        .id()
+        let inputs = (&role, subnets, &template, machines, Given(pool.clone()), base.spec());
+        g.step(Aws, &name, (inputs, cluster), |cx, (inputs, _)| node_group::ensure(cx, inputs))
+            .preview_fallback(PreviewFallback::Replaces)
+            .after([cni, proxy], "a node is not ready without them")
+            .after([access], "nodes join by it")
+            .after([base.settled], NOT_UPDATING)
+            .after([base.private_routes], "nodes pull images")
+            .deadline(Duration::from_mins(35))
+            .id()
     };
     let awaited = node_group::for_system_pods(&base.spec.compute);
     let mut for_system_pods = None;
@@ -99,10 +81,7 @@ fn add_before_nodes<I: Inputs, F: Future<Output = Observed<()>> + Send + 'static
     overlap: bool,
 ) -> StepId {
     if !overlap {
-        return g
-            .step(Aws, name, inputs(), ensure)
-            .deadline(Duration::from_mins(20))
-            .id();
+        return g.step(Aws, name, inputs(), ensure).deadline(Duration::from_mins(20)).id();
     }
     let ask = move |cx, inputs| ensure(cx, inputs).map_ok(Seen::once_begun);
     let asked = g.step(Aws, name, inputs(), ask).id();

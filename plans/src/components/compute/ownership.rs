@@ -28,10 +28,7 @@ pub(crate) async fn find(
         for group in node_group::all(cx).await? {
             let template = group.launch_template().and_then(|it| it.id.clone());
             found.push(Found {
-                uses: role_name(group.node_role())
-                    .into_iter()
-                    .chain(template)
-                    .collect(),
+                uses: role_name(group.node_role()).into_iter().chain(template).collect(),
                 ..Found::of(&group, link_of_compute(group.nodegroup_name()))
             });
         }

@@ -18,14 +18,10 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     let templates = scope.ec2(&["launch-template"]);
     all.network.extend([
         read.on(ANY),
-        allow(["ec2:CreateLaunchTemplate"])
-            .on(&ec2)
-            .if_tagging_as_ours(scope),
+        allow(["ec2:CreateLaunchTemplate"]).on(&ec2).if_tagging_as_ours(scope),
         allow(["ec2:DeleteLaunchTemplate"]).on(&ec2).if_ours(scope),
         // EKS makes a node group only for a caller who could launch its template.
-        allow(["ec2:RunInstances"])
-            .on(ANY)
-            .when("ArnLike", "ec2:LaunchTemplate", &templates),
+        allow(["ec2:RunInstances"]).on(ANY).when("ArnLike", "ec2:LaunchTemplate", &templates),
         deny(["ec2:RunInstances"]).on(&templates).if_not_ours(scope),
     ]);
 
@@ -55,10 +51,8 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     ]);
     // EKS names the profiles that it wraps node roles in.
     let profiles = scope.iam("instance-profile/eks-*");
-    all.roles
-        .push(allow(["iam:RemoveRoleFromInstanceProfile"]).on([profiles]));
-    all.linked_services
-        .extend(["eks-fargate.amazonaws.com", "eks-nodegroup.amazonaws.com"]);
+    all.roles.push(allow(["iam:RemoveRoleFromInstanceProfile"]).on([profiles]));
+    all.linked_services.extend(["eks-fargate.amazonaws.com", "eks-nodegroup.amazonaws.com"]);
     all.examples.extend([
         ("ec2", "launch-template/lt-0"),
         ("eks", "fargateprofile/CLUSTER/all/0"),
@@ -85,20 +79,14 @@ fn add_boundary(all: &mut Permissions, scope: &PolicyScope) {
         "autoscaling:SetDesiredCapacity",
         "autoscaling:TerminateInstanceInAutoScalingGroup",
     ]);
-    let log = allow([
-        "logs:CreateLogStream",
-        "logs:DescribeLogStreams",
-        "logs:PutLogEvents",
-    ]);
+    let log = allow(["logs:CreateLogStream", "logs:DescribeLogStreams", "logs:PutLogEvents"]);
     // As `AmazonEC2ContainerRegistryPullOnly` has it, for ECR's tokens that hold in every region.
     let partition = &scope.id.partition;
     let ecr = format!("arn:{partition}:signin:*:*:service-principal/ecr.amazonaws.com");
     all.boundary.extend([
         anywhere.on(ANY),
         allow(["signin:CreateBearerToken"]).on([ecr]),
-        resize
-            .on(ANY)
-            .when(LIKE, "aws:ResourceTag/eks:cluster-name", [ANY_CLUSTER]),
+        resize.on(ANY).when(LIKE, "aws:ResourceTag/eks:cluster-name", [ANY_CLUSTER]),
         log.on([scope.log_groups()]),
     ]);
 }

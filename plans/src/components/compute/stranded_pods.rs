@@ -14,10 +14,7 @@ pub(crate) async fn replace(_: StepContext, kube: Kube) -> Observed<()> {
     let unmatched = ListParams::default()
         .labels("!eks.amazonaws.com/fargate-profile")
         .fields("status.phase=Pending,spec.nodeName=");
-    let mut pods = Api::<Pod>::all(client.clone())
-        .list(&unmatched)
-        .await?
-        .items;
+    let mut pods = Api::<Pod>::all(client.clone()).list(&unmatched).await?.items;
     // Only a pod that has a controller is made again.
     pods.retain(|pod| {
         !pod.owner_references().is_empty()
@@ -27,33 +24,21 @@ pub(crate) async fn replace(_: StepContext, kube: Kube) -> Observed<()> {
     let Some(first) = pods.first() else {
         return Ok(Seen::InSync(()));
     };
-    let activity = format!(
-        "replacing pods that Fargate did not take, such as {}",
-        first.name_any()
-    );
+    let activity =
+        format!("replacing pods that Fargate did not take, such as {}", first.name_any());
     // One change for all, or the engine would see nothing repeated if their successors were
     // stranded too, and delete those as fast as they came.
-    Seen::needs(Change::new(
-        ChangeKey::update("replace"),
-        activity,
-        async move {
-            for pod in pods {
-                let api =
-                    Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-                api.delete(&pod.name_any(), &DeleteParams::default())
-                    .await?;
-            }
-            Ok::<_, kube::Error>(())
-        },
-    ))
+    Seen::needs(Change::new(ChangeKey::update("replace"), activity, async move {
+        for pod in pods {
+            let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+            api.delete(&pod.name_any(), &DeleteParams::default()).await?;
+        }
+        Ok::<_, kube::Error>(())
+    }))
 }
 
 /// The default scheduler says so of a stranded pod. One that no scheduler has judged is left alone.
 fn is_unplaceable(pod: &Pod) -> bool {
-    let mut conditions = pod
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .flatten();
+    let mut conditions = pod.status.iter().flat_map(|status| &status.conditions).flatten();
     conditions.any(|one| one.type_ == "PodScheduled" && one.status == "False")
 }

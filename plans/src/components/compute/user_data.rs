@@ -57,9 +57,7 @@ fn for_nodeadm(age: Option<String>, join: Option<Join>, taints: &[Taint]) -> Str
         }
     }
     if !taints.is_empty() {
-        let mut each = taints
-            .iter()
-            .map(|t| format!("{}={}:{}", t.key, t.value, t.effect));
+        let mut each = taints.iter().map(|t| format!("{}={}:{}", t.key, t.value, t.effect));
         spec["kubelet"]["flags"] = json!([format!("--register-with-taints={}", each.join(","))]);
     }
     let mut config =
@@ -90,11 +88,7 @@ fn for_bottlerocket(age: Option<String>, join: Option<Join>, taints: &[Taint]) -
         settings.extend(dns.is_ipv6().then(|| ("max-pods", json!(IPV6_MAX_PODS))));
     }
     let mut lines = vec!["[settings.kubernetes]".to_owned()];
-    lines.extend(
-        settings
-            .iter()
-            .map(|(key, value)| format!("{key} = {value}")),
-    );
+    lines.extend(settings.iter().map(|(key, value)| format!("{key} = {value}")));
     if !taints.is_empty() {
         lines.push("[settings.kubernetes.node-taints]".to_owned());
     }

@@ -20,9 +20,7 @@ pub(crate) type Vcpus = BTreeMap<Quota, u32>;
 
 /// `None` for the families whose quotas are not checked.
 fn quota_of(instance_type: &str, is_spot: bool) -> Option<Quota> {
-    let family = instance_type
-        .split(|c: char| !c.is_ascii_alphabetic())
-        .next()?;
+    let family = instance_type.split(|c: char| !c.is_ascii_alphabetic()).next()?;
     let is_standard = ["a", "c", "d", "h", "i", "im", "is", "m", "r", "t", "z"].contains(&family);
     match family {
         _ if is_standard && is_spot => Some(Quota::SPOT_VCPUS),
@@ -70,9 +68,7 @@ pub(crate) async fn used_by_others(scope: &ClusterScope) -> Result<Vcpus, StepEr
     for reservation in pages.send().try_collect().await? {
         for instance in reservation.instances() {
             let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
-            let quota = instance
-                .instance_type()
-                .and_then(|it| quota_of(it.as_str(), is_spot));
+            let quota = instance.instance_type().and_then(|it| quota_of(it.as_str(), is_spot));
             let cpu = instance.cpu_options();
             let vcpus = cpu.and_then(|cpu| Some(cpu.core_count? * cpu.threads_per_core?));
             if let (Some(quota), Some(vcpus)) = (quota, vcpus)
@@ -100,11 +96,7 @@ pub(crate) async fn check(
                 return Ok(Seen::InSync(()));
             }
             taken(&spec, &machines, |pool| {
-                let nodes = if by.set_node_count {
-                    pool.desired
-                } else {
-                    pool.min
-                };
+                let nodes = if by.set_node_count { pool.desired } else { pool.min };
                 u32::from(nodes) + u32::from(rolls && nodes > 0)
             })
         }

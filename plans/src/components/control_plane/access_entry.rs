@@ -78,11 +78,7 @@ pub(crate) async fn next_change(
         return Ok(Some(create));
     };
     cx.keep_named(principal);
-    if entry
-        .tags()
-        .tag(PRINCIPAL_ID)
-        .is_some_and(|was| was != admin.id)
-    {
+    if entry.tags().tag(PRINCIPAL_ID).is_some_and(|was| was != admin.id) {
         let delete = write.delete_access_entry().cluster_name(cluster);
         let delete = delete.principal_arn(principal).send();
         let delete = Change::delete("stale access entry", principal, delete);
@@ -100,11 +96,7 @@ pub(crate) async fn next_change(
         .policy_arn(admin_policy(id))
         .access_scope(everywhere.build());
     let key = format!("associate {}", admin.id);
-    Ok(Some(Change::new(
-        ChangeKey::update(key),
-        empowering,
-        associate.send(),
-    )))
+    Ok(Some(Change::new(ChangeKey::update(key), empowering, associate.send())))
 }
 
 fn admin_policy(Identity { partition, .. }: &Identity) -> String {
@@ -165,10 +157,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         let is_the_brokers = |entry: &AccessEntry| {
             entry.tags().tag(PRINCIPAL_ID).is_some() && entry.tags().tag(NAME) != Some(&broker)
         };
-        if entry
-            .filter(is_the_brokers)
-            .is_some_and(|entry| cx.discards(&principal, entry.tags()))
-        {
+        if entry.filter(is_the_brokers).is_some_and(|entry| cx.discards(&principal, entry.tags())) {
             let delete = cx.aws.write.eks.delete_access_entry().cluster_name(cluster);
             changes.push(Change::delete(
                 "access entry",

@@ -45,10 +45,7 @@ pub(crate) async fn find(
     });
     // Some add-ons have had no version marked as the default.
     let newest = || versions.iter().max_by_key(|version| numbers(version));
-    let Some(default) = marked
-        .and_then(|it| it.addon_version.as_ref())
-        .or_else(newest)
-    else {
+    let Some(default) = marked.and_then(|it| it.addon_version.as_ref()).or_else(newest) else {
         return Ok(None);
     };
     Ok(Some(Offer {
@@ -87,11 +84,7 @@ mod tests {
 
     #[test]
     fn the_cni_is_raised_past_its_fault_only_where_that_is_offered() {
-        let all = [
-            "v1.23.0-eksbuild.1",
-            "v1.22.4-eksbuild.2",
-            "v1.22.1-eksbuild.1",
-        ];
+        let all = ["v1.23.0-eksbuild.1", "v1.22.4-eksbuild.2", "v1.22.1-eksbuild.1"];
         let all = all.map(String::from);
         assert_eq!(sound_version(CNI, &all[2], &all), all[1]);
         assert_eq!(sound_version(CNI, &all[0], &all), all[0]);

@@ -14,9 +14,7 @@ pub(crate) async fn look_up(
     (id, arns): (Identity, BTreeSet<String>),
 ) -> Observed<Vec<Admin>> {
     let refusal = |arn: &str, why: &str| {
-        StepError::needs_operator(format!(
-            "the plan's admin_principals names {arn}, {why}. {CURE}"
-        ))
+        StepError::needs_operator(format!("the plan's admin_principals names {arn}, {why}. {CURE}"))
     };
     let mut admins = Vec::new();
     for arn in arns {
@@ -29,12 +27,9 @@ pub(crate) async fn look_up(
             false => Some((arn.clone(), digest(&arn, 16))),
         };
         match found {
-            Some((real, hidden_id)) if real == arn => admins.push(Admin {
-                title: arn.clone(),
-                arn,
-                id: hidden_id,
-                purpose: "admin",
-            }),
+            Some((real, hidden_id)) if real == arn => {
+                admins.push(Admin { title: arn.clone(), arn, id: hidden_id, purpose: "admin" })
+            }
             // Someone who has left must not keep every team from updating.
             _ if cx.had(|old| old.admin_principals.contains(&arn)) => {
                 tracing::warn!(arn, "a principal in admin_principals no longer exists");
@@ -51,20 +46,13 @@ pub(crate) async fn look_up(
 async fn of_that_name(cx: &StepContext, arn: &str) -> Result<Option<(String, String)>, StepError> {
     let iam = &cx.aws.read.iam;
     let name = arn.rsplit('/').next().unwrap_or_default();
-    let is_role = arn
-        .split('/')
-        .next()
-        .is_some_and(|start| start.ends_with(":role"));
+    let is_role = arn.split('/').next().is_some_and(|start| start.ends_with(":role"));
     Ok(if is_role {
         let found = iam.get_role().role_name(name).send().await.optional()?;
-        found
-            .and_then(|found| found.role)
-            .map(|role| (role.arn, role.role_id))
+        found.and_then(|found| found.role).map(|role| (role.arn, role.role_id))
     } else {
         let found = iam.get_user().user_name(name).send().await.optional()?;
-        found
-            .and_then(|found| found.user)
-            .map(|user| (user.arn, user.user_id))
+        found.and_then(|found| found.user).map(|user| (user.arn, user.user_id))
     })
 }
 

@@ -38,15 +38,10 @@ impl TryFrom<Cluster> for ControlPlane {
     fn try_from(cluster: Cluster) -> Result<Self, StepError> {
         let authority = cluster.certificate_authority.and_then(|ca| ca.data);
         let issuer = cluster.identity.and_then(|identity| identity.oidc?.issuer);
-        let group = cluster
-            .resources_vpc_config
-            .and_then(|vpc| vpc.cluster_security_group_id);
-        let services = cluster.kubernetes_network_config.and_then(|net| {
-            net.service_ipv6_cidr
-                .or(net.service_ipv4_cidr)?
-                .parse()
-                .ok()
-        });
+        let group = cluster.resources_vpc_config.and_then(|vpc| vpc.cluster_security_group_id);
+        let services = cluster
+            .kubernetes_network_config
+            .and_then(|net| net.service_ipv6_cidr.or(net.service_ipv4_cidr)?.parse().ok());
         Ok(Self {
             version: cluster.version.present("the cluster's version")?,
             endpoint: cluster.endpoint.present("the cluster's endpoint")?,
@@ -135,9 +130,9 @@ pub(crate) async fn ensure(
         let config = KubernetesNetworkConfigRequest::builder();
         let services = match subnets.is_ipv6() {
             true => Some(config.ip_family(IpFamily::Ipv6).build()),
-            false => subnets
-                .services
-                .map(|range| config.service_ipv4_cidr(range.to_string()).build()),
+            false => {
+                subnets.services.map(|range| config.service_ipv4_cidr(range.to_string()).build())
+            }
         };
         let create = cx
             .aws
@@ -147,11 +142,7 @@ pub(crate) async fn ensure(
             .name(&cx.cluster.name)
             .version(version)
             .role_arn(role.0)
-            .resources_vpc_config(
-                endpoint
-                    .set_subnet_ids(subnet::ids(&subnets.private))
-                    .build(),
-            )
+            .resources_vpc_config(endpoint.set_subnet_ids(subnet::ids(&subnets.private)).build())
             .set_kubernetes_network_config(services)
             .access_config(access.build())
             .set_encryption_config(key.map(secrets_key::config))
@@ -159,11 +150,10 @@ pub(crate) async fn ensure(
             // CoreDNS pods made before the Fargate profile would never be scheduled.
             .bootstrap_self_managed_addons(false)
             .set_tags(cx.tags("cluster").map());
-        let create = Change::with_token(
-            ChangeKey::create(""),
-            "creating the control plane",
-            |token| create.client_request_token(token).send(),
-        );
+        let create =
+            Change::with_token(ChangeKey::create(""), "creating the control plane", |token| {
+                create.client_request_token(token).send()
+            });
         return Seen::needs(create.taking_seconds(400));
     };
     match cluster.status() {

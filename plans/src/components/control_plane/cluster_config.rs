@@ -23,9 +23,7 @@ const LOG_TYPES: [LogType; 5] = [
 ];
 
 pub(crate) fn all_logs() -> Logging {
-    let setup = LogSetup::builder()
-        .set_types(Some(LOG_TYPES.into()))
-        .enabled(true);
+    let setup = LogSetup::builder().set_types(Some(LOG_TYPES.into())).enabled(true);
     Logging::builder().cluster_logging(setup.build()).build()
 }
 
@@ -47,9 +45,7 @@ pub(crate) fn endpoint(allowed: &BTreeSet<IpNet>) -> VpcConfigRequestBuilder {
 }
 
 fn admitted(cluster: &Cluster) -> BTreeSet<IpNet> {
-    let vpc = cluster
-        .resources_vpc_config()
-        .filter(|vpc| vpc.endpoint_public_access);
+    let vpc = cluster.resources_vpc_config().filter(|vpc| vpc.endpoint_public_access);
     let cidrs = vpc.iter().flat_map(|vpc| vpc.public_access_cidrs());
     cidrs.filter_map(|cidr| cidr.parse().ok()).collect()
 }
@@ -60,16 +56,11 @@ pub(crate) async fn ensure(
 ) -> Observed<()> {
     let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let wanted = allowed(&cx, &cidrs);
-    let private = cluster
-        .resources_vpc_config()
-        .is_some_and(|vpc| vpc.endpoint_private_access);
+    let private = cluster.resources_vpc_config().is_some_and(|vpc| vpc.endpoint_private_access);
     if admitted(&cluster) != wanted || !private {
         return admit(&cx, &cluster, &wanted).await;
     }
-    let setups = cluster
-        .logging()
-        .map(|l| l.cluster_logging())
-        .unwrap_or_default();
+    let setups = cluster.logging().map(|l| l.cluster_logging()).unwrap_or_default();
     let enabled = setups.iter().filter(|setup| setup.enabled == Some(true));
     let enabled: Vec<_> = enabled.flat_map(|setup| setup.types()).collect();
     if !LOG_TYPES.iter().all(|kind| enabled.contains(&kind)) {
@@ -114,11 +105,7 @@ async fn update(
         ChangeKey::update(key),
         format!("changing {what}"),
         |token| async {
-            request
-                .client_request_token(token)
-                .send()
-                .await
-                .map(|started| started.update)
+            request.client_request_token(token).send().await.map(|started| started.update)
         },
     ))
 }

@@ -31,8 +31,6 @@ pub(crate) async fn ensure(cx: StepContext, cluster: ControlPlane) -> Observed<(
 
 /// All of those admit a group, so a description does not shield a rule for addresses.
 fn is_anothers(rule: &Rule, text: &str) -> bool {
-    let is_a_steps = [LOAD_BALANCER, TENANT_PODS]
-        .map(description)
-        .contains(&text.to_owned());
+    let is_a_steps = [LOAD_BALANCER, TENANT_PODS].map(description).contains(&text.to_owned());
     matches!(rule.peer, Peer::Group(_)) && (is_a_steps || text.starts_with(CONTROLLER))
 }

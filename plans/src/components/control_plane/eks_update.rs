@@ -39,9 +39,7 @@ impl Failure {
     pub async fn show_a_while(&self, cx: &StepContext) -> Result<(), StepError> {
         let Self { id, why, .. } = self;
         match failure_is_fresh(cx, id).await? {
-            true => Err(StepError::needs_operator(format!(
-                "EKS update {id} failed ({why})."
-            ))),
+            true => Err(StepError::needs_operator(format!("EKS update {id} failed ({why})."))),
             false => Ok(()),
         }
     }
@@ -64,10 +62,7 @@ where
     F: Future<Output = Result<Option<Update>, E>> + Send + 'static,
 {
     Change::tracked(key, activity, |token| async {
-        Ok(call(token)
-            .await
-            .map_err(Into::into)?
-            .and_then(|update| update.id))
+        Ok(call(token).await.map_err(Into::into)?.and_then(|update| update.id))
     })
 }
 
@@ -81,24 +76,13 @@ pub(crate) async fn standing(
     let Some(id) = started.and_then(|attempt| attempt.receipt) else {
         return Ok(Standing::Unstarted);
     };
-    let request = cx
-        .aws
-        .read
-        .eks
-        .describe_update()
-        .name(&cx.cluster.name)
-        .update_id(&id);
+    let request = cx.aws.read.eks.describe_update().name(&cx.cluster.name).update_id(&id);
     let request = match subject {
         Subject::Cluster => request,
         Subject::NodeGroup(name) => request.nodegroup_name(name),
         Subject::Addon(name) => request.addon_name(name),
     };
-    let Some(update) = request
-        .send()
-        .await
-        .optional()?
-        .and_then(|found| found.update)
-    else {
+    let Some(update) = request.send().await.optional()?.and_then(|found| found.update) else {
         return Ok(Standing::Unstarted);
     };
     let errors = || update.errors().iter();

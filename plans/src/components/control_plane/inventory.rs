@@ -25,16 +25,8 @@ pub(crate) async fn oidc_providers(search: Search<'_>) -> Listing {
 pub(crate) async fn log_groups(search: Search<'_>) -> Listing {
     let logs = &search.aws.read.logs;
     let mut found = Vec::new();
-    let request = logs
-        .describe_log_groups()
-        .log_group_name_prefix("/aws/eks/k8s-");
-    for group in request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?
-    {
+    let request = logs.describe_log_groups().log_group_name_prefix("/aws/eks/k8s-");
+    for group in request.into_paginator().items().send().try_collect().await? {
         // The broker's policy lets it read the tags of no others.
         if let Some(name) = group.log_group_name()
             && name.split('/').nth(3).is_some_and(is_cluster_name)

@@ -58,10 +58,7 @@ async fn named(cx: &ClusterScope, name: &str) -> Result<Option<LogGroup>, StepEr
 
 /// The tagging calls refuse the `:*` that ends a listed ARN.
 pub(crate) fn arn(group: &LogGroup) -> Result<&str, StepError> {
-    Ok(group
-        .arn()
-        .present("a log group's ARN")?
-        .trim_end_matches(":*"))
+    Ok(group.arn().present("a log group's ARN")?.trim_end_matches(":*"))
 }
 
 pub(crate) async fn tags(
@@ -106,12 +103,8 @@ pub(crate) async fn show_a_later_deletion(cx: &StepContext) -> Result<bool, Step
 impl Logs {
     /// For a log agent. It cannot create a group, so it can leave none behind.
     pub fn may_write(&self) -> Statement {
-        allow([
-            "logs:CreateLogStream",
-            "logs:DescribeLogStreams",
-            "logs:PutLogEvents",
-        ])
-        .on([format!("{}:*", self.arn)])
+        allow(["logs:CreateLogStream", "logs:DescribeLogStreams", "logs:PutLogEvents"])
+            .on([format!("{}:*", self.arn)])
     }
 }
 
@@ -138,11 +131,8 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
     let Some(group) = named(&cx, &name).await? else {
         let create = logs.create_log_group().log_group_name(&name);
         let create = create.set_tags(tags.map()).send();
-        let create = Change::new(
-            ChangeKey::create(""),
-            format!("creating log group {name}"),
-            create,
-        );
+        let create =
+            Change::new(ChangeKey::create(""), format!("creating log group {name}"), create);
         let id = identity::verify_location(&cx).await?;
         let arn = id.arn("logs", &cx.aws.region, &format!("log-group:{name}"));
         return Seen::needs_for(create.followed_by(retaining), Logs { name, arn });
@@ -150,9 +140,7 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
     let arn = arn(&group)?.to_owned();
     let mut changes = Vec::new();
     // A shorter retention would erase the older events.
-    let mut long_enough = group
-        .retention_in_days
-        .is_some_and(|kept| kept >= days.into());
+    let mut long_enough = group.retention_in_days.is_some_and(|kept| kept >= days.into());
     cx.keep_named(&name);
     match owner(&cx, &group).await? {
         Owner::Us(Fate::Retained(_)) => long_enough |= group.retention_in_days.is_none(),
@@ -164,11 +152,7 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
                 false => format!("marking log group {name} to go with the instance"),
             };
             let mark = tagging(&cx, &arn, wanted.mark(cx.ownership()));
-            changes.push(Change::new(
-                ChangeKey::update(format!("mark {retain}")),
-                activity,
-                mark,
-            ));
+            changes.push(Change::new(ChangeKey::update(format!("mark {retain}")), activity, mark));
         }
         Owner::Another => cx.check_owned(TAGGER, "log group", &arn, None)?,
         Owner::Nobody => {
@@ -183,11 +167,7 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
     if !long_enough {
         let put = logs.put_retention_policy().log_group_name(&name);
         let put = put.retention_in_days(days.into()).send();
-        changes.push(Change::new(
-            ChangeKey::update(format!("retain {days}")),
-            retaining,
-            put,
-        ));
+        changes.push(Change::new(ChangeKey::update(format!("retain {days}")), retaining, put));
     }
     Seen::after(changes, Logs { name, arn })
 }
@@ -221,14 +201,8 @@ pub(crate) async fn await_last_batch(cx: StepContext, (): ()) -> Observed<()> {
         return Seen::waiting(WHAT);
     };
     // A list can go on showing the one that was deleted, so the key tells them apart.
-    let key = ChangeKey::delete(format!(
-        "{name} {}",
-        group.creation_time.unwrap_or_default()
-    ));
-    if cx
-        .latest("delete")
-        .is_some_and(|tried| tried.change != key.as_str())
-    {
+    let key = ChangeKey::delete(format!("{name} {}", group.creation_time.unwrap_or_default()));
+    if cx.latest("delete").is_some_and(|tried| tried.change != key.as_str()) {
         return Ok(Seen::InSync(()));
     }
     match owner(&cx, &group).await? {
@@ -292,11 +266,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         }
         let retained = Fate::Retained(first_look(&cx).await?);
         let mark = tagging(&cx, arn(group)?, retained.mark(cx.ownership()));
-        changes.push(Change::new(
-            ChangeKey::update(format!("retain {name}")),
-            activity,
-            mark,
-        ));
+        changes.push(Change::new(ChangeKey::update(format!("retain {name}")), activity, mark));
     }
     Seen::after(changes, ())
 }
@@ -322,11 +292,8 @@ pub(crate) async fn retained(
     Ok(retained.collect())
 }
 
-pub(crate) const TAGGER: Tagger = Tagger::new(
-    "logs tag-resource --resource-arn",
-    TagSyntax::Map,
-    |cx, id, tags| {
+pub(crate) const TAGGER: Tagger =
+    Tagger::new("logs tag-resource --resource-arn", TagSyntax::Map, |cx, id, tags| {
         let call = cx.aws.write.logs.tag_resource().resource_arn(id);
         Ok(Tagger::change(id, call.set_tags(tags.map()).send()))
-    },
-);
+    });

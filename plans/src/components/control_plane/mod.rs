@@ -58,29 +58,16 @@ pub(crate) fn add(
     let cidrs = || Given(spec.all_control_plane_ingress_cidrs());
     let days = || Given((spec.log_retention_days, spec.retain_logs));
 
-    let workload_logs = g
-        .step(Aws, "workload-logs", days(), log_group::ensure_workloads)
-        .handle();
-    let logs = g
-        .step(
-            Aws,
-            "control-plane-logs",
-            days(),
-            log_group::ensure_control_plane,
-        )
-        .id();
+    let workload_logs = g.step(Aws, "workload-logs", days(), log_group::ensure_workloads).handle();
+    let logs = g.step(Aws, "control-plane-logs", days(), log_group::ensure_control_plane).id();
     let role = g
-        .step(
-            Aws,
-            "cluster-role",
-            (identity, Given(spec.clone())),
-            |cx, (id, spec)| iam_role::ensure(cx, cluster::role(&id, &spec)),
-        )
+        .step(Aws, "cluster-role", (identity, Given(spec.clone())), |cx, (id, spec)| {
+            iam_role::ensure(cx, cluster::role(&id, &spec))
+        })
         .handle();
-    let key = spec.secrets_key.then(|| {
-        g.step(Aws, "secrets-key", (identity, &role), secrets_key::ensure)
-            .handle()
-    });
+    let key = spec
+        .secrets_key
+        .then(|| g.step(Aws, "secrets-key", (identity, &role), secrets_key::ensure).handle());
     // A revision never creates the cluster, so there the key comes to it afterwards.
     let (first_key, later_key) = match revision {
         None => (key, None),
@@ -93,12 +80,7 @@ pub(crate) fn add(
         .deadline(Duration::from_mins(40))
         .handle();
     let configured = g
-        .step(
-            Aws,
-            "cluster-config",
-            (&cluster, cidrs()),
-            cluster_config::ensure,
-        )
+        .step(Aws, "cluster-config", (&cluster, cidrs()), cluster_config::ensure)
         .preview_fallback(PreviewFallback::Idle)
         .deadline(Duration::from_mins(30))
         .id();
@@ -111,40 +93,18 @@ pub(crate) fn add(
     g.step(Aws, "cluster-rules", &cluster, cluster_rules::ensure)
         .preview_fallback(PreviewFallback::Idle);
     let admins = admins.map(|admins| {
-        g.step(
-            Aws,
-            "admin-access",
-            (identity, admins),
-            admin_access::ensure,
-        )
-        .after([cluster.id], "they are part of the cluster")
-        .id()
+        g.step(Aws, "admin-access", (identity, admins), admin_access::ensure)
+            .after([cluster.id], "they are part of the cluster")
+            .id()
     });
     let admitted = g
         .step(Aws, "broker-access", identity, access_entry::ensure)
         .after([cluster.id], "it is part of the cluster")
         .id();
-    g.step(
-        Aws,
-        "former-brokers",
-        &cluster,
-        access_entry::revoke_former_brokers,
-    )
-    .after(
-        admins.into_iter().chain([admitted]),
-        "those who stay must be known",
-    )
-    .preview_fallback(PreviewFallback::Idle);
-    let issuer = g
-        .step(Aws, "oidc-provider", (identity, &cluster), oidc::ensure)
-        .handle();
+    g.step(Aws, "former-brokers", &cluster, access_entry::revoke_former_brokers)
+        .after(admins.into_iter().chain([admitted]), "those who stay must be known")
+        .preview_fallback(PreviewFallback::Idle);
+    let issuer = g.step(Aws, "oidc-provider", (identity, &cluster), oidc::ensure).handle();
 
-    ControlPlaneSteps {
-        cluster,
-        issuer,
-        workload_logs,
-        configured,
-        admitted,
-        encrypted,
-    }
+    ControlPlaneSteps { cluster, issuer, workload_logs, configured, admitted, encrypted }
 }

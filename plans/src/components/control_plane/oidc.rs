@@ -32,11 +32,7 @@ impl Issuer {
                 format!("{}:sub", self.host_and_path),
                 service_accounts.iter().map(subject),
             )
-            .when(
-                "StringEquals",
-                format!("{}:aud", self.host_and_path),
-                [AUDIENCE],
-            )
+            .when("StringEquals", format!("{}:aud", self.host_and_path), [AUDIENCE])
     }
 }
 
@@ -44,10 +40,7 @@ pub(crate) async fn ensure(
     cx: StepContext,
     (id, cluster): (Identity, ControlPlane),
 ) -> Observed<Issuer> {
-    let host_and_path = cluster
-        .oidc_issuer
-        .trim_start_matches("https://")
-        .to_owned();
+    let host_and_path = cluster.oidc_issuer.trim_start_matches("https://").to_owned();
     let provider_arn = id.arn("iam", "", &format!("oidc-provider/{host_and_path}"));
     let request = cx.aws.read.iam.get_open_id_connect_provider();
     let request = request.open_id_connect_provider_arn(&provider_arn);
@@ -60,25 +53,16 @@ pub(crate) async fn ensure(
             .url(&cluster.oidc_issuer)
             .client_id_list(AUDIENCE)
             .set_tags(cx.tags("oidc").list()?);
-        let create = Change::new(
-            ChangeKey::create(""),
-            "creating the OIDC provider",
-            create.send(),
-        );
-        let issuer = Issuer {
-            provider_arn,
-            host_and_path,
-        };
+        let create =
+            Change::new(ChangeKey::create(""), "creating the OIDC provider", create.send());
+        let issuer = Issuer { provider_arn, host_and_path };
         return Seen::needs_for(create, issuer);
     };
     let tags = provider.tags();
     cx.check_owned(TAGGER, "OIDC provider", &provider_arn, tags)?;
     cx.keep_named(&provider_arn);
     cx.check_labels(TAGGER, Some(&provider_arn), provider.tags());
-    Ok(Seen::InSync(Issuer {
-        provider_arn,
-        host_and_path,
-    }))
+    Ok(Seen::InSync(Issuer { provider_arn, host_and_path }))
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
@@ -90,10 +74,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let listed = iam.list_open_id_connect_providers().send().await?;
     let arns = listed.open_id_connect_provider_list().iter();
     let mut changes = Vec::new();
-    for arn in arns
-        .filter_map(|p| p.arn())
-        .filter(|arn| arn.contains("eks."))
-    {
+    for arn in arns.filter_map(|p| p.arn()).filter(|arn| arn.contains("eks.")) {
         let request = iam.get_open_id_connect_provider();
         let provider = request.open_id_connect_provider_arn(arn).send().await;
         if provider.optional()?.is_some_and(|p| cx.owns(p.tags())) {
@@ -109,12 +90,7 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
     "iam tag-open-id-connect-provider --open-id-connect-provider-arn",
     TagSyntax::List,
     |cx, id, tags| {
-        let call = cx
-            .aws
-            .write
-            .iam
-            .tag_open_id_connect_provider()
-            .open_id_connect_provider_arn(id);
+        let call = cx.aws.write.iam.tag_open_id_connect_provider().open_id_connect_provider_arn(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
     },
 );

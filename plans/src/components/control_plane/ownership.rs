@@ -33,10 +33,7 @@ pub(crate) async fn find(
         log_groups(search),
         keys::find(search, KeyKind::Secrets),
     )?;
-    Ok([parts, roles, providers, logs, keys]
-        .into_iter()
-        .flatten()
-        .collect())
+    Ok([parts, roles, providers, logs, keys].into_iter().flatten().collect())
 }
 
 /// Nothing hangs from a cluster that is not yet made.
@@ -49,10 +46,7 @@ pub(crate) fn can_have_parts(cluster: Option<&Cluster>) -> bool {
 async fn roles(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     let prefix = search.cx.name("");
     let roles = iam_role::named_like(&search.cx.aws, |name| name.starts_with(&prefix)).await?;
-    Ok(roles
-        .iter()
-        .map(|role| Found::of(role, Link::Namesake))
-        .collect())
+    Ok(roles.iter().map(|role| Found::of(role, Link::Namesake)).collect())
 }
 
 async fn addons_and_access_entries(
@@ -84,11 +78,7 @@ async fn oidc_providers(
     cluster: Option<&Cluster>,
 ) -> Result<Vec<Found>, StepError> {
     let mut arns = search.known_like(|id| id.contains(":oidc-provider/"));
-    arns.extend(
-        cluster
-            .and_then(provider_arn)
-            .filter(|arn| !search.known.contains(arn)),
-    );
+    arns.extend(cluster.and_then(provider_arn).filter(|arn| !search.known.contains(arn)));
     let mut found = Vec::new();
     for arn in &arns {
         let request = search.cx.aws.read.iam.get_open_id_connect_provider();
@@ -96,13 +86,7 @@ async fn oidc_providers(
         if let Some(provider) = request.send().await.optional()? {
             let tagger = oidc::TAGGER;
             let tags = provider.tags();
-            found.push(Found::new(
-                "OIDC provider",
-                tagger,
-                Some(arn),
-                Link::InPlace,
-                tags,
-            ));
+            found.push(Found::new("OIDC provider", tagger, Some(arn), Link::InPlace, tags));
         }
     }
     Ok(found)
@@ -117,13 +101,7 @@ async fn log_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
         let tags = log_group::tags(&cx.aws, &group).await?;
         let tags = tags.as_ref();
         if tags.tag(DEPLOYMENT).is_some() && !cx.owns(tags) {
-            found.push(Found::new(
-                "log group",
-                log_group::TAGGER,
-                Some(arn),
-                Link::Namesake,
-                tags,
-            ));
+            found.push(Found::new("log group", log_group::TAGGER, Some(arn), Link::Namesake, tags));
         }
     }
     Ok(found)
@@ -135,7 +113,5 @@ fn provider_arn(cluster: &Cluster) -> Option<String> {
     let mut parts = cluster.arn()?.split(':');
     let partition = parts.nth(1)?;
     let account = parts.nth(2)?;
-    Some(format!(
-        "arn:{partition}:iam::{account}:oidc-provider/{issuer}"
-    ))
+    Some(format!("arn:{partition}:iam::{account}:oidc-provider/{issuer}"))
 }

@@ -35,26 +35,18 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     all.clusters.extend([
         read.on(ANY),
         read_by_name.on(&named),
-        allow(["eks:CreateCluster"])
-            .on(ANY)
-            .if_tagging_as_ours(scope),
+        allow(["eks:CreateCluster"]).on(ANY).if_tagging_as_ours(scope),
         allow(["eks:TagResource", "logs:CreateLogGroup"])
             .on(&named)
             .if_tagging_as_ours(scope)
             .unless_another_deployments(scope),
         // EKS has been reported to check a new add-on's tags against this in place of its ARN.
-        allow(["eks:TagResource"])
-            .on([scope.arn("eks", "/createaddon")])
-            .if_tagging_as_ours(scope),
+        allow(["eks:TagResource"]).on([scope.arn("eks", "/createaddon")]).if_tagging_as_ours(scope),
         change.on(&named).if_ours(scope),
         // EKS makes its log group again without tags.
-        allow([
-            "logs:DeleteLogGroup",
-            "logs:PutRetentionPolicy",
-            "logs:TagResource",
-        ])
-        .on([scope.log_groups()])
-        .unless_another_deployments(scope),
+        allow(["logs:DeleteLogGroup", "logs:PutRetentionPolicy", "logs:TagResource"])
+            .on([scope.log_groups()])
+            .unless_another_deployments(scope),
     ]);
     all.boundary.push(allow(["eks:DescribeCluster"]).on(ANY));
     all.linked_services.insert("eks.amazonaws.com");

@@ -48,9 +48,7 @@ impl Stamp {
     }
 
     pub(crate) fn tags(&self, others: Tags, is_protected: bool) -> Tags {
-        others
-            .with(RECORD, &self.0)
-            .with(PROTECTED, &is_protected.to_string())
+        others.with(RECORD, &self.0).with(PROTECTED, &is_protected.to_string())
     }
 }
 
@@ -81,10 +79,8 @@ pub(crate) fn check_deletable(cx: &StepContext, cluster: &Cluster) -> Result<(),
         return Ok(());
     }
     let name = &cx.cluster.name;
-    let deletion = cx.attempt_of(
-        step_names::REMOVE_CONTROL_PLANE,
-        ChangeKey::delete(name).as_str(),
-    );
+    let deletion =
+        cx.attempt_of(step_names::REMOVE_CONTROL_PLANE, ChangeKey::delete(name).as_str());
     let deleted_at = deletion.filter(|it| it.outcome == AttemptOutcome::Accepted);
     let times = deleted_at.zip(cluster.created_at);
     if times.is_some_and(|(deletion, created_at)| created_at.secs() >= deletion.at.as_second()) {

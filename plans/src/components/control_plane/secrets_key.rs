@@ -16,12 +16,7 @@ const ASSOCIATE: &str = "associate";
 
 pub(crate) async fn ensure(cx: StepContext, (id, role): (Identity, RoleArn)) -> Observed<KeyArn> {
     // EKS makes itself a grant in the broker's name, and checks on it as the cluster's role.
-    let usage = [
-        "kms:Decrypt",
-        "kms:DescribeKey",
-        "kms:Encrypt",
-        "kms:ListGrants",
-    ];
+    let usage = ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:ListGrants"];
     let usage = allow(usage).to(Principal::Aws(role.0)).on(["*"]);
     let plan = KeyPlan {
         kind: KeyKind::Secrets,
@@ -33,10 +28,7 @@ pub(crate) async fn ensure(cx: StepContext, (id, role): (Identity, RoleArn)) -> 
     kms_key::ensure(cx, plan).await
 }
 
-#[expect(
-    deprecated,
-    reason = "EKS no longer reads `resources`, but every guide still sends it"
-)]
+#[expect(deprecated, reason = "EKS no longer reads `resources`, but every guide still sends it")]
 pub(crate) fn config(key: KeyArn) -> Vec<EncryptionConfig> {
     let provider = Provider::builder().key_arn(key.0).build();
     let config = EncryptionConfig::builder().resources("secrets");
@@ -67,14 +59,10 @@ pub(crate) async fn associate(cx: StepContext, (_, key): (ControlPlane, KeyArn))
                 .cluster_name(&cx.cluster.name)
                 .set_encryption_config(Some(config(key)));
             let activity = "encrypting the cluster under its own key, for good";
-            Seen::needs(eks_update::start(
-                ChangeKey::update(ASSOCIATE),
-                activity,
-                |token| async {
-                    let started = request.client_request_token(token).send().await;
-                    started.map(|started| started.update)
-                },
-            ))
+            Seen::needs(eks_update::start(ChangeKey::update(ASSOCIATE), activity, |token| async {
+                let started = request.client_request_token(token).send().await;
+                started.map(|started| started.update)
+            }))
         }
     }
 }

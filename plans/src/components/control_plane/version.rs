@@ -22,9 +22,7 @@ pub struct Support {
 impl Support {
     /// A warning, from 90 days before standard support ends.
     pub fn notice(&self, now: Timestamp) -> Option<String> {
-        let standard_ends = self
-            .standard_ends
-            .filter(|end| end.duration_since(now) <= NOTICE)?;
+        let standard_ends = self.standard_ends.filter(|end| end.duration_since(now) <= NOTICE)?;
         let version = &self.version;
         let day = |time: Timestamp| time.strftime("%F").to_string();
         let state = match self.extended_ends {
@@ -32,10 +30,7 @@ impl Support {
                 "is in extended support, which costs more, until EKS upgrades it by force after {}",
                 day(end)
             ),
-            _ => format!(
-                "leaves standard support on {}, and then costs more",
-                day(standard_ends)
-            ),
+            _ => format!("leaves standard support on {}, and then costs more", day(standard_ends)),
         };
         Some(format!(
             "Kubernetes {version} {state}: update the service with a later kubernetes_version."
@@ -44,12 +39,7 @@ impl Support {
 }
 
 async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>, StepError> {
-    let pages = scope
-        .aws
-        .read
-        .eks
-        .describe_cluster_versions()
-        .into_paginator();
+    let pages = scope.aws.read.eks.describe_cluster_versions().into_paginator();
     let mut offered = pages.items().send().try_collect().await?;
     offered.retain(|version| version.version_status != Some(VersionStatus::Unsupported));
     Ok(offered)
@@ -57,21 +47,15 @@ async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>,
 
 pub(crate) async fn support(scope: &ClusterScope) -> Result<Support, StepError> {
     let cluster = eks_cluster::find_ours(scope).await?;
-    let version = cluster
-        .ok_or_else(|| StepError::lost("the cluster"))?
-        .version
-        .present("its version")?;
+    let version =
+        cluster.ok_or_else(|| StepError::lost("the cluster"))?.version.present("its version")?;
     let mut offered = offered(scope).await?.into_iter();
     let dates = offered.find(|offer| offer.cluster_version() == Some(&version));
     let time = |date: Option<aws_smithy_types::DateTime>| Timestamp::from_second(date?.secs()).ok();
     Ok(Support {
         version,
-        standard_ends: dates
-            .as_ref()
-            .and_then(|d| time(d.end_of_standard_support_date)),
-        extended_ends: dates
-            .as_ref()
-            .and_then(|d| time(d.end_of_extended_support_date)),
+        standard_ends: dates.as_ref().and_then(|d| time(d.end_of_standard_support_date)),
+        extended_ends: dates.as_ref().and_then(|d| time(d.end_of_extended_support_date)),
     })
 }
 
@@ -81,9 +65,7 @@ pub(crate) async fn choose(
     cx: StepContext,
     (asked, minimum): (Option<KubernetesVersion>, Option<KubernetesVersion>),
 ) -> Observed<String> {
-    let live = eks_cluster::find(&cx)
-        .await?
-        .and_then(|cluster| cluster.version?.parse().ok());
+    let live = eks_cluster::find(&cx).await?.and_then(|cluster| cluster.version?.parse().ok());
     match (asked, live) {
         (Some(asked), Some(live)) if asked < live && is_newly_asked_for(&cx, asked) => {
             return Err(StepError::fatal(format!(
@@ -103,11 +85,8 @@ pub(crate) async fn choose(
         .find_map(|offer| offer.cluster_version?.parse().ok());
     let wanted = asked.or(live).or(default).max(minimum);
     let wanted = wanted.present("a default Kubernetes version")?.to_string();
-    let offered: Vec<_> = offered
-        .filter_map(|offer| offer.cluster_version)
-        .sorted()
-        .dedup()
-        .collect();
+    let offered: Vec<_> =
+        offered.filter_map(|offer| offer.cluster_version).sorted().dedup().collect();
     if offered.contains(&wanted) {
         return Ok(Seen::InSync(wanted));
     }

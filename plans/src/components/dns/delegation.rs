@@ -33,10 +33,7 @@ fn claimed_domain(claim: &ResourceRecordSet) -> String {
 }
 
 fn claim_text(cx: &StepContext) -> String {
-    format!(
-        "\"deployment={} cluster={}\"",
-        cx.cluster.deployment, cx.cluster.name
-    )
+    format!("\"deployment={} cluster={}\"", cx.cluster.deployment, cx.cluster.name)
 }
 
 fn is_ours(cx: &StepContext, claim: &ResourceRecordSet) -> bool {
@@ -64,11 +61,9 @@ async fn held(cx: &StepContext, parent: &Parent, domain: &str) -> Result<bool, S
             return Err(unproven(cx, parent, domain));
         }
         (Some(_), _) => "another cluster holds it".to_owned(),
-        (None, Some(set)) => format!(
-            "the parent zone has a {} record {}",
-            set.r#type,
-            name_of(set)
-        ),
+        (None, Some(set)) => {
+            format!("the parent zone has a {} record {}", set.r#type, name_of(set))
+        }
     };
     Err(StepError::fatal(format!(
         "the name {domain} is taken: {taken}. Have the broker's operator free it, or create a \
@@ -127,23 +122,13 @@ pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> O
         if live.is_some_and(|live| values(&live) == values(&delegation)) {
             return route53::once_served(&cx, "the delegation", ()).await;
         }
-        (
-            ChangeKey::update(format!("delegate {domain}")),
-            ChangeAction::Upsert,
-            vec![delegation],
-        )
+        (ChangeKey::update(format!("delegate {domain}")), ChangeAction::Upsert, vec![delegation])
     } else {
         let claim = record_set(&claim_name(domain), RrType::Txt, ttl, [claim_text(&cx)])?;
-        (
-            ChangeKey::create(domain),
-            ChangeAction::Create,
-            vec![delegation, claim],
-        )
+        (ChangeKey::create(domain), ChangeAction::Create, vec![delegation, claim])
     };
     let activity = format!("delegating {domain}");
-    Seen::needs(route53::batch(
-        &cx, &parent.id, key, activity, action, sets,
-    )?)
+    Seen::needs(route53::batch(&cx, &parent.id, key, activity, action, sets)?)
 }
 
 pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
@@ -154,11 +139,7 @@ pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
         let claims = route53::subtree(&cx.aws, &parent.id, &all).await?;
         let ours = claims.iter().filter(|claim| is_ours(&cx, claim));
         let domains = ours.map(claimed_domain);
-        held.extend(
-            domains
-                .filter(|d| !cx.keeps(d))
-                .map(|domain| (parent.clone(), domain)),
-        );
+        held.extend(domains.filter(|d| !cx.keeps(d)).map(|domain| (parent.clone(), domain)));
     }
     Ok(Seen::InSync(Claims { parents, held }))
 }
@@ -205,11 +186,7 @@ pub(crate) async fn withdraw(cx: &StepContext, claims: &Claims, kind: RrType) ->
         }
         let mut ttl = cx.settings.pacing.delegation_ttl.as_secs();
         let mut event = format!("gone {domain}");
-        if let Some(Withdrawal {
-            deletion,
-            record_ttl,
-        }) = Withdrawal::latest(cx, domain)
-        {
+        if let Some(Withdrawal { deletion, record_ttl }) = Withdrawal::latest(cx, domain) {
             ttl = record_ttl.unwrap_or(ttl);
             event = format!("{event} {}", deletion.nonce);
             if cx.attempt(&event).is_none() && !route53::is_served(cx, &deletion).await? {
@@ -246,10 +223,7 @@ impl Withdrawal {
         let prefix = Self::prefix(domain);
         let deletion = cx.latest(&prefix)?;
         let record_ttl = deletion.change.strip_prefix(&prefix)?.parse().ok();
-        Some(Self {
-            deletion,
-            record_ttl,
-        })
+        Some(Self { deletion, record_ttl })
     }
 }
 

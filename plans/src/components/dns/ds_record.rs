@@ -19,9 +19,7 @@ pub(crate) async fn ensure(
     if live.is_some_and(|live| values(&live).iter().any(|v| v.eq_ignore_ascii_case(&ds.0))) {
         return route53::once_served(&cx, "the DS record", ()).await;
     }
-    delegation::find_ours(&cx, &parent, domain)
-        .await?
-        .present("our claim on the name")?;
+    delegation::find_ours(&cx, &parent, domain).await?.present("our claim on the name")?;
     let ttl = cx.settings.pacing.delegation_ttl.as_secs();
     let set = record_set(domain, RrType::Ds, ttl, [ds.0])?;
     let key = format!("publish {domain}");

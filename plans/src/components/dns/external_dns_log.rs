@@ -83,10 +83,9 @@ impl fmt::Display for Cause {
                  the record is not its own. The operator must check its Deployment's arguments, \
                  and delete any record of that name that was made by hand"
             ),
-            Self::NoError => write!(
-                f,
-                "Its log shows no error, so it may hang. The operator can run: {restart}"
-            ),
+            Self::NoError => {
+                write!(f, "Its log shows no error, so it may hang. The operator can run: {restart}")
+            }
             Self::Unreadable(why) => write!(
                 f,
                 "Its log cannot be read: {why}. The operator can look in the cluster's workload \

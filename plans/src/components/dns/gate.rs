@@ -27,11 +27,7 @@ pub(crate) async fn zone_is_secure(cx: StepContext, spec: Arc<ClusterSpec>) -> O
         let name = probe::name(&domain);
         chain = cx.validator.check_address(&name).await;
         // Route 53 lists it, so a server was slow or someone else asked too early.
-        if chain
-            .broken
-            .as_ref()
-            .is_some_and(|it| it.kind == BreakKind::NoRecord)
-        {
+        if chain.broken.as_ref().is_some_and(|it| it.kind == BreakKind::NoRecord) {
             return Seen::waiting(format!("resolvers to find {name}"));
         }
     }
@@ -65,11 +61,7 @@ async fn stale_keys(
 }
 
 pub(crate) async fn amazon_may_issue(cx: StepContext, (): ()) -> Observed<()> {
-    match cx
-        .validator
-        .caa_against_amazon(&cx.cluster.parent_zone)
-        .await
-    {
+    match cx.validator.caa_against_amazon(&cx.cluster.parent_zone).await {
         Ok(Some(name)) => Err(against_amazon(&name, &cx.cluster.parent_zone)),
         // The check of the chain explains resolvers that do not answer.
         Ok(None) | Err(_) => Ok(Seen::InSync(())),
@@ -93,8 +85,8 @@ fn verdict(chain: Chain) -> Observed<()> {
             let message = format!("the chain of trust cannot be validated: {broken}");
             Err(StepError::needs_operator(message).inconclusive())
         }
-        Some(broken) => Err(StepError::needs_operator(format!(
-            "the chain of trust is broken: {broken}"
-        ))),
+        Some(broken) => {
+            Err(StepError::needs_operator(format!("the chain of trust is broken: {broken}")))
+        }
     }
 }

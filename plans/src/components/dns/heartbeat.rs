@@ -69,12 +69,7 @@ pub(crate) async fn why_stopped(
             (Answer::Overdue, _) => "has not made the broker's change to",
             (Answer::Given, Heartbeat::Send) => {
                 let [usual, other] = TTLS;
-                let ttl = if live.ttl == Some(usual) {
-                    other
-                } else {
-                    usual
-                }
-                .to_string();
+                let ttl = if live.ttl == Some(usual) { other } else { usual }.to_string();
                 annotate(client, json!({ASKED_AT: Timestamp::now(), ttl_key(): ttl})).await?;
                 return Ok(None);
             }

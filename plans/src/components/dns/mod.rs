@@ -43,9 +43,7 @@ pub(crate) fn add(
     identity: &Handle<Identity>,
     parent: &Handle<Parent>,
 ) -> SignedZone {
-    let zone = g
-        .step(Aws, "zone", (parent, Given(spec.clone())), zone::ensure)
-        .handle();
+    let zone = g.step(Aws, "zone", (parent, Given(spec.clone())), zone::ensure).handle();
     let delegated = g
         .step(Aws, "delegation", (parent, &zone), delegation::ensure)
         .deadline(Duration::from_mins(12))
@@ -76,20 +74,12 @@ pub(crate) fn add_external_dns(
 ) -> StepId {
     let inputs = (&base.identity, &base.issuer, zone);
     let role = g
-        .step(
-            Aws,
-            "external-dns-role",
-            inputs,
-            |cx, (id, issuer, zone)| iam_role::ensure(cx, external_dns::role(&id, &issuer, &zone)),
-        )
+        .step(Aws, "external-dns-role", inputs, |cx, (id, issuer, zone)| {
+            iam_role::ensure(cx, external_dns::role(&id, &issuer, &zone))
+        })
         .handle();
-    g.step(
-        K8s,
-        "external-dns",
-        (&base.kube, zone, &role, base.spec()),
-        external_dns::ensure,
-    )
-    .after([base.namespaces], "it lives in one")
-    .needs(pods)
-    .id()
+    g.step(K8s, "external-dns", (&base.kube, zone, &role, base.spec()), external_dns::ensure)
+        .after([base.namespaces], "it lives in one")
+        .needs(pods)
+        .id()
 }

@@ -13,9 +13,7 @@ const SECONDS: i64 = 60;
 pub(crate) const SHORTENING: &str = "shortening the zone's negative TTL";
 
 async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet, StepError> {
-    route53::find(aws, zone_id, domain, RrType::Soa)
-        .await?
-        .present("the zone's SOA")
+    route53::find(aws, zone_id, domain, RrType::Soa).await?.present("the zone's SOA")
 }
 
 /// The longer of the two, in seconds.
@@ -35,26 +33,14 @@ pub(crate) async fn shortening(
     let live = soa(&cx.aws, zone_id, domain).await?;
     let mut wanted = live.clone();
     wanted.ttl = Some(SECONDS);
-    for record in wanted
-        .resource_records
-        .iter_mut()
-        .flatten()
-        .filter(|_| minimum_too)
-    {
+    for record in wanted.resource_records.iter_mut().flatten().filter(|_| minimum_too) {
         if let Some((rest, _)) = record.value.trim_end().rsplit_once(' ') {
             record.value = format!("{rest} {SECONDS}");
         }
     }
     let key = format!("soa {zone_id}");
     let change = |set| {
-        route53::batch(
-            cx,
-            zone_id,
-            ChangeKey::update(key),
-            SHORTENING,
-            ChangeAction::Upsert,
-            [set],
-        )
+        route53::batch(cx, zone_id, ChangeKey::update(key), SHORTENING, ChangeAction::Upsert, [set])
     };
     (wanted != live).then_some(wanted).map(change).transpose()
 }

@@ -14,18 +14,11 @@ pub(crate) struct Parent {
 /// Every public zone of the parent's name. Names are not unique in Route 53.
 pub(crate) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>, StepError> {
     let zones = zone::named(aws, name).await?;
-    Ok(zones
-        .iter()
-        .map(|zone| Parent {
-            id: zone::id_of(zone),
-        })
-        .collect())
+    Ok(zones.iter().map(|zone| Parent { id: zone::id_of(zone) }).collect())
 }
 
 pub(crate) async fn find_signed(cx: StepContext, (): ()) -> Observed<Parent> {
-    signed(&cx.aws, &cx.cluster.parent_zone)
-        .await
-        .map(Seen::InSync)
+    signed(&cx.aws, &cx.cluster.parent_zone).await.map(Seen::InSync)
 }
 
 pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, StepError> {
@@ -33,11 +26,7 @@ pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, StepError> {
     let mut signed = Vec::new();
     let mut ailing = None;
     for parent in &candidates {
-        let request = aws
-            .read_route53()
-            .await
-            .get_dnssec()
-            .hosted_zone_id(&parent.id);
+        let request = aws.read_route53().await.get_dnssec().hosted_zone_id(&parent.id);
         let status = request.send().await?.status;
         let Some(status) = status else { continue };
         match status.serve_signature() {

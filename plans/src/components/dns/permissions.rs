@@ -42,9 +42,7 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
             "route53:ChangeResourceRecordSetsRecordTypes",
             ["DS", "NS", "TXT"],
         ),
-        allow(["kms:GetPublicKey", "kms:Sign"])
-            .on(ANY)
-            .if_ours(scope),
+        allow(["kms:GetPublicKey", "kms:Sign"]).on(ANY).if_ours(scope),
     ]);
     all.boundary.extend([
         allow(["route53:ListHostedZones", "route53:ListResourceRecordSets"]).on(ANY),

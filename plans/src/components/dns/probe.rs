@@ -132,11 +132,7 @@ async fn given_another_try(cx: &StepContext, client: Client, name: &str) -> Obse
 /// A role that was just changed may work by now, and external-dns would wait for minutes.
 fn nudge(client: Client) -> Change {
     let touch = async move { annotate(&client, json!({NUDGED_AT: Timestamp::now()})).await };
-    Change::new(
-        ChangeKey::update(NUDGE),
-        "having external-dns try again",
-        touch,
-    )
+    Change::new(ChangeKey::update(NUDGE), "having external-dns try again", touch)
 }
 
 fn nudged(cx: &StepContext) -> Option<Attempt> {
@@ -165,10 +161,8 @@ pub(crate) async fn record(
 
 /// Any change of an Ingress starts a sync.
 pub(crate) async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> {
-    let params = PatchParams {
-        field_manager: Some(FIELD_MANAGER.to_owned()),
-        ..PatchParams::default()
-    };
+    let params =
+        PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     api(client).patch(INGRESS, &params, &patch).await?;
     Ok(())

@@ -46,12 +46,7 @@ pub(crate) async fn describe(
     cx: &StepContext,
     zone_id: &str,
 ) -> Result<Option<GetDnssecOutput>, StepError> {
-    let request = cx
-        .aws
-        .read_route53()
-        .await
-        .get_dnssec()
-        .hosted_zone_id(zone_id);
+    let request = cx.aws.read_route53().await.get_dnssec().hosted_zone_id(zone_id);
     request.send().await.optional()
 }
 
@@ -90,10 +85,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
             ChangeKey::create(&name),
             creating,
             |route53, nonce| async move {
-                let create = route53
-                    .create_key_signing_key()
-                    .hosted_zone_id(id)
-                    .name(name);
+                let create = route53.create_key_signing_key().hosted_zone_id(id).name(name);
                 let create = create.key_management_service_arn(key.0).status(ACTIVE);
                 Ok(create.caller_reference(nonce).send().await?.change_info)
             },
@@ -115,15 +107,11 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
     let ds = Ds(ksk.ds_record.clone().present("the DS record")?);
     if serving(&dnssec) != Some(SIGNING) {
         let key = format!("enable {id}");
-        let enable = change(
-            &cx,
-            ChangeKey::update(key),
-            "signing the zone",
-            |route53, _| async move {
+        let enable =
+            change(&cx, ChangeKey::update(key), "signing the zone", |route53, _| async move {
                 let enable = route53.enable_hosted_zone_dnssec().hosted_zone_id(id);
                 Ok(enable.send().await?.change_info)
-            },
-        );
+            });
         return Seen::needs_for(enable, ds);
     }
     Ok(Seen::InSync(ds))
@@ -137,11 +125,7 @@ pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
         let Some(dnssec) = describe(&cx, &zone.id).await? else {
             continue;
         };
-        for arn in dnssec
-            .key_signing_keys
-            .iter()
-            .filter_map(|ksk| ksk.kms_arn())
-        {
+        for arn in dnssec.key_signing_keys.iter().filter_map(|ksk| ksk.kms_arn()) {
             if let Some(revival) = kms_key::revive_dnssec_key(&cx, arn).await? {
                 return Seen::needs(revival);
             }

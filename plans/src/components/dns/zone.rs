@@ -55,8 +55,7 @@ fn reference_prefix(cx: &StepContext) -> String {
 }
 
 pub(crate) fn belongs_to(zone: &HostedZone, deployment: &str, cluster: &str) -> bool {
-    zone.caller_reference
-        .starts_with(&reference_prefix_of(deployment, cluster))
+    zone.caller_reference.starts_with(&reference_prefix_of(deployment, cluster))
 }
 
 /// The public zones of exactly this name. Route 53 lists onward from it.
@@ -83,28 +82,19 @@ pub(crate) async fn describe(cx: &StepContext, id: &str) -> Result<Option<Zone>,
     let Some(found) = request.send().await.optional()? else {
         return Ok(None);
     };
-    let servers = found
-        .delegation_set
-        .present("the zone's name servers")?
-        .name_servers;
+    let servers = found.delegation_set.present("the zone's name servers")?.name_servers;
     let name = found.hosted_zone.present("the zone")?.name;
     Ok(Some(Zone {
         id: id.to_owned(),
         domain: name.trim_end_matches('.').to_owned(),
-        name_servers: servers
-            .iter()
-            .map(|s| s.trim_end_matches('.').to_owned())
-            .collect(),
+        name_servers: servers.iter().map(|s| s.trim_end_matches('.').to_owned()).collect(),
     }))
 }
 
 async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zone>, StepError> {
     let prefix = reference_prefix(cx);
     let mut ours = Vec::new();
-    for zone in zones
-        .iter()
-        .filter(|zone| zone.caller_reference.starts_with(&prefix))
-    {
+    for zone in zones.iter().filter(|zone| zone.caller_reference.starts_with(&prefix)) {
         ours.extend(describe(cx, &id_of(zone)).await?);
     }
     Ok(ours)
@@ -134,18 +124,10 @@ pub(crate) async fn ensure(
     (parent, spec): (Parent, Arc<ClusterSpec>),
 ) -> Observed<Zone> {
     let domain = spec.domain(&cx.cluster.parent_zone);
-    let mut zones = describe_ours(&cx, &named(&cx.aws, &domain).await?)
-        .await?
-        .into_iter();
+    let mut zones = describe_ours(&cx, &named(&cx.aws, &domain).await?).await?.into_iter();
     let Some(mut zone) = zones.next() else {
-        cx.refuse_if_existed(&format!("the zone {domain}"), |old| {
-            old.subdomain == spec.subdomain
-        })?;
-        return Seen::needs(
-            creation(&cx, domain)
-                .followed_by(TAGGING)
-                .followed_by(SHORTENING),
-        );
+        cx.refuse_if_existed(&format!("the zone {domain}"), |old| old.subdomain == spec.subdomain)?;
+        return Seen::needs(creation(&cx, domain).followed_by(TAGGING).followed_by(SHORTENING));
     };
     for duplicate in zones {
         if is_delegated(&cx, &parent, &duplicate).await? {
@@ -157,9 +139,7 @@ pub(crate) async fn ensure(
 
     let mut changes = Vec::new();
     let request = cx.aws.read_route53().await.list_tags_for_resource();
-    let request = request
-        .resource_type(TagResourceType::Hostedzone)
-        .resource_id(&zone.id);
+    let request = request.resource_type(TagResourceType::Hostedzone).resource_id(&zone.id);
     let tagged = request.send().await?.resource_tag_set;
     match tagged.filter(|tagged| cx.owns(tagged.tags())) {
         Some(tagged) => cx.check_labels(TAGGER, Some(&zone.id), tagged.tags()),
@@ -178,10 +158,7 @@ pub(crate) fn creation(cx: &StepContext, domain: String) -> Change {
     let key = ChangeKey::create(&domain);
     let activity = format!("creating the zone {domain}");
     route53::change(cx, key, activity, |route53, nonce| async move {
-        let create = route53
-            .create_hosted_zone()
-            .name(domain)
-            .caller_reference(prefix + &nonce);
+        let create = route53.create_hosted_zone().name(domain).caller_reference(prefix + &nonce);
         let config = HostedZoneConfig::builder().comment(comment).build();
         Ok(create.hosted_zone_config(config).send().await?.change_info)
     })
@@ -233,10 +210,7 @@ pub(crate) async fn remove(cx: StepContext, (zones, claims): (Vec<Zone>, Claims)
             name_of(set) != domain || !matches!(set.r#type, RrType::Ns | RrType::Soa)
         });
         for sets in batches(sets) {
-            let key = format!(
-                "empty {id} {}",
-                digest(&sets.iter().map(name_of).join(" "), 8)
-            );
+            let key = format!("empty {id} {}", digest(&sets.iter().map(name_of).join(" "), 8));
             let activity = format!("deleting the records of {domain}");
             changes.push(route53::batch(
                 &cx,
@@ -253,12 +227,7 @@ pub(crate) async fn remove(cx: StepContext, (zones, claims): (Vec<Zone>, Claims)
             ChangeKey::delete(&id),
             activity,
             |route53, _| async move {
-                Ok(route53
-                    .delete_hosted_zone()
-                    .id(id)
-                    .send()
-                    .await?
-                    .change_info)
+                Ok(route53.delete_hosted_zone().id(id).send().await?.change_info)
             },
         ));
     }
@@ -295,21 +264,12 @@ fn tagging(cx: &StepContext, id: &str, tags: Tags) -> Result<Change, StepError> 
     let id = id.to_owned();
     // Route 53 takes ten tags a call.
     let batches = tags.batches(10)?;
-    Ok(route53::change(
-        cx,
-        Tagger::key(&id),
-        format!("tagging {id}"),
-        |route53, _| async move {
-            for batch in batches {
-                let call = route53
-                    .change_tags_for_resource()
-                    .resource_type(TagResourceType::Hostedzone);
-                call.resource_id(&id)
-                    .set_add_tags(Some(batch))
-                    .send()
-                    .await?;
-            }
-            Ok(None)
-        },
-    ))
+    Ok(route53::change(cx, Tagger::key(&id), format!("tagging {id}"), |route53, _| async move {
+        for batch in batches {
+            let call =
+                route53.change_tags_for_resource().resource_type(TagResourceType::Hostedzone);
+            call.resource_id(&id).set_add_tags(Some(batch)).send().await?;
+        }
+        Ok(None)
+    }))
 }

@@ -44,13 +44,8 @@ pub(crate) async fn key(cx: StepContext, id: Identity) -> Observed<KeyArn> {
 
 pub(crate) fn role(id: &Identity, issuer: &Issuer, key: &KeyArn) -> RoleSpec {
     let grants = allow(["kms:CreateGrant", "kms:ListGrants", "kms:RevokeGrant"]).on([&key.0]);
-    let usage = [
-        "kms:Decrypt",
-        "kms:DescribeKey",
-        "kms:Encrypt",
-        "kms:GenerateDataKey*",
-        "kms:ReEncrypt*",
-    ];
+    let usage =
+        ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey*", "kms:ReEncrypt*"];
     RoleSpec {
         purpose: "ebs",
         trust: issuer.trust("kube-system", "ebs-csi-controller-sa"),
@@ -82,16 +77,12 @@ pub(crate) async fn class(
     (kube, key, spec, subnets, machines): (Kube, KeyArn, Arc<ClusterSpec>, Subnets, Machines),
 ) -> Observed<()> {
     let pools = spec.compute.pools();
-    let zones = pools
-        .iter()
-        .flat_map(|pool| node_group::placement(pool, &subnets, &machines));
+    let zones = pools.iter().flat_map(|pool| node_group::placement(pool, &subnets, &machines));
     let zones = TopologySelectorLabelRequirement {
         key: "topology.kubernetes.io/zone".to_owned(),
         values: zones.map(|subnet| subnet.zone).unique().collect(),
     };
-    let zones = TopologySelectorTerm {
-        match_label_expressions: Some(vec![zones]),
-    };
+    let zones = TopologySelectorTerm { match_label_expressions: Some(vec![zones]) };
     let class = StorageClass {
         metadata: ObjectMeta {
             annotations: pairs([("storageclass.kubernetes.io/is-default-class", "true")]),

@@ -21,25 +21,12 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
     if base.spec.compute == Compute::Fargate {
         return;
     }
-    let Base {
-        identity,
-        issuer,
-        cluster,
-        kube,
-        subnets,
-        machines,
-        ..
-    } = base;
-    let key = g
-        .step(Aws, "storage-key", identity, ebs_driver::key)
-        .handle();
+    let Base { identity, issuer, cluster, kube, subnets, machines, .. } = base;
+    let key = g.step(Aws, "storage-key", identity, ebs_driver::key).handle();
     let role = g
-        .step(
-            Aws,
-            "ebs-role",
-            (identity, issuer, &key),
-            |cx, (id, issuer, key)| iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key)),
-        )
+        .step(Aws, "ebs-role", (identity, issuer, &key), |cx, (id, issuer, key)| {
+            iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key))
+        })
         .handle();
     let inputs = (cluster, &role, base.spec());
     g.step(Aws, "ebs-driver", inputs, ebs_driver::driver)

@@ -32,15 +32,8 @@ async fn volumes(search: &Search<'_>, keys: &[String]) -> Result<Vec<Found>, Ste
             keys.iter().any(|id| key.ends_with(id))
         }));
     }
-    volumes.retain(|it| {
-        !matches!(
-            it.state(),
-            Some(VolumeState::Deleting | VolumeState::Deleted)
-        )
-    });
-    let found = volumes
-        .iter()
-        .unique_by(|it| it.volume_id())
-        .map(|it| Found::of(it, Link::InPlace));
+    volumes.retain(|it| !matches!(it.state(), Some(VolumeState::Deleting | VolumeState::Deleted)));
+    let found =
+        volumes.iter().unique_by(|it| it.volume_id()).map(|it| Found::of(it, Link::InPlace));
     Ok(found.collect())
 }

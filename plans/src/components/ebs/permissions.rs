@@ -6,9 +6,7 @@ use crate::aws::permissions::{ANY, Permissions, PolicyScope};
 pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     all.network.extend([
         allow(["ec2:DescribeVolumes"]).on(ANY),
-        allow(["ec2:DeleteVolume"])
-            .on(scope.all_of_ec2())
-            .if_ours(scope),
+        allow(["ec2:DeleteVolume"]).on(scope.all_of_ec2()).if_ours(scope),
     ]);
     let change = allow([
         "ec2:AttachVolume",

@@ -33,10 +33,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
                 changes.push(Change::delete("volume", id, delete.send()));
             }
             state => {
-                held = Some(format!(
-                    "volume {id} ({})",
-                    state.map_or("", VolumeState::as_str)
-                ))
+                held = Some(format!("volume {id} ({})", state.map_or("", VolumeState::as_str)))
             }
         }
     }

@@ -135,9 +135,7 @@ impl Outlook {
         let everything = ListParams::default();
         let pods = Api::<Pod>::all(client.clone()).list(&everything).await?;
         let nodes = Api::<Node>::all(client.clone()).list(&everything).await?;
-        volumes
-            .iter()
-            .try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
+        volumes.iter().try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
     }
 
     fn serves(
@@ -149,10 +147,7 @@ impl Outlook {
         let zones = zones_of(volume);
         let users = pods.iter().filter_map(|pod| running_on(volume, pod));
         let users = users.collect_vec();
-        let nearby = self
-            .after
-            .iter()
-            .filter(|it| it.zones.iter().any(|z| zones.contains(&z)));
+        let nearby = self.after.iter().filter(|it| it.zones.iter().any(|z| zones.contains(&z)));
         let suitable = nearby
             .clone()
             .filter(|it| users.iter().all(|pod| self.suits(&it.pool, pod)))
@@ -194,11 +189,7 @@ impl Outlook {
         let mut selector = pod.node_selector.iter().flatten();
         let is_passed = |taint: &Taint| {
             taint.effect == TaintEffect::PreferNoSchedule
-                || pod
-                    .tolerations
-                    .iter()
-                    .flatten()
-                    .any(|it| tolerates(it, taint))
+                || pod.tolerations.iter().flatten().any(|it| tolerates(it, taint))
         };
         selector.all(|(key, value)| !is_a_pools(key) || pool.labels.get(key) == Some(value))
             && pool.taints.iter().all(is_passed)
@@ -237,13 +228,9 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 
 fn zones_of(volume: &PersistentVolume) -> Vec<&String> {
     let affinity = volume.spec.iter().flat_map(|spec| &spec.node_affinity);
-    let terms = affinity
-        .flat_map(|it| &it.required)
-        .flat_map(|it| &it.node_selector_terms);
+    let terms = affinity.flat_map(|it| &it.required).flat_map(|it| &it.node_selector_terms);
     let demands = terms.flat_map(|term| term.match_expressions.iter().flatten());
-    demands
-        .flat_map(|demand| demand.values.iter().flatten())
-        .collect()
+    demands.flat_map(|demand| demand.values.iter().flatten()).collect()
 }
 
 /// The pod's spec, if it has a node and mounts the volume.
@@ -251,11 +238,7 @@ fn running_on<'a>(volume: &PersistentVolume, pod: &'a Pod) -> Option<&'a PodSpec
     let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
     let spec = pod.spec.as_ref()?;
     let phase = pod.status.as_ref()?.phase.as_deref()?;
-    let mut claims = spec
-        .volumes
-        .iter()
-        .flatten()
-        .flat_map(|it| &it.persistent_volume_claim);
+    let mut claims = spec.volumes.iter().flatten().flat_map(|it| &it.persistent_volume_claim);
     let mounts = spec.node_name.is_some()
         && ["Pending", "Running"].contains(&phase)
         && pod.metadata.namespace == claim.namespace
@@ -306,17 +289,10 @@ mod tests {
         let mut old = pool(2, 6, "m5.large");
         old.labels.insert("team".into(), "a".into());
         let taints = json!([{"key": "ci", "value": "true", "effect": "NoSchedule"}]);
-        let new = NodePool {
-            taints: from_value(taints).unwrap(),
-            ..pool(2, 6, "m5.large")
-        };
+        let new = NodePool { taints: from_value(taints).unwrap(), ..pool(2, 6, "m5.large") };
         let outlook = Outlook {
             before: vec![old],
-            after: vec![Prospect {
-                pool: new,
-                zones: vec!["a".into()],
-                reach: Reach::EachZone,
-            }],
+            after: vec![Prospect { pool: new, zones: vec!["a".into()], reach: Reach::EachZone }],
         };
         let zone = json!({"key": ZONE_LABEL, "operator": "In", "values": ["a"]});
         let volume = json!({"spec": {
@@ -334,9 +310,7 @@ mod tests {
                     "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}],
                 },
             });
-            outlook
-                .serves(&volume, &[from_value(pod).unwrap()], &[])
-                .is_ok()
+            outlook.serves(&volume, &[from_value(pod).unwrap()], &[]).is_ok()
         };
         let tolerant = json!([{"key": "ci", "operator": "Exists"}]);
         assert!(serves(&tolerant, json!({ZONE_LABEL: "a"})));

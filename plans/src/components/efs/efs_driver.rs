@@ -58,11 +58,8 @@ pub(crate) async fn dynamic_class(
     cx: StepContext,
     (kube, system, spec): (Kube, FileSystem, Arc<ClusterSpec>),
 ) -> Observed<()> {
-    let parameters = [
-        ("provisioningMode", "efs-ap"),
-        ("fileSystemId", &system.id),
-        ("directoryPerms", "700"),
-    ];
+    let parameters =
+        [("provisioningMode", "efs-ap"), ("fileSystemId", &system.id), ("directoryPerms", "700")];
     // The policy stays when the upgrade that brought it fails and is taken back.
     let has_policy = spec.has(Safeguard::FileSystemPolicy) || file_system_policy::was_put(&cx);
     let class = StorageClass {
@@ -101,11 +98,7 @@ pub(crate) async fn anonymous_access_points(
 ) -> Result<BTreeSet<String>, StepError> {
     let volumes = volumes(kube, system).await?;
     let anonymous = volumes.iter().filter(|volume| {
-        let mut options = volume
-            .spec
-            .iter()
-            .flat_map(|it| &it.mount_options)
-            .flatten();
+        let mut options = volume.spec.iter().flat_map(|it| &it.mount_options).flatten();
         !options.any(|option| option == AS_A_ROLE)
     });
     let points = anonymous.filter_map(|volume| handle(volume).split(':').nth(2));

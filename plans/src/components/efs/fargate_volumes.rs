@@ -97,9 +97,7 @@ fn was_offered(history: &[Attempt], point: &str) -> bool {
 fn lacking(points: &[Point], size: usize, is_repair: bool) -> Vec<String> {
     let has_free = |place: usize| {
         let same_class = |point: &Point| (point.place > CLASSLESS) == (place > CLASSLESS);
-        points
-            .iter()
-            .any(|point| same_class(point) && point.state == State::Free)
+        points.iter().any(|point| same_class(point) && point.state == State::Free)
     };
     let lacks = |place: usize| {
         let here = || points.iter().filter(|point| point.place == place);
@@ -120,10 +118,8 @@ pub(crate) async fn ensure_access_points(
     (kube, system, size): (Kube, FileSystem, usize),
 ) -> Observed<Stock> {
     let volumes = efs_driver::volumes(&kube, &system).await?;
-    let mut states: BTreeMap<_, _> = volumes
-        .iter()
-        .map(|volume| (volume.name_any(), state_of(volume)))
-        .collect();
+    let mut states: BTreeMap<_, _> =
+        volumes.iter().map(|volume| (volume.name_any(), state_of(volume))).collect();
     let history = cx.history();
     let mut points = Vec::new();
     let mut is_waiting = false;
@@ -134,9 +130,7 @@ pub(crate) async fn ensure_access_points(
             continue;
         };
         let creation = ChangeKey::create(token);
-        let is_new = history
-            .iter()
-            .any(|it| it.change == creation.as_str() && cx.is_current(it))
+        let is_new = history.iter().any(|it| it.change == creation.as_str() && cx.is_current(it))
             && !was_offered(&history, id);
         let state = match (states.remove(id), &found.life_cycle_state) {
             (_, Some(LifeCycleState::Deleting | LifeCycleState::Error)) => State::Spent,
@@ -146,12 +140,7 @@ pub(crate) async fn ensure_access_points(
         };
         is_waiting |= found.life_cycle_state == Some(LifeCycleState::Creating);
         cx.check_labels(file_system::TAGGER, Some(id), found.tags());
-        points.push(Point {
-            id: id.to_owned(),
-            place,
-            round,
-            state,
-        });
+        points.push(Point { id: id.to_owned(), place, round, state });
     }
     let is_cut_off = |volume: &&PersistentVolume| {
         let name = volume.name_any();
@@ -186,10 +175,7 @@ pub(crate) async fn ensure_volumes(
     // documented to make it in a cluster that starts with no add-ons.
     let driver = Object::new(CSIDriver {
         metadata: named(DRIVER),
-        spec: CSIDriverSpec {
-            attach_required: Some(false),
-            ..CSIDriverSpec::default()
-        },
+        spec: CSIDriverSpec { attach_required: Some(false), ..CSIDriverSpec::default() },
     });
     let class = Object::new(StorageClass {
         metadata: ObjectMeta {
@@ -236,11 +222,7 @@ fn volume(system: &FileSystem, point: &Point) -> Object {
         csi: Some(source),
         ..PersistentVolumeSpec::default()
     };
-    Object::new(PersistentVolume {
-        metadata: named(&point.id),
-        spec: Some(spec),
-        status: None,
-    })
+    Object::new(PersistentVolume { metadata: named(&point.id), spec: Some(spec), status: None })
 }
 
 #[cfg(test)]
@@ -254,12 +236,7 @@ mod tests {
         let others = tokens.iter().map(|(end, state)| (end.to_string(), *state));
         let points = classless.chain(others).map(|(end, state)| {
             let (place, round) = place_and_round(&format!("fs-1-{end}")).unwrap();
-            Point {
-                id: end,
-                place,
-                round,
-                state,
-            }
+            Point { id: end, place, round, state }
         });
         lacking(&Vec::from_iter(points), CLASSLESS + 2, is_repair)
     }

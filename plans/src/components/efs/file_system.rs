@@ -24,12 +24,7 @@ pub(crate) struct FileSystem {
 }
 
 tag_type!(aws_sdk_efs::types::Tag, key, value, std::convert::identity);
-aws_resource!(
-    AccessPointDescription,
-    "access point",
-    TAGGER,
-    access_point_id
-);
+aws_resource!(AccessPointDescription, "access point", TAGGER, access_point_id);
 
 aws_resource!(FileSystemDescription, "file system", TAGGER, file_system_id);
 
@@ -44,12 +39,7 @@ pub(crate) fn rules(group: GroupId, clients: impl Iterator<Item = Peer>) -> Rule
 
 /// A creation token is unique among living file systems, so it serves as the name.
 pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescription>, StepError> {
-    let request = cx
-        .aws
-        .read
-        .efs
-        .describe_file_systems()
-        .creation_token(cx.name("efs"));
+    let request = cx.aws.read.efs.describe_file_systems().creation_token(cx.name("efs"));
     // The token of a deleted file system can give an error, not an empty list.
     let found = request.send().await.optional()?;
     let mut found = found.and_then(|f| f.file_systems).into_iter().flatten();
@@ -65,12 +55,7 @@ async fn mount_targets(
     id: &str,
 ) -> Result<Vec<MountTargetDescription>, StepError> {
     let request = cx.aws.read.efs.describe_mount_targets().file_system_id(id);
-    let mut targets = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let mut targets = request.into_paginator().items().send().try_collect().await?;
     targets.retain(|target| target.life_cycle_state != State::Deleted);
     Ok(targets)
 }
@@ -106,28 +91,16 @@ pub(crate) async fn ensure_mount_targets(
     (system, subnets, group): (FileSystem, Subnets, GroupId),
 ) -> Observed<()> {
     let targets = mount_targets(&cx, &system.id).await?;
-    let bare = subnets
-        .private
-        .iter()
-        .filter(|s| !targets.iter().any(|t| t.subnet_id == *s.id));
+    let bare = subnets.private.iter().filter(|s| !targets.iter().any(|t| t.subnet_id == *s.id));
     let changes: Vec<_> = bare
         .map(|subnet| {
-            let create = cx
-                .aws
-                .write
-                .efs
-                .create_mount_target()
-                .file_system_id(&system.id);
+            let create = cx.aws.write.efs.create_mount_target().file_system_id(&system.id);
             let create = create.subnet_id(&subnet.id).security_groups(&group).send();
             let activity = format!("mounting the file system in {}", subnet.zone);
             Change::new(ChangeKey::create(&*subnet.id), activity, create)
         })
         .collect();
-    if changes.is_empty()
-        && targets
-            .iter()
-            .any(|t| t.life_cycle_state != State::Available)
-    {
+    if changes.is_empty() && targets.iter().any(|t| t.life_cycle_state != State::Available) {
         return Seen::waiting("the file system's mount targets");
     }
     Seen::after(changes, ())
@@ -192,9 +165,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     // EFS's guide wants these gone too, though its API names only mount targets.
     let points = access_points(&cx, id).await?;
 
-    let standing = points
-        .iter()
-        .filter(|point| point.life_cycle_state != Some(State::Deleting));
+    let standing = points.iter().filter(|point| point.life_cycle_state != Some(State::Deleting));
     let point_removals = standing.filter_map(|p| p.access_point_id()).map(|id| {
         let delete = efs.delete_access_point().access_point_id(id);
         Change::delete("access point", id, delete.send())
@@ -202,13 +173,9 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let delete = efs.delete_file_system().file_system_id(id);
     let removal = Change::delete("file system", id, delete.send());
     if !targets.is_empty() {
-        let standing = targets
-            .iter()
-            .filter(|target| target.life_cycle_state != State::Deleting);
+        let standing = targets.iter().filter(|target| target.life_cycle_state != State::Deleting);
         let changes = standing.map(|target| {
-            let delete = efs
-                .delete_mount_target()
-                .mount_target_id(&target.mount_target_id);
+            let delete = efs.delete_mount_target().mount_target_id(&target.mount_target_id);
             Change::delete("mount target", &target.mount_target_id, delete.send())
         });
         let changes = before(changes.collect(), point_removals.chain([removal]));
@@ -226,11 +193,8 @@ fn before(mut changes: Vec<Change>, later: impl IntoIterator<Item = Change>) -> 
     changes.into_iter().chain(last).collect()
 }
 
-pub(crate) const TAGGER: Tagger = Tagger::new(
-    "efs tag-resource --resource-id",
-    TagSyntax::List,
-    |cx, id, tags| {
+pub(crate) const TAGGER: Tagger =
+    Tagger::new("efs tag-resource --resource-id", TagSyntax::List, |cx, id, tags| {
         let call = cx.aws.write.efs.tag_resource().resource_id(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-);
+    });

@@ -12,10 +12,8 @@ use crate::aws::identity::Identity;
 use crate::components::kube::connection::Kube;
 use crate::scope::{Change, Observed, Optional, Seen, StepContext, StepError};
 
-pub(crate) const USE: [&str; 2] = [
-    "elasticfilesystem:ClientMount",
-    "elasticfilesystem:ClientWrite",
-];
+pub(crate) const USE: [&str; 2] =
+    ["elasticfilesystem:ClientMount", "elasticfilesystem:ClientWrite"];
 const AS_ROOT: &str = "elasticfilesystem:ClientRootAccess";
 const ACCESS_POINT: &str = "elasticfilesystem:AccessPointArn";
 const KEY: &str = "put-file-system-policy";
@@ -56,9 +54,7 @@ pub(crate) async fn for_nodes(
     // An access point that went with its claim admits nobody, so its name is no drift.
     let existing = file_system::access_points(&cx, &system.id).await?;
     let is_gone = |name: &&str| existing.iter().all(|it| it.access_point_id() != Some(name));
-    let named = live
-        .split(['/', '"'])
-        .filter(|word| is_access_point_id(word));
+    let named = live.split(['/', '"']).filter(|word| is_access_point_id(word));
     anonymous.extend(named.filter(is_gone).map(str::to_owned));
     match admitting(&anonymous).matches(&live) {
         true => Ok(Seen::InSync(())),
@@ -67,8 +63,7 @@ pub(crate) async fn for_nodes(
 }
 
 fn is_access_point_id(word: &str) -> bool {
-    word.strip_prefix("fsap-")
-        .is_some_and(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))
+    word.strip_prefix("fsap-").is_some_and(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))
 }
 
 pub(crate) fn was_put(cx: &StepContext) -> bool {
@@ -87,11 +82,7 @@ fn put(cx: &StepContext, system: &FileSystem, policy: &Policy) -> Change {
     let put = put.file_system_id(&system.id).policy(policy.to_string());
     // The policy denies only what clients do, so it can lock nobody out of changing it.
     let put = put.bypass_policy_lockout_safety_check(true);
-    Change::new(
-        ChangeKey::update(KEY),
-        "setting who may mount the file system",
-        put.send(),
-    )
+    Change::new(ChangeKey::update(KEY), "setting who may mount the file system", put.send())
 }
 
 /// `roles` may use every access point, and any client the `anonymous` ones.
@@ -109,9 +100,7 @@ fn policy(
         let by_mount_target = "elasticfilesystem:AccessedViaMountTarget";
         allow(USE).to(who).when("Bool", by_mount_target, ["true"])
     };
-    let by_role = roles
-        .iter()
-        .map(|role| mount(Principal::Aws(role.0.clone())));
+    let by_role = roles.iter().map(|role| mount(Principal::Aws(role.0.clone())));
     let points = anonymous.iter().map(|id| point(id));
     let by_point =
         (!anonymous.is_empty()).then(|| mount(anyone()).when("StringLike", ACCESS_POINT, points));

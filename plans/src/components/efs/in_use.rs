@@ -41,10 +41,7 @@ async fn file_system_user(client: &Client) -> Result<Option<String>, StepError> 
     let claims = Api::<PersistentVolumeClaim>::all(client.clone());
     let mut claims = claims.list(&ListParams::default()).await?.into_iter();
     let of_class = |claim: &PersistentVolumeClaim| {
-        let class = claim
-            .spec
-            .as_ref()
-            .and_then(|s| s.storage_class_name.as_deref());
+        let class = claim.spec.as_ref().and_then(|s| s.storage_class_name.as_deref());
         class == Some(efs_driver::CLASS)
     };
     if let Some(claim) = claims.find(of_class) {

@@ -11,11 +11,7 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
         .iter()
         .filter(|system| system.life_cycle_state != LifeCycleState::Deleted)
         .filter_map(|s| {
-            search.ours(
-                ResourceKind::Data("file-system"),
-                Some(&s.file_system_id),
-                s.tags(),
-            )
+            search.ours(ResourceKind::Data("file-system"), Some(&s.file_system_id), s.tags())
         })
         .collect())
 }

@@ -36,10 +36,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<VpcService>
         Some(node_role) => add_driver(g, base, pods, &system, node_role),
         None => add_fargate_volumes(g, base, &system),
     }
-    Some(VpcService {
-        group,
-        port: file_system::NFS_PORT,
-    })
+    Some(VpcService { group, port: file_system::NFS_PORT })
 }
 
 /// `tenants` is the group of those pods that are not in the cluster's.
@@ -73,29 +70,16 @@ fn add_file_system(
 ) -> (Handle<FileSystem>, Handle<GroupId>) {
     let system = g.step(Aws, "file-system", (), file_system::ensure).handle();
     let inputs = (Given("efs".to_owned()), subnets);
-    let group = g
-        .step(Aws, "efs-group", inputs, security_group::ensure)
-        .handle();
+    let group = g.step(Aws, "efs-group", inputs, security_group::ensure).handle();
     let inputs = (&system, subnets, &group);
-    g.step(
-        Aws,
-        "mount-targets",
-        inputs,
-        file_system::ensure_mount_targets,
-    );
+    g.step(Aws, "mount-targets", inputs, file_system::ensure_mount_targets);
     (system, group)
 }
 
 fn add_fargate_volumes(g: &mut Steps, base: &Base, system: &Handle<FileSystem>) {
     let inputs = (&base.kube, system, Given(fargate_volumes::size(&base.spec)));
-    let stock = g
-        .step(
-            Aws,
-            "access-points",
-            inputs,
-            fargate_volumes::ensure_access_points,
-        )
-        .handle();
+    let stock =
+        g.step(Aws, "access-points", inputs, fargate_volumes::ensure_access_points).handle();
     let inputs = (&base.kube, system, &stock);
     g.step(K8s, "efs-volumes", inputs, fargate_volumes::ensure_volumes);
     if base.spec.has(Safeguard::FileSystemPolicy) {
@@ -111,13 +95,7 @@ fn add_driver(
     system: &Handle<FileSystem>,
     node_role: &Handle<RoleArn>,
 ) {
-    let Base {
-        identity,
-        issuer,
-        cluster,
-        kube,
-        ..
-    } = base;
+    let Base { identity, issuer, cluster, kube, .. } = base;
     let role = g
         .step(Aws, "efs-role", (identity, issuer), |cx, (id, issuer)| {
             iam_role::ensure(cx, efs_driver::role(&id, &issuer))
@@ -128,9 +106,7 @@ fn add_driver(
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
     let inputs = (kube, system, base.spec());
-    let class = g
-        .step(K8s, "efs-class", inputs, efs_driver::dynamic_class)
-        .id();
+    let class = g.step(K8s, "efs-class", inputs, efs_driver::dynamic_class).id();
     if base.spec.has(Safeguard::FileSystemPolicy) {
         let inputs = (identity, system, kube, (&role, node_role));
         g.step(Aws, "efs-policy", inputs, file_system_policy::for_nodes)

@@ -18,12 +18,7 @@ fn a_provision_that_does_not_ask_for_the_file_system_spares_it() {
     rig.build(|g, preflight| {
         let network = preflight.network(g);
         let inputs = (eks_broker_engine::Given("efs".to_owned()), &network.subnets);
-        g.step(
-            crate::scope::Stage::Aws,
-            "efs-group",
-            inputs,
-            super::security_group::ensure,
-        );
+        g.step(crate::scope::Stage::Aws, "efs-group", inputs, super::security_group::ensure);
     });
     assert_eq!(rig.list("efs:DescribeFileSystems", "FileSystems"), made);
     rig.tear_down();

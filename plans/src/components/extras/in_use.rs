@@ -86,8 +86,7 @@ impl Cluster<'_> {
             return Ok(());
         }
         let what = "the update would remove secrets_store";
-        self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None)
-            .await
+        self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None).await
     }
 
     async fn check_own_namespace(
@@ -130,8 +129,7 @@ impl Cluster<'_> {
         let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await? else {
             return Ok(());
         };
-        self.check_kind(what, &spec.group, &spec.names.kind, None)
-            .await
+        self.check_kind(what, &spec.group, &spec.names.kind, None).await
     }
 
     /// Refuses if a tenant has made one, outside the namespace that is `spared`.
@@ -163,10 +161,9 @@ impl Cluster<'_> {
 }
 
 async fn solr_user(client: &Client) -> Result<Option<String>, StepError> {
-    for (group, kind) in [
-        ("solr.apache.org", "SolrCloud"),
-        ("zookeeper.pravega.io", "ZookeeperCluster"),
-    ] {
+    for (group, kind) in
+        [("solr.apache.org", "SolrCloud"), ("zookeeper.pravega.io", "ZookeeperCluster")]
+    {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1beta1", kind));
         let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
         let found = match all.list_metadata(&ListParams::default().limit(1)).await {

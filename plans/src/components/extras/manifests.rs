@@ -37,9 +37,7 @@ pub(crate) async fn ensure_namespaces(
         labels.insert(USE_LABEL.to_owned(), "system".to_owned());
         let enforced = labels.entry(namespaces::ENFORCE_LABEL.to_owned());
         let enforced = enforced.or_insert(level.to_string()).clone();
-        labels
-            .entry(namespaces::WARN_LABEL.to_owned())
-            .or_insert(enforced);
+        labels.entry(namespaces::WARN_LABEL.to_owned()).or_insert(enforced);
         all.push(Object::new(namespace));
     }
     objects::ensure(kube, all).await

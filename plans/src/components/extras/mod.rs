@@ -34,9 +34,7 @@ pub(crate) fn add_namespaces(g: &mut Steps, base: &Base, roles: &Roles) -> Optio
         return None;
     }
     let inputs = (&base.kube, base.spec());
-    let made = g
-        .step(K8s, "plan-namespaces", inputs, manifests::ensure_namespaces)
-        .id();
+    let made = g.step(K8s, "plan-namespaces", inputs, manifests::ensure_namespaces).id();
     for identity in &base.spec.workload_identities {
         let account = (identity.namespace.clone(), identity.service_account.clone());
         if own.contains_key(&*identity.namespace)
@@ -64,12 +62,7 @@ fn add_secrets_store(g: &mut Steps, base: &Base, pods: &Pods) {
     g.step(Aws, "secrets-store", inputs, secrets_store::driver)
         .after([pods.can_run], PODS)
         .deadline(Duration::from_mins(19));
-    add_objects(
-        g,
-        base,
-        "secrets-store-objects",
-        secrets_store::tenants_rights(),
-    );
+    add_objects(g, base, "secrets-store-objects", secrets_store::tenants_rights());
 }
 
 fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
@@ -89,13 +82,11 @@ fn add_own(g: &mut Steps, base: &Base, roles: &Roles) {
         let name = format!("chart:{}", chart.name);
         let earlier = g.ends();
         let inputs = (kube, base.spec(), Given(chart.clone()));
-        g.step(K8s, &name, inputs, plan_chart::ensure)
-            .after(earlier, IN_ORDER);
+        g.step(K8s, &name, inputs, plan_chart::ensure).after(earlier, IN_ORDER);
     }
     if !additions.manifests.is_empty() {
         let earlier = g.ends();
-        g.step(K8s, "manifests", (kube, base.spec()), manifests::ensure)
-            .after(earlier, IN_ORDER);
+        g.step(K8s, "manifests", (kube, base.spec()), manifests::ensure).after(earlier, IN_ORDER);
     }
 }
 
@@ -114,10 +105,8 @@ fn add_flux(g: &mut Steps, base: &Base, gitops: &Gitops) {
         .after(confined, "every limit must hold before it applies anything")
         .id();
     let inputs = (kube, Given(flux::sync(gitops)));
-    g.step(K8s, "gitops", inputs, |_, (kube, all)| {
-        tracked_objects::ensure(kube, all)
-    })
-    .after([installed], "its chart brings their kinds");
+    g.step(K8s, "gitops", inputs, |_, (kube, all)| tracked_objects::ensure(kube, all))
+        .after([installed], "its chart brings their kinds");
 }
 
 pub(crate) fn pods(spec: &ClusterSpec) -> PodCount {

@@ -21,9 +21,7 @@ pub(crate) const BINDINGS: [&str; 3] = [PULL_SECRETS, SOLR, ZOOKEEPER];
 /// Where an operator has work: the tenant's namespaces, and the plan's own.
 pub(crate) fn served(spec: &ClusterSpec) -> Vec<&str> {
     let tenants = spec.namespaces.iter().map(String::as_str);
-    tenants
-        .chain(spec.additions.namespaces().into_keys())
-        .collect()
+    tenants.chain(spec.additions.namespaces().into_keys()).collect()
 }
 
 /// Trivy Operator looks at every workload, and runs its scans at `home` alone.
@@ -40,12 +38,7 @@ pub(crate) fn scanner(spec: &ClusterSpec, home: &str, account: &str) -> Vec<Obje
         "services",
     ];
     let workloads = ["daemonsets", "deployments", "replicasets", "statefulsets"];
-    let rights = [
-        "clusterrolebindings",
-        "clusterroles",
-        "rolebindings",
-        "roles",
-    ];
+    let rights = ["clusterrolebindings", "clusterroles", "rolebindings", "roles"];
     let mut look = vec![
         rule("", core, READ),
         rule("", ["namespaces", "serviceaccounts"], ["get"]),
@@ -65,24 +58,11 @@ pub(crate) fn scanner(spec: &ClusterSpec, home: &str, account: &str) -> Vec<Obje
         rule("", ["pods/log"], ["get", "list"]),
         rule("", ["secrets"], ["create", "delete", "get", "update"]),
         rule("batch", ["jobs"], ["create", "delete"]),
-        rule(
-            "coordination.k8s.io",
-            ["leases"],
-            ["create", "get", "update"],
-        ),
+        rule("coordination.k8s.io", ["leases"], ["create", "get", "update"]),
     ];
     let pull = vec![rule("", ["secrets"], ["get"])];
-    let mut all = Vec::from(grant_everywhere(
-        "eks-broker:scanner",
-        look,
-        (home, account),
-    ));
-    all.extend(grant(
-        "eks-broker:scanner-jobs",
-        scan,
-        (home, account),
-        &[home],
-    ));
+    let mut all = Vec::from(grant_everywhere("eks-broker:scanner", look, (home, account)));
+    all.extend(grant("eks-broker:scanner-jobs", scan, (home, account), &[home]));
     all.extend(grant(PULL_SECRETS, pull, (home, account), &served(spec)));
     all
 }
@@ -93,11 +73,7 @@ pub(crate) fn solr(home: &str, watched: &[&str]) -> Vec<Object> {
     let solr = vec![
         rule("", ["configmaps", "secrets", "services"], manage()),
         rule("", ["configmaps/status", "services/status"], ["get"]),
-        rule(
-            "",
-            ["persistentvolumeclaims", "pods"],
-            READ.into_iter().chain(["delete"]),
-        ),
+        rule("", ["persistentvolumeclaims", "pods"], READ.into_iter().chain(["delete"])),
         rule("", ["pods/exec"], ["create"]),
         rule("", ["pods/status"], ["get", "patch"]),
         rule("apps", ["deployments", "statefulsets"], manage()),
@@ -107,11 +83,7 @@ pub(crate) fn solr(home: &str, watched: &[&str]) -> Vec<Object> {
         rule("policy", ["poddisruptionbudgets"], manage()),
         rule("solr.apache.org", ["*"], manage()),
         rule("zookeeper.pravega.io", ["zookeeperclusters"], manage()),
-        rule(
-            "zookeeper.pravega.io",
-            ["zookeeperclusters/status"],
-            ["get"],
-        ),
+        rule("zookeeper.pravega.io", ["zookeeperclusters/status"], ["get"]),
     ];
     let core = [
         "configmaps",
@@ -131,12 +103,7 @@ pub(crate) fn solr(home: &str, watched: &[&str]) -> Vec<Object> {
         rule("zookeeper.pravega.io", ["*"], manage()),
     ];
     let mut all = grant(SOLR, solr, (home, "solr-operator"), watched);
-    all.extend(grant(
-        ZOOKEEPER,
-        zookeeper,
-        (home, "zookeeper-operator"),
-        watched,
-    ));
+    all.extend(grant(ZOOKEEPER, zookeeper, (home, "zookeeper-operator"), watched));
     // It takes the lead from a pod whose node has died.
     let nodes = vec![rule("", ["nodes"], ["get"])];
     all.extend(grant_everywhere(
@@ -152,11 +119,7 @@ fn manage() -> impl Iterator<Item = &'static str> {
 }
 
 fn role(name: &str, rules: Vec<PolicyRule>) -> Object {
-    Object::new(ClusterRole {
-        metadata: named(name),
-        rules: Some(rules),
-        ..ClusterRole::default()
-    })
+    Object::new(ClusterRole { metadata: named(name), rules: Some(rules), ..ClusterRole::default() })
 }
 
 fn grant_everywhere(
@@ -196,10 +159,7 @@ pub(crate) async fn removals(
 ) -> Result<Vec<Change>, StepError> {
     let ours = ListParams::default().labels(&format!("{MANAGED_BY}={FIELD_MANAGER}"));
     let mut changes = Vec::new();
-    for binding in Api::<RoleBinding>::all(client.clone())
-        .list_metadata(&ours)
-        .await?
-    {
+    for binding in Api::<RoleBinding>::all(client.clone()).list_metadata(&ours).await? {
         let namespace = binding.namespace().unwrap_or_default();
         let name = binding.name_any();
         let title = format!("RoleBinding {namespace}/{name}");

@@ -35,15 +35,10 @@ fn add_scanner(g: &mut Steps, base: &Base, pods: &Pods, served: &[StepId]) {
     let home = add_chart_objects(g, base, "scanner-objects", trivy::NAMESPACE, all)
         .after(served.iter().copied(), "it gets rights in each")
         .id();
-    g.step(
-        K8s,
-        "scanner",
-        (&base.kube, &role, base.spec()),
-        trivy::ensure,
-    )
-    .eager()
-    .after([home], IN_NAMESPACE)
-    .needs(pods);
+    g.step(K8s, "scanner", (&base.kube, &role, base.spec()), trivy::ensure)
+        .eager()
+        .after([home], IN_NAMESPACE)
+        .needs(pods);
 }
 
 fn add_solr(g: &mut Steps, base: &Base, pods: &Pods, served: &[StepId]) {
@@ -51,13 +46,8 @@ fn add_solr(g: &mut Steps, base: &Base, pods: &Pods, served: &[StepId]) {
     let home = add_chart_objects(g, base, "solr-operator-objects", SOLR, all)
         .after(served.iter().copied(), "it gets rights in each")
         .id();
-    g.step(
-        K8s,
-        "solr-operator",
-        (&base.kube, base.spec()),
-        solr::ensure,
-    )
-    .eager()
-    .after([home], IN_NAMESPACE)
-    .needs(pods);
+    g.step(K8s, "solr-operator", (&base.kube, base.spec()), solr::ensure)
+        .eager()
+        .after([home], IN_NAMESPACE)
+        .needs(pods);
 }

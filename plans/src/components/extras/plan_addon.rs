@@ -77,10 +77,7 @@ pub(crate) async fn check(
 pub(crate) fn held(cx: &StepContext, to: &ClusterSpec) -> Vec<String> {
     let wanted = &to.additions.addons;
     let pinned = wanted.iter().filter(|own| own.version.is_some());
-    let before = cx
-        .revision()
-        .into_iter()
-        .flat_map(|r| &r.from.additions.addons);
+    let before = cx.revision().into_iter().flat_map(|r| &r.from.additions.addons);
     let dropped = before.filter(|old| wanted.iter().all(|own| own.name != old.name));
     pinned.chain(dropped).map(|own| own.name.clone()).collect()
 }

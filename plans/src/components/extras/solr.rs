@@ -23,11 +23,7 @@ pub(crate) fn objects(spec: &ClusterSpec) -> Vec<Object> {
     let rules = |verbs: &[&'static str]| {
         vec![
             rule("solr.apache.org", solr, verbs.to_vec()),
-            rule(
-                "zookeeper.pravega.io",
-                ["zookeeperclusters"],
-                verbs.to_vec(),
-            ),
+            rule("zookeeper.pravega.io", ["zookeeperclusters"], verbs.to_vec()),
         ]
     };
     let mut objects = vec![
@@ -72,11 +68,6 @@ pub(crate) async fn ensure(
         values["zookeeper-operator"]["rbac"] = json!({"create": false});
         values["zookeeper-operator"]["watchNamespace"] = json!(watched);
     }
-    let release = Release {
-        chart: NAME,
-        namespace: SOLR,
-        workload: Workload::Deployment,
-        values,
-    };
+    let release = Release { chart: NAME, namespace: SOLR, workload: Workload::Deployment, values };
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -96,12 +96,8 @@ pub(crate) async fn ensure(
     (kube, role, spec): (Kube, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let values = values(&cx, &spec, &role)?;
-    let release = Release {
-        chart: NAME,
-        namespace: NAMESPACE,
-        workload: Workload::Deployment,
-        values,
-    };
+    let release =
+        Release { chart: NAME, namespace: NAMESPACE, workload: Workload::Deployment, values };
     release::ensure(&cx, &kube, &spec, release).await
 }
 
@@ -111,11 +107,7 @@ fn values(scope: &ClusterScope, spec: &ClusterSpec, role: &RoleArn) -> Result<Va
     let java_db = pinned("trivy-java-db")?;
     let db = pinned("trivy-db")?;
     let on_nodes = spec.compute != Compute::Fargate;
-    let benchmarks: &[&str] = if on_nodes {
-        &["eks-cis-1.4", "k8s-nsa-1.0"]
-    } else {
-        &[]
-    };
+    let benchmarks: &[&str] = if on_nodes { &["eks-cis-1.4", "k8s-nsa-1.0"] } else { &[] };
     let mut values = json!({
         "image": parts(pinned(NAME)?),
         "nodeCollector": parts(pinned("trivy-node-collector")?),

@@ -69,12 +69,8 @@ fn value(key: &str) -> String {
 
 /// Each request in flight has these in Traefik's memory.
 fn with_small_buffers(refusals: Policy) -> Policy {
-    let at_most_1m = |key| {
-        format!(
-            "{}.matches('^([0-9]{{0,6}}|([0-9]{{1,3}}|1024)[kK]|1[mM])$')",
-            value(key)
-        )
-    };
+    let at_most_1m =
+        |key| format!("{}.matches('^([0-9]{{0,6}}|([0-9]{{1,3}}|1024)[kK]|1[mM])$')", value(key));
     refusals
         .require(
             format!(
@@ -109,11 +105,7 @@ fn with_missing_partners(warnings: Policy) -> Policy {
              proxy-request-buffering to \"on\".",
         )
         .require(
-            format!(
-                "{} == '' || {} != ''",
-                value("custom-http-errors"),
-                value("default-backend")
-            ),
+            format!("{} == '' || {} != ''", value("custom-http-errors"), value("default-backend")),
             "custom-http-errors has no effect without the annotation default-backend.",
         )
 }
@@ -136,10 +128,7 @@ fn sorting_keys(name: &str) -> Policy {
                  && !k.matches('{TUNES_ACCESS}') && variables.annotations[k] != 'false')"
             ),
         )
-        .variable(
-            "ignored",
-            "variables.unsupported.filter(k, !(k in variables.refused))",
-        )
+        .variable("ignored", "variables.unsupported.filter(k, !(k in variables.refused))")
 }
 
 fn refusals() -> Policy {
@@ -147,13 +136,8 @@ fn refusals() -> Policy {
         access with the nginx annotations allowlist-source-range, auth-type or auth-url, or in \
         the app itself.";
     sorting_keys("ingress-annotations")
-        .require(
-            "size(variables.refused) == 0",
-            format!("An annotation {REFUSED}"),
-        )
-        .worded(format!(
-            "'The annotation ' + variables.refused[0] + ' {REFUSED}'"
-        ))
+        .require("size(variables.refused) == 0", format!("An annotation {REFUSED}"))
+        .worded(format!("'The annotation ' + variables.refused[0] + ' {REFUSED}'"))
         // Traefik can reach every namespace's pods, and passes a refusal's body on to the client.
         .require(
             format!(

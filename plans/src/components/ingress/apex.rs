@@ -24,13 +24,10 @@ pub(crate) async fn ensure_ipv6(
 
 async fn point(cx: StepContext, zone: Zone, balancer: LoadBalancer, kind: RrType) -> Observed<()> {
     let live = route53::find(&cx.aws, &zone.id, &zone.domain, kind.clone()).await?;
-    let target = live
-        .and_then(|set| set.alias_target)
-        .map(|alias| alias.dns_name);
-    if target.is_some_and(|name| {
-        name.trim_end_matches('.')
-            .eq_ignore_ascii_case(&balancer.dns_name)
-    }) {
+    let target = live.and_then(|set| set.alias_target).map(|alias| alias.dns_name);
+    if target
+        .is_some_and(|name| name.trim_end_matches('.').eq_ignore_ascii_case(&balancer.dns_name))
+    {
         return route53::once_served(&cx, "the domain's address", ()).await;
     }
     let key = format!("alias {} {}", zone.id, balancer.dns_name);

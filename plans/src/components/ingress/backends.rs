@@ -113,9 +113,7 @@ pub(crate) fn could_be_mixed_up(ingress: &Ingress, other: &str) -> bool {
 pub(crate) fn publishes_the_api(ingress: &Ingress) -> bool {
     let services = backends(ingress).map(|service| service.name.as_str());
     ingress.namespace().as_deref() == Some("default")
-        && services
-            .chain(annotation(ingress, ERROR_PAGES))
-            .any(|name| name == API_SERVICE)
+        && services.chain(annotation(ingress, ERROR_PAGES)).any(|name| name == API_SERVICE)
 }
 
 /// The value of an nginx annotation.
@@ -126,9 +124,7 @@ pub(crate) fn annotation<'a>(ingress: &'a Ingress, key: &str) -> Option<&'a str>
 
 fn backends(ingress: &Ingress) -> impl Iterator<Item = &IngressServiceBackend> {
     let rules = ingress.spec.iter().flat_map(|spec| &spec.rules).flatten();
-    let paths = rules
-        .flat_map(|rule| &rule.http)
-        .flat_map(|http| &http.paths);
+    let paths = rules.flat_map(|rule| &rule.http).flat_map(|http| &http.paths);
     paths.filter_map(|path| path.backend.service.as_ref())
 }
 

@@ -21,11 +21,7 @@ pub(crate) struct Certificate {
 
 async fn describe(cx: &StepContext, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
     let request = cx.aws.read.acm.describe_certificate().certificate_arn(arn);
-    Ok(request
-        .send()
-        .await
-        .optional()?
-        .and_then(|found| found.certificate))
+    Ok(request.send().await.optional()?.and_then(|found| found.certificate))
 }
 
 fn wait_while<O>(
@@ -34,11 +30,9 @@ fn wait_while<O>(
     arn: &str,
     holds: fn(&CertificateDetail) -> bool,
 ) -> Observed<O> {
-    Seen::waiting_while(
-        what,
-        (cx.clone(), arn.to_owned()),
-        move |(cx, arn)| async move { Ok(describe(&cx, &arn).await?.as_ref().is_some_and(holds)) },
-    )
+    Seen::waiting_while(what, (cx.clone(), arn.to_owned()), move |(cx, arn)| async move {
+        Ok(describe(&cx, &arn).await?.as_ref().is_some_and(holds))
+    })
 }
 
 /// A name and its wildcard share one record.
@@ -60,15 +54,8 @@ pub(crate) async fn find(
         if !candidate(summary.domain_name().unwrap_or_default(), arn) {
             continue;
         }
-        let tagged = acm
-            .list_tags_for_certificate()
-            .certificate_arn(arn)
-            .send()
-            .await;
-        if tagged
-            .optional()?
-            .is_some_and(|tagged| cx.owns(tagged.tags()))
-        {
+        let tagged = acm.list_tags_for_certificate().certificate_arn(arn).send().await;
+        if tagged.optional()?.is_some_and(|tagged| cx.owns(tagged.tags())) {
             ours.extend(describe(cx, arn).await?);
         }
     }
@@ -82,18 +69,10 @@ pub(crate) async fn ensure(cx: StepContext, zone: Zone) -> Observed<Certificate>
     let Some(certificate) = with(&Status::Issued).or(with(&Status::PendingValidation)) else {
         return request(&cx, &zone, certificates.last()).await;
     };
-    let arn = certificate
-        .certificate_arn
-        .clone()
-        .present("the certificate's ARN")?;
+    let arn = certificate.certificate_arn.clone().present("the certificate's ARN")?;
 
     cx.keep_named(&arn);
-    let tagged = cx
-        .aws
-        .read
-        .acm
-        .list_tags_for_certificate()
-        .certificate_arn(&arn);
+    let tagged = cx.aws.read.acm.list_tags_for_certificate().certificate_arn(&arn);
     cx.check_labels(TAGGER, Some(&arn), tagged.send().await?.tags());
 
     let Some(record) = validation_record(certificate) else {
@@ -163,9 +142,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let unwanted = |domain: &str, arn: &str| domain.ends_with(&under_parent) && !cx.keeps(arn);
     let mut changes = Vec::new();
     for certificate in find(&cx, unwanted).await? {
-        let arn = certificate
-            .certificate_arn()
-            .present("a certificate's ARN")?;
+        let arn = certificate.certificate_arn().present("a certificate's ARN")?;
         // ACM goes on naming a load balancer for a while after it has gone.
         if let Some(user) = certificate.in_use_by().first() {
             let what = format!("{user} to let go of the certificate");
@@ -181,12 +158,7 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
     "acm add-tags-to-certificate --certificate-arn",
     TagSyntax::List,
     |cx, id, tags| {
-        let call = cx
-            .aws
-            .write
-            .acm
-            .add_tags_to_certificate()
-            .certificate_arn(id);
+        let call = cx.aws.write.acm.add_tags_to_certificate().certificate_arn(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
     },
 );

@@ -25,9 +25,7 @@ pub(crate) async fn ensure(
     _: StepContext,
     (kube, zone, spec): (Kube, Zone, Arc<ClusterSpec>),
 ) -> Observed<()> {
-    let backends = spec
-        .has(Safeguard::TenantFence)
-        .then(|| backends::policy(&spec));
+    let backends = spec.has(Safeguard::TenantFence).then(|| backends::policy(&spec));
     let policies = hosts(&zone.domain, &spec)
         .deny()
         .into_iter()
@@ -75,10 +73,7 @@ fn on_names(name: &str) -> Policy {
         ),
     ];
     on_ingresses(name)
-        .variable(
-            "hosts",
-            "variables.rules.filter(r, has(r.host)).map(r, r.host)",
-        )
+        .variable("hosts", "variables.rules.filter(r, has(r.host)).map(r, r.host)")
         .variable("names", names.join(" + "))
 }
 
@@ -97,10 +92,7 @@ pub(crate) fn names(ingress: &Ingress) -> Vec<String> {
     }
     let certificates = spec.tls.into_iter().flatten();
     names.extend(certificates.flat_map(|tls| tls.hosts.unwrap_or_default()));
-    for key in [
-        format!("{EXTERNAL_DNS}hostname"),
-        format!("{NGINX}server-alias"),
-    ] {
+    for key in [format!("{EXTERNAL_DNS}hostname"), format!("{NGINX}server-alias")] {
         let listed = ingress.annotations().get(&key).into_iter();
         let listed = listed.flat_map(|list| list.split(','));
         names.extend(listed.map(|name| name.trim().trim_end_matches('.').to_ascii_lowercase()));
@@ -140,15 +132,9 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
         false => "variables.others".to_owned(),
     };
     on_names("ingress-hosts")
-        .variable(
-            "others",
-            format!("'{others}'.split(',').filter(n, n != '')"),
-        )
+        .variable("others", format!("'{others}'.split(',').filter(n, n != '')"))
         .variable("allowed", allowed)
-        .variable(
-            "malformed",
-            format!("variables.names.filter(h, !h.matches(r'{HOST_NAME}'))"),
-        )
+        .variable("malformed", format!("variables.names.filter(h, !h.matches(r'{HOST_NAME}'))"))
         .variable(
             "foreign",
             format!(
@@ -160,10 +146,7 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
             "!has(object.spec.defaultBackend)",
             "A default backend is not allowed. Use a rule with a host and the path /.",
         )
-        .require(
-            "size(variables.hosts) == size(variables.rules)",
-            "Every rule needs a host.",
-        )
+        .require("size(variables.hosts) == size(variables.rules)", "Every rule needs a host.")
         .worded("'Every rule needs a host. ' + variables.allowed")
         .require(
             "size(variables.malformed) == 0",
@@ -173,10 +156,7 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
             "'The host ' + variables.malformed[0] + ' is not a plain DNS name: wildcards and \
              underscores are not allowed. ' + variables.allowed",
         )
-        .require(
-            "size(variables.foreign) == 0",
-            "A host does not belong to this namespace.",
-        )
+        .require("size(variables.foreign) == 0", "A host does not belong to this namespace.")
         .worded("'The host ' + variables.foreign[0] + ' is not allowed here. ' + variables.allowed")
         // external-dns passes over a name that has a record of someone else's, as the apex does.
         // With a set identifier it would try, and IAM would refuse its whole batch.

@@ -36,9 +36,7 @@ async fn certificates(search: Search<'_>) -> Listing {
     let under_parent = format!(".{}", search.parent_zone);
     let pages = acm.list_certificates().into_paginator();
     for summary in pages.items().send().try_collect().await? {
-        if summary
-            .domain_name()
-            .is_some_and(|domain| domain.ends_with(&under_parent))
+        if summary.domain_name().is_some_and(|domain| domain.ends_with(&under_parent))
             && let Some(arn) = summary.certificate_arn()
             && let request = acm.list_tags_for_certificate().certificate_arn(arn)
             && let Some(tagged) = request.send().await.optional()?

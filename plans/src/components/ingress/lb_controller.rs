@@ -21,10 +21,8 @@ use crate::scope::{Observed, StepContext};
 pub(crate) const NAME: &str = "aws-load-balancer-controller";
 
 pub(crate) fn role(issuer: &Issuer, groups: &TargetGroups, spec: &ClusterSpec) -> RoleSpec {
-    let register = allow([
-        "elasticloadbalancing:RegisterTargets",
-        "elasticloadbalancing:DeregisterTargets",
-    ]);
+    let register =
+        allow(["elasticloadbalancing:RegisterTargets", "elasticloadbalancing:DeregisterTargets"]);
     // These cannot be narrowed to a resource.
     let look = allow([
         "ec2:DescribeInstances",

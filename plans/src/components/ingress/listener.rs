@@ -15,18 +15,8 @@ pub(crate) async fn ensure(
     cx: StepContext,
     (balancer, groups, certificate): (LoadBalancer, TargetGroups, Certificate),
 ) -> Observed<()> {
-    let request = cx
-        .aws
-        .read
-        .elb
-        .describe_listeners()
-        .load_balancer_arn(&balancer.arn);
-    let listeners = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let request = cx.aws.read.elb.describe_listeners().load_balancer_arn(&balancer.arn);
+    let listeners = request.into_paginator().items().send().try_collect().await?;
     let elb = &cx.aws.write.elb;
     let mut changes = Vec::new();
     for (path, group) in groups.each() {
@@ -36,15 +26,10 @@ pub(crate) async fn ensure(
         let arn = is_tls.then_some(&*certificate.arn);
         let certificates =
             arn.map(|arn| vec![types::Certificate::builder().certificate_arn(arn).build()]);
-        let forward = Action::builder()
-            .r#type(ActionTypeEnum::Forward)
-            .target_group_arn(group);
+        let forward = Action::builder().r#type(ActionTypeEnum::Forward).target_group_arn(group);
         let activity = format!("opening port {port} of the load balancer");
 
-        let Some(live) = listeners
-            .iter()
-            .find(|listener| listener.port == Some(port))
-        else {
+        let Some(live) = listeners.iter().find(|listener| listener.port == Some(port)) else {
             let create = elb
                 .create_listener()
                 .load_balancer_arn(&balancer.arn)
@@ -54,25 +39,14 @@ pub(crate) async fn ensure(
                 .set_certificates(certificates)
                 .default_actions(forward.build())
                 .set_tags(cx.tags(path.name).list()?);
-            changes.push(Change::new(
-                ChangeKey::create(port.to_string()),
-                activity,
-                create.send(),
-            ));
+            changes.push(Change::new(ChangeKey::create(port.to_string()), activity, create.send()));
             continue;
         };
         let listener = live.listener_arn().present("a listener's ARN")?;
         adopt(&cx, "listener", listener).await?;
         let as_wanted = live.ssl_policy == policy
-            && live
-                .certificates()
-                .first()
-                .and_then(|c| c.certificate_arn())
-                == arn
-            && live
-                .default_actions()
-                .iter()
-                .any(|a| a.target_group_arn() == Some(group));
+            && live.certificates().first().and_then(|c| c.certificate_arn()) == arn
+            && live.default_actions().iter().any(|a| a.target_group_arn() == Some(group));
         if !as_wanted {
             let key = format!("modify {port} {}", digest(&format!("{group} {arn:?}"), 8));
             let modify = elb

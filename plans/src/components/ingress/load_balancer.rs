@@ -37,23 +37,11 @@ pub(crate) fn own_rules(group: GroupId, clients: &BTreeSet<IpNet>, subnets: &Sub
     let mut inbound = Vec::new();
     let mut outbound = Vec::new();
     for path in [HTTP, HTTPS] {
-        inbound.extend(
-            clients
-                .iter()
-                .map(|range| Rule::tcp(path.public_port, Peer::from(*range))),
-        );
-        let pods = subnets
-            .private
-            .iter()
-            .map(|subnet| Peer::from(subnet.cluster_range()));
+        inbound.extend(clients.iter().map(|range| Rule::tcp(path.public_port, Peer::from(*range))));
+        let pods = subnets.private.iter().map(|subnet| Peer::from(subnet.cluster_range()));
         outbound.extend(pods.map(|peer| Rule::tcp(path.pod_port, peer)));
     }
-    Rules {
-        group: group.into(),
-        scope: Scope::Whole,
-        inbound,
-        outbound,
-    }
+    Rules { group: group.into(), scope: Scope::Whole, inbound, outbound }
 }
 
 /// Lets the load balancer through to the ingress pods, which are in the cluster's group.
@@ -70,14 +58,7 @@ pub(crate) fn pod_rules(group: &GroupId, cluster: ControlPlane) -> Rules {
 
 /// For any ELB resource that was found by its name or port. ELB lists them without their tags.
 pub(crate) async fn adopt(cx: &StepContext, kind: &str, arn: &str) -> Result<(), StepError> {
-    let found = cx
-        .aws
-        .read
-        .elb
-        .describe_tags()
-        .resource_arns(arn)
-        .send()
-        .await?;
+    let found = cx.aws.read.elb.describe_tags().resource_arns(arn).send().await?;
     let described = found.tag_descriptions.unwrap_or_default();
     let tags = described.first().present("its tags")?.tags();
     cx.check_owned(TAGGER, kind, arn, tags)?;
@@ -94,20 +75,10 @@ async fn flag(
 ) -> Result<Option<Change>, StepError> {
     let request = cx.aws.read.elb.describe_load_balancer_attributes();
     let live = request.load_balancer_arn(arn).send().await?;
-    let is_on = live
-        .attributes()
-        .iter()
-        .any(|a| a.key() == Some(key) && a.value() == Some("true"));
+    let is_on = live.attributes().iter().any(|a| a.key() == Some(key) && a.value() == Some("true"));
     Ok((is_on != value).then(|| {
-        let attribute = LoadBalancerAttribute::builder()
-            .key(key)
-            .value(value.to_string());
-        let modify = cx
-            .aws
-            .write
-            .elb
-            .modify_load_balancer_attributes()
-            .load_balancer_arn(arn);
+        let attribute = LoadBalancerAttribute::builder().key(key).value(value.to_string());
+        let modify = cx.aws.write.elb.modify_load_balancer_attributes().load_balancer_arn(arn);
         let modify = modify.attributes(attribute.build()).send();
         Change::new(
             ChangeKey::update(format!("set {key} of {arn}")),
@@ -145,16 +116,11 @@ pub(crate) async fn ensure(
             .set_subnets(subnet::ids(&subnets.public))
             .security_groups(group)
             .set_tags(cx.tags("ingress").list()?);
-        let create = Change::new(
-            ChangeKey::create(""),
-            "creating the load balancer",
-            create.send(),
-        );
+        let create =
+            Change::new(ChangeKey::create(""), "creating the load balancer", create.send());
         return Seen::needs(create.taking_seconds(140));
     };
-    let arn = balancer
-        .load_balancer_arn
-        .present("the load balancer's ARN")?;
+    let arn = balancer.load_balancer_arn.present("the load balancer's ARN")?;
     let state = balancer.state.present("the load balancer's state")?;
     if state.code == Some(State::Provisioning) {
         return Seen::waiting_with("the load balancer", state.reason().unwrap_or_default());
@@ -163,12 +129,7 @@ pub(crate) async fn ensure(
     match state.code() {
         Some(State::Active | State::ActiveImpaired) => {}
         Some(State::Failed) => {
-            let delete = cx
-                .aws
-                .write
-                .elb
-                .delete_load_balancer()
-                .load_balancer_arn(&arn);
+            let delete = cx.aws.write.elb.delete_load_balancer().load_balancer_arn(&arn);
             let why = state.reason().unwrap_or_default();
             let activity = format!("replacing a load balancer that failed ({why})");
             return Seen::needs(Change::new(ChangeKey::delete(""), activity, delete.send()));
@@ -181,29 +142,18 @@ pub(crate) async fn ensure(
     // Any other group would open it to more than the plan allows.
     let groups = balancer.security_groups.unwrap_or_default();
     if groups != [&*group] {
-        let set = cx
-            .aws
-            .write
-            .elb
-            .set_security_groups()
-            .load_balancer_arn(&arn);
+        let set = cx.aws.write.elb.set_security_groups().load_balancer_arn(&arn);
         let set = set.security_groups(&group).send();
         let activity = format!(
             "taking the load balancer out of {}",
             groups.iter().filter(|it| **it != *group).join(", ")
         );
-        changes.push(Change::new(
-            ChangeKey::update(format!("regroup {arn}")),
-            activity,
-            set,
-        ));
+        changes.push(Change::new(ChangeKey::update(format!("regroup {arn}")), activity, set));
     }
     let balancer = LoadBalancer {
         arn,
         dns_name: balancer.dns_name.present("the load balancer's name")?,
-        zone_id: balancer
-            .canonical_hosted_zone_id
-            .present("the load balancer's zone")?,
+        zone_id: balancer.canonical_hosted_zone_id.present("the load balancer's zone")?,
     };
     Seen::after(changes, balancer)
 }
@@ -228,10 +178,8 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     }
     let pages = cx.aws.read.elb.describe_load_balancers().into_paginator();
     let listed = pages.items().send().try_collect().await?;
-    let all: Vec<_> = listed
-        .iter()
-        .filter_map(|b| Some((b.load_balancer_arn()?, b.vpc_id())))
-        .collect();
+    let all: Vec<_> =
+        listed.iter().filter_map(|b| Some((b.load_balancer_arn()?, b.vpc_id()))).collect();
     removal(&cx, leftovers.in_elb(all).await?).await
 }
 
@@ -246,11 +194,8 @@ async fn removal(cx: &StepContext, arns: Vec<String>) -> Observed<()> {
     Seen::after(changes, ())
 }
 
-pub(crate) const TAGGER: Tagger = Tagger::new(
-    "elbv2 add-tags --resource-arns",
-    TagSyntax::List,
-    |cx, id, tags| {
+pub(crate) const TAGGER: Tagger =
+    Tagger::new("elbv2 add-tags --resource-arns", TagSyntax::List, |cx, id, tags| {
         let call = cx.aws.write.elb.add_tags().resource_arns(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    },
-);
+    });

@@ -33,64 +33,33 @@ pub(crate) fn add(
 
     let certificate = g
         .step(Aws, "certificate", zone, certificate::ensure)
-        .after(
-            [*trusted],
-            "ACM's resolvers must not cache unsigned answers",
-        )
+        .after([*trusted], "ACM's resolvers must not cache unsigned answers")
         .deadline(Duration::from_mins(32))
         .handle();
 
     let purpose = Given("load-balancer".to_owned());
-    let group = g
-        .step(
-            Aws,
-            "load-balancer-group",
-            (purpose, subnets),
-            security_group::ensure,
-        )
-        .handle();
+    let group =
+        g.step(Aws, "load-balancer-group", (purpose, subnets), security_group::ensure).handle();
     let inputs = (&group, Given(spec.clone()), subnets);
     let outer = g
-        .step(
-            Aws,
-            "load-balancer-rules",
-            inputs,
-            |cx, (group, spec, subnets)| {
-                security_rules::ensure(
-                    cx,
-                    load_balancer::own_rules(group, &spec.all_ingress_cidrs(), &subnets),
-                )
-            },
-        )
+        .step(Aws, "load-balancer-rules", inputs, |cx, (group, spec, subnets)| {
+            security_rules::ensure(
+                cx,
+                load_balancer::own_rules(group, &spec.all_ingress_cidrs(), &subnets),
+            )
+        })
         .id();
     let balancer = g
-        .step(
-            Aws,
-            "load-balancer",
-            (subnets, &group),
-            load_balancer::ensure,
-        )
+        .step(Aws, "load-balancer", (subnets, &group), load_balancer::ensure)
         .after([public_routes], "it faces the internet")
         .deadline(Duration::from_mins(15))
         .handle();
-    let targets = g
-        .step(Aws, "target-groups", subnets, target_group::ensure)
-        .handle();
-    let listening = g
-        .step(
-            Aws,
-            "listeners",
-            (&balancer, &targets, &certificate),
-            listener::ensure,
-        )
-        .id();
+    let targets = g.step(Aws, "target-groups", subnets, target_group::ensure).handle();
+    let listening =
+        g.step(Aws, "listeners", (&balancer, &targets, &certificate), listener::ensure).id();
     g.step(Aws, "apex-alias", (zone, &balancer), apex::ensure);
     if spec.ip_family == IpFamily::Ipv6 {
         g.step(Aws, "apex-ipv6-alias", (zone, &balancer), apex::ensure_ipv6);
     }
-    LoadBalancing {
-        targets,
-        group,
-        open: [outer, listening],
-    }
+    LoadBalancing { targets, group, open: [outer, listening] }
 }

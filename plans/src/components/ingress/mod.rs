@@ -47,10 +47,7 @@ pub(crate) fn add(
     let inputs = (kube, &balancing.targets, &base.subnets);
     g.step(K8s, "target-bindings", inputs, target_bindings::ensure)
         .after([base.namespaces], "they live in one")
-        .after(
-            [lb_controller_step],
-            "its chart brings their kind and their webhook",
-        );
+        .after([lb_controller_step], "its chart brings their kind and their webhook");
     let admitted = g
         .step(
             Aws,
@@ -65,14 +62,10 @@ pub(crate) fn add(
     let inputs = (kube, zone, &base.subnets, quotas, base.spec());
     g.step(K8s, "traefik", inputs, traefik::ensure)
         .after([base.namespaces], "it lives in one")
-        .after(
-            [open, admitted, listening],
-            "its pods are Ready only as healthy targets",
-        )
+        .after([open, admitted, listening], "its pods are Ready only as healthy targets")
         .needs(pods);
     let inputs = (kube, zone, base.spec());
-    g.step(K8s, "ingress-policies", inputs, host_policies::ensure)
-        .id()
+    g.step(K8s, "ingress-policies", inputs, host_policies::ensure).id()
 }
 
 /// Returns the step after which a TargetGroupBinding can be made.
@@ -84,14 +77,9 @@ pub(crate) fn add_lb_controller(
 ) -> StepId {
     let inputs = (&base.issuer, &balancing.targets, base.spec());
     let role = g
-        .step(
-            Aws,
-            "lb-controller-role",
-            inputs,
-            |cx, (issuer, groups, spec)| {
-                iam_role::ensure(cx, lb_controller::role(&issuer, &groups, &spec))
-            },
-        )
+        .step(Aws, "lb-controller-role", inputs, |cx, (issuer, groups, spec)| {
+            iam_role::ensure(cx, lb_controller::role(&issuer, &groups, &spec))
+        })
         .handle();
     let inputs = (&base.kube, &role, &base.subnets, base.spec());
     g.step(K8s, "lb-controller", inputs, lb_controller::ensure)

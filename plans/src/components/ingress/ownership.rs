@@ -32,13 +32,7 @@ pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     let tagged = elb_tags(&cx.aws, &arns).await?;
     let with_tags = |(arn, kind): &(String, &'static str)| {
         let (_, tags) = tagged.iter().find(|(its, _)| its == arn)?;
-        Some(Found::new(
-            kind,
-            load_balancer::TAGGER,
-            Some(arn),
-            Link::InPlace,
-            &**tags,
-        ))
+        Some(Found::new(kind, load_balancer::TAGGER, Some(arn), Link::InPlace, &**tags))
     };
     let mut found: Vec<_> = kinds.iter().filter_map(with_tags).collect();
     found.extend(certificates(search, served).await?);

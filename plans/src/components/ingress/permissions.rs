@@ -30,13 +30,8 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     let named = scope.named_after_clusters();
     all.clusters.extend([
         read.on(ANY),
-        create
-            .on(&named)
-            .if_tagging_as_ours(scope)
-            .unless_another_deployments(scope),
-        allow(["elasticloadbalancing:AddTags"])
-            .on(&named)
-            .while_creating("elasticloadbalancing"),
+        create.on(&named).if_tagging_as_ours(scope).unless_another_deployments(scope),
+        allow(["elasticloadbalancing:AddTags"]).on(&named).while_creating("elasticloadbalancing"),
         change.on(&named).if_ours(scope),
     ]);
     // ELB makes these calls in the broker's name, as `ElasticLoadBalancingFullAccess` shows.
@@ -48,37 +43,26 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     ]);
     all.network.push(by_elb.on(ANY));
     all.dns.extend([
-        allow([
-            "acm:DescribeCertificate",
-            "acm:ListCertificates",
-            "acm:ListTagsForCertificate",
-        ])
-        .on(ANY),
+        allow(["acm:DescribeCertificate", "acm:ListCertificates", "acm:ListTagsForCertificate"])
+            .on(ANY),
         allow(["acm:AddTagsToCertificate"])
             .on(ANY)
             .if_tagging_as_ours(scope)
             .unless_another_deployments(scope),
-        allow(["acm:RequestCertificate"])
-            .on(ANY)
-            .if_tagging_as_ours(scope)
-            .when(
-                "ForAllValues:StringLike",
-                "acm:DomainNames",
-                scope.below_parent_zone(),
-            ),
+        allow(["acm:RequestCertificate"]).on(ANY).if_tagging_as_ours(scope).when(
+            "ForAllValues:StringLike",
+            "acm:DomainNames",
+            scope.below_parent_zone(),
+        ),
         allow(["acm:DeleteCertificate"]).on(ANY).if_ours(scope),
     ]);
     all.boundary.extend([
         allow(["elasticloadbalancing:Describe*"]).on(ANY),
-        allow([
-            "elasticloadbalancing:DeregisterTargets",
-            "elasticloadbalancing:RegisterTargets",
-        ])
-        .on(ANY)
-        .if_ours(scope),
+        allow(["elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"])
+            .on(ANY)
+            .if_ours(scope),
     ]);
-    all.linked_services
-        .insert("elasticloadbalancing.amazonaws.com");
+    all.linked_services.insert("elasticloadbalancing.amazonaws.com");
     all.examples.extend([
         ("elasticloadbalancing", "listener/net/CLUSTER-ingress/0/0"),
         ("elasticloadbalancing", "loadbalancer/net/CLUSTER-ingress/0"),

@@ -72,10 +72,7 @@ pub(crate) async fn ensure(
     let kind = GroupVersionKind::gvk("elbv2.k8s.aws", "v1beta1", "TargetGroupBinding");
     let bindings = groups.each().map(|(path, arn)| {
         let spec = Spec {
-            service_ref: ServiceRef {
-                name: NAME,
-                port: path.public_port,
-            },
+            service_ref: ServiceRef { name: NAME, port: path.public_port },
             target_group_arn: arn.to_owned(),
             target_type: "ip",
             vpc_id: subnets.vpc_id.to_string(),

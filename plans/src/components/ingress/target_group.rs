@@ -29,20 +29,12 @@ pub(crate) struct Path {
     pub pod_port: u16,
 }
 
-pub(crate) const HTTP: Path = Path {
-    name: "http",
-    protocol: ProtocolEnum::Tcp,
-    public_port: 80,
-    pod_port: 8000,
-};
+pub(crate) const HTTP: Path =
+    Path { name: "http", protocol: ProtocolEnum::Tcp, public_port: 80, pod_port: 8000 };
 
 /// Encrypted again behind the load balancer, so that the ingress knows it for HTTPS.
-pub(crate) const HTTPS: Path = Path {
-    name: "https",
-    protocol: ProtocolEnum::Tls,
-    public_port: 443,
-    pod_port: 8443,
-};
+pub(crate) const HTTPS: Path =
+    Path { name: "https", protocol: ProtocolEnum::Tls, public_port: 443, pod_port: 8443 };
 
 /// The groups' ARNs.
 #[derive(Clone, Debug)]
@@ -118,24 +110,11 @@ async fn group(
     };
     adopt(cx, "target group", &arn).await?;
     cx.keep_named(&arn);
-    let live = read
-        .describe_target_group_attributes()
-        .target_group_arn(&arn)
-        .send()
-        .await?;
-    let wanted = ATTRIBUTES.map(|(key, value)| {
-        TargetGroupAttribute::builder()
-            .key(key)
-            .value(value)
-            .build()
-    });
-    if !wanted
-        .iter()
-        .all(|attribute| live.attributes().contains(attribute))
-    {
-        let modify = write
-            .modify_target_group_attributes()
-            .target_group_arn(&arn);
+    let live = read.describe_target_group_attributes().target_group_arn(&arn).send().await?;
+    let wanted = ATTRIBUTES
+        .map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build());
+    if !wanted.iter().all(|attribute| live.attributes().contains(attribute)) {
+        let modify = write.modify_target_group_attributes().target_group_arn(&arn);
         let modify = modify.set_attributes(Some(wanted.into())).send();
         changes.push(Change::new(
             ChangeKey::update(format!("configure {arn}")),
@@ -151,17 +130,10 @@ pub(crate) async fn each_has_a_healthy_target(
     (groups, kube): (TargetGroups, Kube),
 ) -> Observed<()> {
     for (path, arn) in groups.each() {
-        let request = cx
-            .aws
-            .read
-            .elb
-            .describe_target_health()
-            .target_group_arn(arn);
+        let request = cx.aws.read.elb.describe_target_health().target_group_arn(arn);
         let found = request.send().await?;
         let targets = found.target_health_descriptions().iter();
-        let health: Vec<_> = targets
-            .filter_map(|target| target.target_health())
-            .collect();
+        let health: Vec<_> = targets.filter_map(|target| target.target_health()).collect();
         if !(health.iter()).any(|h| h.state == Some(TargetHealthStateEnum::Healthy)) {
             let why = match health.iter().find_map(|h| h.description()) {
                 Some(why) => why.to_owned(),

@@ -10,13 +10,7 @@ fn add(g: &mut Steps, preflight: &Preflight) {
     let parent = preflight.parent_zone(g);
     let network = preflight.network(g);
     let zone = dns::add(g, &preflight.spec, &preflight.identity, &parent);
-    load_balancer_steps::add(
-        g,
-        &preflight.spec,
-        &network.subnets,
-        network.public_routes,
-        &zone,
-    );
+    load_balancer_steps::add(g, &preflight.spec, &network.subnets, network.public_routes, &zone);
 }
 
 #[test]
@@ -26,25 +20,13 @@ fn the_domain_is_an_alias_of_a_load_balancer_that_listens_on_both_ports() {
     let balancer = &rig.list("elbv2:DescribeLoadBalancers", "LoadBalancers")[0];
     let of_it = json!({"LoadBalancerArn": balancer["LoadBalancerArn"]});
     let listeners = rig.sandbox.aws("elbv2:DescribeListeners", of_it);
-    let mut ports: Vec<_> = listeners["Listeners"]
-        .items()
-        .iter()
-        .map(|it| it["Port"].as_u64())
-        .collect();
+    let mut ports: Vec<_> =
+        listeners["Listeners"].items().iter().map(|it| it["Port"].as_u64()).collect();
     ports.sort();
     assert_eq!(ports, [Some(80), Some(443)]);
 
     let records = rig.sandbox.records(&rig.spec.domain(rig.sandbox.zone()));
-    let alias = records
-        .items()
-        .iter()
-        .find(|record| record["Type"] == "A")
-        .unwrap();
-    assert!(
-        alias["AliasTarget"]["DNSName"]
-            .text()
-            .contains(balancer["DNSName"].text()),
-        "{alias}"
-    );
+    let alias = records.items().iter().find(|record| record["Type"] == "A").unwrap();
+    assert!(alias["AliasTarget"]["DNSName"].text().contains(balancer["DNSName"].text()), "{alias}");
     rig.tear_down();
 }

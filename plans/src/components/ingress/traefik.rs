@@ -68,11 +68,7 @@ pub(crate) async fn ensure(
         make_room(&mut pod, cached, &spec);
     }
     let pod = Placement::system(&spec).pod(pod);
-    all.extend([
-        class(),
-        disruption_budget(),
-        deployment(INGRESS, NAME, two_at_all_times(), pod),
-    ]);
+    all.extend([class(), disruption_budget(), deployment(INGRESS, NAME, two_at_all_times(), pod)]);
     objects::ensure(kube, all).await
 }
 
@@ -146,9 +142,8 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
         format!("globalAllowedResponseHeaders={RESPONSE_HEADERS}"),
     ];
     // Its wait for the backend's answer starts with the connection, and not at the body's end.
-    let patience = spec
-        .has(Safeguard::SlowUploads)
-        .then(|| format!("proxyReadTimeout={UPLOAD_SECONDS}"));
+    let patience =
+        spec.has(Safeguard::SlowUploads).then(|| format!("proxyReadTimeout={UPLOAD_SECONDS}"));
     let provider = provider.into_iter().chain(patience);
     args.extend(provider.map(|setting| format!("--providers.kubernetesIngressNGINX.{setting}")));
     args
@@ -164,10 +159,9 @@ fn make_room(pod: &mut PodSpec, cached: Cached, spec: &ClusterSpec) {
     };
     for container in &mut pod.containers {
         let resources = container.resources.get_or_insert_default();
-        for (amounts, amount) in [
-            (&mut resources.requests, request),
-            (&mut resources.limits, limit),
-        ] {
+        for (amounts, amount) in
+            [(&mut resources.requests, request), (&mut resources.limits, limit)]
+        {
             let amounts = amounts.get_or_insert_default();
             amounts.insert("memory".to_owned(), quantity::mebibytes(amount));
         }
@@ -180,10 +174,8 @@ fn make_room(pod: &mut PodSpec, cached: Cached, spec: &ClusterSpec) {
 /// and never where the bindings' tokens are.
 fn rights(spec: &ClusterSpec) -> Vec<Object> {
     const WATCH: [&str; 2] = ["list", "watch"];
-    let everywhere = vec![
-        rule("", ["namespaces"], WATCH),
-        rule("networking.k8s.io", ["ingressclasses"], WATCH),
-    ];
+    let everywhere =
+        vec![rule("", ["namespaces"], WATCH), rule("networking.k8s.io", ["ingressclasses"], WATCH)];
     let serving = format!("eks-broker:{NAME}-namespace");
     let mut all = controller_account(INGRESS, NAME, None, everywhere);
     all.push(Object::new(ClusterRole {

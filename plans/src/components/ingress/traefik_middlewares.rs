@@ -72,10 +72,7 @@ fn mount(pod: &mut PodSpec, middlewares: &str) {
         container.args.get_or_insert_default().extend([
             // Given a file, Traefik would miss the way that the kubelet replaces it.
             format!("--providers.file.directory={folder}"),
-            format!(
-                "--entryPoints.{}.http.middlewares={middlewares}",
-                HTTPS.name
-            ),
+            format!("--entryPoints.{}.http.middlewares={middlewares}", HTTPS.name),
         ]);
         let mounts = container.volume_mounts.get_or_insert_default();
         mounts.push(VolumeMount {

@@ -42,28 +42,19 @@ fn route() -> [Object; 2] {
         metadata: named_in(INGRESS, NAME),
         spec: Some(ServiceSpec {
             selector: pairs([(NAME_LABEL, traefik::NAME)]),
-            ports: Some(vec![ServicePort {
-                port: PING_PORT.into(),
-                ..ServicePort::default()
-            }]),
+            ports: Some(vec![ServicePort { port: PING_PORT.into(), ..ServicePort::default() }]),
             ..ServiceSpec::default()
         }),
         status: None,
     };
     let backend = IngressServiceBackend {
         name: NAME.to_owned(),
-        port: Some(ServiceBackendPort {
-            number: Some(PING_PORT.into()),
-            name: None,
-        }),
+        port: Some(ServiceBackendPort { number: Some(PING_PORT.into()), name: None }),
     };
     let path = HTTPIngressPath {
         path: Some(PING_PATH.to_owned()),
         path_type: "Exact".to_owned(),
-        backend: IngressBackend {
-            service: Some(backend),
-            resource: None,
-        },
+        backend: IngressBackend { service: Some(backend), resource: None },
     };
     let redirect = format!("{NGINX}temporal-redirect");
     let ingress = Ingress {

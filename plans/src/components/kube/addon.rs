@@ -25,19 +25,11 @@ pub(crate) struct Addon<'a> {
 
 impl<'a> Addon<'a> {
     pub fn named(name: &'a str) -> Self {
-        Self {
-            name,
-            workload: None,
-            role: None,
-            values: None,
-        }
+        Self { name, workload: None, role: None, values: None }
     }
 
     pub fn running(name: &'a str, workload: &'static str) -> Self {
-        Self {
-            workload: Some(workload),
-            ..Self::named(name)
-        }
+        Self { workload: Some(workload), ..Self::named(name) }
     }
 }
 
@@ -67,18 +59,13 @@ pub(crate) async fn ensure_at(
             None if OPTIONAL.contains(&name) => {
                 let Some(offer) = addon_offer::find(&cx, name, &cluster.version).await? else {
                     let region = &cx.aws.region;
-                    cx.findings.remark(format!(
-                        "It has no {name}, which EKS does not offer in {region}."
-                    ));
+                    cx.findings
+                        .remark(format!("It has no {name}, which EKS does not offer in {region}."));
                     return Ok(Seen::InSync(()));
                 };
                 offer.default
             }
-            None => {
-                addon_offer::require(&cx, name, &cluster.version)
-                    .await?
-                    .default
-            }
+            None => addon_offer::require(&cx, name, &cluster.version).await?.default,
         };
         let create = eks
             .create_addon()
@@ -89,11 +76,10 @@ pub(crate) async fn ensure_at(
             .set_configuration_values(values)
             .resolve_conflicts(ResolveConflicts::Overwrite)
             .set_tags(cx.tags(name).map());
-        let create = Change::with_token(
-            ChangeKey::create(""),
-            format!("installing {name}"),
-            |token| create.client_request_token(token).send(),
-        );
+        let create =
+            Change::with_token(ChangeKey::create(""), format!("installing {name}"), |token| {
+                create.client_request_token(token).send()
+            });
         return Seen::needs(create.taking_seconds(14));
     };
 
@@ -114,14 +100,9 @@ pub(crate) async fn ensure_at(
             true => None,
             false => reasons::of_addon(&kube, name).await.ok().flatten(),
         };
-        Seen::waiting_with(
-            format!("the {name} add-on"),
-            why.as_ref().unwrap_or(&issues),
-        )
+        Seen::waiting_with(format!("the {name} add-on"), why.as_ref().unwrap_or(&issues))
     };
-    let live_values = live
-        .configuration_values()
-        .and_then(|text| serde_json::from_str(text).ok());
+    let live_values = live.configuration_values().and_then(|text| serde_json::from_str(text).ok());
     let version = version.filter(|version| live.addon_version() != Some(version));
     let as_wanted = live.service_account_role_arn == role
         && version.is_none()
@@ -129,10 +110,7 @@ pub(crate) async fn ensure_at(
         && live_values.filter(|values| *values != json!({})) == addon.values;
     match live.status() {
         Some(Status::CreateFailed) => {
-            let delete = eks
-                .delete_addon()
-                .cluster_name(&cx.cluster.name)
-                .addon_name(name);
+            let delete = eks.delete_addon().cluster_name(&cx.cluster.name).addon_name(name);
             let activity = format!("removing {name}, which failed to install ({issues})");
             Seen::needs(Change::new(ChangeKey::delete(""), activity, delete.send()))
         }
@@ -172,11 +150,9 @@ pub(crate) async fn ensure_at(
                 .set_service_account_role_arn(role)
                 .configuration_values(values.unwrap_or_else(|| "{}".to_owned()))
                 .resolve_conflicts(ResolveConflicts::Overwrite);
-            Seen::needs(Change::with_token(
-                ChangeKey::update(key),
-                activity,
-                |token| update.client_request_token(token).send(),
-            ))
+            Seen::needs(Change::with_token(ChangeKey::update(key), activity, |token| {
+                update.client_request_token(token).send()
+            }))
         }
         _ => waiting().await,
     }
@@ -195,17 +171,8 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         match addon.addon_name().filter(|name| !cx.keeps(name)) {
             Some(name) if addon.status == Some(Status::Deleting) => going = Some(name.to_owned()),
             Some(name) => {
-                let delete = cx
-                    .aws
-                    .write
-                    .eks
-                    .delete_addon()
-                    .cluster_name(&cx.cluster.name);
-                changes.push(Change::delete(
-                    "add-on",
-                    name,
-                    delete.addon_name(name).send(),
-                ));
+                let delete = cx.aws.write.eks.delete_addon().cluster_name(&cx.cluster.name);
+                changes.push(Change::delete("add-on", name, delete.addon_name(name).send()));
             }
             None => {}
         }

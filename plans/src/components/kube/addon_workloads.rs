@@ -27,16 +27,10 @@ pub(crate) async fn keep_running(
             let deployments = deployments.clone();
             let scale = async move {
                 let patch = Patch::Merge(json!({"spec": {"replicas": REPLICAS}}));
-                deployments
-                    .patch_scale(name, &PatchParams::default(), &patch)
-                    .await
+                deployments.patch_scale(name, &PatchParams::default(), &patch).await
             };
             let activity = format!("starting {name}, which was scaled to zero");
-            changes.push(Change::new(
-                ChangeKey::update(format!("scale {name}")),
-                activity,
-                scale,
-            ));
+            changes.push(Change::new(ChangeKey::update(format!("scale {name}")), activity, scale));
         }
     }
     Seen::after(changes, ())

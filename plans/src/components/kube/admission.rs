@@ -83,19 +83,14 @@ impl Policy {
 
     /// Other requests pass unchecked. `expression` cannot use variables.
     pub fn only_if(mut self, name: &str, expression: impl Into<String>) -> Self {
-        self.conditions.push(MatchCondition {
-            name: name.to_owned(),
-            expression: expression.into(),
-        });
+        self.conditions
+            .push(MatchCondition { name: name.to_owned(), expression: expression.into() });
         self
     }
 
     /// Defines `variables.<name>`, for later variables and for requirements.
     pub fn variable(mut self, name: &str, expression: impl Into<String>) -> Self {
-        self.variables.push(Variable {
-            name: name.to_owned(),
-            expression: expression.into(),
-        });
+        self.variables.push(Variable { name: name.to_owned(), expression: expression.into() });
         self
     }
 

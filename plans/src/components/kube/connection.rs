@@ -46,10 +46,7 @@ impl Kube {
 
     pub async fn client(&self) -> Result<Client, StepError> {
         let mut cached = self.client.lock().await;
-        if let Some((client, _)) = cached
-            .as_ref()
-            .filter(|(_, made)| made.elapsed() < TOKEN_USE)
-        {
+        if let Some((client, _)) = cached.as_ref().filter(|(_, made)| made.elapsed() < TOKEN_USE) {
             return Ok(client.clone());
         }
         let client = client_for(self.own_kubeconfig().await?).await?;
@@ -71,10 +68,7 @@ impl Kube {
             certificate_authority_data: Some(self.cluster.certificate_authority.clone()),
             ..Cluster::default()
         };
-        let login = AuthInfo {
-            token: Some(token),
-            ..AuthInfo::default()
-        };
+        let login = AuthInfo { token: Some(token), ..AuthInfo::default() };
         let context = Context {
             cluster: name(),
             user: Some(user.to_owned()),
@@ -115,9 +109,7 @@ impl Kube {
 pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, StepError> {
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(|error| {
-        StepError::not_yet(format!(
-            "EKS gave an endpoint or CA that cannot be used ({error})"
-        ))
+        StepError::not_yet(format!("EKS gave an endpoint or CA that cannot be used ({error})"))
     })?;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     config.read_timeout = Some(REPLY_TIMEOUT);

@@ -26,10 +26,9 @@ impl StepError {
         };
         let said: String = status.message.chars().take(500).collect();
         match status.code {
-            500.. => Self::new(
-                ErrorKind::OutcomeUnknown,
-                format!("the cluster's API failed ({said})"),
-            ),
+            500.. => {
+                Self::new(ErrorKind::OutcomeUnknown, format!("the cluster's API failed ({said})"))
+            }
             // A new webhook says no until its own role works.
             400 | 422 if !said.contains("admission webhook") => {
                 let message = format!("the cluster refused an object ({said}).");

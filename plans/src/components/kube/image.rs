@@ -17,14 +17,9 @@ pub(crate) struct Image {
 impl Image {
     pub fn pinned(scope: &ClusterScope, spec: &ClusterSpec, name: &str) -> Result<Self, StepError> {
         let reference = spec.pins.images.get(name).ok_or_else(|| {
-            StepError::fatal(format!(
-                "the manifest pins no image {name}. Add it under `images`."
-            ))
+            StepError::fatal(format!("the manifest pins no image {name}. Add it under `images`."))
         })?;
-        Ok(Self::new(
-            reference,
-            scope.settings.image_registry.as_deref(),
-        ))
+        Ok(Self::new(reference, scope.settings.image_registry.as_deref()))
     }
 
     fn new(reference: &str, mirror: Option<&str>) -> Self {

@@ -36,13 +36,7 @@ use crate::scope::Stage::K8s;
 use crate::scope::{ClusterScope, Steps};
 
 pub(crate) fn connect(g: &mut Steps, control_plane: &ControlPlaneSteps) -> Handle<Kube> {
-    let ControlPlaneSteps {
-        cluster,
-        configured,
-        admitted,
-        encrypted,
-        ..
-    } = control_plane;
+    let ControlPlaneSteps { cluster, configured, admitted, encrypted, .. } = control_plane;
     g.step(K8s, "kubernetes-api", cluster, connection::connect)
         .after([*configured, *admitted], "the API must let the broker in")
         .after(*encrypted, "what is written next is to be under the key")
@@ -55,13 +49,7 @@ pub(crate) fn add_namespaces(
     kube: &Handle<Kube>,
     spec: &Arc<ClusterSpec>,
 ) -> StepId {
-    g.step(
-        K8s,
-        "namespaces",
-        (kube, Given(spec.clone())),
-        namespaces::ensure,
-    )
-    .id()
+    g.step(K8s, "namespaces", (kube, Given(spec.clone())), namespaces::ensure).id()
 }
 
 /// A step that keeps a fixed list of objects.
@@ -71,9 +59,7 @@ pub(crate) fn add_objects<'g>(
     name: &str,
     all: Vec<Object>,
 ) -> Added<'g, ClusterScope, ()> {
-    g.step(K8s, name, (&base.kube, Given(all)), |_, (kube, all)| {
-        objects::ensure(kube, all)
-    })
+    g.step(K8s, name, (&base.kube, Given(all)), |_, (kube, all)| objects::ensure(kube, all))
 }
 
 /// What a chart needs beside it: its namespace, closed to tenants' pods, and its rights.

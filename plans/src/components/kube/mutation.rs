@@ -80,9 +80,7 @@ impl ApiVersion {
             variables,
             mutations: [Mutation {
                 patch_type: "JSONPatch".to_owned(),
-                json_patch: Some(JSONPatch {
-                    expression: Some(patches.join("\n+ ")),
-                }),
+                json_patch: Some(JSONPatch { expression: Some(patches.join("\n+ ")) }),
                 apply_configuration: None,
             }],
         };

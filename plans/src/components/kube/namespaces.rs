@@ -84,10 +84,7 @@ fn all(before: Option<&ClusterSpec>, spec: &ClusterSpec) -> Vec<Object> {
         let existed = before.is_some_and(|old| old.namespaces.contains(name));
         namespace(name, "tenant", &spec.pod_security.to_string()).holding_data(existed)
     });
-    let gitops = spec
-        .gitops
-        .iter()
-        .map(|_| namespace(GITOPS, "system", "restricted"));
+    let gitops = spec.gitops.iter().map(|_| namespace(GITOPS, "system", "restricted"));
     system.into_iter().chain(gitops).chain(tenant).collect()
 }
 
@@ -100,10 +97,7 @@ pub(crate) fn namespace(name: &str, usage: &str, pod_security: &str) -> Object {
     ];
     let labels = pairs(labels);
     Object::new(Namespace {
-        metadata: ObjectMeta {
-            labels,
-            ..named(name)
-        },
+        metadata: ObjectMeta { labels, ..named(name) },
         ..Namespace::default()
     })
 }

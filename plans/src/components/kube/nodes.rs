@@ -24,14 +24,8 @@ pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), Ste
 fn unready(node: Node) -> Option<Unready> {
     let name = node.name_any();
     let created = node.creation_timestamp();
-    let mut conditions = node
-        .status
-        .into_iter()
-        .flat_map(|it| it.conditions)
-        .flatten();
-    let ready = conditions
-        .find(|it| it.type_ == "Ready")
-        .unwrap_or_default();
+    let mut conditions = node.status.into_iter().flat_map(|it| it.conditions).flatten();
+    let ready = conditions.find(|it| it.type_ == "Ready").unwrap_or_default();
     (ready.status != "True").then(|| Unready {
         name,
         why: ready.message.or(ready.reason).unwrap_or_default(),

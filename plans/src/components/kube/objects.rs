@@ -48,10 +48,7 @@ impl Object {
 
     /// As a plan's author wrote it.
     pub fn written(kind: &GroupVersionKind, object: DynamicObject) -> Self {
-        Self {
-            canonical: false,
-            ..Self::of_kind(ApiResource::from_gvk(kind), object)
-        }
+        Self { canonical: false, ..Self::of_kind(ApiResource::from_gvk(kind), object) }
     }
 
     fn of_kind<K: Resource + Serialize>(kind: ApiResource, mut object: K) -> Self {
@@ -72,10 +69,7 @@ impl Object {
 
     /// If it existed before, it is not made again once it is gone.
     pub fn holding_data(self, existed: bool) -> Self {
-        Self {
-            held_data: existed,
-            ..self
-        }
+        Self { held_data: existed, ..self }
     }
 
     pub(crate) fn api(&self, client: Client) -> Api<DynamicObject> {
@@ -93,9 +87,7 @@ impl Object {
     }
 
     pub async fn apply(self, client: Client) -> Result<(), StepError> {
-        let params = PatchParams::apply(FIELD_MANAGER)
-            .force()
-            .validation_strict();
+        let params = PatchParams::apply(FIELD_MANAGER).force().validation_strict();
         let api = self.api(client);
         let patch = Patch::Apply(&self.body);
         let applied = match api.patch(&self.name, &params, &patch).await {
@@ -116,10 +108,8 @@ impl Object {
 
     /// An apply leaves what someone else put in a list. A merge replaces the list whole.
     async fn replace_lists(&self, api: &Api<DynamicObject>) -> kube::Result<()> {
-        let params = PatchParams {
-            field_manager: Some(FIELD_MANAGER.to_owned()),
-            ..PatchParams::default()
-        };
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let patch = Patch::Merge(&self.body);
         api.patch(&self.name, &params, &patch).await.map(drop)
     }
@@ -137,11 +127,7 @@ impl Object {
         let applied = api.patch(&self.name, &params, &patch).await?;
         let [live, applied] = [live, applied].map(|mut object| {
             object.data.as_object_mut().map(|all| all.remove("status"));
-            (
-                object.metadata.labels,
-                object.metadata.annotations,
-                object.data,
-            )
+            (object.metadata.labels, object.metadata.annotations, object.data)
         });
         Ok(live == applied)
     }
@@ -189,11 +175,8 @@ pub(crate) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Cha
         kube.kept.insert(&title);
         if let Some((effect, activity)) = object.effect(client.clone()).await? {
             let apply = object.apply(client.clone());
-            let apply = Change::new(
-                ChangeKey::new(effect, format!("apply {title}")),
-                activity,
-                apply,
-            );
+            let apply =
+                Change::new(ChangeKey::new(effect, format!("apply {title}")), activity, apply);
             changes.push(apply);
         }
     }
@@ -226,11 +209,7 @@ where
     K: Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
     let delete = async move { api.delete(&name, &DeleteParams::default()).await };
-    Change::new(
-        ChangeKey::delete(title),
-        format!("deleting {title}"),
-        delete,
-    )
+    Change::new(ChangeKey::delete(title), format!("deleting {title}"), delete)
 }
 
 #[cfg(test)]

@@ -29,33 +29,19 @@ pub(crate) fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec
 pub(crate) fn pairs<'a>(
     items: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> Option<BTreeMap<String, String>> {
-    Some(
-        items
-            .into_iter()
-            .map(|(k, v)| (k.into(), v.into()))
-            .collect(),
-    )
+    Some(items.into_iter().map(|(k, v)| (k.into(), v.into())).collect())
 }
 
 pub(crate) fn named(name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.to_owned()),
-        ..ObjectMeta::default()
-    }
+    ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() }
 }
 
 pub(crate) fn named_in(namespace: &str, name: &str) -> ObjectMeta {
-    ObjectMeta {
-        namespace: Some(namespace.to_owned()),
-        ..named(name)
-    }
+    ObjectMeta { namespace: Some(namespace.to_owned()), ..named(name) }
 }
 
 pub(crate) fn selecting(key: &str, value: &str) -> LabelSelector {
-    LabelSelector {
-        match_labels: pairs([(key, value)]),
-        ..LabelSelector::default()
-    }
+    LabelSelector { match_labels: pairs([(key, value)]), ..LabelSelector::default() }
 }
 
 pub(crate) fn rule<'a>(
@@ -141,11 +127,7 @@ pub(crate) fn image(
 }
 
 pub(crate) fn env(name: &str, value: &str) -> EnvVar {
-    EnvVar {
-        name: name.to_owned(),
-        value: Some(value.to_owned()),
-        value_from: None,
-    }
+    EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None }
 }
 
 /// A container that passes Pod Security `restricted`. Quantities must be in canonical form.
@@ -161,10 +143,7 @@ pub(crate) fn container(name: &str, image: String, cpu: &str, memory: &str) -> C
         }),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
-            capabilities: Some(Capabilities {
-                drop: Some(strings(["ALL"])),
-                add: None,
-            }),
+            capabilities: Some(Capabilities { drop: Some(strings(["ALL"])), add: None }),
             read_only_root_filesystem: Some(true),
             run_as_non_root: Some(true),
             run_as_user: Some(NOBODY),
@@ -188,10 +167,7 @@ pub(crate) fn deployment(
 ) -> Object {
     let labels = pairs([(NAME_LABEL, name)]);
     let template = PodTemplateSpec {
-        metadata: Some(ObjectMeta {
-            labels: labels.clone(),
-            ..ObjectMeta::default()
-        }),
+        metadata: Some(ObjectMeta { labels: labels.clone(), ..ObjectMeta::default() }),
         spec: Some(PodSpec {
             service_account_name: Some(name.to_owned()),
             priority_class_name: Some("system-cluster-critical".to_owned()),
@@ -199,15 +175,8 @@ pub(crate) fn deployment(
         }),
     };
     Object::new(Deployment {
-        metadata: ObjectMeta {
-            labels,
-            ..named_in(namespace, name)
-        },
-        spec: Some(DeploymentSpec {
-            selector: selecting(NAME_LABEL, name),
-            template,
-            ..spec
-        }),
+        metadata: ObjectMeta { labels, ..named_in(namespace, name) },
+        spec: Some(DeploymentSpec { selector: selecting(NAME_LABEL, name), template, ..spec }),
         status: None,
     })
 }

@@ -34,19 +34,12 @@ impl Placement {
     /// For a pod that every node needs.
     pub fn everywhere(spec: &ClusterSpec) -> Self {
         let is_tainted = |pool: &NodePool| !pool.taints.is_empty();
-        let any_taint = spec
-            .compute
-            .pools()
-            .iter()
-            .any(is_tainted)
-            .then(|| Toleration {
+        let any_taint =
+            spec.compute.pools().iter().any(is_tainted).then(|| Toleration {
                 operator: Some("Exists".to_owned()),
                 ..Toleration::default()
             });
-        Self {
-            tolerations: any_taint.into_iter().collect(),
-            ..Self::default()
-        }
+        Self { tolerations: any_taint.into_iter().collect(), ..Self::default() }
     }
 
     /// For an image that is not built for Arm.
@@ -54,8 +47,7 @@ impl Placement {
         let is_arm = |pool: &NodePool| pool.architecture == Some(Architecture::Arm64);
         if spec.compute.pools().iter().any(is_arm) {
             let amd64 = Architecture::Amd64.to_string();
-            self.node_selector
-                .insert("kubernetes.io/arch".to_owned(), amd64);
+            self.node_selector.insert("kubernetes.io/arch".to_owned(), amd64);
         }
         self
     }
@@ -98,10 +90,7 @@ pub(crate) fn system_pool_policy() -> Policy {
         .on("", ["pods"], WRITE)
         .on("apps", ["deployments", "statefulsets", "daemonsets"], WRITE)
         .on("batch", ["jobs", "cronjobs"], WRITE)
-        .only_if(
-            "new-spec",
-            "oldObject == null || object.spec != oldObject.spec",
-        )
+        .only_if("new-spec", "oldObject == null || object.spec != oldObject.spec")
         .variable("spec", "dyn(object.spec)")
         .variable("pod", pod_spec_of("variables.spec"))
         .variable(

@@ -9,14 +9,7 @@ pub(crate) struct PodCount {
 impl PodCount {
     /// None unless the part `is_installed`.
     pub fn of(is_installed: bool, on_each_node: u32, in_each_cluster: u32) -> Self {
-        if is_installed {
-            Self {
-                on_each_node,
-                in_each_cluster,
-            }
-        } else {
-            Self::default()
-        }
+        if is_installed { Self { on_each_node, in_each_cluster } } else { Self::default() }
     }
 
     pub fn sum(parts: &[Self]) -> Self {

@@ -33,27 +33,18 @@ pub(crate) async fn of_workload(client: &Client, rollout: &Rollout) -> Result<Re
         return Ok(Reason::default());
     };
     let pods = Api::<Pod>::namespaced(client.clone(), &rollout.namespace);
-    let pods = pods
-        .list(&ListParams::default().labels_from(&selector))
-        .await?;
-    let unready = pods
-        .into_iter()
-        .filter_map(|pod| Some((unready_since(&pod)?, pod)));
+    let pods = pods.list(&ListParams::default().labels_from(&selector)).await?;
+    let unready = pods.into_iter().filter_map(|pod| Some((unready_since(&pod)?, pod)));
     let Some((since, pod)) = unready.min_by_key(|(since, _)| *since) else {
         let text = match &rollout.failure {
             Some(failure) => Some(failure.clone()),
             None => latest_warning(client, &rollout.namespace, &rollout.name).await?,
         };
-        return Ok(Reason {
-            text: text.unwrap_or_default(),
-            since: None,
-        });
+        return Ok(Reason { text: text.unwrap_or_default(), since: None });
     };
     let name = pod.name_any();
     let complaints = complaints(pod.status.unwrap_or_default());
-    let telling = complaints
-        .iter()
-        .find(|(reason, _)| !EMPTY_REASONS.contains(&reason.as_str()));
+    let telling = complaints.iter().find(|(reason, _)| !EMPTY_REASONS.contains(&reason.as_str()));
     let spell = |(reason, message): &(String, String)| format!("{reason}: {message}");
     let text = match telling {
         Some(complaint) => Some(spell(complaint)),
@@ -94,17 +85,10 @@ fn unready_since(pod: &Pod) -> Option<Timestamp> {
 fn complaints(status: PodStatus) -> Vec<(String, String)> {
     let containers = [status.init_container_statuses, status.container_statuses];
     let containers = containers.into_iter().flatten().flatten();
-    let waiting = containers
-        .filter_map(|it| it.state?.waiting)
-        .map(|it| (it.reason, it.message));
-    let unmet = status
-        .conditions
-        .into_iter()
-        .flatten()
-        .filter(|it| it.status == "False");
+    let waiting = containers.filter_map(|it| it.state?.waiting).map(|it| (it.reason, it.message));
+    let unmet = status.conditions.into_iter().flatten().filter(|it| it.status == "False");
     let all = waiting.chain(unmet.map(|it| (it.reason, it.message)));
-    all.filter_map(|(reason, message)| reason.zip(message))
-        .collect()
+    all.filter_map(|(reason, message)| reason.zip(message)).collect()
 }
 
 /// About the object of that name.
@@ -117,8 +101,7 @@ pub(crate) async fn latest_warning(
     let events = Api::<Event>::namespaced(client.clone(), namespace);
     let time = |event: &Event| {
         let last = event.last_timestamp.as_ref();
-        last.or(event.metadata.creation_timestamp.as_ref())
-            .map(|time| time.0)
+        last.or(event.metadata.creation_timestamp.as_ref()).map(|time| time.0)
     };
     let latest = events.list(&about).await?.into_iter().max_by_key(time);
     // That is a probe which has passed, so the failures before it are over.

@@ -250,10 +250,8 @@ pub(crate) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dr
 pub(crate) async fn remove(kube: Kube, wanted: Vec<Object>) -> Observed<()> {
     const FORGETTING: &str = "noting which objects are gone";
     let client = kube.client().await?;
-    let (going, mut there): (Vec<_>, Vec<_>) = dropped(&client, &wanted)
-        .await?
-        .into_iter()
-        .partition(|object| object.is_going);
+    let (going, mut there): (Vec<_>, Vec<_>) =
+        dropped(&client, &wanted).await?.into_iter().partition(|object| object.is_going);
     if going.is_empty() && there.is_empty() {
         let list = List::read(&client).await?;
         let wanted = wanted.iter().map(Entry::of);
@@ -265,17 +263,11 @@ pub(crate) async fn remove(kube: Kube, wanted: Vec<Object>) -> Observed<()> {
     }
     there.sort_by_key(|object| object.kind == DEFINITION);
     let changes = there.into_iter().map(|object| {
-        let Dropped {
-            api, name, title, ..
-        } = object;
+        let Dropped { api, name, title, .. } = object;
         // Or a Job would leave its pods.
         let delete = async move { api.delete(&name, &DeleteParams::background()).await };
-        Change::new(
-            ChangeKey::delete(&title),
-            format!("deleting {title}"),
-            delete,
-        )
-        .followed_by(FORGETTING)
+        Change::new(ChangeKey::delete(&title), format!("deleting {title}"), delete)
+            .followed_by(FORGETTING)
     });
     Seen::gone_after(changes.collect(), going.first().map(|object| &object.title))
 }

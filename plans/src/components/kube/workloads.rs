@@ -88,9 +88,7 @@ impl From<StatefulSet> for Rollout {
 
 async fn system_namespaces(client: &Client) -> Result<Vec<String>, StepError> {
     let ours = ListParams::default().labels(&format!("{USE_LABEL}=system"));
-    let ours = Api::<Namespace>::all(client.clone())
-        .list_metadata(&ours)
-        .await?;
+    let ours = Api::<Namespace>::all(client.clone()).list_metadata(&ours).await?;
     let ours = ours.into_iter().map(|namespace| namespace.name_any());
     Ok(["kube-system".to_owned()].into_iter().chain(ours).collect())
 }

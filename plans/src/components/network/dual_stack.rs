@@ -31,9 +31,7 @@ pub(crate) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, StepError> {
         return block.present("the VPC's IPv6 block");
     }
     if in_state(Associating).is_some() || vpc.ipv6_cidr_block_association_set().is_empty() {
-        return Err(StepError::not_yet(
-            "Amazon is still choosing the VPC's IPv6 block",
-        ));
+        return Err(StepError::not_yet("Amazon is still choosing the VPC's IPv6 block"));
     }
     let id = vpc.vpc_id().unwrap_or_default();
     Err(StepError::needs_operator(format!(
@@ -96,17 +94,11 @@ pub(crate) struct WayOut {
 
 impl WayOut {
     pub fn public(via: &GatewayId) -> Self {
-        Self {
-            gateway: Some(via.to_string()),
-            ..Self::default()
-        }
+        Self { gateway: Some(via.to_string()), ..Self::default() }
     }
 
     pub fn private(via: EgressGatewayId) -> Self {
-        Self {
-            egress_only: Some(via.into()),
-            ..Self::default()
-        }
+        Self { egress_only: Some(via.into()), ..Self::default() }
     }
 
     fn of(route: &Route) -> Self {
@@ -142,10 +134,7 @@ pub(crate) fn nat64_route(
     nat: &str,
 ) -> Option<Change> {
     let activity = format!("routing NAT64 from the {kind} subnets");
-    let via = WayOut {
-        nat: Some(nat.to_owned()),
-        ..WayOut::default()
-    };
+    let via = WayOut { nat: Some(nat.to_owned()), ..WayOut::default() };
     let prefix = nat64::PREFIX.to_string();
     routing(cx, "route-nat64", activity, table, &prefix, via)
 }
@@ -194,9 +183,7 @@ pub(crate) fn problems(
 ) -> Vec<String> {
     let id = subnet.subnet_id().unwrap_or_default();
     if subnet_block(subnet).is_err() {
-        return vec![format!(
-            "{id} has no IPv6 range, which ip_family ipv6 needs: give it a /64."
-        )];
+        return vec![format!("{id} has no IPv6 range, which ip_family ipv6 needs: give it a /64.")];
     }
     let working = |destination: &str| {
         route_for(table?, destination).filter(|route| route.state != Some(RouteState::Blackhole))

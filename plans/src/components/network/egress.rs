@@ -16,10 +16,7 @@ pub(crate) fn table_of<'a>(tables: &'a [RouteTable], subnet_id: &str) -> Option<
         links.any(|link| link.subnet_id() == Some(subnet_id))
     };
     let is_main = |table: &&RouteTable| table.associations().iter().any(|a| a.main == Some(true));
-    tables
-        .iter()
-        .find(names_it)
-        .or_else(|| tables.iter().find(is_main))
+    tables.iter().find(names_it).or_else(|| tables.iter().find(is_main))
 }
 
 /// One whose target is gone does not count.
@@ -37,10 +34,9 @@ pub(crate) async fn addresses(
     network: &Network,
 ) -> Result<Vec<String>, StepError> {
     let (vpc_ids, subnet_ids): (Vec<_>, Vec<_>) = match &network.vpc {
-        VpcChoice::Existing(vpc) => (
-            vec![vpc.vpc_id.clone()],
-            vpc.private_subnet_ids.iter().cloned().collect(),
-        ),
+        VpcChoice::Existing(vpc) => {
+            (vec![vpc.vpc_id.clone()], vpc.private_subnet_ids.iter().cloned().collect())
+        }
         VpcChoice::Own(own) => subnet::own_private(scope, own.cidr)
             .await?
             .into_iter()

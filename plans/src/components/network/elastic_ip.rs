@@ -59,9 +59,7 @@ fn ensure_in_zone(cx: &StepContext, ours: &[Address], index: usize) -> Observed<
     let here = ours.iter().filter(|address| zone_of(address) == index);
     let best = here.max_by_key(|a| (a.association_id.is_some(), a.allocation_id()));
     let Some(address) = best else {
-        let tags = cx
-            .tags(&of_zone("nat", index))
-            .ec2(ResourceType::ElasticIp)?;
+        let tags = cx.tags(&of_zone("nat", index)).ec2(ResourceType::ElasticIp)?;
         let allocate = cx.aws.write.ec2.allocate_address().domain(DomainType::Vpc);
         let allocate = allocate.tag_specifications(tags);
         let allocate = |_| async { Ok(allocate.send().await?.allocation_id) };

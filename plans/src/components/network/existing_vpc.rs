@@ -126,9 +126,7 @@ async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
     }
 
     let ids = named.private_subnet_ids.union(&named.public_subnet_ids);
-    let request = ec2
-        .describe_subnets()
-        .filters(filter("subnet-id", ids.clone()));
+    let request = ec2.describe_subnets().filters(filter("subnet-id", ids.clone()));
     let pages = request.into_paginator();
     let subnets = pages.items().send().try_collect().await?;
     let strays = ids.filter_map(|wanted| {
@@ -143,10 +141,7 @@ async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
     // By zone, so that the order in which a plan lists them changes nothing.
     let among = |ids: &BTreeSet<String>| {
         let listed = subnets.iter().filter(|subnet| ids.contains(id(subnet)));
-        listed
-            .sorted_by_key(|s| (zone(s), id(s)))
-            .cloned()
-            .collect()
+        listed.sorted_by_key(|s| (zone(s), id(s))).cloned().collect()
     };
 
     let attribute = |name| ec2.describe_vpc_attribute().vpc_id(vpc_id).attribute(name);

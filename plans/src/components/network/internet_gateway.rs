@@ -13,22 +13,12 @@ use crate::scope::{Change, Id, Observed, Present, Seen, StepContext, StepError};
 
 pub(crate) type GatewayId = Id<InternetGateway>;
 
-aws_resource!(
-    InternetGateway,
-    "internet gateway",
-    EC2,
-    internet_gateway_id
-);
+aws_resource!(InternetGateway, "internet gateway", EC2, internet_gateway_id);
 
 pub(crate) async fn all(
     request: DescribeInternetGatewaysFluentBuilder,
 ) -> Result<Vec<InternetGateway>, StepError> {
-    Ok(request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?)
+    Ok(request.into_paginator().items().send().try_collect().await?)
 }
 
 pub(crate) fn attached_to(gateway: &InternetGateway) -> Option<&str> {
@@ -44,14 +34,11 @@ pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
         let tags = cx.tags("internet").ec2(ResourceType::InternetGateway)?;
         let create = cx.aws.write.ec2.create_internet_gateway();
         let create = create.tag_specifications(tags);
-        let create = Change::tracked(
-            ChangeKey::create(""),
-            "creating the internet gateway",
-            |_| async {
+        let create =
+            Change::tracked(ChangeKey::create(""), "creating the internet gateway", |_| async {
                 let made = create.send().await?.internet_gateway;
                 Ok(made.and_then(|made| made.internet_gateway_id))
-            },
-        );
+            });
         return Seen::needs(create.not_idempotent());
     };
     let id = cx.keep(gateway)?;
@@ -59,11 +46,7 @@ pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
         let attach = cx.aws.write.ec2.attach_internet_gateway();
         let attach = attach.internet_gateway_id(&id).vpc_id(&vpc.id).send();
         let key = format!("attach {id}");
-        let attach = Change::new(
-            ChangeKey::update(key),
-            "attaching the internet gateway",
-            attach,
-        );
+        let attach = Change::new(ChangeKey::update(key), "attaching the internet gateway", attach);
         return Seen::after(vec![attach], id);
     }
     Ok(Seen::InSync(id))

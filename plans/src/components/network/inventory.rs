@@ -6,10 +6,7 @@ use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
 pub(crate) async fn list(search: Search<'_>) -> Listing {
     let ec2 = &search.aws.read.ec2;
     let mut found = Vec::new();
-    let pages = ec2
-        .describe_vpcs()
-        .filters(search.filter())
-        .into_paginator();
+    let pages = ec2.describe_vpcs().filters(search.filter()).into_paginator();
     for vpc in pages.items().send().try_collect().await? {
         found.extend(search.ours(ResourceKind::Vpc, vpc.vpc_id(), vpc.tags()));
     }
@@ -19,22 +16,11 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
             found.extend(search.ours(ResourceKind::SecurityGroup, group.group_id(), group.tags()));
         }
     }
-    let listed = ec2
-        .describe_addresses()
-        .filters(search.filter())
-        .send()
-        .await?;
+    let listed = ec2.describe_addresses().filters(search.filter()).send().await?;
     for address in listed.addresses() {
-        found.extend(search.ours(
-            ResourceKind::ElasticIp,
-            address.allocation_id(),
-            address.tags(),
-        ));
+        found.extend(search.ours(ResourceKind::ElasticIp, address.allocation_id(), address.tags()));
     }
-    let pages = ec2
-        .describe_internet_gateways()
-        .filters(search.filter())
-        .into_paginator();
+    let pages = ec2.describe_internet_gateways().filters(search.filter()).into_paginator();
     for gateway in pages.items().send().try_collect().await? {
         let id = gateway.internet_gateway_id();
         found.extend(search.ours(ResourceKind::InternetGateway, id, gateway.tags()));

@@ -97,69 +97,32 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
     let mut subnets = g.step(Aws, "subnets", inputs, subnet::ensure).handle();
     let mut ipv6_gateway = None;
     if family == IpFamily::Ipv6 {
-        let assigned = g.step(
-            Aws,
-            "ipv6-addresses",
-            &subnets,
-            dual_stack::assign_addresses,
-        );
+        let assigned = g.step(Aws, "ipv6-addresses", &subnets, dual_stack::assign_addresses);
         subnets = assigned.handle();
-        let gateway = g.step(
-            Aws,
-            "egress-only-gateway",
-            &vpc,
-            egress_only_gateway::ensure,
-        );
+        let gateway = g.step(Aws, "egress-only-gateway", &vpc, egress_only_gateway::ensure);
         ipv6_gateway = Some(gateway.handle());
     }
-    let ipv6 = || {
-        ipv6_gateway
-            .as_ref()
-            .map(|gateway| (gateway, Given(nat64::is_used(spec))))
-    };
-    let gateway = g
-        .step(Aws, "internet-gateway", &vpc, internet_gateway::ensure)
-        .handle();
+    let ipv6 = || ipv6_gateway.as_ref().map(|gateway| (gateway, Given(nat64::is_used(spec))));
+    let gateway = g.step(Aws, "internet-gateway", &vpc, internet_gateway::ensure).handle();
     let inputs = (&subnets, &gateway);
-    let public_routes = g
-        .step(Aws, "public-routes", inputs, route_table::ensure_public)
-        .id();
-    let address = g
-        .step(Aws, step_names::NAT_ADDRESS, (), elastic_ip::ensure)
-        .handle();
+    let public_routes = g.step(Aws, "public-routes", inputs, route_table::ensure_public).id();
+    let address = g.step(Aws, step_names::NAT_ADDRESS, (), elastic_ip::ensure).handle();
     let nat = g
-        .step(
-            Aws,
-            "nat-gateway",
-            (&subnets, &address),
-            nat_gateway::ensure,
-        )
+        .step(Aws, "nat-gateway", (&subnets, &address), nat_gateway::ensure)
         .after([public_routes], WAY_OUT)
         .deadline(Duration::from_mins(15))
         .handle();
     let inputs = (&subnets, &nat, ipv6(), Given(chosen.nat_per_zone));
-    let mut private_routes = g
-        .step(Aws, "private-routes", inputs, route_table::ensure_private)
-        .id();
+    let mut private_routes =
+        g.step(Aws, "private-routes", inputs, route_table::ensure_private).id();
 
     // The first zone keeps what all had. The others move only once their own way out works.
     if chosen.nat_per_zone {
-        let addresses = g
-            .step(
-                Aws,
-                step_names::ZONE_ADDRESSES,
-                &subnets,
-                elastic_ip::ensure_further,
-            )
-            .handle();
+        let addresses =
+            g.step(Aws, step_names::ZONE_ADDRESSES, &subnets, elastic_ip::ensure_further).handle();
         let inputs = (&subnets, &addresses);
         let nats = g
-            .step(
-                Aws,
-                "zone-nat-gateways",
-                inputs,
-                nat_gateway::ensure_further,
-            )
+            .step(Aws, "zone-nat-gateways", inputs, nat_gateway::ensure_further)
             .after([public_routes], WAY_OUT)
             .deadline(Duration::from_mins(15))
             .handle();
@@ -169,9 +132,5 @@ fn own(g: &mut Steps, spec: &ClusterSpec, chosen: OwnVpc, machines: &Handle<Mach
             .after([private_routes], "compute waits for this one alone")
             .id();
     }
-    Routed {
-        subnets,
-        public_routes,
-        private_routes,
-    }
+    Routed { subnets, public_routes, private_routes }
 }

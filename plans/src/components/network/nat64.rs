@@ -61,10 +61,7 @@ pub(crate) fn egress_peers(spec: &ClusterSpec) -> Vec<NetworkPolicyPeer> {
         _ => (range.addr().is_ipv6() == is_ipv6).then_some((range, None)),
     });
     let peers = blocks.map(|(range, except): (IpNet, _)| NetworkPolicyPeer {
-        ip_block: Some(IPBlock {
-            cidr: range.to_string(),
-            except,
-        }),
+        ip_block: Some(IPBlock { cidr: range.to_string(), except }),
         ..NetworkPolicyPeer::default()
     });
     peers.collect()
@@ -112,9 +109,6 @@ mod tests {
             blocks("0.0.0.0/0", "::/0", Safeguard::all()),
             json!([{"cidr": "64:ff9b::/96"}, {"cidr": "::/0"}])
         );
-        assert_eq!(
-            blocks("8.8.4.0/24", "::/0", BTreeSet::new()),
-            json!([{"cidr": "::/0"}])
-        );
+        assert_eq!(blocks("8.8.4.0/24", "::/0", BTreeSet::new()), json!([{"cidr": "::/0"}]));
     }
 }

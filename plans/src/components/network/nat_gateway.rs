@@ -16,12 +16,7 @@ aws_resource!(NatGateway, "NAT gateway", EC2, nat_gateway_id);
 
 pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, StepError> {
     let request = aws.read.ec2.describe_nat_gateways().filter(inside);
-    Ok(request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?)
+    Ok(request.into_paginator().items().send().try_collect().await?)
 }
 
 pub(crate) async fn ensure(
@@ -57,14 +52,10 @@ async fn ensure_in_zone(
 
     if let Some(nat) = in_state(&State::Available) {
         let held = nat.nat_gateway_addresses().iter();
-        held.filter_map(|a| a.allocation_id())
-            .for_each(|a| cx.keep_named(a));
+        held.filter_map(|a| a.allocation_id()).for_each(|a| cx.keep_named(a));
         return Ok(Seen::InSync(cx.keep(nat)?));
     }
-    if in_state(&State::Pending)
-        .or(in_state(&State::Deleting))
-        .is_some()
-    {
+    if in_state(&State::Pending).or(in_state(&State::Deleting)).is_some() {
         return Seen::waiting("the NAT gateway");
     }
     let activity = match gateways.last().and_then(|nat| nat.failure_message()) {

@@ -31,9 +31,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let mut changes = Vec::new();
     let mut held = None;
     for interface in &interfaces {
-        let id = interface
-            .network_interface_id()
-            .present("an interface's id")?;
+        let id = interface.network_interface_id().present("an interface's id")?;
         let is_ours = leftovers.include(interface.vpc_id(), id, interface.tag_set())
             || is_in_our_group(interface) && interface.description() == Some(&of_control_plane);
         // Even one that a service of AWS made: having detached it, the service may leave it to us.

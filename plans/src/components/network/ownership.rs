@@ -23,16 +23,10 @@ struct Placed {
 
 fn place(subnet: &Subnet, vpc: &Vpc) -> Option<Placed> {
     let range = subnet.cidr_block()?.parse().ok()?;
-    let mut pairs = subnet::ranges(vpc.cidr_block()?.parse().ok()?)
-        .into_iter()
-        .enumerate();
+    let mut pairs = subnet::ranges(vpc.cidr_block()?.parse().ok()?).into_iter().enumerate();
     let (zone_index, (public, _)) =
         pairs.find(|(_, (public, private))| *public == range || *private == range)?;
-    Some(Placed {
-        id: subnet.subnet_id.clone()?,
-        zone_index,
-        is_public: public == range,
-    })
+    Some(Placed { id: subnet.subnet_id.clone()?, zone_index, is_public: public == range })
 }
 
 /// A gateway or an address of ours, and the purpose that ends the name of what goes with it.
@@ -75,9 +69,7 @@ pub(crate) async fn find(
         let link = Link::in_place_if(purpose.is_some());
         found.push(Found {
             // An address with no such name counts as the first zone's.
-            needs_name: purpose
-                .filter(|it| *it != "nat")
-                .map(|it| search.cx.name(it)),
+            needs_name: purpose.filter(|it| *it != "nat").map(|it| search.cx.name(it)),
             ..Found::of(address, link)
         });
     }
@@ -95,11 +87,8 @@ async fn security_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     let named = filter("group-name", [search.cx.name("*")]);
     let groups = security_group::find(&search.cx.aws, Some(vec![named])).await?;
     let found = groups.iter().map(|group| {
-        let link = if group.description == group.group_name {
-            Link::InPlace
-        } else {
-            Link::Namesake
-        };
+        let link =
+            if group.description == group.group_name { Link::InPlace } else { Link::Namesake };
         Found::of(group, link)
     });
     Ok(found.collect())
@@ -135,9 +124,7 @@ async fn vpcs(
 async fn internet_gateways(search: &Search<'_>, filter: Filter) -> Result<Vec<Found>, StepError> {
     let request = search.cx.aws.read.ec2.describe_internet_gateways();
     let gateways = internet_gateway::all(request.filters(filter)).await?;
-    let found = gateways
-        .iter()
-        .map(|gateway| Found::of(gateway, Link::InPlace));
+    let found = gateways.iter().map(|gateway| Found::of(gateway, Link::InPlace));
     Ok(found.collect())
 }
 
@@ -152,10 +139,8 @@ async fn inside(
     let id = vpc.vpc_id().unwrap_or_default();
     let attached = filter("attachment.vpc-id", [id]);
     let mut found = internet_gateways(search, attached).await?;
-    let mut ways_out: Purposes = found
-        .iter()
-        .map(|gateway| (gateway.id.clone(), "public".to_owned()))
-        .collect();
+    let mut ways_out: Purposes =
+        found.iter().map(|gateway| (gateway.id.clone(), "public".to_owned())).collect();
     if !vpc.ipv6_cidr_block_association_set().is_empty() {
         let mut gateways = egress_only_gateway::find(cx, None).await?;
         gateways.retain(|gateway| egress_only_gateway::attached_to(gateway) == Some(id));
@@ -190,11 +175,7 @@ async fn inside(
     }
 
     let tables = route_table::find(&cx.aws, filter("vpc-id", [id])).await?;
-    found.extend(
-        tables
-            .iter()
-            .map(|it| route_table(search, it, &tables, &placed, &ways_out)),
-    );
+    found.extend(tables.iter().map(|it| route_table(search, it, &tables, &placed, &ways_out)));
     Ok(found)
 }
 
@@ -214,24 +195,17 @@ fn route_table(
     });
     let link = Link::in_place_if(purpose.is_some() && serves_ours && !has_a_twin);
     Found {
-        needs_name: purpose
-            .filter(|_| link == Link::InPlace)
-            .map(|it| search.cx.name(it)),
+        needs_name: purpose.filter(|_| link == Link::InPlace).map(|it| search.cx.name(it)),
         ..Found::of(table, link)
     }
 }
 
 fn is_live(gateway: &NatGateway) -> bool {
-    matches!(
-        gateway.state(),
-        Some(NatGatewayState::Available | NatGatewayState::Pending)
-    )
+    matches!(gateway.state(), Some(NatGatewayState::Available | NatGatewayState::Pending))
 }
 
 /// An operator may have added others, for more ports.
 fn primary_address(gateway: &NatGateway) -> Option<&str> {
     let mut addresses = gateway.nat_gateway_addresses().iter();
-    addresses
-        .find(|it| it.is_primary != Some(false))?
-        .allocation_id()
+    addresses.find(|it| it.is_primary != Some(false))?.allocation_id()
 }

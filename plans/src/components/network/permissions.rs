@@ -18,11 +18,7 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
         "ec2:DescribeVpcEndpoints",
         "ec2:DescribeVpcs",
     ]);
-    let create = allow([
-        "ec2:AllocateAddress",
-        "ec2:CreateInternetGateway",
-        "ec2:CreateVpc",
-    ]);
+    let create = allow(["ec2:AllocateAddress", "ec2:CreateInternetGateway", "ec2:CreateVpc"]);
     // EC2 checks these once for the new resource, and once for each that it is made in.
     let inside = [
         "ec2:CreateEgressOnlyInternetGateway",
@@ -30,16 +26,9 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
         "ec2:CreateRouteTable",
         "ec2:CreateSecurityGroup",
     ];
-    let made_inside = scope.ec2(&[
-        "egress-only-internet-gateway",
-        "natgateway",
-        "route-table",
-        "security-group",
-    ]);
-    let authorize = [
-        "ec2:AuthorizeSecurityGroupEgress",
-        "ec2:AuthorizeSecurityGroupIngress",
-    ];
+    let made_inside =
+        scope.ec2(&["egress-only-internet-gateway", "natgateway", "route-table", "security-group"]);
+    let authorize = ["ec2:AuthorizeSecurityGroupEgress", "ec2:AuthorizeSecurityGroupIngress"];
     let revoke = [
         "ec2:DeleteSecurityGroup",
         "ec2:RevokeSecurityGroupEgress",
@@ -72,25 +61,24 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
         read.on(ANY),
         create.on(&ec2).if_tagging_as_ours(scope),
         allow(inside).on(made_inside).if_tagging_as_ours(scope),
-        allow(["ec2:CreateSubnet"])
-            .on(scope.ec2(&["subnet"]))
-            .if_tagging_as_ours(scope),
+        allow(["ec2:CreateSubnet"]).on(scope.ec2(&["subnet"])).if_tagging_as_ours(scope),
         // A rule has no tags. Its group is checked as well.
         allow(authorize).on(scope.ec2(&["security-group-rule"])),
         allow(["ec2:CreateTags"]).on(&ec2).while_creating("ec2"),
         change.on(&ec2).if_ours(scope),
         allow(groups()).on(&ec2).if_made_by_eks(),
         // GuardDuty puts these in a cluster's VPC, where they block its deletion.
-        allow(["ec2:DeleteSecurityGroup", "ec2:DeleteVpcEndpoints"])
-            .on(&ec2)
-            .when(EQUALS, "aws:ResourceTag/GuardDutyManaged", ["true"]),
+        allow(["ec2:DeleteSecurityGroup", "ec2:DeleteVpcEndpoints"]).on(&ec2).when(
+            EQUALS,
+            "aws:ResourceTag/GuardDutyManaged",
+            ["true"],
+        ),
         // Those of mount targets, and some that a cluster leaks, have no tags of ours.
         allow(["ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"])
             .on(scope.ec2(&["network-interface"])),
     ]);
     let action = "ec2:CreateSecurityGroup";
-    all.network
-        .extend(scope.in_existing_vpcs(action, "vpc", |vpc| [&vpc.vpc_id]));
+    all.network.extend(scope.in_existing_vpcs(action, "vpc", |vpc| [&vpc.vpc_id]));
     all.network.extend(scope.interfaces_in_existing_vpcs());
 
     all.examples.extend([

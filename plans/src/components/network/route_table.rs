@@ -35,12 +35,7 @@ aws_resource!(RouteTable, "route table", EC2, route_table_id);
 
 pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, StepError> {
     let request = aws.read.ec2.describe_route_tables().filters(inside);
-    Ok(request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?)
+    Ok(request.into_paginator().items().send().try_collect().await?)
 }
 
 pub(crate) async fn ensure_public(
@@ -106,10 +101,7 @@ async fn ensure(
     let ours = tables.iter().filter(|table| cx.owns_as(kind, table.tags()));
     let Some(table) = ours.max_by_key(|t| (t.associations().len(), t.route_table_id())) else {
         let tags = cx.tags(kind).ec2(ResourceType::RouteTable)?;
-        let create = ec2
-            .create_route_table()
-            .vpc_id(vpc_id)
-            .tag_specifications(tags);
+        let create = ec2.create_route_table().vpc_id(vpc_id).tag_specifications(tags);
         let activity = format!("creating the {kind} route table");
         // One step makes the tables of several zones.
         let key = match kind {
@@ -132,27 +124,13 @@ async fn ensure(
     match routes.find(|route| route.destination_cidr_block() == Some(ANYWHERE)) {
         Some(route) if route.gateway_id == via.gateway && route.nat_gateway_id == via.nat => {}
         Some(_) => {
-            let replace = ec2
-                .replace_route()
-                .route_table_id(id)
-                .destination_cidr_block(ANYWHERE);
-            let replace = replace
-                .set_gateway_id(via.gateway)
-                .set_nat_gateway_id(via.nat);
-            changes.push(Change::new(
-                ChangeKey::update(key),
-                activity,
-                replace.send(),
-            ));
+            let replace = ec2.replace_route().route_table_id(id).destination_cidr_block(ANYWHERE);
+            let replace = replace.set_gateway_id(via.gateway).set_nat_gateway_id(via.nat);
+            changes.push(Change::new(ChangeKey::update(key), activity, replace.send()));
         }
         None => {
-            let create = ec2
-                .create_route()
-                .route_table_id(id)
-                .destination_cidr_block(ANYWHERE);
-            let create = create
-                .set_gateway_id(via.gateway)
-                .set_nat_gateway_id(via.nat);
+            let create = ec2.create_route().route_table_id(id).destination_cidr_block(ANYWHERE);
+            let create = create.set_gateway_id(via.gateway).set_nat_gateway_id(via.nat);
             changes.push(Change::new(ChangeKey::update(key), activity, create.send()));
         }
     }
@@ -167,11 +145,7 @@ async fn ensure(
             Some(other) => {
                 let replace = ec2.replace_route_table_association().route_table_id(id);
                 let replace = replace.set_association_id(other.route_table_association_id.clone());
-                changes.push(Change::new(
-                    ChangeKey::update(key),
-                    activity,
-                    replace.send(),
-                ));
+                changes.push(Change::new(ChangeKey::update(key), activity, replace.send()));
             }
             None => {
                 let associate = ec2.associate_route_table().route_table_id(id);

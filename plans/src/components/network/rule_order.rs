@@ -33,9 +33,7 @@ fn overlap(a: &Rule, b: &Rule) -> bool {
 }
 
 fn fit<'a>(rules: impl Iterator<Item = &'a Rule> + Clone) -> bool {
-    let ipv4 = rules
-        .clone()
-        .filter(|rule| !matches!(rule.peer, Peer::Ipv6Range(_)));
+    let ipv4 = rules.clone().filter(|rule| !matches!(rule.peer, Peer::Ipv6Range(_)));
     let ipv6 = rules.filter(|rule| !matches!(rule.peer, Peer::Range(_)));
     ipv4.count().max(ipv6.count()) <= RULES_A_GROUP
 }
@@ -51,11 +49,8 @@ pub(crate) fn edits<'a>(
     let mut edits = Vec::new();
     while !surplus.is_empty() && !missing.is_empty() && !fit(live.iter().chain(&missing).copied()) {
         let is_awaited = |old: &&Rule| missing.iter().any(|new| overlap(old, new));
-        let mut going: BTreeSet<_> = surplus
-            .iter()
-            .copied()
-            .filter(|old| !is_awaited(old))
-            .collect();
+        let mut going: BTreeSet<_> =
+            surplus.iter().copied().filter(|old| !is_awaited(old)).collect();
         if going.is_empty() {
             // First those that let an old rule go, and so give the room back.
             let in_order = missing.iter().copied().sorted_by_key(|rule| {
@@ -91,9 +86,7 @@ mod tests {
 
     fn rules(count: u8, prefix: u8) -> Vec<Rule> {
         let range = |n| format!("10.{n}.0.0/{prefix}").parse().unwrap();
-        (0..count)
-            .map(|n| Rule::tcp(443, Peer::Range(range(n))))
-            .collect()
+        (0..count).map(|n| Rule::tcp(443, Peer::Range(range(n)))).collect()
     }
 
     /// How many of the old rules were at some time left with no rule for their traffic.
@@ -106,10 +99,7 @@ mod tests {
                 Edit::Revoke(rules) => live.retain(|rule| !rules.contains(rule)),
             }
             assert!(live.len() <= RULES_A_GROUP);
-            cut.extend(
-                old.iter()
-                    .filter(|old| !live.iter().any(|rule| overlap(old, rule))),
-            );
+            cut.extend(old.iter().filter(|old| !live.iter().any(|rule| overlap(old, rule))));
         }
         assert_eq!(BTreeSet::from_iter(live), new.iter().collect());
         cut.len()

@@ -31,15 +31,9 @@ pub(crate) async fn ensure(
     (purpose, subnets): (String, Subnets),
 ) -> Observed<GroupId> {
     let name = cx.name(&purpose);
-    let filters = vec![
-        filter("vpc-id", [&subnets.vpc_id]),
-        filter("group-name", [&name]),
-    ];
+    let filters = vec![filter("vpc-id", [&subnets.vpc_id]), filter("group-name", [&name])];
     let groups = find(&cx.aws, Some(filters)).await?;
-    let Some(group) = groups
-        .iter()
-        .find(|group| group.group_name() == Some(&name))
-    else {
+    let Some(group) = groups.iter().find(|group| group.group_name() == Some(&name)) else {
         let create = cx
             .aws
             .write
@@ -77,11 +71,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let mut changes = Vec::new();
     for group in &groups {
         let id = group.group_id().present("a security group's id")?;
-        let others: Vec<_> = unwanted
-            .iter()
-            .copied()
-            .filter(|other| *other != id)
-            .collect();
+        let others: Vec<_> = unwanted.iter().copied().filter(|other| *other != id).collect();
         if !(vpcs.made(group.vpc_id()) || cx.keeps(id) || unwanted.contains(&id)) {
             leave_alone(group, &others)?;
             continue;
@@ -118,14 +108,9 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
 
 /// A stranger's group is never changed, even where it stands in the way.
 fn leave_alone(group: &SecurityGroup, unwanted: &[&str]) -> Result<(), StepError> {
-    let rules = group
-        .ip_permissions()
-        .iter()
-        .chain(group.ip_permissions_egress());
+    let rules = group.ip_permissions().iter().chain(group.ip_permissions_egress());
     let peers = rules.flat_map(IpPermission::user_id_group_pairs);
-    let Some(ours) = peers
-        .filter_map(|peer| peer.group_id())
-        .find(|id| unwanted.contains(id))
+    let Some(ours) = peers.filter_map(|peer| peer.group_id()).find(|id| unwanted.contains(id))
     else {
         return Ok(());
     };
@@ -141,10 +126,7 @@ fn leave_alone(group: &SecurityGroup, unwanted: &[&str]) -> Result<(), StepError
 fn naming(rules: &[IpPermission], groups: &[&str]) -> Option<Vec<IpPermission>> {
     let mut found = Vec::new();
     for rule in rules {
-        let peers = rule
-            .user_id_group_pairs()
-            .iter()
-            .filter_map(|p| p.group_id());
+        let peers = rule.user_id_group_pairs().iter().filter_map(|p| p.group_id());
         found.extend(peers.filter(|peer| groups.contains(peer)).map(|peer| {
             IpPermission::builder()
                 .set_ip_protocol(rule.ip_protocol.clone())

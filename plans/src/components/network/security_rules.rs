@@ -40,26 +40,15 @@ impl From<IpNet> for Peer {
 
 impl Rule {
     pub fn tcp(port: u16, peer: Peer) -> Self {
-        Self {
-            protocol: "tcp".to_owned(),
-            ports: Some((port.into(), port.into())),
-            peer,
-        }
+        Self { protocol: "tcp".to_owned(), ports: Some((port.into(), port.into())), peer }
     }
 
     pub fn udp(port: u16, peer: Peer) -> Self {
-        Self {
-            protocol: "udp".to_owned(),
-            ..Self::tcp(port, peer)
-        }
+        Self { protocol: "udp".to_owned(), ..Self::tcp(port, peer) }
     }
 
     pub fn any(peer: Peer) -> Self {
-        Self {
-            protocol: ALL_PROTOCOLS.to_owned(),
-            ports: None,
-            peer,
-        }
+        Self { protocol: ALL_PROTOCOLS.to_owned(), ports: None, peer }
     }
 
     fn permission(&self, description: &str) -> IpPermission {
@@ -132,20 +121,14 @@ fn flatten(permissions: &[IpPermission]) -> Vec<(Rule, &str)> {
     let mut rules = Vec::new();
     for permission in permissions {
         let protocol = permission.ip_protocol().unwrap_or(ALL_PROTOCOLS);
-        let ports = permission
-            .from_port
-            .zip(permission.to_port)
-            .filter(|_| protocol != ALL_PROTOCOLS);
+        let ports =
+            permission.from_port.zip(permission.to_port).filter(|_| protocol != ALL_PROTOCOLS);
         let ranges = permission.ip_ranges().iter();
         let ranges =
             ranges.filter_map(|r| Some((Peer::Range(r.cidr_ip()?.parse().ok()?), r.description())));
         let ipv6 = permission.ipv6_ranges().iter();
-        let ipv6 = ipv6.filter_map(|r| {
-            Some((
-                Peer::Ipv6Range(r.cidr_ipv6()?.parse().ok()?),
-                r.description(),
-            ))
-        });
+        let ipv6 = ipv6
+            .filter_map(|r| Some((Peer::Ipv6Range(r.cidr_ipv6()?.parse().ok()?), r.description())));
         let groups = permission.user_id_group_pairs().iter();
         let groups =
             groups.filter_map(|g| Some((Peer::Group(g.group_id.clone()?), g.description())));
@@ -155,14 +138,7 @@ fn flatten(permissions: &[IpPermission]) -> Vec<(Rule, &str)> {
         let peers = ranges.chain(ipv6).chain(groups).chain(lists);
         rules.extend(peers.map(|(peer, description)| {
             let protocol = protocol.to_owned();
-            (
-                Rule {
-                    protocol,
-                    ports,
-                    peer,
-                },
-                description.unwrap_or_default(),
-            )
+            (Rule { protocol, ports, peer }, description.unwrap_or_default())
         }));
     }
     rules
@@ -184,18 +160,8 @@ pub(crate) async fn ensure(cx: StepContext, rules: Rules) -> Observed<()> {
     if matches!(rules.scope, Scope::Whole) {
         cx.keep_named(&all_rules_of(id));
     }
-    let found = cx
-        .aws
-        .read
-        .ec2
-        .describe_security_groups()
-        .group_ids(id)
-        .send()
-        .await?;
-    let group = found
-        .security_groups()
-        .first()
-        .present("the security group")?;
+    let found = cx.aws.read.ec2.describe_security_groups().group_ids(id).send().await?;
+    let group = found.security_groups().first().present("the security group")?;
     let description = match &rules.scope {
         Scope::Whole | Scope::Rest(_) => "eks-broker".to_owned(),
         Scope::Described(purpose) => description(purpose),
@@ -203,11 +169,7 @@ pub(crate) async fn ensure(cx: StepContext, rules: Rules) -> Observed<()> {
     let mut changes = Vec::new();
     for (direction, live, wanted) in [
         (Direction::In, group.ip_permissions(), &rules.inbound),
-        (
-            Direction::Out,
-            group.ip_permissions_egress(),
-            &rules.outbound,
-        ),
+        (Direction::Out, group.ip_permissions_egress(), &rules.outbound),
     ] {
         let live = flatten(live);
         let ours = live.iter().filter(|(rule, text)| match rules.scope {
@@ -215,17 +177,11 @@ pub(crate) async fn ensure(cx: StepContext, rules: Rules) -> Observed<()> {
             Scope::Described(_) => *text == description,
             Scope::Rest(is_spared) => matches!(direction, Direction::In) && !is_spared(rule, text),
         });
-        let surplus = ours
-            .map(|(rule, _)| rule)
-            .filter(|rule| !wanted.contains(rule));
+        let surplus = ours.map(|(rule, _)| rule).filter(|rule| !wanted.contains(rule));
         let all = live.iter().map(|(rule, _)| rule).collect_vec();
         let missing = wanted.iter().filter(|rule| !all.contains(rule));
         let edits = rule_order::edits(&all, missing.collect(), surplus.collect());
-        changes.extend(
-            edits
-                .iter()
-                .map(|edit| change(&cx, id, direction, edit, &description)),
-        );
+        changes.extend(edits.iter().map(|edit| change(&cx, id, direction, edit, &description)));
     }
     Seen::after(changes, ())
 }
@@ -248,20 +204,9 @@ fn change(
         Edit::Authorize(rules) => ("authorize", "opening", rules, description),
         Edit::Revoke(rules) => ("revoke", "closing", rules, ""),
     };
-    let key = format!(
-        "{verb}-{direction} {id} {}",
-        digest(&format!("{rules:?}"), 8)
-    );
-    let activity = format!(
-        "{doing} {id} {direction}bound: {:.300}",
-        rules.iter().join(", ")
-    );
-    let permissions = Some(
-        rules
-            .iter()
-            .map(|rule| rule.permission(description))
-            .collect(),
-    );
+    let key = format!("{verb}-{direction} {id} {}", digest(&format!("{rules:?}"), 8));
+    let activity = format!("{doing} {id} {direction}bound: {:.300}", rules.iter().join(", "));
+    let permissions = Some(rules.iter().map(|rule| rule.permission(description)).collect());
     let ec2 = &cx.aws.write.ec2;
     match (edit, direction) {
         (Edit::Authorize(_), Direction::In) => {

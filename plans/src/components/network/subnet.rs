@@ -66,12 +66,7 @@ pub(crate) fn ids(subnets: &[Subnet]) -> Option<Vec<String>> {
 
 pub(crate) async fn find(cx: &ClusterScope) -> Result<Vec<Found>, StepError> {
     let request = cx.aws.read.ec2.describe_subnets().set_filters(cx.owned());
-    let mut subnets = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let mut subnets = request.into_paginator().items().send().try_collect().await?;
     subnets.retain(|subnet| cx.owns(subnet.tags()));
     Ok(subnets)
 }
@@ -117,10 +112,7 @@ pub(crate) async fn ensure(
 ) -> Observed<Subnets> {
     let mut existing = find(&cx).await?;
     existing.retain(|subnet| subnet.vpc_id() == Some(&vpc.id));
-    if existing
-        .iter()
-        .any(|s| s.state == Some(SubnetState::Pending))
-    {
+    if existing.iter().any(|s| s.state == Some(SubnetState::Pending)) {
         return Seen::waiting("the subnets");
     }
     let with_range = |cidr| with_range(&existing, cidr);
@@ -147,17 +139,10 @@ pub(crate) async fn ensure(
                 let zone = zone.to_owned();
                 let ipv6 = vpc.ipv6.map(|_| dual_stack::subnet_block(subnet));
                 let ipv6 = ipv6.transpose()?;
-                found.push(Subnet {
-                    id,
-                    zone,
-                    cidr,
-                    ipv6,
-                });
+                found.push(Subnet { id, zone, cidr, ipv6 });
                 continue;
             }
-            let tags = cx
-                .tags(&format!("{kind}-{zone}"))
-                .ec2(ResourceType::Subnet)?;
+            let tags = cx.tags(&format!("{kind}-{zone}")).ec2(ResourceType::Subnet)?;
             let create = cx.aws.write.ec2.create_subnet().vpc_id(&vpc.id);
             let create = create.cidr_block(cidr.to_string()).availability_zone(zone);
             let ipv6 = vpc.ipv6.map(|block| dual_stack::nth_range(block, number));
@@ -169,12 +154,7 @@ pub(crate) async fn ensure(
             ));
         }
     }
-    let subnets = Subnets {
-        vpc_id: vpc.id,
-        public,
-        private,
-        services,
-    };
+    let subnets = Subnets { vpc_id: vpc.id, public, private, services };
     Seen::unless(changes, subnets)
 }
 
@@ -183,15 +163,8 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
         return Ok(Seen::InSync(()));
     };
     let request = cx.aws.read.ec2.describe_subnets().filters(inside);
-    let subnets = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
-    let unwanted = subnets
-        .iter()
-        .filter(|subnet| vpcs.is_unwanted(subnet.vpc_id()));
+    let subnets = request.into_paginator().items().send().try_collect().await?;
+    let unwanted = subnets.iter().filter(|subnet| vpcs.is_unwanted(subnet.vpc_id()));
     let changes = unwanted.filter_map(|subnet| subnet.subnet_id()).map(|id| {
         let delete = cx.aws.write.ec2.delete_subnet().subnet_id(id);
         Change::delete("subnet", id, delete.send())
@@ -205,9 +178,7 @@ mod tests {
 
     fn layout(vpc: &str) -> String {
         let pairs = super::ranges(vpc.parse().unwrap()).into_iter();
-        pairs
-            .map(|(public, private)| format!("{public} {private}"))
-            .join(", ")
+        pairs.map(|(public, private)| format!("{public} {private}")).join(", ")
     }
 
     #[test]

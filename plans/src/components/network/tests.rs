@@ -43,10 +43,7 @@ fn an_ipv6_vpc_has_an_egress_only_gateway() {
     let mut rig = Rig::start();
     rig.spec.ip_family = IpFamily::Ipv6;
     rig.build(add);
-    let gateways = rig.list(
-        "ec2:DescribeEgressOnlyInternetGateways",
-        "EgressOnlyInternetGateways",
-    );
+    let gateways = rig.list("ec2:DescribeEgressOnlyInternetGateways", "EgressOnlyInternetGateways");
     assert_eq!(gateways.len(), 1);
     rig.tear_down();
 }

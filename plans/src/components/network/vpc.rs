@@ -129,19 +129,12 @@ pub(crate) async fn ensure(cx: StepContext, (cidr, family): (Ipv4Net, IpFamily))
 
 pub(crate) async fn list(cx: StepContext, (): ()) -> Observed<Vpcs> {
     let found = find(&cx).await?;
-    let have_ipv6 = found
-        .iter()
-        .any(|v| !v.ipv6_cidr_block_association_set().is_empty());
+    let have_ipv6 = found.iter().any(|v| !v.ipv6_cidr_block_association_set().is_empty());
     let all: Vec<_> = found.into_iter().filter_map(|v| v.vpc_id).collect();
     let unwanted = all.iter().filter(|id| !cx.keeps(id)).cloned().collect();
     let entered = vpc_leftovers::vpcs_entered(&cx).await?.into_iter();
     let borrowed = entered.filter(|id| !all.contains(id)).collect();
-    Ok(Seen::InSync(Vpcs {
-        all,
-        unwanted,
-        borrowed,
-        have_ipv6,
-    }))
+    Ok(Seen::InSync(Vpcs { all, unwanted, borrowed, have_ipv6 }))
 }
 
 pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {

@@ -8,12 +8,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
         return Ok(Seen::InSync(()));
     };
     let request = cx.aws.read.ec2.describe_vpc_endpoints().filters(inside);
-    let endpoints = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
+    let endpoints = request.into_paginator().items().send().try_collect().await?;
     let mut changes = Vec::new();
     let mut deleting = None;
     for endpoint in endpoints.iter().filter(|e| vpcs.is_unwanted(e.vpc_id())) {

@@ -12,11 +12,8 @@ use crate::scope::tags::{DEPLOYMENT, Tagged, filter};
 use crate::scope::{StepContext, StepError};
 
 /// EKS, the CNI and the Load Balancer Controller put the cluster's name in these.
-const NAMING_TAGS: [&str; 3] = [
-    "aws:eks:cluster-name",
-    "cluster.k8s.amazonaws.com/name",
-    "elbv2.k8s.aws/cluster",
-];
+const NAMING_TAGS: [&str; 3] =
+    ["aws:eks:cluster-name", "cluster.k8s.amazonaws.com/name", "elbv2.k8s.aws/cluster"];
 
 /// Kubernetes' own mark. Its value is `owned`, or `shared` on what must outlive the cluster.
 fn kubernetes_tag(cx: &StepContext) -> String {
@@ -45,11 +42,7 @@ impl<'a> Leftovers<'a> {
     pub async fn of(cx: &'a StepContext, vpcs: &'a Vpcs) -> Result<Self, StepError> {
         let name_is_free =
             cx.is_teardown() && !vpcs.borrowed.is_empty() && eks_cluster::find(cx).await?.is_none();
-        Ok(Self {
-            cx,
-            vpcs,
-            name_is_free,
-        })
+        Ok(Self { cx, vpcs, name_is_free })
     }
 
     /// The VPCs to look into for what goes only with the whole cluster.

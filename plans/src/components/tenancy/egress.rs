@@ -52,11 +52,7 @@ impl Allowed {
         if self.limits_nat64 && prefix.contains(&range) {
             return wider.any(|wider| prefix.contains(wider));
         }
-        let leaves_out = block
-            .except
-            .iter()
-            .flatten()
-            .any(|it| *it == prefix.to_string());
+        let leaves_out = block.except.iter().flatten().any(|it| *it == prefix.to_string());
         wider.next().is_some() && (!self.limits_nat64 || !range.contains(&prefix) || leaves_out)
     }
 
@@ -72,10 +68,7 @@ impl Allowed {
         if !self.limits_nat64 {
             return within_any;
         }
-        let mut translated = self
-            .ranges
-            .iter()
-            .filter(|it| IpNet::V6(prefix).contains(*it));
+        let mut translated = self.ranges.iter().filter(|it| IpNet::V6(prefix).contains(*it));
         format!(
             "(cidr('{prefix}').containsCIDR({range}) ? {} : {within_any} \
              && (!cidr({range}).containsCIDR('{prefix}') \
@@ -130,11 +123,8 @@ pub(crate) fn goes_beyond(policy: &NetworkPolicy, allowed: &Allowed) -> bool {
             return false;
         }
     }
-    let is_allowed = |peer: &NetworkPolicyPeer| {
-        peer.ip_block
-            .as_ref()
-            .is_none_or(|block| allowed.admits(block))
-    };
+    let is_allowed =
+        |peer: &NetworkPolicyPeer| peer.ip_block.as_ref().is_none_or(|block| allowed.admits(block));
     let rules = spec.egress.into_iter().flatten();
     rules
         .map(|rule| rule.to.unwrap_or_default())

@@ -56,11 +56,7 @@ fn patches(file: &str, provider: &str) -> Vec<String> {
     let annotation = format!("/metadata/annotations/{}", ANNOTATION.replace('/', "~1"));
     let no_volume = format!("!object.spec.?volumes.orValue([]).exists(v, v.name == '{VOLUME}')");
     let mut patches = vec![
-        add(
-            "!has(object.metadata.annotations)",
-            "/metadata/annotations",
-            "{}",
-        ),
+        add("!has(object.metadata.annotations)", "/metadata/annotations", "{}"),
         add("true", &annotation, literal(file)),
         add("!has(object.spec.volumes)", "/spec/volumes", "[]"),
         add(&no_volume, "/spec/volumes/-", literal(volume(provider))),
@@ -106,9 +102,7 @@ fn volume(provider: &str) -> Volume {
         ..DownwardAPIVolumeFile::default()
     };
     let file = VolumeProjection {
-        downward_api: Some(DownwardAPIProjection {
-            items: Some(vec![file]),
-        }),
+        downward_api: Some(DownwardAPIProjection { items: Some(vec![file]) }),
         ..VolumeProjection::default()
     };
     Volume {

@@ -30,13 +30,8 @@ const VOLUME_KINDS: [&str; 8] = [
 ];
 
 pub(crate) fn all(spec: &ClusterSpec) -> Vec<Object> {
-    let limits = [
-        services(),
-        token_secrets(),
-        token_requests(spec),
-        role_bindings(spec),
-        pods(spec),
-    ];
+    let limits =
+        [services(), token_secrets(), token_requests(spec), role_bindings(spec), pods(spec)];
     let mut objects: Vec<_> = limits.into_iter().flat_map(Policy::deny).collect();
     if spec.has(Safeguard::TenantFence) {
         objects.extend(restrictions::all());
@@ -54,10 +49,7 @@ fn services() -> Policy {
     Policy::new("services")
         .on("", ["services"], WRITE)
         // A Service from before this policy must still be able to lose its finalizers.
-        .only_if(
-            "new-spec",
-            "oldObject == null || object.spec != oldObject.spec",
-        )
+        .only_if("new-spec", "oldObject == null || object.spec != oldObject.spec")
         .require(
             "object.spec.type in ['ClusterIP', 'ExternalName']",
             "LoadBalancer and NodePort Services are not allowed. Use type ClusterIP, and publish \
@@ -70,14 +62,11 @@ fn services() -> Policy {
 }
 
 fn token_secrets() -> Policy {
-    Policy::new("token-secrets")
-        .on("", ["secrets"], WRITE)
-        .only_if("by-tenant", BY_TENANT)
-        .require(
-            "object.type != 'kubernetes.io/service-account-token'",
-            "A token Secret would outlive your binding. Use the token that is mounted in your \
+    Policy::new("token-secrets").on("", ["secrets"], WRITE).only_if("by-tenant", BY_TENANT).require(
+        "object.type != 'kubernetes.io/service-account-token'",
+        "A token Secret would outlive your binding. Use the token that is mounted in your \
              pod or, outside the cluster, a service key (cf create-service-key).",
-        )
+    )
 }
 
 /// As [`BY_TENANT`], but for the controllers that the plan installs.
@@ -110,11 +99,7 @@ fn role_bindings(spec: &ClusterSpec) -> Policy {
         )
     };
     Policy::new("role-bindings")
-        .on(
-            "rbac.authorization.k8s.io",
-            ["rolebindings"],
-            ["CREATE", "UPDATE", "DELETE"],
-        )
+        .on("rbac.authorization.k8s.io", ["rolebindings"], ["CREATE", "UPDATE", "DELETE"])
         .only_if("by-tenant", by_tenant_alone(spec))
         .require(
             is_local("oldObject"),
@@ -134,10 +119,7 @@ fn role_bindings(spec: &ClusterSpec) -> Policy {
 
 /// The check on pods is what holds. That on workloads tells the tenant when it applies them.
 fn pods(spec: &ClusterSpec) -> Policy {
-    let mut allowed_kind = VOLUME_KINDS
-        .iter()
-        .map(|kind| format!("has(v.{kind})"))
-        .join(" || ");
+    let mut allowed_kind = VOLUME_KINDS.iter().map(|kind| format!("has(v.{kind})")).join(" || ");
     let mut kinds = VOLUME_KINDS.join(", ");
     if spec.secrets_store {
         allowed_kind += &format!(" || has(v.csi) && v.csi.driver == '{SECRETS_STORE_DRIVER}'");
@@ -170,13 +152,11 @@ fn pods(spec: &ClusterSpec) -> Policy {
 }
 
 fn unenforced_network_policies() -> Policy {
-    Policy::new("network-policies")
-        .on("networking.k8s.io", ["networkpolicies"], WRITE)
-        .require(
-            "false",
-            "Fargate does not enforce NetworkPolicy, so this one has no effect. To let traffic \
+    Policy::new("network-policies").on("networking.k8s.io", ["networkpolicies"], WRITE).require(
+        "false",
+        "Fargate does not enforce NetworkPolicy, so this one has no effect. To let traffic \
              out, use the service's egress_cidrs parameter.",
-        )
+    )
 }
 
 pub(crate) const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";

@@ -49,42 +49,25 @@ pub(crate) fn add(
 }
 
 fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> Handle<GroupId> {
-    let Base {
-        cluster,
-        subnets,
-        kube,
-        ..
-    } = base;
+    let Base { cluster, subnets, kube, .. } = base;
     let inputs = (Given("tenant-pods".to_owned()), subnets);
-    let shared = g
-        .step(Aws, "tenant-group", inputs, security_group::ensure)
-        .handle();
+    let shared = g.step(Aws, "tenant-group", inputs, security_group::ensure).handle();
     // Where there are neighbours, the subnets hold their services too.
     let is_shared = base.spec.network.existing().is_some();
     let service = service.map(|it| (Given(it.port), is_shared.then_some(&it.group)));
     let inputs = (&shared, cluster, subnets, service, base.spec());
     let outbound = g
-        .step(
-            Aws,
-            "tenant-rules",
-            inputs,
-            |cx, (group, cluster, subnets, service, spec)| {
-                security_rules::ensure(
-                    cx,
-                    pod_groups::shared_rules(group, cluster, &subnets, service, &spec),
-                )
-            },
-        )
+        .step(Aws, "tenant-rules", inputs, |cx, (group, cluster, subnets, service, spec)| {
+            security_rules::ensure(
+                cx,
+                pod_groups::shared_rules(group, cluster, &subnets, service, &spec),
+            )
+        })
         .id();
     let inbound = g
-        .step(
-            Aws,
-            "tenant-cluster-rules",
-            (&shared, cluster),
-            |cx, (group, cluster)| {
-                security_rules::ensure(cx, pod_groups::cluster_rules(group, cluster))
-            },
-        )
+        .step(Aws, "tenant-cluster-rules", (&shared, cluster), |cx, (group, cluster)| {
+            security_rules::ensure(cx, pod_groups::cluster_rules(group, cluster))
+        })
         .id();
 
     // Flux fetches what a tenant names, so it may reach only what the tenant's pods may.
@@ -93,14 +76,7 @@ fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> 
     for namespace in base.spec.namespaces.iter().chain(&flux) {
         let name = |step: &str| format!("{step}:{namespace}");
         let inputs = (Given(format!("namespace-{namespace}")), subnets);
-        let own = g
-            .step(
-                Aws,
-                &name("namespace-group"),
-                inputs,
-                security_group::ensure,
-            )
-            .handle();
+        let own = g.step(Aws, &name("namespace-group"), inputs, security_group::ensure).handle();
         let within = g
             .step(Aws, &name("namespace-rules"), &own, |cx, group| {
                 security_rules::ensure(cx, pod_groups::namespace_rules(group))
@@ -110,10 +86,7 @@ fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> 
         let policy = g
             .step(K8s, &name("group-policy"), inputs, pod_groups::assign)
             .after([base.namespaces], "it lives in one")
-            .after(
-                [outbound, inbound, within],
-                "a pod cannot start without them",
-            );
+            .after([outbound, inbound, within], "a pod cannot start without them");
         assigned.push(policy.id());
     }
     let inputs = (kube, cluster, &shared, base.spec());

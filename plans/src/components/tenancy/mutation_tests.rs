@@ -13,15 +13,8 @@ fn the_stable_form_is_as_reviewed() {
     let google =
         from_value(json!({"project_number": 1, "pool": "pool", "provider": "eks1"})).unwrap();
     let mut objects = pod_sizes::all(&sizes, ApiVersion::STABLE);
-    objects.extend(google_identity::policy(
-        &google,
-        &References::default(),
-        ApiVersion::STABLE,
-    ));
+    objects.extend(google_identity::policy(&google, &References::default(), ApiVersion::STABLE));
     objects.retain(|object| object.kind.kind.starts_with("Mutating"));
-    let by_plural: Vec<_> = objects
-        .iter()
-        .map(|it| (&it.kind.plural, &it.body))
-        .collect();
+    let by_plural: Vec<_> = objects.iter().map(|it| (&it.kind.plural, &it.body)).collect();
     insta::assert_json_snapshot!("stable-form", by_plural);
 }

@@ -77,10 +77,7 @@ pub(crate) fn rules(spec: &ClusterSpec, api_address: IpAddr) -> NetworkPolicySpe
     NetworkPolicySpec {
         pod_selector: Some(LabelSelector::default()),
         policy_types: Some(strings(["Ingress", "Egress"])),
-        ingress: Some(vec![NetworkPolicyIngressRule {
-            from: Some(senders),
-            ports: None,
-        }]),
+        ingress: Some(vec![NetworkPolicyIngressRule { from: Some(senders), ports: None }]),
         egress: Some(egress),
     }
 }
@@ -158,13 +155,7 @@ fn with_spec(mut policy: NetworkPolicy, spec: &NetworkPolicySpec) -> NetworkPoli
 
 fn create(policies: Api<NetworkPolicy>, namespace: &str, spec: &NetworkPolicySpec) -> Change {
     let metadata = named_in(namespace, NAME);
-    let policy = with_spec(
-        NetworkPolicy {
-            metadata,
-            spec: None,
-        },
-        spec,
-    );
+    let policy = with_spec(NetworkPolicy { metadata, spec: None }, spec);
     Change::new(
         ChangeKey::update(format!("give {namespace}")),
         format!("isolating namespace {namespace}"),
@@ -185,10 +176,7 @@ fn update(policies: Api<NetworkPolicy>, live: NetworkPolicy, spec: &NetworkPolic
 }
 
 fn record(client: Client, namespace: &str) -> Change {
-    let given = ObjectMeta {
-        annotations: pairs([(GIVEN, "true")]),
-        ..ObjectMeta::default()
-    };
+    let given = ObjectMeta { annotations: pairs([(GIVEN, "true")]), ..ObjectMeta::default() };
     let patch = Patch::Merge(given.into_request_partial::<Namespace>());
     let namespaces = Api::<Namespace>::all(client);
     let name = namespace.to_owned();

@@ -25,12 +25,7 @@ const HTTPS: u16 = 443;
 
 pub(crate) fn namespace_rules(group: GroupId) -> Rules {
     let itself = vec![Rule::any(Peer::Group(group.to_string()))];
-    Rules {
-        group: group.into(),
-        scope: Scope::Whole,
-        inbound: itself.clone(),
-        outbound: itself,
-    }
+    Rules { group: group.into(), scope: Scope::Whole, inbound: itself.clone(), outbound: itself }
 }
 
 /// `service` is a port, and the group that serves it if not all of the private subnets may.
@@ -62,12 +57,7 @@ pub(crate) fn shared_rules(
     }
     let allowed = spec.all_egress_cidrs().into_iter().map(Peer::from);
     outbound.extend(allowed.map(Rule::any));
-    Rules {
-        group: group.into(),
-        scope: Scope::Whole,
-        inbound: vec![Rule::any(system)],
-        outbound,
-    }
+    Rules { group: group.into(), scope: Scope::Whole, inbound: vec![Rule::any(system)], outbound }
 }
 
 /// Lets tenant pods, and the kubelet beside each, reach CoreDNS and the API.
@@ -106,9 +96,7 @@ pub(crate) async fn assign(
     let kind = GroupVersionKind::gvk("vpcresources.k8s.aws", "v1beta1", "SecurityGroupPolicy");
     let spec = PolicySpec {
         pod_selector: LabelSelector::default(),
-        security_groups: Groups {
-            group_ids: [own.into(), shared.into()],
-        },
+        security_groups: Groups { group_ids: [own.into(), shared.into()] },
     };
     let policy = Object::custom(&kind, named_in(&namespace, "eks-broker-default"), spec);
     objects::ensure(kube, vec![policy]).await

@@ -18,18 +18,13 @@ const BOUNDS: [&str; 2] = ["requests", "limits"];
 /// is no sidecar runs before the containers, and so can have all of theirs.
 const SHARES: [(&str, &str); 2] = [
     ("containers", "1"),
-    (
-        "initContainers",
-        "(has(c.restartPolicy) ? 1 : size(object.spec.containers))",
-    ),
+    ("initContainers", "(has(c.restartPolicy) ? 1 : size(object.spec.containers))"),
 ];
 
 pub(crate) fn all(sizes: &PodSizes, version: ApiVersion) -> Vec<Object> {
     let set = sized(sizes).patching(version, patches());
     let checks = [known(sizes), held(sizes), unchanged(), no_resize()].map(Policy::deny);
-    set.into_iter()
-        .chain(checks.into_iter().flatten())
-        .collect()
+    set.into_iter().chain(checks.into_iter().flatten()).collect()
 }
 
 fn label_of(metadata: &str, default: &str) -> String {
@@ -92,10 +87,7 @@ fn known(sizes: &PodSizes) -> Policy {
         .on_pods_and_templates(["CREATE"])
         .require(
             // One that was there before its size went can still be scaled down and deleted.
-            format!(
-                "{size} in {} || oldObject != null && {size} == {old_size}",
-                names(sizes)
-            ),
+            format!("{size} in {} || oldObject != null && {size} == {old_size}", names(sizes)),
             format!("The pod's label {LABEL} must name a size. Choose one of: {choices}."),
         )
         .require(
@@ -133,19 +125,15 @@ fn held(sizes: &PodSizes) -> Policy {
 
 fn unchanged() -> Policy {
     let [new, old] = ["object.metadata", "oldObject.metadata"].map(|of| label_of(of, ""));
-    Policy::new("pod-size-label")
-        .on("", ["pods"], ["UPDATE"])
-        .require(
-            format!("{new} == {old}"),
-            format!("A pod keeps its {LABEL}. Create a new pod of the other size."),
-        )
+    Policy::new("pod-size-label").on("", ["pods"], ["UPDATE"]).require(
+        format!("{new} == {old}"),
+        format!("A pod keeps its {LABEL}. Create a new pod of the other size."),
+    )
 }
 
 fn no_resize() -> Policy {
-    Policy::new("pod-resize")
-        .on("", ["pods/resize"], ["UPDATE"])
-        .require(
-            "false",
-            format!("A pod cannot be resized. Create a new pod with another {LABEL}."),
-        )
+    Policy::new("pod-resize").on("", ["pods/resize"], ["UPDATE"]).require(
+        "false",
+        format!("A pod cannot be resized. Create a new pod with another {LABEL}."),
+    )
 }

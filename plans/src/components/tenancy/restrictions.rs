@@ -11,9 +11,7 @@ const EBS_PROVISIONERS: &str =
     "['kubernetes.io/aws-ebs', 'ebs.csi.aws.com', 'ebs.csi.eks.amazonaws.com']";
 
 pub(crate) fn all() -> impl Iterator<Item = Object> {
-    [api_service(), certificates(), encrypted_claims()]
-        .into_iter()
-        .flat_map(Policy::deny)
+    [api_service(), certificates(), encrypted_claims()].into_iter().flat_map(Policy::deny)
 }
 
 /// No built-in role may write Endpoints, but an operator's may.
@@ -43,10 +41,7 @@ fn certificates() -> Policy {
     Policy::new("certificates")
         .on("", ["secrets"], WRITE)
         .variable("data", "object.?data.orValue({})")
-        .variable(
-            "before",
-            "oldObject == null ? {} : oldObject.?data.orValue({})",
-        )
+        .variable("before", "oldObject == null ? {} : oldObject.?data.orValue({})")
         .variable(
             "malformed",
             format!(
@@ -104,7 +99,5 @@ fn encrypted_claims() -> Policy {
             ),
             format!("This storage class {ADVICE}"),
         )
-        .worded(format!(
-            "'The storage class ' + params.metadata.name + ' {ADVICE}'"
-        ))
+        .worded(format!("'The storage class ' + params.metadata.name + ' {ADVICE}'"))
 }

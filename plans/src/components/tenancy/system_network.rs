@@ -25,13 +25,8 @@ pub(crate) async fn ensure(_: StepContext, (kube, subnets): (Kube, Subnets)) -> 
         ports: Some(sites.into()),
     };
     // The control plane's addresses change, and lie among the pods'.
-    let control_plane = NetworkPolicyIngressRule {
-        from: None,
-        ports: Some(vec![port("TCP", WEBHOOK_PORT)]),
-    };
-    let all = vec![
-        policy(INGRESS, Some(load_balancer)),
-        policy(SYSTEM, Some(control_plane)),
-    ];
+    let control_plane =
+        NetworkPolicyIngressRule { from: None, ports: Some(vec![port("TCP", WEBHOOK_PORT)]) };
+    let all = vec![policy(INGRESS, Some(load_balancer)), policy(SYSTEM, Some(control_plane))];
     objects::ensure(kube, all).await
 }

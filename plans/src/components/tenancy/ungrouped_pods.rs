@@ -41,9 +41,8 @@ pub(crate) async fn replace(
         });
     }
     // Nothing makes a pod with no owner again, so a repair only reports it.
-    let (owned, bare): (Vec<_>, Vec<_>) = pods
-        .into_iter()
-        .partition(|pod| !pod.owner_references().is_empty());
+    let (owned, bare): (Vec<_>, Vec<_>) =
+        pods.into_iter().partition(|pod| !pod.owner_references().is_empty());
     let (key, verb, pods) = if owned.is_empty() {
         (ChangeKey::delete(""), "deleting", bare)
     } else {
@@ -68,16 +67,10 @@ async fn addresses_outside(
     tenants: &GroupId,
 ) -> Result<BTreeSet<String>, StepError> {
     let request = cx.aws.read.ec2.describe_network_interfaces();
-    let pages = request
-        .filters(filter("group-id", [&cluster.security_group]))
-        .into_paginator();
+    let pages = request.filters(filter("group-id", [&cluster.security_group])).into_paginator();
     let mut addresses = BTreeSet::new();
     for interface in pages.items().send().try_collect().await? {
-        if interface
-            .groups()
-            .iter()
-            .all(|group| group.group_id() != Some(tenants))
-        {
+        if interface.groups().iter().all(|group| group.group_id() != Some(tenants)) {
             let ipv6 = interface.ipv6_addresses.into_iter().flatten();
             addresses.extend(ipv6.filter_map(|each| each.ipv6_address));
             addresses.extend(interface.private_ip_address);
@@ -90,10 +83,8 @@ async fn addresses_outside(
 async fn delete(client: Client, pods: Vec<Pod>) -> Result<(), kube::Error> {
     for pod in pods {
         let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-        let this_one = DeleteParams::default().preconditions(Preconditions {
-            uid: pod.uid(),
-            resource_version: None,
-        });
+        let this_one = DeleteParams::default()
+            .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
         match api.delete(&pod.name_any(), &this_one).await {
             Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {}
             deleted => drop(deleted?),

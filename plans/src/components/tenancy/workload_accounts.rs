@@ -30,10 +30,7 @@ pub(crate) async fn removals(
 ) -> Result<Vec<Change>, StepError> {
     let accounts = Api::<ServiceAccount>::all(client.clone());
     let mut changes = Vec::new();
-    for account in accounts
-        .list_metadata(&ListParams::default().labels(LABEL))
-        .await?
-    {
+    for account in accounts.list_metadata(&ListParams::default().labels(LABEL)).await? {
         let namespace = account.namespace().unwrap_or_default();
         let name = account.name_any();
         let title = format!("ServiceAccount {namespace}/{name}");

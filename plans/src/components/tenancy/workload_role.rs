@@ -86,11 +86,7 @@ pub(crate) async fn arns(
         if identity.namespace == namespace {
             let name = scope.name(&purpose(identity));
             let request = scope.aws.read.iam.get_role().role_name(name);
-            let role = request
-                .send()
-                .await
-                .optional()?
-                .and_then(|found| found.role);
+            let role = request.send().await.optional()?.and_then(|found| found.role);
             arns.extend(role.map(|role| (identity.service_account.clone(), role.arn)));
         }
     }

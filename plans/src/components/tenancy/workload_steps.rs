@@ -26,25 +26,15 @@ pub(crate) fn preflight(
 ) {
     if spec.mutates_pods() {
         let inputs = (version, Given(spec.clone()));
-        g.step(
-            Preflight,
-            "mutating-policies",
-            inputs,
-            |_, (version, spec)| async move {
-                let version = version.parse().ok().present("a readable version")?;
-                spec.check_mutation_on(version).map_err(StepError::fatal)?;
-                Ok(Seen::InSync(()))
-            },
-        );
+        g.step(Preflight, "mutating-policies", inputs, |_, (version, spec)| async move {
+            let version = version.parse().ok().present("a readable version")?;
+            spec.check_mutation_on(version).map_err(StepError::fatal)?;
+            Ok(Seen::InSync(()))
+        });
     }
     if !spec.workload_identities.is_empty() {
         let inputs = (identity, Given(spec.workload_identities.clone()));
-        g.step(
-            Preflight,
-            "workload-policies",
-            inputs,
-            workload_role::check_policies,
-        );
+        g.step(Preflight, "workload-policies", inputs, workload_role::check_policies);
     }
 }
 
@@ -56,18 +46,13 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> Roles {
     }
     if base.spec.mutates_pods() {
         let inputs = (&base.kube, base.spec());
-        g.step(
-            K8s,
-            "pod-mutations",
-            inputs,
-            |cx, (kube, spec)| async move {
-                // In a preview, the upgrade that brings them may be yet to come.
-                let served = ApiVersion::discover(&kube.client().await?).await?;
-                let version = served.unwrap_or(ApiVersion::STABLE);
-                let all = mutations(&spec, &cx.references(&spec), version);
-                objects::ensure(kube, all).await
-            },
-        )
+        g.step(K8s, "pod-mutations", inputs, |cx, (kube, spec)| async move {
+            // In a preview, the upgrade that brings them may be yet to come.
+            let served = ApiVersion::discover(&kube.client().await?).await?;
+            let version = served.unwrap_or(ApiVersion::STABLE);
+            let all = mutations(&spec, &cx.references(&spec), version);
+            objects::ensure(kube, all).await
+        })
         .after([base.cluster.id], "it may be upgraded first");
     }
     for identity in &base.spec.workload_identities {
@@ -83,10 +68,7 @@ pub(crate) fn add(g: &mut Steps, base: &Base) -> Roles {
 }
 
 fn mutations(spec: &ClusterSpec, references: &References, version: ApiVersion) -> Vec<Object> {
-    let sizes = spec
-        .pod_sizes
-        .iter()
-        .flat_map(|sizes| pod_sizes::all(sizes, version));
+    let sizes = spec.pod_sizes.iter().flat_map(|sizes| pod_sizes::all(sizes, version));
     let google = spec
         .gcp_workload_identity
         .iter()

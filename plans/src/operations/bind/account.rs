@@ -97,11 +97,9 @@ impl<'a> Account<'a> {
         let role_ref = cluster_role_ref(&self.binding.role.to_string());
         let subjects = account_subject(BINDINGS, name);
         let rights = match self.binding.role {
-            Role::ClusterAdmin => Object::new(ClusterRoleBinding {
-                metadata: named(name),
-                role_ref,
-                subjects,
-            }),
+            Role::ClusterAdmin => {
+                Object::new(ClusterRoleBinding { metadata: named(name), role_ref, subjects })
+            }
             Role::Admin | Role::Edit | Role::View => Object::new(RoleBinding {
                 metadata: named_in(&self.binding.namespace, name),
                 role_ref,
@@ -142,10 +140,7 @@ impl<'a> Account<'a> {
         let issued = accounts.create_token_request(&self.name.0, &post, &request);
         // The cluster may shorten the life that was asked for, so its own time is what counts.
         let issued = issued.await?.status.present("the token")?;
-        let data = [
-            (TOKEN, issued.token),
-            (EXPIRES_AT, issued.expiration_timestamp.0.to_string()),
-        ];
+        let data = [(TOKEN, issued.token), (EXPIRES_AT, issued.expiration_timestamp.0.to_string())];
         let data = data.map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes())));
         secret.data = Some(data.into());
         secrets.replace(&self.name.0, &post, &secret).await?;
@@ -165,8 +160,7 @@ impl<'a> Account<'a> {
     }
 
     pub fn kubeconfig(&self, token: &SecretString) -> Kubeconfig {
-        self.kube
-            .kubeconfig(&self.name.0, &self.binding.namespace, token.clone())
+        self.kube.kubeconfig(&self.name.0, &self.binding.namespace, token.clone())
     }
 }
 
@@ -182,9 +176,7 @@ pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<(), StepEr
     let client = client_for(kube.kubeconfig("revoked", "default", token.secret.clone())).await?;
     match list_pods(client, "default").await {
         Err(kube::Error::Api(status)) if status.code == 401 => Ok(()),
-        _ => Err(StepError::not_yet(
-            "the cluster has not forgotten the token yet",
-        )),
+        _ => Err(StepError::not_yet("the cluster has not forgotten the token yet")),
     }
 }
 

@@ -85,9 +85,7 @@ impl Provisioner {
         let account = Account::new(&reach.scope, &cluster, &binding.id, &binding.spec);
         reach.persist(|| account.grant(binding)).await?;
         let token = reach.persist(|| account.working_token()).await?;
-        reach
-            .persist(|| credentials(&reach.scope, &account, spec, &token))
-            .await
+        reach.persist(|| credentials(&reach.scope, &account, spec, &token)).await
     }
 
     /// The credentials of an existing binding. It does not depend on the chain of trust.
@@ -102,13 +100,8 @@ impl Provisioner {
         let reach = Reach::new(self, cluster, patience);
         let cluster = reach.cluster(true).await?.ok_or_else(cluster_gone)?;
         let account = Account::new(&reach.scope, &cluster, binding_id, binding);
-        let token = reach
-            .persist(|| account.token())
-            .await?
-            .ok_or(AccessError::Revoked)?;
-        reach
-            .persist(|| credentials(&reach.scope, &account, spec, &token))
-            .await
+        let token = reach.persist(|| account.token()).await?.ok_or(AccessError::Revoked)?;
+        reach.persist(|| credentials(&reach.scope, &account, spec, &token)).await
     }
 
     /// Returns once the tokens are refused, or there is no cluster. Safe to repeat.

@@ -72,11 +72,7 @@ impl<'a> Reach<'a> {
     async fn mend(&self) {
         let options = self.provisioner.run_options(Timestamp::now(), false);
         if let Err(error) = graphs::mend_access()
-            .run(
-                self.scope.clone(),
-                Arc::new(NullJournal::default()),
-                options,
-            )
+            .run(self.scope.clone(), Arc::new(NullJournal::default()), options)
             .await
         {
             tracing::warn!(%error, "could not mend the broker's access to the cluster");

@@ -63,22 +63,14 @@ impl Token {
 
 pub(super) fn recording(binding: &BindingRecord) -> ObjectMeta {
     let text = serde_json::to_string(binding).unwrap_or_default();
-    ObjectMeta {
-        annotations: pairs([(RECORD, &*text)]),
-        ..ObjectMeta::default()
-    }
+    ObjectMeta { annotations: pairs([(RECORD, &*text)]), ..ObjectMeta::default() }
 }
 
 async fn held_by(client: Client) -> Result<Vec<Token>, StepError> {
     let accounts = Api::<ServiceAccount>::namespaced(client, BINDINGS);
-    let listed = accounts
-        .list_metadata(&ListParams::default())
-        .await?
-        .into_iter();
+    let listed = accounts.list_metadata(&ListParams::default()).await?.into_iter();
     let bindings = listed.filter(|account| account.name_any().starts_with(BINDING_PREFIX));
-    Ok(bindings
-        .map(|account| Token::of(&account.metadata))
-        .collect())
+    Ok(bindings.map(|account| Token::of(&account.metadata)).collect())
 }
 
 pub(crate) async fn tokens(kube: &Kube) -> Result<Vec<Token>, StepError> {
@@ -96,9 +88,7 @@ pub(crate) async fn missing_records(
     }
     let mut changes = Vec::new();
     for token in held_by(client.clone()).await? {
-        let known = bindings
-            .iter()
-            .find(|it| TokenName::of_binding(&it.id) == token.name);
+        let known = bindings.iter().find(|it| TokenName::of_binding(&it.id) == token.name);
         if let Some(binding) = known.filter(|_| token.binding.is_none()) {
             let patch = Patch::Merge(recording(binding).into_request_partial::<ServiceAccount>());
             let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
@@ -120,10 +110,7 @@ pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(
     let client = kube.client().await?;
     let now = DeleteParams::default();
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
-    for found in Api::<RoleBinding>::all(client.clone())
-        .list_metadata(&named)
-        .await?
-    {
+    for found in Api::<RoleBinding>::all(client.clone()).list_metadata(&named).await? {
         let namespace = found.namespace().unwrap_or_default();
         let rights = Api::<RoleBinding>::namespaced(client.clone(), &namespace);
         unless_absent(rights.delete(name, &now).await)?;

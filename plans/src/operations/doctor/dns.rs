@@ -21,11 +21,7 @@ pub(super) async fn check(shared: &Environment) -> [Check; 3] {
     let chain = match validator.check_zone(zone).await.broken {
         Some(b) if matches!(b.kind, BreakKind::NoAnswer | BreakKind::SignaturesStripped) => {
             let failed = Check::new(resolvers, Err(b));
-            return [
-                failed,
-                Check::needs(trust, resolvers),
-                Check::needs(caa, resolvers),
-            ];
+            return [failed, Check::needs(trust, resolvers), Check::needs(caa, resolvers)];
         }
         Some(broken) => Err(broken),
         None => Ok(format!("{zone} validates from the trust anchor down")),
@@ -42,11 +38,7 @@ pub(super) async fn check(shared: &Environment) -> [Check; 3] {
         Ok(Some(name)) => Err(gate::against_amazon(&name, zone).message),
         Err(why) => Err(why),
     };
-    [
-        Check::new(resolvers, answer),
-        Check::new(trust, chain),
-        Check::new(caa, issuers),
-    ]
+    [Check::new(resolvers, answer), Check::new(trust, chain), Check::new(caa, issuers)]
 }
 
 pub(super) async fn negative_ttl(

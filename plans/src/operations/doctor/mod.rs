@@ -58,21 +58,14 @@ const OF_THE_ACCOUNT: [&str; 8] = [
 impl Provisioner {
     /// The subjects of [`Self::check_up_for`] that every catalog has, in order.
     pub fn checks() -> impl Iterator<Item = &'static str> {
-        ["identity"]
-            .into_iter()
-            .chain(OF_THE_ACCOUNT)
-            .chain(dns::SUBJECTS)
-            .chain(["helm"])
+        ["identity"].into_iter().chain(OF_THE_ACCOUNT).chain(dns::SUBJECTS).chain(["helm"])
     }
 
     /// The quotas are held to what the `offered` plans take, and each existing VPC gets a check.
     /// Rights are for the `whole` catalog, since a hidden plan may still have instances.
     pub async fn check_up_for(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
-        let (mut checks, dns, helm) = tokio::join!(
-            self.account(offered, whole),
-            dns::check(&self.0),
-            helm::version()
-        );
+        let (mut checks, dns, helm) =
+            tokio::join!(self.account(offered, whole), dns::check(&self.0), helm::version());
         checks.extend(dns);
         checks.push(Check::new("helm", helm));
         checks
@@ -100,9 +93,7 @@ impl Provisioner {
         checks.extend(rights::check(&self.0, &id, whole).await);
 
         let parent = parent::signed(aws, zone).await;
-        let signed = parent
-            .as_ref()
-            .map(|it| format!("{zone} ({}) is signed", it.id));
+        let signed = parent.as_ref().map(|it| format!("{zone} ({}) is signed", it.id));
         checks.push(Check::new("parent zone", signed));
         checks.push(match &parent {
             Ok(parent) => Check::new("negative TTL", dns::negative_ttl(&self.0, parent).await),
@@ -113,9 +104,7 @@ impl Provisioner {
         checks.push(buildable);
         checks.extend(quotas::check(self, &plans, vcpus).await);
 
-        let networks = plans
-            .iter()
-            .map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
+        let networks = plans.iter().map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
         for (network, family, needs_nat64) in networks.unique() {
             if let Some(named) = network.existing() {
                 let fit =

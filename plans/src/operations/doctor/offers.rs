@@ -35,14 +35,10 @@ pub(super) async fn check(provisioner: &Provisioner, plans: &[&Plan]) -> (Check,
             continue;
         };
         let mut g = Steps::new();
-        let identity = g
-            .step(Stage::Preflight, step_names::IDENTITY, (), identity::check)
-            .handle();
+        let identity = g.step(Stage::Preflight, step_names::IDENTITY, (), identity::check).handle();
         let (_, machines) = add_offers(&mut g, &spec, &identity, true);
         let scope = Arc::new(provisioner.scope(&provisioner.cluster_for(context.instance_id)));
-        let preview = g
-            .dry_run(scope, provisioner.dry_run_options(Vec::new()))
-            .await;
+        let preview = g.dry_run(scope, provisioner.dry_run_options(Vec::new())).await;
         if let Some(problem) = preview.problems.first() {
             let name = &plan.name;
             problems.push(match problem.kind {
@@ -64,10 +60,7 @@ pub(super) async fn check(provisioner: &Provisioner, plans: &[&Plan]) -> (Check,
         }
     }
     let outcome = match problems.is_empty() {
-        true => Ok(format!(
-            "{} offers what each one needs",
-            provisioner.0.aws.region
-        )),
+        true => Ok(format!("{} offers what each one needs", provisioner.0.aws.region)),
         false => Err(problems.iter().join(" ")),
     };
     (Check::new("plans", outcome), demand)

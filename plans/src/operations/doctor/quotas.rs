@@ -58,9 +58,7 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
             "{usage}, and a new cluster needs {share}. Delete those that are unused, or run: {}",
             quota.command_to_raise(aws, used as u32 + 10)
         ))),
-        free => Ok(format!(
-            "{usage}; each cluster takes {share} of the other {free}"
-        )),
+        free => Ok(format!("{usage}; each cluster takes {share} of the other {free}")),
     }
 }
 
@@ -86,10 +84,8 @@ async fn compute(provisioner: &Provisioner, demand: Demand) -> Result<String, St
         };
         match used + most <= limit {
             true => fine.push(usage),
-            false => short.push(format!(
-                "{usage}. Run: {}",
-                quota.command_to_raise(aws, used + 4 * most)
-            )),
+            false => short
+                .push(format!("{usage}. Run: {}", quota.command_to_raise(aws, used + 4 * most))),
         }
     }
     match (short.is_empty(), fine.is_empty()) {

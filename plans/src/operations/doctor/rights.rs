@@ -20,22 +20,12 @@ pub(super) async fn check(shared: &Environment, id: &Identity, catalog: &Catalog
         let unset = "EKS_BROKER_PERMISSIONS_BOUNDARY is not set, so nothing limits the roles that \
             the broker makes, and through them the broker. Set it to the ARN that `eks-broker \
             setup` prints.";
-        return [
-            Check::needs("rights", "boundary"),
-            Check::new("boundary", Err(unset)),
-        ];
+        return [Check::needs("rights", "boundary"), Check::new("boundary", Err(unset))];
     };
     let home = (&*settings.deployment, &*settings.parent_zone);
     let only = Some("boundary");
-    let wanted = Policies::of(
-        &shared.aws,
-        id.clone(),
-        home,
-        &settings.governance,
-        catalog,
-        only,
-    )
-    .await;
+    let wanted =
+        Policies::of(&shared.aws, id.clone(), home, &settings.governance, catalog, only).await;
     let rights = match &wanted {
         Ok(wanted) => simulated(shared, id, wanted).await,
         Err(error) => Err(StepError::needs_operator(format!(
@@ -44,10 +34,7 @@ pub(super) async fn check(shared: &Environment, id: &Identity, catalog: &Catalog
         ))),
     };
     let boundaries = boundaries(shared, id, arn, catalog, wanted.ok()).await;
-    [
-        Check::new("rights", rights),
-        Check::new("boundary", boundaries),
-    ]
+    [Check::new("rights", rights), Check::new("boundary", boundaries)]
 }
 
 async fn simulated(
@@ -127,7 +114,5 @@ async fn read(
             "there is no policy {arn}. {CURE}, or correct {setting}."
         ))
     };
-    iam_policy::managed(&shared.aws, arn)
-        .await?
-        .ok_or_else(missing)
+    iam_policy::managed(&shared.aws, arn).await?.ok_or_else(missing)
 }

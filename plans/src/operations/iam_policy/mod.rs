@@ -60,15 +60,7 @@ impl Policies {
         let aws = Aws::from_environment(&Pacing::default()).await;
         let aws = aws.map_err(|error| PoliciesError(error.to_string()))?;
         let id = identity::of_caller(&aws).await?;
-        Ok(Self::of(
-            &aws,
-            id,
-            (deployment, parent_zone),
-            governance,
-            catalog,
-            only,
-        )
-        .await?)
+        Ok(Self::of(&aws, id, (deployment, parent_zone), governance, catalog, only).await?)
     }
 
     pub(crate) async fn of(
@@ -118,9 +110,11 @@ impl Policies {
     fn within(scope: &PolicyScope) -> Result<Self, StepError> {
         let mut all = components::permissions(scope);
         all.roles.push(
-            allow(["iam:CreateServiceLinkedRole"])
-                .on([scope.iam("role/aws-service-role/*")])
-                .when(EQUALS, "iam:AWSServiceName", all.linked_services),
+            allow(["iam:CreateServiceLinkedRole"]).on([scope.iam("role/aws-service-role/*")]).when(
+                EQUALS,
+                "iam:AWSServiceName",
+                all.linked_services,
+            ),
         );
         let statements = [all.boundary, all.clusters, all.dns, all.network, all.roles];
         let policies = Self::NAMES.into_iter().zip(statements.map(Policy::merged));
@@ -132,10 +126,7 @@ impl Policies {
                  EKS_BROKER_ROLE_PATH, or the path of EKS_BROKER_PERMISSIONS_BOUNDARY, or name \
                  fewer existing VPCs in the plans"
             ))),
-            None => Ok(Self {
-                documents: policies,
-                examples: all.examples,
-            }),
+            None => Ok(Self { documents: policies, examples: all.examples }),
         }
     }
 

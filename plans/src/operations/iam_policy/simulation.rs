@@ -33,9 +33,7 @@ pub(crate) struct Subject<'a> {
 impl Policies {
     /// Each grant is tried with a context that it is meant for.
     pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials, StepError> {
-        let policies = Self::OF_THE_BROKER
-            .iter()
-            .filter_map(|name| self.documents.get(name));
+        let policies = Self::OF_THE_BROKER.iter().filter_map(|name| self.documents.get(name));
         let mut denials = Denials::default();
         for grant in policies.flat_map(|policy| policy.grants()) {
             let by_resources = grant
@@ -62,16 +60,12 @@ impl Policies {
 
 fn is_allowed_somewhere(result: &EvaluationResult) -> bool {
     let each = result.resource_specific_results().iter();
-    let mut decisions = each
-        .map(|it| &it.eval_resource_decision)
-        .chain([&result.eval_decision]);
+    let mut decisions = each.map(|it| &it.eval_resource_decision).chain([&result.eval_decision]);
     decisions.contains(&PolicyEvaluationDecisionType::Allowed)
 }
 
 fn is_the_organizations_denial(result: &EvaluationResult) -> bool {
-    result
-        .organizations_decision_detail()
-        .is_some_and(|it| !it.allowed_by_organizations)
+    result.organizations_decision_detail().is_some_and(|it| !it.allowed_by_organizations)
 }
 
 impl Subject<'_> {
@@ -85,10 +79,8 @@ impl Subject<'_> {
             return grant.resource.clone();
         }
         // Those in an existing VPC are named by their ids, in any account.
-        let named = grant
-            .resource
-            .iter()
-            .map(|arn| arn.replacen(":*:", &format!(":{}:", id.account), 1));
+        let named =
+            grant.resource.iter().map(|arn| arn.replacen(":*:", &format!(":{}:", id.account), 1));
         if service == "ec2" && named.clone().all(|arn| !arn.contains('*')) {
             return named.collect();
         }
@@ -140,27 +132,17 @@ impl Subject<'_> {
 fn context(aws: &Aws, grant: &Statement) -> Vec<ContextEntry> {
     let entry = |key: &str, value: String, kind| {
         let entry = ContextEntry::builder().context_key_name(key);
-        entry
-            .context_key_values(value)
-            .context_key_type(kind)
-            .build()
+        entry.context_key_values(value).context_key_type(kind).build()
     };
-    let mut entries = vec![entry(
-        "aws:RequestedRegion",
-        aws.region.clone(),
-        ContextKeyTypeEnum::String,
-    )];
+    let mut entries =
+        vec![entry("aws:RequestedRegion", aws.region.clone(), ContextKeyTypeEnum::String)];
     for (operator, keys) in &grant.condition {
         let kind = match operator.starts_with("For") {
             true => ContextKeyTypeEnum::StringList,
             false => ContextKeyTypeEnum::String,
         };
         for (key, values) in keys {
-            entries.extend(
-                values
-                    .first()
-                    .map(|it| entry(key, example(it), kind.clone())),
-            );
+            entries.extend(values.first().map(|it| entry(key, example(it), kind.clone())));
         }
     }
     entries

@@ -12,13 +12,8 @@ use crate::aws::permissions::{ANY_CLUSTER, PolicyScope};
 use crate::scope::{Aws, StepError};
 
 /// Whatever a plan says. Each would let the broker give itself any right.
-pub(super) const NEVER: [&str; 5] = [
-    "account:*",
-    "iam:*",
-    "identitystore:*",
-    "organizations:*",
-    "sso:*",
-];
+pub(super) const NEVER: [&str; 5] =
+    ["account:*", "iam:*", "identitystore:*", "organizations:*", "sso:*"];
 const OWN_BOUNDARY: &str = "or write this boundary yourself, as EKS_BROKER_WORKLOAD_BOUNDARY";
 
 pub(super) async fn boundary(
@@ -32,10 +27,7 @@ pub(super) async fn boundary(
         region: scope.region.to_owned(),
     };
     let mut statements = Vec::new();
-    for policy in identities
-        .iter()
-        .filter_map(|identity| identity.policy.clone())
-    {
+    for policy in identities.iter().filter_map(|identity| identity.policy.clone()) {
         statements.extend(grants(policy).map(|grant| for_any_instance(grant).fill(&any_instance)));
     }
     let arns = identities.iter().flat_map(|identity| &identity.policy_arns);
@@ -50,10 +42,7 @@ pub(super) async fn boundary(
             statements.push(json!(grant));
         }
     }
-    let denials = [
-        deny(NEVER).on(["*"]),
-        deny(["route53:*"]).on(&scope.guarded_zones),
-    ];
+    let denials = [deny(NEVER).on(["*"]), deny(["route53:*"]).on(&scope.guarded_zones)];
     let policy = Policy::new(denials).and(statements.into_iter().unique_by(ToString::to_string));
     if policy.to_string().len() > MAX_POLICY_SIZE {
         return Err(StepError::fatal(format!(
@@ -69,10 +58,7 @@ fn grants(policy: IamPolicy) -> impl Iterator<Item = IamStatement> {
     let statements = policy.statement.into_iter();
     statements
         .filter(|statement| statement.effect == IamEffect::Allow)
-        .map(|statement| IamStatement {
-            sid: None,
-            ..statement
-        })
+        .map(|statement| IamStatement { sid: None, ..statement })
 }
 
 /// A condition may compare exactly, where no wildcard could stand for the instance's name.

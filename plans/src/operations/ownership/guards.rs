@@ -52,9 +52,9 @@ pub(crate) async fn before_a_deletion(cx: StepContext, (): ()) -> Observed<()> {
 /// The steps that remove things have passed by now, so they would not see tags that came back.
 pub(crate) async fn after_a_deletion(cx: StepContext, (): ()) -> Observed<()> {
     match Survey::take(&cx, Purpose::Deletion).await?.advice(&cx) {
-        Some(advice) => Err(StepError::fatal(format!(
-            "{advice} After that, delete the service again."
-        ))),
+        Some(advice) => {
+            Err(StepError::fatal(format!("{advice} After that, delete the service again.")))
+        }
         None => Ok(Seen::InSync(())),
     }
 }
@@ -69,8 +69,6 @@ pub(crate) async fn note_of_resources(cx: &StepContext) -> Result<Attempt, StepE
 /// Something of the cluster's that is in AWS, unless its tags name another deployment.
 pub(crate) async fn anything_left(cx: &StepContext) -> Result<Option<String>, StepError> {
     let survey = Survey::take(cx, Purpose::Trace).await?;
-    let mut left = survey
-        .those(Standing::Ours)
-        .chain(survey.those(Standing::Unproven));
+    let mut left = survey.those(Standing::Ours).chain(survey.those(Standing::Unproven));
     Ok(left.next().map(|it| format!("{} {}", it.kind, it.id)))
 }

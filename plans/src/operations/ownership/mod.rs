@@ -42,10 +42,7 @@ impl Survey {
             let standing = search.standing(&it);
             (it, standing)
         };
-        Ok(Self {
-            cluster,
-            resources: found.into_iter().map(judge).collect(),
-        })
+        Ok(Self { cluster, resources: found.into_iter().map(judge).collect() })
     }
 
     fn those(&self, standing: Standing) -> impl Iterator<Item = &Found> {
@@ -73,12 +70,8 @@ pub(crate) async fn has_lost_the_name(
     let creation = cx.attempt_of(step_names::CONTROL_PLANE, "create");
     let was_ours = cx.revision().is_some()
         || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)
-        || cluster
-            .and_then(Stamp::of)
-            .is_some_and(|it| it.is_known(cx))
-        || cluster
-            .and_then(Cluster::arn)
-            .is_some_and(|arn| listed(cx).contains(arn));
+        || cluster.and_then(Stamp::of).is_some_and(|it| it.is_known(cx))
+        || cluster.and_then(Cluster::arn).is_some_and(|arn| listed(cx).contains(arn));
     if was_ours {
         return Ok(false);
     }

@@ -48,33 +48,18 @@ pub(crate) fn add(
         .step(Preflight, step_names::PARENT_ZONE, (), parent::find_signed)
         .after([identity.id], SAME_LOCATION)
         .handle();
-    g.step(
-        Preflight,
-        step_names::PARENT_CHAIN,
-        (),
-        gate::parent_is_secure,
-    )
-    .after([parent.id], "Route 53 explains an unsigned parent best");
+    g.step(Preflight, step_names::PARENT_CHAIN, (), gate::parent_is_secure)
+        .after([parent.id], "Route 53 explains an unsigned parent best");
     if revision.is_none() {
         g.step(Preflight, "caa", (), gate::amazon_may_issue)
             .after([parent.id], "Route 53 explains a missing parent best");
     }
-    g.step(
-        Preflight,
-        "subdomain",
-        (&parent, subdomain),
-        delegation::check_free,
-    );
+    g.step(Preflight, "subdomain", (&parent, subdomain), delegation::check_free);
     let existing = g
         .step(Preflight, "cluster-name", (), cluster::check_name)
         .after([identity.id], SAME_LOCATION)
         .handle();
-    let owned = g.step(
-        Preflight,
-        step_names::OWNERSHIP,
-        &existing,
-        guards::before_a_build,
-    );
+    let owned = g.step(Preflight, step_names::OWNERSHIP, &existing, guards::before_a_build);
     let owned = owned.id();
     if revision.is_none() {
         let inputs = (&existing, Given(Arc::new(spec.clone())));
@@ -87,8 +72,7 @@ pub(crate) fn add(
     g.step(Preflight, "vcpu-quota", inputs, vcpu_quota::check);
     let admins = (!spec.admin_principals.is_empty()).then(|| {
         let inputs = (identity, Given(spec.admin_principals.clone()));
-        g.step(Preflight, "admin-principals", inputs, admin_access::look_up)
-            .handle()
+        g.step(Preflight, "admin-principals", inputs, admin_access::look_up).handle()
     });
     let own_images = own_images(g, revision, spec, &version);
     if revision.is_some() {
@@ -102,21 +86,9 @@ pub(crate) fn add(
     }
     crate::components::tenancy::workload_steps::preflight(g, spec, identity, &version);
     let checks = g.ends();
-    g.step(
-        Preflight,
-        "account",
-        (identity, Given(journal)),
-        identity::pin,
-    )
-    .after(checks, "until it is stored, nothing needs deleting");
-    Checked {
-        parent,
-        version,
-        machines,
-        network,
-        admins,
-        own_images,
-    }
+    g.step(Preflight, "account", (identity, Given(journal)), identity::pin)
+        .after(checks, "until it is stored, nothing needs deleting");
+    Checked { parent, version, machines, network, admins, own_images }
 }
 
 /// Whether the region offers all that the spec asks for. Gives the Kubernetes version to have.
@@ -128,10 +100,7 @@ pub(crate) fn add_offers(
 ) -> (Handle<String>, Handle<Machines>) {
     let pools = spec.compute.pools();
     let whole = || Given(Arc::new(spec.clone()));
-    let wanted = (
-        Given(spec.kubernetes_version),
-        Given(spec.minimum_kubernetes_version),
-    );
+    let wanted = (Given(spec.kubernetes_version), Given(spec.minimum_kubernetes_version));
     let version = g
         .step(Preflight, "kubernetes-version", wanted, version::choose)
         .after([identity.id], SAME_LOCATION)
@@ -142,38 +111,18 @@ pub(crate) fn add_offers(
             .after([identity.id], SAME_LOCATION);
     }
     let machines = g
-        .step(
-            Preflight,
-            "availability",
-            Given(pools.clone()),
-            availability::survey,
-        )
+        .step(Preflight, "availability", Given(pools.clone()), availability::survey)
         .after([identity.id], SAME_LOCATION)
         .handle();
     if !pools.is_empty() {
-        g.step(
-            Preflight,
-            "pod-room",
-            (whole(), &machines),
-            pod_capacity::check,
-        );
+        g.step(Preflight, "pod-room", (whole(), &machines), pod_capacity::check);
     } else if is_new {
         g.step(Preflight, "fargate", (), fargate_profile::check_offered)
             .after([identity.id], SAME_LOCATION);
     }
-    g.step(
-        Preflight,
-        "built-in-addons",
-        (whole(), &version),
-        addons::check,
-    );
+    g.step(Preflight, "built-in-addons", (whole(), &version), addons::check);
     if spec.secrets_store || !spec.additions.addons.is_empty() {
-        g.step(
-            Preflight,
-            "addon-offers",
-            (whole(), &version),
-            plan_addon::check,
-        );
+        g.step(Preflight, "addon-offers", (whole(), &version), plan_addon::check);
     }
     (version, machines)
 }
@@ -186,12 +135,7 @@ fn own_images(
 ) -> CustomImages {
     let has_one = |spec: &ClusterSpec| spec.compute.pools().iter().any(|p| p.own_image.is_some());
     if revision.is_some_and(|r| r.changes_versions(spec) && (has_one(&r.from) || has_one(spec))) {
-        g.step(
-            Preflight,
-            "node-versions",
-            version,
-            custom_ami::check_upgrade,
-        );
+        g.step(Preflight, "node-versions", version, custom_ami::check_upgrade);
     }
     let checks = spec.compute.pools().into_iter().filter_map(|pool| {
         let inputs = (Given(pool.clone()), Given(pool.own_image.clone()?), version);

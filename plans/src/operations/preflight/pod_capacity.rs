@@ -15,10 +15,7 @@ pub(crate) async fn check(
     (spec, machines): (Arc<ClusterSpec>, Machines),
 ) -> Observed<()> {
     let own = system_pods(&spec);
-    let PodCount {
-        on_each_node: daemons,
-        in_each_cluster: needed,
-    } = own;
+    let PodCount { on_each_node: daemons, in_each_cluster: needed } = own;
     let runs_already = |old: &ClusterSpec| old.compute == spec.compute && system_pods(old) == own;
     if spec.ip_family == IpFamily::Ipv6 || cx.had(runs_already) {
         return Ok(Seen::InSync(()));
@@ -39,11 +36,7 @@ pub(crate) async fn check(
         }
         if spec.compute.runs_system_pods_on(pool) {
             // A new cluster's autoscaler is among the pods that would have no room.
-            let nodes = if cx.revision().is_some() {
-                pool.max
-            } else {
-                pool.desired
-            };
+            let nodes = if cx.revision().is_some() { pool.max } else { pool.desired };
             room += u32::from(nodes) * (pods - daemons);
             described.push(format!("{nodes} of {types}, which holds {pods} pods"));
         }

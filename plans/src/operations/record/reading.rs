@@ -80,9 +80,7 @@ impl Provisioner {
             return Ok(None);
         };
         let kube = Kube::new(&reach.scope, control_plane);
-        let found = reach
-            .persist(|| eks_cluster::find_ours(&reach.scope))
-            .await?;
+        let found = reach.persist(|| eks_cluster::find_ours(&reach.scope)).await?;
         let mut record = None;
         let mut resources = None;
         if let Some(stamp) = found.as_ref().and_then(Stamp::of) {
@@ -95,11 +93,7 @@ impl Provisioner {
             }
         }
         let tokens = reach.persist(|| bind::tokens(&kube)).await?;
-        Ok(Some(Recorded {
-            record,
-            tokens,
-            resources,
-        }))
+        Ok(Some(Recorded { record, tokens, resources }))
     }
 
     /// Something of this cluster that is in AWS. Unless `thorough`, only if its control plane is.
@@ -129,10 +123,7 @@ impl Provisioner {
             resource = guards::anything_left(&cx).await?;
         }
         if thorough && resource.is_none() {
-            resource = zone::ours(&cx)
-                .await?
-                .first()
-                .map(|zone| format!("the zone {}", zone.name));
+            resource = zone::ours(&cx).await?.first().map(|zone| format!("the zone {}", zone.name));
         }
         Ok(resource.map(|resource| Trace { cluster, resource }))
     }
@@ -148,10 +139,7 @@ impl Provisioner {
             if !is_cluster_name(name) || held.iter().any(|it| it == name) {
                 continue;
             }
-            let cluster = Cluster {
-                name: name.to_owned(),
-                ..self.cluster_for("")
-            };
+            let cluster = Cluster { name: name.to_owned(), ..self.cluster_for("") };
             let found = eks_cluster::find(&self.scope(&cluster)).await?;
             if found.is_some_and(|it| it.tags().tag(key) == Some(&tag_value(value)))
                 && let Some(trace) = self.left_of(cluster, false).await?

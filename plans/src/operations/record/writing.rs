@@ -54,11 +54,7 @@ pub(crate) async fn ensure(cx: StepContext, kube: Kube) -> Observed<()> {
     let mut changes = Vec::new();
     if standing.is_none() {
         let write = write(maps.clone(), name.clone(), record.json());
-        changes.push(Change::new(
-            ChangeKey::update(format!("write {digest}")),
-            ACTIVITY,
-            write,
-        ));
+        changes.push(Change::new(ChangeKey::update(format!("write {digest}")), ACTIVITY, write));
     }
     let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let is_protected = record.spec.deletion_protection;
@@ -69,11 +65,7 @@ pub(crate) async fn ensure(cx: StepContext, kube: Kube) -> Observed<()> {
     }
     // An earlier record goes only once no tag names it.
     if changes.is_empty() {
-        for earlier in written
-            .iter()
-            .map(ResourceExt::name_any)
-            .filter(|it| *it != name)
-        {
+        for earlier in written.iter().map(ResourceExt::name_any).filter(|it| *it != name) {
             let maps = maps.clone();
             let key = format!("supersede {earlier}");
             let delete = async move { maps.delete(&earlier, &DeleteParams::default()).await };

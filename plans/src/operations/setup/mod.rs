@@ -62,15 +62,8 @@ impl Setup {
         let id = identity::of_caller(&provisioner.0.aws).await?;
         let settings = &provisioner.0.settings;
         let mut governance = settings.governance.clone();
-        let default = id.arn(
-            "iam",
-            "",
-            &format!("policy/{}-boundary", settings.deployment),
-        );
-        let boundary = governance
-            .permissions_boundary
-            .get_or_insert(default)
-            .clone();
+        let default = id.arn("iam", "", &format!("policy/{}-boundary", settings.deployment));
+        let boundary = governance.permissions_boundary.get_or_insert(default).clone();
         id.check_boundary("EKS_BROKER_PERMISSIONS_BOUNDARY", &boundary)?;
         let mut policies = Managed::beside(&id, &settings.deployment, &boundary);
         let of_workloads = governance.boundary_of_workloads();
@@ -80,10 +73,7 @@ impl Setup {
             policies.push(Managed { name, arn });
         }
         Ok(Self {
-            wanted: Arc::new(Wanted {
-                governance,
-                catalog,
-            }),
+            wanted: Arc::new(Wanted { governance, catalog }),
             provisioner,
             policies,
             grantee,
@@ -124,21 +114,13 @@ impl Setup {
         show: impl Show,
     ) -> Result<T, Stopped> {
         let options = self.provisioner.run_options(Timestamp::now(), false);
-        steps
-            .run(Arc::new(self.scope()), Arc::new(Shown(show)), options)
-            .await?;
-        output
-            .get()
-            .cloned()
-            .ok_or_else(|| Stopped::Failed("a step did not finish".to_owned()))
+        steps.run(Arc::new(self.scope()), Arc::new(Shown(show)), options).await?;
+        output.get().cloned().ok_or_else(|| Stopped::Failed("a step did not finish".to_owned()))
     }
 
     pub async fn chain_of_trust(&self) -> Chain {
         let shared = &self.provisioner.0;
-        shared
-            .validator
-            .check_zone(&shared.settings.parent_zone)
-            .await
+        shared.validator.check_zone(&shared.settings.parent_zone).await
     }
 
     fn scope(&self) -> ClusterScope {
@@ -152,12 +134,7 @@ impl Setup {
     fn all_steps(&self, waits: bool) -> (Steps, Handle<Ds>) {
         let mut g = Steps::new();
         let (zone, key) = self.add_preparation(&mut g);
-        let ds = g.step(
-            Aws,
-            "signing",
-            (&zone, &key, Given(waits)),
-            parent_zone::sign,
-        );
+        let ds = g.step(Aws, "signing", (&zone, &key, Given(waits)), parent_zone::sign);
         let ds = ds.deadline(Duration::from_mins(12)).handle();
         (g, ds)
     }
@@ -167,43 +144,21 @@ impl Setup {
         let all = Given(self.policies.clone());
         g.step(Preflight, "policy-names", all, policies::check_names);
         if let Some(grantee) = &self.grantee {
-            g.step(
-                Preflight,
-                "principal",
-                Given(grantee.clone()),
-                policies::check_grantee,
-            );
+            g.step(Preflight, "principal", Given(grantee.clone()), policies::check_grantee);
         }
 
         let zone = g.step(Aws, "parent-zone", (), parent_zone::ensure).handle();
-        g.step(
-            Aws,
-            "negative-ttl",
-            &zone,
-            parent_zone::shorten_negative_ttl,
-        );
-        let key = g
-            .step(Aws, "dnssec-key", (&identity, &zone), parent_zone::key)
-            .handle();
+        g.step(Aws, "negative-ttl", &zone, parent_zone::shorten_negative_ttl);
+        let key = g.step(Aws, "dnssec-key", (&identity, &zone), parent_zone::key).handle();
 
         for policy in &self.policies {
-            let inputs = (
-                &identity,
-                &zone,
-                Given(self.wanted.clone()),
-                Given(policy.clone()),
-            );
+            let inputs = (&identity, &zone, Given(self.wanted.clone()), Given(policy.clone()));
             let name = format!("policy:{}", policy.name);
             let made = g.step(Aws, &name, inputs, policies::ensure).id();
             if let Some(grantee) = self.grantee.clone().filter(|_| policy.is_the_brokers()) {
                 let inputs = (Given(grantee), Given(policy.clone()));
-                g.step(
-                    Aws,
-                    &format!("attachment:{}", policy.name),
-                    inputs,
-                    policies::attach,
-                )
-                .after([made], "it must exist");
+                g.step(Aws, &format!("attachment:{}", policy.name), inputs, policies::attach)
+                    .after([made], "it must exist");
             }
         }
         (zone, key)

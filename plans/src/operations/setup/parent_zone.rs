@@ -25,9 +25,7 @@ pub(super) async fn ensure(cx: StepContext, (): ()) -> Observed<Zone> {
             }
         })?,
     };
-    Ok(Seen::InSync(
-        zone::describe(&cx, &id).await?.present("the zone")?,
-    ))
+    Ok(Seen::InSync(zone::describe(&cx, &id).await?.present("the zone")?))
 }
 
 pub(super) async fn shorten_negative_ttl(cx: StepContext, zone: Zone) -> Observed<()> {
@@ -36,21 +34,13 @@ pub(super) async fn shorten_negative_ttl(cx: StepContext, zone: Zone) -> Observe
 }
 
 pub(super) async fn key(cx: StepContext, (id, zone): (Identity, Zone)) -> Observed<KeyArn> {
-    let dnssec = signing::describe(&cx, &zone.id)
-        .await?
-        .present("the zone")?;
-    let in_use = dnssec
-        .key_signing_keys
-        .into_iter()
-        .min_by_key(|ksk| ksk.status() != Some(ACTIVE));
+    let dnssec = signing::describe(&cx, &zone.id).await?.present("the zone")?;
+    let in_use = dnssec.key_signing_keys.into_iter().min_by_key(|ksk| ksk.status() != Some(ACTIVE));
     if let Some(arn) = in_use.and_then(|ksk| ksk.kms_arn) {
         let revival = kms_key::revive_any_dnssec_key(&cx, &arn).await?;
         return Seen::after(Vec::from_iter(revival), KeyArn(arn));
     }
-    let plan = KeyPlan {
-        is_journalled: false,
-        ..signing::key(&id, &zone)
-    };
+    let plan = KeyPlan { is_journalled: false, ..signing::key(&id, &zone) };
     kms_key::ensure(cx, plan).await
 }
 

@@ -25,20 +25,13 @@ impl Managed {
     /// The boundary, and the broker's own: `X-dns` beside `X-boundary`, or else `DEPLOYMENT-dns`.
     pub fn beside(id: &Identity, deployment: &str, boundary: &str) -> Vec<Self> {
         let own = id.arn("iam", "", "policy/");
-        let stem = boundary
-            .strip_suffix("-boundary")
-            .filter(|it| it.starts_with(&own));
+        let stem = boundary.strip_suffix("-boundary").filter(|it| it.starts_with(&own));
         let stem = stem.map_or(format!("{own}{deployment}"), str::to_owned);
         let arn = |name| match name {
             "boundary" => boundary.to_owned(),
             _ => format!("{stem}-{name}"),
         };
-        Policies::NAMES
-            .map(|name| Self {
-                name,
-                arn: arn(name),
-            })
-            .into()
+        Policies::NAMES.map(|name| Self { name, arn: arn(name) }).into()
     }
 
     pub fn is_the_brokers(&self) -> bool {
@@ -118,10 +111,7 @@ pub(super) async fn ensure(
     let deployment = &*cx.settings.deployment;
     let iam = &cx.aws.write.iam;
     let live = iam_policy::managed(&cx.aws, &it.arn).await?;
-    if live
-        .as_ref()
-        .is_some_and(|live| !Policies::is_ours(it.name, deployment, live))
-    {
+    if live.as_ref().is_some_and(|live| !Policies::is_ours(it.name, deployment, live)) {
         return Ok(Seen::InSync(()));
     }
     let home = (deployment, &*cx.settings.parent_zone);
@@ -134,56 +124,26 @@ pub(super) async fn ensure(
             .create_policy()
             .path(path)
             .policy_name(name)
-            .description(format!(
-                "From `eks-broker setup`, for the deployment {deployment}"
-            ))
+            .description(format!("From `eks-broker setup`, for the deployment {deployment}"))
             .policy_document(document.to_string());
-        let create = Change::new(
-            ChangeKey::create(""),
-            format!("creating {}", it.arn),
-            create.send(),
-        );
+        let create =
+            Change::new(ChangeKey::create(""), format!("creating {}", it.arn), create.send());
         return Seen::needs_for(create, ());
     };
     if document.matches(&live) {
         return Ok(Seen::InSync(()));
     }
     let request = cx.aws.read.iam.list_policy_versions().policy_arn(&it.arn);
-    let versions = request
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await?;
-    let spare = versions
-        .iter()
-        .filter(|version| !version.is_default_version);
-    let oldest = spare
-        .min_by_key(|version| version.create_date)
-        .and_then(|it| it.version_id());
-    let room = oldest
-        .filter(|_| versions.len() >= MAX_VERSIONS)
-        .map(|version| {
-            let delete = iam
-                .delete_policy_version()
-                .policy_arn(&it.arn)
-                .version_id(version);
-            Change::delete(
-                "the unused version",
-                &format!("{version} of {name}"),
-                delete.send(),
-            )
-        });
-    let create = iam
-        .create_policy_version()
-        .policy_arn(&it.arn)
-        .set_as_default(true);
+    let versions = request.into_paginator().items().send().try_collect().await?;
+    let spare = versions.iter().filter(|version| !version.is_default_version);
+    let oldest = spare.min_by_key(|version| version.create_date).and_then(|it| it.version_id());
+    let room = oldest.filter(|_| versions.len() >= MAX_VERSIONS).map(|version| {
+        let delete = iam.delete_policy_version().policy_arn(&it.arn).version_id(version);
+        Change::delete("the unused version", &format!("{version} of {name}"), delete.send())
+    });
+    let create = iam.create_policy_version().policy_arn(&it.arn).set_as_default(true);
     let create = create.policy_document(document.to_string()).send();
-    let activity = format!(
-        "giving {} a new version{}",
-        it.arn,
-        document.gains_over(&live)
-    );
+    let activity = format!("giving {} a new version{}", it.arn, document.gains_over(&live));
     let version = Change::new(ChangeKey::update("version"), activity, create);
     Seen::after(room.into_iter().chain([version]).collect(), ())
 }
@@ -194,26 +154,14 @@ pub(super) async fn attach(cx: StepContext, (grantee, it): (Grantee, Managed)) -
     let activity = format!("attaching {} to the {grantee}", it.arn);
     let (attached, attach) = match &grantee {
         Grantee::Role(name) => {
-            let pages = read
-                .list_attached_role_policies()
-                .role_name(name)
-                .into_paginator();
-            let attach = write
-                .attach_role_policy()
-                .role_name(name)
-                .policy_arn(&it.arn);
+            let pages = read.list_attached_role_policies().role_name(name).into_paginator();
+            let attach = write.attach_role_policy().role_name(name).policy_arn(&it.arn);
             let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
             (pages.items().send().try_collect().await?, attach)
         }
         Grantee::User(name) => {
-            let pages = read
-                .list_attached_user_policies()
-                .user_name(name)
-                .into_paginator();
-            let attach = write
-                .attach_user_policy()
-                .user_name(name)
-                .policy_arn(&it.arn);
+            let pages = read.list_attached_user_policies().user_name(name).into_paginator();
+            let attach = write.attach_user_policy().user_name(name).policy_arn(&it.arn);
             let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
             (pages.items().send().try_collect().await?, attach)
         }

@@ -39,15 +39,11 @@ pub(super) async fn level(
             _ => matches!(live.status, Some(Status::Creating | Status::Updating)),
         };
         // The others are for the build to make again.
-        let is_installed = matches!(
-            live.status,
-            Some(Status::Active | Status::Degraded | Status::UpdateFailed)
-        );
+        let is_installed =
+            matches!(live.status, Some(Status::Active | Status::Degraded | Status::UpdateFailed));
         if is_busy {
-            updating = Some(explained(
-                format!("the {name} add-on's upgrade"),
-                &addon::issues(&live),
-            ));
+            updating =
+                Some(explained(format!("the {name} add-on's upgrade"), &addon::issues(&live)));
         } else if let Some(wanted) = wanted.filter(|_| is_installed) {
             let request = cx.aws.write.eks.update_addon();
             let request = request
@@ -58,14 +54,10 @@ pub(super) async fn level(
                 .set_configuration_values(live.configuration_values.clone())
                 .resolve_conflicts(ResolveConflicts::Overwrite);
             let activity = activity(name, installed, wanted);
-            changes.push(eks_update::start(
-                ChangeKey::update(key),
-                activity,
-                |token| async {
-                    let started = request.client_request_token(token).send().await;
-                    started.map(|started| started.update)
-                },
-            ));
+            changes.push(eks_update::start(ChangeKey::update(key), activity, |token| async {
+                let started = request.client_request_token(token).send().await;
+                started.map(|started| started.update)
+            }));
         }
     }
     match updating {

@@ -35,10 +35,7 @@ pub(super) fn hold_on(pod: &Pod, budgets: &[PodDisruptionBudget]) -> Option<Hold
         }
     };
     let status = budget.status.clone().unwrap_or_default();
-    let policy = budget
-        .spec
-        .as_ref()
-        .and_then(|s| s.unhealthy_pod_eviction_policy.as_deref());
+    let policy = budget.spec.as_ref().and_then(|s| s.unhealthy_pod_eviction_policy.as_deref());
     let is_met = status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy;
     let is_spare = !is_ready(pod) && (is_met || policy == Some("AlwaysAllow"));
     (status.disruptions_allowed == 0 && !is_spare).then(|| Hold {
@@ -78,10 +75,7 @@ pub(super) fn phase(pod: &Pod) -> &str {
 }
 
 pub(super) fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 

@@ -63,11 +63,7 @@ fn reopen(client: &Client, group: &str, mut nodes: Vec<Node>) -> Option<Change> 
         let key = format!("reopen {group}");
         let activity = "letting pods onto node group";
         let uncordon = set_cordon(client.clone(), nodes, None);
-        Change::new(
-            ChangeKey::update(key),
-            format!("{activity} {group}"),
-            uncordon,
-        )
+        Change::new(ChangeKey::update(key), format!("{activity} {group}"), uncordon)
     })
 }
 
@@ -96,25 +92,21 @@ async fn drain(cx: &StepContext, client: &Client, group: &str, closed: Vec<Node>
         since.is_some() && pod.creation_timestamp().map(|time| time.0) <= since
     };
     let pods = Pods::list(client).await?;
-    match pods.turn(cx.settings.pacing.settle_time, |pod| {
-        was_there(pod) && !stays_with_its_node(pod)
-    }) {
+    match pods
+        .turn(cx.settings.pacing.settle_time, |pod| was_there(pod) && !stays_with_its_node(pod))
+    {
         Turn::Wait(what) => Seen::waiting(what),
         Turn::Held(error) => Err(error),
         Turn::Evict(next) if next.is_empty() => Ok(Seen::InSync(())),
         Turn::Evict(next) => {
             let key = format!("evict {}", fingerprint(next.iter().copied()));
             let evictions: Vec<_> = next.into_iter().map(|pod| evict(client, pod)).collect();
-            Seen::needs(Change::new(
-                ChangeKey::update(key),
-                activity(group),
-                async {
-                    for eviction in evictions {
-                        eviction.await?;
-                    }
-                    Ok::<_, StepError>(())
-                },
-            ))
+            Seen::needs(Change::new(ChangeKey::update(key), activity(group), async {
+                for eviction in evictions {
+                    eviction.await?;
+                }
+                Ok::<_, StepError>(())
+            }))
         }
     }
 }

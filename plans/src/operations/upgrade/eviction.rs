@@ -51,16 +51,9 @@ impl Pods {
         let young_since = Timestamp::now() - settle_time * START_TIME;
         // On a dead node, or under a finalizer, a pod stays listed long after it was to stop.
         let is_overdue = |pod: &Pod| {
-            pod.metadata
-                .deletion_timestamp
-                .as_ref()
-                .is_some_and(|due| due.0 < young_since)
+            pod.metadata.deletion_timestamp.as_ref().is_some_and(|due| due.0 < young_since)
         };
-        for pod in self
-            .all
-            .iter()
-            .filter(|pod| !has_finished(pod) && !is_overdue(pod))
-        {
+        for pod in self.all.iter().filter(|pod| !has_finished(pod) && !is_overdue(pod)) {
             let workload = controller(pod).map_or(pod.metadata.uid.as_ref(), |by| Some(&by.uid));
             workloads.entry(workload).or_default().push(pod);
         }
@@ -202,10 +195,7 @@ mod tests {
     fn one_pod_of_a_workload_goes_at_a_time_and_traefik_after_its_registrar() {
         let web = |node, ready| pod("team", "web", node, ready);
         assert_eq!(evicted(vec![web("old", "True"); 2]), ["web"]);
-        assert_eq!(
-            evicted(vec![web("old", "True"), web("new", "False")]),
-            [""; 0]
-        );
+        assert_eq!(evicted(vec![web("old", "True"), web("new", "False")]), [""; 0]);
 
         let name = lb_controller::NAME;
         let with_registrar = |node, ready| {

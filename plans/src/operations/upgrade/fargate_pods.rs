@@ -36,18 +36,13 @@ pub(super) async fn level(
         let changes = pods.into_iter().map(|pod| eviction(&client, version, pod));
         Seen::after(changes.collect(), ())
     };
-    match pods.turn(cx.settings.pacing.settle_time, |pod| {
-        is_old(pod) && comes_back(pod)
-    }) {
+    match pods.turn(cx.settings.pacing.settle_time, |pod| is_old(pod) && comes_back(pod)) {
         Turn::Wait(what) => return Seen::waiting(what),
         Turn::Held(error) => return Err(error),
         Turn::Evict(next) if next.is_empty() && to_follow => {}
         Turn::Evict(next) => return evictions(next),
     }
-    let left = pods
-        .all
-        .iter()
-        .filter(|p| is_old(p) && p.metadata.deletion_timestamp.is_none());
+    let left = pods.all.iter().filter(|p| is_old(p) && p.metadata.deletion_timestamp.is_none());
     let (finished, running): (Vec<_>, Vec<_>) = left.partition(|pod| has_finished(pod));
     if !finished.is_empty() {
         evictions(finished)
@@ -69,9 +64,7 @@ pub(super) async fn kubelets(
 ) -> Result<BTreeMap<String, KubernetesVersion>, StepError> {
     let fargate = ListParams::default().labels("eks.amazonaws.com/compute-type=fargate");
     let nodes = Api::<Node>::all(client.clone()).list(&fargate).await?;
-    let known = nodes
-        .iter()
-        .filter_map(|node| Some((node.name_any(), kubelet(node)?)));
+    let known = nodes.iter().filter_map(|node| Some((node.name_any(), kubelet(node)?)));
     Ok(known.collect())
 }
 
@@ -88,9 +81,5 @@ fn kubelet(node: &Node) -> Option<KubernetesVersion> {
 
 fn eviction(client: &Client, version: KubernetesVersion, pod: &Pod) -> Change {
     let key = format!("evict {}", pod.uid().unwrap_or_default());
-    Change::new(
-        ChangeKey::update(key),
-        activity(version),
-        evict(client, pod),
-    )
+    Change::new(ChangeKey::update(key), activity(version), evict(client, pod))
 }

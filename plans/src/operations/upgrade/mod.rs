@@ -83,8 +83,5 @@ fn next_minor(version: KubernetesVersion) -> KubernetesVersion {
 }
 
 fn to_next_minor(from: KubernetesVersion) -> String {
-    format!(
-        "upgrading the control plane from {from} to {}",
-        next_minor(from)
-    )
+    format!("upgrading the control plane from {from} to {}", next_minor(from))
 }

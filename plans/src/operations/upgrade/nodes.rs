@@ -70,10 +70,7 @@ pub(super) async fn groups(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError
 }
 
 fn has_failed(group: &Nodegroup) -> bool {
-    matches!(
-        group.status,
-        Some(Status::CreateFailed | Status::DeleteFailed)
-    )
+    matches!(group.status, Some(Status::CreateFailed | Status::DeleteFailed))
 }
 
 /// In sync once this operation has rolled the group to `version`. It starts only if that `is_due`.
@@ -115,14 +112,10 @@ async fn roll(
     let request = cx.aws.write.eks.update_nodegroup_version().version(version);
     let request = request.cluster_name(&cx.cluster.name).nodegroup_name(name);
     let activity = activity(version);
-    Seen::needs(eks_update::start(
-        ChangeKey::update(key),
-        activity,
-        |token| async {
-            let started = request.client_request_token(token).send().await;
-            started.map(|started| started.update)
-        },
-    ))
+    Seen::needs(eks_update::start(ChangeKey::update(key), activity, |token| async {
+        let started = request.client_request_token(token).send().await;
+        started.map(|started| started.update)
+    }))
 }
 
 /// At once if a budget held the drain and has given way, and otherwise after a while.

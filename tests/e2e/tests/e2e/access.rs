@@ -14,14 +14,8 @@ pub fn assert_keys_and_encodings(account: &Account, credentials: &Credentials, d
     let cluster = &account.cluster;
     assert_eq!(credentials.server, cluster["endpoint"]);
     assert_eq!(credentials.cluster_id, cluster["name"]);
-    assert_eq!(
-        credentials.oidc_issuer,
-        cluster["identity"]["oidc"]["issuer"]
-    );
-    assert_eq!(
-        credentials.certificate_authority_data,
-        cluster["certificateAuthority"]["data"]
-    );
+    assert_eq!(credentials.oidc_issuer, cluster["identity"]["oidc"]["issuer"]);
+    assert_eq!(credentials.certificate_authority_data, cluster["certificateAuthority"]["data"]);
     assert!(decode(&credentials.certificate_authority_data).starts_with("-----BEGIN CERTIFICATE"));
     assert_eq!(decode(&credentials.token), credentials.bearer_token);
     assert_eq!(credentials.domain_name, domain);
@@ -37,21 +31,14 @@ pub fn assert_keys_and_encodings(account: &Account, credentials: &Credentials, d
         "certificate-authority-data": credentials.certificate_authority_data,
     });
     assert_eq!(config["clusters"].only()["cluster"], server);
-    assert_eq!(
-        config["users"].only()["user"],
-        json!({"token": credentials.bearer_token})
-    );
+    assert_eq!(config["users"].only()["user"], json!({"token": credentials.bearer_token}));
     assert_eq!(config["contexts"].only()["context"]["namespace"], "default");
 }
 
 pub fn assert_admin_of_default_and_nothing_else(credentials: &Credentials) {
     let kubectl = credentials.kubectl();
-    kubectl
-        .run("create deployment hello --image=nginx")
-        .succeeds();
-    kubectl
-        .run("wait deployment/hello --for=condition=Available --timeout=5m")
-        .succeeds();
+    kubectl.run("create deployment hello --image=nginx").succeeds();
+    kubectl.run("wait deployment/hello --for=condition=Available --timeout=5m").succeeds();
     kubectl
         .run("create rolebinding friend --clusterrole=view --serviceaccount=default:default")
         .succeeds();
@@ -76,9 +63,7 @@ fn assert_nothing_outside_its_namespace(kubectl: &Kubectl) {
 pub fn assert_roles_hold_in_staging_and_end_with_unbind(sandbox: &Sandbox, instance: &Instance) {
     let bound = ["admin", "edit", "view"]
         .map(|role| instance.bind(json!({"namespace": "staging", "role": role})));
-    let [admin, edit, view] = bound
-        .each_ref()
-        .map(|(_, credentials)| credentials.kubectl());
+    let [admin, edit, view] = bound.each_ref().map(|(_, credentials)| credentials.kubectl());
 
     admin
         .run("create rolebinding friend --clusterrole=view --serviceaccount=staging:default")
@@ -87,12 +72,8 @@ pub fn assert_roles_hold_in_staging_and_end_with_unbind(sandbox: &Sandbox, insta
         "create rolebinding other --clusterrole=view --serviceaccount=staging:default",
     );
     edit.run("create deployment hello --image=nginx").succeeds();
-    view.run("wait deployment/hello --for=condition=Available --timeout=5m")
-        .succeeds();
-    assert_eq!(
-        view.get("deployment hello")["metadata"]["namespace"],
-        "staging"
-    );
+    view.run("wait deployment/hello --for=condition=Available --timeout=5m").succeeds();
+    assert_eq!(view.get("deployment hello")["metadata"]["namespace"], "staging");
     view.assert_forbidden("delete deployment hello");
     view.assert_forbidden("get secrets");
     // No binding can read another's token.
@@ -101,13 +82,8 @@ pub fn assert_roles_hold_in_staging_and_end_with_unbind(sandbox: &Sandbox, insta
         kubectl.assert_forbidden("get pods -n default");
         assert_nothing_outside_its_namespace(kubectl);
     }
-    let namespace = sandbox
-        .kubectl(&instance.cluster_name())
-        .get("namespace staging");
-    assert_eq!(
-        namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"],
-        "baseline"
-    );
+    let namespace = sandbox.kubectl(&instance.cluster_name()).get("namespace staging");
+    assert_eq!(namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "baseline");
 
     let [(admin_binding, _), ..] = &bound;
     admin_binding.delete();

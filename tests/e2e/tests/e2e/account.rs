@@ -16,11 +16,7 @@ impl<'a> Account<'a> {
     pub fn of(sandbox: &'a Sandbox, instance: &Instance) -> Self {
         let name = instance.cluster_name();
         let cluster = sandbox.aws("eks:DescribeCluster", json!({"name": name}))["cluster"].take();
-        Self {
-            sandbox,
-            name,
-            cluster,
-        }
+        Self { sandbox, name, cluster }
     }
 
     pub fn eks(&self, operation: &str, mut params: Value) -> Value {
@@ -32,9 +28,7 @@ impl<'a> Account<'a> {
     pub fn in_vpc(&self, kind: &str) -> Value {
         let vpc = &self.cluster["resourcesVpcConfig"]["vpcId"];
         let mut all = self.sandbox.aws(&format!("ec2:Describe{kind}"), json!({}))[kind].take();
-        all.as_array_mut()
-            .unwrap()
-            .retain(|each| each["VpcId"] == *vpc);
+        all.as_array_mut().unwrap().retain(|each| each["VpcId"] == *vpc);
         all
     }
 
@@ -44,10 +38,8 @@ impl<'a> Account<'a> {
             route["DestinationCidrBlock"] == "0.0.0.0/0" && route[target].is_string()
         };
         let tables = self.in_vpc("RouteTables");
-        let tables = tables
-            .items()
-            .iter()
-            .filter(|table| table["Routes"].items().iter().any(leads_there));
+        let tables =
+            tables.items().iter().filter(|table| table["Routes"].items().iter().any(leads_there));
         let mut ids: Vec<_> = tables
             .flat_map(|table| table["Associations"].each("SubnetId"))
             .map(String::from)
@@ -64,9 +56,7 @@ impl<'a> Account<'a> {
     pub fn public_address(&self) -> String {
         let balancers = self.sandbox.aws("elbv2:DescribeLoadBalancers", json!({}));
         let id = &balancers["LoadBalancers"].only()["AvailabilityZones"][0]["SubnetId"];
-        let subnets = self
-            .sandbox
-            .aws("ec2:DescribeSubnets", json!({"SubnetIds": [id]}));
+        let subnets = self.sandbox.aws("ec2:DescribeSubnets", json!({"SubnetIds": [id]}));
         let range = subnets["Subnets"].only()["CidrBlock"].text();
         format!("{}.9", range.rsplit_once('.').unwrap().0)
     }
@@ -85,20 +75,12 @@ impl<'a> Account<'a> {
     }
 
     pub fn managed_policies(&self, role_arn: &Value) -> Vec<String> {
-        let attached = self
-            .sandbox
-            .aws("iam:ListAttachedRolePolicies", role_name(role_arn));
-        attached["AttachedPolicies"]
-            .each("PolicyName")
-            .into_iter()
-            .map(String::from)
-            .collect()
+        let attached = self.sandbox.aws("iam:ListAttachedRolePolicies", role_name(role_arn));
+        attached["AttachedPolicies"].each("PolicyName").into_iter().map(String::from).collect()
     }
 
     pub fn inline_statements(&self, role_arn: &Value) -> Vec<Value> {
-        let names = self
-            .sandbox
-            .aws("iam:ListRolePolicies", role_name(role_arn));
+        let names = self.sandbox.aws("iam:ListRolePolicies", role_name(role_arn));
         let read = |name: &Value| {
             let mut params = role_name(role_arn);
             params["PolicyName"] = name.clone();
@@ -111,26 +93,19 @@ impl<'a> Account<'a> {
         let subnets = self.in_vpc("Subnets");
         let public = self.subnets_routed_by("GatewayId");
         let private = self.private_subnets();
-        assert_eq!(
-            (public.len(), private.len(), subnets.items().len()),
-            (3, 3, 6)
-        );
+        assert_eq!((public.len(), private.len(), subnets.items().len()), (3, 3, 6));
         for ids in [&public, &private] {
             let those = subnets
                 .items()
                 .iter()
                 .filter(|subnet| ids.iter().any(|id| subnet["SubnetId"] == *id));
-            let zones: BTreeSet<_> = those
-                .map(|subnet| subnet["AvailabilityZone"].text())
-                .collect();
+            let zones: BTreeSet<_> =
+                those.map(|subnet| subnet["AvailabilityZone"].text()).collect();
             assert_eq!(zones.len(), 3);
         }
         let gateways = self.in_vpc("NatGateways");
         assert!(public.iter().any(|id| gateways.only()["SubnetId"] == *id));
-        assert_eq!(
-            self.cluster["resourcesVpcConfig"]["subnetIds"].texts(),
-            private
-        );
+        assert_eq!(self.cluster["resourcesVpcConfig"]["subnetIds"].texts(), private);
     }
 
     pub fn assert_api_admits_the_broker_and(&self, others: &[&str]) {
@@ -147,25 +122,14 @@ impl<'a> Account<'a> {
         let settings = self.cluster["logging"]["clusterLogging"].items().iter();
         let enabled = settings.filter(|each| each["enabled"] == true);
         let types: Vec<_> = enabled.flat_map(|each| each["types"].texts()).collect();
-        assert_eq!(
-            types,
-            [
-                "api",
-                "audit",
-                "authenticator",
-                "controllerManager",
-                "scheduler"
-            ]
-        );
+        assert_eq!(types, ["api", "audit", "authenticator", "controllerManager", "scheduler"]);
         let prefix = json!({"logGroupNamePrefix": format!("/aws/eks/{}/cluster", self.name)});
         let groups = self.sandbox.aws("logs:DescribeLogGroups", prefix);
         assert_eq!(groups["logGroups"].only()["retentionInDays"], 180);
     }
 
     pub fn assert_iam_trusts_the_clusters_issuer(&self) {
-        let providers = self
-            .sandbox
-            .aws("iam:ListOpenIDConnectProviders", json!({}));
+        let providers = self.sandbox.aws("iam:ListOpenIDConnectProviders", json!({}));
         let arn = json!({"OpenIDConnectProviderArn": providers["OpenIDConnectProviderList"].only()["Arn"]});
         let provider = self.sandbox.aws("iam:GetOpenIDConnectProvider", arn);
         assert_eq!(
@@ -201,10 +165,7 @@ impl<'a> Account<'a> {
                 }
             }
         }
-        assert!(
-            checked.contains("CreateRole") && checked.contains("CreateKey"),
-            "{checked:?}"
-        );
+        assert!(checked.contains("CreateRole") && checked.contains("CreateKey"), "{checked:?}");
     }
 
     pub fn assert_ownership_was_tagged_at_creation(&self) {
@@ -244,21 +205,14 @@ pub fn statements(document: &Value) -> Vec<Value> {
 #[track_caller]
 pub fn first_change(sandbox: &Sandbox, operation: &str, words: &[&str]) -> Call {
     let mut calls = sandbox.changes_by(operation).into_iter();
-    let found = calls.find(|call| {
-        words
-            .iter()
-            .all(|word| call.params.to_string().contains(word))
-    });
+    let found = calls.find(|call| words.iter().all(|word| call.params.to_string().contains(word)));
     found.unwrap_or_else(|| panic!("no {operation} with {words:?} has succeeded"))
 }
 
 /// The types of the parent zone's records for `domain`, sorted.
 pub fn delegation(sandbox: &Sandbox, domain: &str) -> Vec<String> {
     let mut records = sandbox.records(sandbox.zone());
-    records
-        .as_array_mut()
-        .unwrap()
-        .retain(|record| record["Name"] == format!("{domain}."));
+    records.as_array_mut().unwrap().retain(|record| record["Name"] == format!("{domain}."));
     records.each("Type").into_iter().map(String::from).collect()
 }
 
@@ -274,11 +228,7 @@ pub fn wait_for_ds(sandbox: &Sandbox, domain: &str) {
 /// Asserts that the broker has not so much as tried to change anything.
 #[track_caller]
 pub fn assert_untouched(sandbox: &Sandbox) {
-    let tried: Vec<_> = sandbox
-        .calls()
-        .into_iter()
-        .filter(|call| call.changing)
-        .collect();
+    let tried: Vec<_> = sandbox.calls().into_iter().filter(|call| call.changing).collect();
     assert!(tried.is_empty(), "{tried:#?}");
     sandbox.assert_clean();
 }

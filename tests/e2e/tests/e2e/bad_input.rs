@@ -23,12 +23,7 @@ fn a_bad_parameter_gets_400_naming_the_field_and_what_is_allowed() {
         (fargate, "subdomain", json!("🚀\n\"'"), "one DNS label"),
         (fargate, "subdomain", json!(7), "one DNS label"),
         (fargate, "subdomain", json!("a".repeat(63)), "64"),
-        (
-            fargate,
-            "kubernetes_version",
-            json!("latest"),
-            "minor version",
-        ),
+        (fargate, "kubernetes_version", json!("latest"), "minor version"),
         (fargate, "namespaces", json!(["kube-system"]), "kube-"),
         (fargate, cidrs, json!(["10.0.0.0/8"]), "public IPv4"),
         (fargate, cidrs, json!(["9.9.9.9/24"]), "9.9.9.0/24"),
@@ -41,10 +36,7 @@ fn a_bad_parameter_gets_400_naming_the_field_and_what_is_allowed() {
         (nodes, "single_az", json!("maybe"), "true or false"),
     ] {
         let instance = broker.instance(plan);
-        instance
-            .provision(json!({field: value}))
-            .has(400)
-            .mentions(&[field, allowed]);
+        instance.provision(json!({field: value})).has(400).mentions(&[field, allowed]);
         instance.poll_request().send().has(404);
         instance.deprovision().has(410);
     }
@@ -54,23 +46,14 @@ fn a_bad_parameter_gets_400_naming_the_field_and_what_is_allowed() {
         .provision(crossed)
         .has(400)
         .mentions(&["mng_min_capacity", "mng_max_capacity"]);
-    assert!(
-        sandbox
-            .calls()
-            .iter()
-            .all(|call| call.step.is_none() && !call.changing)
-    );
+    assert!(sandbox.calls().iter().all(|call| call.step.is_none() && !call.changing));
 
     // Only AWS knows that these are wrong, and a request waits on no AWS call.
-    for (field, value) in [
-        ("kubernetes_version", json!("1.99")),
-        ("mng_instance_types", json!(["m5.99xlarge"])),
-    ] {
+    for (field, value) in
+        [("kubernetes_version", json!("1.99")), ("mng_instance_types", json!(["m5.99xlarge"]))]
+    {
         let instance = broker.create(nodes, json!({field: value}));
-        assert_mentions(
-            &instance.wait_until_failed(),
-            &["preflight", field, "Choose"],
-        );
+        assert_mentions(&instance.wait_until_failed(), &["preflight", field, "Choose"]);
         instance.delete();
     }
     assert_untouched(&sandbox);
@@ -94,53 +77,22 @@ fn a_request_past_a_limit_of_size_nesting_or_time_is_refused() {
     let over = 1024 * 1024 + 1;
     let declared = send_and_stall(&broker, &format!("{put}Content-Length: {over}\r\n\r\n"));
     assert_mentions(&answer(declared), &["HTTP/1.1 413", "1 MiB"]);
-    let chunk = format!(
-        "{put}Transfer-Encoding: chunked\r\n\r\n{over:x}\r\n{}",
-        " ".repeat(over)
-    );
-    assert_mentions(
-        &answer(send_and_stall(&broker, &chunk)),
-        &["HTTP/1.1 413", "1 MiB"],
-    );
+    let chunk = format!("{put}Transfer-Encoding: chunked\r\n\r\n{over:x}\r\n{}", " ".repeat(over));
+    assert_mentions(&answer(send_and_stall(&broker, &chunk)), &["HTTP/1.1 413", "1 MiB"]);
 
     let request = || instance.provision_request(json!({}));
     let deep = format!("{{\"parameters\": {}", "[".repeat(200_000));
-    request()
-        .bytes(deep)
-        .send()
-        .has(400)
-        .mentions(&["nested too deeply"]);
-    request()
-        .bytes(*b"{\"service_id\": \"\xff\"}")
-        .send()
-        .has(400)
-        .mentions(&["JSON"]);
-    request()
-        .field("space_guid", "s".repeat(256))
-        .send()
-        .has(400)
-        .mentions(&["space_guid", "255"]);
-    let huge = request()
-        .field("parameters", json!({"k".repeat(500_000): 1}))
-        .send()
-        .has(400);
+    request().bytes(deep).send().has(400).mentions(&["nested too deeply"]);
+    request().bytes(*b"{\"service_id\": \"\xff\"}").send().has(400).mentions(&["JSON"]);
+    request().field("space_guid", "s".repeat(256)).send().has(400).mentions(&["space_guid", "255"]);
+    let huge = request().field("parameters", json!({"k".repeat(500_000): 1})).send().has(400);
     assert!(huge.description().len() < 2000);
 
     let long = instance.clone().with_id(&"i".repeat(256));
-    long.provision(json!({}))
-        .has(400)
-        .mentions(&["instance_id", "255"]);
+    long.provision(json!({})).has(400).mentions(&["instance_id", "255"]);
     let long = instance.binding().with_id(&"b".repeat(256));
-    long.bind_request(json!({}))
-        .send()
-        .has(400)
-        .mentions(&["binding_id", "255"]);
-    instance
-        .clone()
-        .with_id("a\0b")
-        .provision(json!({}))
-        .has(400)
-        .mentions(&["instance_id"]);
+    long.bind_request(json!({})).send().has(400).mentions(&["binding_id", "255"]);
+    instance.clone().with_id("a\0b").provision(json!({})).has(400).mentions(&["instance_id"]);
 
     assert_mentions(&answer(slow_head), &["HTTP/1.1 408"]);
     assert_mentions(&answer(slow_body), &["HTTP/1.1 408", "did not arrive"]);
@@ -157,9 +109,7 @@ fn send_and_stall(broker: &Broker, start: &str) -> TcpStream {
 
 /// All that the broker says before it closes the connection.
 fn answer(mut stream: TcpStream) -> String {
-    stream
-        .set_read_timeout(Some(Duration::from_secs(120)))
-        .unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     let mut text = String::new();
     stream.read_to_string(&mut text).unwrap();
     text
@@ -179,19 +129,13 @@ fn the_broker_does_not_start_on_a_missing_or_bad_setting_and_says_which() {
         assert_mentions(&settings().unset(name).refusal(), &[name]);
         assert_mentions(&settings().set(name, "").refusal(), &[name]);
     }
-    for (name, value) in [
-        ("AWS_ZONE", "not a zone"),
-        ("EKS_BROKER_EGRESS_CIDRS", "10.0.0.0/8"),
-        ("PORT", "http"),
-    ] {
+    for (name, value) in
+        [("AWS_ZONE", "not a zone"), ("EKS_BROKER_EGRESS_CIDRS", "10.0.0.0/8"), ("PORT", "http")]
+    {
         assert_mentions(&settings().set(name, value).refusal(), &[name]);
     }
-    let on_cloud_foundry = settings()
-        .set("VCAP_APPLICATION", "{}")
-        .set("EKS_BROKER_HOST", "127.0.0.1");
-    assert_mentions(
-        &on_cloud_foundry.refusal(),
-        &["SQLite", "Cloud Foundry", "PostgreSQL"],
-    );
+    let on_cloud_foundry =
+        settings().set("VCAP_APPLICATION", "{}").set("EKS_BROKER_HOST", "127.0.0.1");
+    assert_mentions(&on_cloud_foundry.refusal(), &["SQLite", "Cloud Foundry", "PostgreSQL"]);
     assert_untouched(&sandbox);
 }

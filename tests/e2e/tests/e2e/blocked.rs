@@ -13,16 +13,8 @@ fn a_quota_or_a_denial_is_named_and_the_operation_goes_on_once_it_is_mended() {
     // Each of these needs the one before, so they are met in turn.
     let quotas = [
         ("ec2.vpcs", "ec2:CreateVpc", "VpcLimitExceeded"),
-        (
-            "ec2.internet_gateways",
-            "ec2:CreateInternetGateway",
-            "InternetGatewayLimitExceeded",
-        ),
-        (
-            "ec2.nat_gateways_per_zone",
-            "ec2:CreateNatGateway",
-            "NatGatewayLimitExceeded",
-        ),
+        ("ec2.internet_gateways", "ec2:CreateInternetGateway", "InternetGatewayLimitExceeded"),
+        ("ec2.nat_gateways_per_zone", "ec2:CreateNatGateway", "NatGatewayLimitExceeded"),
     ];
     for (name, ..) in quotas {
         set_quota(name, 0);
@@ -48,15 +40,10 @@ fn a_quota_or_a_denial_is_named_and_the_operation_goes_on_once_it_is_mended() {
 #[test]
 fn an_operation_that_stays_blocked_past_the_limit_fails_with_the_cause() {
     let sandbox = Sandbox::start();
-    let broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_BLOCKED_LIMIT", "2s")
-        .start();
+    let broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_BLOCKED_LIMIT", "2s").start();
     sandbox.post("settings", json!({"quotas": {"ec2.vpcs": 0}}));
     let instance = broker.create(Plan::FARGATE, json!({}));
-    assert_mentions(
-        &instance.wait_until_failed(),
-        &["blocked for too long", "VpcLimitExceeded"],
-    );
+    assert_mentions(&instance.wait_until_failed(), &["blocked for too long", "VpcLimitExceeded"]);
     instance.delete();
     sandbox.assert_clean();
 }

@@ -26,20 +26,12 @@ fn the_catalog_is_as_reviewed_and_keeps_cloud_controllers_rules() {
     for plan in service["plans"].items() {
         assert!((1..=255).contains(&plan["description"].text().len()));
         assert_eq!(plan["free"], false);
-        assert!(
-            plan["metadata"]["bullets"]
-                .texts()
-                .iter()
-                .any(|line| line.starts_with("Bills"))
-        );
+        assert!(plan["metadata"]["bullets"].texts().iter().any(|line| line.starts_with("Bills")));
         let schemas = &plan["schemas"];
         let create = draft_04(&schemas["service_instance"]["create"]["parameters"]);
         assert!(create.is_valid(&json!({"subdomain": "team-a"})));
         assert!(!create.is_valid(&json!({"subdomian": "team-a"})));
-        assert_eq!(
-            create.is_valid(&json!({"single_az": true})),
-            plan["name"] == "managed-nodes"
-        );
+        assert_eq!(create.is_valid(&json!({"single_az": true})), plan["name"] == "managed-nodes");
         let bind = draft_04(&schemas["service_binding"]["create"]["parameters"]);
         assert!(
             bind.is_valid(&json!({"role": "view"}))

@@ -6,12 +6,8 @@ use serde_json::{Value, json};
 use crate::account::Account;
 
 pub const CONTROLLER: &str = "aws-load-balancer-controller";
-pub const ON_NODES: [&str; 4] = [
-    "aws-for-fluent-bit",
-    CONTROLLER,
-    "cluster-autoscaler",
-    "trivy-operator",
-];
+pub const ON_NODES: [&str; 4] =
+    ["aws-for-fluent-bit", CONTROLLER, "cluster-autoscaler", "trivy-operator"];
 
 /// Helm's record of each revision, as "NAME NUMBER STATUS".
 pub fn revisions(admin: &Kubectl) -> Vec<String> {
@@ -36,10 +32,7 @@ pub fn assert_releases(sandbox: &Sandbox, instance: &Instance, names: &[&str]) {
     let bindings = admin.get("targetgroupbindings -A");
     assert_eq!(bindings["items"].items().len(), 2);
     for binding in bindings["items"].items() {
-        let watch = format!(
-            "--watch-namespace={}",
-            binding["metadata"]["namespace"].text()
-        );
+        let watch = format!("--watch-namespace={}", binding["metadata"]["namespace"].text());
         assert!(flags.contains(&&*watch), "{flags:?}");
     }
 
@@ -47,24 +40,16 @@ pub fn assert_releases(sandbox: &Sandbox, instance: &Instance, names: &[&str]) {
     for statement in changing_rights(sandbox, instance, CONTROLLER) {
         assert_eq!(
             statement["Action"].texts(),
-            [
-                "elasticloadbalancing:DeregisterTargets",
-                "elasticloadbalancing:RegisterTargets"
-            ]
+            ["elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"]
         );
-        assert_eq!(
-            statement["Resource"].texts(),
-            groups["TargetGroups"].each("TargetGroupArn")
-        );
+        assert_eq!(statement["Resource"].texts(), groups["TargetGroups"].each("TargetGroupArn"));
     }
 }
 
 /// The statements of a service account's IAM role that allow more than looking. Never none.
 fn changing_rights(sandbox: &Sandbox, instance: &Instance, name: &str) -> Vec<Value> {
     let admin = sandbox.kubectl(&instance.cluster_name());
-    let found = admin.get(&format!(
-        "serviceaccounts -A --field-selector metadata.name={name}"
-    ));
+    let found = admin.get(&format!("serviceaccounts -A --field-selector metadata.name={name}"));
     let role = &found["items"].only()["metadata"]["annotations"]["eks.amazonaws.com/role-arn"];
     let account = Account::of(sandbox, instance);
     assert_eq!(account.managed_policies(role), [""; 0]);
@@ -91,10 +76,7 @@ pub fn assert_nodes_scale_and_send_logs(sandbox: &Sandbox, instance: &Instance) 
 
     let config = admin.get("configmap aws-for-fluent-bit -n eks-broker-logs");
     let words = config["data"]["fluent-bit.conf"].text().split_whitespace();
-    let group = words
-        .skip_while(|word| *word != "log_group_name")
-        .nth(1)
-        .unwrap();
+    let group = words.skip_while(|word| *word != "log_group_name").nth(1).unwrap();
     let found = workload_logs(sandbox, &cluster);
     assert_eq!(found["logGroupName"], group);
     for statement in changing_rights(sandbox, instance, "aws-for-fluent-bit") {
@@ -131,10 +113,7 @@ pub fn assert_fargate_routes_every_pods_logs(sandbox: &Sandbox, instance: &Insta
 pub fn assert_scans_have_no_limit_above_their_request(admin: &Kubectl) {
     let config = admin.get("configmap trivy-operator-trivy-config -n eks-broker-scanning");
     let amount = |key: &str| &config["data"][format!("trivy.resources.{key}")];
-    assert_eq!(
-        amount("limits.memory").text(),
-        amount("requests.memory").text()
-    );
+    assert_eq!(amount("limits.memory").text(), amount("requests.memory").text());
     assert_eq!(*amount("limits.cpu"), Value::Null);
 }
 
@@ -148,9 +127,7 @@ pub fn assert_own_reports_can_be_read_and_not_written(tenant: &Kubectl) {
 }
 
 pub fn assert_benchmarks_can_be_read_and_not_written(tenant: &Kubectl) {
-    let reports = tenant
-        .run("get clustercompliancereports -o name")
-        .succeeds();
+    let reports = tenant.run("get clustercompliancereports -o name").succeeds();
     assert_mentions(&reports.stdout, &["/eks-cis-1.4", "/k8s-nsa-1.0"]);
     tenant.assert_forbidden("delete clustercompliancereport k8s-nsa-1.0");
 }
@@ -177,10 +154,7 @@ pub fn assert_every_image_is_at(mirror: &str, admin: &Kubectl) {
     let lists = pods.flat_map(|pod| [&pod["spec"]["containers"], &pod["spec"]["initContainers"]]);
     let lists = lists.filter(|list| !list.is_null());
     let mut images: Vec<_> = lists.flat_map(|list| list.each("image")).collect();
-    assert_mentions(
-        &images.join(" "),
-        &["external-dns", "fluent-bit", "zookeeper-operator"],
-    );
+    assert_mentions(&images.join(" "), &["external-dns", "fluent-bit", "zookeeper-operator"]);
 
     // What Trivy Operator pulls later.
     let config =

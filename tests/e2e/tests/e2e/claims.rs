@@ -25,10 +25,7 @@ pub fn assert_a_claim_needs_no_class(tenant: &Kubectl, platform: &Kubectl) {
 
         let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": name}});
         let container = json!({"name": "app", "image": "nginx"});
-        create(
-            "Pod",
-            json!({"containers": [container], "volumes": [volume]}),
-        );
+        create("Pod", json!({"containers": [container], "volumes": [volume]}));
         let ready = format!("wait pod/{name} --for=condition=Ready --timeout=5m");
         tenant.run(&ready).succeeds();
     }

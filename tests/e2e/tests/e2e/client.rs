@@ -10,12 +10,7 @@ use crate::account::assert_untouched;
 
 /// `line` is split at spaces.
 fn client(broker: &Broker, line: &str) -> Finished {
-    broker.cli(
-        &["client"]
-            .into_iter()
-            .chain(line.split(' '))
-            .collect::<Vec<_>>(),
-    )
+    broker.cli(&["client"].into_iter().chain(line.split(' ')).collect::<Vec<_>>())
 }
 
 #[test]
@@ -26,19 +21,12 @@ fn cfs_verbs_take_a_cluster_through_its_life() {
     let domain = sandbox.domain("team-a");
 
     // As Notepad saves it.
-    fs::write(
-        broker.file("team.json"),
-        "\u{feff}{\r\n\"subdomain\": \"team-a\"\r\n}\r\n",
-    )
-    .unwrap();
+    fs::write(broker.file("team.json"), "\u{feff}{\r\n\"subdomain\": \"team-a\"\r\n}\r\n").unwrap();
     let created = client("create-service aws-eks-service fargate mine -c team.json").succeeds();
     assert_mentions(&created.stderr, &["aws ", "waiting for"]);
     assert_mentions(&created.stdout, &[&domain]);
     client("create-service aws-eks-service fargate mine -c team.json").succeeds();
-    assert_mentions(
-        &client("service mine").succeeds().stdout,
-        &["fargate", "succeeded", &domain],
-    );
+    assert_mentions(&client("service mine").succeeds().stdout, &["fargate", "succeeded", &domain]);
     let shown = client("service mine --json").succeeds().json();
     assert_eq!(shown["parameters"], json!({"subdomain": "team-a"}));
     assert_eq!(shown["last_operation"]["state"], "succeeded");
@@ -46,21 +34,9 @@ fn cfs_verbs_take_a_cluster_through_its_life() {
     let bound =
         client(r#"create-service-key mine ci -c {"role":"view"} --kubeconfig ci.yml"#).succeeds();
     assert_eq!(bound.stdout, "");
-    assert_eq!(
-        broker
-            .file("ci.yml")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o600
-    );
+    assert_eq!(broker.file("ci.yml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let kubeconfig = fs::read_to_string(broker.file("ci.yml")).unwrap();
-    assert_eq!(
-        client("service-key mine ci").succeeds().json()["kubeconfig"],
-        kubeconfig
-    );
+    assert_eq!(client("service-key mine ci").succeeds().json()["kubeconfig"], kubeconfig);
     let kubectl = Kubectl::new(&kubeconfig);
     kubectl.get("pods");
     kubectl.assert_forbidden("get secrets");
@@ -68,10 +44,7 @@ fn cfs_verbs_take_a_cluster_through_its_life() {
     client("delete-service-key mine ci").succeeds();
     kubectl.assert_unauthorized();
     client("service-key mine ci").exits(1);
-    assert_eq!(
-        client("delete-service mine -f --json").succeeds().json()["state"],
-        "succeeded"
-    );
+    assert_eq!(client("delete-service mine -f --json").succeeds().json()["state"], "succeeded");
     assert_mentions(&client("service mine").exits(1).stderr, &["does not exist"]);
     sandbox.assert_clean();
 }
@@ -90,15 +63,10 @@ fn the_client_shows_the_marketplace_and_passes_on_each_refusal() {
         &client("marketplace -e aws-eks-service").succeeds().stdout,
         &["Bills", "mng_max_capacity"],
     );
-    assert_eq!(
-        client("marketplace --json").succeeds().json(),
-        broker.osb().catalog()
-    );
+    assert_eq!(client("marketplace --json").succeeds().json(), broker.osb().catalog());
 
     assert_mentions(
-        &client("create-service aws-eks-service raw mine")
-            .exits(1)
-            .stderr,
+        &client("create-service aws-eks-service raw mine").exits(1).stderr,
         &["raw", "fargate"],
     );
     let refused =
@@ -118,15 +86,10 @@ fn the_client_shows_the_marketplace_and_passes_on_each_refusal() {
         "failed"
     );
     assert_mentions(
-        &client("create-service aws-eks-service fargate mine")
-            .exits(1)
-            .stderr,
+        &client("create-service aws-eks-service fargate mine").exits(1).stderr,
         &["no DS record"],
     );
     client("delete-service mine").succeeds();
-    assert_mentions(
-        &client("delete-service mine").succeeds().stdout,
-        &["does not exist"],
-    );
+    assert_mentions(&client("delete-service mine").succeeds().stdout, &["does not exist"]);
     assert_untouched(&sandbox);
 }

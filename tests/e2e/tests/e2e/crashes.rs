@@ -40,14 +40,10 @@ fn after_kill_9_the_same_operation_builds_what_the_brokerpaks_parameters_ask_for
         "use_hardened_ami": true,
     }));
 
-    let operation = crash_after(&sandbox, &mut broker, "CreateVpc", || {
-        create.send().has(202).operation()
-    });
+    let operation =
+        crash_after(&sandbox, &mut broker, "CreateVpc", || create.send().has(202).operation());
     assert_eq!(create.send().has(202).operation(), operation);
-    instance
-        .poll_request()
-        .query("operation", &operation)
-        .poll_until(State::Succeeded);
+    instance.poll_request().query("operation", &operation).poll_until(State::Succeeded);
     assert_eq!(sandbox.changes_by("CreateVpc").len(), 1);
 
     let account = Account::of(&sandbox, &instance);
@@ -56,25 +52,14 @@ fn after_kill_9_the_same_operation_builds_what_the_brokerpaks_parameters_ask_for
     let group = account.node_group();
     assert_eq!(group["amiType"], "BOTTLEROCKET_x86_64_FIPS");
     assert_eq!(group["instanceTypes"], json!(["m5.xlarge", "m5.large"]));
-    assert_eq!(
-        group["scalingConfig"],
-        json!({"minSize": 1, "desiredSize": 1, "maxSize": 1})
-    );
-    assert!(
-        account
-            .private_subnets()
-            .iter()
-            .any(|id| group["subnets"].only() == id)
-    );
+    assert_eq!(group["scalingConfig"], json!({"minSize": 1, "desiredSize": 1, "maxSize": 1}));
+    assert!(account.private_subnets().iter().any(|id| group["subnets"].only() == id));
     assert_launch_template_is_hardened(&sandbox, &group, &["/dev/xvda", "/dev/xvdb"]);
     crate::storage::assert_volumes_keep_to_the_nodes_zone(&sandbox, &instance);
 
     let delete = || instance.deprovision().has(202).operation();
     let operation = crash_after(&sandbox, &mut broker, "DeleteCluster", delete);
     assert_eq!(delete(), operation);
-    instance
-        .poll_request()
-        .query("operation", &operation)
-        .poll_until(State::Succeeded);
+    instance.poll_request().query("operation", &operation).poll_until(State::Succeeded);
     sandbox.assert_clean();
 }

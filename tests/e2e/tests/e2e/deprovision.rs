@@ -20,10 +20,7 @@ fn a_delete_during_a_provision_stops_it_and_removes_a_control_plane_still_being_
 
     instance.delete();
     reply.lift_and_drop();
-    let stopped = instance
-        .poll_request()
-        .query("operation", &provision)
-        .poll_until(State::Failed);
+    let stopped = instance.poll_request().query("operation", &provision).poll_until(State::Failed);
     assert_mentions(&stopped, &["being deleted"]);
     assert!(sandbox.changes_by("CreateNodegroup").is_empty());
     sandbox.assert_clean();
@@ -42,10 +39,7 @@ fn a_failed_provision_keeps_what_it_built_until_a_delete_that_repeats_none_of_it
     });
     sandbox.fail("CreateCluster", FOR_GOOD);
     control_plane.lift_and_drop();
-    assert_mentions(
-        &instance.wait_until_failed(),
-        &["eks:CreateCluster", FOR_GOOD],
-    );
+    assert_mentions(&instance.wait_until_failed(), &["eks:CreateCluster", FOR_GOOD]);
     assert!(!sandbox.leftovers().is_empty());
 
     let filters = json!({"Filters": [{"Name": "cidr-block", "Values": ["10.0.0.0/18"]}]});
@@ -70,10 +64,7 @@ fn a_failed_delete_names_its_cause_and_can_be_sent_again() {
     let refusal = sandbox.fail("DeleteVpc", FOR_GOOD);
     let first = instance.deprovision().has(202).operation();
     assert_mentions(&instance.wait_until_failed(), &["ec2:DeleteVpc"]);
-    assert_eq!(
-        instance.poll_request().send().body["instance_usable"],
-        false
-    );
+    assert_eq!(instance.poll_request().send().body["instance_usable"], false);
     refusal.lift();
 
     assert_ne!(instance.deprovision().has(202).operation(), first);
@@ -87,21 +78,14 @@ fn a_failed_delete_names_its_cause_and_can_be_sent_again() {
 fn a_call_that_lands_after_the_delete_is_swept_away() {
     let sandbox = Sandbox::start();
     // The sweep comes ten settle times after the delete, and the call must land before it.
-    let broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_SETTLE_TIME", "2s")
-        .start();
+    let broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_SETTLE_TIME", "2s").start();
     let late = sandbox.hold_before("CreateVpc");
     let instance = broker.create(Plan::FARGATE, json!({}));
     late.wait_until_holding();
     instance.delete();
 
     late.lift();
-    wait_for("the late call", || {
-        sandbox
-            .changes_by("CreateVpc")
-            .pop()
-            .ok_or_else(String::new)
-    });
+    wait_for("the late call", || sandbox.changes_by("CreateVpc").pop().ok_or_else(String::new));
     wait_until_nothing_is_left(&sandbox);
     sandbox.assert_clean();
 }
@@ -124,20 +108,15 @@ fn unbind_and_delete_work_with_the_kubernetes_api_down_and_remove_what_others_le
     }
     let zone =
         &platform.get("nodes")["items"][0]["metadata"]["labels"]["topology.kubernetes.io/zone"];
-    let strangers = sandbox.aws(
-        "ec2:CreateVolume",
-        json!({"AvailabilityZone": zone, "Size": 1}),
-    );
+    let strangers = sandbox.aws("ec2:CreateVolume", json!({"AvailabilityZone": zone, "Size": 1}));
 
     sandbox.set_api_down(&cluster, true);
     first.delete();
     assert_mentions(&broker.log(), &["revocation is pending"]);
     sandbox.set_api_down(&cluster, false);
-    wait_for("the stored revocation", || {
-        match kubectl.run("get --raw /api") {
-            refused if refused.stderr.contains("You must be logged in") => Ok(()),
-            other => Err(format!("{other:?}")),
-        }
+    wait_for("the stored revocation", || match kubectl.run("get --raw /api") {
+        refused if refused.stderr.contains("You must be logged in") => Ok(()),
+        other => Err(format!("{other:?}")),
     });
 
     sandbox.set_api_down(&cluster, true);
@@ -149,20 +128,14 @@ fn unbind_and_delete_work_with_the_kubernetes_api_down_and_remove_what_others_le
     instance.wait_until_succeeded();
     let volumes = sandbox.aws("ec2:DescribeVolumes", json!({}));
     assert_eq!(volumes["Volumes"].only()["VolumeId"], strangers["VolumeId"]);
-    sandbox.aws(
-        "ec2:DeleteVolume",
-        json!({"VolumeId": strangers["VolumeId"]}),
-    );
+    sandbox.aws("ec2:DeleteVolume", json!({"VolumeId": strangers["VolumeId"]}));
     wait_until_nothing_is_left(&sandbox);
     sandbox.assert_clean();
 }
 
 /// What controllers and tenants make, none of it tagged as the broker's.
 fn leave_litter(sandbox: &Sandbox, account: &Account, subdomain: &str) {
-    sandbox.post(
-        "eks/leak-interfaces",
-        json!({"cluster": account.cluster["name"]}),
-    );
+    sandbox.post("eks/leak-interfaces", json!({"cluster": account.cluster["name"]}));
     let network = &account.cluster["resourcesVpcConfig"];
     let group = json!({"VpcId": network["vpcId"], "GroupName": "k8s-traffic", "Description": "made by a controller"});
     let group = sandbox.aws("ec2:CreateSecurityGroup", group);

@@ -57,10 +57,7 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
     let database = folder.join("broker.db");
     let in_folder = || good().set("DB_PATH", database.to_str().unwrap());
     let report = examine(&in_folder(), &[]);
-    assert_mentions(
-        &report,
-        &["will be created", "1 of 5 VPCs", "0 of 5 Elastic IPs"],
-    );
+    assert_mentions(&report, &["will be created", "1 of 5 VPCs", "0 of 5 Elastic IPs"]);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     let running = in_folder().start();
     assert_mentions(&examine(&in_folder(), &[]), &["is up to date"]);
@@ -78,10 +75,7 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
     let identity = json!({"namespace": "default", "service_account": "app", "policy": policy});
     let pak = Pak::offering(&[(Plan::FARGATE, json!({"workload_identities": [identity]}))]);
     let with_roles = good().set("EKS_BROKER_PAK", pak.path());
-    examine(
-        &with_roles,
-        &[("boundary", "-workloads. Run `eks-broker setup`")],
-    );
+    examine(&with_roles, &[("boundary", "-workloads. Run `eks-broker setup`")]);
     let keys = good().set("AWS_SECRET_ACCESS_KEY", "wrong");
     examine(&keys, &[("identity", "Renew them")]);
 
@@ -105,10 +99,7 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
         ("boundary", "eks-broker setup"),
         ("parent zone", "is not signed"),
         ("VPC quota", "--service-code vpc --quota-code L-F678F1CE"),
-        (
-            "address quota",
-            "--service-code ec2 --quota-code L-0263D0A3",
-        ),
+        ("address quota", "--service-code ec2 --quota-code L-0263D0A3"),
         ("chain of trust", "DS record"),
         ("helm", "Put Helm 4"),
     ];
@@ -120,32 +111,19 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
     examine(&good(), &[("resolvers", "EKS_BROKER_DNS_RESOLVERS")]);
     sandbox.mend_dns();
 
-    sandbox.post(
-        "settings",
-        json!({"dns_tcp": false, "missing_addons": ["aws-ebs-csi-driver"]}),
-    );
+    sandbox.post("settings", json!({"dns_tcp": false, "missing_addons": ["aws-ebs-csi-driver"]}));
     let caa = json!({"Name": zone, "Type": "CAA", "TTL": 1, "ResourceRecords": [{"Value": "0 issue \"letsencrypt.org\""}]});
     let records = sandbox.records(zone);
-    let soa = records
-        .items()
-        .iter()
-        .find(|set| set["Type"] == "SOA")
-        .unwrap();
+    let soa = records.items().iter().find(|set| set["Type"] == "SOA").unwrap();
     let mut lasting = soa.clone();
     let value = &mut lasting["ResourceRecords"][0]["Value"];
-    *value = json!(format!(
-        "{} 86400",
-        value.text().rsplit_once(' ').unwrap().0
-    ));
+    *value = json!(format!("{} 86400", value.text().rsplit_once(' ').unwrap().0));
     sandbox.change_record(zone, "UPSERT", &lasting);
     sandbox.change_record(zone, "CREATE", &caa);
     sandbox.wait_until_dns_serves(zone, "CAA");
     let failures = [
         ("negative TTL", "86400 s"),
-        (
-            "plans",
-            "managed-nodes cannot be built: EKS offers no aws-ebs-csi-driver",
-        ),
+        ("plans", "managed-nodes cannot be built: EKS offers no aws-ebs-csi-driver"),
         ("resolvers", "none answers over TCP"),
         ("CAA", "0 issue \"amazon.com\""),
     ];
@@ -201,8 +179,6 @@ fn a_database_that_takes_no_writes_fails_the_check_and_a_lost_one_is_logged() {
     postgres.stop();
     wait_for("the log to say so", || {
         let log = broker.log();
-        log.contains("cannot do scheduled work")
-            .then_some(())
-            .ok_or(log)
+        log.contains("cannot do scheduled work").then_some(()).ok_or(log)
     });
 }

@@ -49,9 +49,7 @@ impl Site<'_> {
         args.extend(new);
         let path = "/spec/template/spec/containers/0/args";
         let patch = json!([{"op": "replace", "path": path, "value": args}]);
-        platform
-            .run(&format!("patch {DEPLOYMENT} --type=json -p {patch}"))
-            .succeeds();
+        platform.run(&format!("patch {DEPLOYMENT} --type=json -p {patch}")).succeeds();
     }
 
     /// Gives the instance's health.
@@ -87,9 +85,7 @@ impl Site<'_> {
             let sets = all.items().iter();
             let sets = sets.filter(|set| set["Name"].text().ends_with(&format!("{host}.")));
             let types = Vec::from_iter(sets.map(|set| set["Type"].text().to_owned()));
-            (types.len() == count)
-                .then_some(types)
-                .ok_or(all.to_string())
+            (types.len() == count).then_some(types).ok_or(all.to_string())
         })
     }
 }
@@ -106,12 +102,7 @@ fn external_dns_is_gated_watched_and_held_to_its_zone() {
     let broker = Broker::start(&sandbox);
     let profile = sandbox.hold_before("CreateFargateProfile");
     let instance = broker.create(Plan::FARGATE, json!({"subdomain": "team-a"}));
-    let mut site = Site {
-        sandbox: &sandbox,
-        broker,
-        instance,
-        domain: sandbox.domain("team-a"),
-    };
+    let mut site = Site { sandbox: &sandbox, broker, instance, domain: sandbox.domain("team-a") };
     wait_for("external-dns's role", || {
         let roles = sandbox.aws("iam:ListRoles", json!({})).to_string();
         roles.contains(&site.role()).then_some(()).ok_or(roles)
@@ -121,9 +112,7 @@ fn external_dns_is_gated_watched_and_held_to_its_zone() {
 
     assert_the_provision_waits_for_the_record(&site);
     check!(assert_a_tenants_host_comes_and_goes(&site));
-    check!(assert_a_preview_and_an_idle_update_neither_write_nor_wait(
-        &site
-    ));
+    check!(assert_a_preview_and_an_idle_update_neither_write_nor_wait(&site));
     site.broker.set("EKS_BROKER_CHECK_INTERVAL", "2s");
     site.broker.restart();
     assert_the_check_notices_an_idle_one_that_cannot_write(&site);
@@ -147,9 +136,7 @@ fn assert_the_provision_waits_for_the_record(site: &Site) {
     let lookups: Value = site.sandbox.get("dns/lookups");
     assert!(lookups["answered"].texts().contains(&&*probe), "{lookups}");
     assert!(!lookups["denied"].texts().contains(&&*probe), "{lookups}");
-    site.sandbox
-        .validate_with_dnspython(&probe, "CNAME")
-        .succeeds();
+    site.sandbox.validate_with_dnspython(&probe, "CNAME").succeeds();
 }
 
 fn assert_a_tenants_host_comes_and_goes(site: &Site) {
@@ -159,10 +146,7 @@ fn assert_a_tenants_host_comes_and_goes(site: &Site) {
     assert_eq!(site.wait_for_records(&host, 2), ["CNAME", "TXT"]);
     site.sandbox.wait_until_dns_serves(&host, "CNAME");
     let status = tenant.get("ingress web")["status"].take();
-    assert_eq!(
-        status["loadBalancer"]["ingress"][0]["hostname"],
-        site.domain
-    );
+    assert_eq!(status["loadBalancer"]["ingress"][0]["hostname"], site.domain);
 
     tenant.run("delete ingress web").succeeds();
     site.wait_for_records(&host, 0);
@@ -211,12 +195,8 @@ fn assert_a_wrong_filter_and_a_missing_right_show(site: &Site) {
     site.wait_for_condition("unhealthy", "its filters leave out the zone");
 
     let platform = site.platform();
-    platform
-        .run("delete clusterrolebinding eks-broker:external-dns")
-        .succeeds();
-    platform
-        .run(&format!("rollout restart {DEPLOYMENT}"))
-        .succeeds();
+    platform.run("delete clusterrolebinding eks-broker:external-dns").succeeds();
+    platform.run(&format!("rollout restart {DEPLOYMENT}")).succeeds();
     site.wait_for_condition("unhealthy", "failed to sync *v1.Ingress");
 
     site.broker.cli(&["repair", &site.instance.id]).succeeds();

@@ -121,14 +121,9 @@ fn assert_the_quota_holds(admin: &Kubectl) {
 /// In MiB. It must cover every Secret and ConfigMap that the quotas allow, at 1 MiB each.
 pub fn assert_traefik_has_room(platform: &Kubectl, request: &str, limit: u64) {
     let quotas = platform.get("resourcequotas -A --field-selector metadata.name=eks-broker");
-    let limits = quotas["items"]
-        .items()
-        .iter()
-        .map(|quota| &quota["spec"]["hard"]);
+    let limits = quotas["items"].items().iter().map(|quota| &quota["spec"]["hard"]);
     let counts = limits.flat_map(|hard| [&hard["secrets"], &hard["configmaps"]]);
-    let objects: u64 = counts
-        .map(|count| count.text().parse::<u64>().unwrap())
-        .sum();
+    let objects: u64 = counts.map(|count| count.text().parse::<u64>().unwrap()).sum();
     assert!((objects * 3 / 2..objects * 3 / 2 + 512).contains(&limit));
     let deployment = platform.get("deployment traefik -n eks-broker-ingress");
     let resources = &deployment["spec"]["template"]["spec"]["containers"].only()["resources"];
@@ -151,9 +146,7 @@ fn assert_certificates_are_pem(admin: &Kubectl) {
 
 /// `account` is `NAMESPACE:NAME`.
 fn can(platform: &Kubectl, account: &str, what: &str) -> bool {
-    let answer = platform.run(&format!(
-        "auth can-i {what} --as=system:serviceaccount:{account}"
-    ));
+    let answer = platform.run(&format!("auth can-i {what} --as=system:serviceaccount:{account}"));
     assert_ne!(answer.stdout, "", "{}", answer.stderr);
     answer.stdout.starts_with("yes")
 }
@@ -161,12 +154,7 @@ fn can(platform: &Kubectl, account: &str, what: &str) -> bool {
 /// Neither by reading it, nor by running a pod that mounts it or has a controller's rights.
 fn assert_gets_no_token(platform: &Kubectl, account: &str) {
     for namespace in ["eks-broker-bindings", "kube-system"] {
-        for what in [
-            "get secrets",
-            "create secrets",
-            "create jobs",
-            "create statefulsets",
-        ] {
+        for what in ["get secrets", "create secrets", "create jobs", "create statefulsets"] {
             let what = format!("{what} -n {namespace}");
             assert!(!can(platform, account, &what), "{account} can {what}");
         }
@@ -178,16 +166,10 @@ pub fn assert_solrs_operators_keep_to_the_tenants_namespaces(platform: &Kubectl)
     assert_eq!(deployments["items"].items().len(), 2);
     for deployment in deployments["items"].items() {
         let pod = &deployment["spec"]["template"]["spec"];
-        assert_mentions(
-            &pod["containers"].to_string(),
-            &["eks-broker-solr,", ",default"],
-        );
+        assert_mentions(&pod["containers"].to_string(), &["eks-broker-solr,", ",default"]);
         let account = format!("eks-broker-solr:{}", pod["serviceAccountName"].text());
         assert_gets_no_token(platform, &account);
-        for what in [
-            "create statefulsets -n default",
-            "watch services -n eks-broker-solr",
-        ] {
+        for what in ["create statefulsets -n default", "watch services -n eks-broker-solr"] {
             assert!(can(platform, &account, what), "{account} cannot {what}");
         }
     }

@@ -43,10 +43,7 @@ impl End {
         Self {
             namespace: namespace.to_owned(),
             labels: pod["metadata"]["labels"].clone(),
-            ..Self::at(
-                pod["status"]["podIP"].text(),
-                &placed.unwrap()["security_groups"].texts(),
-            )
+            ..Self::at(pod["status"]["podIP"].text(), &placed.unwrap()["security_groups"].texts())
         }
     }
 
@@ -129,9 +126,7 @@ fn policies_pass(
     other: &End,
     Port(protocol, number): Port,
 ) -> bool {
-    let here = list(all)
-        .iter()
-        .filter(|p| p["metadata"]["namespace"] == end.namespace);
+    let here = list(all).iter().filter(|p| p["metadata"]["namespace"] == end.namespace);
     let specs: Vec<_> = here
         .map(|policy| &policy["spec"])
         .filter(|spec| selects(&spec["podSelector"], &end.labels))
@@ -174,12 +169,8 @@ fn groups_pass(
             || rule["IpProtocol"] == protocol.to_lowercase() && range.contains(&Some(number))
     };
     let names_other = |rule: &Value| {
-        list(&rule["UserIdGroupPairs"])
-            .iter()
-            .any(|pair| holds(other, pair))
-            || list(&rule["IpRanges"])
-                .iter()
-                .any(|range| other.is_in(&range["CidrIp"]))
+        list(&rule["UserIdGroupPairs"]).iter().any(|pair| holds(other, pair))
+            || list(&rule["IpRanges"]).iter().any(|range| other.is_in(&range["CidrIp"]))
     };
     let groups = list(all).iter().filter(|group| holds(end, group));
     let rules = groups.flat_map(|group| list(&group[rules]));

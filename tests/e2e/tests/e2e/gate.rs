@@ -14,10 +14,7 @@ fn a_parent_zone_that_is_not_secure_fails_the_preflight_with_nothing_created() {
     for (kind, cause) in [("unsigned", "sign"), ("ds-removed", "has no DS record")] {
         sandbox.break_dns(sandbox.zone(), kind);
         let instance = broker.create(Plan::FARGATE, json!({"subdomain": "team-a"}));
-        assert_mentions(
-            &instance.wait_until_failed(),
-            &["preflight", sandbox.zone(), cause],
-        );
+        assert_mentions(&instance.wait_until_failed(), &["preflight", sandbox.zone(), cause]);
         instance.delete();
     }
     assert_untouched(&sandbox);
@@ -41,17 +38,10 @@ fn a_provision_and_each_bind_wait_for_workloads_and_a_secure_zone() {
     let namespace = starve_external_dns(&admin);
     listeners.lift();
 
-    assert_mentions(
-        &instance.wait_until_it_says("external-dns to be available"),
-        &["verify"],
-    );
-    admin
-        .run(&format!("delete quota no-pods -n {namespace}"))
-        .succeeds();
+    assert_mentions(&instance.wait_until_it_says("external-dns to be available"), &["verify"]);
+    admin.run(&format!("delete quota no-pods -n {namespace}")).succeeds();
     // Its ReplicaSet may be backing off for minutes by now; a new one is not.
-    admin
-        .run(&format!("delete replicasets {EXTERNAL_DNS} -n {namespace}"))
-        .succeeds();
+    admin.run(&format!("delete replicasets {EXTERNAL_DNS} -n {namespace}")).succeeds();
 
     assert_mentions(
         &instance.wait_until_it_says("blocked"),
@@ -80,21 +70,13 @@ fn starve_external_dns(admin: &Kubectl) -> String {
         let found = admin.run("get targetgroupbindings -A -o name");
         (!found.stdout.is_empty()).then_some(()).ok_or(found.stderr)
     });
-    admin
-        .run(&format!(
-            "create quota no-pods --hard=pods=0 -n {namespace}"
-        ))
-        .succeeds();
+    admin.run(&format!("create quota no-pods --hard=pods=0 -n {namespace}")).succeeds();
     admin
         .run(&format!(
             "wait quota/no-pods -n {namespace} --for=jsonpath={{.status.hard.pods}}=0 --timeout=5m"
         ))
         .succeeds();
-    admin
-        .run(&format!(
-            "delete pods {EXTERNAL_DNS} --force -n {namespace}"
-        ))
-        .succeeds();
+    admin.run(&format!("delete pods {EXTERNAL_DNS} --force -n {namespace}")).succeeds();
     namespace
 }
 
@@ -113,11 +95,7 @@ fn assert_only_new_bindings_need_the_chain(sandbox: &Sandbox, instance: &Instanc
     ] {
         sandbox.mend_dns();
         sandbox.break_dns(zone, kind);
-        let reply = refused
-            .bind_request(json!({}))
-            .send()
-            .has(503)
-            .mentions(&[domain, link]);
+        let reply = refused.bind_request(json!({})).send().has(503).mentions(&[domain, link]);
         assert_eq!(reply.body.get("credentials"), None);
         refused.fetch().has(404);
     }

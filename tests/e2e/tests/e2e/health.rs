@@ -21,9 +21,7 @@ impl Watched<'_> {
             let conditions = self.broker.show(&self.instance.id)["health"]["conditions"].take();
             let mut all = conditions.items().iter();
             let found = all.find(|it| it["kind"] == kind && it["status"] == status);
-            found
-                .map(|it| it["message"].text().to_owned())
-                .ok_or(conditions.to_string())
+            found.map(|it| it["message"].text().to_owned()).ok_or(conditions.to_string())
         })
     }
 
@@ -33,10 +31,7 @@ impl Watched<'_> {
 
     #[track_caller]
     fn repair(&self) -> String {
-        self.broker
-            .cli(&["repair", &self.instance.id])
-            .succeeds()
-            .stdout
+        self.broker.cli(&["repair", &self.instance.id]).succeeds().stdout
     }
 
     fn eks(&self, operation: &str, mut params: Value) -> Value {
@@ -54,23 +49,9 @@ fn health_says_what_is_down_and_a_repair_undoes_what_breaks_or_opens_the_cluster
         .set("EKS_BROKER_PUBLIC_URL", "http://localhost")
         .start();
     let instance = broker.create(Plan::MANAGED_NODES, json!({"mng_min_capacity": 0}));
-    assert_mentions(
-        &instance.wait_until_succeeded(),
-        &["It has no metrics-server"],
-    );
-    let watched = Watched {
-        sandbox: &sandbox,
-        broker: &broker,
-        instance: &instance,
-    };
-    for kind in [
-        "control-plane",
-        "nodes",
-        "workloads",
-        "targets",
-        "certificate",
-        "dns-records",
-    ] {
+    assert_mentions(&instance.wait_until_succeeded(), &["It has no metrics-server"]);
+    let watched = Watched { sandbox: &sandbox, broker: &broker, instance: &instance };
+    for kind in ["control-plane", "nodes", "workloads", "targets", "certificate", "dns-records"] {
         watched.wait_until(kind, "healthy");
     }
     let cni = watched.eks("DescribeAddon", json!({"addonName": "vpc-cni"}));
@@ -79,9 +60,7 @@ fn health_says_what_is_down_and_a_repair_undoes_what_breaks_or_opens_the_cluster
     check!(assert_the_clusters_own_group_is_kept(&watched));
     check!(assert_access_that_others_gave_shows(&watched));
     check!(assert_a_repair_starts_what_was_scaled_to_zero(&watched));
-    check!(assert_a_deleted_addon_workload_and_a_stalled_rollout_show(
-        &watched
-    ));
+    check!(assert_a_deleted_addon_workload_and_a_stalled_rollout_show(&watched));
     check!(assert_a_node_and_the_certificate_are_watched(&watched));
     assert_a_new_address_is_announced(&watched);
     instance.delete();
@@ -92,32 +71,19 @@ fn assert_the_clusters_own_group_is_kept(watched: &Watched) {
     let sandbox = watched.sandbox;
     let broker = watched.broker;
     let instance = watched.instance;
-    let cluster = sandbox.aws(
-        "eks:DescribeCluster",
-        json!({"name": instance.cluster_name()}),
-    );
+    let cluster = sandbox.aws("eks:DescribeCluster", json!({"name": instance.cluster_name()}));
     let group = &cluster["cluster"]["resourcesVpcConfig"]["clusterSecurityGroupId"];
     let itself = json!([{"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group}]}]);
     let ssh = json!([{"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22,
         "IpRanges": [{"CidrIp": "0.0.0.0/0", "Description": "eks-broker load balancer"}]}]);
-    sandbox.aws(
-        "ec2:RevokeSecurityGroupIngress",
-        json!({"GroupId": group, "IpPermissions": itself}),
-    );
-    sandbox.aws(
-        "ec2:AuthorizeSecurityGroupIngress",
-        json!({"GroupId": group, "IpPermissions": ssh}),
-    );
+    sandbox
+        .aws("ec2:RevokeSecurityGroupIngress", json!({"GroupId": group, "IpPermissions": itself}));
+    sandbox
+        .aws("ec2:AuthorizeSecurityGroupIngress", json!({"GroupId": group, "IpPermissions": ssh}));
 
-    assert_mentions(
-        &watched.wait_until("workloads", "unhealthy"),
-        &["0 of", "which reports: "],
-    );
+    assert_mentions(&watched.wait_until("workloads", "unhealthy"), &["0 of", "which reports: "]);
     watched.wait_until("targets", "unhealthy");
-    assert_mentions(
-        &broker.cli(&["instances"]).succeeds().stdout,
-        &["unhealthy"],
-    );
+    assert_mentions(&broker.cli(&["instances"]).succeeds().stdout, &["unhealthy"]);
     let fetched = instance.fetch().has(200).body;
     assert_mentions(
         fetched["metadata"]["attributes"]["health"].text(),
@@ -129,22 +95,13 @@ fn assert_the_clusters_own_group_is_kept(watched: &Watched) {
         page(&["dashboard", key]).text(),
         &["The cluster is unhealthy", "../troubleshooting"],
     );
-    assert_mentions(
-        page(&["troubleshooting"]).text(),
-        &["My site does not answer"],
-    );
-    assert_mentions(
-        page(&["metrics"]).text(),
-        &[r#"condition="targets",state="unhealthy"} 1"#],
-    );
+    assert_mentions(page(&["troubleshooting"]).text(), &["My site does not answer"]);
+    assert_mentions(page(&["metrics"]).text(), &[r#"condition="targets",state="unhealthy"} 1"#]);
 
     let group = group.text();
     assert_mentions(
         &watched.preview(),
-        &[
-            &format!("opening {group} inbound: {group}"),
-            "0.0.0.0/0 tcp/22",
-        ],
+        &[&format!("opening {group} inbound: {group}"), "0.0.0.0/0 tcp/22"],
     );
     watched.repair();
     watched.wait_until("targets", "healthy");
@@ -156,10 +113,7 @@ fn assert_access_that_others_gave_shows(watched: &Watched) {
     let name = watched.instance.cluster_name();
     let role = format!("{name}-external-dns");
     let wider = "arn:aws:iam::aws:policy/AmazonRoute53FullAccess";
-    sandbox.aws(
-        "iam:AttachRolePolicy",
-        json!({"RoleName": role, "PolicyArn": wider}),
-    );
+    sandbox.aws("iam:AttachRolePolicy", json!({"RoleName": role, "PolicyArn": wider}));
     let guard = json!({"Version": "2012-10-17", "Statement": {"Effect": "Deny", "Action": "s3:*", "Resource": "*"}});
     let guard =
         json!({"RoleName": role, "PolicyName": "guard", "PolicyDocument": guard.to_string()});
@@ -177,17 +131,10 @@ fn assert_access_that_others_gave_shows(watched: &Watched) {
 
     let balancer = sandbox.aws("elbv2:DescribeLoadBalancers", json!({}))["LoadBalancers"].take();
     let groups = Account::of(sandbox, watched.instance).in_vpc("SecurityGroups");
-    let default = groups
-        .items()
-        .iter()
-        .find(|it| it["GroupName"] == "default")
-        .unwrap();
+    let default = groups.items().iter().find(|it| it["GroupName"] == "default").unwrap();
     let both = [&balancer.only()["SecurityGroups"][0], &default["GroupId"]];
     let arn = &balancer.only()["LoadBalancerArn"];
-    sandbox.aws(
-        "elbv2:SetSecurityGroups",
-        json!({"LoadBalancerArn": arn, "SecurityGroups": both}),
-    );
+    sandbox.aws("elbv2:SetSecurityGroups", json!({"LoadBalancerArn": arn, "SecurityGroups": both}));
 
     let stranger = sandbox.post("principals", json!({"name": "stranger"}))["iam_arn"].take();
     watched.eks("CreateAccessEntry", json!({"principalArn": stranger}));
@@ -220,17 +167,12 @@ fn assert_a_repair_starts_what_was_scaled_to_zero(watched: &Watched) {
         "ebs-csi-controller -n kube-system",
         "aws-load-balancer-controller -n eks-broker-system",
     ] {
-        platform
-            .run(&format!("scale deployment {deployment} --replicas=0"))
-            .succeeds();
+        platform.run(&format!("scale deployment {deployment} --replicas=0")).succeeds();
     }
     let group = watched.eks("ListNodegroups", json!({}))["nodegroups"][0].take();
     let none = json!({"nodegroupName": group, "scalingConfig": {"desiredSize": 0}});
     watched.eks("UpdateNodegroupConfig", none);
-    assert_mentions(
-        &watched.wait_until("nodes", "unhealthy"),
-        &["there is no node"],
-    );
+    assert_mentions(&watched.wait_until("nodes", "unhealthy"), &["there is no node"]);
     watched.repair();
     watched.wait_until("nodes", "healthy");
     for name in ["coredns", "ebs-csi-controller"] {
@@ -242,9 +184,7 @@ fn assert_a_repair_starts_what_was_scaled_to_zero(watched: &Watched) {
 fn assert_a_deleted_addon_workload_and_a_stalled_rollout_show(watched: &Watched) {
     let platform = watched.sandbox.kubectl(&watched.instance.cluster_name());
     watched.wait_until("workloads", "healthy");
-    platform
-        .run("delete deployment coredns -n kube-system")
-        .succeeds();
+    platform.run("delete deployment coredns -n kube-system").succeeds();
     assert_mentions(
         &watched.wait_until("workloads", "unhealthy"),
         &["kube-system/coredns is gone"],
@@ -254,9 +194,7 @@ fn assert_a_deleted_addon_workload_and_a_stalled_rollout_show(watched: &Watched)
 
     let traefik = "deployment traefik -n eks-broker-ingress";
     let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "none"}}}}});
-    platform
-        .run(&format!("patch {traefik} -p {nowhere}"))
-        .succeeds();
+    platform.run(&format!("patch {traefik} -p {nowhere}")).succeeds();
     assert_mentions(
         &watched.wait_until("workloads", "unhealthy"),
         &["traefik has a new pod that is not ready", "Unschedulable"],
@@ -271,14 +209,8 @@ fn assert_a_node_and_the_certificate_are_watched(watched: &Watched) {
     let domain = watched.broker.show(&watched.instance.id)["domain"].take();
     sandbox.post("eks/node", json!({"cluster": cluster, "ready": false}));
     sandbox.post("acm/expire", json!({"domain": domain, "days": 10}));
-    assert_mentions(
-        &watched.wait_until("nodes", "unhealthy"),
-        &["container runtime is down"],
-    );
-    assert_mentions(
-        &watched.wait_until("certificate", "unhealthy"),
-        &["PENDING_VALIDATION"],
-    );
+    assert_mentions(&watched.wait_until("nodes", "unhealthy"), &["container runtime is down"]);
+    assert_mentions(&watched.wait_until("certificate", "unhealthy"), &["PENDING_VALIDATION"]);
     sandbox.post("eks/node", json!({"cluster": cluster, "ready": true}));
     watched.wait_until("nodes", "healthy");
 }
@@ -287,23 +219,15 @@ fn assert_a_new_address_is_announced(watched: &Watched) {
     let sandbox = watched.sandbox;
     let gateways = || sandbox.aws("ec2:DescribeNatGateways", json!({}))["NatGateways"].take();
     let gateway = gateways().only().clone();
-    sandbox.aws(
-        "ec2:DeleteNatGateway",
-        json!({"NatGatewayId": gateway["NatGatewayId"]}),
-    );
-    wait_for("the gateway to go", || {
-        match gateways().only()["State"].text() {
-            "deleted" => Ok(()),
-            state => Err(state.to_owned()),
-        }
+    sandbox.aws("ec2:DeleteNatGateway", json!({"NatGatewayId": gateway["NatGatewayId"]}));
+    wait_for("the gateway to go", || match gateways().only()["State"].text() {
+        "deleted" => Ok(()),
+        state => Err(state.to_owned()),
     });
     let address = &gateway["NatGatewayAddresses"][0]["AllocationId"];
     sandbox.aws("ec2:ReleaseAddress", json!({"AllocationId": address}));
     assert_mentions(&watched.preview(), &["which changes egress_ips"]);
     let said = watched.repair();
     let new = sandbox.aws("ec2:DescribeAddresses", json!({}))["Addresses"][0]["PublicIp"].take();
-    assert_mentions(
-        &said,
-        &[&format!("egress_ips have changed to {}", new.text())],
-    );
+    assert_mentions(&said, &[&format!("egress_ips have changed to {}", new.text())]);
 }

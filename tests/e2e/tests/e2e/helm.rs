@@ -20,10 +20,7 @@ const MIRROR: &str = "mirror.agency.example/eks";
 #[test]
 fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_are() {
     let real_charts = env::var("EKS_E2E_CHARTS").ok();
-    let flags: Vec<_> = real_charts
-        .iter()
-        .flat_map(|dir| ["--charts", dir])
-        .collect();
+    let flags: Vec<_> = real_charts.iter().flat_map(|dir| ["--charts", dir]).collect();
     let sandbox = Sandbox::start_with(&flags);
     let helm = WatchedHelm::new();
     let pak = pak_with_dead_repositories();
@@ -43,21 +40,15 @@ fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_ar
     let admin = sandbox.kubectl(&instance.cluster_name());
 
     broker.terminate();
-    broker.set(
-        "EKS_BROKER_CHARTS_DIR",
-        &sandbox.env()["EKS_BROKER_CHARTS_DIR"],
-    );
+    broker.set("EKS_BROKER_CHARTS_DIR", &sandbox.env()["EKS_BROKER_CHARTS_DIR"]);
     helm.stall_next_run();
     broker.restart();
     let stalled = helm.wait_until_stalled(&admin, "1 pending-install");
     broker.kill();
     wait_for("helm and its kubeconfig to go with the broker", || {
-        let names = fs::read_dir(helm.0.path())
-            .unwrap()
-            .map(|it| it.unwrap().file_name());
-        let mut left: Vec<_> = names
-            .filter(|name| name.to_str().unwrap().starts_with("eks-broker-helm-"))
-            .collect();
+        let names = fs::read_dir(helm.0.path()).unwrap().map(|it| it.unwrap().file_name());
+        let mut left: Vec<_> =
+            names.filter(|name| name.to_str().unwrap().starts_with("eks-broker-helm-")).collect();
         left.extend(is_running(stalled).then(|| "helm".into()));
         left.is_empty().then_some(()).ok_or(format!("{left:?}"))
     });
@@ -72,9 +63,7 @@ fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_ar
     let stalled = helm.wait_until_stalled(&admin, "2 pending-upgrade");
     broker.terminate();
     wait_for("helm to end with the broker", || {
-        (!is_running(stalled))
-            .then_some(())
-            .ok_or("it runs".to_owned())
+        (!is_running(stalled)).then_some(()).ok_or("it runs".to_owned())
     });
     broker.restart();
     wait_until_deployed(&admin, &names, 2, MIRROR);
@@ -93,16 +82,12 @@ fn releases_outlast_a_dead_repository_and_interruptions_and_then_stay_as_they_ar
     check!(charts::assert_every_image_is_at(MIRROR, &admin));
     let (owner, owners) = instance.bind(json!({}));
     let (viewer, viewers) = instance.bind(json!({"role": "view"}));
-    check!(charts::assert_own_reports_can_be_read_and_not_written(
-        &viewers.kubectl()
-    ));
+    check!(charts::assert_own_reports_can_be_read_and_not_written(&viewers.kubectl()));
     check!(charts::assert_an_admin_can_run_solr_and_a_viewer_only_look(
         &owners.kubectl(),
         &viewers.kubectl(),
     ));
-    check!(crate::isolation::assert_only_the_operators_reach_solr(
-        &sandbox, &instance
-    ));
+    check!(crate::isolation::assert_only_the_operators_reach_solr(&sandbox, &instance));
     if let Some(folder) = real_charts {
         for name in names {
             assert_the_chart_knows(&helm.values(name), &Path::new(&folder).join(name));
@@ -219,9 +204,7 @@ fn assert_the_chart_knows(values: &Value, chart: &Path) {
         let subchart = chart.join("charts").join(key);
         if subchart.exists() {
             let mut own = value.clone();
-            own.as_object_mut()
-                .unwrap()
-                .retain(|name, _| defaults[key].get(name).is_none());
+            own.as_object_mut().unwrap().retain(|name, _| defaults[key].get(name).is_none());
             assert_the_chart_knows(&own, &subchart);
         } else if !templates.contains(&format!(".Values.{key} ")) || defaults.get(key).is_some() {
             assert_has_a_default(key, value, &defaults, &chart.display().to_string());
@@ -231,9 +214,7 @@ fn assert_the_chart_knows(values: &Value, chart: &Path) {
 
 fn assert_has_a_default(key: &str, value: &Value, defaults: &Value, path: &str) {
     let path = format!("{path}.{key}");
-    let default = defaults
-        .get(key)
-        .unwrap_or_else(|| panic!("{path} is unknown"));
+    let default = defaults.get(key).unwrap_or_else(|| panic!("{path} is unknown"));
     // A chart passes these on whole, as it does any map that is empty by default.
     let is_open = key.to_lowercase().ends_with("securitycontext") || key == "extraArgs";
     if !is_open && default.as_object().is_some_and(|map| !map.is_empty()) {

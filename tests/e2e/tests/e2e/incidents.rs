@@ -103,9 +103,7 @@ fn fargate_copes_with_an_early_pod_a_role_that_is_made_again_and_a_second_profil
     let instance = broker.create(Plan::FARGATE, json!({}));
     let ours = profile.wait_until_holding().params;
     let kubectl = sandbox.kubectl(&instance.cluster_name());
-    kubectl
-        .run("create deployment early -n kube-system --image=registry.example/early")
-        .succeeds();
+    kubectl.run("create deployment early -n kube-system --image=registry.example/early").succeeds();
     let pod_that_is = |phase: &str| {
         wait_for(&format!("a pod that is {phase}"), || {
             let pods = kubectl.get("pods -n kube-system -l app=early");

@@ -67,10 +67,7 @@ fn assert_certificate_covers(sandbox: &Sandbox, certificate: &Value, domain: &st
     let arn = json!({"CertificateArn": certificate["CertificateArn"]});
     let certificate = sandbox.aws("acm:DescribeCertificate", arn)["Certificate"].take();
     assert_eq!(certificate["Status"], "ISSUED");
-    assert_eq!(
-        certificate["SubjectAlternativeNames"].texts(),
-        [&format!("*.{domain}"), domain]
-    );
+    assert_eq!(certificate["SubjectAlternativeNames"].texts(), [&format!("*.{domain}"), domain]);
 }
 
 fn assert_forwards_to_both_pods(
@@ -81,10 +78,7 @@ fn assert_forwards_to_both_pods(
 ) {
     let arn = &listener["DefaultActions"].only()["TargetGroupArn"];
     let ask = |what: &str| sandbox.aws(&format!("elbv2:{what}"), json!({"TargetGroupArn": arn}));
-    assert_is_on(
-        &ask("DescribeTargetGroupAttributes"),
-        "proxy_protocol_v2.enabled",
-    );
+    assert_is_on(&ask("DescribeTargetGroupAttributes"), "proxy_protocol_v2.enabled");
     let groups = json!({"TargetGroupArns": [arn]});
     let groups = sandbox.aws("elbv2:DescribeTargetGroups", groups);
     let group = groups["TargetGroups"].only();
@@ -151,10 +145,7 @@ fn assert_traefik_trusts_only_the_load_balancer(
         assert_eq!(trusted.texts(), subnets.each("CidrBlock"));
         let timeout = |name| setting(&format!("transport.respondingTimeouts.{name}"));
         assert_eq!(timeout("idleTimeout"), "60s");
-        assert_eq!(
-            timeout("readTimeout"),
-            if entry == "https" { "1800s" } else { "60s" }
-        );
+        assert_eq!(timeout("readTimeout"), if entry == "https" { "1800s" } else { "60s" });
     }
 }
 

@@ -81,22 +81,14 @@ pub fn assert_all_hold(instance: &Instance) {
     let domain = &default.domain_name;
     let default = default.kubectl();
     let staging = staging.kubectl();
-    check!(assert_each_namespace_has_its_own_hosts(
-        &default, &staging, domain
-    ));
-    check!(assert_no_other_field_claims_a_host(
-        &default, &staging, domain
-    ));
+    check!(assert_each_namespace_has_its_own_hosts(&default, &staging, domain));
+    check!(assert_no_other_field_claims_a_host(&default, &staging, domain));
     check!(assert_nothing_catches_all(&default, domain));
-    check!(assert_no_backend_is_another_namespaces_or_the_api(
-        &default, &staging, domain
-    ));
+    check!(assert_no_backend_is_another_namespaces_or_the_api(&default, &staging, domain));
     check!(assert_an_update_is_checked_too(&staging, domain));
 
     let app = Ingress::new(&format!("app.{domain}"));
-    check!(assert_the_documented_annotations_pass_in_silence(
-        &default, &app
-    ));
+    check!(assert_the_documented_annotations_pass_in_silence(&default, &app));
     check!(assert_what_has_no_effect_gets_a_warning(&default, &app));
     check!(assert_access_control_is_never_ignored(&default, &app));
     check!(assert_traefik_keeps_its_logs_and_its_memory(&default, &app));
@@ -184,13 +176,9 @@ fn assert_no_backend_is_another_namespaces_or_the_api(
     pages(app(), "b-errors").is_refused(staging, MIXED);
     let backend = || Ingress::new(domain).named("backend");
     backend().is_admitted(default);
-    backend()
-        .to("staging")
-        .is_refused(default, "namespace staging,");
+    backend().to("staging").is_refused(default, "namespace staging,");
 
-    backend()
-        .to("kubernetes")
-        .is_refused(default, "may not be published");
+    backend().to("kubernetes").is_refused(default, "may not be published");
     pages(backend(), "kubernetes").is_refused(default, "may not be published");
     app().to("kubernetes").is_admitted(staging);
 }
@@ -201,12 +189,7 @@ fn assert_traefik_keeps_its_logs_and_its_memory(tenant: &Kubectl, app: &Ingress)
     logging("false").is_refused(tenant, "Every request is logged");
     logging("0").is_refused(tenant, "Every request is logged");
     for (switch, key, small, large) in [
-        (
-            "proxy-request-buffering",
-            "client-body-buffer-size",
-            "1m",
-            "2g",
-        ),
+        ("proxy-request-buffering", "client-body-buffer-size", "1m", "2g"),
         ("proxy-buffering", "proxy-buffer-size", "128k", "500m"),
         ("proxy-buffering", "proxy-buffers-number", "16", "9000"),
     ] {
@@ -234,9 +217,7 @@ fn assert_the_documented_annotations_pass_in_silence(tenant: &Kubectl, app: &Ing
     let (table, _) = rest.split_once("\n\n").unwrap();
     let keys: Vec<_> = table.split('`').skip(1).step_by(2).collect();
     assert!(keys.contains(&"rewrite-target"), "{keys:?}");
-    let all = keys
-        .iter()
-        .fold(app.clone(), |app, key| app.annotated(NGINX, key, ""));
+    let all = keys.iter().fold(app.clone(), |app, key| app.annotated(NGINX, key, ""));
     all.annotated(NGINX, "auth-url", "https://$host/oauth2/auth")
         .annotated(EXTERNAL_DNS, "ttl", "30")
         .annotated("example.gov/", "auth-team", "blue")

@@ -28,10 +28,7 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     let scale = "scale deployment traefik -n eks-broker-ingress --replicas";
     platform.run(&format!("{scale}=0")).succeeds();
     wait_for("the simulated Traefik to go", || {
-        let pods = platform
-            .run("get pods -n eks-broker-ingress -o name")
-            .succeeds()
-            .stdout;
+        let pods = platform.run("get pods -n eks-broker-ingress -o name").succeeds().stdout;
         pods.is_empty().then_some(()).ok_or(pods)
     });
     start_backend(&default, Ipv4Addr::new(127, 200, 0, 80));
@@ -46,9 +43,7 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     ingress("plain").create(&default);
     allowing("office", &format!("{CLIENT}/32")).create(&default);
     allowing("elsewhere", "192.0.2.0/24").create(&default);
-    ingress("other")
-        .with("ingressClassName", json!("alb"))
-        .create(&default);
+    ingress("other").with("ingressClassName", json!("alb")).create(&default);
     ingress("staging")
         .with("ingressClassName", json!("nginx"))
         .annotated(NGINX, "rewrite-target", "/rewritten")
@@ -57,11 +52,7 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
     let traefik = Traefik::behind_the_load_balancer(&platform);
     let seen = traefik.wait_until_it_serves(&host("plain"));
     let from_client = format!("x-forwarded-for: {CLIENT}\r\n");
-    let expected = [
-        "127.200.0.80 get / ",
-        &from_client,
-        "x-forwarded-proto: https",
-    ];
+    let expected = ["127.200.0.80 get / ", &from_client, "x-forwarded-proto: https"];
     assert_mentions(&seen, &expected);
     let seen = traefik.wait_until_it_serves(&host("staging"));
     assert_mentions(&seen, &["127.200.0.81 get /rewritten "]);
@@ -79,11 +70,7 @@ pub fn assert_traefik_serves(sandbox: &Sandbox, instance: &Instance) {
         let hsts = &headers["strict-transport-security"];
         assert_eq!(hsts, "max-age=31536000; includeSubDomains");
     }
-    for (tenant, name) in [
-        (&default, "plain"),
-        (&default, "game"),
-        (&staging, "staging"),
-    ] {
+    for (tenant, name) in [(&default, "plain"), (&default, "game"), (&staging, "staging")] {
         assert_address_becomes(tenant, name, &domain);
     }
     assert_eq!(address(&default, "other"), Value::Null);

@@ -30,9 +30,7 @@ fn an_ipv6_cluster_on_fargate_serves_both_families_and_only_those_it_is_told_to(
     let life = Life::start(&sandbox, pak.path().as_ref(), IPV6, parameters);
     life.assert_no_drift();
     let (public, private) = assert_each_subnet_has_a_range_and_a_way_out(&life);
-    check!(assert_the_domain_leads_to_traefik_by_ipv6(
-        &life, &public, &private
-    ));
+    check!(assert_the_domain_leads_to_traefik_by_ipv6(&life, &public, &private));
 
     let (_, credentials) = life.instance.bind(json!({}));
     let (nats, ranges) = credentials.egress_ips.split_at(3);
@@ -67,10 +65,7 @@ fn pods_on_ipv6_nodes_reach_ipv4_only_where_a_network_policy_holds() {
     assert_mentions(values("vpc-cni").text(), &[r#""ENABLE_V4_EGRESS":"false""#]);
     assert_mentions(values("coredns").text(), &["dns64"]);
     let tables = account.in_vpc("RouteTables");
-    let mut routes = tables
-        .items()
-        .iter()
-        .flat_map(|table| table["Routes"].items());
+    let mut routes = tables.items().iter().flat_map(|table| table["Routes"].items());
     let route = routes.find(|route| route["DestinationIpv6CidrBlock"] == "64:ff9b::/96");
     assert!(route.unwrap()["NatGatewayId"].is_string());
 
@@ -131,10 +126,7 @@ fn preflight_refuses_machines_and_subnets_that_ipv6_pods_cannot_use() {
     }
     let in_vpc = || json!({"VpcId": vpc});
     let table = ec2("CreateRouteTable", in_vpc())["RouteTable"]["RouteTableId"].take();
-    ec2(
-        "AssociateRouteTable",
-        json!({"RouteTableId": table, "SubnetId": translated}),
-    );
+    ec2("AssociateRouteTable", json!({"RouteTableId": table, "SubnetId": translated}));
     let gateway = ec2("CreateEgressOnlyInternetGateway", in_vpc());
     let route = json!({
         "RouteTableId": table,
@@ -195,12 +187,7 @@ fn assert_each_subnet_has_a_range_and_a_way_out(life: &Life) -> (Vec<String>, Ve
     let mut private = Vec::new();
     for subnet in account.in_vpc("Subnets").items() {
         let id = &subnet["SubnetId"];
-        let serves = |t: &&Value| {
-            t["Associations"]
-                .items()
-                .iter()
-                .any(|a| a["SubnetId"] == *id)
-        };
+        let serves = |t: &&Value| t["Associations"].items().iter().any(|a| a["SubnetId"] == *id);
         let routes = &tables.items().iter().find(serves).unwrap()["Routes"];
         let mut routes = routes.items().iter();
         let way_out = routes.find(|route| route["DestinationIpv6CidrBlock"] == "::/0");
@@ -220,9 +207,7 @@ fn assert_each_subnet_has_a_range_and_a_way_out(life: &Life) -> (Vec<String>, Ve
 fn assert_the_domain_leads_to_traefik_by_ipv6(life: &Life, public: &[String], private: &[String]) {
     let sandbox = life.sandbox;
     for kind in ["A", "AAAA"] {
-        sandbox
-            .validate_with_dnspython(&sandbox.domain("team-a"), kind)
-            .succeeds();
+        sandbox.validate_with_dnspython(&sandbox.domain("team-a"), kind).succeeds();
     }
     let groups = sandbox.aws("elbv2:DescribeTargetGroups", json!({}))["TargetGroups"].take();
     assert_eq!(groups.each("IpAddressType"), ["ipv6"; 2]);
@@ -293,14 +278,11 @@ fn assert_the_lists_of_ranges_hold_for_both_families(life: &Life) {
 
 fn assert_a_lost_gateway_is_made_again(life: &Life) {
     let gateway = || {
-        let all = life
-            .sandbox
-            .aws("ec2:DescribeEgressOnlyInternetGateways", json!({}));
+        let all = life.sandbox.aws("ec2:DescribeEgressOnlyInternetGateways", json!({}));
         all["EgressOnlyInternetGateways"].only()["EgressOnlyInternetGatewayId"].clone()
     };
     let lost = json!({"EgressOnlyInternetGatewayId": gateway()});
-    life.sandbox
-        .aws("ec2:DeleteEgressOnlyInternetGateway", lost);
+    life.sandbox.aws("ec2:DeleteEgressOnlyInternetGateway", lost);
     life.instance.update_request(json!({})).send().has(202);
     life.instance.wait_until_succeeded();
     let tables = life.account().in_vpc("RouteTables").to_string();

@@ -48,19 +48,9 @@ impl Ends {
     }
 
     fn assert_flows(&self, rules: &Rules, more: &[Flow]) {
-        let Self {
-            app,
-            neighbour,
-            traefik,
-            coredns,
-            database,
-            internet,
-        } = self;
+        let Self { app, neighbour, traefik, coredns, database, internet } = self;
         // Its labels are the tenant's to choose.
-        let impostor = &End {
-            labels: traefik.labels.clone(),
-            ..neighbour.clone()
-        };
+        let impostor = &End { labels: traefik.labels.clone(), ..neighbour.clone() };
         let shared = [
             (true, app, app, POSTGRES),
             (true, traefik, app, HTTP),
@@ -81,11 +71,7 @@ impl Ends {
             (false, internet, app, HTTPS),
         ];
         for &(allowed, from, to, port) in shared.iter().chain(more) {
-            assert_eq!(
-                rules.allow(from, to, port),
-                allowed,
-                "{from:?} to {to:?} at {port:?}"
-            );
+            assert_eq!(rules.allow(from, to, port), allowed, "{from:?} to {to:?} at {port:?}");
         }
     }
 }
@@ -94,22 +80,11 @@ pub fn assert_policies_isolate(sandbox: &Sandbox, instance: &Instance) {
     let cluster = instance.cluster_name();
     let kubectl = sandbox.kubectl(&cluster);
     let ends = Ends::start(sandbox, &cluster);
-    kubectl
-        .run("-n staging expose deployment flows --port=8080")
-        .succeeds();
+    kubectl.run("-n staging expose deployment flows --port=8080").succeeds();
     let service = |namespace, name| End::service(&kubectl, namespace, name);
     // No pod is behind the API's Service, so no policy of its namespace guards it.
-    let api = End {
-        namespace: String::new(),
-        ..service("default", "kubernetes")
-    };
-    let Ends {
-        app,
-        neighbour,
-        coredns,
-        internet,
-        ..
-    } = &ends;
+    let api = End { namespace: String::new(), ..service("default", "kubernetes") };
+    let Ends { app, neighbour, coredns, internet, .. } = &ends;
     let flows = [
         (true, app, &api, HTTPS),
         (true, app, &service("kube-system", "kube-dns"), DNS[0]),
@@ -124,10 +99,8 @@ pub fn assert_policies_isolate(sandbox: &Sandbox, instance: &Instance) {
 /// On nodes, from `deleted`, which has no policy. `balancer` is an address in a public subnet.
 pub fn assert_open_egress_reaches_no_system_pod(platform: &Kubectl, balancer: &str) {
     let rules = Rules::policies(platform);
-    let pod_in = |namespace: &str| End {
-        namespace: namespace.to_owned(),
-        ..End::at("10.0.255.9", &[])
-    };
+    let pod_in =
+        |namespace: &str| End { namespace: namespace.to_owned(), ..End::at("10.0.255.9", &[]) };
     let tenant = pod_in("deleted");
     let balancer = End::at(balancer, &[]);
     assert!(rules.allow(&tenant, &End::at("192.0.2.1", &[]), HTTPS));
@@ -141,23 +114,12 @@ pub fn assert_open_egress_reaches_no_system_pod(platform: &Kubectl, balancer: &s
         let pod = pod_in(namespace);
         let port = Port("TCP", port);
         assert!(!rules.allow(&tenant, &pod, port), "{namespace}");
-        assert!(
-            rules.allow(&pod_in("kube-system"), &pod, port),
-            "{namespace}"
-        );
+        assert!(rules.allow(&pod_in("kube-system"), &pod, port), "{namespace}");
         let is_traefik = namespace == "eks-broker-ingress";
-        assert_eq!(
-            rules.allow(&balancer, &pod, port),
-            is_traefik,
-            "{namespace}"
-        );
+        assert_eq!(rules.allow(&balancer, &pod, port), is_traefik, "{namespace}");
     }
     let control_plane = End::at("10.0.255.5", &[]);
-    assert!(rules.allow(
-        &control_plane,
-        &pod_in("eks-broker-system"),
-        Port("TCP", 9443)
-    ));
+    assert!(rules.allow(&control_plane, &pod_in("eks-broker-system"), Port("TCP", 9443)));
 }
 
 pub fn assert_groups_isolate(sandbox: &Sandbox, instance: &Instance) {
@@ -167,16 +129,8 @@ pub fn assert_groups_isolate(sandbox: &Sandbox, instance: &Instance) {
     let system = vpc["clusterSecurityGroupId"].text();
     // The control plane's interfaces, metrics-server and operators are all in the cluster's group.
     let control_plane = End::at("10.0.0.5", &[system]);
-    let Ends {
-        app,
-        coredns,
-        internet,
-        ..
-    } = &ends;
-    assert!(
-        !app.groups.is_empty() && !app.groups.contains(&system.to_owned()),
-        "{app:?}"
-    );
+    let Ends { app, coredns, internet, .. } = &ends;
+    assert!(!app.groups.is_empty() && !app.groups.contains(&system.to_owned()), "{app:?}");
     let flows = [
         (true, app, &control_plane, HTTPS),
         (true, &control_plane, app, KUBELET),
@@ -196,10 +150,8 @@ pub fn assert_groups_isolate(sandbox: &Sandbox, instance: &Instance) {
 /// On nodes, with `operators: ["solr"]` and scanning.
 pub fn assert_only_the_operators_reach_solr(sandbox: &Sandbox, instance: &Instance) {
     let rules = Rules::policies(&sandbox.kubectl(&instance.cluster_name()));
-    let pod_in = |namespace: &str| End {
-        namespace: namespace.to_owned(),
-        ..End::at("10.0.0.9", &[])
-    };
+    let pod_in =
+        |namespace: &str| End { namespace: namespace.to_owned(), ..End::at("10.0.0.9", &[]) };
     let operator = pod_in("eks-broker-solr");
     let tenant = pod_in("default");
     for port in [Port("TCP", 8983), Port("TCP", 2181)] {
@@ -215,10 +167,7 @@ fn mount_target(sandbox: &Sandbox) -> End {
     let target = sandbox.aws("efs:DescribeMountTargets", system)["MountTargets"][0].take();
     let id = json!({"MountTargetId": target["MountTargetId"]});
     let groups = sandbox.aws("efs:DescribeMountTargetSecurityGroups", id);
-    End::at(
-        target["IpAddress"].text(),
-        &groups["SecurityGroups"].texts(),
-    )
+    End::at(target["IpAddress"].text(), &groups["SecurityGroups"].texts())
 }
 
 /// Deletes the policy of namespace `deleted` and edits that of `edited`. That of `staging` is
@@ -234,23 +183,16 @@ pub fn change_the_default_policies(platform: &Kubectl) {
             count => Err(format!("{count} given")),
         }
     });
-    platform
-        .run(&format!("-n deleted delete {POLICY}"))
-        .succeeds();
+    platform.run(&format!("-n deleted delete {POLICY}")).succeeds();
 
     let mut older = platform.get(&format!("-n staging {POLICY}"))["spec"].take();
     let dropped = older["egress"].as_array_mut().unwrap().pop().unwrap();
     assert_eq!(dropped["to"].only()["ipBlock"]["cidr"], DATABASES);
     let given = json!({"annotations": {"eks-broker/original-spec": older.to_string()}});
-    for (namespace, patch) in [
-        ("edited", json!({"spec": older})),
-        ("staging", json!({"spec": older, "metadata": given})),
-    ] {
-        platform
-            .run(&format!(
-                "-n {namespace} patch {POLICY} --type=merge -p {patch}"
-            ))
-            .succeeds();
+    for (namespace, patch) in
+        [("edited", json!({"spec": older})), ("staging", json!({"spec": older, "metadata": given}))]
+    {
+        platform.run(&format!("-n {namespace} patch {POLICY} --type=merge -p {patch}")).succeeds();
     }
 }
 
@@ -258,21 +200,12 @@ pub fn assert_only_the_untouched_policy_was_brought_up_to_date(platform: &Kubect
     let policies =
         |namespace| platform.get(&format!("networkpolicies -n {namespace}"))["items"].take();
     assert_eq!(policies("deleted"), json!([]));
-    assert!(
-        !policies("edited").only()["spec"]
-            .to_string()
-            .contains(DATABASES)
-    );
-    assert_eq!(
-        policies("staging").only()["spec"],
-        policies("default").only()["spec"]
-    );
+    assert!(!policies("edited").only()["spec"].to_string().contains(DATABASES));
+    assert_eq!(policies("staging").only()["spec"], policies("default").only()["spec"]);
 }
 
 pub fn assert_the_default_policy_is_the_tenants(tenant: &Kubectl) {
     let open = json!({"spec": {"egress": [{}]}});
-    tenant
-        .run(&format!("patch {POLICY} --type=merge -p {open}"))
-        .succeeds();
+    tenant.run(&format!("patch {POLICY} --type=merge -p {open}")).succeeds();
     tenant.run(&format!("delete {POLICY}")).succeeds();
 }

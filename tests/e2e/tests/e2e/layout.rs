@@ -26,10 +26,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
 ];
 
 fn is_test(path: &Path) -> bool {
-    path.file_stem()
-        .unwrap()
-        .to_string_lossy()
-        .ends_with("tests")
+    path.file_stem().unwrap().to_string_lossy().ends_with("tests")
 }
 
 fn sources(path: &Path) -> Vec<PathBuf> {
@@ -37,31 +34,19 @@ fn sources(path: &Path) -> Vec<PathBuf> {
         Vec::new()
     } else if path.is_dir() {
         let entries = fs::read_dir(path).unwrap();
-        entries
-            .flat_map(|entry| sources(&entry.unwrap().path()))
-            .collect()
+        entries.flat_map(|entry| sources(&entry.unwrap().path())).collect()
     } else {
-        Vec::from_iter(
-            path.extension()
-                .is_some_and(|it| it == "rs")
-                .then(|| path.to_owned()),
-        )
+        Vec::from_iter(path.extension().is_some_and(|it| it == "rs").then(|| path.to_owned()))
     }
 }
 
 /// The first name of each path under `root`: `a` and `c` of `root::{a::b, c}`.
 fn imports(source: &str, root: &str) -> Vec<String> {
-    let (code, _) = source
-        .split_once("#[cfg(test)]\nmod tests {")
-        .unwrap_or((source, ""));
-    let lines = code
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("//"));
+    let (code, _) = source.split_once("#[cfg(test)]\nmod tests {").unwrap_or((source, ""));
+    let lines = code.lines().filter(|line| !line.trim_start().starts_with("//"));
     let code: String = lines.collect();
     let first_name = |path: &str| {
-        let mut words = path
-            .trim_start()
-            .split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut words = path.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_');
         words.next().unwrap().to_owned()
     };
     let mut found = Vec::new();
@@ -83,9 +68,7 @@ fn no_module_imports_a_later_one() {
         let order: Vec<_> = order.split(' ').collect();
         for file in sources(&folder) {
             let within = file.strip_prefix(&folder).unwrap();
-            let module = Path::new(within.iter().next().unwrap())
-                .file_stem()
-                .unwrap();
+            let module = Path::new(within.iter().next().unwrap()).file_stem().unwrap();
             if ["lib", "main", "mod"].iter().any(|name| module == *name) {
                 continue;
             }
@@ -98,11 +81,7 @@ fn no_module_imports_a_later_one() {
             names.extend(imports(&source, &vec!["super"; depth].join("::")));
             // Any other name comes from the folder's own root, which imports every module.
             names.retain(|name| !order[..=place].contains(&name.as_str()));
-            wrong.extend(
-                names
-                    .iter()
-                    .map(|name| format!("{} imports {name}", within.display())),
-            );
+            wrong.extend(names.iter().map(|name| format!("{} imports {name}", within.display())));
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -114,9 +93,6 @@ fn the_engine_and_the_validator_need_no_sdk() {
         let manifest = fs::read_to_string(repository().join(name).join("Cargo.toml")).unwrap();
         let mut lines = manifest.lines();
         let banned = ["aws-", "kube", "k8s-", "eks-broker"];
-        assert_eq!(
-            lines.find(|line| banned.iter().any(|it| line.starts_with(it))),
-            None
-        );
+        assert_eq!(lines.find(|line| banned.iter().any(|it| line.starts_with(it))), None);
     }
 }

@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 /// `admin` is a binding with that role, and `platform` is the cluster's administrator.
 pub fn assert_all_hold(admin: &Kubectl, platform: &Kubectl, namespace: &str) {
     check!(assert_only_the_ingress_publishes_a_service(admin));
-    check!(assert_no_credential_outlives_the_binding(
-        admin, platform, namespace
-    ));
+    check!(assert_no_credential_outlives_the_binding(admin, platform, namespace));
     check!(assert_roles_stay_in_the_namespace(admin, namespace));
     check!(assert_pods_get_nothing_of_the_systems(admin));
     check!(assert_the_systems_own_kinds_are_out_of_reach(admin));
@@ -48,12 +46,8 @@ fn assert_only_the_ingress_publishes_a_service(admin: &Kubectl) {
     refused(create("loadbalancer", "outside"), "with an Ingress");
     refused(create("nodeport", "outside"), "with an Ingress");
 
-    let patch = |spec: Value| {
-        admin.run(&format!(
-            "patch service inside -p {}",
-            json!({"spec": spec})
-        ))
-    };
+    let patch =
+        |spec: Value| admin.run(&format!("patch service inside -p {}", json!({"spec": spec})));
     patch(json!({"sessionAffinity": "ClientIP"})).succeeds();
     refused(patch(json!({"type": "NodePort"})), "Use type ClusterIP");
     refused(patch(json!({"externalIPs": ["192.0.2.1"]})), "externalIPs");
@@ -81,11 +75,8 @@ fn assert_no_credential_outlives_the_binding(admin: &Kubectl, platform: &Kubectl
     let grant =
         format!("create rolebinding robot --clusterrole=admin --serviceaccount={namespace}:robot");
     admin.run(&grant).succeeds();
-    let as_robot = |line: &str| {
-        admin.run(&format!(
-            "--as=system:serviceaccount:{namespace}:robot {line}"
-        ))
-    };
+    let as_robot =
+        |line: &str| admin.run(&format!("--as=system:serviceaccount:{namespace}:robot {line}"));
     wait_for("the robot's rights", || match as_robot("get secrets") {
         done if done.code == Some(0) => Ok(()),
         done => Err(done.stderr),
@@ -95,14 +86,8 @@ fn assert_no_credential_outlives_the_binding(admin: &Kubectl, platform: &Kubectl
         as_robot("create rolebinding me --clusterrole=view --user=me"),
         "only to service accounts",
     );
-    for other in [
-        "system:node:any",
-        "system:serviceaccount:kube-system:default",
-    ] {
-        refused(
-            admin.run(&format!("--as={other} create token robot")),
-            "cannot impersonate",
-        );
+    for other in ["system:node:any", "system:serviceaccount:kube-system:default"] {
+        refused(admin.run(&format!("--as={other} create token robot")), "cannot impersonate");
     }
 
     // On EKS the Node authorizer gives kubelets this right.
@@ -124,22 +109,15 @@ fn assert_no_credential_outlives_the_binding(admin: &Kubectl, platform: &Kubectl
 fn assert_roles_stay_in_the_namespace(admin: &Kubectl, namespace: &str) {
     const ADVICE: &str = "only to service accounts of this namespace";
     let grant = |name: &str, to: &str| {
-        admin.run(&format!(
-            "create rolebinding {name} --clusterrole=view {to}"
-        ))
+        admin.run(&format!("create rolebinding {name} --clusterrole=view {to}"))
     };
     let own = format!("--serviceaccount={namespace}:default");
     grant("reader", &own).succeeds();
-    for stranger in [
-        "--user=friend",
-        "--group=system:authenticated",
-        "--serviceaccount=elsewhere:default",
-    ] {
+    for stranger in
+        ["--user=friend", "--group=system:authenticated", "--serviceaccount=elsewhere:default"]
+    {
         refused(grant("other", &format!("{own} {stranger}")), ADVICE);
-        refused(
-            admin.run(&format!("set subject rolebinding reader {stranger}")),
-            ADVICE,
-        );
+        refused(admin.run(&format!("set subject rolebinding reader {stranger}")), ADVICE);
     }
     refused(grant("eks-broker-binding-next", &own), "Choose another");
     admin.run("delete rolebinding reader").succeeds();
@@ -179,22 +157,13 @@ fn assert_pods_get_nothing_of_the_systems(admin: &Kubectl) {
         for (kind, source) in [
             ("nfs", json!({"server": "192.0.2.1", "path": "/"})),
             ("csi", json!({"driver": "efs.csi.aws.com"})),
-            (
-                "awsElasticBlockStore",
-                json!({"volumeID": "vol-0123456789abcdef0"}),
-            ),
+            ("awsElasticBlockStore", json!({"volumeID": "vol-0123456789abcdef0"})),
         ] {
             refused(create(volume(kind, source)), "use a PersistentVolumeClaim");
         }
     }
-    refused(
-        admin.run("run root --image=nginx --privileged"),
-        "PodSecurity",
-    );
-    refused(
-        admin.create(&pod(&spec("hostNetwork", json!(true)))),
-        "PodSecurity",
-    );
+    refused(admin.run("run root --image=nginx --privileged"), "PodSecurity");
+    refused(admin.create(&pod(&spec("hostNetwork", json!(true)))), "PodSecurity");
 }
 
 fn critical_pod() -> Value {
@@ -233,9 +202,7 @@ pub fn assert_a_claim_cannot_take_a_volume_from_default(admin: &Kubectl, platfor
 
     admin.create(&claim("borrowed", &theirs)).succeeds();
     wait_for("the claim to be turned down", || {
-        let events = admin
-            .get("events --field-selector involvedObject.name=borrowed")
-            .to_string();
+        let events = admin.get("events --field-selector involvedObject.name=borrowed").to_string();
         let is_refused = events.contains("already bound to a different claim");
         is_refused.then_some(()).ok_or(events)
     });

@@ -40,13 +40,7 @@ fn a_fargate_cluster_lives_from_create_to_kubeconfig_and_is_gone_again() {
     let own_range = &sandbox.env()["EKS_BROKER_EGRESS_CIDRS"];
     assert_mentions(
         &message,
-        &[
-            &domain,
-            own_range,
-            "9.9.9.9/32",
-            "8.8.8.0/24",
-            "control_plane_ingress_cidrs",
-        ],
+        &[&domain, own_range, "9.9.9.9/32", "8.8.8.0/24", "control_plane_ingress_cidrs"],
     );
     check!(assert_progress_read_well(&broker));
     let account = Account::of(&sandbox, &instance);
@@ -54,34 +48,18 @@ fn a_fargate_cluster_lives_from_create_to_kubeconfig_and_is_gone_again() {
     check!(assert_what_both_plans_share(&sandbox, &instance, &domain));
     check!(governed.assert_all_that_was_built_complies(&instance));
     check!(assert_fargate_runs_everything(&sandbox, &instance));
-    check!(ingress::assert_leads_to_traefik(
-        &sandbox,
-        &instance,
-        &domain,
-        &ingress::OFFICES
-    ));
-    check!(charts::assert_releases(
-        &sandbox,
-        &instance,
-        &[charts::CONTROLLER, "trivy-operator"]
-    ));
+    check!(ingress::assert_leads_to_traefik(&sandbox, &instance, &domain, &ingress::OFFICES));
+    check!(charts::assert_releases(&sandbox, &instance, &[charts::CONTROLLER, "trivy-operator"]));
 
     check!(access::assert_an_expiring_token_can_be_rotated(&instance));
-    check!(access::assert_roles_hold_in_staging_and_end_with_unbind(
-        &sandbox, &instance
-    ));
+    check!(access::assert_roles_hold_in_staging_and_end_with_unbind(&sandbox, &instance));
     check!(isolation::assert_groups_isolate(&sandbox, &instance));
     ingress_rules::assert_all_hold(&instance);
     let platform = sandbox.kubectl(&instance.cluster_name());
     let (_, credentials) = instance.bind(json!({"namespace": "staging"}));
     limits::assert_all_hold(&credentials.kubectl(), &platform, "staging");
-    check!(limits::assert_the_priority_that_fargate_gives_is_admitted(
-        &credentials.kubectl()
-    ));
-    check!(claims::assert_a_claim_needs_no_class(
-        &credentials.kubectl(),
-        &platform
-    ));
+    check!(limits::assert_the_priority_that_fargate_gives_is_admitted(&credentials.kubectl()));
+    check!(claims::assert_a_claim_needs_no_class(&credentials.kubectl(), &platform));
     check!(limits::assert_a_claim_cannot_take_a_volume_from_default(
         &credentials.kubectl(),
         &platform
@@ -94,15 +72,9 @@ fn a_fargate_cluster_lives_from_create_to_kubeconfig_and_is_gone_again() {
     fence::assert_it_holds(&instance.bind(json!({})).1.kubectl(), &platform);
     check!(fence::assert_traefik_has_room(&platform, "1509Mi", 1509));
     check!(storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance));
-    check!(charts::assert_scans_have_no_limit_above_their_request(
-        &platform
-    ));
-    check!(charts::assert_fargate_routes_every_pods_logs(
-        &sandbox, &instance
-    ));
-    check!(limits::assert_no_limit_holds_up_the_removal_of(
-        &platform, "staging"
-    ));
+    check!(charts::assert_scans_have_no_limit_above_their_request(&platform));
+    check!(charts::assert_fargate_routes_every_pods_logs(&sandbox, &instance));
+    check!(limits::assert_no_limit_holds_up_the_removal_of(&platform, "staging"));
 
     instance.delete();
     check!(assert_dnssec_came_down_in_order(&sandbox));
@@ -151,41 +123,16 @@ fn a_managed_nodes_cluster_in_govcloud_lives_from_create_to_kubeconfig_and_is_go
     let hidden = broker.instance(Plan::MANAGED_NODES).provision(json!({}));
     hidden.has(400).mentions(&["not in this broker's catalog"]);
     check!(assert_default_nodes(&sandbox, &instance));
-    check!(ingress::assert_leads_to_traefik(
-        &sandbox,
-        &instance,
-        &domain,
-        &ingress::EVERYONE
-    ));
-    check!(charts::assert_releases(
-        &sandbox,
-        &instance,
-        &charts::ON_NODES
-    ));
-    check!(charts::assert_nodes_scale_and_send_logs(
-        &sandbox, &instance
-    ));
+    check!(ingress::assert_leads_to_traefik(&sandbox, &instance, &domain, &ingress::EVERYONE));
+    check!(charts::assert_releases(&sandbox, &instance, &charts::ON_NODES));
+    check!(charts::assert_nodes_scale_and_send_logs(&sandbox, &instance));
 
     let (binding, credentials) = instance.bind(json!({}));
-    check!(access::assert_keys_and_encodings(
-        &account,
-        &credentials,
-        &domain
-    ));
-    check!(access::assert_admin_of_default_and_nothing_else(
-        &credentials
-    ));
-    check!(charts::assert_own_reports_can_be_read_and_not_written(
-        &credentials.kubectl()
-    ));
-    check!(charts::assert_benchmarks_can_be_read_and_not_written(
-        &credentials.kubectl()
-    ));
-    check!(storage::assert_a_claim_gets_an_ebs_volume(
-        &sandbox,
-        &instance,
-        &credentials.kubectl()
-    ));
+    check!(access::assert_keys_and_encodings(&account, &credentials, &domain));
+    check!(access::assert_admin_of_default_and_nothing_else(&credentials));
+    check!(charts::assert_own_reports_can_be_read_and_not_written(&credentials.kubectl()));
+    check!(charts::assert_benchmarks_can_be_read_and_not_written(&credentials.kubectl()));
+    check!(storage::assert_a_claim_gets_an_ebs_volume(&sandbox, &instance, &credentials.kubectl()));
     check!(storage::assert_each_claim_mounts_its_own_efs_directory(
         &sandbox,
         &instance,
@@ -197,9 +144,7 @@ fn a_managed_nodes_cluster_in_govcloud_lives_from_create_to_kubeconfig_and_is_go
         &platform,
         &account.public_address()
     ));
-    check!(isolation::assert_the_default_policy_is_the_tenants(
-        &credentials.kubectl()
-    ));
+    check!(isolation::assert_the_default_policy_is_the_tenants(&credentials.kubectl()));
     check!(ingress::assert_an_app_for_the_brokerpak_applies_unchanged(
         &credentials.kubectl(),
         &domain
@@ -208,9 +153,7 @@ fn a_managed_nodes_cluster_in_govcloud_lives_from_create_to_kubeconfig_and_is_go
     fence::assert_it_holds(&credentials.kubectl(), &platform);
     check!(fence::assert_no_pod_can_leave_the_logs(&platform));
     check!(storage::assert_only_an_access_point_over_tls_can_be_mounted(&sandbox, &instance));
-    check!(limits::assert_a_system_priority_is_refused(
-        &credentials.kubectl()
-    ));
+    check!(limits::assert_a_system_priority_is_refused(&credentials.kubectl()));
     binding.delete();
     credentials.kubectl().assert_unauthorized();
 
@@ -242,10 +185,7 @@ fn assert_every_call_kept_to_govcloud(sandbox: &Sandbox) {
     );
     let signing = first_change(sandbox, "CreateKeySigningKey", &[]).params;
     let key = signing["KeyManagementServiceArn"].text();
-    assert!(
-        key.starts_with("arn:aws-us-gov:kms:us-gov-west-1:"),
-        "{key}"
-    );
+    assert!(key.starts_with("arn:aws-us-gov:kms:us-gov-west-1:"), "{key}");
 }
 
 /// Each is like "aws 14/31: waiting for the control plane (4m10s)".
@@ -261,18 +201,10 @@ fn assert_progress_read_well(broker: &Broker) {
             let (count, activity) = rest.split_once(": ")?;
             let (done, total) = count.split_once('/')?;
             let (_, clock) = activity.strip_suffix("s)")?.rsplit_once(" (")?;
-            Some((
-                stage,
-                done.parse::<u32>().ok()?,
-                total.parse::<u32>().ok()?,
-                clock,
-            ))
+            Some((stage, done.parse::<u32>().ok()?, total.parse::<u32>().ok()?, clock))
         };
         let (stage, done, total, clock) = parse().unwrap_or_else(|| panic!("{line}"));
-        assert!(
-            ["preflight", "aws", "k8s", "verify"].contains(&stage),
-            "{line}"
-        );
+        assert!(["preflight", "aws", "k8s", "verify"].contains(&stage), "{line}");
         assert!(clock.starts_with(|c: char| c.is_ascii_digit()), "{line}");
         assert!((last_done..=total).contains(&done), "{said:#?}");
         assert!(!line.contains("blocked"), "{line}");
@@ -283,10 +215,7 @@ fn assert_progress_read_well(broker: &Broker) {
 fn assert_what_both_plans_share(sandbox: &Sandbox, instance: &Instance, domain: &str) {
     let account = Account::of(sandbox, instance);
     let default = sandbox.aws("eks:DescribeClusterVersions", json!({"defaultOnly": true}));
-    assert_eq!(
-        account.cluster["version"],
-        default["clusterVersions"].only()["clusterVersion"]
-    );
+    assert_eq!(account.cluster["version"], default["clusterVersions"].only()["clusterVersion"]);
     assert_eq!(account.cluster["tags"]["pcf-instance-id"], instance.id);
     account.assert_network_spans_three_zones_behind_one_nat_gateway();
     account.assert_all_five_logs_are_kept_180_days();
@@ -306,17 +235,10 @@ fn assert_external_dns_is_held_to_its_zone(sandbox: &Sandbox, instance: &Instanc
     assert_eq!(deployment["status"]["availableReplicas"], 1);
     let pod = &deployment["spec"]["template"]["spec"];
     let arguments = pod["containers"].only()["args"].texts();
-    let values = |flag: &str| -> Vec<_> {
-        arguments
-            .iter()
-            .filter_map(|a| a.strip_prefix(flag))
-            .collect()
-    };
+    let values =
+        |flag: &str| -> Vec<_> { arguments.iter().filter_map(|a| a.strip_prefix(flag)).collect() };
     let zone_id = sandbox.zone_id(domain);
-    assert_eq!(
-        values("--zone-id-filter="),
-        [format!("/hostedzone/{zone_id}")]
-    );
+    assert_eq!(values("--zone-id-filter="), [format!("/hostedzone/{zone_id}")]);
     assert_eq!(values("--domain-filter="), [domain]);
     assert_eq!(values("--txt-owner-id="), [&instance.cluster_name()]);
 
@@ -350,10 +272,7 @@ fn assert_external_dns_is_held_to_its_zone(sandbox: &Sandbox, instance: &Instanc
                 assert_eq!(types, ["A", "AAAA", "CNAME", "TXT"]);
                 may_write = true;
             } else {
-                assert!(
-                    action.starts_with("route53:List") && !action.contains('*'),
-                    "{action}"
-                );
+                assert!(action.starts_with("route53:List") && !action.contains('*'), "{action}");
             }
         }
     }
@@ -362,14 +281,8 @@ fn assert_external_dns_is_held_to_its_zone(sandbox: &Sandbox, instance: &Instanc
 
 fn assert_fargate_runs_everything(sandbox: &Sandbox, instance: &Instance) {
     let account = Account::of(sandbox, instance);
-    assert_eq!(
-        account.eks("ListNodegroups", json!({}))["nodegroups"],
-        json!([])
-    );
-    assert_eq!(
-        sandbox.aws("ec2:DescribeLaunchTemplates", json!({}))["LaunchTemplates"],
-        json!([])
-    );
+    assert_eq!(account.eks("ListNodegroups", json!({}))["nodegroups"], json!([]));
+    assert_eq!(sandbox.aws("ec2:DescribeLaunchTemplates", json!({}))["LaunchTemplates"], json!([]));
     assert_eq!(
         account.managed_policies(&account.cluster["roleArn"]),
         ["AmazonEKSClusterPolicy", "AmazonEKSVPCResourceController"]
@@ -386,50 +299,32 @@ fn assert_fargate_runs_everything(sandbox: &Sandbox, instance: &Instance) {
         ["AmazonEKSFargatePodExecutionRolePolicy"]
     );
 
-    let pods = sandbox
-        .kubectl(&instance.cluster_name())
-        .get("pods -n kube-system -l k8s-app=kube-dns");
+    let pods =
+        sandbox.kubectl(&instance.cluster_name()).get("pods -n kube-system -l k8s-app=kube-dns");
     assert!(!pods["items"].items().is_empty());
     for pod in pods["items"].items() {
         assert_eq!(pod["status"]["phase"], "Running");
-        assert!(
-            pod["spec"]["nodeName"].text().starts_with("fargate-"),
-            "{pod:#}"
-        );
+        assert!(pod["spec"]["nodeName"].text().starts_with("fargate-"), "{pod:#}");
     }
 }
 
 fn assert_default_nodes(sandbox: &Sandbox, instance: &Instance) {
     let account = Account::of(sandbox, instance);
-    assert_eq!(
-        account.managed_policies(&account.cluster["roleArn"]),
-        ["AmazonEKSClusterPolicy"]
-    );
+    assert_eq!(account.managed_policies(&account.cluster["roleArn"]), ["AmazonEKSClusterPolicy"]);
     let group = account.node_group();
     assert_eq!(group["amiType"], "AL2023_x86_64_STANDARD");
     assert_eq!(group["instanceTypes"].texts(), ["m5.large"]);
-    assert_eq!(
-        group["scalingConfig"],
-        json!({"minSize": 2, "desiredSize": 2, "maxSize": 6})
-    );
+    assert_eq!(group["scalingConfig"], json!({"minSize": 2, "desiredSize": 2, "maxSize": 6}));
     assert_eq!(group["subnets"].texts(), account.private_subnets());
     assert_eq!(group["nodeRepairConfig"]["enabled"], true);
     // The CNI has a role of its own, so that a node's holds no right to change the network.
     assert_eq!(
         account.managed_policies(&group["nodeRole"]),
-        [
-            "AmazonEC2ContainerRegistryPullOnly",
-            "AmazonEKSWorkerNodePolicy"
-        ]
+        ["AmazonEC2ContainerRegistryPullOnly", "AmazonEKSWorkerNodePolicy"]
     );
     assert_launch_template_is_hardened(sandbox, &group, &["/dev/xvda"]);
     assert!(sandbox.changes_by("CreateFargateProfile").is_empty());
-    assert_eq!(
-        sandbox.kubectl(&instance.cluster_name()).get("nodes")["items"]
-            .items()
-            .len(),
-        2
-    );
+    assert_eq!(sandbox.kubectl(&instance.cluster_name()).get("nodes")["items"].items().len(), 2);
 
     account.assert_addons_are_active(&[
         "aws-ebs-csi-driver",
@@ -469,10 +364,6 @@ fn assert_dnssec_came_down_in_order(sandbox: &Sandbox) {
         at("DeleteHostedZone", &[]),
     ];
     assert!(zone.is_sorted(), "{zone:?}");
-    let key = [
-        unsigned,
-        at("DeleteKeySigningKey", &[]),
-        at("ScheduleKeyDeletion", &[]),
-    ];
+    let key = [unsigned, at("DeleteKeySigningKey", &[]), at("ScheduleKeyDeletion", &[])];
     assert!(key.is_sorted(), "{key:?}");
 }

@@ -38,9 +38,7 @@ fn anchors(page: &Path) -> Vec<String> {
     let headings = prose.lines().filter(|line| line.starts_with('#'));
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches('#').trim().to_lowercase();
-        let kept = words
-            .chars()
-            .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        let kept = words.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().replace(' ', "-")
     };
     headings.map(anchor).collect()
@@ -52,17 +50,10 @@ fn every_link_leads_to_a_page_and_a_heading() {
     let mut links = 0;
     for page in pages(&repository()) {
         let prose = prose(&page);
-        let targets = prose
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| Some(rest.split_once(')')?.0));
+        let targets = prose.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in targets.filter(|link| !link.contains("://")) {
             let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if path.is_empty() {
-                page.clone()
-            } else {
-                page.with_file_name(path)
-            };
+            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
             if !target.exists()
                 || !anchor.is_empty() && !anchors(&target).iter().any(|it| it == anchor)
             {
@@ -81,11 +72,7 @@ fn every_link_leads_to_a_page_and_a_heading() {
 #[track_caller]
 fn follow(page: &str, mut shell: Command, preamble: &str) -> Finished {
     let parts = parts(&repository().join(page));
-    let blocks = parts
-        .iter()
-        .skip(1)
-        .step_by(2)
-        .filter_map(|block| block.strip_prefix("sh\n"));
+    let blocks = parts.iter().skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
     let commands = blocks.collect::<Vec<_>>().join("\n");
     let folder = Scratch::new("quickstart");
     let binaries = binary("eks-broker").with_file_name("");
@@ -110,11 +97,7 @@ fn the_teams_quickstart_works() {
         .env("EKS_BROKER_URL", broker.url())
         .env("SECURITY_USER_NAME", USER)
         .env("SECURITY_USER_PASSWORD", PASSWORD);
-    let said = follow(
-        "docs/teams/quickstart.md",
-        shell,
-        r#"cf() { eks-broker client "$@"; }"#,
-    );
+    let said = follow("docs/teams/quickstart.md", shell, r#"cf() { eks-broker client "$@"; }"#);
     let site = format!("https://app.{}", sandbox.domain("team-a"));
     assert_mentions(&said.stdout, &["successfully rolled out", &site]);
     sandbox.assert_clean();

@@ -48,18 +48,12 @@ fn an_operator_mends_a_cluster_and_after_losing_the_database_deletes_it_as_an_or
     binding.fetch().has(404);
     let forgotten = instance.bind(json!({})).1.kubectl();
 
-    assert_eq!(
-        orphans(&broker),
-        json!({"orphans": [], "retained_logs": [], "deletions": []})
-    );
+    assert_eq!(orphans(&broker), json!({"orphans": [], "retained_logs": [], "deletions": []}));
     let held = cli(&broker, &format!("orphans --delete {cluster} --yes"));
     assert_mentions(&held.exits(1).stderr, &["no orphan", &instance.id]);
 
     lose_the_database(&mut broker);
-    assert_mentions(
-        &cli(&broker, "orphans").exits(1).stderr,
-        &["start the broker"],
-    );
+    assert_mentions(&cli(&broker, "orphans").exits(1).stderr, &["start the broker"]);
     let every = cli(&broker, "orphans --without-database").succeeds();
     assert_mentions(&every.stdout, &[&cluster, "my-cluster", &instance.id]);
     broker.restart();
@@ -68,11 +62,9 @@ fn an_operator_mends_a_cluster_and_after_losing_the_database_deletes_it_as_an_or
     forgotten.get("pods");
     let end_all_tokens = "delete serviceaccounts --all --namespace eks-broker-bindings";
     sandbox.kubectl(&cluster).run(end_all_tokens).succeeds();
-    wait_for("the token to fail", || {
-        match forgotten.run("get --raw /api") {
-            refused if refused.stderr.contains("must be logged in") => Ok(()),
-            answered => Err(answered.stderr),
-        }
+    wait_for("the token to fail", || match forgotten.run("get --raw /api") {
+        refused if refused.stderr.contains("must be logged in") => Ok(()),
+        answered => Err(answered.stderr),
     });
 
     lose_the_database(&mut broker);
@@ -206,18 +198,8 @@ fn assert_nothing_goes_unless_named_and_confirmed(sandbox: &Sandbox, broker: &Br
         (name, "", None, "not confirmed"),
         (name, "y\n", None, "not confirmed"),
         ("my-cluster", "my-cluster\n", None, "no cluster named"),
-        (
-            name,
-            &right,
-            Some(("AWS_REGION", "us-east-1")),
-            "not of AWS_REGION",
-        ),
-        (
-            name,
-            &right,
-            Some(("AWS_ZONE", "other.example.gov")),
-            "under AWS_ZONE",
-        ),
+        (name, &right, Some(("AWS_REGION", "us-east-1")), "not of AWS_REGION"),
+        (name, &right, Some(("AWS_ZONE", "other.example.gov")), "under AWS_ZONE"),
     ] {
         // The broker's own keys would be denied in another region.
         let mut deletion = deletion(sandbox, broker, cluster, typed);
@@ -236,10 +218,7 @@ fn assert_an_interrupted_deletion_ends(sandbox: &Sandbox, broker: &mut Broker, c
     first.kill();
     broker.kill();
     reply.lift_and_drop();
-    assert_mentions(
-        &first.log(),
-        &["for good", "volume", &format!("{cluster}: aws ")],
-    );
+    assert_mentions(&first.log(), &["for good", "volume", &format!("{cluster}: aws ")]);
 
     broker.restart();
     let again = run(&mut deletion(sandbox, broker, cluster, &typed));

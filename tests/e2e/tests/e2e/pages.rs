@@ -63,18 +63,9 @@ fn a_life_shows_in_the_pages_and_in_prometheus() {
     assert_eq!(browser.evaluate(undisturbed), true);
     check!(assert_the_bars_follow_the_graph(&mut browser));
     let domain = sandbox.domain("team-a");
-    assert_mentions(
-        &browser.text(".chain li:first-child"),
-        &["the root", "DNSKEY"],
-    );
-    assert_mentions(
-        &browser.text(".chain li"),
-        &[&format!("{domain} DS vouches for key")],
-    );
-    assert_mentions(
-        &browser.text("#notices"),
-        &["Kubernetes 1.32 is in extended support"],
-    );
+    assert_mentions(&browser.text(".chain li:first-child"), &["the root", "DNSKEY"]);
+    assert_mentions(&browser.text(".chain li"), &[&format!("{domain} DS vouches for key")]);
+    assert_mentions(&browser.text("#notices"), &["Kubernetes 1.32 is in extended support"]);
     let (_, credentials) = instance.bind(json!({}));
     browser.wait_until_it_says("#history", "The binding is ready.");
     let html = browser.evaluate("document.documentElement.outerHTML");
@@ -129,9 +120,7 @@ fn provision(instance: &Instance) -> String {
     let context = json!({
         "instance_name": NAME, "organization_name": ORGANIZATION, "space_name": "w".repeat(255),
     });
-    let request = instance
-        .provision_request(parameters)
-        .field("context", context);
+    let request = instance.provision_request(parameters).field("context", context);
     let reply = request.send().has(202);
     let url = reply.body["dashboard_url"].text();
     url.strip_prefix(PUBLIC_URL).unwrap().to_owned()
@@ -170,16 +159,12 @@ fn assert_the_docs_give_commands_to_copy(browser: &mut Browser, broker: &Broker)
     }
     audit(browser, "docs");
     browser.evaluate("document.querySelector('.copy').click()");
-    let copied = wait_for("the copy", || {
-        match browser.evaluate("navigator.clipboard.readText()").text() {
+    let copied =
+        wait_for("the copy", || match browser.evaluate("navigator.clipboard.readText()").text() {
             "" => Err("nothing".into()),
             text => Ok(text.to_owned()),
-        }
-    });
-    assert_eq!(
-        copied,
-        "cf create-service aws-eks-service fargate my-cluster"
-    );
+        });
+    assert_eq!(copied, "cf create-service aws-eks-service fargate my-cluster");
 }
 
 fn assert_the_bars_follow_the_graph(browser: &mut Browser) {
@@ -191,10 +176,7 @@ fn assert_the_bars_follow_the_graph(browser: &mut Browser) {
     };
     let [cluster, certificate, coredns] = ["control-plane", "certificate", "coredns"].map(bar);
     let built = cluster[1];
-    assert!(
-        cluster[0] < certificate[1] && certificate[0] < built,
-        "they ran side by side"
-    );
+    assert!(cluster[0] < certificate[1] && certificate[0] < built, "they ran side by side");
     assert!(coredns[0] >= built - 1.0, "it waited for the cluster");
 }
 
@@ -216,26 +198,18 @@ fn assert_the_metrics_are_whole(broker: &Broker, prometheus: &Prometheus) {
     let rules = fs::read_to_string(rules_file()).unwrap();
     let used = selectors(&rules);
     assert!(used.len() >= rules.matches("expr:").count());
-    used.iter()
-        .for_each(|selector| prometheus.wait_for(selector));
+    used.iter().for_each(|selector| prometheus.wait_for(selector));
 
-    let request = broker
-        .osb()
-        .get(&["metrics"])
-        .login(VIEWER, VIEWER_PASSWORD);
+    let request = broker.osb().get(&["metrics"]).login(VIEWER, VIEWER_PASSWORD);
     let reply = request.send().has(200);
     let scratch = Scratch::new("metrics");
     fs::write(scratch.join("metrics"), reply.body.text()).unwrap();
     let scraped = File::open(scratch.join("metrics")).unwrap();
-    run(isolated("promtool")
-        .args(["check", "metrics"])
-        .stdin(scraped))
-    .succeeds();
+    run(isolated("promtool").args(["check", "metrics"]).stdin(scraped)).succeeds();
     let named = |text: &str, start: &str, end: char| {
         let rests = text.lines().filter_map(|line| line.strip_prefix(start));
-        let mut names: Vec<_> = rests
-            .map(|rest| rest.split(end).next().unwrap().to_owned())
-            .collect();
+        let mut names: Vec<_> =
+            rests.map(|rest| rest.split(end).next().unwrap().to_owned()).collect();
         names.sort();
         names
     };
@@ -244,17 +218,12 @@ fn assert_the_metrics_are_whole(broker: &Broker, prometheus: &Prometheus) {
     // This broker has no pool.
     listed.retain(|name| !name.starts_with("warm_pool_"));
     assert_eq!(named(reply.body.text(), "# TYPE eks_broker_", ' '), listed);
-    assert_eq!(
-        named(&rules, "      - alert: EksBroker", ' '),
-        named(&guide, "| `EksBroker", '`')
-    );
+    assert_eq!(named(&rules, "      - alert: EksBroker", ' '), named(&guide, "| `EksBroker", '`'));
 }
 
 /// Each of the broker's metrics in `rules`, with its label matchers.
 fn selectors(rules: &str) -> Vec<&str> {
-    let rests = rules
-        .match_indices("eks_broker_")
-        .map(|(at, _)| &rules[at..]);
+    let rests = rules.match_indices("eks_broker_").map(|(at, _)| &rules[at..]);
     rests
         .map(|rest| {
             let after = rest.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '_');
@@ -276,31 +245,17 @@ fn assert_trouble_shows_to_the_operator(browser: &mut Browser, broker: &Broker) 
         "EksBrokerSupportEnding",
     ]);
     let login = format!("http://{VIEWER}:{VIEWER_PASSWORD}@");
-    browser.open(&format!(
-        "{}/admin/",
-        broker.osb().url().replace("http://", &login)
-    ));
+    browser.open(&format!("{}/admin/", broker.osb().url().replace("http://", &login)));
     assert_mentions(
         &browser.text("tbody tr"),
-        &[
-            NAME,
-            ORGANIZATION,
-            "fargate",
-            "1.32",
-            "Support ending",
-            "Ready",
-            "Broken",
-        ],
+        &[NAME, ORGANIZATION, "fargate", "1.32", "Support ending", "Ready", "Broken"],
     );
     audit(browser, "fleet");
 
     let link = browser.evaluate("document.querySelector('tbody a').href");
     browser.open(link.text());
     assert_mentions(&browser.text(".facts"), &[ID]);
-    assert_mentions(
-        &browser.text(".chain .bad"),
-        &["team-a", "has no DS record"],
-    );
+    assert_mentions(&browser.text(".chain .bad"), &["team-a", "has no DS record"]);
     assert_mentions(&browser.text("#drift"), &["private-routes"]);
     let repair = browser.text("#notices code");
     assert!(repair.starts_with("eks-broker repair k8s-"), "{repair}");

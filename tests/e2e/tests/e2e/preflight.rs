@@ -18,30 +18,14 @@ fn a_create_that_could_never_work_fails_with_its_cure_and_builds_nothing() {
     let with = |settings: Value| sandbox.post("settings", settings);
 
     with(json!({"fargate": false}));
-    refused(
-        Plan::FARGATE,
-        json!({}),
-        &["EKS has no Fargate in us-west-2"],
-    );
+    refused(Plan::FARGATE, json!({}), &["EKS has no Fargate in us-west-2"]);
     with(json!({"fargate": true, "quotas": {"ec2.standard_vcpus": 3, "fargate.vcpus": 1}}));
-    refused(
-        Plan::MANAGED_NODES,
-        json!({}),
-        &["needs 4 on-demand vCPUs", "L-1216C47A"],
-    );
-    refused(
-        Plan::FARGATE,
-        json!({}),
-        &["needs 2 Fargate vCPUs", "L-3032A538"],
-    );
+    refused(Plan::MANAGED_NODES, json!({}), &["needs 4 on-demand vCPUs", "L-1216C47A"]);
+    refused(Plan::FARGATE, json!({}), &["needs 2 Fargate vCPUs", "L-3032A538"]);
     with(json!({"quotas": {"ec2.standard_vcpus": 64, "fargate.vcpus": 64}}));
 
     let one = |kind: &str| json!({"mng_instance_types": [kind], "mng_min_capacity": 1, "mng_desired_capacity": 1});
-    refused(
-        Plan::MANAGED_NODES,
-        one("t2.small"),
-        &["1 of t2.small, which holds 11 pods"],
-    );
+    refused(Plan::MANAGED_NODES, one("t2.small"), &["1 of t2.small, which holds 11 pods"]);
     refused(Plan::MANAGED_NODES, one("t3.micro"), &["holds 4 pods"]);
 
     with(json!({"missing_addons": ["coredns"]}));
@@ -52,11 +36,7 @@ fn a_create_that_could_never_work_fails_with_its_cure_and_builds_nothing() {
     let caa = json!({"Name": zone, "Type": "CAA", "TTL": 1, "ResourceRecords": [{"Value": "0 issuewild \";\""}]});
     sandbox.change_record(zone, "CREATE", &caa);
     sandbox.wait_until_dns_serves(zone, "CAA");
-    refused(
-        Plan::FARGATE,
-        json!({}),
-        &["CAA records", "0 issuewild \"amazon.com\""],
-    );
+    refused(Plan::FARGATE, json!({}), &["CAA records", "0 issuewild \"amazon.com\""]);
     sandbox.change_record(zone, "DELETE", &caa);
 
     assert!(sandbox.changes().is_empty());

@@ -24,11 +24,7 @@ fn bindings_answer_as_specified_even_after_their_plan_has_left_the_catalog() {
     broker.set("EKS_BROKER_PAK", pak.path().to_str().unwrap());
     let (binding, credentials) = instance.bind(json!({}));
     broker.restart();
-    broker
-        .instance(Plan::FARGATE)
-        .provision(json!({}))
-        .has(400)
-        .mentions(&["plan_id"]);
+    broker.instance(Plan::FARGATE).provision(json!({})).has(400).mentions(&["plan_id"]);
     assert_eq!(binding.fetch().has(200).credentials(), credentials);
     assert_eq!(instance.poll().state, State::Succeeded);
 
@@ -42,34 +38,17 @@ fn assert_bad_binds_store_nothing(instance: &Instance) {
     let binding = instance.binding();
     let put = |parameters| binding.bind_request(parameters);
     for field in ["service_id", "plan_id"] {
-        put(json!({}))
-            .without_field(field)
-            .send()
-            .has(400)
-            .mentions(&[field]);
-        put(json!({}))
-            .field(field, "another")
-            .send()
-            .has(400)
-            .mentions(&[field]);
+        put(json!({})).without_field(field).send().has(400).mentions(&[field]);
+        put(json!({})).field(field, "another").send().has(400).mentions(&[field]);
     }
     put(json!({"role": "cluster-admin"}))
         .send()
         .has(400)
         .mentions(&["role", "admin", "edit", "view"]);
-    put(json!({"namespace": "kube-system"}))
-        .send()
-        .has(400)
-        .mentions(&["namespace", "default"]);
-    put(json!({"rol": "view"}))
-        .send()
-        .has(400)
-        .mentions(&["rol", "role"]);
+    put(json!({"namespace": "kube-system"})).send().has(400).mentions(&["namespace", "default"]);
+    put(json!({"rol": "view"})).send().has(400).mentions(&["rol", "role"]);
     let rotation = put(json!({})).json(&json!({"predecessor_binding_id": "unknown"}));
-    rotation
-        .send()
-        .has(400)
-        .mentions(&["predecessor_binding_id"]);
+    rotation.send().has(400).mentions(&["predecessor_binding_id"]);
     binding.fetch().has(404);
     binding.poll_request().send().has(404);
     binding.unbind_request().send().has(410);
@@ -79,9 +58,8 @@ fn assert_a_bind_is_repeated_fetched_and_ended(instance: &Instance) {
     let binding = instance.binding();
     // As an app's manifest binds: for an app, and with no offer to poll.
     let put = |role: &str, app: &str| {
-        let request = binding
-            .bind_request(json!({"role": role}))
-            .without_query("accepts_incomplete");
+        let request =
+            binding.bind_request(json!({"role": role})).without_query("accepts_incomplete");
         request.field(
             "bind_resource",
             json!({"app_guid": app, "space_guid": "s", "app_annotations": {}}),
@@ -89,10 +67,7 @@ fn assert_a_bind_is_repeated_fetched_and_ended(instance: &Instance) {
     };
     let credentials = put("view", "app-1").send().has(201).credentials();
     credentials.kubectl().get("pods");
-    assert_eq!(
-        put("view", "app-1").send().has(200).credentials(),
-        credentials
-    );
+    assert_eq!(put("view", "app-1").send().has(200).credentials(), credentials);
     put("edit", "app-1").send().has(409);
     put("view", "app-2").send().has(409);
     let fetched = binding.fetch().has(200);
@@ -101,22 +76,14 @@ fn assert_a_bind_is_repeated_fetched_and_ended(instance: &Instance) {
     assert_eq!(binding.poll_request().poll().state, State::Succeeded);
 
     for field in ["service_id", "plan_id"] {
-        binding
-            .unbind_request()
-            .without_query(field)
-            .send()
-            .has(400)
-            .mentions(&[field]);
+        binding.unbind_request().without_query(field).send().has(400).mentions(&[field]);
     }
     let unbind = binding.unbind_request().without_query("accepts_incomplete");
     assert_eq!(unbind.send().has(200).body, json!({}));
     unbind.send().has(410);
     binding.fetch().has(404);
 
-    assert_ne!(
-        put("edit", "app-1").send().has(201).credentials().token,
-        credentials.token
-    );
+    assert_ne!(put("edit", "app-1").send().has(201).credentials().token, credentials.token);
     credentials.kubectl().assert_unauthorized();
 }
 
@@ -138,13 +105,8 @@ fn a_bind_that_must_wait_is_asynchronous_and_no_credential_outlives_a_failed_or_
     // The token can now be made, but not given its role.
     forbid_role_bindings(&admin);
     let failed = instance.binding();
-    let synchronous = failed
-        .bind_request(json!({}))
-        .without_query("accepts_incomplete");
-    synchronous
-        .send()
-        .has(422)
-        .mentions(&["accepts_incomplete", "no role bindings today"]);
+    let synchronous = failed.bind_request(json!({})).without_query("accepts_incomplete");
+    synchronous.send().has(422).mentions(&["accepts_incomplete", "no role bindings today"]);
     failed.fetch().has(404);
     failed.delete();
     wait_until_revoked();
@@ -152,16 +114,12 @@ fn a_bind_that_must_wait_is_asynchronous_and_no_credential_outlives_a_failed_or_
     let abandoned = instance.binding().bind_request(json!({}));
     let abandoned = thread::spawn(move || abandoned.try_send());
     wait_for("half a binding", || {
-        (access_objects(&admin) != before)
-            .then_some(())
-            .ok_or_else(String::new)
+        (access_objects(&admin) != before).then_some(()).ok_or_else(String::new)
     });
     broker.restart();
     abandoned.join().unwrap().unwrap_err();
     wait_until_revoked();
-    admin
-        .run("delete validatingadmissionpolicybinding no-role-bindings")
-        .succeeds();
+    admin.run("delete validatingadmissionpolicybinding no-role-bindings").succeeds();
 
     assert_binds_wait_for_a_cluster_that_is_away(&sandbox, &instance);
     wait_until_revoked();
@@ -180,10 +138,7 @@ fn assert_binds_wait_for_a_cluster_that_is_away(sandbox: &Sandbox, instance: &In
         });
         wanted.bind_request(json!({})).send().has(202).operation()
     });
-    assert_eq!(
-        wanted.bind_request(json!({})).send().has(202).operation(),
-        operation
-    );
+    assert_eq!(wanted.bind_request(json!({})).send().has(202).operation(), operation);
     let poll = wanted.poll_request().query("operation", &operation);
     assert_eq!(poll.poll().state, State::InProgress);
     wanted.fetch().has(404);
@@ -222,10 +177,6 @@ fn forbid_role_bindings(admin: &Kubectl) {
     wait_for("the policy to hold", || {
         let tried =
             admin.run("create rolebinding probe --clusterrole=view --user=probe --dry-run=server");
-        tried
-            .stderr
-            .contains("no role bindings today")
-            .then_some(())
-            .ok_or(tried.stdout)
+        tried.stderr.contains("no role bindings today").then_some(()).ok_or(tried.stdout)
     });
 }

@@ -25,13 +25,9 @@ fn a_parameter_that_the_plan_fixes_is_refused_by_name_and_nothing_is_created() {
     for plan in [IN_PAK, IN_VARIABLE] {
         let instance = broker.instance(plan);
         let reply = instance.provision(json!({"mng_instance_types": ["m5.xlarge"]}));
-        reply
-            .has(400)
-            .mentions(&["mng_instance_types: ", "fixes it at [\"m5.large\"]"]);
+        reply.has(400).mentions(&["mng_instance_types: ", "fixes it at [\"m5.large\"]"]);
         let reply = instance.provision(json!({"log_retention_days": 1}));
-        reply
-            .has(400)
-            .mentions(&["log_retention_days: only a plan can set"]);
+        reply.has(400).mentions(&["log_retention_days: only a plan can set"]);
         instance.fetch().has(404);
     }
 
@@ -50,14 +46,6 @@ fn a_parameter_that_the_plan_fixes_is_refused_by_name_and_nothing_is_created() {
 
     pak.offer(&[(IN_PAK, json!({"scaning": true, "mng_max_capacity": 0}))]);
     let refusal = settings().set(PLANS, r#"[{"name": "added"}]"#).refusal();
-    assert_mentions(
-        &refusal,
-        &[
-            "service.yml:",
-            "did you mean scanning?",
-            "out of range",
-            PLANS,
-        ],
-    );
+    assert_mentions(&refusal, &["service.yml:", "did you mean scanning?", "out of range", PLANS]);
     assert_untouched(&sandbox);
 }

@@ -7,28 +7,19 @@ use serde_json::{Value, json};
 
 use crate::storage::mount;
 
-const POOLED: Plan = Plan {
-    id: "5d0c7b1e-8a44-4c1f-b7a9-0e6f2d93c511",
-};
+const POOLED: Plan = Plan { id: "5d0c7b1e-8a44-4c1f-b7a9-0e6f2d93c511" };
 
 /// Each finding's kind, in order.
 #[track_caller]
 fn findings(broker: &Broker, flags: &[&str]) -> Vec<String> {
-    let report = broker
-        .cli(&[&["recover", "--json"], flags].concat())
-        .succeeds()
-        .json();
+    let report = broker.cli(&[&["recover", "--json"], flags].concat()).succeeds().json();
     let kinds = report["findings"].items().iter();
     kinds.map(|it| it["kind"].text().to_owned()).collect()
 }
 
 #[track_caller]
 fn update(instance: &Instance, parameters: Value) -> String {
-    let operation = instance
-        .update_request(parameters)
-        .send()
-        .has(202)
-        .operation();
+    let operation = instance.update_request(parameters).send().has(202).operation();
     instance.wait_until_succeeded();
     operation
 }
@@ -58,10 +49,7 @@ fn with_an_older_or_empty_database_nothing_is_lost_or_called_gone_and_recover_re
     unknown.delete();
     unknown_key.kubectl().assert_unauthorized();
     unknown.unbind_request().send().has(410);
-    let poll = instance
-        .poll_request()
-        .query("operation", &lost_update)
-        .poll();
+    let poll = instance.poll_request().query("operation", &lost_update).poll();
     assert_eq!(poll.state, State::Failed);
     assert_an_older_database_changes_nothing(&broker, &instance, &kept.id);
     let gaps = ["stale-instance", "missing-binding", "deleted-binding"];
@@ -75,26 +63,14 @@ fn with_an_older_or_empty_database_nothing_is_lost_or_called_gone_and_recover_re
 
     broker.set("EKS_BROKER_CHECK_INTERVAL", "1h");
     broker.restart_on("empty.db");
-    instance
-        .deprovision()
-        .has(503)
-        .mentions(&["eks-broker recover", &instance.cluster_name()]);
+    instance.deprovision().has(503).mentions(&["eks-broker recover", &instance.cluster_name()]);
     broker.instance(Plan::FARGATE).deprovision().has(410);
     instance.provision(json!({"subdomain": "team-a"})).has(202);
-    assert_mentions(
-        &instance.wait_until_failed(),
-        &["exists already", "eks-broker recover"],
-    );
+    assert_mentions(&instance.wait_until_failed(), &["exists already", "eks-broker recover"]);
     instance.deprovision().has(202);
-    assert_mentions(
-        &instance.wait_until_succeeded(),
-        &[&instance.cluster_name(), "stays"],
-    );
+    assert_mentions(&instance.wait_until_succeeded(), &[&instance.cluster_name(), "stays"]);
     instance.deprovision().has(503);
-    assert_eq!(
-        findings(&broker, &["--yes"]),
-        ["missing-instance", "missing-binding"]
-    );
+    assert_eq!(findings(&broker, &["--yes"]), ["missing-instance", "missing-binding"]);
     assert_eq!(instance.as_stored(), fetched);
     assert_eq!(kept.fetch().has(200).credentials(), key);
     let shown = broker.show("my-cluster");
@@ -137,24 +113,13 @@ fn assert_an_edited_record_is_not_believed(
     instance: &Instance,
 ) {
     let platform = sandbox.kubectl(&instance.cluster_name());
-    let maps = platform
-        .run("get configmaps -n eks-broker-bindings -o name")
-        .succeeds()
-        .stdout;
+    let maps = platform.run("get configmaps -n eks-broker-bindings -o name").succeeds().stdout;
     let records = Vec::from_iter(maps.lines().filter(|name| name.contains("record")));
     assert_eq!(records.len(), 1);
     // An empty object, gzipped.
     let forged = json!({"binaryData": {"record.json.gz": "H4sIAAAAAAAAA6uuBQBDv6ajAgAAAA=="}});
-    platform
-        .run(&format!(
-            "patch -n eks-broker-bindings {} -p {forged}",
-            records[0]
-        ))
-        .succeeds();
-    assert_mentions(
-        &broker.cli(&["recover"]).exits(1).stdout,
-        &["deleted or edited"],
-    );
+    platform.run(&format!("patch -n eks-broker-bindings {} -p {forged}", records[0])).succeeds();
+    assert_mentions(&broker.cli(&["recover"]).exits(1).stdout, &["deleted or edited"]);
     broker.cli(&["repair", &instance.id]).succeeds();
     assert_eq!(findings(broker, &[]), [""; 0]);
 }
@@ -216,9 +181,7 @@ fn assert_a_recovered_role_is_known_without_its_tags(
 fn an_instance_from_a_warm_pool_is_found_and_recovered() {
     let sandbox = Sandbox::start();
     let pak = Pak::offering(&[(POOLED, json!({"compute": "fargate", "warm_pool": 1}))]);
-    let mut broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_PAK", pak.path())
-        .start();
+    let mut broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_PAK", pak.path()).start();
     broker.wait_for_a_warm_cluster();
     broker.cli(&["backup", "older.db"]).succeeds();
     // No other is built in its place.
@@ -229,24 +192,15 @@ fn an_instance_from_a_warm_pool_is_found_and_recovered() {
     assert_ne!(first_key.cluster_id, instance.cluster_name());
 
     broker.restart_on("empty.db");
-    instance
-        .deprovision()
-        .has(503)
-        .mentions(&[&first_key.cluster_id]);
+    instance.deprovision().has(503).mentions(&[&first_key.cluster_id]);
     instance.provision(json!({})).has(202);
-    assert_mentions(
-        &instance.wait_until_failed(),
-        &[&first_key.cluster_id, "nothing was built"],
-    );
+    assert_mentions(&instance.wait_until_failed(), &[&first_key.cluster_id, "nothing was built"]);
     instance.delete();
     first.delete();
     first_key.kubectl().assert_unauthorized();
     for database in ["empty.db", "older.db"] {
         broker.restart_on(database);
-        assert_eq!(
-            findings(&broker, &["--yes"]),
-            ["missing-instance", "missing-binding"]
-        );
+        assert_eq!(findings(&broker, &["--yes"]), ["missing-instance", "missing-binding"]);
         assert_eq!(second.fetch().has(200).credentials(), second_key);
         instance.deprovision().has(422);
     }
@@ -263,10 +217,7 @@ fn a_create_takes_over_a_cluster_with_no_record_only_if_that_destroys_nothing() 
     let parameters = json!({"efs": true, "subdomain": "team-a", "namespaces": ["staging"], "deletion_protection": true});
     let instance = broker.create(Plan::MANAGED_NODES, parameters.clone());
     instance.wait_until_succeeded();
-    let cluster = sandbox.aws(
-        "eks:DescribeCluster",
-        json!({"name": instance.cluster_name()}),
-    );
+    let cluster = sandbox.aws("eks:DescribeCluster", json!({"name": instance.cluster_name()}));
     let tag = json!({"resourceArn": cluster["cluster"]["arn"], "tagKeys": ["eks-broker:record"]});
     sandbox.aws("eks:UntagResource", tag);
     let resources = sandbox.leftovers();
@@ -276,39 +227,20 @@ fn a_create_takes_over_a_cluster_with_no_record_only_if_that_destroys_nothing() 
     assert_eq!(findings(&broker, &[]), ["no-record"]);
     for (name, value, words) in [
         ("efs", json!(false), "has a file system"),
-        (
-            "deletion_protection",
-            json!(false),
-            "has deletion_protection",
-        ),
+        ("deletion_protection", json!(false), "has deletion_protection"),
         ("namespaces", json!([]), "has namespaces (staging)"),
         ("subdomain", json!("team-b"), "deleting the DS records"),
-        (
-            "mng_instance_types",
-            json!(["m6i.large"]),
-            "would mean deleting node group",
-        ),
+        ("mng_instance_types", json!(["m6i.large"]), "would mean deleting node group"),
     ] {
         let mut other = parameters.clone();
         other[name] = value;
         instance.provision(other).has(202);
-        assert_mentions(
-            &instance.wait_until_failed(),
-            &["nothing was changed", words],
-        );
+        assert_mentions(&instance.wait_until_failed(), &["nothing was changed", words]);
         instance.delete();
     }
     let preview = |parameters: &Value| {
         let text = parameters.to_string();
-        broker.cli(&[
-            "preview",
-            "--new",
-            "-p",
-            "managed-nodes",
-            "-c",
-            &text,
-            &instance.id,
-        ])
+        broker.cli(&["preview", "--new", "-p", "managed-nodes", "-c", &text, &instance.id])
     };
     let unprotected = preview(&json!({"subdomain": "team-a"})).exits(1).stdout;
     assert_mentions(&unprotected, &["has deletion_protection"]);

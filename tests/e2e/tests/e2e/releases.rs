@@ -30,9 +30,7 @@ fn life(plan: Plan) {
     let sandbox = Sandbox::start();
     // Where those reports hold, that release built no cluster.
     sandbox.post("settings", json!({"worst_case": false}));
-    let mut broker = BrokerSettings::new(&sandbox)
-        .running(last_release())
-        .start();
+    let mut broker = BrokerSettings::new(&sandbox).running(last_release()).start();
     let parameters = json!({"efs": true, "scanning": true, "namespaces": ["staging"]});
     let instance = broker.create(plan, parameters);
     instance.wait_until_succeeded();
@@ -123,9 +121,7 @@ fn assert_the_upgrade_replaces_nothing(
     resources.retain(|resource| !after.contains(resource));
     assert_eq!(resources, []);
     assert_eq!(pod(), uid);
-    tenant
-        .run("wait pod/shared --for=condition=Ready --timeout=1m")
-        .succeeds();
+    tenant.run("wait pod/shared --for=condition=Ready --timeout=1m").succeeds();
     assert_eq!(broker.show(&instance.id)["lacks"], json!([]));
     let quota = tenant.get("resourcequota eks-broker");
     assert_eq!(quota["spec"]["hard"]["configmaps"], "139");

@@ -16,9 +16,7 @@ use crate::secrets::assert_holds_no_secret;
 
 fn on_postgres(sandbox: &Sandbox, database: &Postgres) -> BrokerSettings {
     let settings = BrokerSettings::new(sandbox).unset("DB_PATH");
-    settings
-        .set("DATABASE_URL", &database.url())
-        .set("EKS_BROKER_LOG_LEVEL", "trace")
+    settings.set("DATABASE_URL", &database.url()).set("EKS_BROKER_LOG_LEVEL", "trace")
 }
 
 fn send_at_once(requests: &[Request]) -> Vec<Reply> {
@@ -31,10 +29,7 @@ fn send_at_once(requests: &[Request]) -> Vec<Reply> {
             })
         };
         let senders: Vec<_> = requests.iter().map(send).collect();
-        senders
-            .into_iter()
-            .map(|sender| sender.join().unwrap())
-            .collect()
+        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
     })
 }
 
@@ -47,39 +42,21 @@ fn fifty_identical_requests_over_two_replicas_make_one_cluster_that_either_can_s
     let instance = a.instance(Plan::FARGATE);
     let both = [instance.clone(), instance.via(&b)];
 
-    let requests: Vec<_> = (0..50)
-        .map(|n| both[n % 2].provision_request(json!({})))
-        .collect();
+    let requests: Vec<_> = (0..50).map(|n| both[n % 2].provision_request(json!({}))).collect();
     let replies = send_at_once(&requests).into_iter();
     let operations: BTreeSet<_> = replies.map(|reply| reply.has(202).operation()).collect();
     assert_eq!(operations.len(), 1);
-    assert_eq!(
-        both[0].wait_until_succeeded(),
-        both[1].wait_until_succeeded()
-    );
-    for once in [
-        "CreateVpc",
-        "CreateCluster",
-        "CreateHostedZone",
-        "CreateKey",
-    ] {
+    assert_eq!(both[0].wait_until_succeeded(), both[1].wait_until_succeeded());
+    for once in ["CreateVpc", "CreateCluster", "CreateHostedZone", "CreateKey"] {
         assert_eq!(sandbox.changes_by(once).len(), 1, "{once}");
     }
 
     let binding = instance.binding();
     let binds = [&a, &b, &a, &b].map(|replica| binding.via(replica).bind_request(json!({})));
     let replies = send_at_once(&binds);
-    assert_eq!(
-        replies.iter().filter(|reply| reply.status == 201).count(),
-        1,
-        "{replies:?}"
-    );
+    assert_eq!(replies.iter().filter(|reply| reply.status == 201).count(), 1, "{replies:?}");
     let credentials = binding.via(&b).fetch().has(200).credentials();
-    assert!(
-        replies
-            .iter()
-            .all(|reply| reply.credentials() == credentials)
-    );
+    assert!(replies.iter().all(|reply| reply.credentials() == credentials));
     let stored = database.dump();
     assert!(stored.contains(&instance.cluster_name()));
     binding.via(&b).delete();
@@ -109,11 +86,8 @@ fn requests_for_one_subdomain_have_one_winner_on_the_database_that_cloud_foundry
     let b = a.replica();
     sandbox.hold_before("GetCallerIdentity");
 
-    let rivals: Vec<_> = [&a, &b]
-        .repeat(10)
-        .iter()
-        .map(|replica| replica.instance(Plan::FARGATE))
-        .collect();
+    let rivals: Vec<_> =
+        [&a, &b].repeat(10).iter().map(|replica| replica.instance(Plan::FARGATE)).collect();
     let requests: Vec<_> = rivals
         .iter()
         .map(|rival| rival.provision_request(json!({"subdomain": "team-a"})))
@@ -140,19 +114,11 @@ fn named_replica(sandbox: &Sandbox, database: &Postgres, name: &str) -> Broker {
 }
 
 fn calls_by(sandbox: &Sandbox, name: &str) -> usize {
-    sandbox
-        .calls()
-        .iter()
-        .filter(|call| call.caller.contains(name))
-        .count()
+    sandbox.calls().iter().filter(|call| call.caller.contains(name)).count()
 }
 
 fn wait_for_takeover(sandbox: &Sandbox, name: &str) {
-    wait_for("a takeover", || {
-        (calls_by(sandbox, name) > 0)
-            .then_some(())
-            .ok_or_else(String::new)
-    });
+    wait_for("a takeover", || (calls_by(sandbox, name) > 0).then_some(()).ok_or_else(String::new));
 }
 
 #[test]
@@ -163,10 +129,7 @@ fn work_passes_on_from_a_replica_that_is_killed_frozen_or_told_to_stop() {
     let mut killed = named_replica(&sandbox, &database, "killed");
     let reply = sandbox.hold_after("CreateVpc");
     let instance = killed.instance(Plan::FARGATE);
-    let operation = instance
-        .provision(json!({"subdomain": "team-a"}))
-        .has(202)
-        .operation();
+    let operation = instance.provision(json!({"subdomain": "team-a"})).has(202).operation();
     reply.wait_until_holding();
 
     let frozen = named_replica(&sandbox, &database, "frozen");
@@ -192,25 +155,12 @@ fn work_passes_on_from_a_replica_that_is_killed_frozen_or_told_to_stop() {
 
     assert!(stopped.terminate().success());
     let leased = database.query("SELECT id FROM operations WHERE lease_token IS NOT NULL");
-    assert_eq!(
-        leased, "",
-        "it must hand its work back, not let the lease run out"
-    );
+    assert_eq!(leased, "", "it must hand its work back, not let the lease run out");
     let last = named_replica(&sandbox, &database, "last");
     wait_for_takeover(&sandbox, "last");
     let instance = instance.via(&last);
-    assert_eq!(
-        instance
-            .provision(json!({"subdomain": "team-a"}))
-            .has(202)
-            .operation(),
-        operation
-    );
-    for (operation, count) in [
-        ("CreateVpc", 1),
-        ("CreateSubnet", 6),
-        ("CreateHostedZone", 1),
-    ] {
+    assert_eq!(instance.provision(json!({"subdomain": "team-a"})).has(202).operation(), operation);
+    for (operation, count) in [("CreateVpc", 1), ("CreateSubnet", 6), ("CreateHostedZone", 1)] {
         assert_eq!(sandbox.changes_by(operation).len(), count, "{operation}");
     }
     instance.delete();
@@ -246,11 +196,9 @@ fn during_a_database_outage_requests_get_503_and_afterwards_the_work_goes_on() {
     assert!(sandbox.changes_by("CreateSubnet").is_empty());
 
     database.resume();
-    wait_for("the database", || {
-        match broker.osb().get(&["ready"]).send() {
-            reply if reply.status == 200 => Ok(()),
-            reply => Err(reply.body.to_string()),
-        }
+    wait_for("the database", || match broker.osb().get(&["ready"]).send() {
+        reply if reply.status == 200 => Ok(()),
+        reply => Err(reply.body.to_string()),
     });
     newcomer.poll_request().send().has(404);
     wait_for_ds(&sandbox, &sandbox.domain("team-a"));

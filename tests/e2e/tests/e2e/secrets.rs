@@ -21,20 +21,14 @@ fn odd_names_provision_normally_and_no_secret_is_logged_or_stored_at_trace_level
         .set("EKS_BROKER_LOG_LEVEL", "trace")
         .set("RUST_LOG", "trace")
         .start();
-    let instance = broker
-        .instance(Plan::MANAGED_NODES)
-        .with_id("My \"Cluster\"/🚀 100%?\n#1");
+    let instance = broker.instance(Plan::MANAGED_NODES).with_id("My \"Cluster\"/🚀 100%?\n#1");
     let context = json!({
         "platform": "cloudfoundry",
         "organization_name": ORGANIZATION,
         "space_name": SPACE,
         "instance_name": format!("{INSTANCE}{}", "é".repeat(300)),
     });
-    instance
-        .provision_request(json!({}))
-        .field("context", context)
-        .send()
-        .has(202);
+    instance.provision_request(json!({})).field("context", context).send().has(202);
     assert_mentions(&instance.wait_until_succeeded(), &["my-cluster-100-1-"]);
 
     let tags = &Account::of(&sandbox, &instance).cluster["tags"];
@@ -47,11 +41,7 @@ fn odd_names_provision_normally_and_no_secret_is_logged_or_stored_at_trace_level
     credentials.kubectl().get("pods");
     binding.fetch().has(200);
     binding.bind_request(json!({})).send().has(200);
-    binding
-        .bind_request(json!({}))
-        .login(USER, &format!("{PASSWORD}x"))
-        .send()
-        .has(401);
+    binding.bind_request(json!({})).login(USER, &format!("{PASSWORD}x")).send().has(401);
     sandbox.break_dns(&credentials.domain_name, "ds-removed");
     instance.binding().bind_request(json!({})).send().has(503);
     sandbox.mend_dns();
@@ -67,10 +57,8 @@ fn odd_names_provision_normally_and_no_secret_is_logged_or_stored_at_trace_level
     instance.delete();
 
     let log = broker.log();
-    let lines: Vec<Value> = log
-        .lines()
-        .map(|line| serde_json::from_str(line).expect(line))
-        .collect();
+    let lines: Vec<Value> =
+        log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     assert!(lines.iter().any(|line| line["level"] == "DEBUG"));
     assert_mentions(&log, &["request_id", "operation_id"]);
     let descriptions = broker.osb().descriptions().join("\n");

@@ -13,18 +13,13 @@ const BOUNDARY: &str = "EKS_BROKER_PERMISSIONS_BOUNDARY";
 
 fn setup(sandbox: &Sandbox, settings: &BrokerSettings, flags: &[&str]) -> Finished {
     let mut command = settings.command();
-    run(command
-        .envs(sandbox.administrator().keys())
-        .arg("setup")
-        .args(flags))
+    run(command.envs(sandbox.administrator().keys()).arg("setup").args(flags))
 }
 
 /// The last word or words of each printed line that has `before` in it.
 fn printed<'a>(output: &'a str, before: &str) -> Vec<&'a str> {
     let lines = output.lines().filter(|line| line.starts_with("  "));
-    lines
-        .filter_map(|line| Some(line.split_once(before)?.1))
-        .collect()
+    lines.filter_map(|line| Some(line.split_once(before)?.1)).collect()
 }
 
 /// Gives the boundary's ARN.
@@ -33,12 +28,7 @@ fn prepare(sandbox: &Sandbox) -> String {
     let listed = setup(sandbox, &settings, &["--role", ROLE]).succeeds();
     assert_mentions(
         &listed.stdout,
-        &[
-            "+ parent-zone",
-            "+ signing",
-            "+ policy:boundary",
-            "+ attachment:dns",
-        ],
+        &["+ parent-zone", "+ signing", "+ policy:boundary", "+ attachment:dns"],
     );
     assert_mentions(&listed.stderr, &["Add --yes"]);
     let refused = setup(sandbox, &settings, &["--yes", "--role", "nobody"]).exits(1);
@@ -53,25 +43,18 @@ fn prepare(sandbox: &Sandbox) -> String {
     let scratch = Scratch::new("setup");
     let mut command = settings.command();
     command.envs(sandbox.administrator().keys());
-    let mut running = Process::spawn(
-        command.args(["setup", "--yes", "--role", ROLE]),
-        scratch.join("log"),
-    );
+    let mut running =
+        Process::spawn(command.args(["setup", "--yes", "--role", ROLE]), scratch.join("log"));
     let mut output_with = |words: &str| {
         running.wait_until(words, |it| Some(it.log()).filter(|log| log.contains(words)))
     };
     output_with("signs the zone only once");
-    sandbox.post(
-        "dns/delegate",
-        json!({"zone": sandbox.zone(), "name_servers": servers}),
-    );
+    sandbox.post("dns/delegate", json!({"zone": sandbox.zone(), "name_servers": servers}));
     let output = output_with("waiting for the chain of trust");
     let ds = printed(&output, ". DS ");
     sandbox.post("dns/delegate", json!({"zone": sandbox.zone(), "ds": ds}));
     assert!(running.wait().success(), "{}", running.log());
-    sandbox
-        .validate_with_dnspython(sandbox.zone(), "SOA")
-        .succeeds();
+    sandbox.validate_with_dnspython(sandbox.zone(), "SOA").succeeds();
 
     let changes = sandbox.changes().len();
     let again = setup(sandbox, &settings, &["--yes", "--role", ROLE]).succeeds();
@@ -92,10 +75,7 @@ fn accept(sandbox: &Sandbox, settings: BrokerSettings, plan: &str) {
     let mark = sandbox.calls().len();
     let broker = settings.start_as_it_is();
     acceptance(sandbox, &["--no-site"], &broker.osb().url(), plan).succeeds();
-    let denied = sandbox
-        .calls_after(mark)
-        .into_iter()
-        .filter_map(|call| call.denied);
+    let denied = sandbox.calls_after(mark).into_iter().filter_map(|call| call.denied);
     assert_eq!(Vec::from_iter(denied), [""; 0]);
     sandbox.assert_clean();
 }
@@ -105,10 +85,7 @@ fn an_empty_account_goes_through_setup_doctor_and_acceptance() {
     let sandbox = Sandbox::start_with(&["--empty"]);
     let boundary = prepare(&sandbox);
     let settings = || BrokerSettings::new(&sandbox).set(BOUNDARY, &boundary);
-    examine(
-        &settings(),
-        &[("vCPU quota", "--quota-code L-1216C47A --desired-value 64")],
-    );
+    examine(&settings(), &[("vCPU quota", "--quota-code L-1216C47A --desired-value 64")]);
     raise_the_vcpu_quota(&sandbox);
     accept(&sandbox, settings(), "fargate");
 }
@@ -121,15 +98,8 @@ fn so_does_one_in_govcloud_which_has_no_fargate() {
     assert_eq!(sandbox.changes_by("CreateKey")[0].region, "us-gov-west-1");
     raise_the_vcpu_quota(&sandbox);
     let settings = || BrokerSettings::new(&sandbox).set(BOUNDARY, &boundary);
-    examine(
-        &settings(),
-        &[("plans", "fargate cannot be built: EKS has no Fargate")],
-    );
-    accept(
-        &sandbox,
-        settings().set("EKS_BROKER_HIDDEN_PLANS", "fargate"),
-        "managed-nodes",
-    );
+    examine(&settings(), &[("plans", "fargate cannot be built: EKS has no Fargate")]);
+    accept(&sandbox, settings().set("EKS_BROKER_HIDDEN_PLANS", "fargate"), "managed-nodes");
 }
 
 #[test]
@@ -145,16 +115,10 @@ fn after_a_release_it_renews_its_own_policies_and_leaves_the_zones_key_and_other
     let boundary = &sandbox.env()[BOUNDARY];
     let network = boundary.replace("-boundary", "-network");
     for (name, arn, lacking) in [
-        (
-            "network",
-            &network,
-            "ec2:ValidateSecurityGroupQuotasForInterface",
-        ),
+        ("network", &network, "ec2:ValidateSecurityGroupQuotasForInterface"),
         ("boundary", boundary, "eks-auth:AssumeRoleForPodIdentity"),
     ] {
-        let now = run(settings.command().args(["iam-policy", name]))
-            .succeeds()
-            .json();
+        let now = run(settings.command().args(["iam-policy", name])).succeeds().json();
         let earlier = now.to_string().replace(lacking, "ec2:DescribeRegions");
         for _ in 0..4 {
             let version =
@@ -163,10 +127,7 @@ fn after_a_release_it_renews_its_own_policies_and_leaves_the_zones_key_and_other
         }
     }
     let failures = [
-        (
-            "rights",
-            "not allow the broker ec2:ValidateSecurityGroupQuotasForInterface.",
-        ),
+        ("rights", "not allow the broker ec2:ValidateSecurityGroupQuotasForInterface."),
         ("boundary", "from another release"),
     ];
     examine(&settings, &failures);
@@ -180,11 +141,7 @@ fn after_a_release_it_renews_its_own_policies_and_leaves_the_zones_key_and_other
 
     let zone = json!({"HostedZoneId": sandbox.zone_id(sandbox.zone())});
     let key = sandbox.aws("route53:GetDNSSEC", zone)["KeySigningKeys"][0]["KmsArn"].take();
-    sandbox.aws_in(
-        "us-east-1",
-        "kms:ScheduleKeyDeletion",
-        json!({"KeyId": key}),
-    );
+    sandbox.aws_in("us-east-1", "kms:ScheduleKeyDeletion", json!({"KeyId": key}));
     // The sandbox counts that as harm, and here it is the test's own.
     sandbox.delete("violations", json!({}));
     examine(&settings, &[("parent zone", "ACTION_NEEDED")]);
@@ -210,16 +167,8 @@ fn after_a_release_it_renews_its_own_policies_and_leaves_the_zones_key_and_other
     let document = json!({"Version": "2012-10-17", "Statement": {"Effect": "Allow", "Action": "ec2:*", "Resource": "*"}});
     let own = json!({"PolicyName": "agency", "PolicyDocument": document.to_string()});
     let own = sandbox.aws("iam:CreatePolicy", own)["Policy"]["Arn"].take();
-    let made = setup(&sandbox, &other().set(BOUNDARY, own.text()), &["--yes"])
-        .succeeds()
-        .stdout;
-    assert_mentions(
-        &made,
-        &[
-            "policy/agency was not made for this deployment",
-            "policy/other-dns",
-        ],
-    );
+    let made = setup(&sandbox, &other().set(BOUNDARY, own.text()), &["--yes"]).succeeds().stdout;
+    assert_mentions(&made, &["policy/agency was not made for this deployment", "policy/other-dns"]);
     let kept = sandbox.aws("iam:GetPolicy", json!({"PolicyArn": own}));
     assert_eq!(kept["Policy"]["DefaultVersionId"], "v1");
 }

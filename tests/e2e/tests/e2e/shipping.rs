@@ -45,12 +45,8 @@ fn as_cloud_foundry_starts_it(folder: &Path, sandbox: &Sandbox, database: &Postg
     let app = manifest["applications"].only();
 
     let mut command = sandbox.command("bash");
-    command
-        .args(["-c", app["command"].text()])
-        .current_dir(folder);
-    command
-        .env("SECURITY_USER_NAME", USER)
-        .env("SECURITY_USER_PASSWORD", PASSWORD);
+    command.args(["-c", app["command"].text()]).current_dir(folder);
+    command.env("SECURITY_USER_NAME", USER).env("SECURITY_USER_PASSWORD", PASSWORD);
     for required in [
         "SECURITY_USER_NAME",
         "SECURITY_USER_PASSWORD",
@@ -80,10 +76,7 @@ fn as_cloud_foundry_starts_it(folder: &Path, sandbox: &Sandbox, database: &Postg
 fn the_package_starts_by_its_manifest_and_passes_acceptance() {
     let scratch = Scratch::new("package");
     let folder = scratch.join("my app");
-    assert_mentions(
-        &package("2.17", &folder).exits(1).stderr,
-        &["needs glibc", "2.17"],
-    );
+    assert_mentions(&package("2.17", &folder).exits(1).stderr, &["needs glibc", "2.17"]);
     assert!(!folder.exists());
     // This machine may be newer than any stack.
     package("9.9", &folder).succeeds();

@@ -55,9 +55,7 @@ pub fn assert_volumes_keep_to_the_nodes_zone(sandbox: &Sandbox, instance: &Insta
     let id = json!({"SubnetIds": Account::of(sandbox, instance).node_group()["subnets"]});
     let subnets = sandbox.aws("ec2:DescribeSubnets", id);
     let zone = &subnets["Subnets"].only()["AvailabilityZone"];
-    let class = sandbox
-        .kubectl(&instance.cluster_name())
-        .get("storageclass ebs-sc");
+    let class = sandbox.kubectl(&instance.cluster_name()).get("storageclass ebs-sc");
     assert_eq!(
         class["allowedTopologies"].only()["matchLabelExpressions"],
         json!([{"key": "topology.kubernetes.io/zone", "values": [zone]}])
@@ -91,19 +89,13 @@ pub fn assert_each_claim_mounts_its_own_efs_directory(
 /// An administrator's own volume stands in for any client that reaches a mount target.
 pub fn assert_only_an_access_point_over_tls_can_be_mounted(sandbox: &Sandbox, instance: &Instance) {
     let platform = sandbox.kubectl(&instance.cluster_name());
-    let points = sandbox.aws(
-        "efs:DescribeAccessPoints",
-        json!({"FileSystemId": file_system(sandbox)}),
-    );
-    let point = format!(
-        "{}::{}",
-        file_system(sandbox),
-        points["AccessPoints"][0]["AccessPointId"].text()
-    );
-    for (name, handle, encrypts) in [
-        ("whole", file_system(sandbox), "true"),
-        ("clear", point, "false"),
-    ] {
+    let points =
+        sandbox.aws("efs:DescribeAccessPoints", json!({"FileSystemId": file_system(sandbox)}));
+    let point =
+        format!("{}::{}", file_system(sandbox), points["AccessPoints"][0]["AccessPointId"].text());
+    for (name, handle, encrypts) in
+        [("whole", file_system(sandbox), "true"), ("clear", point, "false")]
+    {
         let object = |kind: &str, spec: Value| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let volume = json!({
             "accessModes": ["ReadWriteMany"],
@@ -121,26 +113,20 @@ pub fn assert_only_an_access_point_over_tls_can_be_mounted(sandbox: &Sandbox, in
             "containers": [{"name": "app", "image": "nginx"}],
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}],
         });
-        for (kind, spec) in [
-            ("PersistentVolume", volume),
-            ("PersistentVolumeClaim", claim),
-            ("Pod", pod),
-        ] {
+        for (kind, spec) in
+            [("PersistentVolume", volume), ("PersistentVolumeClaim", claim), ("Pod", pod)]
+        {
             platform.create(&object(kind, spec)).succeeds();
         }
         wait_for("the mount to be denied", || {
             let status = platform.get(&format!("pod {name}"))["status"].to_string();
             status.contains("access denied").then_some(()).ok_or(status)
         });
-        platform
-            .run(&format!("delete pod/{name} pvc/{name} pv/{name}"))
-            .succeeds();
+        platform.run(&format!("delete pod/{name} pvc/{name} pv/{name}")).succeeds();
     }
 }
 
 fn file_system(sandbox: &Sandbox) -> String {
     let systems = sandbox.aws("efs:DescribeFileSystems", json!({}));
-    systems["FileSystems"].only()["FileSystemId"]
-        .text()
-        .to_owned()
+    systems["FileSystems"].only()["FileSystemId"].text().to_owned()
 }

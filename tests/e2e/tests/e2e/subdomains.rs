@@ -51,11 +51,9 @@ fn a_held_subdomain_is_refused_and_one_being_deleted_is_waited_for() {
         swept.then_some(()).ok_or_else(String::new)
     });
     assert_eq!(sandbox.zone_id(&domain), new_zone);
-    wait_for("a secure zone", || {
-        match sandbox.validate_with_dnspython(&domain, "SOA") {
-            opinion if opinion.code == Some(0) => Ok(()),
-            opinion => Err(opinion.stderr),
-        }
+    wait_for("a secure zone", || match sandbox.validate_with_dnspython(&domain, "SOA") {
+        opinion if opinion.code == Some(0) => Ok(()),
+        opinion => Err(opinion.stderr),
     });
 
     heir.delete();
@@ -92,9 +90,7 @@ fn of_two_deployments_that_race_for_a_name_the_loser_leaves_the_winners_records_
     let sandbox = Sandbox::start();
     let domain = sandbox.domain("team-a");
     sandbox.hold_before("CreateVpc");
-    let staging = BrokerSettings::new(&sandbox)
-        .as_deployment("staging")
-        .start();
+    let staging = BrokerSettings::new(&sandbox).as_deployment("staging").start();
     let production = Broker::start(&sandbox);
 
     let rule = json!({"action": "hold_before", "operation": "ChangeResourceRecordSets", "params_contain": "staging"});
@@ -121,17 +117,12 @@ fn a_long_zone_in_any_case_and_with_a_final_dot_shortens_the_default_subdomain_t
     let zone = "kubernetes.platform.long-agency-name.example";
     let sandbox = Sandbox::start_with(&["--zone", zone]);
     let typed = format!("{}.", zone.to_uppercase());
-    let broker = BrokerSettings::new(&sandbox)
-        .set("AWS_ZONE", &typed)
-        .start();
+    let broker = BrokerSettings::new(&sandbox).set("AWS_ZONE", &typed).start();
     sandbox.hold_before("CreateVpc");
     let instance = broker.instance(Plan::FARGATE);
 
     let too_long = "a".repeat(64 - zone.len());
-    instance
-        .provision(json!({"subdomain": too_long}))
-        .has(400)
-        .mentions(&["subdomain", "64"]);
+    instance.provision(json!({"subdomain": too_long})).has(400).mentions(&["subdomain", "64"]);
 
     let signing = sandbox.hold_before("CreateKeySigningKey");
     instance.provision(json!({})).has(202);

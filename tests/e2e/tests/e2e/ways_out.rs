@@ -8,9 +8,8 @@ use serde_json::json;
 #[test]
 fn nothing_locks_a_team_out_of_its_cluster() {
     let sandbox = Sandbox::start();
-    let broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_UPDATE_BLOCKED_LIMIT", "10s")
-        .start();
+    let broker =
+        BrokerSettings::new(&sandbox).set("EKS_BROKER_UPDATE_BLOCKED_LIMIT", "10s").start();
     let instance = assert_each_wait_of_a_create_has_its_reason(&sandbox, &broker);
     assert_a_blocked_update_gives_up_or_is_cancelled(&sandbox, &broker, &instance);
     assert_a_rename_succeeds_at_once(&sandbox, &broker, &instance);
@@ -45,28 +44,17 @@ fn assert_a_blocked_update_gives_up_or_is_cancelled(
         &instance.wait_until_failed(),
         &["blocked for too long", "ec2:AuthorizeSecurityGroupIngress"],
     );
-    assert_mentions(
-        &broker.cli(&["instances"]).succeeds().stdout,
-        &["ready (update failed)"],
-    );
+    assert_mentions(&broker.cli(&["instances"]).succeeds().stdout, &["ready (update failed)"]);
     let page = |path: &str| broker.osb().get(&[path]).send().body.text().to_owned();
-    assert_mentions(
-        &page("admin"),
-        &["Update failed", "Need attention</dt><dd>1"],
-    );
+    assert_mentions(&page("admin"), &["Update failed", "Need attention</dt><dd>1"]);
     assert_mentions(&page("metrics"), &["eks_broker_update_failed_instances 1"]);
     denial.lift();
 
     let stuck = sandbox.hold_before("AuthorizeSecurityGroupIngress");
     update.send().has(202);
     stuck.wait_until_holding();
-    broker
-        .cli(&["cancel", &instance.id, "--operator", "pat"])
-        .succeeds();
-    assert_mentions(
-        &instance.wait_until_failed(),
-        &["Cancelled by operator pat"],
-    );
+    broker.cli(&["cancel", &instance.id, "--operator", "pat"]).succeeds();
+    assert_mentions(&instance.wait_until_failed(), &["Cancelled by operator pat"]);
     stuck.lift_and_drop();
     let again = broker.cli(&["cancel", &instance.id]).exits(1);
     assert_mentions(&again.stderr, &["No operation is running"]);
@@ -76,41 +64,28 @@ fn assert_a_blocked_update_gives_up_or_is_cancelled(
 fn assert_a_rename_succeeds_at_once(sandbox: &Sandbox, broker: &Broker, instance: &Instance) {
     // It has drifted too, which a rename must leave alone.
     let group = format!("/aws/eks/{}/cluster", instance.cluster_name());
-    sandbox.aws(
-        "logs:PutRetentionPolicy",
-        json!({"logGroupName": group, "retentionInDays": 1}),
-    );
+    sandbox.aws("logs:PutRetentionPolicy", json!({"logGroupName": group, "retentionInDays": 1}));
     let mark = sandbox.calls().len();
     let denial = sandbox.fault(json!({"action": "deny", "changing": true}));
-    let rename = instance
-        .update_request(json!({}))
-        .field("context", json!({"instance_name": "renamed"}));
+    let rename =
+        instance.update_request(json!({})).field("context", json!({"instance_name": "renamed"}));
     assert_eq!(rename.send().has(200).body, json!({}));
     assert_eq!(broker.show("renamed")["id"], instance.id);
     denial.wait_until_fired(1);
     instance.fetch().has(200);
     denial.lift();
 
-    wait_for(
-        "the tags to follow",
-        || match broker.show("renamed")["history"][0].take() {
-            latest if latest["kind"] == "rename" && latest["state"] == "succeeded" => Ok(()),
-            latest => Err(latest.to_string()),
-        },
-    );
-    let cluster = sandbox.aws(
-        "eks:DescribeCluster",
-        json!({"name": instance.cluster_name()}),
-    );
+    wait_for("the tags to follow", || match broker.show("renamed")["history"][0].take() {
+        latest if latest["kind"] == "rename" && latest["state"] == "succeeded" => Ok(()),
+        latest => Err(latest.to_string()),
+    });
+    let cluster = sandbox.aws("eks:DescribeCluster", json!({"name": instance.cluster_name()}));
     assert_eq!(cluster["cluster"]["tags"]["pcf-instance-name"], "renamed");
     let mut changes = sandbox.calls_after(mark);
     changes.retain(|call| call.changing && !call.operation.contains("Tag"));
     assert!(changes.is_empty(), "{changes:#?}");
     let preview = broker.cli(&["preview", "renamed"]).stdout;
-    assert!(
-        preview.contains("control-plane-logs") && !preview.contains("tagging"),
-        "{preview}"
-    );
+    assert!(preview.contains("control-plane-logs") && !preview.contains("tagging"), "{preview}");
 }
 
 /// As an app manifest's bind, which polls only once it is told to.
@@ -122,15 +97,6 @@ fn assert_a_bind_outlasts_silent_resolvers(sandbox: &Sandbox, instance: &Instanc
     assert_eq!(first.has(422).body["error"], "AsyncRequired");
     let operation = request.send().has(202).operation();
     sandbox.mend_dns();
-    binding
-        .poll_request()
-        .query("operation", &operation)
-        .poll_until(State::Succeeded);
-    binding
-        .fetch()
-        .has(200)
-        .credentials()
-        .kubectl()
-        .run("get pods")
-        .succeeds();
+    binding.poll_request().query("operation", &operation).poll_until(State::Succeeded);
+    binding.fetch().has(200).credentials().kubectl().run("get pods").succeeds();
 }

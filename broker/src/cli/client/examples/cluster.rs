@@ -51,8 +51,7 @@ impl Binding {
             http = http.no_proxy();
         }
         if let Ok(mut path) = pods.path_segments_mut() {
-            path.pop_if_empty()
-                .extend(["api", "v1", "namespaces", &credentials.namespace, "pods"]);
+            path.pop_if_empty().extend(["api", "v1", "namespaces", &credentials.namespace, "pods"]);
         }
         Ok(Cluster {
             http: http.build().context("cannot set up TLS")?,

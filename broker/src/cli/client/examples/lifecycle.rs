@@ -97,9 +97,7 @@ impl<'a> Lifecycle<'a> {
 
         note("Unbinding");
         let reply = self.ask_to_delete(&resource).await.context("unbind")?;
-        self.await_deletion(&resource, &reply)
-            .await
-            .context("unbind")?;
+        self.await_deletion(&resource, &reply).await.context("unbind")?;
         let refused = cluster.answers(StatusCode::UNAUTHORIZED).await;
         refused.context("checking that the unbind revoked the token")
     }
@@ -155,10 +153,7 @@ impl<'a> Lifecycle<'a> {
 
     async fn await_deletion(&self, resource: &Resource, reply: &Reply) -> Result<()> {
         let operation = Operation::deletion(self.broker, resource, Some(&self.ids));
-        operation
-            .outcome(reply, &WaitFlag::default())
-            .await?
-            .check()
+        operation.outcome(reply, &WaitFlag::default()).await?.check()
     }
 }
 
@@ -175,10 +170,7 @@ impl Interruptions {
             signal(SignalKind::terminate())?,
             signal(SignalKind::hangup())?,
         ];
-        Ok(Self {
-            signals,
-            any: false,
-        })
+        Ok(Self { signals, any: false })
     }
 
     pub(super) fn any(&self) -> bool {

@@ -89,18 +89,13 @@ impl Args {
                 note(&format!("== {}", quoted(report.example)));
                 match Lifecycle::new(&broker, &offered, chosen, &more) {
                     Ok(lifecycle) => {
-                        lifecycle
-                            .run(self.timeout, &mut interruptions, &mut report)
-                            .await
+                        lifecycle.run(self.timeout, &mut interruptions, &mut report).await
                     }
                     Err(why) => report.problems.push(format!("not started: {why:#}")),
                 }
                 report.seconds = start.elapsed().as_secs();
-                report.result = if report.problems.is_empty() {
-                    Verdict::Passed
-                } else {
-                    Verdict::Failed
-                };
+                report.result =
+                    if report.problems.is_empty() { Verdict::Passed } else { Verdict::Failed };
             }
             reports.push(report);
         }
@@ -115,11 +110,7 @@ impl Args {
     fn choose<'a>(&self, pak: &'a eks_broker_catalog::Catalog) -> Result<Vec<Chosen<'a>>> {
         let all = pak.services().iter().flat_map(|service| {
             service.examples.iter().filter_map(move |example| {
-                Some(Chosen {
-                    service,
-                    plan: service.plan(&example.plan_id)?,
-                    example,
-                })
+                Some(Chosen { service, plan: service.plan(&example.plan_id)?, example })
             })
         });
         let mut chosen = all.collect_vec();
@@ -128,9 +119,7 @@ impl Args {
             "the pak has no examples: add some under `examples` in a service definition"
         );
         keep(&mut chosen, "--plan", &self.plans, |one| &one.plan.name)?;
-        keep(&mut chosen, "--example", &self.examples, |one| {
-            &one.example.name
-        })?;
+        keep(&mut chosen, "--example", &self.examples, |one| &one.example.name)?;
         Ok(chosen)
     }
 }
@@ -155,13 +144,7 @@ fn keep<'a>(
 fn summary(reports: &[Report]) -> String {
     let rows = reports.iter().map(|report| {
         let time = format!("{}m{:02}s", report.seconds / 60, report.seconds % 60);
-        [
-            report.example,
-            report.plan,
-            &report.result.to_string(),
-            &time,
-        ]
-        .map(String::from)
+        [report.example, report.plan, &report.result.to_string(), &time].map(String::from)
     });
     let mut text = listing(["EXAMPLE", "PLAN", "RESULT", "TIME"], rows, "");
     for report in reports.iter().filter(|report| !report.problems.is_empty()) {

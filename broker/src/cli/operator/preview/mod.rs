@@ -155,11 +155,7 @@ impl Previewer<'_> {
         let cluster = &report.cluster;
         let previewed =
             |kind, preview| InstancePreview::new(&report.id, report.name(), kind, preview);
-        let asked = if self.args.repair {
-            Kind::Repair
-        } else {
-            Kind::Update
-        };
+        let asked = if self.args.repair { Kind::Repair } else { Kind::Update };
         if instance.phase != Phase::Ready {
             return Ok(InstancePreview {
                 skipped: Some(format!("it is {}", instance.phase)),
@@ -179,10 +175,8 @@ impl Previewer<'_> {
             let mut session = store.session().await?;
             let attempts = session.attempts(&instance.cluster_id).await?;
             drop(session);
-            preview = self
-                .cloud
-                .preview(&cluster.identity, attempts, Some(&revision), &target)
-                .await;
+            preview =
+                self.cloud.preview(&cluster.identity, attempts, Some(&revision), &target).await;
         }
         Ok(InstancePreview {
             changed_values: self.updater().changed_values(instance, cluster, &task),
@@ -220,16 +214,11 @@ impl Previewer<'_> {
             update.maintenance_version = Some(plan.maintenance_version());
         }
         let updater = self.updater();
-        updater
-            .resolve(&report.id, &report.instance, &report.cluster, &update)
-            .map_err(refusal)
+        updater.resolve(&report.id, &report.instance, &report.cluster, &update).map_err(refusal)
     }
 
     fn updater(&self) -> Updater<'_> {
-        Updater {
-            catalog: &self.catalog,
-            egress_cidrs: &self.settings.egress_cidrs,
-        }
+        Updater { catalog: &self.catalog, egress_cidrs: &self.settings.egress_cidrs }
     }
 
     /// The one that `--plan` names.
@@ -246,10 +235,7 @@ impl Previewer<'_> {
                 quoted(typed),
                 plans.iter().map(|plan| &plan.name).join(", ")
             ),
-            Err(_) => bail!(
-                "several services have a plan {}. Give its id",
-                quoted(typed)
-            ),
+            Err(_) => bail!("several services have a plan {}. Give its id", quoted(typed)),
         }
     }
 }
@@ -260,8 +246,5 @@ fn refused(why: &anyhow::Error) -> Preview {
         kind: ProblemKind::Refused,
         message: format!("{why:#}"),
     };
-    Preview {
-        changes: Vec::new(),
-        problems: vec![problem],
-    }
+    Preview { changes: Vec::new(), problems: vec![problem] }
 }

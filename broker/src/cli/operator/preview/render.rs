@@ -51,11 +51,7 @@ impl Counts {
     }
 
     fn sentence(&self, problems: usize, sets_values: bool) -> String {
-        let Self {
-            add,
-            change,
-            destroy,
-        } = self;
+        let Self { add, change, destroy } = self;
         let changes = format!("{add} to add, {change} to change, {destroy} to destroy");
         match problems {
             0 if *self == Self::default() && !sets_values => "no changes".to_owned(),
@@ -107,16 +103,11 @@ impl InstancePreview {
             };
             format!("{sign} {}: {}", change.step, change.summary)
         });
-        let problems = self.preview.problems.iter().map(|problem| {
-            format!(
-                "# {} at {}: {}",
-                problem.kind, problem.step, problem.message
-            )
-        });
-        values
-            .chain(changes)
-            .chain(problems)
-            .map(|line| escaped(&line))
+        let problems =
+            self.preview.problems.iter().map(|problem| {
+                format!("# {} at {}: {}", problem.kind, problem.step, problem.message)
+            });
+        values.chain(changes).chain(problems).map(|line| escaped(&line))
     }
 }
 

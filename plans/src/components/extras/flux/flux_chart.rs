@@ -44,11 +44,7 @@ pub(crate) async fn ensure(
         "rbac": {"create": false, "createAggregation": false},
         "policies": off,
     });
-    let release = Release {
-        chart: "flux2",
-        namespace: GITOPS,
-        workload: Workload::Recorded,
-        values,
-    };
+    let release =
+        Release { chart: "flux2", namespace: GITOPS, workload: Workload::Recorded, values };
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -8,11 +8,8 @@ use crate::components::kube::objects::Object;
 use crate::components::tenancy::limits::BY_TENANT;
 
 pub(super) fn all(gitops: &Gitops) -> Vec<Object> {
-    let limits = [
-        repositories(&gitops.namespace),
-        kustomizations(&gitops.namespace),
-        brokers_own(),
-    ];
+    let limits =
+        [repositories(&gitops.namespace), kustomizations(&gitops.namespace), brokers_own()];
     limits.into_iter().flat_map(Policy::deny).collect()
 }
 
@@ -21,10 +18,7 @@ fn on_new_specs(name: &str, group: &str, resource: &str, namespace: &str) -> Pol
     Policy::new(name)
         .on(group, [resource], WRITE)
         // One in a namespace that Flux has left must still be able to lose its finalizer.
-        .only_if(
-            "new-spec",
-            "oldObject == null || object.?spec != oldObject.?spec",
-        )
+        .only_if("new-spec", "oldObject == null || object.?spec != oldObject.?spec")
         .require(
             format!("request.namespace == '{namespace}'"),
             format!(
@@ -57,23 +51,18 @@ fn repositories(namespace: &str) -> Policy {
 /// `serviceAccountName` needs no limit. It names an account of the same namespace, which whoever
 /// can write a Kustomization can already act as, and Flux can act as no other.
 fn kustomizations(namespace: &str) -> Policy {
-    on_new_specs(
-        "flux-kustomizations",
-        KUSTOMIZE,
-        "kustomizations",
-        namespace,
-    )
-    .require(
-        "!has(object.spec.kubeConfig)",
-        "Flux may apply only to this cluster. Remove kubeConfig.",
-    )
-    .require(
-        "object.spec.sourceRef.?namespace.orValue('') in ['', request.namespace] \
+    on_new_specs("flux-kustomizations", KUSTOMIZE, "kustomizations", namespace)
+        .require(
+            "!has(object.spec.kubeConfig)",
+            "Flux may apply only to this cluster. Remove kubeConfig.",
+        )
+        .require(
+            "object.spec.sourceRef.?namespace.orValue('') in ['', request.namespace] \
              && object.spec.?dependsOn.orValue([]).all(d, \
              d.?namespace.orValue('') in ['', request.namespace])",
-        "A Kustomization may refer only to its own namespace. Remove the namespace from \
+            "A Kustomization may refer only to its own namespace. Remove the namespace from \
              sourceRef and dependsOn.",
-    )
+        )
 }
 
 /// An annotation still passes, which is how `flux reconcile` asks.

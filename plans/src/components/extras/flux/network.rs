@@ -18,43 +18,26 @@ use crate::components::network::nat64;
 use crate::components::tenancy::network_policy::{api_address, own_pods, port, to, within_cluster};
 use crate::scope::{Observed, StepContext};
 
-const NOT_PUBLIC: [&str; 5] = [
-    "10.0.0.0/8",
-    "100.64.0.0/10",
-    "169.254.0.0/16",
-    "172.16.0.0/12",
-    "192.168.0.0/16",
-];
+const NOT_PUBLIC: [&str; 5] =
+    ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
 
 pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
     let api = api_address(&kube.client().await?).await?;
     let public = match api.is_ipv6() {
-        true => IPBlock {
-            cidr: "2000::/3".to_owned(),
-            except: None,
-        },
-        false => IPBlock {
-            cidr: "0.0.0.0/0".to_owned(),
-            except: Some(strings(NOT_PUBLIC)),
-        },
+        true => IPBlock { cidr: "2000::/3".to_owned(), except: None },
+        false => IPBlock { cidr: "0.0.0.0/0".to_owned(), except: Some(strings(NOT_PUBLIC)) },
     };
     // GitHub, for one, has only IPv4.
     let translated = nat64::is_used(&spec).then(|| {
         let private = NOT_PUBLIC.iter().filter_map(|range| range.parse().ok());
         IPBlock {
             cidr: nat64::PREFIX.to_string(),
-            except: Some(
-                private
-                    .map(|it| nat64::translated(it).to_string())
-                    .collect(),
-            ),
+            except: Some(private.map(|it| nat64::translated(it).to_string()).collect()),
         }
     });
     let public = [public].into_iter().chain(translated);
-    let public = public.map(|block| NetworkPolicyPeer {
-        ip_block: Some(block),
-        ..NetworkPolicyPeer::default()
-    });
+    let public = public
+        .map(|block| NetworkPolicyPeer { ip_block: Some(block), ..NetworkPolicyPeer::default() });
     let servers = public.chain(nat64::egress_peers(&spec)).collect();
     let fetch = vec![to(servers, Some(vec![port("TCP", 443)]))];
     let fetcher = selecting("app", "source-controller");

@@ -71,11 +71,7 @@ fn controllers() -> Option<Vec<Subject>> {
 }
 
 fn role(name: &str, rules: Vec<PolicyRule>) -> Object {
-    Object::new(ClusterRole {
-        metadata: named(name),
-        rules: Some(rules),
-        ..ClusterRole::default()
-    })
+    Object::new(ClusterRole { metadata: named(name), rules: Some(rules), ..ClusterRole::default() })
 }
 
 fn binding(namespace: &str, name: &str, role: &str, subjects: Option<Vec<Subject>>) -> Object {

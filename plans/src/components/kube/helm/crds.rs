@@ -77,8 +77,7 @@ pub(super) async fn mark(
     for name in definitions.iter().map(ResourceExt::name_any) {
         let live = api.get_metadata_opt(&name).await?;
         if live.is_some_and(|live| !is_anothers(&live, release)) {
-            api.patch_metadata(&name, &PatchParams::default(), &patch)
-                .await?;
+            api.patch_metadata(&name, &PatchParams::default(), &patch).await?;
         }
     }
     Ok(())

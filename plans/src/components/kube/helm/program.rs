@@ -159,9 +159,7 @@ pub(super) async fn run(
 
 /// The error on one line, without the warnings before it.
 fn complaint(stderr: &str) -> String {
-    let error = stderr
-        .split_once("Error: ")
-        .map_or(stderr, |(_, rest)| rest);
+    let error = stderr.split_once("Error: ").map_or(stderr, |(_, rest)| rest);
     format!("{:.500}", error.split_whitespace().join(" "))
 }
 
@@ -196,9 +194,7 @@ mod tests {
     async fn failure(program: &str, script: &str) -> StepError {
         let mut command = Command::new(program);
         let explain = |said: &str| install_failure("solr", said);
-        run(command.args(["-c", script]), explain)
-            .await
-            .unwrap_err()
+        run(command.args(["-c", script]), explain).await.unwrap_err()
     }
 
     #[tokio::test]
@@ -208,21 +204,9 @@ mod tests {
         assert_eq!(missing.kind, NeedsOperator);
         assert!(missing.message.ends_with(INSTALL_HELM));
         for (stderr, kind, words) in [
-            (
-                "Error: unknown flag: --force-conflicts",
-                NeedsOperator,
-                "too old",
-            ),
-            (
-                "Error: parse error at (x:1)",
-                NeedsOperator,
-                "cannot be rendered",
-            ),
-            (
-                "WARN x\nError: cluster\n unreachable",
-                OutcomeUnknown,
-                "(cluster unreachable)",
-            ),
+            ("Error: unknown flag: --force-conflicts", NeedsOperator, "too old"),
+            ("Error: parse error at (x:1)", NeedsOperator, "cannot be rendered"),
+            ("WARN x\nError: cluster\n unreachable", OutcomeUnknown, "(cluster unreachable)"),
             ("", OutcomeUnknown, "(exit status: 1)"),
         ] {
             let error = failure("sh", &format!("echo '{stderr}' >&2; exit 1")).await;

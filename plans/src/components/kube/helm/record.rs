@@ -75,11 +75,8 @@ fn manifest(secret: Secret) -> Option<String> {
 
 /// Only these documents are parsed, since a chart's definitions can run to megabytes.
 fn workloads(manifest: &str) -> Vec<Rendered> {
-    let is_of_apps = |document: &&str| {
-        document
-            .lines()
-            .any(|l| l.trim_end() == "apiVersion: apps/v1")
-    };
+    let is_of_apps =
+        |document: &&str| document.lines().any(|l| l.trim_end() == "apiVersion: apps/v1");
     let documents = manifest.split("\n---").filter(is_of_apps);
     let parsed = documents.flat_map(serde_saphyr::from_str::<Rendered>);
     parsed.filter(|it| WORKLOADS.contains(&&*it.kind)).collect()

@@ -86,9 +86,7 @@ pub(crate) async fn ensure(
     let chart = &release.chart;
     cx.keep_named(&release_id(&release.namespace, name));
     let pin = spec.pins.charts.get(chart).cloned().ok_or_else(|| {
-        StepError::fatal(format!(
-            "the manifest pins no chart {chart}. Add it under `charts`."
-        ))
+        StepError::fatal(format!("the manifest pins no chart {chart}. Add it under `charts`."))
     })?;
     let mut values = release.values.clone();
     values.sort_all_objects();
@@ -124,11 +122,7 @@ pub(crate) async fn ensure(
         digest: wanted,
         is_first: newest.is_none(),
     };
-    Seen::needs(Change::new(
-        ChangeKey::new(effect, "install"),
-        activity,
-        install.run(),
-    ))
+    Seen::needs(Change::new(ChangeKey::new(effect, "install"), activity, install.run()))
 }
 
 fn release_id(namespace: &str, name: &str) -> String {
@@ -141,19 +135,12 @@ pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     let system = ListParams::default().labels(&format!("{USE_LABEL}=system"));
     let mut changes = Vec::new();
     // Only there, since a tenant can label a Secret of its own as it likes.
-    for namespace in Api::<Namespace>::all(client.clone())
-        .list_metadata(&system)
-        .await?
-    {
+    for namespace in Api::<Namespace>::all(client.clone()).list_metadata(&system).await? {
         let namespace = namespace.name_any();
         let names = releases_in(&client, &namespace).await?.into_iter();
         for name in names.filter(|name| !cx.keeps(&release_id(&namespace, name))) {
             let uninstall = uninstall(kube.clone(), namespace.clone(), name.clone());
-            changes.push(Change::delete(
-                "release",
-                &format!("{namespace}/{name}"),
-                uninstall,
-            ));
+            changes.push(Change::delete("release", &format!("{namespace}/{name}"), uninstall));
         }
     }
     Seen::after(changes, ())
@@ -228,10 +215,8 @@ async fn discard(
     if cx.since_first(&format!("unfinished {id}")).await? < cx.settings.pacing.settle_time {
         return Seen::waiting(format!("an earlier run of helm on {chart} to end"));
     }
-    let only_that = DeleteParams::default().preconditions(Preconditions {
-        uid,
-        resource_version: None,
-    });
+    let only_that =
+        DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
     Seen::needs(Change::new(
         ChangeKey::update(format!("{DISCARD} {id}")),
         format!("discarding the interrupted release of {chart}"),
@@ -265,12 +250,7 @@ impl Wanted {
             return Ok(None);
         }
         // Later steps may need its webhook to answer.
-        if deployment
-            .status
-            .as_ref()
-            .and_then(|s| s.available_replicas)
-            > Some(0)
-        {
+        if deployment.status.as_ref().and_then(|s| s.available_replicas) > Some(0) {
             return Ok(Some(Seen::InSync(())));
         }
         let why = reasons::of_workload(client, &Rollout::from(deployment)).await?;

@@ -11,14 +11,8 @@ use crate::scope::StepError;
 use crate::scope::settings::Settings;
 
 /// What a download may need of the broker's environment.
-const NETWORK: [&str; 6] = [
-    "HTTPS_PROXY",
-    "https_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
-];
+const NETWORK: [&str; 6] =
+    ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 /// The folder that stands in for the repositories, if there is one.
 #[derive(Clone, Copy)]
@@ -35,16 +29,11 @@ pub(super) async fn locate(
     name: &str,
     pin: &ChartPin,
 ) -> Result<PathBuf, StepError> {
-    let folder = Folder {
-        path: settings.charts_dir.as_deref(),
-        setting: "EKS_BROKER_CHARTS_DIR",
-    };
+    let folder = Folder { path: settings.charts_dir.as_deref(), setting: "EKS_BROKER_CHARTS_DIR" };
     let chart = find(helm, &settings.held_charts, folder, name, pin).await?;
     // A copy, so that Helm reads the very bytes that were checked.
     let path = helm.path("chart.tgz");
-    tokio::fs::write(&path, chart.bytes())
-        .await
-        .map_err(no_room)?;
+    tokio::fs::write(&path, chart.bytes()).await.map_err(no_room)?;
     Ok(path)
 }
 
@@ -55,10 +44,7 @@ pub async fn fetch_chart(
     name: &str,
     pin: &ChartPin,
 ) -> Result<ChartArchive, StepError> {
-    let folder = Folder {
-        path: folder,
-        setting: "--charts-dir",
-    };
+    let folder = Folder { path: folder, setting: "--charts-dir" };
     let found = async { find(&Helm::take_turn().await?, held, folder, name, pin).await };
     found.await
 }
@@ -98,9 +84,7 @@ async fn find(
     let chart = chart.and_then(|chart| pin.verify(chart.digest()).map(|()| chart));
     chart.map_err(|why| {
         let cure = supply(setting, name, pin);
-        StepError::needs_operator(format!(
-            "the chart {name} {version} from {origin} {why}. {cure}"
-        ))
+        StepError::needs_operator(format!("the chart {name} {version} from {origin} {why}. {cure}"))
     })
 }
 
@@ -142,9 +126,7 @@ async fn in_folder(
         return Ok(archive);
     }
     let text = tokio::fs::read_to_string(unpacked.join("Chart.yaml")).await;
-    let found = text
-        .ok()
-        .and_then(|text| serde_saphyr::from_str::<Chart>(&text).ok());
+    let found = text.ok().and_then(|text| serde_saphyr::from_str::<Chart>(&text).ok());
     let instead = match found {
         Some(chart) if chart.version == *version => return Ok(unpacked),
         Some(chart) => format!(", only {:.64}", chart.version),
@@ -196,12 +178,7 @@ mod tests {
     use super::*;
 
     fn pin(repository: &str, version: &str, digest: Option<Digest>) -> ChartPin {
-        ChartPin {
-            repository: repository.into(),
-            version: version.into(),
-            digest,
-            packed: None,
-        }
+        ChartPin { repository: repository.into(), version: version.into(), digest, packed: None }
     }
 
     #[tokio::test]
@@ -221,16 +198,8 @@ mod tests {
         let two = find("2.0.0", Some(Digest::of(b"two"))).await.unwrap();
         assert_eq!(two.bytes(), b"two");
         for (version, digest, words) in [
-            (
-                "3.0.0",
-                None,
-                "no chart a 3.0.0, only 1.0.0. Put the pinned a-3.0.0.tgz",
-            ),
-            (
-                "2.0.0",
-                Some(Digest::of(b"one")),
-                "and is pinned at sha256:",
-            ),
+            ("3.0.0", None, "no chart a 3.0.0, only 1.0.0. Put the pinned a-3.0.0.tgz"),
+            ("2.0.0", Some(Digest::of(b"one")), "and is pinned at sha256:"),
         ] {
             let refusal = find(version, digest).await.err().unwrap();
             assert!(refusal.message.contains(words), "{refusal}");
@@ -242,9 +211,6 @@ mod tests {
         let pin = pin("", "1.0.0", Some(Digest::of(b"one")));
         let found = fetch_chart(&HeldCharts::default(), None, "a", &pin).await;
         let refusal = found.err().unwrap();
-        assert!(
-            refusal.message.contains("tar -xf PAK charts/a-1.0.0.tgz"),
-            "{refusal}"
-        );
+        assert!(refusal.message.contains("tar -xf PAK charts/a-1.0.0.tgz"), "{refusal}");
     }
 }

@@ -15,10 +15,7 @@ pub struct Principal(Value);
 
 impl Principal {
     fn new(sandbox: &Sandbox, kind: &str, name: &str) -> Self {
-        Self(sandbox.post(
-            "principals",
-            json!({"kind": kind, "name": name, "path": "/team/"}),
-        ))
+        Self(sandbox.post("principals", json!({"kind": kind, "name": name, "path": "/team/"})))
     }
 
     pub fn arn(&self) -> &str {
@@ -70,12 +67,7 @@ impl Team {
     }
 
     pub fn everyone(&self) -> [&str; 4] {
-        [
-            self.role.arn(),
-            self.user.arn(),
-            self.veteran.arn(),
-            &self.broker,
-        ]
+        [self.role.arn(), self.user.arn(), self.veteran.arn(), &self.broker]
     }
 
     pub fn make_an_entry_by_hand(&self, life: &Life) {
@@ -83,10 +75,7 @@ impl Team {
         let mut entry = json!({"clusterName": cluster, "principalArn": self.veteran.arn()});
         life.sandbox.aws("eks:CreateAccessEntry", entry.clone());
         let preview = life.run_preview(&[&life.instance.id, "-p", AUDITED.id]);
-        assert_mentions(
-            &preview.exits(1).stdout,
-            &["someone else made", self.veteran.arn()],
-        );
+        assert_mentions(&preview.exits(1).stdout, &["someone else made", self.veteran.arn()]);
         let policy = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy";
         entry["policyArn"] = json!(policy);
         entry["accessScope"] = json!({"type": "cluster"});
@@ -103,23 +92,17 @@ impl Team {
         assert!(life.preview(&["--repair"]).is_empty());
         let again = Principal::new(life.sandbox, "role", "on-call");
         again.kubectl(life).assert_unauthorized();
-        life.update(json!({}))
-            .assert_includes("destroy", "stale access entry");
+        life.update(json!({})).assert_includes("destroy", "stale access entry");
         again.assert_is_admin(life);
     }
 
     pub fn assert_only_what_was_dropped_is_gone(&self, life: &Life) {
         let cluster = life.instance.cluster_name();
-        let listed = life
-            .sandbox
-            .aws("eks:ListAccessEntries", json!({"clusterName": cluster}));
+        let listed = life.sandbox.aws("eks:ListAccessEntries", json!({"clusterName": cluster}));
         let names = listed["accessEntries"].texts().into_iter();
         let mut names: Vec<_> = names.filter_map(|arn| arn.rsplit('/').next()).collect();
         names.sort_unstable();
-        assert_eq!(
-            names,
-            ["ann", &format!("{cluster}-node"), "successor", "veteran"]
-        );
+        assert_eq!(names, ["ann", &format!("{cluster}-node"), "successor", "veteran"]);
         self.user.assert_is_admin(life);
     }
 }
@@ -150,24 +133,12 @@ fn a_principal_that_cannot_be_admitted_fails_the_provision_before_anything_is_bu
     let real = Principal::new(&sandbox, "role", "on-call");
     let cases = [
         (Plan::FARGATE, real.arn().replace("/team/", "/"), real.arn()),
-        (
-            Plan::MANAGED_NODES,
-            real.arn().replace(":role/", ":user/"),
-            "does not exist",
-        ),
-        (
-            AUDITED,
-            real.arn().replace(":aws:", ":aws-us-gov:"),
-            "partition aws",
-        ),
+        (Plan::MANAGED_NODES, real.arn().replace(":role/", ":user/"), "does not exist"),
+        (AUDITED, real.arn().replace(":aws:", ":aws-us-gov:"), "partition aws"),
     ];
-    let plans = cases
-        .each_ref()
-        .map(|(plan, arn, _)| (*plan, json!({"admin_principals": [arn]})));
+    let plans = cases.each_ref().map(|(plan, arn, _)| (*plan, json!({"admin_principals": [arn]})));
     let pak = Pak::offering(&plans);
-    let broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_PAK", pak.path())
-        .start();
+    let broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_PAK", pak.path()).start();
     for (plan, arn, words) in cases {
         let why = broker.create(plan, json!({})).wait_until_failed();
         assert_mentions(&why, &["preflight", "admin_principals", &arn, words]);

@@ -21,9 +21,7 @@ struct Registered {
 #[track_caller]
 fn register(life: &Life, secret: &str) -> Registered {
     life.platform.apply_with("-n argocd", secret).succeeds();
-    let found = life
-        .platform
-        .get("-n argocd secrets -l argocd.argoproj.io/secret-type=cluster");
+    let found = life.platform.get("-n argocd secrets -l argocd.argoproj.io/secret-type=cluster");
     let data = &found["items"].only()["data"];
     let field = |key| String::from_utf8(BASE64_STANDARD.decode(data[key].text()).unwrap()).unwrap();
     let config: Value = serde_json::from_str(&field("config")).unwrap();
@@ -41,18 +39,11 @@ fn register(life: &Life, secret: &str) -> Registered {
 pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
     life.platform.run("create namespace argocd").succeeds();
     assert_eq!(life.instance.bind(json!({})).1.argocd_cluster_secret, None);
-    let (old, credentials) = life
-        .instance
-        .bind(json!({"argocd": true, "namespace": "staging"}));
+    let (old, credentials) = life.instance.bind(json!({"argocd": true, "namespace": "staging"}));
     assert_eq!(old.fetch().has(200).credentials(), credentials);
     let argo = register(life, credentials.argocd_cluster_secret.as_ref().unwrap());
-    assert_eq!(
-        (&*argo.namespaces, &*argo.cluster_resources),
-        ("staging", "false")
-    );
-    argo.kubectl
-        .run("-n staging create configmap synced")
-        .succeeds();
+    assert_eq!((&*argo.namespaces, &*argo.cluster_resources), ("staging", "false"));
+    argo.kubectl.run("-n staging create configmap synced").succeeds();
     argo.kubectl.assert_forbidden("-n default get configmaps");
     argo.kubectl.assert_forbidden("get namespaces");
     // Argo CD lists every kind, which is why it needs resource.respectRBAC.
@@ -62,14 +53,9 @@ pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
     let rotation = json!({"predecessor_binding_id": old.id});
     new.bind_request(json!({})).json(&rotation).send().has(201);
     let key = ["client", "service-key", &life.instance.id, &new.id];
-    let saved = life
-        .broker
-        .cli(&[&key[..], &["--argocd-secret", "argo.yml"]].concat());
+    let saved = life.broker.cli(&[&key[..], &["--argocd-secret", "argo.yml"]].concat());
     assert_eq!(saved.succeeds().stdout, "");
-    let rotated = register(
-        life,
-        &fs::read_to_string(life.broker.file("argo.yml")).unwrap(),
-    );
+    let rotated = register(life, &fs::read_to_string(life.broker.file("argo.yml")).unwrap());
     old.delete();
     argo.kubectl.assert_unauthorized();
     rotated.kubectl.get("-n staging configmap synced");
@@ -81,20 +67,13 @@ pub fn assert_argo_cd_gets_one_namespace(life: &Life) {
 }
 
 pub fn assert_cluster_admin_is_refused(life: &Life) {
-    let request = life
-        .instance
-        .binding()
-        .bind_request(json!({"role": "cluster-admin"}));
-    request
-        .send()
-        .has(400)
-        .mentions(&["role", "allow_cluster_admin"]);
+    let request = life.instance.binding().bind_request(json!({"role": "cluster-admin"}));
+    request.send().has(400).mentions(&["role", "allow_cluster_admin"]);
 }
 
 pub fn assert_a_cluster_admin_lasts_until_its_unbind(life: &Life) {
-    let (binding, credentials) = life
-        .instance
-        .bind(json!({"role": "cluster-admin", "argocd": true}));
+    let (binding, credentials) =
+        life.instance.bind(json!({"role": "cluster-admin", "argocd": true}));
     let argo = register(life, credentials.argocd_cluster_secret.as_ref().unwrap());
     assert_eq!((&*argo.namespaces, &*argo.cluster_resources), ("", "true"));
     life.assert_no_drift();
@@ -105,17 +84,9 @@ pub fn assert_a_cluster_admin_lasts_until_its_unbind(life: &Life) {
     // As the docs warn: the limits hold only in the instance's namespaces, and tokens are open.
     let admin = credentials.kubectl();
     let exposing = "create service nodeport open --tcp=80 --dry-run=server";
-    assert_mentions(
-        &admin.run(exposing).exits(1).stderr,
-        &["eks-broker-services"],
-    );
+    assert_mentions(&admin.run(exposing).exits(1).stderr, &["eks-broker-services"]);
     admin.run(&format!("-n mine {exposing}")).succeeds();
-    assert!(
-        admin.get("-n eks-broker-bindings secrets")["items"]
-            .items()
-            .len()
-            > 1
-    );
+    assert!(admin.get("-n eks-broker-bindings secrets")["items"].items().len() > 1);
 
     let words = ["allow_cluster_admin", &binding.id];
     moving(life, RELAXED).send().has(422).mentions(&words);

@@ -39,8 +39,7 @@ pub fn assert_it_outlasts_an_update_that_fails_and_is_taken_back(life: &mut Life
     let rotation = sandbox.aws("kms:GetKeyRotationStatus", key(life));
     assert_eq!(rotation["KeyRotationEnabled"], true);
 
-    life.update(json!({}))
-        .assert_includes("destroy", "access entry");
+    life.update(json!({})).assert_includes("destroy", "access entry");
     assert_eq!(state(life), "Enabled");
     logs::assert_kept(sandbox, &life.instance, 365, "false");
 }
@@ -69,8 +68,5 @@ pub fn assert_a_repair_restores_it_and_never_makes_another(life: &Life) {
     sandbox.aws("kms:CancelKeyDeletion", key(life));
     sandbox.aws("kms:EnableKey", key(life));
     let target = key(life)["KeyId"].take();
-    sandbox.aws(
-        "kms:CreateAlias",
-        json!({"AliasName": alias, "TargetKeyId": target}),
-    );
+    sandbox.aws("kms:CreateAlias", json!({"AliasName": alias, "TargetKeyId": target}));
 }

@@ -26,10 +26,7 @@ pub fn assert_kept(sandbox: &Sandbox, instance: &Instance, days: u16, retain: &s
     let groups = groups(sandbox, instance);
     assert_eq!(groups.len(), 2);
     for (retention, tags) in groups {
-        assert_eq!(
-            (retention, tags["eks-broker:retain"].text()),
-            (json!(days), retain)
-        );
+        assert_eq!((retention, tags["eks-broker:retain"].text()), (json!(days), retain));
     }
 }
 
@@ -73,10 +70,7 @@ fn retained_logs_outlast_the_deletion_its_sweep_and_a_later_instance_of_the_same
     assert_eq!(sandbox.changes_by("CreateKey").len(), 3);
     let key = json!({"KeyId": format!("alias/{cluster}-secrets")});
     let key = sandbox.aws("kms:DescribeKey", key)["KeyMetadata"]["Arn"].take();
-    let creation = sandbox
-        .calls()
-        .into_iter()
-        .find(|call| call.operation == "CreateCluster");
+    let creation = sandbox.calls().into_iter().find(|call| call.operation == "CreateCluster");
     let wanted = json!([{"resources": ["secrets"], "provider": {"keyArn": key}}]);
     assert_eq!(creation.unwrap().params["encryptionConfig"], wanted);
 
@@ -93,10 +87,7 @@ fn retained_logs_outlast_the_deletion_its_sweep_and_a_later_instance_of_the_same
 
     let listed = broker.cli(&["orphans", "--json"]).succeeds().json();
     assert_eq!(listed["orphans"], json!([]));
-    assert_eq!(
-        listed["retained_logs"].only()["resources"].each("id"),
-        names
-    );
+    assert_eq!(listed["retained_logs"].only()["resources"].each("id"), names);
     let text = broker.cli(&["orphans"]).succeeds().stdout;
     assert_mentions(&text, &["No orphans.", "retained", &names[0], &first.id]);
     let refusal = broker.cli(&["orphans", "--delete", &cluster, "--yes"]);
@@ -120,22 +111,14 @@ fn retained_logs_outlast_the_deletion_its_sweep_and_a_later_instance_of_the_same
     sandbox.assert_clean();
 
     let expired = json!({"eks-broker:retained-since": "2020-01-01T00:00:00Z"});
-    let listed = sandbox.aws(
-        "logs:DescribeLogGroups",
-        json!({"logGroupNamePrefix": names[0]}),
-    );
+    let listed = sandbox.aws("logs:DescribeLogGroups", json!({"logGroupNamePrefix": names[0]}));
     let arn = &listed["logGroups"].only()["logGroupArn"];
-    sandbox.aws(
-        "logs:TagResource",
-        json!({"resourceArn": arn, "tags": expired}),
-    );
+    sandbox.aws("logs:TagResource", json!({"resourceArn": arn, "tags": expired}));
     broker.set("EKS_BROKER_SETTLE_TIME", "10ms");
     broker.restart();
-    wait_for("the expired group to go", || {
-        match sandbox.get::<Value>("kept") {
-            kept if kept.each("id") == [&names[1]] => Ok(()),
-            kept => Err(kept.to_string()),
-        }
+    wait_for("the expired group to go", || match sandbox.get::<Value>("kept") {
+        kept if kept.each("id") == [&names[1]] => Ok(()),
+        kept => Err(kept.to_string()),
     });
 }
 

@@ -15,15 +15,9 @@ use self::admins::Team;
 use crate::updates::life::Life;
 
 const PLAIN: Plan = Plan::MANAGED_NODES;
-const AUDITED: Plan = Plan {
-    id: "a0d17ed0-0000-4000-8000-000000000001",
-};
-const RELAXED: Plan = Plan {
-    id: "a0d17ed0-0000-4000-8000-000000000002",
-};
-const MISTAKEN: Plan = Plan {
-    id: "a0d17ed0-0000-4000-8000-000000000003",
-};
+const AUDITED: Plan = Plan { id: "a0d17ed0-0000-4000-8000-000000000001" };
+const RELAXED: Plan = Plan { id: "a0d17ed0-0000-4000-8000-000000000002" };
+const MISTAKEN: Plan = Plan { id: "a0d17ed0-0000-4000-8000-000000000003" };
 
 #[test]
 fn each_setting_is_turned_on_and_then_off_or_refused() {

@@ -41,10 +41,7 @@ pub fn assert_a_canary_takes_only_its_own_requests(
 pub fn assert_the_api_is_not_published(default: &Kubectl, curl: &Curl, domain: &str) {
     let host = format!("api.{domain}");
     let ingress = |service: &str| {
-        Ingress::new(&host)
-            .named("api")
-            .to(service)
-            .annotated(NGINX, "backend-protocol", "HTTPS")
+        Ingress::new(&host).named("api").to(service).annotated(NGINX, "backend-protocol", "HTTPS")
     };
     ingress("kubernetes").is_refused(default, "may not be published");
 

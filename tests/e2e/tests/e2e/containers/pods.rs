@@ -19,10 +19,7 @@ pub fn assert_a_key_reaches_its_pods(tenant: &Kubectl, stranger: &Kubectl) {
     let (_forwarding, local) = tenant.port_forward("pod/echo", 8080);
     let client = reqwest::blocking::Client::builder().no_proxy().build();
     let reply = client.unwrap().get(format!("http://{local}/cgi-bin/echo"));
-    assert_mentions(
-        &reply.send().unwrap().text().unwrap(),
-        &["namespace default"],
-    );
+    assert_mentions(&reply.send().unwrap().text().unwrap(), &["namespace default"]);
 
     stranger.assert_forbidden("exec echo -n default -- true");
     stranger.assert_forbidden("logs echo -n default");

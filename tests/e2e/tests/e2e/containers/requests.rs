@@ -56,9 +56,7 @@ pub fn assert_hsts_is_sent(curl: &Curl, url: &str) {
 
 pub fn assert_the_app_learns_who_calls(curl: &Curl, url: &str) {
     let claims = ["X-Forwarded-For", "X-Real-IP", "Forwarded", "Proxy"];
-    let claims = claims
-        .map(|header| format!("-H {header}:192.0.2.99"))
-        .join(" ");
+    let claims = claims.map(|header| format!("-H {header}:192.0.2.99")).join(" ");
     let seen = curl.text(&format!("--interface 198.51.100.9 {claims} {url}"));
     let expected = [
         "HTTP_X_FORWARDED_FOR=198.51.100.9\n",

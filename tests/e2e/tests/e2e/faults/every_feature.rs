@@ -46,14 +46,8 @@ fn pak(sandbox: &Sandbox) -> Pak {
     });
     let pak = Pak::offering(&[(PLAN, properties)]);
     pak.write("manifest.yml", MANIFEST);
-    pak.write(
-        "own/Chart.yaml",
-        "apiVersion: v2\nname: own\nversion: 1.0.0\n",
-    );
-    pak.write(
-        "own/templates/all.yaml",
-        &config_map("of-the-chart").to_string(),
-    );
+    pak.write("own/Chart.yaml", "apiVersion: v2\nname: own\nversion: 1.0.0\n");
+    pak.write("own/templates/all.yaml", &config_map("of-the-chart").to_string());
     pak
 }
 
@@ -65,18 +59,8 @@ fn a_plan_with_every_feature_outlasts_lost_replies_and_kills() {
     let mut rig = Rig::offering(sandbox, &pak, PLAN, Vec::new());
     let instance = rig.instance();
     modes::lose_each_reply(&mut rig.provision(&instance));
-    let steps: Vec<_> = rig
-        .sandbox
-        .changes()
-        .into_iter()
-        .filter_map(|call| call.step)
-        .collect();
-    for step in [
-        "secrets-key",
-        "admin-access",
-        "node-group:apps",
-        "addon:snapshot-controller",
-    ] {
+    let steps: Vec<_> = rig.sandbox.changes().into_iter().filter_map(|call| call.step).collect();
+    for step in ["secrets-key", "admin-access", "node-group:apps", "addon:snapshot-controller"] {
         assert!(steps.iter().any(|it| it == step), "{step} made no change");
     }
     modes::kill_before_each_reply(&mut rig.deprovision(&instance));

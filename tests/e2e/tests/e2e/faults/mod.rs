@@ -66,11 +66,8 @@ fn each_step_is_denied_and_each_call_of_the_delete_fails(mut rig: Rig) {
     let instance = rig.instance();
     modes::deny_each_step(&mut rig.provision(&instance));
     let mut failed = BTreeSet::new();
-    while modes::fail_another_call(
-        &mut rig.deprovision(&instance),
-        Refuse::ReadsToo,
-        &mut failed,
-    ) {}
+    while modes::fail_another_call(&mut rig.deprovision(&instance), Refuse::ReadsToo, &mut failed) {
+    }
     println!("failed {} calls", failed.len());
     assert!(failed.contains("remove-vpcs DeleteVpc"), "{failed:?}");
     rig.assert_no_trace();

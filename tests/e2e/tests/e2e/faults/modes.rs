@@ -34,9 +34,7 @@ fn keep_back_each_reply(operation: &mut Operation, meanwhile: fn(&mut Broker)) {
         let mut held = operation.held();
         // An operation that stops short of a cluster has a call held for that.
         held.retain(|call| call.fault.as_deref() == Some("hold_after"));
-        (!held.is_empty())
-            .then_some(held)
-            .ok_or_else(|| description.to_owned())
+        (!held.is_empty()).then_some(held).ok_or_else(|| description.to_owned())
     }) {
         let is_new = |call: &Call| {
             call.succeeded() && lost.insert((call.operation.clone(), call.params.to_string()))
@@ -106,14 +104,9 @@ pub fn deny_each_step(operation: &mut Operation) {
             return Err(description.to_owned());
         }
         let calls = operation.new_calls().into_iter();
-        denied.extend(
-            calls
-                .filter(|c| c.fault.is_some())
-                .map(|c| (step_of(&c), c.operation)),
-        );
-        let named = denied
-            .iter()
-            .filter(|(_, call)| description.contains(&format!(":{call} was denied")));
+        denied.extend(calls.filter(|c| c.fault.is_some()).map(|c| (step_of(&c), c.operation)));
+        let named =
+            denied.iter().filter(|(_, call)| description.contains(&format!(":{call} was denied")));
         match &named.map(|(step, _)| step.clone()).collect::<BTreeSet<_>>() - &allowed {
             steps if steps.is_empty() => Err(description.to_owned()),
             steps => Ok(steps),
@@ -140,10 +133,7 @@ pub struct Holds {
 
 impl Holds {
     pub fn new(mirrored: bool) -> Self {
-        Self {
-            mirrored,
-            ..Self::default()
-        }
+        Self { mirrored, ..Self::default() }
     }
 
     /// Holds each step at its first call, and lets one go only when no other is at work. A step
@@ -218,9 +208,7 @@ pub fn surprise_each_call(operation: &mut Operation) {
 /// AWS takes down to a quarter of the least that it has been seen to, or four times the most, so
 /// steps end in an order that no other test has.
 pub fn spread_the_delays(operation: &mut Operation) {
-    operation
-        .sandbox
-        .post("settings", json!({"delay_spread": 4}));
+    operation.sandbox.post("settings", json!({"delay_spread": 4}));
     operation.start();
     operation.wait_until_succeeded();
 }

@@ -37,11 +37,7 @@ fn a_vpc_with_a_gateway_in_each_zone_outlasts_lost_replies_and_kills() {
     // The neighbour has three too.
     assert_eq!(gateways.len(), 6);
     let subnets = rig.sandbox.changes_by("CreateSubnet");
-    assert!(
-        subnets
-            .iter()
-            .all(|call| call.params["CidrBlock"].text().starts_with("192.168."))
-    );
+    assert!(subnets.iter().all(|call| call.params["CidrBlock"].text().starts_with("192.168.")));
     modes::kill_before_each_reply(&mut rig.deprovision(&instance));
     rig.assert_no_trace();
 }
@@ -57,14 +53,8 @@ fn a_cluster_in_an_existing_vpc_outlasts_an_unreliable_aws_and_each_failed_call_
 
     let instance = provision_short(&mut rig, modes::make_aws_unreliable);
     let mut failed = BTreeSet::new();
-    while modes::fail_another_call(
-        &mut rig.deprovision(&instance),
-        Refuse::ReadsToo,
-        &mut failed,
-    ) {}
-    assert!(
-        failed.contains("remove-target-groups DescribeTags"),
-        "{failed:?}"
-    );
+    while modes::fail_another_call(&mut rig.deprovision(&instance), Refuse::ReadsToo, &mut failed) {
+    }
+    assert!(failed.contains("remove-target-groups DescribeTags"), "{failed:?}");
     rig.assert_no_trace();
 }

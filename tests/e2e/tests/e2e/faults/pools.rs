@@ -12,11 +12,7 @@ use super::rig::assert_nothing_was_made_twice;
 use crate::account::Account;
 
 fn offer(pak: &Pak, plan: Plan, size: u16) {
-    let compute = if plan.id == Plan::FARGATE.id {
-        "fargate"
-    } else {
-        "managed-nodes"
-    };
+    let compute = if plan.id == Plan::FARGATE.id { "fargate" } else { "managed-nodes" };
     pak.offer(&[(plan, json!({"compute": compute, "warm_pool": size}))]);
 }
 
@@ -54,20 +50,12 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
     let mut first = settings.set("DATABASE_URL", &database.url()).start();
     let second = first.replica();
     // Whichever replica builds it, the other must be able to go on.
-    wait_for("a VPC", || {
-        sandbox
-            .changes_by("CreateVpc")
-            .pop()
-            .ok_or_else(String::new)
-    });
+    wait_for("a VPC", || sandbox.changes_by("CreateVpc").pop().ok_or_else(String::new));
     first.terminate();
     first.restart();
     let warm = next_tenant(&sandbox, &first, plan).cluster_name();
     assert_eq!(sandbox.changes_by("CreateVpc").len(), 1);
-    assert_eq!(
-        first.cli(&["orphans", "--json"]).json()["orphans"],
-        json!([])
-    );
+    assert_eq!(first.cli(&["orphans", "--json"]).json()["orphans"], json!([]));
 
     let no_more = sandbox.hold_before("CreateCluster");
     let before = sandbox.calls().len();
@@ -77,12 +65,7 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
             threads.spawn(|| rival.provision(json!({})).has(202));
         }
     });
-    let is_cold = |it: &Instance| {
-        first
-            .cli(&["show", &it.id])
-            .stdout
-            .contains(&it.cluster_name())
-    };
+    let is_cold = |it: &Instance| first.cli(&["show", &it.id]).stdout.contains(&it.cluster_name());
     let (cold, lucky): (Vec<_>, Vec<_>) = rivals.into_iter().partition(is_cold);
     assert_eq!((cold.len(), lucky.len()), (1, 1));
     let lucky = lucky[0].clone().in_cluster(&warm);
@@ -97,10 +80,7 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
         let said = repaired();
         said.ends_with(": no changes\n").then_some(()).ok_or(said)
     });
-    assert_eq!(
-        Account::of(&sandbox, &lucky).cluster["tags"]["pcf-instance-id"],
-        lucky.id
-    );
+    assert_eq!(Account::of(&sandbox, &lucky).cluster["tags"]["pcf-instance-id"], lucky.id);
     let mut changes = sandbox.calls_after(before);
     changes.retain(|call| call.changing && call.cluster.as_ref() == Some(&warm));
     assert!(changes.iter().all(|call| call.operation.contains("Tag")));
@@ -130,32 +110,19 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
     let before = sandbox.calls().len();
     let old_zones = zones(&sandbox);
     let request = instance.provision_request(json!({"subdomain": "team", "namespaces": ["apps"]}));
-    modes::kill_before_each_reply(&mut Operation::new(
-        &sandbox,
-        &mut broker,
-        &instance,
-        request,
-    ));
+    modes::kill_before_each_reply(&mut Operation::new(&sandbox, &mut broker, &instance, request));
 
     let (_, credentials) = instance.bind(json!({"namespace": "apps"}));
     assert_eq!(credentials.domain_name, sandbox.domain("team"));
-    sandbox
-        .validate_with_dnspython(&credentials.domain_name, "A")
-        .succeeds();
+    sandbox.validate_with_dnspython(&credentials.domain_name, "A").succeeds();
     let admin = sandbox.kubectl(&instance.cluster_name());
     let writer = admin.get("deployment external-dns -n eks-broker-system");
-    assert_mentions(
-        &writer.to_string(),
-        &[&sandbox.zone_id(&credentials.domain_name)],
-    );
+    assert_mentions(&writer.to_string(), &[&sandbox.zone_id(&credentials.domain_name)]);
     let mut names = old_zones.each("Name").into_iter();
     let old = names.find(|name| name.ends_with(&format!(".{}.", sandbox.zone())));
     let old = old.unwrap().trim_end_matches('.');
     let left = sandbox.leftovers();
-    assert!(
-        !format!("{left:?}").contains(old.split('.').next().unwrap()),
-        "{left:#?}"
-    );
+    assert!(!format!("{left:?}").contains(old.split('.').next().unwrap()), "{left:#?}");
 
     let mut changes = sandbox.calls_after(before);
     changes.retain(|call| call.changing && call.cluster == Some(instance.cluster_name()));

@@ -102,19 +102,13 @@ fn assert_a_deletion_reads_every_guard_first(sandbox: &Sandbox, instance: &Insta
         wait_for("EKS's update", || {
             let update = json!({"name": instance.cluster_name(), "updateId": id});
             let status = sandbox.aws("eks:DescribeUpdate", update)["update"]["status"].take();
-            (status == "Successful")
-                .then_some(())
-                .ok_or(status.to_string())
+            (status == "Successful").then_some(()).ok_or(status.to_string())
         });
     };
     protect(true);
     let name = format!("{}._eks-broker.{}.", instance.id, sandbox.zone());
     let records = sandbox.records(sandbox.zone());
-    let claim = records
-        .items()
-        .iter()
-        .find(|it| it["Name"] == name)
-        .unwrap();
+    let claim = records.items().iter().find(|it| it["Name"] == name).unwrap();
     sandbox.change_record(sandbox.zone(), "DELETE", claim);
     // A group with no tags is one that EKS made again, so the logs are left out.
     for resource in sandbox.leftovers().iter().filter(|it| it.service != "logs") {
@@ -158,36 +152,18 @@ fn strip(sandbox: &Sandbox, resource: &Resource, keys: &[&str]) -> Option<String
     let pairs = Vec::from_iter(keys.iter().map(|key| json!({"Key": key})));
     let last = id.rsplit('/').next().unwrap();
     let (action, id, params) = match (&*resource.service, &*resource.kind) {
-        ("acm", _) => (
-            "RemoveTagsFromCertificate",
-            id,
-            json!({"CertificateArn": id, "Tags": pairs}),
-        ),
+        ("acm", _) => {
+            ("RemoveTagsFromCertificate", id, json!({"CertificateArn": id, "Tags": pairs}))
+        }
         ("ec2", _) => ("DeleteTags", id, json!({"Resources": [id], "Tags": pairs})),
         ("efs", "mount-target") | ("kms", "alias") | ("iam", "instance-profile") => return None,
-        ("efs", _) => (
-            "UntagResource",
-            id,
-            json!({"ResourceId": id, "TagKeys": keys}),
-        ),
+        ("efs", _) => ("UntagResource", id, json!({"ResourceId": id, "TagKeys": keys})),
         ("eks", kind) => {
             let arn = eks_arn(sandbox, kind, id);
-            (
-                "UntagResource",
-                last,
-                json!({"resourceArn": arn, "tagKeys": keys}),
-            )
+            ("UntagResource", last, json!({"resourceArn": arn, "tagKeys": keys}))
         }
-        ("elbv2", _) => (
-            "RemoveTags",
-            id,
-            json!({"ResourceArns": [id], "TagKeys": keys}),
-        ),
-        ("iam", "role") => (
-            "UntagRole",
-            last,
-            json!({"RoleName": last, "TagKeys": keys}),
-        ),
+        ("elbv2", _) => ("RemoveTags", id, json!({"ResourceArns": [id], "TagKeys": keys})),
+        ("iam", "role") => ("UntagRole", last, json!({"RoleName": last, "TagKeys": keys})),
         ("iam", _) => (
             "UntagOpenIDConnectProvider",
             id,
@@ -197,11 +173,7 @@ fn strip(sandbox: &Sandbox, resource: &Resource, keys: &[&str]) -> Option<String
         ("logs", _) => {
             let found = sandbox.aws("logs:DescribeLogGroups", json!({"logGroupNamePrefix": id}));
             let arn = &found["logGroups"][0]["logGroupArn"];
-            (
-                "UntagResource",
-                id,
-                json!({"resourceArn": arn, "tagKeys": keys}),
-            )
+            ("UntagResource", id, json!({"resourceArn": arn, "tagKeys": keys}))
         }
         ("route53", "hosted-zone") => {
             let params =
@@ -236,17 +208,7 @@ fn eks_arn(sandbox: &Sandbox, kind: &str, id: &str) -> Value {
 /// Runs the `aws` command in `advice`, as the call that the AWS CLI would make of it.
 fn restore_as_told(sandbox: &Sandbox, advice: &str) {
     let words = Vec::from_iter(advice.split('`').nth(1).unwrap().split(' '));
-    let [
-        "aws",
-        service,
-        verb,
-        flag,
-        id,
-        "--tags",
-        tags @ ..,
-        "--region",
-        region,
-    ] = &words[..]
+    let ["aws", service, verb, flag, id, "--tags", tags @ .., "--region", region] = &words[..]
     else {
         panic!("{advice}");
     };
@@ -256,25 +218,22 @@ fn restore_as_told(sandbox: &Sandbox, advice: &str) {
     };
     let list = Value::from_iter(tags.iter().map(fields));
     let (action, params) = match (*verb, *flag) {
-        ("add-tags-to-certificate", "--certificate-arn") => (
-            "AddTagsToCertificate",
-            json!({"CertificateArn": id, "Tags": list}),
-        ),
+        ("add-tags-to-certificate", "--certificate-arn") => {
+            ("AddTagsToCertificate", json!({"CertificateArn": id, "Tags": list}))
+        }
         ("create-tags", "--resources") => ("CreateTags", json!({"Resources": [id], "Tags": list})),
         ("tag-resource", "--resource-id") => {
             ("TagResource", json!({"ResourceId": id, "Tags": list}))
         }
-        ("tag-resource", "--resource-arn") => (
-            "TagResource",
-            json!({"resourceArn": id, "tags": list.only()}),
-        ),
+        ("tag-resource", "--resource-arn") => {
+            ("TagResource", json!({"resourceArn": id, "tags": list.only()}))
+        }
         ("tag-resource", "--key-id") => ("TagResource", json!({"KeyId": id, "Tags": list})),
         ("add-tags", "--resource-arns") => ("AddTags", json!({"ResourceArns": [id], "Tags": list})),
         ("tag-role", "--role-name") => ("TagRole", json!({"RoleName": id, "Tags": list})),
-        ("tag-open-id-connect-provider", "--open-id-connect-provider-arn") => (
-            "TagOpenIDConnectProvider",
-            json!({"OpenIDConnectProviderArn": id, "Tags": list}),
-        ),
+        ("tag-open-id-connect-provider", "--open-id-connect-provider-arn") => {
+            ("TagOpenIDConnectProvider", json!({"OpenIDConnectProviderArn": id, "Tags": list}))
+        }
         _ => panic!("{advice}"),
     };
     sandbox.aws_in(region, &format!("{service}:{action}"), params);

@@ -12,10 +12,7 @@ use super::{Rig, sweeping};
 #[test]
 fn each_minor_of_an_upgrade_meets_another_fault_and_the_last_fails_and_is_deleted() {
     // Fargate's upgrade asks nothing of AWS that the other does not.
-    let plans = [
-        Some(Plan::MANAGED_NODES),
-        sweeping().then_some(Plan::FARGATE),
-    ];
+    let plans = [Some(Plan::MANAGED_NODES), sweeping().then_some(Plan::FARGATE)];
     for mut rig in plans.into_iter().flatten().map(Rig::new) {
         let instance = rig.instance();
         let mut parameters = json!({"subdomain": "team", "kubernetes_version": "1.32"});
@@ -79,9 +76,7 @@ fn assert_no_update_was_started_twice(sandbox: &Sandbox) {
         let reached_eks = matches!(call.fault.as_deref(), None | Some("hold_after"));
         if reached_eks && ["UpdateClusterVersion", "UpdateAddon"].contains(&&*call.operation) {
             let token = call.params["clientRequestToken"].take();
-            let first = tokens
-                .entry(call.params.to_string())
-                .or_insert(token.clone());
+            let first = tokens.entry(call.params.to_string()).or_insert(token.clone());
             assert_eq!(*first, token, "started twice: {call:#?}");
         }
     }

@@ -118,9 +118,7 @@ fn live_among_strangers(plan: Plan, compute: &str) {
     assert!(!life.has(&format!("{cluster}-efs")));
 
     if plan == Plan::MANAGED_NODES {
-        let cni = life
-            .account()
-            .eks("DescribeAddon", json!({"addonName": "vpc-cni"}));
+        let cni = life.account().eks("DescribeAddon", json!({"addonName": "vpc-cni"}));
         let values = cni["addon"]["configurationValues"].text();
         assert_mentions(values, &[r#""ENABLE_SUBNET_DISCOVERY":"false""#]);
         sandbox.post("eks/leak-interfaces", json!({"cluster": cluster}));
@@ -160,19 +158,11 @@ fn assert_a_namesake_is_deleted_and_this_cluster_is_spared(
     let cluster = life.instance.cluster_name();
     let contents = vpc.contents();
     let staging = settings.as_deployment("staging").start();
-    let tags = [
-        ("eks-broker:deployment", "staging"),
-        ("eks-broker:cluster", &cluster),
-    ];
+    let tags = [("eks-broker:deployment", "staging"), ("eks-broker:cluster", &cluster)];
     vpc.group("namesake", &tags);
     let mark = life.mark();
-    staging
-        .cli(&["orphans", "--delete", &cluster, "--yes"])
-        .succeeds();
-    assert_eq!(
-        life.since(&mark).operations(),
-        ["DeleteSecurityGroup"].into()
-    );
+    staging.cli(&["orphans", "--delete", &cluster, "--yes"]).succeeds();
+    assert_eq!(life.since(&mark).operations(), ["DeleteSecurityGroup"].into());
     assert_eq!(vpc.contents(), contents);
 }
 
@@ -208,11 +198,7 @@ fn a_delete_takes_what_its_cluster_left_by_tags_and_waits_for_a_strangers_rule()
     let listed = listed.succeeds().json();
     assert_eq!(listed["orphans"].items().len(), 2);
     for orphan in listed["orphans"].items() {
-        let kinds = orphan["resources"]
-            .each("kind")
-            .into_iter()
-            .dedup()
-            .join(" ");
+        let kinds = orphan["resources"].each("kind").into_iter().dedup().join(" ");
         assert_mentions(&kinds, &["load-balancer", "security-group", "target-group"]);
         assert!(!kinds.contains("vpc"), "{kinds}");
     }

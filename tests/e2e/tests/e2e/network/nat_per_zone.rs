@@ -55,10 +55,7 @@ pub fn assert_each_zone_gets_a_gateway_and_gives_it_up(life: &mut Life) {
     let resources = life.sandbox.leftovers();
     let shared = ways_out(life);
     let properties = json!({"compute": "fargate", "network": {"nat_per_zone": true}});
-    let pak = Pak::offering(&[
-        (ZONAL, properties),
-        (Plan::FARGATE, json!({"compute": "fargate"})),
-    ]);
+    let pak = Pak::offering(&[(ZONAL, properties), (Plan::FARGATE, json!({"compute": "fargate"}))]);
     serve(life, pak.path());
 
     let done = life.move_to(ZONAL, json!({}));
@@ -86,8 +83,5 @@ pub fn assert_each_zone_gets_a_gateway_and_gives_it_up(life: &mut Life) {
     serve(life, repository().to_str().unwrap());
     assert_all_came_before(&done, "ReplaceRouteTableAssociation", "DeleteNatGateway");
     assert_eq!(egress_ips(life), [shared[0].0.text()]);
-    assert_eq!(
-        (life.sandbox.leftovers(), ways_out(life)),
-        (resources, shared)
-    );
+    assert_eq!((life.sandbox.leftovers(), ways_out(life)), (resources, shared));
 }

@@ -31,9 +31,7 @@ pub fn tagged(kind: &str, tags: &[(&str, &str)]) -> Value {
 }
 
 fn tag_list(tags: &[(&str, &str)]) -> Value {
-    tags.iter()
-        .map(|(k, v)| json!({"Key": k, "Value": v}))
-        .collect()
+    tags.iter().map(|(k, v)| json!({"Key": k, "Value": v})).collect()
 }
 
 impl<'a> SharedVpc<'a> {
@@ -54,12 +52,7 @@ impl<'a> SharedVpc<'a> {
         let gateway = vpc.make("InternetGateway", json!({}));
         let attachment = json!({"InternetGatewayId": gateway, "VpcId": vpc.id});
         sandbox.aws("ec2:AttachInternetGateway", attachment);
-        vpc.route(
-            &vpc.table_for(&vpc.public),
-            "0.0.0.0/0",
-            "GatewayId",
-            &gateway,
-        );
+        vpc.route(&vpc.table_for(&vpc.public), "0.0.0.0/0", "GatewayId", &gateway);
         vpc.table = vpc.table_for(&vpc.private[1..]);
 
         for (table, subnet) in [main.text(), &vpc.table].into_iter().zip(&vpc.public) {

@@ -67,21 +67,14 @@ fn a_new_pak_is_valid_and_builds_to_one_reproducible_file() {
     // Other programs can read what was written.
     let tool = |program, line: &str| {
         let mut command = isolated(program);
-        run(command
-            .current_dir(home)
-            .env("HOME", home)
-            .args(line.split(' ')))
-        .succeeds()
+        run(command.current_dir(home).env("HOME", home).args(line.split(' '))).succeeds()
     };
     tool("tar", "-xf team-0.1.0.pak");
     assert_eq!(fs::read(home.join("pak/service.yml")).unwrap(), service);
     let solr = built["charts"].as_array().unwrap().iter();
     let solr = solr.filter(|chart| chart["name"] == "solr-operator");
     let version = solr.map(|chart| &chart["version"]).next().unwrap();
-    let line = format!(
-        "show crds charts/solr-operator-{}.tgz",
-        version.as_str().unwrap()
-    );
+    let line = format!("show crds charts/solr-operator-{}.tgz", version.as_str().unwrap());
     assert_mentions(&tool("helm", &line).stdout, &["solrclouds"]);
 }
 
@@ -135,8 +128,5 @@ fn docs_show_what_is_fixed_and_bounded_and_keep_text_as_text() {
 
     let mut deployed = pak_command(team.path(), "docs");
     deployed.env("GSB_PROVISION_DEFAULTS", r#"{"efs": true}"#);
-    assert_mentions(
-        &run(&mut deployed).succeeds().stdout,
-        &["| `efs` | `true` |"],
-    );
+    assert_mentions(&run(&mut deployed).succeeds().stdout, &["| `efs` | `true` |"]);
 }

@@ -72,14 +72,8 @@ fn it_keeps_the_built_in_plans_as_they_are_and_has_an_example_of_each_other() {
     let example = plans("examples/pak");
     let (more, same) = example.items().split_at(3);
     let terms = |plan: &Value| ["id", "name", "maintenance_version"].map(|key| plan[key].clone());
-    assert!(
-        same.iter()
-            .map(terms)
-            .eq(built_in.items().iter().map(terms))
-    );
-    let more = more
-        .iter()
-        .map(|plan| (plan["name"].text(), plan["examples"].items().len()));
+    assert!(same.iter().map(terms).eq(built_in.items().iter().map(terms)));
+    let more = more.iter().map(|plan| (plan["name"].text(), plan["examples"].items().len()));
     assert!(more.eq([("raw", 1), ("hardened", 1), ("ci-build", 1)]));
 }
 
@@ -129,9 +123,7 @@ fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
     build(team.path(), "-o next.pak").succeeds();
     let url = broker.osb().url();
     broker.terminate();
-    admin
-        .run("delete secrets,configmaps -n platform --all")
-        .succeeds();
+    admin.run("delete secrets,configmaps -n platform --all").succeeds();
     broker.set("PORT", url.rsplit(':').next().unwrap());
     broker.set("EKS_BROKER_PAK", team.join("next.pak").to_str().unwrap());
     broker.restart();
@@ -140,15 +132,9 @@ fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
 
     let old = Scratch::new("old");
     let words = cure.replace("PAK", team.join("example.pak").to_str().unwrap());
-    run(isolated("tar")
-        .args(words.split(' ').skip(1))
-        .current_dir(old.path()))
-    .succeeds();
+    run(isolated("tar").args(words.split(' ').skip(1)).current_dir(old.path())).succeeds();
     broker.terminate();
-    broker.set(
-        "EKS_BROKER_CHARTS_DIR",
-        old.join("charts").to_str().unwrap(),
-    );
+    broker.set("EKS_BROKER_CHARTS_DIR", old.join("charts").to_str().unwrap());
     unfinished.lift_and_drop();
     broker.restart();
 
@@ -184,19 +170,12 @@ fn ci_build_runs_a_sized_pod_on_arm_with_a_google_identity() {
     admin.create(&build).succeeds();
     let pod = wait_for("the pod's node", || {
         let pod = admin.get("pod try");
-        pod["spec"]["nodeName"]
-            .is_string()
-            .then(|| pod.clone())
-            .ok_or(pod.to_string())
+        pod["spec"]["nodeName"].is_string().then(|| pod.clone()).ok_or(pod.to_string())
     });
     let container = pod["spec"]["containers"].only();
     let size = json!({"cpu": "2", "memory": "8Gi"});
     assert_eq!(container["resources"]["limits"], size);
-    assert!(
-        container["env"]
-            .each("name")
-            .contains(&"GOOGLE_APPLICATION_CREDENTIALS")
-    );
+    assert!(container["env"].each("name").contains(&"GOOGLE_APPLICATION_CREDENTIALS"));
     let node = admin.get(&format!("node {}", pod["spec"]["nodeName"].text()));
     assert_eq!(node["metadata"]["labels"]["eks-broker/pool"], "arm64");
     admin.get("kustomizations -n runners");

@@ -39,9 +39,8 @@ fn a_build_pulls_each_chart_and_holds_it_to_its_digest() {
     fs::write(site.join("cert.pem"), identity.cert.pem()).unwrap();
     fs::write(site.join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
     let mut server = Process::spawn(in_site("python3").args(["-c", SERVER]), site.join("log"));
-    let port: u16 = server.wait_until("its port", |server| {
-        server.log().split_once('\n')?.0.parse().ok()
-    });
+    let port: u16 =
+        server.wait_until("its port", |server| server.log().split_once('\n')?.0.parse().ok());
 
     let published = |pin: &Value| {
         let file = format!("{}-{}.tgz", text(pin, "name"), text(pin, "version"));

@@ -39,10 +39,7 @@ fn a_broker_verifies_its_pak_and_examples_that_fail_leave_nothing() {
     edit(&team.join("service.yml"), "Small", "Tiny");
     build(team.path(), "-o b.pak").succeeds();
     assert_mentions(&pinned("b.pak").refusal(), &["has the digest"]);
-    assert_mentions(
-        &pinned("manifest.yml").refusal(),
-        &["must name a built pak"],
-    );
+    assert_mentions(&pinned("manifest.yml").refusal(), &["must name a built pak"]);
 
     let broker = pinned("a.pak").start();
     let examples = |line| run(&mut command(&broker, &team, line)).exits(1);
@@ -51,10 +48,7 @@ fn a_broker_verifies_its_pak_and_examples_that_fail_leave_nothing() {
     assert_eq!(refused[0]["result"], "failed");
     assert_mentions(&refused[0]["problems"].to_string(), &["mng_max_capacity"]);
     pak(team.path(), "init other").succeeds();
-    assert_mentions(
-        &examples("other").stdout,
-        &["not started", "EKS_BROKER_PAK"],
-    );
+    assert_mentions(&examples("other").stdout, &["not started", "EKS_BROKER_PAK"]);
     assert!(sandbox.changes().is_empty());
 
     let unfinished = sandbox.hold_before("CreateCluster");
@@ -62,15 +56,10 @@ fn a_broker_verifies_its_pak_and_examples_that_fail_leave_nothing() {
     unfinished.wait_until_holding();
     assert!(!sandbox.leftovers().is_empty());
     running.signal(Signal::INT);
-    running.wait_until("the deletion", |it| {
-        it.log().contains("Deleting").then_some(())
-    });
+    running.wait_until("the deletion", |it| it.log().contains("Deleting").then_some(()));
     unfinished.lift_and_drop();
     assert_eq!(running.wait().code(), Some(1));
-    assert_mentions(
-        &running.log(),
-        &["interrupted", "1 of 1 examples did not pass"],
-    );
+    assert_mentions(&running.log(), &["interrupted", "1 of 1 examples did not pass"]);
     assert!(!running.log().contains("may still exist"));
     sandbox.assert_clean();
 }

@@ -16,11 +16,7 @@ pub struct Question {
 
 impl Question {
     pub fn new(action: &str, resource: &str) -> Self {
-        Self {
-            action: action.to_owned(),
-            resource: resource.to_owned(),
-            context: Vec::new(),
-        }
+        Self { action: action.to_owned(), resource: resource.to_owned(), context: Vec::new() }
     }
 
     pub fn with(self, key: &str, value: &str) -> Self {
@@ -48,15 +44,8 @@ impl<'a> Statements<'a> {
         let documents = Vec::from_iter(documents.into_iter().cloned());
         let arn = sandbox.post("principals", json!({"name": name}))["iam_arn"].take();
         let named = Value::from_iter((1..).map(|n| format!("p{n}")).zip(documents.clone()));
-        sandbox.post(
-            "iam/policies",
-            json!({"principal": name, "documents": named}),
-        );
-        Self {
-            sandbox,
-            arn,
-            documents,
-        }
+        sandbox.post("iam/policies", json!({"principal": name, "documents": named}));
+        Self { sandbox, arn, documents }
     }
 
     pub fn granted_actions(&self) -> BTreeSet<&str> {

@@ -13,9 +13,7 @@ fn the_policies_spare_the_parent_zone_and_the_rest_of_the_account() {
     check!(assert_the_parent_zone_is_safe(&governed));
     check!(assert_the_broker_cannot_grant_itself_more(&governed));
     check!(assert_what_is_not_ours_cannot_change(&governed));
-    check!(assert_only_untagged_entries_of_its_own_roles_can_go(
-        &governed
-    ));
+    check!(assert_only_untagged_entries_of_its_own_roles_can_go(&governed));
     check!(assert_bad_settings_print_no_policy(&governed));
     governed.assert_clean();
 }
@@ -67,13 +65,7 @@ fn assert_the_parent_zone_is_safe(governed: &Governed) {
 
     let signing = sandbox.aws("route53:GetDNSSEC", json!({"HostedZoneId": id}));
     let key = signing["KeySigningKeys"][0]["KmsArn"].as_str().unwrap();
-    for action in [
-        "DisableKey",
-        "PutKeyPolicy",
-        "ScheduleKeyDeletion",
-        "Sign",
-        "TagResource",
-    ] {
+    for action in ["DisableKey", "PutKeyPolicy", "ScheduleKeyDeletion", "Sign", "TagResource"] {
         let question = Question::new(&format!("kms:{action}"), key);
         assert_denied_to_all(governed, &tagging_as_ours(governed, question));
     }
@@ -142,9 +134,7 @@ fn assert_what_is_not_ours_cannot_change(governed: &Governed) {
         ("kms:Decrypt", "key/a-key"),
         ("logs:DeleteLogGroup", "log-group:/audit:log-stream:"),
     ] {
-        let arn = governed
-            .place
-            .arn(action.split(':').next().unwrap(), resource);
+        let arn = governed.place.arn(action.split(':').next().unwrap(), resource);
         let untagged = tagging_as_ours(governed, Question::new(action, &arn));
         let untagged = untagged.with("ec2:LaunchTemplate", &arn);
         assert_denied_to_all(governed, &untagged);
@@ -157,18 +147,9 @@ fn assert_bad_settings_print_no_policy(governed: &Governed) {
     let boundary = "EKS_BROKER_PERMISSIONS_BOUNDARY";
     let foreign = "arn:aws:iam::000000000000:policy/boundary";
     for (settings, words) in [
-        (
-            governed.settings().unset(boundary),
-            "can grant itself anything",
-        ),
-        (
-            governed.settings().set(boundary, foreign),
-            "another account",
-        ),
-        (
-            governed.settings().set("AWS_ZONE", "other.example"),
-            "correct AWS_ZONE",
-        ),
+        (governed.settings().unset(boundary), "can grant itself anything"),
+        (governed.settings().set(boundary, foreign), "another account"),
+        (governed.settings().set("AWS_ZONE", "other.example"), "correct AWS_ZONE"),
     ] {
         let refusal = run(settings.command().arg("iam-policy")).exits(1);
         assert_mentions(&refusal.stderr, &[words]);
@@ -176,9 +157,7 @@ fn assert_bad_settings_print_no_policy(governed: &Governed) {
     }
     let print = |arguments: &[&str]| -> Value {
         let settings = governed.settings();
-        run(settings.command().arg("iam-policy").args(arguments))
-            .succeeds()
-            .json()
+        run(settings.command().arg("iam-policy").args(arguments)).succeeds().json()
     };
     assert_eq!(print(&["dns"]), print(&[])["dns"]);
 }

@@ -37,17 +37,11 @@ impl Place {
             "iam" => ("", &*self.account),
             _ => (&*self.region, &*self.account),
         };
-        format!(
-            "arn:{}:{service}:{region}:{account}:{resource}",
-            self.partition
-        )
+        format!("arn:{}:{service}:{region}:{account}:{resource}", self.partition)
     }
 
     fn ours(&self, question: Question) -> Question {
-        question.with(
-            &format!("aws:ResourceTag/{DEPLOYMENT_TAG}"),
-            &self.deployment,
-        )
+        question.with(&format!("aws:ResourceTag/{DEPLOYMENT_TAG}"), &self.deployment)
     }
 }
 
@@ -139,11 +133,7 @@ impl<'a> Governed<'a> {
 
     /// The broker goes on past a few denials, so an operation's success does not show this.
     pub fn assert_the_policy_allows_every_call(&self) {
-        let denied = self
-            .sandbox
-            .calls()
-            .into_iter()
-            .filter_map(|call| call.denied);
+        let denied = self.sandbox.calls().into_iter().filter_map(|call| call.denied);
         assert_eq!(BTreeSet::from_iter(denied), BTreeSet::new());
     }
 
@@ -189,15 +179,10 @@ fn operations_in(folder: &Path) -> BTreeSet<String> {
         }
         let source = fs::read_to_string(path).unwrap();
         if source.contains(".send()") {
-            let methods = source
-                .split('.')
-                .filter_map(|s| Some(s.split_once("()")?.0));
+            let methods = source.split('.').filter_map(|s| Some(s.split_once("()")?.0));
             let methods = methods.filter(|m| m.chars().all(|c| c.is_ascii_lowercase() || c == '_'));
-            let is_call = |method: &&str| {
-                VERBS
-                    .split(' ')
-                    .any(|v| method.starts_with(&format!("{v}_")))
-            };
+            let is_call =
+                |method: &&str| VERBS.split(' ').any(|v| method.starts_with(&format!("{v}_")));
             found.extend(methods.filter(is_call).map(|m| m.replace('_', "")));
         }
     }

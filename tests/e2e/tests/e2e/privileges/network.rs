@@ -36,10 +36,7 @@ fn the_policies_let_a_cluster_into_a_plans_vpc_and_let_nothing_of_it_change() {
         let question = Question::new(&format!("ec2:{action}"), &arn);
         [broker.allow(&question), boundary.allow(&question)]
     };
-    assert_eq!(
-        allowed("CreateNetworkInterface", "subnet", private),
-        [true; 2]
-    );
+    assert_eq!(allowed("CreateNetworkInterface", "subnet", private), [true; 2]);
     for (action, kind, id) in [
         ("CreateNetworkInterface", "subnet", public),
         ("CreateTags", "subnet", private),

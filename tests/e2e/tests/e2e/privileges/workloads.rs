@@ -40,11 +40,7 @@ fn a_workloads_boundary_holds_what_the_plans_grant_and_makes_no_administrator() 
         ("s3:PutObject", &*own, true),
         ("s3:PutObject", "arn:aws:s3:::builds/other/a", false),
         ("s3:DeleteObject", &own, false),
-        (
-            "sqs:SendMessage",
-            "arn:aws:sqs:us-west-2:123456789012:queue",
-            true,
-        ),
+        ("sqs:SendMessage", "arn:aws:sqs:us-west-2:123456789012:queue", true),
         ("route53:DeleteHostedZone", &zone("ZOTHER"), true),
         ("route53:DeleteHostedZone", &zone(&parent), false),
         ("iam:CreateUser", "*", false),
@@ -53,16 +49,9 @@ fn a_workloads_boundary_holds_what_the_plans_grant_and_makes_no_administrator() 
         let question = Question::new(action, resource);
         assert_eq!(boundary.allow(&question), allowed, "{question:?}");
     }
-    assert!(
-        !governed
-            .boundary
-            .allow(&Question::new("s3:PutObject", &own))
-    );
+    assert!(!governed.boundary.allow(&Question::new("s3:PutObject", &own)));
 
-    let role = place.arn(
-        "iam",
-        &format!("role{ROLE_PATH}{CLUSTER}-id-default.app-0a1b2c3d"),
-    );
+    let role = place.arn("iam", &format!("role{ROLE_PATH}{CLUSTER}-id-default.app-0a1b2c3d"));
     let attach = place.ours(Question::new("iam:AttachRolePolicy", &role));
     let within = |arn: &str| attach.clone().with("iam:PermissionsBoundary", arn);
     let bounded = within(&format!("{}-workloads", place.boundary));
@@ -82,10 +71,7 @@ fn a_workloads_boundary_holds_what_the_plans_grant_and_makes_no_administrator() 
         ("arn:aws:iam::aws:policy/ReadOnlyAccess", "6144 characters"),
     ] {
         let pak = self::pak(arn, policy.clone());
-        assert_mentions(
-            &print(Some(&pak), "workload-boundary").exits(1).stderr,
-            &[words],
-        );
+        assert_mentions(&print(Some(&pak), "workload-boundary").exits(1).stderr, &[words]);
         print(Some(&pak), "roles").succeeds();
     }
     sandbox.aws("iam:DeletePolicy", json!({"PolicyArn": arn}));

@@ -125,15 +125,9 @@ fn pak() -> Pak {
     ]);
     pak.write("manifest.yml", MANIFEST);
     pak.write("objects.yml", OBJECTS);
-    pak.write(
-        "widgets/Chart.yaml",
-        "apiVersion: v2\nname: widgets\nversion: 1.0.0\n",
-    );
+    pak.write("widgets/Chart.yaml", "apiVersion: v2\nname: widgets\nversion: 1.0.0\n");
     pak.write("widgets/templates/all.yaml", CHART);
-    pak.write(
-        "widgets/crds/widgets.yaml",
-        &definition("Widget", "widgets").to_string(),
-    );
+    pak.write("widgets/crds/widgets.yaml", &definition("Widget", "widgets").to_string());
     pak
 }
 
@@ -150,10 +144,7 @@ fn a_plans_additions_are_installed_changed_and_removed() {
     check!(assert_all_is_installed_with_its_references(&life));
     check!(assert_preflight_asks_eks_about_addons(&life));
     check!(gitops::assert_flux_syncs_as_asked(&life.platform));
-    check!(gitops::assert_flux_has_an_admins_rights_and_limits(
-        &life.platform,
-        &admin
-    ));
+    check!(gitops::assert_flux_has_an_admins_rights_and_limits(&life.platform, &admin));
     gitops::assert_a_tenants_own_objects_gain_nothing(&admin, &neighbour);
     check!(gitops::assert_flux_reaches_only_repositories(&life));
     life.assert_no_drift();
@@ -182,28 +173,17 @@ fn assert_all_is_installed_with_its_references(life: &Life) {
     let role = account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].text();
     assert_eq!(dns["serviceAccountRoleArn"], role);
 
-    platform
-        .run("-n tools get serviceaccount widgets")
-        .succeeds();
+    platform.run("-n tools get serviceaccount widgets").succeeds();
     let first = platform.get("-n tools statefulset first");
     assert_eq!(first["status"]["availableReplicas"], 1);
     let site = &first["spec"]["template"]["metadata"]["annotations"]["site"];
     assert_eq!(*site, format!("a.{domain}: us-west-2"));
-    assert_eq!(
-        life.names("-n tools configmaps"),
-        ["first-hook", "kube-root-ca.crt"]
-    );
+    assert_eq!(life.names("-n tools configmaps"), ["first-hook", "kube-root-ca.crt"]);
 
     let dolly = platform.get("-n farm sheep dolly")["spec"].take();
-    assert_eq!(
-        dolly,
-        json!({"home": format!("https://{domain}"), "script": "echo ${HOME}"})
-    );
+    assert_eq!(dolly, json!({"home": format!("https://{domain}"), "script": "echo ${HOME}"}));
     assert_eq!(life.names("-n default widgets"), ["of-the-plan"]);
-    assert_eq!(
-        life.names("resourcequotas -A"),
-        ["cap", "eks-broker", "cap", "eks-broker"]
-    );
+    assert_eq!(life.names("resourcequotas -A"), ["cap", "eks-broker", "cap", "eks-broker"]);
     for (namespace, level) in [("tools", "baseline"), ("farm", "restricted")] {
         let labels = platform.get(&format!("namespace {namespace}"))["metadata"]["labels"].take();
         assert_eq!(labels["pod-security.kubernetes.io/enforce"], level);
@@ -216,14 +196,9 @@ fn assert_preflight_asks_eks_about_addons(life: &Life) {
     assert_mentions(&said, &["v0.0.1-eksbuild.1", "such as v0.21.0"]);
     let taken = r#"{"namespaces": ["external-dns"]}"#;
     let said = refusal(&["--new", "-p", CHANGED.id, "-c", taken]);
-    assert_mentions(
-        &said,
-        &["namespace external-dns is kept for the plan's add-on"],
-    );
+    assert_mentions(&said, &["namespace external-dns is kept for the plan's add-on"]);
 
-    life.platform
-        .run("create namespace made-by-a-chart")
-        .succeeds();
+    life.platform.run("create namespace made-by-a-chart").succeeds();
     let taken = r#"{"namespaces": ["apps", "made-by-a-chart"]}"#;
     let said = refusal(&[&life.instance.id, "-c", taken]);
     assert_mentions(&said, &["already has a namespace made-by-a-chart"]);
@@ -231,11 +206,7 @@ fn assert_preflight_asks_eks_about_addons(life: &Life) {
 
 fn assert_drift_is_mended(life: &Life) {
     let raise = r#"-n apps patch resourcequota cap -p {"spec":{"hard":{"pods":"99"}}}"#;
-    for line in [
-        raise,
-        "-n farm delete sheep dolly",
-        "-n tools delete statefulset second",
-    ] {
+    for line in [raise, "-n farm delete sheep dolly", "-n tools delete statefulset second"] {
         life.platform.run(line).succeeds();
     }
     assert_eq!(life.preview(&["--repair"]).len(), 3);
@@ -252,10 +223,7 @@ fn assert_an_upgrade_leaves_a_named_version(life: &Life) {
     let done = life.update(json!({"kubernetes_version": "1.37", "namespaces": ["apps"]}));
     done.assert_includes("change", "upgrading kube-proxy");
     done.assert_includes("destroy", "Namespace more");
-    assert_eq!(
-        addon(life, "external-dns")["addonVersion"],
-        "v0.21.0-eksbuild.4"
-    );
+    assert_eq!(addon(life, "external-dns")["addonVersion"], "v0.21.0-eksbuild.4");
 }
 
 fn pod_with(driver: &str) -> Value {
@@ -280,12 +248,8 @@ fn assert_a_tenant_mounts_only_the_secrets_store(tenant: &Kubectl) {
     tenant.assert_forbidden("-n apps get secretproviderclasses");
     let other = tenant.create(&pod_with("efs.csi.aws.com")).exits(1).stderr;
     assert_mentions(&other, &["A volume must be one of"]);
-    tenant
-        .create(&pod_with("secrets-store.csi.k8s.io"))
-        .succeeds();
-    tenant
-        .run("wait pod/reader --for=condition=Ready --timeout=5m")
-        .succeeds();
+    tenant.create(&pod_with("secrets-store.csi.k8s.io")).succeeds();
+    tenant.run("wait pod/reader --for=condition=Ready --timeout=5m").succeeds();
     tenant.run("delete pod reader").succeeds();
 }
 
@@ -303,15 +267,9 @@ fn assert_nothing_in_use_is_removed(life: &mut Life, tenant: &Kubectl) {
     for (words, cure) in [
         ("claim farm/wool", "-n farm delete pvc wool"),
         ("Widget default/mine", "-n default delete widget mine"),
-        (
-            "SecretProviderClass default/database",
-            "-n default delete secretproviderclass database",
-        ),
+        ("SecretProviderClass default/database", "-n default delete secretproviderclass database"),
     ] {
-        let said = life
-            .run_preview(&[&life.instance.id, "-p", BARE.id])
-            .exits(1)
-            .stdout;
+        let said = life.run_preview(&[&life.instance.id, "-p", BARE.id]).exits(1).stdout;
         assert_mentions(&said, &["0 to destroy", " at data-loss: ", words]);
         life.platform.run(cure).succeeds();
     }
@@ -326,22 +284,11 @@ fn move_to(life: &mut Life, plan: Plan) -> Done {
 
 fn assert_another_plan_changes_and_then_removes_them(life: &mut Life, tenant: &Kubectl) {
     let done = move_to(life, CHANGED);
-    for gone in [
-        "release tools/first",
-        "Namespace farm",
-        "ClusterRole widgets",
-        "secrets-store",
-    ] {
+    for gone in ["release tools/first", "Namespace farm", "ClusterRole widgets", "secrets-store"] {
         done.assert_includes("destroy", gone);
     }
-    assert_eq!(
-        addon(life, "external-dns")["serviceAccountRoleArn"],
-        Value::Null
-    );
-    assert_eq!(
-        addon(life, "snapshot-controller")["addonVersion"],
-        "v8.5.0-eksbuild.5"
-    );
+    assert_eq!(addon(life, "external-dns")["serviceAccountRoleArn"], Value::Null);
+    assert_eq!(addon(life, "snapshot-controller")["addonVersion"], "v8.5.0-eksbuild.5");
     assert_eq!(life.names("-n tools statefulsets"), ["second"]);
     assert_eq!(life.names("widgets -A"), [""; 0]);
     assert!(!life.names("crds").contains(&"sheep.example.gov".to_owned()));
@@ -349,10 +296,7 @@ fn assert_another_plan_changes_and_then_removes_them(life: &mut Life, tenant: &K
     assert_eq!(quota["spec"]["hard"]["pods"], "20");
     let mut pod = pod_with("secrets-store.csi.k8s.io");
     pod["spec"]["serviceAccountName"] = json!("default");
-    assert_mentions(
-        &tenant.create(&pod).exits(1).stderr,
-        &["A volume must be one of"],
-    );
+    assert_mentions(&tenant.create(&pod).exits(1).stderr, &["A volume must be one of"]);
 
     move_to(life, BARE).assert_includes("destroy", "add-on snapshot-controller");
     assert_eq!(life.names("resourcequotas -A"), ["eks-broker"; 2]);

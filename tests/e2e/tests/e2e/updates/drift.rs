@@ -19,8 +19,7 @@ fn record(life: &Life, kind: &str) -> Option<Value> {
 
 fn delete_record(life: &Life, kind: &str) -> Value {
     let record = record(life, kind).unwrap();
-    life.sandbox
-        .change_record(life.sandbox.zone(), "DELETE", &record);
+    life.sandbox.change_record(life.sandbox.zone(), "DELETE", &record);
     record
 }
 
@@ -63,15 +62,10 @@ pub fn assert_an_empty_update_undoes_drift(life: &Life) {
     ];
     assert_eq!(steps, expected.into());
     life.update(json!({})).assert_is(&drift);
-    assert_eq!(
-        ["DS", "NS"].map(|kind| record(life, kind).unwrap()),
-        records
-    );
+    assert_eq!(["DS", "NS"].map(|kind| record(life, kind).unwrap()), records);
     assert_eq!(sandbox.aws("iam:GetRolePolicy", policy), rights);
     assert_eq!(traefiks_pod(life), pod);
-    let route = life
-        .platform
-        .get("-n eks-broker-ingress ingress traefik-startup");
+    let route = life.platform.get("-n eks-broker-ingress ingress traefik-startup");
     assert_eq!(route["spec"]["ingressClassName"], "nginx");
     assert_eq!(life.preview(&["--repair"]), BTreeSet::new());
 }
@@ -90,10 +84,7 @@ pub fn assert_a_repair_replaces_no_nodes(life: &Life) {
     let drift = life.run_preview(&[&life.instance.id, "--repair"]).exits(1);
     assert_mentions(&drift.stdout, &["refused at node-group", "0 to destroy"]);
     life.update(json!({}));
-    assert_ne!(
-        life.account().node_group()["nodegroupName"],
-        group["nodegroupName"]
-    );
+    assert_ne!(life.account().node_group()["nodegroupName"], group["nodegroupName"]);
 }
 
 #[track_caller]

@@ -37,9 +37,7 @@ fn assert_a_namespace_goes_only_if_it_is_known_to_be_empty(life: &Life) {
     credentials.kubectl().run(secret).succeeds();
     binding.delete();
     life.assert_preflight_refuses(others.clone(), &["Secret precious"]);
-    life.platform
-        .run("-n spare delete secret precious")
-        .succeeds();
+    life.platform.run("-n spare delete secret precious").succeeds();
 
     let cluster = life.instance.cluster_name();
     life.sandbox.set_api_down(&cluster, true);
@@ -97,19 +95,14 @@ fn repair(life: &Life) {
 /// The directories of the volumes that no claim has.
 fn on_offer(life: &Life) -> Vec<String> {
     let volumes = life.platform.get("persistentvolumes");
-    let free = volumes["items"]
-        .items()
-        .iter()
-        .filter(|it| it["spec"]["claimRef"].is_null());
+    let free = volumes["items"].items().iter().filter(|it| it["spec"]["claimRef"].is_null());
     free.map(|volume| directory(life, volume)).collect()
 }
 
 fn directory(life: &Life, volume: &Value) -> String {
     let id = json!({"AccessPointId": volume["metadata"]["name"]});
     let found = life.sandbox.aws("efs:DescribeAccessPoints", id);
-    found["AccessPoints"].only()["RootDirectory"]["Path"]
-        .text()
-        .to_owned()
+    found["AccessPoints"].only()["RootDirectory"]["Path"].text().to_owned()
 }
 
 fn assert_no_directory_is_offered_twice(life: &Life) {
@@ -124,8 +117,7 @@ fn assert_no_directory_is_offered_twice(life: &Life) {
         tenant.run("delete pod/private pvc/private").succeeds();
         life.platform.run(&format!("delete pv {name}")).succeeds();
         if loses_its_access_point {
-            life.sandbox
-                .aws("efs:DeleteAccessPoint", json!({"AccessPointId": name}));
+            life.sandbox.aws("efs:DeleteAccessPoint", json!({"AccessPointId": name}));
         }
         repair(life);
         let offered = on_offer(life);
@@ -136,12 +128,7 @@ fn assert_no_directory_is_offered_twice(life: &Life) {
 
 /// With no policy to find, the webhook passes the pod as it would if it were down.
 fn assert_a_pod_that_missed_its_security_groups_is_replaced(life: &Life) {
-    let run = |line: &str| {
-        life.platform
-            .run(&format!("-n one {line}"))
-            .succeeds()
-            .stdout
-    };
+    let run = |line: &str| life.platform.run(&format!("-n one {line}")).succeeds().stdout;
     let pod = || {
         run("rollout status deployment/web --timeout=5m");
         run("get pods --output=name")
@@ -173,19 +160,12 @@ fn assert_a_former_brokers_access_is_drift(life: &Life) {
     let cluster = life.instance.cluster_name();
     let mut tags = account.cluster["tags"].clone();
     tags["Name"] = json!(format!("{cluster}-broker"));
-    account.eks(
-        "CreateAccessEntry",
-        json!({"principalArn": arn, "tags": tags}),
-    );
+    account.eks("CreateAccessEntry", json!({"principalArn": arn, "tags": tags}));
     let drift = life.preview(&["--repair"]);
-    assert_mentions(
-        &drift.first().unwrap().summary,
-        &[arn.text(), "no longer runs as"],
-    );
+    assert_mentions(&drift.first().unwrap().summary, &[arn.text(), "no longer runs as"]);
     repair(life);
     assert_eq!(entries(), before);
-    life.sandbox
-        .aws("iam:DeleteRole", json!({"RoleName": "former"}));
+    life.sandbox.aws("iam:DeleteRole", json!({"RoleName": "former"}));
 }
 
 fn assert_deletion_protection_holds_until_it_is_lifted(life: &Life) {

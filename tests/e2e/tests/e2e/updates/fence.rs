@@ -8,9 +8,7 @@ use crate::fence::{assert_traefik_has_room, refused, try_out};
 use crate::ingress_rules::{Ingress, NGINX};
 
 const POLICY: &str = "networkpolicy eks-broker-default";
-const STRICT: Plan = Plan {
-    id: "0b6f5c1d-3a77-4d0e-9c55-7e2a41f8b903",
-};
+const STRICT: Plan = Plan { id: "0b6f5c1d-3a77-4d0e-9c55-7e2a41f8b903" };
 
 /// An item of a service definition's `plans`.
 pub fn strict_plan() -> Value {
@@ -43,17 +41,11 @@ pub fn assert_a_new_namespace_finds_nothing_of_its_own_taken(life: &Life, kept: 
     Ingress::new(&host("shop")).named("front").create(&tenant);
     let aliased = app("alias").annotated(NGINX, "server-alias", &host("WWW--shop"));
     aliased.create(&tenant);
-    app("next")
-        .annotated(NGINX, "canary", "true")
-        .to("b-app")
-        .create(&tenant);
+    app("next").annotated(NGINX, "canary", "true").to("b-app").create(&tenant);
     app("innocent").create(&tenant);
 
     let words = [
-        &format!(
-            "default/front has the host {}, which belongs to namespace shop",
-            host("shop")
-        ),
+        &format!("default/front has the host {}, which belongs to namespace shop", host("shop")),
         &format!("default/alias has the host {}", host("www--shop")),
         "default/next has a name or a Service that Traefik could mix up with those of namespace default-b.",
     ];
@@ -75,34 +67,21 @@ pub fn assert_a_stricter_plan_holds_egress_and_keeps_what_is_in_use(
     };
     let to = |range: &str| policy(json!({"to": [{"ipBlock": {"cidr": range}}]}));
     tenant.create(&to("0.0.0.0/0")).succeeds();
-    let words = [
-        "default/out lets pods out",
-        "edited/eks-broker-default lets pods out",
-    ];
+    let words = ["default/out lets pods out", "edited/eks-broker-default lets pods out"];
     assert_preflight_refuses(life, STRICT, json!({}), &words);
     tenant.run("delete networkpolicy out").succeeds();
-    life.platform
-        .run(&format!("-n edited delete {POLICY}"))
-        .succeeds();
+    life.platform.run(&format!("-n edited delete {POLICY}")).succeeds();
     for name in ["a", "b", "c", "d"] {
-        tenant
-            .run(&format!("create secret generic {name}"))
-            .succeeds();
+        tenant.run(&format!("create secret generic {name}")).succeeds();
     }
 
     life.move_to(STRICT, json!({}));
     life.platform.get(&format!("-n edited {POLICY}"));
-    wait_for("the policy to load", || {
-        match try_out(tenant, &to("0.0.0.0/0")) {
-            done if done.stderr.contains("within the service's egress_cidrs") => Ok(()),
-            done => Err(done.stdout + &done.stderr),
-        }
+    wait_for("the policy to load", || match try_out(tenant, &to("0.0.0.0/0")) {
+        done if done.stderr.contains("within the service's egress_cidrs") => Ok(()),
+        done => Err(done.stdout + &done.stderr),
     });
-    for wider in [
-        to("8.8.4.0/23"),
-        to("::/0"),
-        policy(json!({"ports": [{"port": 443}]})),
-    ] {
+    for wider in [to("8.8.4.0/23"), to("::/0"), policy(json!({"ports": [{"port": 443}]}))] {
         refused(try_out(tenant, &wider), "within the service's egress_cidrs");
     }
     try_out(tenant, &policy(json!({"to": [{"namespaceSelector": {}}]}))).succeeds();
@@ -113,19 +92,15 @@ pub fn assert_a_stricter_plan_holds_egress_and_keeps_what_is_in_use(
 
     assert_no_quota_is_below_what_is_in_use(life, tenant);
     life.move_to(before, json!({}));
-    wait_for("the policy to go", || {
-        match try_out(tenant, &to("0.0.0.0/0")) {
-            done if done.code == Some(0) => Ok(()),
-            done => Err(done.stderr),
-        }
+    wait_for("the policy to go", || match try_out(tenant, &to("0.0.0.0/0")) {
+        done if done.code == Some(0) => Ok(()),
+        done => Err(done.stderr),
     });
 }
 
 fn assert_the_default_policy_can_only_be_narrowed(tenant: &Kubectl) {
     let patch = |patch: Value| {
-        tenant.run(&format!(
-            "patch {POLICY} --type=merge --dry-run=server -p {patch}"
-        ))
+        tenant.run(&format!("patch {POLICY} --type=merge --dry-run=server -p {patch}"))
     };
     let mut rules = tenant.get(POLICY)["spec"]["egress"].take();
     rules.as_array_mut().unwrap().pop();
@@ -153,9 +128,7 @@ fn assert_no_quota_is_below_what_is_in_use(life: &Life, tenant: &Kubectl) {
     assert_traefik_has_room(&life.platform, "512Mi", 846);
 
     // As in a cluster from before there were quotas.
-    life.platform
-        .run("delete resourcequota eks-broker")
-        .succeeds();
+    life.platform.run("delete resourcequota eks-broker").succeeds();
     life.update(json!({}));
     assert_eq!(hard("default")["secrets"].text(), "5");
     tenant.run("delete secrets a b c d").succeeds();

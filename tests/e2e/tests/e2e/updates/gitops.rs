@@ -17,9 +17,7 @@ fn object(version: &str, kind: &str, name: &str, spec: Value) -> String {
 }
 
 fn with(mut spec: Value, more: Value) -> Value {
-    spec.as_object_mut()
-        .unwrap()
-        .extend(more.as_object().unwrap().clone());
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     spec
 }
 
@@ -41,10 +39,7 @@ pub fn assert_flux_syncs_as_asked(platform: &Kubectl) {
     assert_eq!([&source["url"], &source["ref"]["branch"]], [URL, "main"]);
     assert_eq!(source["secretRef"]["name"], "login");
     let sync = platform.get("-n apps kustomization eks-broker")["spec"].take();
-    assert_eq!(
-        [&sync["path"], &sync["deletionPolicy"]],
-        ["./deploy", "Orphan"]
-    );
+    assert_eq!([&sync["path"], &sync["deletionPolicy"]], ["./deploy", "Orphan"]);
     let controller = platform.get(&format!("-n {FLUX} deploy kustomize-controller"));
     assert_eq!(controller["status"]["availableReplicas"], 1);
     let container = controller["spec"]["template"]["spec"]["containers"].only();
@@ -61,10 +56,7 @@ pub fn assert_flux_has_an_admins_rights_and_limits(platform: &Kubectl, admin: &K
         let listed = kubectl.run(&format!("auth can-i --list -n apps {flags}"));
         let words = |line: &str| line.split_whitespace().collect::<String>();
         let lines = listed.succeeds().stdout;
-        lines
-            .lines()
-            .map(words)
-            .collect::<std::collections::BTreeSet<_>>()
+        lines.lines().map(words).collect::<std::collections::BTreeSet<_>>()
     };
     assert!(rights(platform, AS_SYNC).is_subset(&rights(admin, "")));
     for (who, request, allowed) in [
@@ -74,23 +66,11 @@ pub fn assert_flux_has_an_admins_rights_and_limits(platform: &Kubectl, admin: &K
         (AS_SYNC, "patch namespaces/apps -n apps", false),
         (AS_SYNC, "create clusterroles", false),
         (AS_SYNC, "create ocirepositories -n apps", false),
-        (
-            AS_SYNC,
-            "patch gitrepositories --subresource=status -n apps",
-            false,
-        ),
-        (
-            AS_CONTROLLER,
-            "patch kustomizations --subresource=status -n apps",
-            true,
-        ),
+        (AS_SYNC, "patch gitrepositories --subresource=status -n apps", false),
+        (AS_CONTROLLER, "patch kustomizations --subresource=status -n apps", true),
         (AS_CONTROLLER, "impersonate serviceaccounts -n apps", true),
         (AS_CONTROLLER, "get secrets -n apps", true),
-        (
-            AS_CONTROLLER,
-            "impersonate serviceaccounts -n kube-system",
-            false,
-        ),
+        (AS_CONTROLLER, "impersonate serviceaccounts -n kube-system", false),
         (AS_CONTROLLER, "get secrets -n eks-broker-bindings", false),
         (AS_CONTROLLER, "create deployments -n apps", false),
     ] {
@@ -103,15 +83,9 @@ pub fn assert_flux_has_an_admins_rights_and_limits(platform: &Kubectl, admin: &K
         platform.apply_with(&flags, &object("v1", "Service", "web", spec))
     };
     service("ClusterIP").succeeds();
-    assert_mentions(
-        &service("NodePort").exits(1).stderr,
-        &["eks-broker-services"],
-    );
+    assert_mentions(&service("NodePort").exits(1).stderr, &["eks-broker-services"]);
     let grant = format!("-n apps {AS_SYNC} create rolebinding out --clusterrole=view --user=other");
-    assert_mentions(
-        &platform.run(&grant).exits(1).stderr,
-        &["eks-broker-role-bindings"],
-    );
+    assert_mentions(&platform.run(&grant).exits(1).stderr, &["eks-broker-role-bindings"]);
 }
 
 /// Admission only reads these addresses, and each request is a dry run.
@@ -120,43 +94,21 @@ pub fn assert_a_tenants_own_objects_gain_nothing(admin: &Kubectl, neighbour: &Ku
     let at = |url: &str| repository("own", json!({ "url": url }));
     let elsewhere = json!({"kind": "GitRepository", "name": "a", "namespace": "default"});
     apply(admin, &at("https://Git.Example.gov/a/b_c.git")).succeeds();
-    apply(
-        admin,
-        &kustomization("own", json!({"serviceAccountName": "mine"})),
-    )
-    .succeeds();
+    apply(admin, &kustomization("own", json!({"serviceAccountName": "mine"}))).succeeds();
     for (text, words) in [
         (at("http://git.example.gov/a"), "must be https://"),
         (at("https://me:pass@git.example.gov/a"), "secretRef"),
         (at("https://192.0.2.1/a"), "full domain name"),
         (at("https://git.other.svc/a"), "outside the cluster"),
-        (
-            repository("own", json!({"proxySecretRef": {"name": "a"}})),
-            "proxy",
-        ),
-        (
-            repository("own", json!({"recurseSubmodules": true})),
-            "submodule",
-        ),
-        (
-            kustomization("own", json!({"kubeConfig": {"secretRef": {"name": "a"}}})),
-            "kubeConfig",
-        ),
-        (
-            kustomization("own", json!({ "sourceRef": elsewhere })),
-            "its own namespace",
-        ),
-        (
-            kustomization("eks-broker", json!({"path": "./other"})),
-            "kept for the platform",
-        ),
+        (repository("own", json!({"proxySecretRef": {"name": "a"}})), "proxy"),
+        (repository("own", json!({"recurseSubmodules": true})), "submodule"),
+        (kustomization("own", json!({"kubeConfig": {"secretRef": {"name": "a"}}})), "kubeConfig"),
+        (kustomization("own", json!({ "sourceRef": elsewhere })), "its own namespace"),
+        (kustomization("eks-broker", json!({"path": "./other"})), "kept for the platform"),
     ] {
         assert_mentions(&apply(admin, &text).exits(1).stderr, &[words]);
     }
-    assert_mentions(
-        &apply(neighbour, &at(URL)).exits(1).stderr,
-        &["only in namespace apps"],
-    );
+    assert_mentions(&apply(neighbour, &at(URL)).exits(1).stderr, &["only in namespace apps"]);
     admin.assert_forbidden("delete gitrepository eks-broker");
     let reconcile = "annotate gitrepository eks-broker reconcile.fluxcd.io/requestedAt=now";
     admin.run(reconcile).succeeds();
@@ -172,10 +124,7 @@ pub fn assert_flux_reaches_only_repositories(life: &Life) {
     let public = End::at("192.0.2.1", &[]);
     let private = End::at("10.0.0.9", &[]);
     let link_local = End::at("169.254.0.1", &[]);
-    let unconfined = End {
-        namespace: "kube-system".to_owned(),
-        ..private.clone()
-    };
+    let unconfined = End { namespace: "kube-system".to_owned(), ..private.clone() };
     for (allowed, from, to, port) in [
         (true, &source, &public, 443),
         (true, &kustomize, &source, 9090),
@@ -192,9 +141,7 @@ pub fn assert_flux_reaches_only_repositories(life: &Life) {
 
 pub fn assert_flux_moves_and_goes_but_leaves_what_it_applied(life: &Life, admin: &Kubectl) {
     let moved = json!({"gitops": {"url": URL, "prune": true}});
-    admin
-        .apply_with("", &kustomization("own", json!({})))
-        .succeeds();
+    admin.apply_with("", &kustomization("own", json!({}))).succeeds();
     life.assert_preflight_refuses(moved.clone(), &["Kustomization apps/own"]);
     admin.run("delete kustomization own").succeeds();
     let synced = format!("-n apps {AS_SYNC} create configmap synced");

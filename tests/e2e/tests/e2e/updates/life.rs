@@ -52,9 +52,7 @@ impl<'a> Life<'a> {
     pub fn start(sandbox: &'a Sandbox, pak: &Path, plan: Plan, parameters: Value) -> Self {
         let governed = Governed::set_up_for(sandbox, Some(pak));
         let settings = governed.settings();
-        let broker = settings
-            .set("EKS_BROKER_PAK", pak.to_str().unwrap())
-            .start();
+        let broker = settings.set("EKS_BROKER_PAK", pak.to_str().unwrap()).start();
         let instance = broker.instance(plan);
         let text = parameters.to_string();
         let arguments = ["preview", "--json", "--new", "-p", plan.id, "-c", &text];
@@ -204,9 +202,7 @@ impl<'a> Life<'a> {
     pub fn names(&self, what: &str) -> Vec<String> {
         let all = self.platform.get(what);
         let names = all["items"].items().iter();
-        names
-            .map(|item| item["metadata"]["name"].text().to_owned())
-            .collect()
+        names.map(|item| item["metadata"]["name"].text().to_owned()).collect()
     }
 
     /// Each resource that was tagged with the old name is tagged with the new, and that is all.
@@ -229,10 +225,7 @@ impl<'a> Life<'a> {
 
         let done = self.since(&mark);
         let operations = done.operations();
-        assert!(
-            operations.iter().all(|name| name.contains("Tag")),
-            "{operations:?}"
-        );
+        assert!(operations.iter().all(|name| name.contains("Tag")), "{operations:?}");
         let renamed = done.calls.iter().filter(|call| bears(call, "Équipe _7_"));
         assert_eq!((renamed.count(), done.changes.len()), (named, named));
         assert_eq!(done.kubernetes_writes, [""; 0]);
@@ -251,13 +244,7 @@ impl<'a> Life<'a> {
 
 #[track_caller]
 fn listed(preview: &Finished) -> BTreeSet<Change> {
-    assert_eq!(
-        preview.code,
-        Some(0),
-        "{}{}",
-        preview.stdout,
-        preview.stderr
-    );
+    assert_eq!(preview.code, Some(0), "{}{}", preview.stdout, preview.stderr);
     serde_json::from_value(preview.json()["instances"].only()["changes"].clone()).unwrap()
 }
 

@@ -9,9 +9,7 @@ use crate::catalog::edited_pak;
 use crate::lives::assert_launch_template_is_hardened;
 use crate::storage::mount;
 
-const TWIN: Plan = Plan {
-    id: "5d0a2f0e-6c1b-4f7e-8a53-0b1c9d7e4f21",
-};
+const TWIN: Plan = Plan { id: "5d0a2f0e-6c1b-4f7e-8a53-0b1c9d7e4f21" };
 const POLICY: &str = "networkpolicy eks-broker-default";
 
 #[test]
@@ -53,10 +51,7 @@ fn assert_two_specs_alone_can_rule_an_update_out(life: &Life) {
     for (request, reason) in [
         (update(json!({"subdomain": "other"})), "cannot change"),
         (update(json!({"kubernetes_version": "1.35"})), "downgrade"),
-        (
-            update(json!({})).field("plan_id", Plan::FARGATE.id),
-            "do not carry over",
-        ),
+        (update(json!({})).field("plan_id", Plan::FARGATE.id), "do not carry over"),
     ] {
         request.send().has(422).mentions(&[reason]);
     }
@@ -92,8 +87,7 @@ fn assert_sizes_and_ranges_change_but_not_the_autoscalers_count(life: &Life) {
     assert_eq!(sizes(life), [2, 4, 8]);
     assert!(done.changes.iter().all(|change| change.effect == "change"));
     assert_eq!(life.parameters()["namespaces"], json!(["edited", "spare"]));
-    life.account()
-        .assert_api_admits_the_broker_and(&["9.9.9.9/32"]);
+    life.account().assert_api_admits_the_broker_and(&["9.9.9.9/32"]);
 
     let groups = account.in_vpc("SecurityGroups");
     let is_balancers = |group: &&Value| group["GroupName"].text().ends_with("load-balancer");

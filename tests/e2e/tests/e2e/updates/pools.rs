@@ -79,19 +79,14 @@ fn pools_come_change_and_go_as_previewed() {
     life.assert_no_drift();
     check!(assert_each_group_is_as_its_pool_says(&life));
     check!(assert_system_pods_are_apart_and_agents_everywhere(&life));
-    check!(assert_tenants_reach_every_pool_but_the_systems(
-        &life, &tenant
-    ));
+    check!(assert_tenants_reach_every_pool_but_the_systems(&life, &tenant));
     assert_an_upgrade_walks_all_pools_but_those_with_their_own_image(&life);
 
     let zone = mount_a_volume_in_the_last_zone(&life, &tenant);
     let request = life.instance.update_request(json!({}));
     request.field("plan_id", ZONAL.id).send().has(202);
     let stranded = format!("claim default/far in {zone}");
-    assert_mentions(
-        &life.instance.wait_until_failed(),
-        &["preflight", &stranded],
-    );
+    assert_mentions(&life.instance.wait_until_failed(), &["preflight", &stranded]);
 
     assert_pools_change_in_place_or_by_replacement(&mut life, &tenant);
     assert_the_window_renews_the_images_of_eks(&life);
@@ -100,9 +95,7 @@ fn pools_come_change_and_go_as_previewed() {
     assert_eq!(life.account().node_group()["labels"], json!({}));
     wait_for("the policy to go", || {
         let finished = dry_run();
-        (finished.code == Some(0))
-            .then_some(())
-            .ok_or(finished.stderr)
+        (finished.code == Some(0)).then_some(()).ok_or(finished.stderr)
     });
     life.end();
 }
@@ -115,36 +108,22 @@ fn preflight_refuses_a_pool_that_could_never_join() {
         share_image(&sandbox, image)
     };
     let cases = [
-        (
-            "missing",
-            json!({"ami": "ami-0123abcd"}),
-            "is not available",
-        ),
+        ("missing", json!({"ami": "ami-0123abcd"}), "is not available"),
         ("arm", json!({"ami": image("arm64")}), "is for arm64"),
-        (
-            "kind",
-            json!({"ami": image("x86_64"), "image": "bottlerocket"}),
-            "has one disk",
-        ),
+        ("kind", json!({"ami": image("x86_64"), "image": "bottlerocket"}), "has one disk"),
         (
             "new",
             json!({"ami": image("x86_64"), "ami_kubernetes_version": "1.37"}),
             "would run 1.36",
         ),
-        (
-            "types",
-            json!({"architecture": "arm64"}),
-            "node_pools.web.instance_types are amd64",
-        ),
+        ("types", json!({"architecture": "arm64"}), "node_pools.web.instance_types are amd64"),
     ];
     let plans = cases.clone().map(|(id, mut pool, _)| {
         pool["instance_types"] = json!(["m6i.large"]);
         (Plan { id }, json!({"node_pools": {"web": pool}}))
     });
     let pak = Pak::offering(&plans);
-    let broker = BrokerSettings::new(&sandbox)
-        .set("EKS_BROKER_PAK", pak.path())
-        .start();
+    let broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_PAK", pak.path()).start();
     for (id, _, words) in cases {
         let instance = broker.create(Plan { id }, json!({}));
         assert_mentions(&instance.wait_until_failed(), &["preflight failed", words]);
@@ -189,12 +168,7 @@ fn assert_each_group_is_as_its_pool_says(life: &Life) {
         ("core-arm", "AL2023_ARM_64_STANDARD", one, for_nodeadm),
         ("core", "BOTTLEROCKET_x86_64_FIPS", two, for_bottlerocket),
         ("ci", "BOTTLEROCKET_ARM_64", two, "maximum-gc-age = \"6h"),
-        (
-            "own",
-            "CUSTOM",
-            &["/dev/sda1"],
-            "-taints=own=true:NoSchedule",
-        ),
+        ("own", "CUSTOM", &["/dev/sda1"], "-taints=own=true:NoSchedule"),
         ("web", "CUSTOM", two, for_bottlerocket),
     ] {
         let group = &groups[pool];
@@ -240,9 +214,7 @@ fn assert_system_pods_are_apart_and_agents_everywhere(life: &Life) {
             _ => assert!(pools.iter().all(|pool| pool.starts_with("core")), "{name}"),
         }
     }
-    let scans = life
-        .platform
-        .get("-n eks-broker-scanning configmap trivy-operator");
+    let scans = life.platform.get("-n eks-broker-scanning configmap trivy-operator");
     let setting = |key: &str| scans["data"][key].text();
     assert_mentions(setting("scanJob.nodeSelector"), &["eks-broker/system"]);
     assert_mentions(setting("scanJob.tolerations"), &["CriticalAddonsOnly"]);
@@ -272,10 +244,7 @@ fn assert_tenants_reach_every_pool_but_the_systems(life: &Life, tenant: &Kubectl
     let key = json!({"key": "CriticalAddonsOnly", "operator": "Exists"});
     for (spec, words) in [
         (json!({"tolerations": [key]}), "system pool"),
-        (
-            json!({"tolerations": [{"operator": "Exists"}]}),
-            "system pool",
-        ),
+        (json!({"tolerations": [{"operator": "Exists"}]}), "system pool"),
         (json!({"nodeName": node}), "may not name its node"),
     ] {
         let pod = pod("intruder", spec);
@@ -308,11 +277,7 @@ fn assert_an_upgrade_walks_all_pools_but_those_with_their_own_image(life: &Life)
     life.update(json!({"kubernetes_version": "1.35"}));
     for (pool, group) in groups(life) {
         let is_own = group["amiType"] == "CUSTOM";
-        assert_eq!(
-            group["version"],
-            if is_own { "1.34" } else { "1.35" },
-            "{pool}"
-        );
+        assert_eq!(group["version"], if is_own { "1.34" } else { "1.35" }, "{pool}");
     }
 }
 
@@ -332,10 +297,7 @@ fn assert_pools_change_in_place_or_by_replacement(life: &mut Life, tenant: &Kube
     let nodes = life.names("nodes -l team=ci");
     let done = move_to(life, SECOND);
     let after = groups(life);
-    assert_eq!(
-        Vec::from_iter(after.keys()),
-        ["ci", "core", "idle", "own", "web"]
-    );
+    assert_eq!(Vec::from_iter(after.keys()), ["ci", "core", "idle", "own", "web"]);
     for (pool, group) in &after {
         let old = before.get(pool).map(|old| &old["nodegroupName"]);
         let stays = ["ci", "core", "web"].contains(&&**pool);
@@ -343,17 +305,11 @@ fn assert_pools_change_in_place_or_by_replacement(life: &mut Life, tenant: &Kube
     }
     let size = |pool: &str, which: &str| after[pool]["scalingConfig"][which].clone();
     // A claim has a volume, so a new group starts with a node in each zone.
-    assert_eq!(
-        ["ci", "own", "idle"].map(|p| size(p, "desiredSize")),
-        [2, 3, 0]
-    );
+    assert_eq!(["ci", "own", "idle"].map(|p| size(p, "desiredSize")), [2, 3, 0]);
     assert_eq!(size("ci", "maxSize"), 9);
     assert_eq!(after["own"]["version"], "1.35");
     let first = |name| done.calls.iter().position(|call| call.operation == name);
-    let last_made = done
-        .calls
-        .iter()
-        .rposition(|call| call.operation == "CreateNodegroup");
+    let last_made = done.calls.iter().rposition(|call| call.operation == "CreateNodegroup");
     assert!(last_made < first("DeleteNodegroup"));
 
     assert_eq!(life.names("nodes -l team=builds,!old"), nodes);

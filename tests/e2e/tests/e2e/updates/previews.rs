@@ -10,9 +10,7 @@ use super::life::Life;
 
 pub fn assert_each_format_tells_the_same(life: &Life) {
     // A second instance, which fails before anything is built.
-    let other = life
-        .broker
-        .create(Plan::FARGATE, json!({"subdomain": "www"}));
+    let other = life.broker.create(Plan::FARGATE, json!({"subdomain": "www"}));
     other.wait_until_failed();
     let id = &*life.instance.id;
     let flags = ["-c", r#"{"namespaces": ["new"]}"#];
@@ -84,8 +82,6 @@ pub fn assert_a_changed_pak_does_as_previewed(life: &mut Life, pak: &Path) {
     let request = life.instance.update_request(json!({}));
     let done = life.run(&[], request.field("maintenance_info", latest), || {});
     done.assert_includes("change", "containers[0].image");
-    let deployment = life
-        .platform
-        .get("-n eks-broker-system deploy external-dns");
+    let deployment = life.platform.get("-n eks-broker-system deploy external-dns");
     assert_mentions(&deployment["spec"].to_string(), &["mirror.example/dns"]);
 }

@@ -21,10 +21,7 @@ fn nodes_are_upgraded_replaced_and_renewed_only_as_their_budgets_allow() {
     let soon = end_standard_support(&sandbox, "1.34", 60);
     end_standard_support(&sandbox, "1.36", 120);
     let (team, ready) = Team::start(&sandbox, &broker, Plan::MANAGED_NODES, "1.34");
-    assert_mentions(
-        &ready,
-        &[&format!("1.34 leaves standard support on {soon}")],
-    );
+    assert_mentions(&ready, &[&format!("1.34 leaves standard support on {soon}")]);
 
     assert_a_budget_holds_a_replacement_which_can_be_undone(&team);
 
@@ -39,10 +36,7 @@ fn nodes_are_upgraded_replaced_and_renewed_only_as_their_budgets_allow() {
     team.client(&broker, "upgrade-service");
     team.assert_upgraded(&broker);
     assert_eq!(team.addon("vpc-cni")["addonVersion"], "v1.22.4-eksbuild.3");
-    assert_eq!(
-        team.addon("metrics-server")["addonVersion"],
-        "v0.9.0-eksbuild.14"
-    );
+    assert_eq!(team.addon("metrics-server")["addonVersion"], "v0.9.0-eksbuild.14");
     team.move_addon("metrics-server", "v0.9.0-eksbuild.11");
     assert_the_window_renews_the_nodes(&team, opens);
 
@@ -50,26 +44,17 @@ fn nodes_are_upgraded_replaced_and_renewed_only_as_their_budgets_allow() {
     let held = team.pods();
     let walk = team.walk_to(&broker, "1.36");
     assert_mentions(&team.wait_until_it_says(BUDGET_HOLDS), &["1.35"]);
-    assert_mentions(
-        &team.wait_until_it_says(NOT_FORCED),
-        &["blocked", BUDGET_HOLDS],
-    );
+    assert_mentions(&team.wait_until_it_says(NOT_FORCED), &["blocked", BUDGET_HOLDS]);
     assert_eq!(team.pods(), held);
     team.set_budget(1);
     let ready = team.wait_until_succeeded();
     assert!(!ready.contains("support"), "{ready}");
     walk.assert_went_as_previewed(&broker);
     let minor = |version| ["cluster", "nodes", "add-ons"].map(|part| format!("{part} {version}"));
-    assert_eq!(
-        team.version_changes(),
-        [minor("1.35"), minor("1.36")].concat()
-    );
+    assert_eq!(team.version_changes(), [minor("1.35"), minor("1.36")].concat());
     team.assert_all_is_on("1.36");
     assert!(team.pods().is_disjoint(&held));
-    assert_mentions(
-        &team.image("eks-broker-system", "cluster-autoscaler"),
-        &[":v1.36."],
-    );
+    assert_mentions(&team.image("eks-broker-system", "cluster-autoscaler"), &[":v1.36."]);
 
     team.set_budget(2);
     team.instance.delete();
@@ -88,34 +73,23 @@ fn fargate_pods_are_replaced_at_each_minor_and_a_newer_pak_brings_its_pins_and_m
     team.key.run("create job once --image=nginx").succeeds();
     let done = "wait --timeout=5m --for=condition";
     team.key.run(&format!("{done}=Ready pod/alone")).succeeds();
-    team.key
-        .run(&format!("{done}=Complete job/once"))
-        .succeeds();
+    team.key.run(&format!("{done}=Complete job/once")).succeeds();
 
     let held = team.pods();
     let unready = sandbox.fail("UpdateClusterVersion", "InvalidStateException");
     let walk = team.walk_to(&broker, "1.35");
     assert_mentions(&team.wait_until_it_says("list-insights"), &["blocked"]);
     unready.lift();
-    assert_mentions(
-        &team.wait_until_it_says(BUDGET_HOLDS),
-        &["blocked", NOT_FORCED],
-    );
+    assert_mentions(&team.wait_until_it_says(BUDGET_HOLDS), &["blocked", NOT_FORCED]);
     assert_eq!(team.pods(), held);
     team.set_budget(1);
-    assert_mentions(
-        &team.wait_until_it_says("default/alone"),
-        &["blocked", "1.34"],
-    );
+    assert_mentions(&team.wait_until_it_says("default/alone"), &["blocked", "1.34"]);
     assert!(team.pods().is_disjoint(&held));
     team.key.run("delete pod alone").succeeds();
     team.wait_until_succeeded();
     walk.assert_went_as_previewed(&broker);
     let minor = |version| ["cluster", "add-ons"].map(|part| format!("{part} {version}"));
-    assert_eq!(
-        team.version_changes(),
-        [minor("1.34"), minor("1.35")].concat()
-    );
+    assert_eq!(team.version_changes(), [minor("1.34"), minor("1.35")].concat());
     team.assert_all_is_on("1.35");
 
     let _pak = team.offer_an_upgrade(&mut broker, "1.36");
@@ -144,10 +118,7 @@ fn assert_a_budget_holds_a_replacement_which_can_be_undone(team: &Team) {
     let held = team.pods();
     let group = team.node_group();
     team.update(json!({"mng_instance_types": ["m5.xlarge"]}));
-    assert_mentions(
-        &team.wait_until_it_says(NOT_FORCED),
-        &["blocked", BUDGET_HOLDS],
-    );
+    assert_mentions(&team.wait_until_it_says(NOT_FORCED), &["blocked", BUDGET_HOLDS]);
     assert_eq!(team.sandbox.changes_by("DeleteNodegroup").len(), 0);
     assert_eq!(team.cordoned_nodes(), 2);
 
@@ -168,10 +139,7 @@ fn assert_the_window_renews_the_nodes(team: &Team, opens: Timestamp) {
         is_new.then_some(()).ok_or_else(|| group.to_string())
     });
     let rolls = team.sandbox.changes_by("UpdateNodegroupVersion");
-    assert!(
-        rolls[0].time >= opens.as_duration().as_secs_f64(),
-        "{rolls:?}"
-    );
+    assert!(rolls[0].time >= opens.as_duration().as_secs_f64(), "{rolls:?}");
     assert_eq!(team.kubelets(), ["v1.34.0-sandbox.2".to_owned()].into());
     assert_eq!(team.instance.poll(), said, "the platform is not told");
 }
@@ -190,9 +158,6 @@ fn assert_traefik_moved_after_its_controller(log: &str) {
 fn end_standard_support(sandbox: &Sandbox, version: &str, days: i64) -> String {
     let ends = Timestamp::now() + SignedDuration::from_hours(24 * days);
     let ends = ends.strftime("%F").to_string();
-    sandbox.post(
-        "eks/standard-support",
-        json!({"version": version, "ends": ends}),
-    );
+    sandbox.post("eks/standard-support", json!({"version": version, "ends": ends}));
     ends
 }

@@ -66,19 +66,11 @@ impl<'a> Team<'a> {
     /// Previews the upgrade, and starts it.
     pub fn walk_to(&self, broker: &Broker, version: &str) -> Walk {
         let parameters = json!({"kubernetes_version": version});
-        let flags = [
-            "preview",
-            &self.instance.id,
-            "--json",
-            "-c",
-            &parameters.to_string(),
-        ];
+        let flags = ["preview", &self.instance.id, "--json", "-c", &parameters.to_string()];
         let preview = broker.cli(&flags).succeeds().json();
         let changes = preview["instances"].only()["changes"].items().iter();
         let walk = Walk {
-            listed: changes
-                .map(|change| change["summary"].text().to_owned())
-                .collect(),
+            listed: changes.map(|change| change["summary"].text().to_owned()).collect(),
             logged_before: broker.log().len(),
         };
         self.update(parameters);
@@ -177,10 +169,7 @@ impl<'a> Team<'a> {
     }
 
     pub fn move_addon(&self, name: &str, version: &str) {
-        self.eks(
-            "UpdateAddon",
-            json!({"addonName": name, "addonVersion": version}),
-        );
+        self.eks("UpdateAddon", json!({"addonName": name, "addonVersion": version}));
         wait_for("an add-on to be active", || match self.addon(name) {
             addon if addon["status"] == "ACTIVE" => Ok(()),
             addon => Err(addon.to_string()),
@@ -212,10 +201,7 @@ impl<'a> Team<'a> {
 
     pub fn assert_all_is_on(&self, version: &str) {
         let name = json!({"name": self.cluster});
-        assert_eq!(
-            self.sandbox.aws("eks:DescribeCluster", name)["cluster"]["version"],
-            version
-        );
+        assert_eq!(self.sandbox.aws("eks:DescribeCluster", name)["cluster"]["version"], version);
         wait_for("the old nodes to go", || {
             let kubelets = self.kubelets();
             let new = format!("v{version}.");
@@ -241,9 +227,7 @@ impl<'a> Team<'a> {
     }
 
     pub fn cordoned_nodes(&self) -> usize {
-        let nodes = self
-            .admin
-            .get("nodes --field-selector=spec.unschedulable=true");
+        let nodes = self.admin.get("nodes --field-selector=spec.unschedulable=true");
         nodes["items"].items().len()
     }
 
@@ -253,9 +237,7 @@ impl<'a> Team<'a> {
     }
 
     pub fn image(&self, namespace: &str, deployment: &str) -> String {
-        let found = self
-            .admin
-            .get(&format!("-n {namespace} deployment {deployment}"));
+        let found = self.admin.get(&format!("-n {namespace} deployment {deployment}"));
         let containers = &found["spec"]["template"]["spec"]["containers"];
         containers.only()["image"].text().to_owned()
     }
@@ -269,22 +251,15 @@ pub struct Walk {
 impl Walk {
     pub fn assert_went_as_previewed(&self, broker: &Broker) {
         let log = broker.log();
-        let lines = log[self.logged_before..]
-            .lines()
-            .flat_map(serde_json::from_str::<Value>);
+        let lines = log[self.logged_before..].lines().flat_map(serde_json::from_str::<Value>);
         let changes = lines.filter(|line| line["effect"].is_string());
-        let made: BTreeSet<_> = changes
-            .map(|line| line["message"].text().to_owned())
-            .collect();
+        let made: BTreeSet<_> = changes.map(|line| line["message"].text().to_owned()).collect();
         assert_eq!(made, self.listed);
     }
 }
 
 fn texts_at(list: &Value, pointer: &str) -> BTreeSet<String> {
-    let found = list["items"]
-        .items()
-        .iter()
-        .filter_map(|item| item.pointer(pointer));
+    let found = list["items"].items().iter().filter_map(|item| item.pointer(pointer));
     found.map(|text| text.text().to_owned()).collect()
 }
 

@@ -43,23 +43,14 @@ pub fn assert_every_container_gets_the_file(life: &Life, tenant: &Kubectl) {
     let sources = &volume["projected"]["sources"];
     let token = &sources[0]["serviceAccountToken"];
     let item = sources[1]["downwardAPI"]["items"].only();
-    assert_eq!(
-        item["fieldRef"]["fieldPath"],
-        format!("metadata.annotations['{ANNOTATION}']")
-    );
+    assert_eq!(item["fieldRef"]["fieldPath"], format!("metadata.annotations['{ANNOTATION}']"));
 
-    let provider = format!(
-        "{POOLS}/eks-clusters/providers/{}",
-        life.instance.cluster_name()
-    );
+    let provider = format!("{POOLS}/eks-clusters/providers/{}", life.instance.cluster_name());
     assert_eq!(token["audience"], format!("https:{provider}"));
     assert_eq!(spec["containers"][1]["env"].each("name"), ["A", VARIABLE]);
     for container in [spec["initContainers"].items(), spec["containers"].items()].concat() {
         let mount = container["volumeMounts"].only();
-        assert_eq!(
-            [&mount["name"], &mount["readOnly"]],
-            [&volume["name"], &json!(true)]
-        );
+        assert_eq!([&mount["name"], &mount["readOnly"]], [&volume["name"], &json!(true)]);
         let within =
             |file: &Value| format!("{}/{}", mount["mountPath"].text(), file["path"].text());
         let variable = json!({"name": VARIABLE, "value": within(item)});
@@ -78,10 +69,7 @@ pub fn assert_every_container_gets_the_file(life: &Life, tenant: &Kubectl) {
     // A copy gets nothing twice, and a container's own variable stays.
     let mut copy = pod(spec.clone());
     copy["spec"]["containers"][0]["env"] = json!([{"name": VARIABLE, "value": "/mine.json"}]);
-    assert_eq!(
-        try_out(tenant, &copy).succeeds().json()["spec"],
-        copy["spec"]
-    );
+    assert_eq!(try_out(tenant, &copy).succeeds().json()["spec"], copy["spec"]);
 
     let mut system = pod(json!({}));
     system["metadata"]["namespace"] = json!("eks-broker-system");

@@ -31,9 +31,7 @@ pub fn second() -> Value {
 }
 
 fn role_of(life: &Life, namespace: &str) -> Value {
-    let mut account = life
-        .platform
-        .get(&format!("-n {namespace} serviceaccount builder"));
+    let mut account = life.platform.get(&format!("-n {namespace} serviceaccount builder"));
     account["metadata"]["annotations"][ANNOTATION].take()
 }
 
@@ -43,9 +41,7 @@ fn report(life: &Life, name: &str, settled: impl Fn(&Value) -> bool) -> Value {
     wait_for(name, || {
         let pods: Vec<Value> = life.sandbox.get(&route);
         let pod = pods.into_iter().find(|pod| pod["name"] == name);
-        pod.clone()
-            .filter(&settled)
-            .ok_or_else(|| format!("{pod:?}"))
+        pod.clone().filter(&settled).ok_or_else(|| format!("{pod:?}"))
     })
 }
 
@@ -58,16 +54,10 @@ pub fn assert_only_the_named_account_has_the_role(life: &Life, credentials: &Cre
     assert_eq!(account.managed_policies(&role), ["AmazonS3ReadOnlyAccess"]);
     let cluster = life.instance.cluster_name();
     let own = format!("arn:aws:s3:::artifacts/{cluster}/${{aws:userid}}/*");
-    assert_eq!(
-        account.inline_statements(&role)[0]["Resource"].texts(),
-        [own]
-    );
+    assert_eq!(account.inline_statements(&role)[0]["Resource"].texts(), [own]);
     let found = account.role(&role);
     let boundary = found["PermissionsBoundary"]["PermissionsBoundaryArn"].text();
-    assert!(
-        boundary.ends_with("policy/sandbox-boundary-workloads"),
-        "{boundary}"
-    );
+    assert!(boundary.ends_with("policy/sandbox-boundary-workloads"), "{boundary}");
     let issuer = credentials.oidc_issuer.trim_start_matches("https://");
     let exactly = json!({"StringEquals": {
         format!("{issuer}:sub"): ["system:serviceaccount:default:builder"],
@@ -81,10 +71,7 @@ pub fn assert_only_the_named_account_has_the_role(life: &Life, credentials: &Cre
     };
     start(&tenant, "named", json!({"serviceAccountName": "builder"}));
     let named = report(life, "named", |pod| pod["ready"] == true);
-    assert_eq!(
-        [&named["role_arn"], &named["reaches_node_role"]],
-        [&role, &json!(false)]
-    );
+    assert_eq!([&named["role_arn"], &named["reaches_node_role"]], [&role, &json!(false)]);
 
     tenant.run("create serviceaccount mine").succeeds();
     let node_role = account.node_group()["nodeRole"].take();
@@ -94,22 +81,11 @@ pub fn assert_only_the_named_account_has_the_role(life: &Life, credentials: &Cre
         ("the-nodes", "mine", &node_role),
     ] {
         let annotate = format!("annotate sa {service_account} --overwrite {ANNOTATION}");
-        tenant
-            .run(&format!("{annotate}={}", role.text()))
-            .succeeds();
-        start(
-            &tenant,
-            name,
-            json!({"serviceAccountName": service_account}),
-        );
-        report(life, name, |pod| {
-            pod["reason"].to_string().contains("does not trust")
-        });
+        tenant.run(&format!("{annotate}={}", role.text())).succeeds();
+        start(&tenant, name, json!({"serviceAccountName": service_account}));
+        report(life, name, |pod| pod["reason"].to_string().contains("does not trust"));
     }
-    let restore = format!(
-        "annotate sa builder --overwrite {ANNOTATION}={}",
-        role.text()
-    );
+    let restore = format!("annotate sa builder --overwrite {ANNOTATION}={}", role.text());
     tenant.run(&restore).succeeds();
 
     // Only a pod on the host's network is within the one hop.
@@ -118,9 +94,7 @@ pub fn assert_only_the_named_account_has_the_role(life: &Life, credentials: &Cre
     on_host["metadata"]["namespace"] = json!("kube-system");
     life.platform.create(&on_host).succeeds();
     report(life, "on-host", |pod| pod["reaches_node_role"] == true);
-    life.platform
-        .run("-n kube-system delete pod on-host")
-        .succeeds();
+    life.platform.run("-n kube-system delete pod on-host").succeeds();
     tenant.run("delete pods --all").succeeds();
     role
 }
@@ -139,10 +113,7 @@ pub fn assert_the_policies_were_replaced(life: &Life, role: &Value) {
     assert_eq!(account.managed_policies(role), [""; 0]);
     let inline = json!(account.inline_statements(role));
     assert_eq!(inline.only()["Action"].texts(), ["s3:DeleteObject"]);
-    assert_eq!(
-        account.managed_policies(&other),
-        ["AmazonSQSReadOnlyAccess"]
-    );
+    assert_eq!(account.managed_policies(&other), ["AmazonSQSReadOnlyAccess"]);
     assert!(account.inline_statements(&other).is_empty());
 }
 
@@ -164,24 +135,15 @@ fn a_missing_policy_or_boundary_is_named_before_anything_is_built() {
             READ_S3.replace(":aws:iam", ":aws-us-gov:iam"),
             "in partition aws does not",
         ),
-        (
-            Plan::FARGATE,
-            READ_S3.to_owned(),
-            "iam-policy workload-boundary",
-        ),
+        (Plan::FARGATE, READ_S3.to_owned(), "iam-policy workload-boundary"),
     ];
     let pak = Pak::offering(&cases.clone().map(|(plan, arn, _)| {
         let identity =
             json!({"namespace": "default", "service_account": "app", "policy_arns": [arn]});
-        (
-            plan,
-            json!({"compute": "fargate", "workload_identities": [identity]}),
-        )
+        (plan, json!({"compute": "fargate", "workload_identities": [identity]}))
     }));
     let settings = BrokerSettings::new(&sandbox).set("EKS_BROKER_PAK", pak.path());
-    let broker = settings
-        .set("EKS_BROKER_WORKLOAD_BOUNDARY", &own("none"))
-        .start_as_it_is();
+    let broker = settings.set("EKS_BROKER_WORKLOAD_BOUNDARY", &own("none")).start_as_it_is();
     for (plan, _, words) in cases {
         let why = broker.create(plan, json!({})).wait_until_failed();
         assert_mentions(&why, &["preflight failed", "workload_identities", words]);

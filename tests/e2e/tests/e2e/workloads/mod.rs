@@ -12,15 +12,9 @@ use serde_json::{Value, json};
 
 use crate::updates::life::Life;
 
-const FIRST: Plan = Plan {
-    id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1001",
-};
-const SECOND: Plan = Plan {
-    id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1002",
-};
-const THIRD: Plan = Plan {
-    id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1003",
-};
+const FIRST: Plan = Plan { id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1001" };
+const SECOND: Plan = Plan { id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1002" };
+const THIRD: Plan = Plan { id: "5b0f3d0e-6f0b-4a57-9d55-0c1f7a6e1003" };
 const IMAGE: &str = "ghcr.io/agency/app:1";
 
 fn pak() -> Pak {
@@ -65,10 +59,7 @@ fn policies_and_identities_are_turned_on_changed_and_turned_off() {
     check!(assert_an_older_cluster_is_refused_by_name(&life));
     life.move_to(SECOND, json!({"kubernetes_version": "1.36"}));
     check!(identities::assert_the_policies_were_replaced(&life, &role));
-    check!(sizes::assert_the_label_picks_the_size(
-        &tenant,
-        &life.platform
-    ));
+    check!(sizes::assert_the_label_picks_the_size(&tenant, &life.platform));
     check!(google::assert_every_container_gets_the_file(&life, &tenant));
     check!(assert_a_deleted_policy_comes_back(&life));
 
@@ -86,24 +77,15 @@ fn policies_and_identities_are_turned_on_changed_and_turned_off() {
         let container = &pod["spec"]["containers"][0];
         container["resources"] == json!({}) && container["env"].is_null()
     });
-    for kind in [
-        "mutatingadmissionpolicies",
-        "mutatingadmissionpolicybindings",
-    ] {
+    for kind in ["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"] {
         assert_eq!(life.names(kind), [""; 0]);
     }
     life.end();
 }
 
 fn assert_an_older_cluster_is_refused_by_name(life: &Life) {
-    let words = [
-        "1.35 is too old",
-        "pod_sizes and gcp_workload_identity",
-        "1.36",
-    ];
-    let served = life
-        .platform
-        .run("get --raw /apis/admissionregistration.k8s.io");
+    let words = ["1.35 is too old", "pod_sizes and gcp_workload_identity", "1.36"];
+    let served = life.platform.run("get --raw /apis/admissionregistration.k8s.io");
     assert!(!served.succeeds().stdout.contains("v1beta1"));
     let named = json!({"kubernetes_version": "1.35"});
     let mark = life.mark();
@@ -149,9 +131,7 @@ fn pod(more: Value) -> Value {
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container("app", IMAGE)],
     });
-    spec.as_object_mut()
-        .unwrap()
-        .extend(more.as_object().unwrap().clone());
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, "spec": spec})
 }
 

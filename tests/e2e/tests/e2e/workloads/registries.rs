@@ -3,20 +3,14 @@ use serde_json::{Value, json};
 
 use super::{IMAGE, container, cron_job, deployment, named, pod, refused, try_out};
 
-pub const FIRST: [&str; 4] = [
-    "ghcr.io/agency",
-    "public.ecr.aws",
-    "docker.io/library/",
-    "docker.io/agency/",
-];
+pub const FIRST: [&str; 4] =
+    ["ghcr.io/agency", "public.ecr.aws", "docker.io/library/", "docker.io/agency/"];
 const FOREIGN: &str = "quay.io/anyone/app:1";
 const REFUSAL: &str = "The image quay.io/anyone/app:1 is not from an allowed registry";
 
 fn running(images: &[&str]) -> Value {
     let each = images.iter().enumerate();
-    let containers: Vec<_> = each
-        .map(|(n, image)| container(&format!("c{n}"), image))
-        .collect();
+    let containers: Vec<_> = each.map(|(n, image)| container(&format!("c{n}"), image)).collect();
     pod(json!({"containers": containers}))
 }
 
@@ -50,10 +44,7 @@ pub fn assert_prefixes_hold(tenant: &Kubectl, platform: &Kubectl) {
         "localhost/nginx",
     ] {
         let words = format!("The image {image} is not");
-        refused(
-            try_out(tenant, &running(&[IMAGE, image])),
-            &[&words, "public.ecr.aws/"],
-        );
+        refused(try_out(tenant, &running(&[IMAGE, image])), &[&words, "public.ecr.aws/"]);
     }
     let starting = pod(json!({"initContainers": [container("init", FOREIGN)]}));
     for object in [deployment(&starting), cron_job(&starting), starting] {
@@ -61,10 +52,7 @@ pub fn assert_prefixes_hold(tenant: &Kubectl, platform: &Kubectl) {
     }
 
     tenant.create(&named("live", pod(json!({})))).succeeds();
-    refused(
-        tenant.run(&format!("set image pod/live app={FOREIGN}")),
-        &[REFUSAL],
-    );
+    refused(tenant.run(&format!("set image pod/live app={FOREIGN}")), &[REFUSAL]);
     tenant.run("set image pod/live app=nginx").succeeds();
     // No built-in role has this subresource.
     let debug = |image| platform.run(&format!("debug live --profile=restricted --image={image}"));
@@ -77,9 +65,7 @@ pub fn assert_prefixes_hold(tenant: &Kubectl, platform: &Kubectl) {
 }
 
 pub fn start_a_deployment_from_docker_hub(tenant: &Kubectl) {
-    tenant
-        .create(&named("old", deployment(&running(&["nginx"]))))
-        .succeeds();
+    tenant.create(&named("old", deployment(&running(&["nginx"])))).succeeds();
 }
 
 /// Once Docker Hub is no longer allowed. The API server has image volumes by now.
@@ -88,11 +74,9 @@ pub fn assert_only_new_images_are_checked(tenant: &Kubectl) {
         pod["metadata"]["labels"] = json!({"eks-broker/size": "small"});
         try_out(tenant, &pod)
     };
-    wait_for("Docker Hub to be refused", || {
-        match sized(running(&["nginx"])) {
-            done if done.stderr.contains("The image nginx is not") => Ok(()),
-            done => Err(done.stderr),
-        }
+    wait_for("Docker Hub to be refused", || match sized(running(&["nginx"])) {
+        done if done.stderr.contains("The image nginx is not") => Ok(()),
+        done => Err(done.stderr),
     });
     refused(sized(running(&["ghcr.io/agency:1"])), &["allowed registry"]);
     let mounting =
@@ -100,14 +84,7 @@ pub fn assert_only_new_images_are_checked(tenant: &Kubectl) {
     sized(mounting(IMAGE)).succeeds();
     refused(sized(mounting(FOREIGN)), &[REFUSAL]);
 
-    tenant
-        .run("annotate deployment old still=editable")
-        .succeeds();
-    tenant
-        .run(r#"patch deployment old -p {"spec":{"replicas":0}}"#)
-        .succeeds();
-    refused(
-        tenant.run("set image deployment/old c0=nginx:2"),
-        &["nginx:2 is not"],
-    );
+    tenant.run("annotate deployment old still=editable").succeeds();
+    tenant.run(r#"patch deployment old -p {"spec":{"replicas":0}}"#).succeeds();
+    refused(tenant.run("set image deployment/old c0=nginx:2"), &["nginx:2 is not"]);
 }
