@@ -96,10 +96,11 @@ impl Rig {
 
     /// A whole deprovision, which must leave nothing.
     #[track_caller]
-    pub fn tear_down(self) {
+    pub fn tear_down(self) -> Sandbox {
         let deletion = self.provisioner.deprovision(self.run());
         self.runtime.block_on(deletion).unwrap();
         self.sandbox.assert_clean();
+        self.sandbox
     }
 
     #[track_caller]

@@ -94,7 +94,7 @@ fn the_teams_quickstart_works() {
     let broker = BrokerSettings::new(&sandbox).start();
     let mut shell = isolated("bash");
     shell
-        .env("EKS_BROKER_URL", broker.url())
+        .env("EKS_BROKER_URL", broker.osb().url())
         .env("SECURITY_USER_NAME", USER)
         .env("SECURITY_USER_PASSWORD", PASSWORD);
     let said = follow("docs/teams/quickstart.md", shell, r#"cf() { eks-broker client "$@"; }"#);
