@@ -55,10 +55,7 @@ pub(crate) struct Node<S: Scope> {
 impl<S: Scope> Node<S> {
     /// Whatever cleanup does, it does to destroy something.
     pub fn effect_of(&self, change: Effect) -> Effect {
-        match self.is_cleanup {
-            true => Effect::Destroy,
-            false => change,
-        }
+        if self.is_cleanup { Effect::Destroy } else { change }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = StepId> {

@@ -42,9 +42,10 @@ impl Pace {
             // It still looks now and then, since a failure can come early and the service can get faster.
             return waited.clamp(self.poll, self.poll * QUIET_PAUSE).min(quiet);
         }
-        match self.eager && waited < self.poll * EAGER_SPELL {
-            true => self.doubling_up_to(self.poll.min(EAGER_PAUSE)),
-            false => self.doubling_up_to(self.poll),
+        if self.eager && waited < self.poll * EAGER_SPELL {
+            self.doubling_up_to(self.poll.min(EAGER_PAUSE))
+        } else {
+            self.doubling_up_to(self.poll)
         }
     }
 

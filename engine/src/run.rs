@@ -119,12 +119,10 @@ impl<S: Scope> Graph<S> {
                 running.push(run.instrument(span));
             }
             let Some((index, head_start, result)) = running.next().await else {
-                return match withheld.is_empty() {
-                    true => Ok(()),
-                    false => Err(Stopped::Failed(format!(
-                        "Not all could be done. {}",
-                        withheld.join(" ")
-                    ))),
+                return if withheld.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Stopped::Failed(format!("Not all could be done. {}", withheld.join(" "))))
                 };
             };
             if head_start && result.is_ok() {

@@ -148,9 +148,10 @@ impl Policy {
                 }
             }
         }
-        match parts.is_empty() {
-            true => ", with its statements rearranged".to_owned(),
-            false => format!(", which {}", parts.join(", and ")),
+        if parts.is_empty() {
+            ", with its statements rearranged".to_owned()
+        } else {
+            format!(", which {}", parts.join(", and "))
         }
     }
 

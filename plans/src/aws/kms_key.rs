@@ -264,9 +264,10 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepErr
     let forgotten = cx.is_teardown() && !tries.iter().any(|t| t.is_create());
     tries.retain(|attempt| attempt.change.starts_with(&format!("{CREATE} {kind} ")));
     // The search for storage keys finds every key of their region.
-    let mut ids = match forgotten && kind != KeyKind::Secrets {
-        true => by_tags(cx, read).await?,
-        false => made_by(cx, read, &tries).await?,
+    let mut ids = if forgotten && kind != KeyKind::Secrets {
+        by_tags(cx, read).await?
+    } else {
+        made_by(cx, read, &tries).await?
     };
     ids.extend(aliases.iter().filter_map(|alias| alias.target_key_id.clone()));
 

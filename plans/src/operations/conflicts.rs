@@ -148,9 +148,10 @@ async fn network_policies(
             let name = policy.name_any();
             let title = format!("NetworkPolicy {namespace}/{name}");
             if egress::goes_beyond(&policy, &allowed) && !plans.contains(&title) {
-                let cure = match name == network_policy::NAME {
-                    true => " (narrow it, or delete it to get the broker's again)",
-                    false => "",
+                let cure = if name == network_policy::NAME {
+                    " (narrow it, or delete it to get the broker's again)"
+                } else {
+                    ""
                 };
                 found.push(format!("{title} lets pods out beyond egress_cidrs{cure}"));
             }

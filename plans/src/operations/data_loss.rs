@@ -35,11 +35,12 @@ pub(crate) async fn check(
         }
         nothing_dropped_is_used(&cx, &client, &spec).await
     };
-    checked.await.map(Seen::InSync).map_err(|error| match error.is_transient() {
-        true => {
+    checked.await.map(Seen::InSync).map_err(|error| {
+        if error.is_transient() {
             StepError::not_yet(format!("what the update drops cannot be checked for use: {error}"))
+        } else {
+            error
         }
-        false => error,
     })
 }
 

@@ -66,9 +66,10 @@ impl Provisioner {
             }),
             async {
                 let look = || async { of_records(cx, &client().await?, spec, heartbeat).await };
-                match spec.has(Safeguard::DnsProbe) {
-                    true => Some((ConditionKind::DnsRecords, retried(cx, look).await)),
-                    false => None,
+                if spec.has(Safeguard::DnsProbe) {
+                    Some((ConditionKind::DnsRecords, retried(cx, look).await))
+                } else {
+                    None
                 }
             },
         );

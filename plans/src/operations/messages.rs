@@ -21,9 +21,10 @@ impl Provisioner {
     pub(super) async fn retained_logs_notice(&self, cluster: &Cluster) -> Option<String> {
         let groups = log_group::retained(&self.scope(cluster)).await.ok()?;
         let last = groups.iter().map(|(_, end)| end.unwrap_or(Timestamp::MAX)).max()?;
-        let until = match last == Timestamp::MAX {
-            true => String::new(),
-            false => last.strftime(" until %F").to_string(),
+        let until = if last == Timestamp::MAX {
+            String::new()
+        } else {
+            last.strftime(" until %F").to_string()
         };
         let names = groups.iter().map(|(name, _)| name).join(" and ");
         let region = &cluster.region;

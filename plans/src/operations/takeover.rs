@@ -42,12 +42,13 @@ pub(crate) async fn check(
     if let Some(stamp) = Stamp::of(&cluster).filter(|_| !cx.is_preview) {
         let is_the_same = cx.record.as_ref().is_some_and(|it| it.digest() == stamp.digest())
             && record_stamp::is_protected(&cluster) == spec.deletion_protection;
-        return match is_the_same || stamp.is_known(&cx) {
-            true => Ok(Seen::InSync(())),
-            false => Err(refusal(
+        return if is_the_same || stamp.is_known(&cx) {
+            Ok(Seen::InSync(()))
+        } else {
+            Err(refusal(
                 "its record differs from this request",
                 "The broker's operator can bring the instance back with `eks-broker recover`.",
-            )),
+            ))
         };
     }
     // Past preflight, the provision has either made the cluster or passed this check.

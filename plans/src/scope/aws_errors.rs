@@ -177,9 +177,10 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
         ))
     } else if has_any(code, DENIED) || status == 403 || has_any(message, DENIED_MESSAGES) {
         // The printed policies do not reach what someone else has put in a cluster or its VPC.
-        let or_else = match action.contains(":Delete") {
-            true => " If someone else made that resource, you can delete it yourself instead.",
-            false => "",
+        let or_else = if action.contains(":Delete") {
+            " If someone else made that resource, you can delete it yourself instead."
+        } else {
+            ""
         };
         StepError::needs_operator(format!(
             "{action} was denied ({said}). Allow it to the broker's IAM principal.{or_else}"

@@ -28,7 +28,7 @@ fn selection() -> Option<String> {
     env::var("EKS_E2E_CHECK").ok()
 }
 
-pub fn run(call: &str, check: impl FnOnce()) {
+pub fn run<T>(call: &str, check: impl FnOnce() -> T) {
     let function = call.split('(').next().unwrap_or(call);
     let name = function.replace("assert_", "");
     if selection().is_some_and(|words| !name.contains(&words)) {

@@ -179,10 +179,7 @@ impl Instance {
         wait_for(&format!("a description with {words:?}"), || {
             let Poll { state, description } = self.poll();
             assert_eq!(state, State::InProgress, "{description}");
-            match description.contains(words) {
-                true => Ok(description),
-                false => Err(description),
-            }
+            if description.contains(words) { Ok(description) } else { Err(description) }
         })
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use tokio::sync::OnceCell;
+
 use super::{Found, Link, Search};
 use crate::aws::kms_key::{self, KeyKind};
 use crate::scope::StepError;
@@ -9,7 +11,11 @@ use crate::scope::StepError;
 pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found>, StepError> {
     let cx = search.cx;
     let kms = kind.client(&search.cx.aws.read);
-    let aliases = kms_key::aliases(kms).await?;
+    let listing = match kind {
+        KeyKind::Dnssec => &OnceCell::new(),
+        KeyKind::Storage | KeyKind::Secrets => &search.aliases,
+    };
+    let aliases = listing.get_or_try_init(|| kms_key::aliases(kms)).await?;
     let mut keys = BTreeMap::new();
     let creation = format!("{} {kind} ", kms_key::CREATE);
     for attempt in cx.history() {
@@ -17,7 +23,7 @@ pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found
             keys.insert(id, cx.name(purpose));
         }
     }
-    for alias in &aliases {
+    for alias in aliases {
         let name = alias.alias_name().and_then(|it| it.strip_prefix("alias/"));
         let name = name.filter(|name| name.starts_with(&cx.name(&kind.to_string())));
         if let Some((name, id)) = name.zip(alias.target_key_id()) {

@@ -9,6 +9,9 @@ pub(crate) mod memory;
 
 use std::collections::{BTreeSet, HashMap};
 
+use aws_sdk_kms::types::AliasListEntry;
+use tokio::sync::OnceCell;
+
 use crate::scope::StepContext;
 use crate::scope::resource::AwsResource;
 use crate::scope::tagger::Tagger;
@@ -100,6 +103,8 @@ pub(crate) enum Purpose {
 pub(crate) struct Search<'a> {
     pub cx: &'a StepContext,
     pub purpose: Purpose,
+    /// Those of the cluster's region, which are listed once for all of its keys.
+    pub aliases: OnceCell<Vec<AliasListEntry>>,
     /// The ids that the journal remembers, and those that something of ours points at.
     pub known: BTreeSet<String>,
     /// What is tagged with this name and another deployment is then that deployment's.

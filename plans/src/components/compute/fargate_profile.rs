@@ -60,12 +60,13 @@ pub(crate) async fn check_offered(cx: StepContext, (): ()) -> Observed<()> {
             Err(error) if means_not_offered(&error) => false,
             listed => listed.optional().map(|_| true)?,
         };
-    match is_offered {
-        true => Ok(Seen::InSync(())),
-        false => Err(StepError::fatal(format!(
+    if is_offered {
+        Ok(Seen::InSync(()))
+    } else {
+        Err(StepError::fatal(format!(
             "EKS has no Fargate in {}. Choose a plan with nodes.",
             cx.aws.region
-        ))),
+        )))
     }
 }
 

@@ -57,9 +57,10 @@ pub(crate) trait NeedsPods {
 
 impl<O> NeedsPods for Added<'_, ClusterScope, O> {
     fn needs(self, pods: &Pods) -> Self {
-        match pods.can_wait {
-            true => self.head_start_on(pods.can_run, PODS),
-            false => self.after([pods.can_run], PODS),
+        if pods.can_wait {
+            self.head_start_on(pods.can_run, PODS)
+        } else {
+            self.after([pods.can_run], PODS)
         }
     }
 }

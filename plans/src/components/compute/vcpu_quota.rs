@@ -110,9 +110,10 @@ pub(crate) async fn check(
 }
 
 async fn shortage(cx: &StepContext, needed: Vcpus) -> Result<Option<String>, StepError> {
-    let used = match needed.keys().any(|it| *it != Quota::FARGATE_VCPUS) {
-        true => used_by_others(cx).await?,
-        false => Vcpus::new(),
+    let used = if needed.keys().any(|it| *it != Quota::FARGATE_VCPUS) {
+        used_by_others(cx).await?
+    } else {
+        Vcpus::new()
     };
     for (quota, needed) in needed {
         let limit = quota.limit(&cx.aws).await?;

@@ -22,9 +22,10 @@ pub(crate) async fn look_up(
             let why = format!("but the broker is in the partition {}", id.partition);
             return Err(refusal(&arn, &why));
         }
-        let found = match arn.starts_with(&id.arn("iam", "", "")) {
-            true => of_that_name(&cx, &arn).await?,
-            false => Some((arn.clone(), digest(&arn, 16))),
+        let found = if arn.starts_with(&id.arn("iam", "", "")) {
+            of_that_name(&cx, &arn).await?
+        } else {
+            Some((arn.clone(), digest(&arn, 16)))
         };
         match found {
             Some((real, hidden_id)) if real == arn => {

@@ -128,11 +128,10 @@ pub(crate) async fn ensure(
             .bootstrap_cluster_creator_admin_permissions(false);
         let endpoint = cluster_config::endpoint(&cluster_config::allowed(&cx, &cidrs));
         let config = KubernetesNetworkConfigRequest::builder();
-        let services = match subnets.is_ipv6() {
-            true => Some(config.ip_family(IpFamily::Ipv6).build()),
-            false => {
-                subnets.services.map(|range| config.service_ipv4_cidr(range.to_string()).build())
-            }
+        let services = if subnets.is_ipv6() {
+            Some(config.ip_family(IpFamily::Ipv6).build())
+        } else {
+            subnets.services.map(|range| config.service_ipv4_cidr(range.to_string()).build())
         };
         let create = cx
             .aws

@@ -38,9 +38,10 @@ impl Failure {
     /// Blocks with EKS's words, and in the end lets the update be started again.
     pub async fn show_a_while(&self, cx: &StepContext) -> Result<(), StepError> {
         let Self { id, why, .. } = self;
-        match failure_is_fresh(cx, id).await? {
-            true => Err(StepError::needs_operator(format!("EKS update {id} failed ({why})."))),
-            false => Ok(()),
+        if failure_is_fresh(cx, id).await? {
+            Err(StepError::needs_operator(format!("EKS update {id} failed ({why}).")))
+        } else {
+            Ok(())
         }
     }
 

@@ -147,9 +147,10 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
         Owner::Us(fate) if fate == wanted => {}
         Owner::Us(Fate::Undecided) if !is_upgrade => {}
         Owner::Us(_) => {
-            let activity = match retain {
-                true => format!("marking log group {name} to outlive the instance"),
-                false => format!("marking log group {name} to go with the instance"),
+            let activity = if retain {
+                format!("marking log group {name} to outlive the instance")
+            } else {
+                format!("marking log group {name} to go with the instance")
             };
             let mark = tagging(&cx, &arn, wanted.mark(cx.ownership()));
             changes.push(Change::new(ChangeKey::update(format!("mark {retain}")), activity, mark));

@@ -67,10 +67,7 @@ pub(crate) fn is_unknown(cx: &StepContext, cluster: &Cluster) -> bool {
 
 /// A change made from older settings would undo the newer ones.
 pub(crate) fn check_known(cx: &StepContext, cluster: &Cluster) -> Result<(), StepError> {
-    match is_unknown(cx, cluster) {
-        true => Err(StepError::needs_operator(STALE)),
-        false => Ok(()),
-    }
+    if is_unknown(cx, cluster) { Err(StepError::needs_operator(STALE)) } else { Ok(()) }
 }
 
 /// Where the database knows the record, it has already been asked.

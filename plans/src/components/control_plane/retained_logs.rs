@@ -24,10 +24,7 @@ pub(crate) enum Fate {
 
 impl Fate {
     pub fn asked(retain_logs: bool) -> Self {
-        match retain_logs {
-            true => Self::ToBeRetained,
-            false => Self::GoesWithInstance,
-        }
+        if retain_logs { Self::ToBeRetained } else { Self::GoesWithInstance }
     }
 
     pub fn of(tags: Option<&HashMap<String, String>>) -> Self {

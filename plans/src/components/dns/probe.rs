@@ -102,10 +102,7 @@ pub(crate) async fn published(cx: StepContext, (kube, zone): (Kube, Zone)) -> Ob
     if has_failed && nudged(&cx).is_none() && missing_for > settle_time / 2 {
         return Seen::needs(nudge(client));
     }
-    let patience = match cause.is_denial() {
-        true => DENIAL_PATIENCE,
-        false => PATIENCE,
-    };
+    let patience = if cause.is_denial() { DENIAL_PATIENCE } else { PATIENCE };
     if missing_for > settle_time * patience {
         let message = format!("external-dns has not written {name}. {cause}.");
         return Err(StepError::needs_operator(message));

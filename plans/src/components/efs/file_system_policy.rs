@@ -28,9 +28,10 @@ pub(crate) async fn for_fargate(
 ) -> Observed<()> {
     let any = BTreeSet::from(["*".to_owned()]);
     let wanted = policy(&id, &cx.aws.region, &system, &[], &any);
-    match wanted.matches(&current(&cx, &system).await?) {
-        true => Ok(Seen::InSync(())),
-        false => Seen::needs(put(&cx, &system, &wanted)),
+    if wanted.matches(&current(&cx, &system).await?) {
+        Ok(Seen::InSync(()))
+    } else {
+        Seen::needs(put(&cx, &system, &wanted))
     }
 }
 
@@ -56,9 +57,10 @@ pub(crate) async fn for_nodes(
     let is_gone = |name: &&str| existing.iter().all(|it| it.access_point_id() != Some(name));
     let named = live.split(['/', '"']).filter(|word| is_access_point_id(word));
     anonymous.extend(named.filter(is_gone).map(str::to_owned));
-    match admitting(&anonymous).matches(&live) {
-        true => Ok(Seen::InSync(())),
-        false => Seen::needs(put(&cx, &system, &wanted)),
+    if admitting(&anonymous).matches(&live) {
+        Ok(Seen::InSync(()))
+    } else {
+        Seen::needs(put(&cx, &system, &wanted))
     }
 }
 

@@ -127,9 +127,10 @@ fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
            ? '.' : ', but not <namespace> or <name>--<namespace> for the namespaces ' \
            + variables.others.join(', ') + '.')"
     );
-    let with_routes = match spec.has(Safeguard::IngressStartup) {
-        true => format!("(variables.others + ['{INGRESS}'])"),
-        false => "variables.others".to_owned(),
+    let with_routes = if spec.has(Safeguard::IngressStartup) {
+        format!("(variables.others + ['{INGRESS}'])")
+    } else {
+        "variables.others".to_owned()
     };
     on_names("ingress-hosts")
         .variable("others", format!("'{others}'.split(',').filter(n, n != '')"))

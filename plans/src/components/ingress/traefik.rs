@@ -111,10 +111,7 @@ fn arguments(zone: &Zone, subnets: &Subnets, spec: &ClusterSpec) -> Vec<String> 
     ]);
     // The load balancer encrypts again, which is how X-Forwarded-Proto comes to say https.
     let encrypt = strings(["http.tls=true"]);
-    let for_uploads = match spec.has(Safeguard::SlowUploads) {
-        true => UPLOAD_SECONDS,
-        false => 60,
-    };
+    let for_uploads = if spec.has(Safeguard::SlowUploads) { UPLOAD_SECONDS } else { 60 };
     for (path, read_timeout, own) in [(HTTP, 60, redirect), (HTTPS, for_uploads, encrypt)] {
         let name = path.name;
         let port = path.pod_port;

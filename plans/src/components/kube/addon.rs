@@ -96,9 +96,10 @@ pub(crate) async fn ensure_at(
     };
     let waiting = async || {
         // EKS says little more than that pods are missing.
-        let why = match issues.is_empty() {
-            true => None,
-            false => reasons::of_addon(&kube, name).await.ok().flatten(),
+        let why = if issues.is_empty() {
+            None
+        } else {
+            reasons::of_addon(&kube, name).await.ok().flatten()
         };
         Seen::waiting_with(format!("the {name} add-on"), why.as_ref().unwrap_or(&issues))
     };

@@ -139,9 +139,10 @@ impl Object {
     ) -> Result<Option<(Effect, String)>, StepError> {
         let title = self.title();
         let Some(live) = self.api(client.clone()).get_opt(&self.name).await? else {
-            return match self.held_data {
-                true => Err(StepError::lost(&title)),
-                false => Ok(Some((Effect::Add, format!("creating {title}")))),
+            return if self.held_data {
+                Err(StepError::lost(&title))
+            } else {
+                Ok(Some((Effect::Add, format!("creating {title}"))))
             };
         };
         if live.metadata.deletion_timestamp.is_some() {

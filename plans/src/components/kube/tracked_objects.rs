@@ -166,9 +166,10 @@ async fn apply(client: Client, object: Object) -> Result<(), StepError> {
     served.apply(client).await.map_err(|error| {
         let message = format!("{title}: {error}");
         // The API answers 500 to an unknown field.
-        match message.contains("failed to create typed patch object") {
-            true => StepError::fatal(format!("{message}. Mend the plan's manifest.")),
-            false => StepError::new(error.kind, message),
+        if message.contains("failed to create typed patch object") {
+            StepError::fatal(format!("{message}. Mend the plan's manifest."))
+        } else {
+            StepError::new(error.kind, message)
         }
     })
 }

@@ -92,10 +92,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         // Releasing an address in use can answer AuthFailure, which reads as bad credentials.
         // The change waits, not the step, so that a preview shows it.
         changes.push(Change::delete("Elastic IP", id, async move {
-            match is_held {
-                true => Err(held),
-                false => Ok(release.send().await?),
-            }
+            if is_held { Err(held) } else { Ok(release.send().await?) }
         }));
     }
     Seen::after(changes, ())

@@ -20,9 +20,12 @@ const WELL_FORMED: &str = "^[^/@]+(/[a-z0-9][a-z0-9._-]*)+(:[^/@]+)?(@[^/@]+)?$"
 pub(crate) fn policy(allowed: &AllowedRegistries) -> [Object; 2] {
     let prefixes = || allowed.0.iter().map(|prefix| prefix.as_str());
     // Each ends where a segment does, so that `agency` does not admit `agency-evil`.
-    let starts = prefixes().flat_map(|prefix| match prefix.ends_with('/') {
-        true => vec![prefix.to_owned()],
-        false => ["/", ":", "@"].map(|end| format!("{prefix}{end}")).into(),
+    let starts = prefixes().flat_map(|prefix| {
+        if prefix.ends_with('/') {
+            vec![prefix.to_owned()]
+        } else {
+            ["/", ":", "@"].map(|end| format!("{prefix}{end}")).into()
+        }
     });
     let full_name = TO_FULL_NAME.map(|step| format!(".map(n, {step})")).concat();
     let advice = format!("Use an image from: {}", prefixes().join(", "));

@@ -48,11 +48,12 @@ pub(super) async fn negative_ttl(
     let zone = &shared.settings.parent_zone;
     let seconds = negative_ttl::of(&shared.aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");
-    match seconds <= LONGEST_NEGATIVE_TTL {
-        true => Ok(lasts),
-        false => Err(StepError::needs_operator(format!(
+    if seconds <= LONGEST_NEGATIVE_TTL {
+        Ok(lasts)
+    } else {
+        Err(StepError::needs_operator(format!(
             "{lasts}, which would hold up an instance that someone asked about too early. Run \
-             `eks-broker setup`, or lower the TTL and the last field of the zone's SOA record."
-        ))),
+         `eks-broker setup`, or lower the TTL and the last field of the zone's SOA record."
+        )))
     }
 }

@@ -59,9 +59,10 @@ pub(super) async fn check(provisioner: &Provisioner, plans: &[&Plan]) -> (Check,
             );
         }
     }
-    let outcome = match problems.is_empty() {
-        true => Ok(format!("{} offers what each one needs", provisioner.0.aws.region)),
-        false => Err(problems.iter().join(" ")),
+    let outcome = if problems.is_empty() {
+        Ok(format!("{} offers what each one needs", provisioner.0.aws.region))
+    } else {
+        Err(problems.iter().join(" "))
     };
     (Check::new("plans", outcome), demand)
 }

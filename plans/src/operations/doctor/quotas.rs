@@ -82,10 +82,10 @@ async fn compute(provisioner: &Provisioner, demand: Demand) -> Result<String, St
                 "{limit} {things} are allowed, and each cluster's own pods take {most} or more"
             ),
         };
-        match used + most <= limit {
-            true => fine.push(usage),
-            false => short
-                .push(format!("{usage}. Run: {}", quota.command_to_raise(aws, used + 4 * most))),
+        if used + most <= limit {
+            fine.push(usage)
+        } else {
+            short.push(format!("{usage}. Run: {}", quota.command_to_raise(aws, used + 4 * most)))
         }
     }
     match (short.is_empty(), fine.is_empty()) {

@@ -68,12 +68,13 @@ async fn simulated(
         )));
     }
     let good = "IAM's policy simulator allows all that `iam-policy` prints";
-    Ok(match denials.by_the_organization.is_empty() {
-        true => good.to_owned(),
-        false => format!(
+    Ok(if denials.by_the_organization.is_empty() {
+        good.to_owned()
+    } else {
+        format!(
             "{good}, but for what a service control policy may deny, which it cannot judge: {}",
             named(&denials.by_the_organization)
-        ),
+        )
     })
 }
 

@@ -47,9 +47,10 @@ impl Policies {
                     if own.clone().any(is_allowed_somewhere) {
                         continue;
                     }
-                    match own.any(is_the_organizations_denial) {
-                        true => denials.by_the_organization.insert(action.clone()),
-                        false => denials.by_iam.insert(action.clone()),
+                    if own.any(is_the_organizations_denial) {
+                        denials.by_the_organization.insert(action.clone())
+                    } else {
+                        denials.by_iam.insert(action.clone())
                     };
                 }
             }
@@ -137,9 +138,10 @@ fn context(aws: &Aws, grant: &Statement) -> Vec<ContextEntry> {
     let mut entries =
         vec![entry("aws:RequestedRegion", aws.region.clone(), ContextKeyTypeEnum::String)];
     for (operator, keys) in &grant.condition {
-        let kind = match operator.starts_with("For") {
-            true => ContextKeyTypeEnum::StringList,
-            false => ContextKeyTypeEnum::String,
+        let kind = if operator.starts_with("For") {
+            ContextKeyTypeEnum::StringList
+        } else {
+            ContextKeyTypeEnum::String
         };
         for (key, values) in keys {
             entries.extend(values.first().map(|it| entry(key, example(it), kind.clone())));

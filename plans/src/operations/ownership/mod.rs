@@ -27,6 +27,7 @@ impl Survey {
         let mut search = Search {
             cx,
             purpose,
+            aliases: Default::default(),
             known: memory::remembered(cx),
             may_have_lost_the_name: purpose == Purpose::Trace
                 || has_lost_the_name(cx, cluster.as_ref()).await?,

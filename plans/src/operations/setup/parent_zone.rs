@@ -15,14 +15,11 @@ pub(super) async fn ensure(cx: StepContext, (): ()) -> Observed<Zone> {
         [] => return Seen::needs(zone::creation(&cx, name.clone())),
         [only] => zone::id_of(only),
         several => parent::signed(&cx.aws, name).await.map(|parent| parent.id).map_err(|error| {
-            match error.is_inconclusive || error.is_transient() {
-                true => error,
-                false => StepError::fatal(format!(
-                    "the account has several hosted zones named {name} ({}), and not exactly one \
-                     is signed. Delete those that nothing delegates to, which destroys their records.",
-                    several.iter().map(zone::id_of).join(", ")
-                )),
-            }
+            if error.is_inconclusive || error.is_transient() { error } else { StepError::fatal(format!(
+                "the account has several hosted zones named {name} ({}), and not exactly one \
+                 is signed. Delete those that nothing delegates to, which destroys their records.",
+                several.iter().map(zone::id_of).join(", ")
+            )) }
         })?,
     };
     Ok(Seen::InSync(zone::describe(&cx, &id).await?.present("the zone")?))

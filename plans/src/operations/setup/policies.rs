@@ -95,11 +95,12 @@ pub(super) async fn check_grantee(cx: StepContext, grantee: Grantee) -> Observed
             request.send().await.optional()?.is_some()
         }
     };
-    match exists {
-        true => Ok(Seen::InSync(())),
-        false => Err(StepError::fatal(format!(
+    if exists {
+        Ok(Seen::InSync(()))
+    } else {
+        Err(StepError::fatal(format!(
             "the account has no IAM {grantee}. Create it, or correct the name."
-        ))),
+        )))
     }
 }
 

@@ -73,9 +73,10 @@ pub(super) async fn offer(
     kubernetes: KubernetesVersion,
 ) -> Result<Option<Offer>, StepError> {
     let kubernetes = kubernetes.to_string();
-    match OPTIONAL.contains(&name) {
-        true => addon_offer::find(cx, name, &kubernetes).await,
-        false => addon_offer::require(cx, name, &kubernetes).await.map(Some),
+    if OPTIONAL.contains(&name) {
+        addon_offer::find(cx, name, &kubernetes).await
+    } else {
+        addon_offer::require(cx, name, &kubernetes).await.map(Some)
     }
 }
 

@@ -61,9 +61,10 @@ impl Site<'_> {
                 (it["kind"] == "dns-records" && it["status"] == status)
                     && it["message"].text().contains(words)
             };
-            match health["conditions"].items().iter().any(is_it) {
-                true => Ok(health),
-                false => Err(health.to_string()),
+            if health["conditions"].items().iter().any(is_it) {
+                Ok(health)
+            } else {
+                Err(health.to_string())
             }
         })
     }

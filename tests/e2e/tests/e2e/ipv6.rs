@@ -191,9 +191,10 @@ fn assert_each_subnet_has_a_range_and_a_way_out(life: &Life) -> (Vec<String>, Ve
         let routes = &tables.items().iter().find(serves).unwrap()["Routes"];
         let mut routes = routes.items().iter();
         let way_out = routes.find(|route| route["DestinationIpv6CidrBlock"] == "::/0");
-        let (target, ranges) = match behind_nat.contains(&id.text().to_owned()) {
-            true => ("EgressOnlyInternetGatewayId", &mut private),
-            false => ("GatewayId", &mut public),
+        let (target, ranges) = if behind_nat.contains(&id.text().to_owned()) {
+            ("EgressOnlyInternetGatewayId", &mut private)
+        } else {
+            ("GatewayId", &mut public)
         };
         assert!(way_out.unwrap()[target].is_string(), "{way_out:?}");
         let range = subnet["Ipv6CidrBlockAssociationSet"].only()["Ipv6CidrBlock"].text();

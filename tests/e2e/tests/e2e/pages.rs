@@ -227,9 +227,10 @@ fn selectors(rules: &str) -> Vec<&str> {
     rests
         .map(|rest| {
             let after = rest.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '_');
-            match after.starts_with('{') {
-                true => &rest[..=rest.find('}').unwrap()],
-                false => &rest[..rest.len() - after.len()],
+            if after.starts_with('{') {
+                &rest[..=rest.find('}').unwrap()]
+            } else {
+                &rest[..rest.len() - after.len()]
             }
         })
         .collect()

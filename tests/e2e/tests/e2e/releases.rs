@@ -74,10 +74,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
         let shown = broker.show(&instance.id);
         let health = &shown["health"];
         let is_clean = health["drift"] == json!([]) && health["problems"] == json!([]);
-        match is_clean && health["checked_at"] != before {
-            true => Ok(shown),
-            false => Err(health.to_string()),
-        }
+        if is_clean && health["checked_at"] != before { Ok(shown) } else { Err(health.to_string()) }
     });
     let mut lacks = vec![
         "client-headers",

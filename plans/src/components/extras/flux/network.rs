@@ -23,9 +23,10 @@ const NOT_PUBLIC: [&str; 5] =
 
 pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>)) -> Observed<()> {
     let api = api_address(&kube.client().await?).await?;
-    let public = match api.is_ipv6() {
-        true => IPBlock { cidr: "2000::/3".to_owned(), except: None },
-        false => IPBlock { cidr: "0.0.0.0/0".to_owned(), except: Some(strings(NOT_PUBLIC)) },
+    let public = if api.is_ipv6() {
+        IPBlock { cidr: "2000::/3".to_owned(), except: None }
+    } else {
+        IPBlock { cidr: "0.0.0.0/0".to_owned(), except: Some(strings(NOT_PUBLIC)) }
     };
     // GitHub, for one, has only IPv4.
     let translated = nat64::is_used(&spec).then(|| {

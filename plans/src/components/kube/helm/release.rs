@@ -289,11 +289,7 @@ impl Install {
             .args(["--labels", &format!("{APPLIED}={}", self.digest)])
             .args(["--reset-values", "--history-max=5"])
             .args(["--server-side=true", "--force-conflicts"])
-            .arg(match self.release.hooks {
-                // Before the broker would kill it, so that its record tells which hook failed.
-                true => "--timeout=150s",
-                false => "--no-hooks",
-            });
+            .arg(if self.release.hooks { "--timeout=150s" } else { "--no-hooks" });
         run(&mut upgrade, |said| install_failure(name, said)).await?;
         if self.release.marks_definitions {
             let definitions = crds::of(&helm, name, &chart).await?;

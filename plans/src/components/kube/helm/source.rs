@@ -91,12 +91,13 @@ async fn find(
 /// How to give the broker a chart that it lacks.
 fn supply(setting: &str, name: &str, pin: &ChartPin) -> String {
     let file = format!("{name}-{}.tgz", pin.version);
-    match pin.is_local() || pin.packed.is_some() {
-        true => format!(
+    if pin.is_local() || pin.packed.is_some() {
+        format!(
             "Take it from the pak that the cluster was made from, with `tar -xf PAK charts/{file}`, \
-             and put it in {setting}."
-        ),
-        false => format!("Put the pinned {file}, from `helm pull`, in {setting}."),
+         and put it in {setting}."
+        )
+    } else {
+        format!("Put the pinned {file}, from `helm pull`, in {setting}.")
     }
 }
 

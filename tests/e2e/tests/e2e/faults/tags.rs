@@ -123,9 +123,10 @@ fn assert_a_deletion_reads_every_guard_first(sandbox: &Sandbox, instance: &Insta
             let Poll { state, description } = instance.poll();
             assert_eq!(state, State::InProgress, "{description}");
             let command = description.split('`').nth(1).map(str::to_owned);
-            match command.is_some_and(|command| told.insert(command)) {
-                true => Ok(description),
-                false => Err(description),
+            if command.is_some_and(|command| told.insert(command)) {
+                Ok(description)
+            } else {
+                Err(description)
             }
         });
         assert_eq!(changes_after(sandbox, mark), [""; 0]);
