@@ -73,8 +73,9 @@ class Control:
     def _locked(self, route: Route, body: Shape) -> object:
         with self.world.lock:
             self.world.run_timers()
-            # Copied while the lock is held, since an answer may share a service's state.
-            return json.loads(plain_json(route(body)))
+            # Written out while the lock is held, since an answer may share a service's state.
+            answer = route(body)
+            return None if answer is None else _Json(plain_json(answer))
 
     def call(self, body: Shape) -> Shape:
         fields: dict[str, Any] = {"service": str, "operation": str, "region": str, "params": dict}
@@ -186,8 +187,13 @@ def _identity(resource: Resource) -> tuple[str, ...]:
     return resource.service, resource.kind, resource.region, resource.id
 
 
+class _Json(str):
+    """An answer that is already written out."""
+
+
 def _reply(status: int, value: object) -> Reply:
-    return Reply(status, {"Content-Type": "application/json"}, plain_json(value))
+    text = value if isinstance(value, _Json) else plain_json(value)
+    return Reply(status, {"Content-Type": "application/json"}, text)
 
 
 def _object(body: bytes) -> Shape:
