@@ -211,7 +211,20 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         Pak::load(folder.path())
     };
     for file in ["values.yaml", "charts/base/values.yaml"] {
-        for values in ["a: [", "a: b\n c: d", "a: *b", "- a", "a", "a: 1\n{{- if .b }}\n"] {
+        for values in [
+            "a: [",
+            "a: b\n c: d",
+            "a: *b",
+            "- a",
+            "a",
+            "a: 1\n{{- if .b }}\n",
+            "a: [1, 2\nb: 3",
+            "a: {b: 1\nc: 2",
+            "a:\n\tb: 1",
+            "a:\n  b: 1\n\tc: 2",
+            "a: 1\nb\nc: 2",
+            "a: @b",
+        ] {
             assert_says(with(file, values), &["manifest.yml:7: ", file, "cannot be read"]);
         }
     }
@@ -228,6 +241,7 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         "a:\n  b: [\n    c,\n  ]\n  d: {\n  e: f\n  }\n",
         "a:\n  b: \"c\n  d\"\n",
         "a:\tb\n",
+        "a: {\n\tb: c\n}\n",
         "a: \"b\"# c\nd: [e]# f\n",
         "a: 1\n---\n- b\n",
         "a: {b: c:}\n",

@@ -34,21 +34,36 @@ pub(super) fn check(bytes: &[u8]) -> Result<(), Problem> {
 
 /// Helm's parser is laxer than the standard about spaces, tabs and indentation.
 fn helm_refuses_too(error: &ScanError, text: &str) -> bool {
-    if matches!(error.kind(), ErrorKind::UnknownAnchor) {
+    let place = error.marker().index();
+    match error.kind() {
         // For Helm, a colon ends the name of an alias.
-        let alias = text.chars().skip(error.marker().index());
-        return alias.take_while(|c| !c.is_whitespace()).all(|c| c != ':');
-    }
-    matches!(
-        error.kind(),
+        ErrorKind::UnknownAnchor => {
+            text.chars().skip(place).take_while(|c| !c.is_whitespace()).all(|c| c != ':')
+        }
+        // It takes an alias as a key, and a block of text that starts a line.
+        ErrorKind::SimpleKeyExpected => {
+            !text.lines().any(|line| line.trim_start().starts_with(['*', '|', '>']))
+        }
+        // Between brackets it takes tabs, and a value that ends in a colon.
+        ErrorKind::TabInBlockIndentation => {
+            let count =
+                |marks: &str| text.chars().take(place).filter(|c| marks.contains(*c)).count();
+            count("[{") <= count("]}")
+        }
+        ErrorKind::ExpectedFlowMappingSeparator => !text.contains(":}") && !text.contains(":,"),
         ErrorKind::UnclosedFlowCollection { .. }
-            | ErrorKind::MismatchedFlowCollectionEnd { .. }
-            | ErrorKind::UnclosedQuotedScalar
-            | ErrorKind::ExpectedBlockMappingKey
-            | ErrorKind::ExpectedBlockSequenceEntry
-            | ErrorKind::ExpectedFlowSequenceSeparator
-            | ErrorKind::BlockEntryInFlowCollection
-            | ErrorKind::MappingValueNotAllowed
-            | ErrorKind::BlockSequenceEntryNotAllowed
-    )
+        | ErrorKind::MismatchedFlowCollectionEnd { .. }
+        | ErrorKind::UnclosedQuotedScalar
+        | ErrorKind::UnexpectedCharacter { .. }
+        | ErrorKind::ExpectedBlockMappingKey
+        | ErrorKind::ExpectedBlockSequenceEntry
+        | ErrorKind::ExpectedFlowSequenceSeparator
+        | ErrorKind::BlockEntryInFlowCollection
+        | ErrorKind::InvalidColonPlacement
+        | ErrorKind::MappingValueNotAllowed
+        | ErrorKind::BlockSequenceEntryNotAllowed
+        | ErrorKind::TabAtBlockScalarStart
+        | ErrorKind::TabInPlainScalar => true,
+        _ => false,
+    }
 }
