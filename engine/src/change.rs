@@ -93,6 +93,24 @@ impl<E: 'static> Change<E> {
         Self::with_token(key, activity, |_| call)
     }
 
+    /// Makes a resource, under [`ChangeKey::create`].
+    pub fn create<T, Refusal: Into<E> + 'static>(
+        subject: impl AsRef<str>,
+        activity: impl Into<String>,
+        call: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+    ) -> Self {
+        Self::new(ChangeKey::create(subject), activity, call)
+    }
+
+    /// Changes a resource in place, under [`ChangeKey::update`].
+    pub fn update<T, Refusal: Into<E> + 'static>(
+        key: impl Into<String>,
+        activity: impl Into<String>,
+        call: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+    ) -> Self {
+        Self::new(ChangeKey::update(key), activity, call)
+    }
+
     /// `call` is given the attempt's nonce, to use as its client token.
     pub fn with_token<T, Refusal: Into<E> + 'static, F>(
         key: ChangeKey,

@@ -19,7 +19,7 @@ pub use aws::inventory::{Resource, ResourceKind};
 pub use components::control_plane::version::Support;
 pub use components::dns::heartbeat::Heartbeat;
 pub use components::kube::helm::fetch_chart;
-pub use operations::bind::{AccessError, Credentials, Token, TokenName};
+pub use operations::bind::{AccessError, Credentials, Expiry, Token, TokenName};
 pub use operations::condition::{Condition, ConditionKind, ConditionStatus};
 pub use operations::doctor::{Check, Verdict};
 pub use operations::iam_policy::{Policies, PoliciesError};

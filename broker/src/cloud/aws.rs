@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use eks_broker_catalog::{BindingSpec, ClusterSpec};
+use eks_broker_catalog::ClusterSpec;
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cluster, Condition, Heartbeat, Preview, Problem,
-    Provisioner, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BindingRecord, Cluster, Condition, Credentials, Heartbeat, Preview,
+    Problem, Provisioner, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 use tokio::time::timeout;
 
 use super::{Access, CloudError, Clusters};
-use crate::model::{Credentials, Expiry, InstanceId, labels};
+use crate::model::{InstanceId, labels};
 use crate::text;
 
 /// How far a call may overrun its patience before it is dropped.
@@ -132,9 +132,7 @@ impl Clusters for Provisioner {
         binding: &BindingRecord,
         patience: Duration,
     ) -> Result<Credentials, AccessError> {
-        let call = Provisioner::bind(self, cluster, spec, binding, patience);
-        let issued = within(patience, call).await?;
-        Ok(Credentials::new(issued, &binding.spec))
+        within(patience, Provisioner::bind(self, cluster, spec, binding, patience)).await
     }
 
     async fn credentials(
@@ -142,15 +140,9 @@ impl Clusters for Provisioner {
         to: Access<'_>,
         patience: Duration,
     ) -> Result<Credentials, AccessError> {
-        let call = Provisioner::credentials(
-            self,
-            to.cluster,
-            to.spec,
-            to.binding_id,
-            to.binding,
-            patience,
-        );
-        Ok(Credentials::new(within(patience, call).await?, to.binding))
+        let Access { cluster, spec, binding_id, binding } = to;
+        let call = Provisioner::credentials(self, cluster, spec, binding_id, binding, patience);
+        within(patience, call).await
     }
 
     async fn revoke(
@@ -173,25 +165,6 @@ impl Clusters for Provisioner {
 
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
         Provisioner::obstacle(self, cluster, patience).await
-    }
-}
-
-impl Credentials {
-    fn new(issued: eks_broker_plans::Credentials, binding: &BindingSpec) -> Self {
-        Self {
-            kubeconfig: issued.kubeconfig,
-            argocd_cluster_secret: issued.argocd_cluster_secret,
-            token: issued.token,
-            certificate_authority_data: issued.certificate_authority_data,
-            server: issued.server,
-            namespace: issued.namespace,
-            domain_name: issued.domain_name,
-            cluster_name: issued.cluster_name,
-            oidc_issuer: issued.oidc_issuer,
-            egress_ips: issued.egress_ips,
-            workload_roles: issued.workload_roles,
-            expiry: Expiry::of(binding, issued.expires_at),
-        }
     }
 }
 

@@ -10,11 +10,11 @@ use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cluster, Condition, Heartbeat, Preview, Problem, Revision,
-    Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BindingRecord, Cluster, Condition, Credentials, Heartbeat, Preview,
+    Problem, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 
-use crate::model::{BindingId, BindingTarget, Credentials, InstanceId, StoredCluster};
+use crate::model::{BindingId, BindingTarget, InstanceId, StoredCluster};
 
 /// Why AWS gave no answer to a question.
 #[derive(Debug, thiserror::Error)]

@@ -1,10 +1,7 @@
 //! A service binding, and the credentials that it gives.
 
-use std::collections::BTreeMap;
-
 use eks_broker_catalog::{BindingSpec, Parameters};
-use jiff::{SignedDuration, Timestamp};
-use secrecy::SecretString;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{BindingId, OperationId, State};
@@ -37,34 +34,4 @@ pub(crate) struct Binding {
 pub(crate) struct BindingTarget {
     pub binding_id: BindingId,
     pub spec: BindingSpec,
-}
-
-/// What a binding's holder gets. Never stored.
-pub(crate) struct Credentials {
-    pub kubeconfig: SecretString,
-    pub argocd_cluster_secret: Option<SecretString>,
-    pub token: SecretString,
-    pub certificate_authority_data: String,
-    pub server: String,
-    pub namespace: String,
-    pub domain_name: String,
-    pub cluster_name: String,
-    pub oidc_issuer: String,
-    pub egress_ips: Vec<String>,
-    pub workload_roles: BTreeMap<String, String>,
-    pub expiry: Option<Expiry>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Expiry {
-    pub at: Timestamp,
-    pub renew_before: Timestamp,
-}
-
-impl Expiry {
-    /// Renewal is due after four fifths of a token's life, as the kubelet has it for a pod's.
-    pub(crate) fn of(binding: &BindingSpec, at: Option<Timestamp>) -> Option<Self> {
-        let margin = SignedDuration::from_secs((binding.expires_in? / 5).into());
-        Some(Self { at: at?, renew_before: at?.checked_sub(margin).ok()? })
-    }
 }

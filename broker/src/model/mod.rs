@@ -11,12 +11,14 @@ mod report;
 pub(crate) mod steps;
 mod warm_pool;
 
-pub(crate) use binding::{Binding, BindingAttributes, BindingTarget, Credentials, Expiry};
-pub(crate) use cluster::{StoredCluster, Tenant};
-pub(crate) use health::{Dnssec, Drift, Health};
-pub(crate) use ids::{BindingId, ClusterId, InstanceId, OperationId};
-pub(crate) use instance::{Instance, InstanceAttributes, Phase};
-pub(crate) use labels::Labels;
-pub(crate) use operation::{Kind, Operation, State, Status, Task, UpdateTarget};
-pub(crate) use report::{BindingReport, Event, InstanceReport};
-pub(crate) use warm_pool::{WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig, WarmState};
+pub(crate) use self::binding::{Binding, BindingAttributes, BindingTarget};
+pub(crate) use self::cluster::{StoredCluster, Tenant};
+pub(crate) use self::health::{Dnssec, Drift, Health};
+pub(crate) use self::ids::{BindingId, ClusterId, InstanceId, OperationId};
+pub(crate) use self::instance::{Instance, InstanceAttributes, Phase};
+pub(crate) use self::labels::Labels;
+pub(crate) use self::operation::{Kind, Operation, State, Status, Task, UpdateTarget};
+pub(crate) use self::report::{BindingReport, Event, InstanceReport};
+pub(crate) use self::warm_pool::{
+    WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig, WarmState,
+};

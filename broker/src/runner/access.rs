@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use eks_broker_plans::{AccessError, BindingRecord, TokenName};
+use eks_broker_plans::{AccessError, BindingRecord, Credentials, TokenName};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::{Outcome, Runner, TICK};
 use crate::cloud::Access;
-use crate::model::{BindingTarget, ClusterId, Credentials, Operation, StoredCluster};
+use crate::model::{BindingTarget, ClusterId, Operation, StoredCluster};
 
 /// Long enough for EKS to let the broker back in after its addresses changed.
 const BIND_LIMIT: SignedDuration = SignedDuration::from_mins(15);

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use eks_broker_catalog::{BindingSpec, quoted};
-use eks_broker_plans::AccessError;
+use eks_broker_plans::{AccessError, Credentials};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -15,8 +15,8 @@ use super::rotation::{Bind, check_predecessor};
 use super::{BEING_DELETED, Caller, NO_INSTANCE, RequestError, Result, Service, cluster_admins};
 use crate::cloud::Access;
 use crate::model::{
-    Binding, BindingId, BindingTarget, Credentials, Instance, InstanceId, Operation, OperationId,
-    Phase, State, StoredCluster, Task,
+    Binding, BindingId, BindingTarget, Instance, InstanceId, Operation, OperationId, Phase, State,
+    StoredCluster, Task,
 };
 use crate::runner::{Lease, Outcome};
 use crate::store::{NewOperation, StoreError};

@@ -1,12 +1,13 @@
 //! Requests that change nothing.
 
 use eks_broker_catalog::Parameters;
+use eks_broker_plans::Credentials;
 
 use super::bind::TOKEN_REVOKED;
 use super::{BEING_UPDATED, NO_INSTANCE, RequestError, Result, Service};
 use crate::model::{
-    BindingId, BindingTarget, Credentials, Health, Instance, InstanceId, InstanceReport, Kind,
-    OperationId, Phase, State, Status,
+    BindingId, BindingTarget, Health, Instance, InstanceId, InstanceReport, Kind, OperationId,
+    Phase, State, Status,
 };
 
 const NO_BINDING: RequestError =

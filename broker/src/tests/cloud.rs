@@ -9,13 +9,13 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_dnssec::{Break, BreakKind, Chain};
 use eks_broker_plans::{
     AccessError, Attempt, BindingRecord, Cluster, Condition, ConditionKind, ConditionStatus,
-    Effect, Heartbeat, Intent, PlannedChange, Preview, Problem, Revision, Run, Stopped, Support,
-    Target, Token, TokenName, Trace,
+    Credentials, Effect, Expiry, Heartbeat, Intent, PlannedChange, Preview, Problem, Revision, Run,
+    Stopped, Support, Target, Token, TokenName, Trace,
 };
 use serde_json::json;
 
 use crate::cloud::{Access, CloudError, Clusters};
-use crate::model::{Credentials, Expiry, InstanceId, Kind};
+use crate::model::{InstanceId, Kind};
 
 pub(crate) fn cluster(name: &str) -> Cluster {
     Cluster {

@@ -23,11 +23,12 @@ pub(crate) async fn find_ours(scope: &ClusterScope) -> Result<Option<Cluster>, S
     if cluster.arn().is_some_and(|arn| scope.findings.leaves(arn)) {
         return Ok(None);
     }
-    check_ours(scope, &cluster)?;
+    let arn = cluster.arn().present("the cluster's ARN")?;
+    scope.check_owned(EKS, "EKS cluster", arn, cluster.tags())?;
     Ok(Some(cluster))
 }
 
-pub(crate) fn check_ours(scope: &ClusterScope, cluster: &Cluster) -> Result<(), StepError> {
-    let arn = cluster.arn().present("the cluster's ARN")?;
-    scope.check_owned(EKS, "EKS cluster", arn, cluster.tags())
+/// The cluster of an instance that was built.
+pub(crate) async fn require(scope: &ClusterScope) -> Result<Cluster, StepError> {
+    find_ours(scope).await?.ok_or_else(|| StepError::lost("the cluster"))
 }

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::scope::text::strings;
 use crate::scope::{Aws, Optional, Present, StepError};
 
 #[derive(Clone, Debug, Serialize)]
@@ -50,10 +51,6 @@ pub(crate) enum Principal {
     Aws(String),
     Federated(String),
     Service(&'static str),
-}
-
-fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
-    items.into_iter().map(Into::into).collect()
 }
 
 pub(crate) fn allow(actions: impl IntoIterator<Item = impl Into<String>>) -> Statement {

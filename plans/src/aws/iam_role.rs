@@ -1,13 +1,16 @@
 //! IAM roles. One step serves them all.
 
 use aws_sdk_iam::types;
-use eks_broker_engine::ChangeKey;
+use eks_broker_engine::{ChangeKey, Handle, Inputs};
 
 use super::iam_policy::{Policy, Principal, Statement, allow, decoded};
 use super::{foreign_policies, identity};
 use crate::scope::resource::aws_resource;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    Aws, Change, ClusterScope, Observed, Optional, Present, Seen, Stage, StepContext, StepError,
+    Steps,
+};
 
 const INLINE_POLICY: &str = "eks-broker";
 
@@ -38,7 +41,7 @@ pub(crate) fn trust_service(service: &'static str) -> Statement {
     allow(["sts:AssumeRole"]).to(Principal::Service(service))
 }
 
-pub(crate) async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
+async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
     let role = Role {
         purpose: spec.purpose.to_owned(),
         trust: spec.trust,
@@ -243,3 +246,17 @@ pub(crate) const TAGGER: Tagger =
         let call = cx.aws.write.iam.tag_role().role_name(id);
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
     });
+
+/// Adds the step that keeps a role as `role` describes it.
+pub(crate) fn add<I: Inputs>(
+    g: &mut Steps,
+    name: &str,
+    inputs: I,
+    role: impl Fn(&ClusterScope, I::Value) -> RoleSpec + Send + Sync + 'static,
+) -> Handle<RoleArn> {
+    let step = move |cx: StepContext, inputs| {
+        let spec = role(&cx, inputs);
+        ensure(cx, spec)
+    };
+    g.step(Stage::Aws, name, inputs, step).handle()
+}

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, Safeguard};
 use itertools::Itertools;
 use k8s_openapi::api::networking::v1::{Ingress, NetworkPolicy};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use crate::aws::eks_cluster;
 use crate::components::extras::manifests;
@@ -15,6 +14,7 @@ use crate::components::ingress::backends::{annotation, could_be_mixed_up, publis
 use crate::components::ingress::host_policies;
 use crate::components::ingress::traefik::watched_namespaces;
 use crate::components::kube::connection::Kube;
+use crate::components::kube::listing;
 use crate::components::kube::namespaces::INGRESS;
 use crate::components::kube::objects::Object;
 use crate::components::tenancy::{egress, network_policy};
@@ -98,8 +98,7 @@ async fn ingresses(
     let owners = by.new_owners();
     let mut found = Vec::new();
     for namespace in &by.to.namespaces {
-        let ingresses = Api::<Ingress>::namespaced(client.clone(), namespace);
-        for ingress in ingresses.list(&ListParams::default()).await? {
+        for ingress in listing::within::<Ingress>(client, namespace).await? {
             let mut others = owners.iter().filter(|owner| **owner != namespace);
             let breach = others.find_map(|other| takes_from(&ingress, other, &domain));
             let breach =
@@ -143,8 +142,7 @@ async fn network_policies(
     let plans = plans.iter().map(Object::title).collect_vec();
     let mut found = Vec::new();
     for namespace in &by.to.namespaces {
-        let policies = Api::<NetworkPolicy>::namespaced(client.clone(), namespace);
-        for policy in policies.list(&ListParams::default()).await? {
+        for policy in listing::within::<NetworkPolicy>(client, namespace).await? {
             let name = policy.name_any();
             let title = format!("NetworkPolicy {namespace}/{name}");
             if egress::goes_beyond(&policy, &allowed) && !plans.contains(&title) {

@@ -27,8 +27,7 @@ pub(crate) async fn check(
         return Ok(Seen::InSync(()));
     }
     let checked = async {
-        let cluster = eks_cluster::find_ours(&cx).await?;
-        let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
+        let cluster = eks_cluster::require(&cx).await?;
         let client = Kube::new(&cx, cluster.try_into()?).client().await?;
         if let Some(nodes) = &nodes {
             nodes.check(&client).await?;

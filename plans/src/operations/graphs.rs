@@ -87,8 +87,7 @@ pub(crate) fn converge(
 pub(crate) fn label_cluster() -> Steps {
     let mut g = Steps::new();
     add_identity(&mut g);
-    let looked = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::check_labels);
-    let looked = looked.id();
+    let looked = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::check_labels).id();
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
         .after([looked], "it notes whether the tags are out of date");
     g
@@ -107,13 +106,10 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
     use Stage::{Aws, K8s};
     let mut g = Steps::new();
     add_identity(&mut g);
-    let cluster = g.step(Aws, step_names::CONTROL_PLANE, (), cluster::active);
-    let cluster = cluster.handle();
-    let kube = g.step(K8s, "kubernetes-api", &cluster, connection::connect);
-    let kube = kube.handle();
+    let cluster = g.step(Aws, step_names::CONTROL_PLANE, (), cluster::active).handle();
+    let kube = g.step(K8s, "kubernetes-api", &cluster, connection::connect).handle();
     g.step(K8s, "workloads", &kube, workloads::available);
-    let groups = g.step(Aws, "target-groups", (), target_group::existing);
-    let groups = groups.handle();
+    let groups = g.step(Aws, "target-groups", (), target_group::existing).handle();
     g.step(Aws, "targets", (&groups, &kube), target_group::each_has_a_healthy_target);
     let spec = Given(Arc::new(spec.clone()));
     g.step(Aws, "chain-of-trust", spec, gate::zone_is_secure);
@@ -121,7 +117,7 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
 }
 
 /// Lets the broker back in to a cluster, through EKS alone.
-pub(crate) fn mend_access() -> Steps {
+pub(crate) fn repair_access() -> Steps {
     let mut g = Steps::new();
     let identity = add_identity(&mut g);
     g.step(Stage::Aws, "broker-access", &identity, access_entry::ensure);
@@ -132,10 +128,8 @@ pub(crate) fn mend_access() -> Steps {
 pub(crate) fn record() -> Steps {
     let mut g = Steps::new();
     add_identity(&mut g);
-    let cluster = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::active);
-    let cluster = cluster.handle();
-    let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect);
-    let kube = kube.handle();
+    let cluster = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::active).handle();
+    let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect).handle();
     g.step(Stage::K8s, record_stamp::STEP, &kube, record::ensure);
     g
 }
@@ -221,7 +215,7 @@ mod tests {
         let journal = Arc::new(NullJournal::default());
         let mut graphs = vec![
             label_cluster(),
-            mend_access(),
+            repair_access(),
             record(),
             record_protection(),
             deprovision(),

@@ -48,8 +48,7 @@ impl Provisioner {
         key: &str,
         ours: Option<&str>,
     ) -> Result<bool, StepError> {
-        let found = eks_cluster::find_ours(&self.scope(cluster)).await;
-        let found = found?;
+        let found = eks_cluster::find_ours(&self.scope(cluster)).await?;
         let label = found.as_ref().and_then(|found| found.tags().tag(key));
         Ok(label.is_some_and(|label| Some(label) != ours.map(tag_value).as_deref()))
     }

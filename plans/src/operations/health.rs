@@ -109,8 +109,7 @@ async fn retried<T, F: Future<Output = Result<T, StepError>>>(
 /// Also gives the issues that EKS reports of the cluster.
 async fn reach(cx: &StepContext) -> Result<(Kube, String), StepError> {
     identity::verify_location(cx).await?;
-    let cluster = eks_cluster::find_ours(cx).await?;
-    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
+    let cluster = eks_cluster::require(cx).await?;
     let issues = cluster::issues(&cluster);
     Ok((Kube::new(cx, cluster.try_into()?), issues))
 }

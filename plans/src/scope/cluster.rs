@@ -1,7 +1,5 @@
 //! A cluster's name, and where it lives.
 
-use sha2::{Digest, Sha256};
-
 /// A cluster's name and where it lives. No step runs if the broker is somewhere else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
@@ -17,11 +15,4 @@ pub struct Cluster {
 pub(crate) fn is_cluster_name(name: &str) -> bool {
     name.strip_prefix("k8s-")
         .is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
-}
-
-/// The first `digits` hex digits of the SHA-256 of `text`.
-pub(crate) fn digest(text: &str, digits: usize) -> String {
-    let mut digest = hex::encode(Sha256::digest(text));
-    digest.truncate(digits);
-    digest
 }

@@ -24,11 +24,12 @@ pub(crate) mod tag_advice;
 pub(crate) mod tagger;
 pub(crate) mod tags;
 pub(crate) mod target;
+pub(crate) mod text;
 
 pub(crate) use self::absence::{Optional, Present};
 pub(crate) use self::clients::Aws;
-pub(crate) use self::cluster::digest;
 pub(crate) use self::cluster_scope::{ClusterScope, StepContext, Steps};
 pub(crate) use self::error::StepError;
 pub(crate) use self::kept::Id;
 pub(crate) use self::step::{Change, Observed, Seen, Stage};
+pub(crate) use self::text::digest;

@@ -3,7 +3,7 @@
 use eks_broker_catalog::{BindingSpec, ClusterSpec, Parameters};
 use serde::{Deserialize, Serialize};
 
-use super::cluster::digest;
+use super::text::digest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterRecord {

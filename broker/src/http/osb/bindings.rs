@@ -4,6 +4,7 @@ use actix_web::web::{Data, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use eks_broker_plans::Credentials;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
@@ -11,7 +12,7 @@ use url::Url;
 use super::guard::{in_time, minor_version};
 use super::request::{Fields, Query, caller, originating_identity, parse_id};
 use super::{Api, ApiError, Empty, Reply, accepted};
-use crate::model::{BindingId, Credentials, InstanceId};
+use crate::model::{BindingId, InstanceId};
 use crate::service::{Bind, Bound};
 
 /// A client of an earlier 2.x version may refuse the field.

@@ -81,12 +81,12 @@ pub(crate) async fn ensure(
         // Of the pools that a pod fits, the one that leaves least unused. Some minors draw lots.
         values["extraArgs"]["expander"] = json!("least-waste");
     }
-    let release = Release {
-        chart: NAME,
-        namespace: SYSTEM,
-        workload: Workload::Deployment,
-        values: Placement::system(&spec).values(values),
-    };
+    let release = Release::built_in(
+        NAME,
+        SYSTEM,
+        Workload::Deployment,
+        Placement::system(&spec).values(values),
+    );
     release::ensure(&cx, &kube, &spec, release).await
 }
 

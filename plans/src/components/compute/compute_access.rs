@@ -6,11 +6,11 @@
 
 use eks_broker_engine::ChangeKey;
 
-use crate::aws::iam_role::RoleArn;
+use crate::aws::iam_role::{self, RoleArn};
 use crate::aws::tagging::EKS;
-use crate::components::control_plane::access_entry::PRINCIPAL_ID;
+use crate::components::control_plane::access_entry::{self, PRINCIPAL_ID};
 use crate::scope::tags::Tagged;
-use crate::scope::{Change, Observed, Optional, Seen, StepContext};
+use crate::scope::{Change, Observed, Seen, StepContext};
 
 pub(crate) async fn for_nodes(cx: StepContext, role: RoleArn) -> Observed<()> {
     ensure(cx, role, "EC2_LINUX").await
@@ -21,25 +21,20 @@ pub(crate) async fn for_fargate(cx: StepContext, role: RoleArn) -> Observed<()> 
 }
 
 async fn ensure(cx: StepContext, RoleArn(arn): RoleArn, kind: &'static str) -> Observed<()> {
-    let eks = &cx.aws.write.eks;
-    let cluster = &cx.cluster.name;
     cx.keep_named(&arn);
-    let request = cx.aws.read.eks.describe_access_entry();
-    let request = request.cluster_name(cluster).principal_arn(&arn);
-    let found = request.send().await.optional()?;
-    let entry = found.and_then(|found| found.access_entry);
+    let entry = access_entry::find(&cx, &arn).await?;
     if entry.is_none() && cx.latest("delete").is_none() {
         return Ok(Seen::InSync(()));
     }
 
     let name = arn.rsplit('/').next().unwrap_or_default();
-    let found = cx.aws.read.iam.get_role().role_name(name).send().await;
-    let Some(role) = found.optional()?.and_then(|found| found.role) else {
+
+    let Some(role) = iam_role::find(&cx.aws, name).await? else {
         return Seen::waiting(format!("role {name}, whose access entry is then replaced"));
     };
     let Some(entry) = entry else {
         let tags = cx.tags("compute").with(PRINCIPAL_ID, &role.role_id);
-        let create = eks.create_access_entry().cluster_name(cluster);
+        let create = cx.aws.write.eks.create_access_entry().cluster_name(&cx.cluster.name);
         let create = create.principal_arn(&arn).r#type(kind).set_tags(tags.map());
         let key = ChangeKey::create(&role.role_id);
         return Seen::needs(Change::with_token(
@@ -58,7 +53,5 @@ async fn ensure(cx: StepContext, RoleArn(arn): RoleArn, kind: &'static str) -> O
         }
         return Ok(Seen::InSync(()));
     }
-    let delete = eks.delete_access_entry().cluster_name(cluster);
-    let delete = delete.principal_arn(&arn).send();
-    Seen::needs(Change::delete("stale access entry", &arn, delete))
+    Seen::needs(access_entry::deletion(&cx, "stale access entry", &arn))
 }

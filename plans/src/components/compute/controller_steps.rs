@@ -6,7 +6,7 @@ use super::{NeedsPods, Pods, autoscaler, fluent_bit};
 use crate::aws::iam_role;
 use crate::components::kube::base::Base;
 use crate::components::kube::{IN_NAMESPACE, add_chart_objects};
-use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Stage::K8s;
 use crate::scope::Steps;
 
 pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
@@ -18,12 +18,9 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
 
 fn add_autoscaler(g: &mut Steps, base: &Base, pods: &Pods) {
     let inputs = (&base.identity, &base.issuer);
-    let role = g
-        .step(Aws, "autoscaler-role", inputs, |cx, (id, issuer)| {
-            let role = autoscaler::role(&cx, &id, &issuer);
-            iam_role::ensure(cx, role)
-        })
-        .handle();
+    let role = iam_role::add(g, "autoscaler-role", inputs, |cx, (id, issuer)| {
+        autoscaler::role(cx, &id, &issuer)
+    });
     let inputs = (&base.kube, &role, &base.cluster, base.spec());
     g.step(K8s, "autoscaler", inputs, autoscaler::ensure)
         .eager()
@@ -33,11 +30,9 @@ fn add_autoscaler(g: &mut Steps, base: &Base, pods: &Pods) {
 
 fn add_log_agent(g: &mut Steps, base: &Base, pods: &Pods) {
     let inputs = (&base.issuer, &base.workload_logs);
-    let role = g
-        .step(Aws, "fluent-bit-role", inputs, |cx, (issuer, logs)| {
-            iam_role::ensure(cx, fluent_bit::role(&issuer, &logs))
-        })
-        .handle();
+    let role = iam_role::add(g, "fluent-bit-role", inputs, |_, (issuer, logs)| {
+        fluent_bit::role(&issuer, &logs)
+    });
     let all = fluent_bit::objects();
     let home = add_chart_objects(g, base, "fluent-bit-objects", fluent_bit::NAMESPACE, all).id();
     let inputs = (&base.kube, &role, &base.workload_logs, base.spec());

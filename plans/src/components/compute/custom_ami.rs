@@ -110,8 +110,7 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
 /// gets there only by being replaced, which comes after the upgrade.
 pub(crate) async fn check_upgrade(cx: StepContext, goal: String) -> Observed<()> {
     let goal: KubernetesVersion = goal.parse().map_err(StepError::fatal)?;
-    let cluster = eks_cluster::find_ours(&cx).await?;
-    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
+    let cluster = eks_cluster::require(&cx).await?;
     let live = minor(cluster.version())?;
     for group in node_group::ours(&cx).await? {
         let own = minor(group.version())?;

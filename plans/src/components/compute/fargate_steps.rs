@@ -13,12 +13,9 @@ use crate::scope::Steps;
 
 pub(crate) fn add(g: &mut Steps, base: &Base) -> StepId {
     let Base { identity, workload_logs, subnets, kube, .. } = base;
-    let role = g
-        .step(Aws, "fargate-role", (identity, workload_logs), |cx, (id, logs)| {
-            let role = fargate_profile::role(&cx, &id, &logs);
-            iam_role::ensure(cx, role)
-        })
-        .handle();
+    let role = iam_role::add(g, "fargate-role", (identity, workload_logs), |cx, (id, logs)| {
+        fargate_profile::role(cx, &id, &logs)
+    });
     let access = g
         .step(Aws, "fargate-access", &role, compute_access::for_fargate)
         .after([base.cluster.id], "it is part of the cluster")

@@ -72,7 +72,6 @@ pub(crate) async fn ensure(
     if spec.ip_family == IpFamily::Ipv6 {
         values["service"] = json!({"extraService": IPV6_SERVICE});
     }
-    let release =
-        Release { chart: NAME, namespace: NAMESPACE, workload: Workload::DaemonSet, values };
+    let release = Release::built_in(NAME, NAMESPACE, Workload::DaemonSet, values);
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -107,8 +107,7 @@ pub(crate) async fn ensure(
     }
     let activity = activities.join(", and ");
     Seen::needs(eks_update::start(ChangeKey::update(key), activity, |token| async {
-        let started = request.client_request_token(token).send().await;
-        started.map(|started| started.update)
+        Ok(request.client_request_token(token).send().await?.update)
     }))
 }
 

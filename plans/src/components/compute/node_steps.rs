@@ -18,20 +18,15 @@ use crate::scope::{Observed, Seen, StepContext, Steps};
 pub(crate) fn add(g: &mut Steps, base: &Base, images: &CustomImages, is_new: bool) -> Pods {
     let Base { identity, issuer, cluster, subnets, machines, .. } = base;
     let inputs = (identity, issuer, Given(base.spec.ip_family));
-    let cni_role = g
-        .step(Aws, "cni-role", inputs, |cx, (id, issuer, family)| {
-            let role = addons::cni_role(&id, &cx.aws.region, &issuer, family);
-            iam_role::ensure(cx, role)
-        })
-        .handle();
+    let cni_role = iam_role::add(g, "cni-role", inputs, |cx, (id, issuer, family)| {
+        addons::cni_role(&id, &cx.aws.region, &issuer, family)
+    });
     // With IPv6, a new group's limit of pods follows from how the CNI is set up by then.
     let overlap = is_new && base.spec.ip_family == IpFamily::Ipv4;
     let inputs = || (cluster, &cni_role, base.spec());
     let cni = add_before_nodes(g, "vpc-cni", inputs, addons::cni, overlap);
     let proxy = add_before_nodes(g, "kube-proxy", || cluster, addons::kube_proxy, overlap);
-    let role = g
-        .step(Aws, "node-role", identity, |cx, id| iam_role::ensure(cx, node_group::role(&id)))
-        .handle();
+    let role = iam_role::add(g, "node-role", identity, |_, id| node_group::role(&id));
     let access = g
         .step(Aws, "node-access", &role, compute_access::for_nodes)
         .after([cluster.id], "it is part of the cluster")

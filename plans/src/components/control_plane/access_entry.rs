@@ -79,9 +79,7 @@ pub(crate) async fn next_change(
     };
     cx.keep_named(principal);
     if entry.tags().tag(PRINCIPAL_ID).is_some_and(|was| was != admin.id) {
-        let delete = write.delete_access_entry().cluster_name(cluster);
-        let delete = delete.principal_arn(principal).send();
-        let delete = Change::delete("stale access entry", principal, delete);
+        let delete = deletion(cx, "stale access entry", principal);
         return Ok(Some(delete.leading_to([create])));
     }
     cx.check_labels(EKS, entry.access_entry_arn(), entry.tags());
@@ -149,7 +147,6 @@ pub(crate) async fn revoke_former_brokers(cx: StepContext, _: ControlPlane) -> O
 
 /// Takes the cluster from principals that the plan no longer names.
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
-    let cluster = &cx.cluster.name;
     let broker = cx.name(BROKER);
     let mut changes = Vec::new();
     for principal in principals(&cx).await? {
@@ -158,12 +155,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
             entry.tags().tag(PRINCIPAL_ID).is_some() && entry.tags().tag(NAME) != Some(&broker)
         };
         if entry.filter(is_the_brokers).is_some_and(|entry| cx.discards(&principal, entry.tags())) {
-            let delete = cx.aws.write.eks.delete_access_entry().cluster_name(cluster);
-            changes.push(Change::delete(
-                "access entry",
-                &principal,
-                delete.principal_arn(&principal).send(),
-            ));
+            changes.push(deletion(&cx, "access entry", &principal));
         }
     }
     Seen::after(changes, ())
@@ -177,4 +169,9 @@ pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String, St
     let name = session.split('/').next().unwrap_or_default();
     let found = aws.read.iam.get_role().role_name(name).send().await?;
     Ok(found.role.present("the broker's role")?.arn)
+}
+
+pub(crate) fn deletion(cx: &StepContext, kind: &str, principal: &str) -> Change {
+    let delete = cx.aws.write.eks.delete_access_entry().cluster_name(&cx.cluster.name);
+    Change::delete(kind, principal, delete.principal_arn(principal).send())
 }

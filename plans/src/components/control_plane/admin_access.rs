@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::access_entry::{self, Admin};
+use crate::aws::iam_role;
 use crate::aws::identity::Identity;
 use crate::scope::{Observed, Optional, Seen, StepContext, StepError, digest};
 
-const CURE: &str = "Ask the broker's operator to correct the plan.";
+const ADVICE: &str = "Ask the broker's operator to correct the plan.";
 
 /// In preflight. It leaves out the broker, which has its entry anyway.
 pub(crate) async fn look_up(
@@ -14,7 +15,9 @@ pub(crate) async fn look_up(
     (id, arns): (Identity, BTreeSet<String>),
 ) -> Observed<Vec<Admin>> {
     let refusal = |arn: &str, why: &str| {
-        StepError::needs_operator(format!("the plan's admin_principals names {arn}, {why}. {CURE}"))
+        StepError::needs_operator(format!(
+            "the plan's admin_principals names {arn}, {why}. {ADVICE}"
+        ))
     };
     let mut admins = Vec::new();
     for arn in arns {
@@ -45,14 +48,12 @@ pub(crate) async fn look_up(
 
 /// The ARN and hidden id of the account's role or user of that name, under whatever path.
 async fn of_that_name(cx: &StepContext, arn: &str) -> Result<Option<(String, String)>, StepError> {
-    let iam = &cx.aws.read.iam;
     let name = arn.rsplit('/').next().unwrap_or_default();
     let is_role = arn.split('/').next().is_some_and(|start| start.ends_with(":role"));
     Ok(if is_role {
-        let found = iam.get_role().role_name(name).send().await.optional()?;
-        found.and_then(|found| found.role).map(|role| (role.arn, role.role_id))
+        iam_role::find(&cx.aws, name).await?.map(|role| (role.arn, role.role_id))
     } else {
-        let found = iam.get_user().user_name(name).send().await.optional()?;
+        let found = cx.aws.read.iam.get_user().user_name(name).send().await.optional()?;
         found.and_then(|found| found.user).map(|user| (user.arn, user.user_id))
     })
 }

@@ -104,8 +104,6 @@ async fn update(
     Seen::needs(eks_update::start(
         ChangeKey::update(key),
         format!("changing {what}"),
-        |token| async {
-            request.client_request_token(token).send().await.map(|started| started.update)
-        },
+        |token| async { Ok(request.client_request_token(token).send().await?.update) },
     ))
 }

@@ -54,16 +54,16 @@ impl Failure {
 }
 
 /// `call` is given the client token.
-pub(crate) fn start<E: Into<StepError>, F>(
+pub(crate) fn start<F>(
     key: ChangeKey,
     activity: impl Into<String>,
     call: impl FnOnce(String) -> F + Send + 'static,
 ) -> Change
 where
-    F: Future<Output = Result<Option<Update>, E>> + Send + 'static,
+    F: Future<Output = Result<Option<Update>, StepError>> + Send + 'static,
 {
     Change::tracked(key, activity, |token| async {
-        Ok(call(token).await.map_err(Into::into)?.and_then(|update| update.id))
+        Ok(call(token).await?.and_then(|update| update.id))
     })
 }
 

@@ -60,11 +60,10 @@ pub(crate) fn add(
 
     let workload_logs = g.step(Aws, "workload-logs", days(), log_group::ensure_workloads).handle();
     let logs = g.step(Aws, "control-plane-logs", days(), log_group::ensure_control_plane).id();
-    let role = g
-        .step(Aws, "cluster-role", (identity, Given(spec.clone())), |cx, (id, spec)| {
-            iam_role::ensure(cx, cluster::role(&id, &spec))
-        })
-        .handle();
+    let role =
+        iam_role::add(g, "cluster-role", (identity, Given(spec.clone())), |_, (id, spec)| {
+            cluster::role(&id, &spec)
+        });
     let key = spec
         .secrets_key
         .then(|| g.step(Aws, "secrets-key", (identity, &role), secrets_key::ensure).handle());

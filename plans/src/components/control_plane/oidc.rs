@@ -1,12 +1,13 @@
 //! The IAM provider that lets the cluster's service accounts assume roles.
 
+use aws_sdk_iam::types::Tag;
 use eks_broker_engine::ChangeKey;
 
 use super::cluster::ControlPlane;
 use crate::aws::iam_policy::{Principal, Statement, allow};
 use crate::aws::identity::Identity;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Change, Observed, Optional, Seen, StepContext};
+use crate::scope::{Aws, Change, Observed, Optional, Seen, StepContext, StepError};
 
 const AUDIENCE: &str = "sts.amazonaws.com";
 
@@ -42,9 +43,7 @@ pub(crate) async fn ensure(
 ) -> Observed<Issuer> {
     let host_and_path = cluster.oidc_issuer.trim_start_matches("https://").to_owned();
     let provider_arn = id.arn("iam", "", &format!("oidc-provider/{host_and_path}"));
-    let request = cx.aws.read.iam.get_open_id_connect_provider();
-    let request = request.open_id_connect_provider_arn(&provider_arn);
-    let Some(provider) = request.send().await.optional()? else {
+    let Some(tags) = tags(&cx.aws, &provider_arn).await? else {
         let create = cx
             .aws
             .write
@@ -58,10 +57,10 @@ pub(crate) async fn ensure(
         let issuer = Issuer { provider_arn, host_and_path };
         return Seen::needs_for(create, issuer);
     };
-    let tags = provider.tags();
-    cx.check_owned(TAGGER, "OIDC provider", &provider_arn, tags)?;
+
+    cx.check_owned(TAGGER, "OIDC provider", &provider_arn, &*tags)?;
     cx.keep_named(&provider_arn);
-    cx.check_labels(TAGGER, Some(&provider_arn), provider.tags());
+    cx.check_labels(TAGGER, Some(&provider_arn), &*tags);
     Ok(Seen::InSync(Issuer { provider_arn, host_and_path }))
 }
 
@@ -70,14 +69,9 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     if !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
-    let iam = &cx.aws.read.iam;
-    let listed = iam.list_open_id_connect_providers().send().await?;
-    let arns = listed.open_id_connect_provider_list().iter();
     let mut changes = Vec::new();
-    for arn in arns.filter_map(|p| p.arn()).filter(|arn| arn.contains("eks.")) {
-        let request = iam.get_open_id_connect_provider();
-        let provider = request.open_id_connect_provider_arn(arn).send().await;
-        if provider.optional()?.is_some_and(|p| cx.owns(p.tags())) {
+    for (arn, tags) in &all(&cx.aws).await? {
+        if cx.owns(&**tags) {
             let delete = cx.aws.write.iam.delete_open_id_connect_provider();
             let delete = delete.open_id_connect_provider_arn(arn).send();
             changes.push(Change::delete("OIDC provider", arn, delete));
@@ -94,3 +88,20 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
     },
 );
+
+/// `None` if there is no such provider.
+pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>, StepError> {
+    let request = aws.read.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn);
+    Ok(request.send().await.optional()?.map(|provider| provider.tags.unwrap_or_default()))
+}
+
+/// The account's providers for EKS clusters, by ARN, with their tags.
+pub(crate) async fn all(aws: &Aws) -> Result<Vec<(String, Vec<Tag>)>, StepError> {
+    let listed = aws.read.iam.list_open_id_connect_providers().send().await?;
+    let arns = listed.open_id_connect_provider_list().iter().filter_map(|it| it.arn());
+    let mut all = Vec::new();
+    for arn in arns.filter(|arn| arn.contains("eks.")) {
+        all.extend(tags(aws, arn).await?.map(|tags| (arn.to_owned(), tags)));
+    }
+    Ok(all)
+}

@@ -7,8 +7,8 @@ use super::{log_group, oidc};
 use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
 use crate::aws::{eks_addons, iam_role};
+use crate::scope::StepError;
 use crate::scope::tags::{DEPLOYMENT, Tagged};
-use crate::scope::{Optional, StepError};
 
 pub(crate) fn role_name(arn: Option<&str>) -> Option<String> {
     Some(arn?.rsplit('/').next()?.to_owned())
@@ -81,12 +81,8 @@ async fn oidc_providers(
     arns.extend(cluster.and_then(provider_arn).filter(|arn| !search.known.contains(arn)));
     let mut found = Vec::new();
     for arn in &arns {
-        let request = search.cx.aws.read.iam.get_open_id_connect_provider();
-        let request = request.open_id_connect_provider_arn(arn);
-        if let Some(provider) = request.send().await.optional()? {
-            let tagger = oidc::TAGGER;
-            let tags = provider.tags();
-            found.push(Found::new("OIDC provider", tagger, Some(arn), Link::InPlace, tags));
+        if let Some(tags) = oidc::tags(&search.cx.aws, arn).await? {
+            found.push(Found::new("OIDC provider", oidc::TAGGER, Some(arn), Link::InPlace, &*tags));
         }
     }
     Ok(found)

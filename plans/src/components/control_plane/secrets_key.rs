@@ -38,8 +38,7 @@ pub(crate) fn config(key: KeyArn) -> Vec<EncryptionConfig> {
 /// For a cluster that was made without it.
 pub(crate) async fn associate(cx: StepContext, (_, key): (ControlPlane, KeyArn)) -> Observed<()> {
     let running = eks_update::is_running(&cx, ASSOCIATE, Subject::Cluster).await?;
-    let cluster = eks_cluster::find_ours(&cx).await?;
-    let cluster = cluster.present("the cluster")?;
+    let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let mut configs = cluster.encryption_config().iter();
     match configs.find_map(|config| config.provider()?.key_arn()) {
         Some(other) if other != key.0 => Err(StepError::fatal(format!(
@@ -60,8 +59,7 @@ pub(crate) async fn associate(cx: StepContext, (_, key): (ControlPlane, KeyArn))
                 .set_encryption_config(Some(config(key)));
             let activity = "encrypting the cluster under its own key, for good";
             Seen::needs(eks_update::start(ChangeKey::update(ASSOCIATE), activity, |token| async {
-                let started = request.client_request_token(token).send().await;
-                started.map(|started| started.update)
+                Ok(request.client_request_token(token).send().await?.update)
             }))
         }
     }

@@ -46,9 +46,7 @@ async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>,
 }
 
 pub(crate) async fn support(scope: &ClusterScope) -> Result<Support, StepError> {
-    let cluster = eks_cluster::find_ours(scope).await?;
-    let version =
-        cluster.ok_or_else(|| StepError::lost("the cluster"))?.version.present("its version")?;
+    let version = eks_cluster::require(scope).await?.version.present("its version")?;
     let mut offered = offered(scope).await?.into_iter();
     let dates = offered.find(|offer| offer.cluster_version() == Some(&version));
     let time = |date: Option<aws_smithy_types::DateTime>| Timestamp::from_second(date?.secs()).ok();

@@ -15,10 +15,10 @@ use crate::components::control_plane::oidc::Issuer;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::SYSTEM;
 use crate::components::kube::objects;
-use crate::components::kube::parts::{
-    READ, container, controller_account, deployment, env, image, rule, strings,
-};
+use crate::components::kube::parts::{container, deployment, env, image};
 use crate::components::kube::placement::Placement;
+use crate::components::kube::rbac::{READ, controller_account, rule};
+use crate::scope::text::strings;
 use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "external-dns";

@@ -1,13 +1,12 @@
 //! A deployment's zones and delegations.
 
 use super::{delegation, zone};
-use crate::aws::inventory::{Found, ResourceKind, Search};
-use crate::scope::StepError;
+use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
 use crate::scope::cluster::is_cluster_name;
 
 /// A zone's caller reference proves whose it is, but being a hash it cannot tell. Its comment
 /// can, and so can the cluster's other resources if someone has rewritten that.
-pub(crate) async fn list(search: Search<'_>, known: &[String]) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn list(search: Search<'_>, known: &[String]) -> Listing {
     let mut found = Vec::new();
     for hosted in zone::all(search.aws).await? {
         let domain = hosted.name.trim_end_matches('.');

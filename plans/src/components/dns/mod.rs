@@ -73,11 +73,9 @@ pub(crate) fn add_external_dns(
     zone: &Handle<Zone>,
 ) -> StepId {
     let inputs = (&base.identity, &base.issuer, zone);
-    let role = g
-        .step(Aws, "external-dns-role", inputs, |cx, (id, issuer, zone)| {
-            iam_role::ensure(cx, external_dns::role(&id, &issuer, &zone))
-        })
-        .handle();
+    let role = iam_role::add(g, "external-dns-role", inputs, |_, (id, issuer, zone)| {
+        external_dns::role(&id, &issuer, &zone)
+    });
     g.step(K8s, "external-dns", (&base.kube, zone, &role, base.spec()), external_dns::ensure)
         .after([base.namespaces], "it lives in one")
         .needs(pods)

@@ -23,11 +23,9 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
     }
     let Base { identity, issuer, cluster, kube, subnets, machines, .. } = base;
     let key = g.step(Aws, "storage-key", identity, ebs_driver::key).handle();
-    let role = g
-        .step(Aws, "ebs-role", (identity, issuer, &key), |cx, (id, issuer, key)| {
-            iam_role::ensure(cx, ebs_driver::role(&id, &issuer, &key))
-        })
-        .handle();
+    let role = iam_role::add(g, "ebs-role", (identity, issuer, &key), |_, (id, issuer, key)| {
+        ebs_driver::role(&id, &issuer, &key)
+    });
     let inputs = (cluster, &role, base.spec());
     g.step(Aws, "ebs-driver", inputs, ebs_driver::driver)
         .after([pods.can_run], PODS)

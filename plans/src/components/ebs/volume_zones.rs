@@ -6,14 +6,14 @@
 use eks_broker_catalog::{ClusterSpec, NodePool, Taint, TaintEffect};
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, PodSpec, Toleration};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use super::ebs_driver;
 use crate::aws::availability::Machines;
 use crate::aws::eks_cluster;
 use crate::components::compute::node_group;
 use crate::components::kube::in_use::{bound_volumes, claim_of};
+use crate::components::kube::listing;
 use crate::components::network::subnet;
 use crate::scope::{StepContext, StepError};
 
@@ -38,7 +38,7 @@ enum Reach {
     /// It stops no node, and can no longer grow into each zone.
     WhereItIs,
     /// It will have this many nodes, in zones that EC2 chooses.
-    OutcomeUnknown(i32),
+    Uncertain(i32),
 }
 
 fn tenants_pools(spec: &ClusterSpec) -> Vec<NodePool> {
@@ -79,7 +79,7 @@ fn reach(
     let is_capped = old.is_some_and(|old| old.max > pool.max) && !is_enough(pool.max.into());
     match keeps_its_nodes {
         true if is_capped => Reach::WhereItIs,
-        false if !is_enough(count) => Reach::OutcomeUnknown(count),
+        false if !is_enough(count) => Reach::Uncertain(count),
         _ => Reach::EachZone,
     }
 }
@@ -132,10 +132,9 @@ impl Outlook {
         if volumes.is_empty() {
             return Ok(());
         }
-        let everything = ListParams::default();
-        let pods = Api::<Pod>::all(client.clone()).list(&everything).await?;
-        let nodes = Api::<Node>::all(client.clone()).list(&everything).await?;
-        volumes.iter().try_for_each(|volume| self.serves(volume, &pods.items, &nodes.items))
+        let pods = listing::all(client).await?;
+        let nodes = listing::all(client).await?;
+        volumes.iter().try_for_each(|volume| self.serves(volume, &pods, &nodes))
     }
 
     fn serves(
@@ -158,7 +157,7 @@ impl Outlook {
                 labels.get(NodePool::NAME_LABEL) == it.pool.name.as_ref()
                     && labels.get(ZONE_LABEL).is_some_and(|z| zones.contains(&z))
             }),
-            Reach::OutcomeUnknown(_) => false,
+            Reach::Uncertain(_) => false,
         };
         if zones.is_empty() || suitable.iter().any(is_there) {
             return Ok(());
@@ -202,7 +201,7 @@ impl Prospect {
         let max = i32::from(self.pool.max);
         let zones = self.zones.len();
         let count = match self.reach {
-            Reach::OutcomeUnknown(count) => count,
+            Reach::Uncertain(count) => count,
             Reach::EachZone | Reach::WhereItIs => max,
         };
         let setting = match (&self.pool.name, count < max) {
@@ -268,14 +267,14 @@ mod tests {
     fn a_group_that_loses_nodes_is_sure_of_its_zones_only_with_a_node_for_each() {
         let old = pool(2, 6, "m5.large");
         for (new, running, sets_count, expected) in [
-            (pool(1, 1, "m5.large"), 3, false, Reach::OutcomeUnknown(1)),
-            (pool(2, 2, "m5.large"), 3, false, Reach::OutcomeUnknown(2)),
+            (pool(1, 1, "m5.large"), 3, false, Reach::Uncertain(1)),
+            (pool(2, 2, "m5.large"), 3, false, Reach::Uncertain(2)),
             (pool(2, 3, "m5.large"), 5, false, Reach::EachZone),
             (pool(2, 2, "m5.large"), 2, false, Reach::WhereItIs),
             (pool(2, 8, "m5.large"), 2, false, Reach::EachZone),
-            (pool(1, 6, "m5.large"), 3, true, Reach::OutcomeUnknown(1)),
+            (pool(1, 6, "m5.large"), 3, true, Reach::Uncertain(1)),
             (pool(2, 6, "m6i.large"), 2, false, Reach::EachZone),
-            (pool(2, 2, "m6i.large"), 2, false, Reach::OutcomeUnknown(2)),
+            (pool(2, 2, "m6i.large"), 2, false, Reach::Uncertain(2)),
         ] {
             let found = reach(Some(&old), &new, Some(running), 3, sets_count);
             assert_eq!(found, expected, "{new:?} from {running}");

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
-use kube::Api;
-use kube::api::ListParams;
 
 use super::file_system::FileSystem;
 use super::file_system_policy;
@@ -17,6 +15,7 @@ use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::control_plane::oidc::Issuer;
 use crate::components::kube::addon::{self, Addon};
 use crate::components::kube::connection::Kube;
+use crate::components::kube::listing;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs};
 use crate::components::kube::placement::Placement;
@@ -77,8 +76,7 @@ pub(crate) async fn volumes(
     kube: &Kube,
     system: &FileSystem,
 ) -> Result<Vec<PersistentVolume>, StepError> {
-    let all = Api::<PersistentVolume>::all(kube.client().await?);
-    let mut volumes = all.list(&ListParams::default()).await?.items;
+    let mut volumes = listing::all(&kube.client().await?).await?;
     volumes.retain(|volume| handle(volume).split(':').next() == Some(&system.id));
     Ok(volumes)
 }

@@ -22,7 +22,8 @@ use super::file_system::{self, FileSystem};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::in_use;
 use crate::components::kube::objects::{self, Object};
-use crate::components::kube::parts::{named, pairs, strings};
+use crate::components::kube::parts::{named, pairs};
+use crate::scope::text::strings;
 use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 /// The first places have no class, as a claim with `storageClassName: ""` requires.

@@ -2,11 +2,11 @@
 
 use eks_broker_catalog::ClusterSpec;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use super::{efs_driver, file_system};
 use crate::components::kube::in_use::{bound_volumes, claim_of, refusal};
+use crate::components::kube::listing;
 use crate::scope::{StepContext, StepError};
 
 pub(crate) fn may_drop(old: &ClusterSpec, new: &ClusterSpec) -> bool {
@@ -38,8 +38,7 @@ pub(crate) async fn unasked_for(
 
 /// A claim that waits for its volume has only a class, and one on Fargate may have none.
 async fn file_system_user(client: &Client) -> Result<Option<String>, StepError> {
-    let claims = Api::<PersistentVolumeClaim>::all(client.clone());
-    let mut claims = claims.list(&ListParams::default()).await?.into_iter();
+    let mut claims = listing::all(client).await?.into_iter();
     let of_class = |claim: &PersistentVolumeClaim| {
         let class = claim.spec.as_ref().and_then(|s| s.storage_class_name.as_deref());
         class == Some(efs_driver::CLASS)

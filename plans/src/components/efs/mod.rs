@@ -49,16 +49,16 @@ pub(crate) fn admit_clients(
     if base.spec.network.existing().is_some() {
         // Neighbours have addresses in the same subnets.
         let inputs = (&service.group, &base.cluster, tenants);
-        g.step(Aws, "efs-rules", inputs, |cx, (group, cluster, tenants)| {
+        security_rules::add(g, "efs-rules", inputs, |(group, cluster, tenants)| {
             let clients = tenants.map(|tenants| tenants.into()).into_iter();
             let clients = clients.chain([cluster.security_group]).map(Peer::Group);
-            security_rules::ensure(cx, file_system::rules(group, clients))
+            file_system::rules(group, clients)
         });
     } else {
         let inputs = (&service.group, &base.subnets);
-        g.step(Aws, "efs-rules", inputs, |cx, (group, subnets)| {
+        security_rules::add(g, "efs-rules", inputs, |(group, subnets)| {
             let clients = subnets.private.iter().map(|s| Peer::Range(s.cidr));
-            security_rules::ensure(cx, file_system::rules(group, clients))
+            file_system::rules(group, clients)
         });
     }
 }
@@ -96,11 +96,9 @@ fn add_driver(
     node_role: &Handle<RoleArn>,
 ) {
     let Base { identity, issuer, cluster, kube, .. } = base;
-    let role = g
-        .step(Aws, "efs-role", (identity, issuer), |cx, (id, issuer)| {
-            iam_role::ensure(cx, efs_driver::role(&id, &issuer))
-        })
-        .handle();
+    let role = iam_role::add(g, "efs-role", (identity, issuer), |_, (id, issuer)| {
+        efs_driver::role(&id, &issuer)
+    });
     let inputs = (cluster, &role, base.spec());
     g.step(Aws, "efs-driver", inputs, efs_driver::driver)
         .after([pods.can_run], PODS)

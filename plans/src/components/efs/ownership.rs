@@ -22,8 +22,7 @@ pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     let points = points.iter().flatten().map(|point| {
         // The EFS driver's own have other tokens.
         let is_ours = point.client_token().is_some_and(|it| it.starts_with(id));
-        let link = Link::in_place_if(is_ours);
-        Found::of(point, link)
+        Found::of(point, Link::in_place_if(is_ours))
     });
     Ok([it].into_iter().chain(points).collect())
 }

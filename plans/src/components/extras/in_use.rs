@@ -8,8 +8,9 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::{flux, manifests, secrets_store};
+use crate::components::kube::errors::if_found;
 use crate::components::kube::in_use::refusal;
-use crate::components::kube::namespaces::{GITOPS, SOLR, USE_LABEL};
+use crate::components::kube::namespaces::{self, GITOPS, SOLR};
 use crate::components::kube::{helm, tracked_objects};
 use crate::scope::{StepContext, StepError};
 
@@ -35,9 +36,9 @@ pub(crate) async fn check(
     {
         return Err(refusal("the update would remove the Solr operator", &user));
     }
-    let tenants = namespaces(client, "tenant").await?;
+    let tenants = namespaces::staying(client, "tenant").await?;
     let cluster = Cluster { client, tenants };
-    for namespace in namespaces(client, "system").await? {
+    for namespace in namespaces::staying(client, "system").await? {
         if namespace == GITOPS {
             cluster.check_flux(spec).await?;
         } else if !namespace.starts_with("eks-broker") {
@@ -54,14 +55,6 @@ pub(crate) async fn check(
         }
     }
     Ok(())
-}
-
-async fn namespaces(client: &Client, usage: &str) -> Result<Vec<String>, StepError> {
-    let of_use = ListParams::default().labels(&format!("{USE_LABEL}={usage}"));
-    let all = Api::<Namespace>::all(client.clone());
-    let all = all.list_metadata(&of_use).await?.into_iter();
-    let staying = all.filter(|namespace| namespace.metadata.deletion_timestamp.is_none());
-    Ok(staying.map(|namespace| namespace.name_any()).collect())
 }
 
 struct Cluster<'a> {
@@ -166,12 +159,9 @@ async fn solr_user(client: &Client) -> Result<Option<String>, StepError> {
     {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1beta1", kind));
         let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
-        let found = match all.list_metadata(&ListParams::default().limit(1)).await {
-            // The operator was never installed.
-            Err(kube::Error::Api(status)) if status.code == 404 => continue,
-            listed => listed?.into_iter().next(),
-        };
-        if let Some(user) = found {
+        // The kind is not served if the operator was never installed.
+        let found = if_found(all.list_metadata(&ListParams::default().limit(1)).await)?;
+        if let Some(user) = found.and_then(|list| list.into_iter().next()) {
             return Ok(Some(format!(
                 "{kind} {}/{}",
                 user.namespace().unwrap_or_default(),

@@ -2,13 +2,13 @@
 //! namespace, and either way the bindings' tokens. Names are stored data.
 
 use eks_broker_catalog::{ClusterSpec, Compute};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding};
+use k8s_openapi::api::rbac::v1::{PolicyRule, RoleBinding};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
 use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY, Object};
-use crate::components::kube::parts::{
-    EDIT, READ, account_subject, cluster_role_ref, named, named_in, rule,
+use crate::components::kube::rbac::{
+    EDIT, READ, account_subject, cluster_role, cluster_role_binding, role_binding, rule,
 };
 use crate::scope::{Change, ClusterScope, StepError};
 
@@ -118,21 +118,13 @@ fn manage() -> impl Iterator<Item = &'static str> {
     READ.into_iter().chain(EDIT)
 }
 
-fn role(name: &str, rules: Vec<PolicyRule>) -> Object {
-    Object::new(ClusterRole { metadata: named(name), rules: Some(rules), ..ClusterRole::default() })
-}
-
 fn grant_everywhere(
     name: &str,
     rules: Vec<PolicyRule>,
     (home, account): (&str, &str),
 ) -> [Object; 2] {
-    let binding = Object::new(ClusterRoleBinding {
-        metadata: named(name),
-        role_ref: cluster_role_ref(name),
-        subjects: account_subject(home, account),
-    });
-    [role(name, rules), binding]
+    let binding = cluster_role_binding(name, name, account_subject(home, account));
+    [cluster_role(name, rules), binding]
 }
 
 /// A role, and a binding of the same name in each of `namespaces`.
@@ -142,14 +134,10 @@ fn grant(
     (home, account): (&str, &str),
     namespaces: &[&str],
 ) -> Vec<Object> {
-    let bindings = namespaces.iter().map(|namespace| {
-        Object::new(RoleBinding {
-            metadata: named_in(namespace, name),
-            role_ref: cluster_role_ref(name),
-            subjects: account_subject(home, account),
-        })
-    });
-    [role(name, rules)].into_iter().chain(bindings).collect()
+    let bindings = namespaces
+        .iter()
+        .map(|namespace| role_binding(namespace, name, name, account_subject(home, account)));
+    [cluster_role(name, rules)].into_iter().chain(bindings).collect()
 }
 
 /// Deletes the bindings of an operator that has gone, from the namespaces that stay.

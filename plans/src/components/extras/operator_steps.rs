@@ -9,7 +9,7 @@ use crate::components::compute::{NeedsPods, Pods};
 use crate::components::kube::base::Base;
 use crate::components::kube::namespaces::SOLR;
 use crate::components::kube::{IN_NAMESPACE, add_chart_objects};
-use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Stage::K8s;
 use crate::scope::Steps;
 
 /// After `served`, the tenant's namespaces and the plan's exist.
@@ -26,11 +26,8 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods, served: &[StepId]) {
 
 fn add_scanner(g: &mut Steps, base: &Base, pods: &Pods, served: &[StepId]) {
     let inputs = (&base.identity, &base.issuer);
-    let role = g
-        .step(Aws, "scanner-role", inputs, |cx, (id, issuer)| {
-            iam_role::ensure(cx, trivy::role(&id, &issuer))
-        })
-        .handle();
+    let role =
+        iam_role::add(g, "scanner-role", inputs, |_, (id, issuer)| trivy::role(&id, &issuer));
     let all = trivy::objects(&base.spec);
     let home = add_chart_objects(g, base, "scanner-objects", trivy::NAMESPACE, all)
         .after(served.iter().copied(), "it gets rights in each")

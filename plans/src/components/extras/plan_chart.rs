@@ -5,14 +5,14 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, PlanChart};
 
 use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Wanted, Workload};
+use crate::components::kube::helm::release::{self, Release, Workload};
 use crate::scope::{Observed, StepContext};
 
 pub(crate) async fn ensure(
     cx: StepContext,
     (kube, spec, chart): (Kube, Arc<ClusterSpec>, PlanChart),
 ) -> Observed<()> {
-    let release = Wanted {
+    let release = Release {
         values: chart.values.fill(&cx.references(&spec)).into(),
         name: chart.name,
         chart: chart.chart,

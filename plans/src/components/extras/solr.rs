@@ -12,8 +12,8 @@ use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
 use crate::components::kube::namespaces::{self, SOLR};
 use crate::components::kube::objects::Object;
-use crate::components::kube::parts::{EDIT, READ, added_to_role, rule};
 use crate::components::kube::placement::Placement;
+use crate::components::kube::rbac::{EDIT, READ, added_to_role, rule};
 use crate::scope::{Observed, StepContext};
 
 const NAME: &str = "solr-operator";
@@ -68,6 +68,6 @@ pub(crate) async fn ensure(
         values["zookeeper-operator"]["rbac"] = json!({"create": false});
         values["zookeeper-operator"]["watchNamespace"] = json!(watched);
     }
-    let release = Release { chart: NAME, namespace: SOLR, workload: Workload::Deployment, values };
+    let release = Release::built_in(NAME, SOLR, Workload::Deployment, values);
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Subject};
+use k8s_openapi::api::rbac::v1::Subject;
 use serde_json::{Value, json};
 
 use super::operator_rights;
@@ -17,8 +17,10 @@ use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
 use crate::components::kube::namespaces;
 use crate::components::kube::objects::Object;
-use crate::components::kube::parts::{READ, added_to_role, cluster_role_ref, named, rule};
 use crate::components::kube::placement::Placement;
+use crate::components::kube::rbac::{
+    READ, added_to_role, cluster_role, cluster_role_binding, rule,
+};
 use crate::scope::{ClusterScope, Observed, StepContext, StepError};
 
 const NAME: &str = "trivy-operator";
@@ -60,16 +62,8 @@ fn read_compliance() -> [Object; 2] {
         namespace: None,
     };
     [
-        Object::new(ClusterRole {
-            metadata: named(name),
-            rules: Some(vec![rule(GROUP, ["clustercompliancereports"], READ)]),
-            ..ClusterRole::default()
-        }),
-        Object::new(ClusterRoleBinding {
-            metadata: named(name),
-            role_ref: cluster_role_ref(name),
-            subjects: Some(vec![every_binding]),
-        }),
+        cluster_role(name, vec![rule(GROUP, ["clustercompliancereports"], READ)]),
+        cluster_role_binding(name, name, vec![every_binding]),
     ]
 }
 
@@ -96,8 +90,7 @@ pub(crate) async fn ensure(
     (kube, role, spec): (Kube, RoleArn, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let values = values(&cx, &spec, &role)?;
-    let release =
-        Release { chart: NAME, namespace: NAMESPACE, workload: Workload::Deployment, values };
+    let release = Release::built_in(NAME, NAMESPACE, Workload::Deployment, values);
     release::ensure(&cx, &kube, &spec, release).await
 }
 

@@ -1,7 +1,7 @@
 //! The ACM certificate for the instance's domain and every name directly under it.
 
 use aws_sdk_acm::types::{
-    CertificateDetail, CertificateStatus as Status, ResourceRecord, ValidationMethod,
+    CertificateDetail, CertificateStatus as Status, ResourceRecord, Tag, ValidationMethod,
 };
 use aws_sdk_route53::types::{ChangeAction, RrType};
 use eks_broker_engine::ChangeKey;
@@ -10,7 +10,7 @@ use crate::aws::route53::{self, record_set, values};
 use crate::components::dns::zone::Zone;
 use crate::scope::cluster_scope::failure_is_fresh;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
 
 const VALIDATION_TTL: u64 = 300;
 
@@ -46,16 +46,15 @@ pub(crate) async fn find(
     cx: &StepContext,
     candidate: impl Fn(&str, &str) -> bool,
 ) -> Result<Vec<CertificateDetail>, StepError> {
-    let acm = &cx.aws.read.acm;
-    let listed = acm.list_certificates().into_paginator().items();
+    let listed = cx.aws.read.acm.list_certificates().into_paginator().items();
     let mut ours = Vec::new();
     for summary in listed.send().try_collect().await? {
         let arn = summary.certificate_arn().present("a certificate's ARN")?;
         if !candidate(summary.domain_name().unwrap_or_default(), arn) {
             continue;
         }
-        let tagged = acm.list_tags_for_certificate().certificate_arn(arn).send().await;
-        if tagged.optional()?.is_some_and(|tagged| cx.owns(tagged.tags())) {
+
+        if tags(&cx.aws, arn).await?.is_some_and(|tags| cx.owns(&*tags)) {
             ours.extend(describe(cx, arn).await?);
         }
     }
@@ -162,3 +161,9 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
         Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
     },
 );
+
+/// `None` if there is no such certificate.
+pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>, StepError> {
+    let listed = aws.read.acm.list_tags_for_certificate().certificate_arn(arn).send().await;
+    Ok(listed.optional()?.map(|listed| listed.tags.unwrap_or_default()))
+}

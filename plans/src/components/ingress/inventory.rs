@@ -1,5 +1,6 @@
 //! A deployment's certificates, and its load balancers in others' VPCs.
 
+use super::certificate;
 use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
 use crate::components::network::inventory::is_own_vpc;
 use crate::scope::Optional;
@@ -31,17 +32,15 @@ pub(crate) async fn list(search: Search<'_>, network: &[Found]) -> Listing {
 }
 
 async fn certificates(search: Search<'_>) -> Listing {
-    let acm = &search.aws.read.acm;
     let mut found = Vec::new();
     let under_parent = format!(".{}", search.parent_zone);
-    let pages = acm.list_certificates().into_paginator();
+    let pages = search.aws.read.acm.list_certificates().into_paginator();
     for summary in pages.items().send().try_collect().await? {
         if summary.domain_name().is_some_and(|domain| domain.ends_with(&under_parent))
             && let Some(arn) = summary.certificate_arn()
-            && let request = acm.list_tags_for_certificate().certificate_arn(arn)
-            && let Some(tagged) = request.send().await.optional()?
+            && let Some(tags) = certificate::tags(search.aws, arn).await?
         {
-            found.extend(search.ours(ResourceKind::Certificate, Some(arn), tagged.tags()));
+            found.extend(search.ours(ResourceKind::Certificate, Some(arn), &*tags));
         }
     }
     Ok(found)

@@ -76,11 +76,11 @@ pub(crate) async fn ensure(
             "NLBGatewayAPI": false,
         }},
     });
-    let release = Release {
-        chart: NAME,
-        namespace: SYSTEM,
-        workload: Workload::Deployment,
-        values: Placement::system(&spec).values(values),
-    };
+    let release = Release::built_in(
+        NAME,
+        SYSTEM,
+        Workload::Deployment,
+        Placement::system(&spec).values(values),
+    );
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -41,14 +41,9 @@ pub(crate) fn add(
     let group =
         g.step(Aws, "load-balancer-group", (purpose, subnets), security_group::ensure).handle();
     let inputs = (&group, Given(spec.clone()), subnets);
-    let outer = g
-        .step(Aws, "load-balancer-rules", inputs, |cx, (group, spec, subnets)| {
-            security_rules::ensure(
-                cx,
-                load_balancer::own_rules(group, &spec.all_ingress_cidrs(), &subnets),
-            )
-        })
-        .id();
+    let outer = security_rules::add(g, "load-balancer-rules", inputs, |(group, spec, subnets)| {
+        load_balancer::own_rules(group, &spec.all_ingress_cidrs(), &subnets)
+    });
     let balancer = g
         .step(Aws, "load-balancer", (subnets, &group), load_balancer::ensure)
         .after([public_routes], "it faces the internet")

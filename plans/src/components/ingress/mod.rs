@@ -30,7 +30,7 @@ use crate::components::dns::zone::Zone;
 use crate::components::kube::IN_NAMESPACE;
 use crate::components::kube::base::Base;
 use crate::components::network::security_rules;
-use crate::scope::Stage::{Aws, K8s};
+use crate::scope::Stage::K8s;
 use crate::scope::Steps;
 
 /// Returns the step after which an Ingress is held to the policies.
@@ -48,16 +48,12 @@ pub(crate) fn add(
     g.step(K8s, "target-bindings", inputs, target_bindings::ensure)
         .after([base.namespaces], "they live in one")
         .after([lb_controller_step], "its chart brings their kind and their webhook");
-    let admitted = g
-        .step(
-            Aws,
-            "ingress-pod-rules",
-            (&balancing.group, &base.cluster),
-            |cx, (group, cluster)| {
-                security_rules::ensure(cx, load_balancer::pod_rules(&group, cluster))
-            },
-        )
-        .id();
+    let admitted = security_rules::add(
+        g,
+        "ingress-pod-rules",
+        (&balancing.group, &base.cluster),
+        |(group, cluster)| load_balancer::pod_rules(&group, cluster),
+    );
     let [open, listening] = balancing.open;
     let inputs = (kube, zone, &base.subnets, quotas, base.spec());
     g.step(K8s, "traefik", inputs, traefik::ensure)
@@ -76,11 +72,9 @@ pub(crate) fn add_lb_controller(
     balancing: &LoadBalancing,
 ) -> StepId {
     let inputs = (&base.issuer, &balancing.targets, base.spec());
-    let role = g
-        .step(Aws, "lb-controller-role", inputs, |cx, (issuer, groups, spec)| {
-            iam_role::ensure(cx, lb_controller::role(&issuer, &groups, &spec))
-        })
-        .handle();
+    let role = iam_role::add(g, "lb-controller-role", inputs, |_, (issuer, groups, spec)| {
+        lb_controller::role(&issuer, &groups, &spec)
+    });
     let inputs = (&base.kube, &role, &base.subnets, base.spec());
     g.step(K8s, "lb-controller", inputs, lb_controller::ensure)
         .after([base.namespaces], IN_NAMESPACE)

@@ -48,16 +48,9 @@ async fn certificates(
     served.retain(|arn| is_acms(arn) && !search.known.contains(arn));
     let mut found = Vec::new();
     for arn in search.known_like(is_acms).iter().chain(&served) {
-        let request = cx.aws.read.acm.list_tags_for_certificate();
-        if let Some(listed) = request.certificate_arn(arn).send().await.optional()? {
-            let tags = listed.tags();
-            found.push(Found::new(
-                "certificate",
-                certificate::TAGGER,
-                Some(arn),
-                Link::InPlace,
-                tags,
-            ));
+        if let Some(tags) = certificate::tags(&cx.aws, arn).await? {
+            let tagger = certificate::TAGGER;
+            found.push(Found::new("certificate", tagger, Some(arn), Link::InPlace, &*tags));
         }
     }
     // If ours is there too, an operator has put their own on the listener, which is drift.

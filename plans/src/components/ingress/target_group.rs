@@ -134,7 +134,7 @@ pub(crate) async fn each_has_a_healthy_target(
         let found = request.send().await?;
         let targets = found.target_health_descriptions().iter();
         let health: Vec<_> = targets.filter_map(|target| target.target_health()).collect();
-        if !(health.iter()).any(|h| h.state == Some(TargetHealthStateEnum::Healthy)) {
+        if !health.iter().any(|h| h.state == Some(TargetHealthStateEnum::Healthy)) {
             let why = match health.iter().find_map(|h| h.description()) {
                 Some(why) => why.to_owned(),
                 None => target_bindings::why_none_is_registered(&kube, &path).await,

@@ -11,7 +11,6 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::api::networking::v1::{IngressClass, IngressClassSpec};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
-use k8s_openapi::api::rbac::v1::{ClusterRole, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -23,12 +22,15 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::INGRESS;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{
-    NAME_LABEL, account_subject, cluster_role_ref, container, controller_account, deployment, env,
-    image, named, named_in, rule, selecting, strings,
+    NAME_LABEL, container, deployment, env, image, named, named_in, selecting,
 };
 use crate::components::kube::placement::Placement;
 use crate::components::kube::quantity;
+use crate::components::kube::rbac::{
+    account_subject, cluster_role, controller_account, role_binding, rule,
+};
 use crate::components::network::subnet::{Subnet, Subnets};
+use crate::scope::text::strings;
 use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "traefik";
@@ -175,22 +177,17 @@ fn rights(spec: &ClusterSpec) -> Vec<Object> {
         vec![rule("", ["namespaces"], WATCH), rule("networking.k8s.io", ["ingressclasses"], WATCH)];
     let serving = format!("eks-broker:{NAME}-namespace");
     let mut all = controller_account(INGRESS, NAME, None, everywhere);
-    all.push(Object::new(ClusterRole {
-        metadata: named(&serving),
-        rules: Some(vec![
+    all.push(cluster_role(
+        &serving,
+        vec![
             rule("", ["configmaps", "secrets", "services"], WATCH),
             rule("discovery.k8s.io", ["endpointslices"], WATCH),
             rule("networking.k8s.io", ["ingresses"], WATCH),
             rule("networking.k8s.io", ["ingresses/status"], ["update"]),
-        ]),
-        ..ClusterRole::default()
-    }));
+        ],
+    ));
     all.extend(watched_namespaces(spec).map(|namespace| {
-        Object::new(RoleBinding {
-            metadata: named_in(namespace, ROLE_BINDING),
-            role_ref: cluster_role_ref(&serving),
-            subjects: account_subject(INGRESS, NAME),
-        })
+        role_binding(namespace, ROLE_BINDING, &serving, account_subject(INGRESS, NAME))
     }));
     all
 }

@@ -10,7 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::mutation::ApiVersion;
 use super::namespaces::USE_LABEL;
 use super::objects::Object;
-use super::parts::{named, selecting, strings};
+use super::parts::{named, selecting};
+use crate::scope::text::strings;
 
 pub(crate) const WRITE: [&str; 2] = ["CREATE", "UPDATE"];
 

@@ -39,3 +39,11 @@ impl StepError {
         }
     }
 }
+
+/// `None` for an object or a kind that the cluster does not have.
+pub(crate) fn if_found<T>(reply: kube::Result<T>) -> Result<Option<T>, StepError> {
+    match reply {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        reply => Ok(Some(reply?)),
+    }
+}

@@ -1,9 +1,9 @@
 //! What components use to refuse an update that would take a tenant's data with it.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::Client;
 
+use super::listing;
 use crate::scope::StepError;
 
 pub(crate) fn refusal(what: &str, user: &str) -> StepError {
@@ -17,8 +17,7 @@ pub(crate) async fn bound_volumes(
     client: &Client,
     driver: &str,
 ) -> Result<Vec<PersistentVolume>, StepError> {
-    let volumes = Api::<PersistentVolume>::all(client.clone());
-    let mut volumes = volumes.list(&ListParams::default()).await?.items;
+    let mut volumes = listing::all::<PersistentVolume>(client).await?;
     volumes.retain(|volume| {
         let phase = volume.status.as_ref().and_then(|it| it.phase.as_deref());
         let source = volume.spec.as_ref().and_then(|spec| spec.csi.as_ref());

@@ -12,6 +12,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::errors::if_found;
 use super::objects::Object;
 use super::parts::named;
 use crate::scope::StepError;
@@ -44,11 +45,8 @@ impl ApiVersion {
     pub async fn discover(client: &Client) -> Result<Option<Self>, StepError> {
         for version in [Self::STABLE, Self::BETA] {
             let api_version = format!("{GROUP}/{}", version.0);
-            let served = match client.list_api_group_resources(&api_version).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => continue,
-                served => served?.resources,
-            };
-            if served.iter().any(|resource| resource.kind == POLICY) {
+            let served = if_found(client.list_api_group_resources(&api_version).await)?;
+            if served.is_some_and(|list| list.resources.iter().any(|it| it.kind == POLICY)) {
                 return Ok(Some(version));
             }
         }

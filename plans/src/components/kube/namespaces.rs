@@ -51,12 +51,22 @@ pub(crate) async fn dropped_by(
     client: &Client,
     spec: &ClusterSpec,
 ) -> Result<Vec<String>, StepError> {
-    let tenants = ListParams::default().labels(&format!("{USE_LABEL}=tenant"));
-    let namespaces = Api::<Namespace>::all(client.clone());
-    let all = namespaces.list_metadata(&tenants).await?.into_iter();
-    let living = all.filter(|it| it.metadata.deletion_timestamp.is_none());
-    let names = living.map(|it| it.name_any());
-    Ok(names.filter(|it| !spec.namespaces.contains(it)).collect())
+    let mut names = staying(client, "tenant").await?;
+    names.retain(|name| !spec.namespaces.contains(name));
+    Ok(names)
+}
+
+/// The namespaces with this use, but for those that are being deleted.
+pub(crate) async fn staying(client: &Client, usage: &str) -> Result<Vec<String>, StepError> {
+    let mut all = of_use(client, usage).await?;
+    all.retain(|namespace| namespace.deletion_timestamp.is_none());
+    Ok(all.into_iter().filter_map(|namespace| namespace.name).collect())
+}
+
+pub(crate) async fn of_use(client: &Client, usage: &str) -> Result<Vec<ObjectMeta>, StepError> {
+    let labelled = ListParams::default().labels(&format!("{USE_LABEL}={usage}"));
+    let listed = Api::<Namespace>::all(client.clone()).list_metadata(&labelled).await?;
+    Ok(listed.into_iter().map(|namespace| namespace.metadata).collect())
 }
 
 /// A namespace that served something else may hold accounts with rights of their own.

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
+use super::listing;
 use crate::scope::StepError;
 
 pub(crate) struct Unready {
@@ -15,8 +15,7 @@ pub(crate) struct Unready {
 
 /// How many there are in all, and those that are not ready. One that is being removed is neither.
 pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), StepError> {
-    let nodes = Api::<Node>::all(client.clone());
-    let mut nodes = nodes.list(&ListParams::default()).await?.items;
+    let mut nodes = listing::all::<Node>(client).await?;
     nodes.retain(|node| node.metadata.deletion_timestamp.is_none());
     Ok((nodes.len(), nodes.into_iter().filter_map(unready).collect()))
 }

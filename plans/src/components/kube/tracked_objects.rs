@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::connection::Kube;
+use super::errors::if_found;
 use super::namespaces;
 use super::objects::{MANAGED_BY, Object};
 use super::parts::named_in;
@@ -193,8 +194,7 @@ fn if_served<T>(found: kube::Result<T>) -> Result<Option<T>, StepError> {
     use DiscoveryError::{MissingApiGroup, MissingKind};
     match found {
         Err(kube::Error::Discovery(MissingApiGroup(_) | MissingKind(_))) => Ok(None),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        found => Ok(Some(found?)),
+        found => if_found(found),
     }
 }
 

@@ -1,14 +1,11 @@
 //! Whether the system's own workloads run.
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use super::connection::Kube;
-use super::namespaces::USE_LABEL;
-use super::reasons;
+use super::{listing, namespaces, reasons};
 use crate::scope::{Observed, Seen, StepContext, StepError};
 
 /// Where a Deployment, a DaemonSet or a StatefulSet stands.
@@ -87,21 +84,16 @@ impl From<StatefulSet> for Rollout {
 }
 
 async fn system_namespaces(client: &Client) -> Result<Vec<String>, StepError> {
-    let ours = ListParams::default().labels(&format!("{USE_LABEL}=system"));
-    let ours = Api::<Namespace>::all(client.clone()).list_metadata(&ours).await?;
-    let ours = ours.into_iter().map(|namespace| namespace.name_any());
+    let ours = namespaces::of_use(client, "system").await?.into_iter().filter_map(|it| it.name);
     Ok(["kube-system".to_owned()].into_iter().chain(ours).collect())
 }
 
 pub(crate) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollout>, StepError> {
-    let all = ListParams::default();
-    let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
-    let daemons = Api::<DaemonSet>::namespaced(client.clone(), namespace);
-    let stateful = Api::<StatefulSet>::namespaced(client.clone(), namespace);
-    let mut rollouts = Vec::from_iter(deployments.list(&all).await?.into_iter().map(Rollout::from));
-    rollouts.extend(daemons.list(&all).await?.into_iter().map(Rollout::from));
-    rollouts.extend(stateful.list(&all).await?.into_iter().map(Rollout::from));
-    Ok(rollouts)
+    let deployments = listing::within::<Deployment>(client, namespace).await?.into_iter();
+    let daemons = listing::within::<DaemonSet>(client, namespace).await?.into_iter();
+    let stateful = listing::within::<StatefulSet>(client, namespace).await?.into_iter();
+    let rollouts = deployments.map(Rollout::from).chain(daemons.map(Rollout::from));
+    Ok(rollouts.chain(stateful.map(Rollout::from)).collect())
 }
 
 pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>, StepError> {

@@ -1,7 +1,7 @@
 //! What an IPv6 cluster adds to its VPC, subnets and route tables.
 
 use aws_sdk_ec2::types::{
-    self, AttributeBooleanValue, Route, RouteState, RouteTable, SubnetCidrBlockStateCode,
+    self, AttributeBooleanValue, RouteState, RouteTable, SubnetCidrBlockStateCode,
     VpcCidrBlockStateCode,
 };
 use eks_broker_catalog::{ClusterSpec, IpFamily};
@@ -9,15 +9,13 @@ use eks_broker_engine::ChangeKey;
 use ipnet::Ipv6Net;
 use itertools::Itertools;
 
-use super::egress_only_gateway::EgressGatewayId;
 use super::existing_vpc::is_internet_gateway;
-use super::internet_gateway::GatewayId;
-use super::nat64;
 use super::subnet::{self, Subnets};
+use super::{nat64, route};
 use crate::aws::eks_cluster;
 use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
 
-const ANYWHERE: &str = "::/0";
+pub(super) const ANYWHERE: &str = "::/0";
 
 /// Amazon chooses it a moment after the VPC is made.
 pub(crate) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, StepError> {
@@ -84,96 +82,6 @@ pub(crate) async fn assign_addresses(cx: StepContext, subnets: Subnets) -> Obser
     Seen::after(changes, subnets)
 }
 
-/// Where an IPv6 route leads. One of the three is set, as EC2 has it.
-#[derive(Default, PartialEq)]
-pub(crate) struct WayOut {
-    gateway: Option<String>,
-    egress_only: Option<String>,
-    nat: Option<String>,
-}
-
-impl WayOut {
-    pub fn public(via: &GatewayId) -> Self {
-        Self { gateway: Some(via.to_string()), ..Self::default() }
-    }
-
-    pub fn private(via: EgressGatewayId) -> Self {
-        Self { egress_only: Some(via.into()), ..Self::default() }
-    }
-
-    fn of(route: &Route) -> Self {
-        Self {
-            gateway: route.gateway_id.clone(),
-            egress_only: route.egress_only_internet_gateway_id.clone(),
-            nat: route.nat_gateway_id.clone(),
-        }
-    }
-}
-
-fn route_for<'a>(table: &'a RouteTable, destination: &str) -> Option<&'a Route> {
-    let mut routes = table.routes().iter();
-    routes.find(|route| route.destination_ipv6_cidr_block() == Some(destination))
-}
-
-/// The change that gives one of our tables its default IPv6 route, unless it has that.
-pub(crate) fn route(
-    cx: &StepContext,
-    kind: &str,
-    table: &RouteTable,
-    via: WayOut,
-) -> Option<Change> {
-    let activity = format!("routing IPv6 from the {kind} subnets");
-    routing(cx, "route-ipv6", activity, table, ANYWHERE, via)
-}
-
-/// The change that sends pods' IPv4 traffic from one of our tables to `nat`, unless it goes there.
-pub(crate) fn nat64_route(
-    cx: &StepContext,
-    kind: &str,
-    table: &RouteTable,
-    nat: &str,
-) -> Option<Change> {
-    let activity = format!("routing NAT64 from the {kind} subnets");
-    let via = WayOut { nat: Some(nat.to_owned()), ..WayOut::default() };
-    let prefix = nat64::PREFIX.to_string();
-    routing(cx, "route-nat64", activity, table, &prefix, via)
-}
-
-/// `verb` starts the change's key.
-fn routing(
-    cx: &StepContext,
-    verb: &str,
-    activity: String,
-    table: &RouteTable,
-    destination: &str,
-    via: WayOut,
-) -> Option<Change> {
-    let ec2 = &cx.aws.write.ec2;
-    let id = table.route_table_id()?;
-    let key = ChangeKey::update(format!("{verb} {id}"));
-    let Some(route) = route_for(table, destination) else {
-        let create = ec2
-            .create_route()
-            .route_table_id(id)
-            .destination_ipv6_cidr_block(destination)
-            .set_gateway_id(via.gateway)
-            .set_egress_only_internet_gateway_id(via.egress_only)
-            .set_nat_gateway_id(via.nat);
-        return Some(Change::new(key, activity, create.send()));
-    };
-    if WayOut::of(route) == via {
-        return None;
-    }
-    let replace = ec2
-        .replace_route()
-        .route_table_id(id)
-        .destination_ipv6_cidr_block(destination)
-        .set_gateway_id(via.gateway)
-        .set_egress_only_internet_gateway_id(via.egress_only)
-        .set_nat_gateway_id(via.nat);
-    Some(Change::new(key, activity, replace.send()))
-}
-
 /// What keeps someone else's subnet from serving an IPv6 cluster, each with its cure.
 pub(crate) fn problems(
     subnet: &types::Subnet,
@@ -186,7 +94,7 @@ pub(crate) fn problems(
         return vec![format!("{id} has no IPv6 range, which ip_family ipv6 needs: give it a /64.")];
     }
     let working = |destination: &str| {
-        route_for(table?, destination).filter(|route| route.state != Some(RouteState::Blackhole))
+        route::find(table?, destination).filter(|route| route.state != Some(RouteState::Blackhole))
     };
     let way_out = working(ANYWHERE);
     let faces_internet = way_out.is_some_and(is_internet_gateway);

@@ -47,7 +47,7 @@ pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
         let attach = attach.internet_gateway_id(&id).vpc_id(&vpc.id).send();
         let key = format!("attach {id}");
         let attach = Change::new(ChangeKey::update(key), "attaching the internet gateway", attach);
-        return Seen::after(vec![attach], id);
+        return Seen::needs_for(attach, id);
     }
     Ok(Seen::InSync(id))
 }

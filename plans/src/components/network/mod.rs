@@ -12,6 +12,7 @@ pub(crate) mod nat_gateway;
 pub(crate) mod network_interface;
 pub(crate) mod ownership;
 pub(crate) mod permissions;
+pub(crate) mod route;
 pub(crate) mod route_table;
 pub(crate) mod rule_order;
 pub(crate) mod security_group;

@@ -5,13 +5,14 @@ use std::slice;
 use aws_sdk_ec2::types::{Filter, ResourceType, RouteTable};
 use eks_broker_engine::ChangeKey;
 
-use super::dual_stack;
 use super::egress_only_gateway::EgressGatewayId;
 use super::elastic_ip::of_zone;
 use super::internet_gateway::GatewayId;
 use super::nat_gateway::NatId;
+use super::route::{self, Target};
 use super::subnet::{Subnet, Subnets};
 use super::vpc::Vpcs;
+use super::{dual_stack, nat64};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
@@ -19,13 +20,23 @@ use crate::scope::{Aws, Change, Observed, Present, Seen, StepContext, StepError}
 
 pub(crate) const ANYWHERE: &str = "0.0.0.0/0";
 
-/// Where the default route leads. One of the first two is set, as EC2 has it.
+/// Where a table's default routes lead.
 struct WayOut {
-    gateway: Option<String>,
-    nat: Option<String>,
-    ipv6: Option<dual_stack::WayOut>,
+    ipv4: Target,
+    ipv6: Option<Target>,
     /// The NAT gateway translates for IPv6 pods too.
     nat64: bool,
+}
+
+impl WayOut {
+    fn private(nat: NatId, ipv6: Option<Ipv6Ways>) -> Self {
+        let (gateway, nat64) = ipv6.unzip();
+        Self {
+            ipv4: Target { nat: Some(nat.into()), ..Target::default() },
+            ipv6: gateway.map(|it| Target { egress_only: Some(it.into()), ..Target::default() }),
+            nat64: nat64 == Some(true),
+        }
+    }
 }
 
 /// An IPv6 cluster's gateway, and whether it uses NAT64.
@@ -42,12 +53,8 @@ pub(crate) async fn ensure_public(
     cx: StepContext,
     (subnets, via): (Subnets, GatewayId),
 ) -> Observed<()> {
-    let way_out = WayOut {
-        ipv6: subnets.is_ipv6().then(|| dual_stack::WayOut::public(&via)),
-        gateway: Some(via.into()),
-        nat: None,
-        nat64: false,
-    };
+    let ipv4 = Target { gateway: Some(via.into()), ..Target::default() };
+    let way_out = WayOut { ipv6: subnets.is_ipv6().then(|| ipv4.clone()), ipv4, nat64: false };
     ensure(&cx, "public", &subnets.vpc_id, &subnets.public, way_out).await
 }
 
@@ -77,17 +84,6 @@ pub(crate) async fn ensure_further(
     Ok(Seen::all(each))
 }
 
-impl WayOut {
-    fn private(nat: NatId, ipv6: Option<Ipv6Ways>) -> Self {
-        Self {
-            gateway: None,
-            nat: Some(nat.into()),
-            nat64: ipv6.as_ref().is_some_and(|(_, nat64)| *nat64),
-            ipv6: ipv6.map(|(gateway, _)| dual_stack::WayOut::private(gateway)),
-        }
-    }
-}
-
 /// A subnet joins the table in one call, after the route is there, so it is never without one.
 async fn ensure(
     cx: &StepContext,
@@ -115,27 +111,18 @@ async fn ensure(
     };
     let id: &str = &cx.keep(table)?;
 
-    let nat64 = via.nat.as_ref().filter(|_| via.nat64);
-    let mut changes =
-        Vec::from_iter(nat64.and_then(|nat| dual_stack::nat64_route(cx, kind, table, nat)));
-    let key = format!("route {id}");
-    let activity = format!("routing the {kind} subnets");
-    let mut routes = table.routes().iter();
-    match routes.find(|route| route.destination_cidr_block() == Some(ANYWHERE)) {
-        Some(route) if route.gateway_id == via.gateway && route.nat_gateway_id == via.nat => {}
-        Some(_) => {
-            let replace = ec2.replace_route().route_table_id(id).destination_cidr_block(ANYWHERE);
-            let replace = replace.set_gateway_id(via.gateway).set_nat_gateway_id(via.nat);
-            changes.push(Change::new(ChangeKey::update(key), activity, replace.send()));
-        }
-        None => {
-            let create = ec2.create_route().route_table_id(id).destination_cidr_block(ANYWHERE);
-            let create = create.set_gateway_id(via.gateway).set_nat_gateway_id(via.nat);
-            changes.push(Change::new(ChangeKey::update(key), activity, create.send()));
-        }
+    let mut changes = Vec::new();
+    let mut route = |verb, what, destination: &str, target| {
+        let activity = format!("routing {what}the {kind} subnets");
+        changes.extend(route::change(cx, verb, activity, table, destination, target));
+    };
+    if via.nat64 {
+        route("route-nat64", "NAT64 from ", &nat64::PREFIX.to_string(), via.ipv4.clone());
     }
-    let ipv6 = via.ipv6;
-    changes.extend(ipv6.and_then(|via| dual_stack::route(cx, kind, table, via)));
+    route("route", "", ANYWHERE, via.ipv4);
+    if let Some(target) = via.ipv6 {
+        route("route-ipv6", "IPv6 from ", dual_stack::ANYWHERE, target);
+    }
     for subnet in subnets {
         let key = format!("associate {} with {id}", subnet.id);
         let activity = format!("routing the {kind} subnet in {}", subnet.zone);

@@ -3,13 +3,13 @@
 use std::fmt;
 
 use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
-use eks_broker_engine::{ChangeKey, Handle};
+use eks_broker_engine::{Handle, Inputs, StepId};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 
 use super::rule_order::{self, Edit};
 use super::security_group::GroupId;
-use crate::scope::{Change, Observed, Present, Seen, StepContext, digest};
+use crate::scope::{Change, Observed, Present, Seen, Stage, StepContext, Steps, digest};
 
 const ALL_PROTOCOLS: &str = "-1";
 
@@ -211,35 +211,29 @@ fn change(
     match (edit, direction) {
         (Edit::Authorize(_), Direction::In) => {
             let call = ec2.authorize_security_group_ingress().group_id(id);
-            Change::new(
-                ChangeKey::update(key),
-                activity,
-                call.set_ip_permissions(permissions).send(),
-            )
+            Change::update(key, activity, call.set_ip_permissions(permissions).send())
         }
         (Edit::Authorize(_), Direction::Out) => {
             let call = ec2.authorize_security_group_egress().group_id(id);
-            Change::new(
-                ChangeKey::update(key),
-                activity,
-                call.set_ip_permissions(permissions).send(),
-            )
+            Change::update(key, activity, call.set_ip_permissions(permissions).send())
         }
         (Edit::Revoke(_), Direction::In) => {
             let call = ec2.revoke_security_group_ingress().group_id(id);
-            Change::new(
-                ChangeKey::update(key),
-                activity,
-                call.set_ip_permissions(permissions).send(),
-            )
+            Change::update(key, activity, call.set_ip_permissions(permissions).send())
         }
         (Edit::Revoke(_), Direction::Out) => {
             let call = ec2.revoke_security_group_egress().group_id(id);
-            Change::new(
-                ChangeKey::update(key),
-                activity,
-                call.set_ip_permissions(permissions).send(),
-            )
+            Change::update(key, activity, call.set_ip_permissions(permissions).send())
         }
     }
+}
+
+/// Adds the step that keeps a group's rules as `rules` describes them.
+pub(crate) fn add<I: Inputs>(
+    g: &mut Steps,
+    name: &str,
+    inputs: I,
+    rules: impl Fn(I::Value) -> Rules + Send + Sync + 'static,
+) -> StepId {
+    g.step(Stage::Aws, name, inputs, move |cx, inputs| ensure(cx, rules(inputs))).id()
 }

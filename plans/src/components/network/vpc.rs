@@ -122,7 +122,7 @@ pub(crate) async fn ensure(cx: StepContext, (cidr, family): (Ipv4Net, IpFamily))
         let modify = modify.enable_dns_hostnames(on).send();
         let key = format!("enable-hostnames {id}");
         let modify = Change::new(ChangeKey::update(key), HOSTNAMES, modify);
-        return Seen::after(vec![modify], Vpc { id, cidr, ipv6 });
+        return Seen::needs_for(modify, Vpc { id, cidr, ipv6 });
     }
     Ok(Seen::InSync(Vpc { id, cidr, ipv6 }))
 }

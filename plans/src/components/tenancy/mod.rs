@@ -56,19 +56,18 @@ fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> 
     let is_shared = base.spec.network.existing().is_some();
     let service = service.map(|it| (Given(it.port), is_shared.then_some(&it.group)));
     let inputs = (&shared, cluster, subnets, service, base.spec());
-    let outbound = g
-        .step(Aws, "tenant-rules", inputs, |cx, (group, cluster, subnets, service, spec)| {
-            security_rules::ensure(
-                cx,
-                pod_groups::shared_rules(group, cluster, &subnets, service, &spec),
-            )
-        })
-        .id();
-    let inbound = g
-        .step(Aws, "tenant-cluster-rules", (&shared, cluster), |cx, (group, cluster)| {
-            security_rules::ensure(cx, pod_groups::cluster_rules(group, cluster))
-        })
-        .id();
+    let outbound = security_rules::add(
+        g,
+        "tenant-rules",
+        inputs,
+        |(group, cluster, subnets, service, spec)| {
+            pod_groups::shared_rules(group, cluster, &subnets, service, &spec)
+        },
+    );
+    let inbound =
+        security_rules::add(g, "tenant-cluster-rules", (&shared, cluster), |(group, cluster)| {
+            pod_groups::cluster_rules(group, cluster)
+        });
 
     // Flux fetches what a tenant names, so it may reach only what the tenant's pods may.
     let flux = base.spec.gitops.as_ref().map(|_| GITOPS.to_owned());
@@ -77,11 +76,9 @@ fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> 
         let name = |step: &str| format!("{step}:{namespace}");
         let inputs = (Given(format!("namespace-{namespace}")), subnets);
         let own = g.step(Aws, &name("namespace-group"), inputs, security_group::ensure).handle();
-        let within = g
-            .step(Aws, &name("namespace-rules"), &own, |cx, group| {
-                security_rules::ensure(cx, pod_groups::namespace_rules(group))
-            })
-            .id();
+        let within = security_rules::add(g, &name("namespace-rules"), &own, |group| {
+            pod_groups::namespace_rules(group)
+        });
         let inputs = (kube, Given(namespace.clone()), &own, &shared);
         let policy = g
             .step(K8s, &name("group-policy"), inputs, pod_groups::assign)

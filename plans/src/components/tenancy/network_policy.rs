@@ -23,8 +23,9 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::SOLR;
-use crate::components::kube::parts::{NAME_LABEL, named_in, pairs, selecting, strings};
+use crate::components::kube::parts::{NAME_LABEL, named_in, pairs, selecting};
 use crate::components::network::nat64;
+use crate::scope::text::strings;
 use crate::scope::{Change, Observed, Seen, StepContext, StepError};
 
 pub(crate) const NAME: &str = "eks-broker-default";

@@ -16,7 +16,7 @@ use crate::components::ingress::traefik::Cached;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
-use crate::components::kube::quantity;
+use crate::components::kube::{listing, quantity};
 use crate::scope::{Observed, StepContext, StepError};
 
 pub(crate) const NAME: &str = "eks-broker";
@@ -97,8 +97,7 @@ async fn usage(
 }
 
 async fn claimed_gibibytes(client: &Client, namespace: &str) -> Result<u64, StepError> {
-    let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), namespace);
-    let claims = claims.list(&ListParams::default()).await?.into_iter();
+    let claims = listing::within::<PersistentVolumeClaim>(client, namespace).await?.into_iter();
     let requests = claims.filter_map(|claim| claim.spec?.resources?.requests?.remove("storage"));
     let bytes: f64 = requests.filter_map(|one| quantity::value(&one)).sum();
     // A claim can ask for more than a quota can state.

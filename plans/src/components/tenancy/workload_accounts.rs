@@ -7,19 +7,17 @@ use kube::{Api, Client, ResourceExt};
 use crate::aws::iam_role::RoleArn;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
+use crate::components::kube::rbac::service_account;
 use crate::scope::{Change, ClusterScope, StepError};
 
 /// Stored data. It tells them from the accounts of bindings and controllers.
 pub(crate) const LABEL: &str = "eks-broker/workload-identity";
 
 pub(crate) fn account(namespace: &str, name: &str, role: &RoleArn) -> Object {
-    Object::new(ServiceAccount {
-        metadata: ObjectMeta {
-            labels: pairs([(LABEL, "true")]),
-            annotations: pairs([("eks.amazonaws.com/role-arn", &*role.0)]),
-            ..named_in(namespace, name)
-        },
-        ..ServiceAccount::default()
+    service_account(ObjectMeta {
+        labels: pairs([(LABEL, "true")]),
+        annotations: pairs([("eks.amazonaws.com/role-arn", &*role.0)]),
+        ..named_in(namespace, name)
     })
 }
 

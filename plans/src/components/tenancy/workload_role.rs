@@ -6,7 +6,7 @@ use eks_broker_catalog::{ClusterSpec, WorkloadIdentity};
 use itertools::Itertools;
 
 use crate::aws::iam_policy::Policy;
-use crate::aws::iam_role::Role;
+use crate::aws::iam_role::{self, Role};
 use crate::aws::identity::Identity;
 use crate::components::control_plane::oidc::Issuer;
 use crate::scope::{ClusterScope, Observed, Optional, Seen, StepContext, StepError, digest};
@@ -84,9 +84,7 @@ pub(crate) async fn arns(
     let mut arns = BTreeMap::new();
     for identity in &spec.workload_identities {
         if identity.namespace == namespace {
-            let name = scope.name(&purpose(identity));
-            let request = scope.aws.read.iam.get_role().role_name(name);
-            let role = request.send().await.optional()?.and_then(|found| found.role);
+            let role = iam_role::find(&scope.aws, &scope.name(&purpose(identity))).await?;
             arns.extend(role.map(|role| (identity.service_account.clone(), role.arn)));
         }
     }

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
-use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{ListParams, PostParams};
 use kube::config::Kubeconfig;
@@ -19,7 +18,10 @@ use crate::components::control_plane::cluster::ControlPlane;
 use crate::components::kube::connection::{Kube, client_for};
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::objects::Object;
-use crate::components::kube::parts::{account_subject, cluster_role_ref, named, named_in, pairs};
+use crate::components::kube::parts::{named_in, pairs};
+use crate::components::kube::rbac::{
+    account_subject, cluster_role_binding, role_binding, service_account,
+};
 use crate::scope::record::BindingRecord;
 use crate::scope::{ClusterScope, Present, StepError};
 
@@ -74,12 +76,9 @@ impl<'a> Account<'a> {
             tokens::revoke(&self.kube, &self.name).await?;
         }
         // The account does not list its secret, or Kubernetes would expire a token left unused.
-        let account = Object::new(ServiceAccount {
-            metadata: ObjectMeta {
-                annotations: tokens::recording(record).annotations,
-                ..named_in(BINDINGS, name)
-            },
-            ..ServiceAccount::default()
+        let account = service_account(ObjectMeta {
+            annotations: tokens::recording(record).annotations,
+            ..named_in(BINDINGS, name)
         });
         let token = Object::new(Secret {
             metadata: ObjectMeta {
@@ -94,17 +93,13 @@ impl<'a> Account<'a> {
                 .then(|| "kubernetes.io/service-account-token".to_owned()),
             ..Secret::default()
         });
-        let role_ref = cluster_role_ref(&self.binding.role.to_string());
+        let role = self.binding.role.to_string();
         let subjects = account_subject(BINDINGS, name);
         let rights = match self.binding.role {
-            Role::ClusterAdmin => {
-                Object::new(ClusterRoleBinding { metadata: named(name), role_ref, subjects })
+            Role::ClusterAdmin => cluster_role_binding(name, &role, subjects),
+            Role::Admin | Role::Edit | Role::View => {
+                role_binding(&self.binding.namespace, name, &role, subjects)
             }
-            Role::Admin | Role::Edit | Role::View => Object::new(RoleBinding {
-                metadata: named_in(&self.binding.namespace, name),
-                role_ref,
-                subjects,
-            }),
         };
         for object in [account, token, rights] {
             object.apply(client.clone()).await?;

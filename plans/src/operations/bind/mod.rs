@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_dnssec::{Break, BreakKind};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
 
 use self::account::{Account, Bearer};
@@ -25,8 +25,8 @@ use crate::scope::cluster::Cluster;
 use crate::scope::record::BindingRecord;
 use crate::scope::{ClusterScope, StepError};
 
+/// What a binding's holder gets. Never stored.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Credentials {
     pub kubeconfig: SecretString,
     pub argocd_cluster_secret: Option<SecretString>,
@@ -41,7 +41,21 @@ pub struct Credentials {
     pub egress_ips: Vec<String>,
     /// The ARNs of the IAM roles in the binding's namespace, by service account.
     pub workload_roles: BTreeMap<String, String>,
-    pub expires_at: Option<Timestamp>,
+    pub expiry: Option<Expiry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Expiry {
+    pub at: Timestamp,
+    pub renew_before: Timestamp,
+}
+
+impl Expiry {
+    /// Renewal is due after four fifths of a token's life, as the kubelet has it for a pod's.
+    pub fn of(binding: &BindingSpec, at: Option<Timestamp>) -> Option<Self> {
+        let margin = SignedDuration::from_secs((binding.expires_in? / 5).into());
+        Some(Self { at: at?, renew_before: at?.checked_sub(margin).ok()? })
+    }
 }
 
 /// The text is for users.
@@ -127,16 +141,16 @@ impl Provisioner {
         Ok(())
     }
 
-    /// The bindings that the cluster holds. Only if it `may_mend` does the broker let itself in to
+    /// The bindings that the cluster holds. Only if it `may_repair` does the broker let itself in to
     /// a cluster that refuses it.
     pub async fn tokens(
         &self,
         cluster: &Cluster,
-        may_mend: bool,
+        may_repair: bool,
         patience: Duration,
     ) -> Result<Vec<Token>, AccessError> {
         let reach = Reach::new(self, cluster, patience);
-        let Some(cluster) = reach.cluster(may_mend).await? else {
+        let Some(cluster) = reach.cluster(may_repair).await? else {
             return Ok(Vec::new());
         };
         let kube = Kube::new(&reach.scope, cluster);
@@ -172,7 +186,7 @@ async fn credentials(
         kubeconfig: kubeconfig.into(),
         argocd_cluster_secret: None,
         token: token.secret.clone(),
-        expires_at: token.expires_at,
+        expiry: Expiry::of(account.binding, token.expires_at),
         certificate_authority_data: account.cluster.certificate_authority.clone(),
         server: account.cluster.endpoint.clone(),
         namespace: account.binding.namespace.clone(),

@@ -1,4 +1,4 @@
-//! Getting through to a cluster within a time limit, mending the broker's own access if need be.
+//! Getting through to a cluster within a time limit, repairing the broker's own access if need be.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +36,7 @@ impl<'a> Reach<'a> {
     }
 
     /// The cluster, once its API lets the broker in. `None` if it is gone, or not yet made.
-    pub async fn cluster(&self, may_mend: bool) -> Result<Option<ControlPlane>, AccessError> {
+    pub async fn cluster(&self, may_repair: bool) -> Result<Option<ControlPlane>, AccessError> {
         let Some(cluster) = self.persist(|| self.find()).await? else {
             return Ok(None);
         };
@@ -44,15 +44,15 @@ impl<'a> Reach<'a> {
         // A blocked address gets no answer at all, so leave time to mend that.
         let halfway = Instant::now() + self.deadline.saturating_duration_since(Instant::now()) / 2;
         if !matches!(timeout_at(halfway, kube.probe()).await, Ok(Ok(()))) {
-            let mending = async {
-                if may_mend {
-                    self.mend().await;
+            let repairing = async {
+                if may_repair {
+                    self.repair().await;
                 }
                 std::future::pending().await
             };
             tokio::select! {
                 reached = self.persist(|| kube.probe()) => reached?,
-                () = mending => {}
+                () = repairing => {}
             }
         }
         Ok(Some(cluster))
@@ -69,9 +69,9 @@ impl<'a> Reach<'a> {
     }
 
     /// The broker's principal or address may have changed. Both are set through EKS alone.
-    async fn mend(&self) {
+    async fn repair(&self) {
         let options = self.provisioner.run_options(Timestamp::now(), false);
-        if let Err(error) = graphs::mend_access()
+        if let Err(error) = graphs::repair_access()
             .run(self.scope.clone(), Arc::new(NullJournal::default()), options)
             .await
         {

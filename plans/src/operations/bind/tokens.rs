@@ -13,6 +13,7 @@ use kube::core::PartialObjectMetaExt;
 use kube::{Api, Client, ResourceExt};
 
 use crate::components::kube::connection::Kube;
+use crate::components::kube::errors::if_found;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::parts::pairs;
 use crate::scope::record::BindingRecord;
@@ -97,7 +98,7 @@ pub(crate) async fn missing_records(
                 activity,
                 async move {
                     let params = PatchParams::default();
-                    unless_absent(accounts.patch(&token.name.0, &params, &patch).await)
+                    if_found(accounts.patch(&token.name.0, &params, &patch).await)
                 },
             ));
         }
@@ -113,19 +114,12 @@ pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(
     for found in Api::<RoleBinding>::all(client.clone()).list_metadata(&named).await? {
         let namespace = found.namespace().unwrap_or_default();
         let rights = Api::<RoleBinding>::namespaced(client.clone(), &namespace);
-        unless_absent(rights.delete(name, &now).await)?;
+        if_found(rights.delete(name, &now).await)?;
     }
     let rights = Api::<ClusterRoleBinding>::all(client.clone());
-    unless_absent(rights.delete(name, &now).await)?;
+    if_found(rights.delete(name, &now).await)?;
     let secrets = Api::<Secret>::namespaced(client.clone(), BINDINGS);
-    unless_absent(secrets.delete(name, &now).await)?;
+    if_found(secrets.delete(name, &now).await)?;
     let accounts = Api::<ServiceAccount>::namespaced(client, BINDINGS);
-    unless_absent(accounts.delete(name, &now).await)
-}
-
-fn unless_absent<T>(call: kube::Result<T>) -> Result<(), StepError> {
-    match call {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        other => Ok(other.map(drop)?),
-    }
+    if_found(accounts.delete(name, &now).await).map(drop)
 }

@@ -14,10 +14,10 @@ pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 const LONGEST_NEGATIVE_TTL: i64 = 900;
 
 /// One walk tests the first two: a break is either the resolvers' fault or a zone's.
-pub(super) async fn check(shared: &Environment) -> [Check; 3] {
+pub(super) async fn check(environment: &Environment) -> [Check; 3] {
     let [resolvers, trust, caa] = SUBJECTS;
-    let validator = &shared.validator;
-    let zone = &shared.settings.parent_zone;
+    let validator = &environment.validator;
+    let zone = &environment.settings.parent_zone;
     let chain = match validator.check_zone(zone).await.broken {
         Some(b) if matches!(b.kind, BreakKind::NoAnswer | BreakKind::SignaturesStripped) => {
             let failed = Check::new(resolvers, Err(b));
@@ -42,11 +42,11 @@ pub(super) async fn check(shared: &Environment) -> [Check; 3] {
 }
 
 pub(super) async fn negative_ttl(
-    shared: &Environment,
+    environment: &Environment,
     parent: &Parent,
 ) -> Result<String, StepError> {
-    let zone = &shared.settings.parent_zone;
-    let seconds = negative_ttl::of(&shared.aws, &parent.id, zone).await?;
+    let zone = &environment.settings.parent_zone;
+    let seconds = negative_ttl::of(&environment.aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");
     if seconds <= LONGEST_NEGATIVE_TTL {
         Ok(lasts)

@@ -11,11 +11,15 @@ use crate::operations::iam_policy::{Policies, Subject};
 use crate::scope::StepError;
 use crate::scope::environment::Environment;
 
-const CURE: &str = "Run `eks-broker setup` as an administrator";
+const ADVICE: &str = "Run `eks-broker setup` as an administrator";
 const NAMED: usize = 12;
 
-pub(super) async fn check(shared: &Environment, id: &Identity, catalog: &Catalog) -> [Check; 2] {
-    let settings = &shared.settings;
+pub(super) async fn check(
+    environment: &Environment,
+    id: &Identity,
+    catalog: &Catalog,
+) -> [Check; 2] {
+    let settings = &environment.settings;
     let Some(arn) = &settings.governance.permissions_boundary else {
         let unset = "EKS_BROKER_PERMISSIONS_BOUNDARY is not set, so nothing limits the roles that \
             the broker makes, and through them the broker. Set it to the ARN that `eks-broker \
@@ -25,36 +29,36 @@ pub(super) async fn check(shared: &Environment, id: &Identity, catalog: &Catalog
     let home = (&*settings.deployment, &*settings.parent_zone);
     let only = Some("boundary");
     let wanted =
-        Policies::of(&shared.aws, id.clone(), home, &settings.governance, catalog, only).await;
+        Policies::of(&environment.aws, id.clone(), home, &settings.governance, catalog, only).await;
     let rights = match &wanted {
-        Ok(wanted) => simulated(shared, id, wanted).await,
+        Ok(wanted) => simulated(environment, id, wanted).await,
         Err(error) => Err(StepError::needs_operator(format!(
-            "they could not be worked out: {error} If the account is new: {CURE}, with --role or \
+            "they could not be worked out: {error} If the account is new: {ADVICE}, with --role or \
              --user."
         ))),
     };
-    let boundaries = boundaries(shared, id, arn, catalog, wanted.ok()).await;
+    let boundaries = boundaries(environment, id, arn, catalog, wanted.ok()).await;
     [Check::new("rights", rights), Check::new("boundary", boundaries)]
 }
 
 async fn simulated(
-    shared: &Environment,
+    environment: &Environment,
     id: &Identity,
     wanted: &Policies,
 ) -> Result<String, StepError> {
     let asked = async {
-        let principal = access_entry::principal_arn(&shared.aws, id).await?;
+        let principal = access_entry::principal_arn(&environment.aws, id).await?;
         let subject = Subject {
-            aws: &shared.aws,
+            aws: &environment.aws,
             id,
             principal: &principal,
-            role_path: &shared.settings.governance.role_path,
+            role_path: &environment.settings.governance.role_path,
         };
         wanted.simulate(&subject).await
     };
     let denials = asked.await.map_err(|error| {
         StepError::needs_operator(format!(
-            "IAM's policy simulator could not be asked: {error} {CURE}."
+            "IAM's policy simulator could not be asked: {error} {ADVICE}."
         ))
     })?;
     let named = |all: &std::collections::BTreeSet<String>| match all.len().saturating_sub(NAMED) {
@@ -63,7 +67,7 @@ async fn simulated(
     };
     if !denials.by_iam.is_empty() {
         return Err(StepError::needs_operator(format!(
-            "IAM's policy simulator does not allow the broker {}. {CURE}, with --role or --user.",
+            "IAM's policy simulator does not allow the broker {}. {ADVICE}, with --role or --user.",
             named(&denials.by_iam)
         )));
     }
@@ -79,32 +83,32 @@ async fn simulated(
 }
 
 async fn boundaries(
-    shared: &Environment,
+    environment: &Environment,
     id: &Identity,
     arn: &str,
     catalog: &Catalog,
     wanted: Option<Policies>,
 ) -> Result<String, StepError> {
-    let live = read(shared, id, arn, "EKS_BROKER_PERMISSIONS_BOUNDARY").await?;
+    let live = read(environment, id, arn, "EKS_BROKER_PERMISSIONS_BOUNDARY").await?;
     // One that the operator wrote is theirs to judge.
     if let Some(wanted) = wanted.as_ref().and_then(|all| all.document("boundary"))
-        && Policies::is_ours("boundary", &shared.settings.deployment, &live)
+        && Policies::is_ours("boundary", &environment.settings.deployment, &live)
         && !wanted.is_part_of(&live)
     {
         return Err(StepError::needs_operator(format!(
-            "{arn} has been edited, or is from another release or for other settings or plans. {CURE}."
+            "{arn} has been edited, or is from another release or for other settings or plans. {ADVICE}."
         )));
     }
-    let other = shared.settings.governance.boundary_of_workloads();
+    let other = environment.settings.governance.boundary_of_workloads();
     let Some(other) = other.filter(|_| !catalog.workload_identities().is_empty()) else {
         return Ok(arn.to_owned());
     };
-    read(shared, id, &other, "EKS_BROKER_WORKLOAD_BOUNDARY").await?;
+    read(environment, id, &other, "EKS_BROKER_WORKLOAD_BOUNDARY").await?;
     Ok(format!("{arn}, and {other} for workloads"))
 }
 
 async fn read(
-    shared: &Environment,
+    environment: &Environment,
     id: &Identity,
     arn: &str,
     setting: &str,
@@ -112,8 +116,8 @@ async fn read(
     id.check_boundary(setting, arn)?;
     let missing = || {
         StepError::needs_operator(format!(
-            "there is no policy {arn}. {CURE}, or correct {setting}."
+            "there is no policy {arn}. {ADVICE}, or correct {setting}."
         ))
     };
-    iam_policy::managed(&shared.aws, arn).await?.ok_or_else(missing)
+    iam_policy::managed(&environment.aws, arn).await?.ok_or_else(missing)
 }

@@ -48,10 +48,10 @@ impl Policies {
                         continue;
                     }
                     if own.any(is_the_organizations_denial) {
-                        denials.by_the_organization.insert(action.clone())
+                        denials.by_the_organization.insert(action.clone());
                     } else {
-                        denials.by_iam.insert(action.clone())
-                    };
+                        denials.by_iam.insert(action.clone());
+                    }
                 }
             }
         }

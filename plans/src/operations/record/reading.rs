@@ -67,16 +67,16 @@ async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, StepError> {
 }
 
 impl Provisioner {
-    /// `None` if there is no control plane, or it is not yet made. Only if it `may_mend` does the
+    /// `None` if there is no control plane, or it is not yet made. Only if it `may_repair` does the
     /// broker let itself in to a cluster that refuses it.
     pub async fn recorded(
         &self,
         cluster: &Cluster,
-        may_mend: bool,
+        may_repair: bool,
         patience: Duration,
     ) -> Result<Option<Recorded>, AccessError> {
         let reach = Reach::new(self, cluster, patience);
-        let Some(control_plane) = reach.cluster(may_mend).await? else {
+        let Some(control_plane) = reach.cluster(may_repair).await? else {
             return Ok(None);
         };
         let kube = Kube::new(&reach.scope, control_plane);
@@ -87,7 +87,7 @@ impl Provisioner {
             let read = reach.persist(|| read(&kube, &stamp)).await?;
             let protection = found.as_ref().and_then(record_stamp::protection);
             record = Some((read.with_protection(protection), stamp.receipt()));
-            if may_mend {
+            if may_repair {
                 let cx = StepContext::outside_a_run(self.scope(cluster), Vec::new());
                 resources = Some(reach.persist(|| guards::note_of_resources(&cx)).await?);
             }
@@ -102,19 +102,6 @@ impl Provisioner {
         cluster: Cluster,
         thorough: bool,
     ) -> Result<Option<Trace>, StepError> {
-        self.left_of(cluster, thorough).await
-    }
-
-    /// A control plane that has this label, and is not among those `held`.
-    pub async fn trace_by_label(
-        &self,
-        label: (&str, &str),
-        held: &[String],
-    ) -> Result<Option<Trace>, StepError> {
-        self.labelled(label, held).await
-    }
-
-    async fn left_of(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>, StepError> {
         let cx = StepContext::outside_a_run(self.scope(&cluster), Vec::new());
         identity::verify_location(&cx).await?;
         let control_plane = eks_cluster::find(&cx).await?;
@@ -128,12 +115,13 @@ impl Provisioner {
         Ok(resource.map(|resource| Trace { cluster, resource }))
     }
 
-    /// A cluster from a warm pool has a name of its own. Its role shows it, and outlasts it.
-    async fn labelled(
+    /// A control plane that has this label, and is not among those `held`.
+    pub async fn trace_by_label(
         &self,
         (key, value): (&str, &str),
         held: &[String],
     ) -> Result<Option<Trace>, StepError> {
+        // A cluster from a warm pool has a name of its own. Its role shows it, and outlasts it.
         for role in iam_role::names(&self.0.aws).await? {
             let name = role.strip_suffix("-cluster").unwrap_or_default();
             if !is_cluster_name(name) || held.iter().any(|it| it == name) {
@@ -142,7 +130,7 @@ impl Provisioner {
             let cluster = Cluster { name: name.to_owned(), ..self.cluster_for("") };
             let found = eks_cluster::find(&self.scope(&cluster)).await?;
             if found.is_some_and(|it| it.tags().tag(key) == Some(&tag_value(value)))
-                && let Some(trace) = self.left_of(cluster, false).await?
+                && let Some(trace) = self.trace_by_name(cluster, false).await?
             {
                 return Ok(Some(trace));
             }

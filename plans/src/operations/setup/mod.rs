@@ -119,8 +119,8 @@ impl Setup {
     }
 
     pub async fn chain_of_trust(&self) -> Chain {
-        let shared = &self.provisioner.0;
-        shared.validator.check_zone(&shared.settings.parent_zone).await
+        let environment = &self.provisioner.0;
+        environment.validator.check_zone(&environment.settings.parent_zone).await
     }
 
     fn scope(&self) -> ClusterScope {

@@ -55,8 +55,7 @@ pub(super) async fn level(
                 .resolve_conflicts(ResolveConflicts::Overwrite);
             let activity = activity(name, installed, wanted);
             changes.push(eks_update::start(ChangeKey::update(key), activity, |token| async {
-                let started = request.client_request_token(token).send().await;
-                started.map(|started| started.update)
+                Ok(request.client_request_token(token).send().await?.update)
             }));
         }
     }

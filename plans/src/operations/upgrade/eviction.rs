@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{EvictParams, ListParams};
+use kube::api::EvictParams;
 use kube::{Api, Client, ResourceExt};
 
 use super::disruption::{self, Hold, full_name, is_ready, phase};
 use crate::components::ingress::lb_controller;
+use crate::components::kube::errors::if_found;
+use crate::components::kube::listing;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
 use crate::scope::StepError;
 
@@ -34,11 +36,7 @@ pub(super) enum Turn<'a> {
 
 impl Pods {
     pub async fn list(client: &Client) -> Result<Self, StepError> {
-        let everything = ListParams::default();
-        Ok(Self {
-            all: Api::all(client.clone()).list(&everything).await?.items,
-            budgets: Api::all(client.clone()).list(&everything).await?.items,
-        })
+        Ok(Self { all: listing::all(client).await?, budgets: listing::all(client).await? })
     }
 
     pub fn hold_on(&self, pod: &Pod) -> Option<Hold> {
@@ -60,11 +58,11 @@ impl Pods {
         let is_young = |pod: &Pod| pod.creation_timestamp().is_some_and(|t| t.0 > young_since);
         let is_starting = |pod: &Pod| is_young(pod) && !is_ready(pod);
         // Only the controller tells the load balancer of Traefik's new pods, so it moves first.
-        let registrar = workloads
+        let controller_pod = workloads
             .values()
             .flatten()
             .copied()
-            .find(|pod| is_registrar(pod) && (must_move(pod) || is_starting(pod)));
+            .find(|pod| is_lb_controller(pod) && (must_move(pod) || is_starting(pod)));
         let mut evict = Vec::new();
         let mut in_flux = None;
         let mut holds = Vec::new();
@@ -74,7 +72,7 @@ impl Pods {
             let Some(next) = unready.or_else(|| find(&must_move)) else {
                 continue;
             };
-            if let Some(pod) = registrar.filter(|_| is_in(next, INGRESS)) {
+            if let Some(pod) = controller_pod.filter(|_| is_in(next, INGRESS)) {
                 if !must_move(pod) {
                     in_flux = Some(format!("pod {} to start", full_name(pod)));
                 }
@@ -112,10 +110,7 @@ pub(super) fn evict(
     let full_name = full_name(pod);
     async move {
         tracing::info!("evicting pod {full_name}");
-        match pods.evict(&name, &EvictParams::default()).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-            result => Ok(result.map(drop)?),
-        }
+        if_found(pods.evict(&name, &EvictParams::default()).await).map(drop)
     }
 }
 
@@ -123,7 +118,7 @@ fn is_in(pod: &Pod, namespace: &str) -> bool {
     pod.metadata.namespace.as_deref() == Some(namespace)
 }
 
-fn is_registrar(pod: &Pod) -> bool {
+fn is_lb_controller(pod: &Pod) -> bool {
     let name = pod.labels().get("app.kubernetes.io/name");
     is_in(pod, SYSTEM) && name.is_some_and(|name| name == lb_controller::NAME)
 }
@@ -192,18 +187,18 @@ mod tests {
     }
 
     #[test]
-    fn one_pod_of_a_workload_goes_at_a_time_and_traefik_after_its_registrar() {
+    fn one_pod_of_a_workload_goes_at_a_time_and_traefik_after_the_load_balancer_controller() {
         let web = |node, ready| pod("team", "web", node, ready);
         assert_eq!(evicted(vec![web("old", "True"); 2]), ["web"]);
         assert_eq!(evicted(vec![web("old", "True"), web("new", "False")]), [""; 0]);
 
         let name = lb_controller::NAME;
-        let with_registrar = |node, ready| {
+        let with_controller = |node, ready| {
             let traefik = pod(INGRESS, "traefik", "old", "True");
             evicted(vec![traefik, pod(SYSTEM, name, node, ready)])
         };
-        assert_eq!(with_registrar("old", "True"), [name]);
-        assert_eq!(with_registrar("new", "False"), [""; 0]);
-        assert_eq!(with_registrar("new", "True"), ["traefik"]);
+        assert_eq!(with_controller("old", "True"), [name]);
+        assert_eq!(with_controller("new", "False"), [""; 0]);
+        assert_eq!(with_controller("new", "True"), ["traefik"]);
     }
 }

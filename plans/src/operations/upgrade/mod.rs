@@ -63,8 +63,7 @@ pub(crate) async fn ensure(
         let request = request.name(&cx.cluster.name).version(next.to_string());
         let upgrade =
             eks_update::start(ChangeKey::update(key), to_next_minor(live), |token| async {
-                let started = request.client_request_token(token).send().await;
-                started.map(|started| started.update)
+                Ok(request.client_request_token(token).send().await?.update)
             });
         seen = Seen::Differs(vec![upgrade], None);
     }

@@ -40,8 +40,7 @@ pub(super) async fn level(
 /// Each group gets the newest image of the version that it has. EKS replaces only the nodes that
 /// run another.
 pub(crate) async fn refresh(cx: StepContext, (): ()) -> Observed<()> {
-    let cluster = eks_cluster::find_ours(&cx).await?;
-    let cluster = cluster.ok_or_else(|| StepError::lost("the cluster"))?;
+    let cluster = eks_cluster::require(&cx).await?;
     let kube = Kube::new(&cx, cluster.try_into()?);
     for group in groups(&cx).await? {
         let version = group.version().present("the node group's version")?;
@@ -113,8 +112,7 @@ async fn roll(
     let request = request.cluster_name(&cx.cluster.name).nodegroup_name(name);
     let activity = activity(version);
     Seen::needs(eks_update::start(ChangeKey::update(key), activity, |token| async {
-        let started = request.client_request_token(token).send().await;
-        started.map(|started| started.update)
+        Ok(request.client_request_token(token).send().await?.update)
     }))
 }
 

@@ -44,7 +44,6 @@ pub(crate) async fn ensure(
         "rbac": {"create": false, "createAggregation": false},
         "policies": off,
     });
-    let release =
-        Release { chart: "flux2", namespace: GITOPS, workload: Workload::Recorded, values };
+    let release = Release::built_in("flux2", GITOPS, Workload::Recorded, values);
     release::ensure(&cx, &kube, &spec, release).await
 }

@@ -13,9 +13,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::objects::{self, Object};
-use crate::components::kube::parts::{named_in, selecting, strings};
+use crate::components::kube::parts::{named_in, selecting};
 use crate::components::network::nat64;
 use crate::components::tenancy::network_policy::{api_address, own_pods, port, to, within_cluster};
+use crate::scope::text::strings;
 use crate::scope::{Observed, StepContext};
 
 const NOT_PUBLIC: [&str; 5] =

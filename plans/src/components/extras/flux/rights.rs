@@ -1,16 +1,15 @@
 //! Flux's rights, in place of its chart's. Those let the controllers read every Secret and act as
 //! any service account, which is to be the cluster's administrator.
 
-use k8s_openapi::api::core::v1::ServiceAccount;
-use k8s_openapi::api::rbac::v1::{
-    ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, Subject,
-};
+use k8s_openapi::api::rbac::v1::Subject;
 
 use super::{ACCOUNT, KUSTOMIZE, SOURCE};
 use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::objects::Object;
-use crate::components::kube::parts::{
-    EDIT, READ, account_subject, added_to_role, cluster_role_ref, named, named_in, rule,
+use crate::components::kube::parts::named_in;
+use crate::components::kube::rbac::{
+    EDIT, READ, account_subject, added_to_role, cluster_role, cluster_role_binding, role_binding,
+    rule, service_account,
 };
 
 const WATCH: &str = "eks-broker:flux-watch";
@@ -38,15 +37,11 @@ pub(super) fn beyond_the_namespace() -> Vec<Object> {
         ]
     };
     vec![
-        role(WATCH, watch),
-        role(LEAD, vec![rule("coordination.k8s.io", ["leases"], leases)]),
-        role(ACT, act),
-        Object::new(ClusterRoleBinding {
-            metadata: named(WATCH),
-            role_ref: cluster_role_ref(WATCH),
-            subjects: controllers(),
-        }),
-        binding(GITOPS, LEAD, LEAD, controllers()),
+        cluster_role(WATCH, watch),
+        cluster_role(LEAD, vec![rule("coordination.k8s.io", ["leases"], leases)]),
+        cluster_role(ACT, act),
+        cluster_role_binding(WATCH, WATCH, controllers()),
+        role_binding(GITOPS, LEAD, LEAD, controllers()),
         added_to_role("view", "read-flux", tenants(&READ)),
         added_to_role("edit", "write-flux", tenants(&EDIT)),
     ]
@@ -55,29 +50,12 @@ pub(super) fn beyond_the_namespace() -> Vec<Object> {
 pub(super) fn in_namespace(namespace: &str) -> Vec<Object> {
     let account = account_subject(namespace, ACCOUNT);
     vec![
-        Object::new(ServiceAccount {
-            metadata: named_in(namespace, ACCOUNT),
-            ..ServiceAccount::default()
-        }),
-        binding(namespace, ACCOUNT, "admin", account),
-        binding(namespace, ACT, ACT, controllers()),
+        service_account(named_in(namespace, ACCOUNT)),
+        role_binding(namespace, ACCOUNT, "admin", account),
+        role_binding(namespace, ACT, ACT, controllers()),
     ]
 }
 
-fn controllers() -> Option<Vec<Subject>> {
-    let accounts = ["kustomize-controller", "source-controller"].into_iter();
-    let subjects = accounts.filter_map(|name| account_subject(GITOPS, name));
-    Some(subjects.flatten().collect())
-}
-
-fn role(name: &str, rules: Vec<PolicyRule>) -> Object {
-    Object::new(ClusterRole { metadata: named(name), rules: Some(rules), ..ClusterRole::default() })
-}
-
-fn binding(namespace: &str, name: &str, role: &str, subjects: Option<Vec<Subject>>) -> Object {
-    Object::new(RoleBinding {
-        metadata: named_in(namespace, name),
-        role_ref: cluster_role_ref(role),
-        subjects,
-    })
+fn controllers() -> Vec<Subject> {
+    ["kustomize-controller", "source-controller"].map(|name| account_subject(GITOPS, name)).concat()
 }

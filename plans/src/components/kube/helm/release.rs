@@ -7,7 +7,7 @@ use eks_broker_catalog::{ChartPin, ClusterSpec};
 use eks_broker_engine::{AttemptOutcome, ChangeKey, Effect, ErrorKind};
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
@@ -15,24 +15,14 @@ use serde_json::Value;
 use super::program::{Helm, install_failure, run};
 use super::{crds, record, source};
 use crate::components::kube::connection::Kube;
-use crate::components::kube::namespaces::USE_LABEL;
-use crate::components::kube::reasons;
 use crate::components::kube::workloads::Rollout;
+use crate::components::kube::{namespaces, reasons};
 use crate::scope::{Change, Observed, Seen, StepContext, StepError, digest};
 
 const APPLIED: &str = "eks-broker/applied";
 const DISCARD: &str = "discard";
 
 pub(crate) struct Release {
-    /// Also the name of the release, and of its workload.
-    pub chart: &'static str,
-    pub namespace: &'static str,
-    pub workload: Workload,
-    pub values: Value,
-}
-
-/// Any release, a plan's own too.
-pub(crate) struct Wanted {
     pub name: String,
     pub chart: String,
     pub namespace: String,
@@ -41,21 +31,6 @@ pub(crate) struct Wanted {
     pub hooks: bool,
     /// So that an update can tell whether a tenant uses them.
     pub marks_definitions: bool,
-}
-
-impl From<Release> for Wanted {
-    fn from(release: Release) -> Self {
-        Self {
-            name: release.chart.to_owned(),
-            chart: release.chart.to_owned(),
-            namespace: release.namespace.to_owned(),
-            workload: release.workload,
-            values: release.values,
-            // The broker's charts have hooks only to wait or check, with a stranger's kubectl.
-            hooks: false,
-            marks_definitions: false,
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -78,9 +53,8 @@ pub(crate) async fn ensure(
     cx: &StepContext,
     kube: &Kube,
     spec: &ClusterSpec,
-    release: impl Into<Wanted>,
+    release: Release,
 ) -> Observed<()> {
-    let release: Wanted = release.into();
     let client = kube.client().await?;
     let name = &release.name;
     let chart = &release.chart;
@@ -132,11 +106,11 @@ fn release_id(namespace: &str, name: &str) -> String {
 /// Uninstalls ours that the build did not keep. Helm leaves their CRDs.
 pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
-    let system = ListParams::default().labels(&format!("{USE_LABEL}=system"));
+
     let mut changes = Vec::new();
     // Only there, since a tenant can label a Secret of its own as it likes.
-    for namespace in Api::<Namespace>::all(client.clone()).list_metadata(&system).await? {
-        let namespace = namespace.name_any();
+    for namespace in namespaces::of_use(&client, "system").await? {
+        let namespace = namespace.name.unwrap_or_default();
         let names = releases_in(&client, &namespace).await?.into_iter();
         for name in names.filter(|name| !cx.keeps(&release_id(&namespace, name))) {
             let uninstall = uninstall(kube.clone(), namespace.clone(), name.clone());
@@ -224,7 +198,21 @@ async fn discard(
     ))
 }
 
-impl Wanted {
+impl Release {
+    /// One of the broker's own charts, whose name the release and its workload have too.
+    pub fn built_in(chart: &str, namespace: &str, workload: Workload, values: Value) -> Self {
+        Self {
+            name: chart.to_owned(),
+            chart: chart.to_owned(),
+            namespace: namespace.to_owned(),
+            workload,
+            values,
+            // The broker's charts have hooks only to wait or check, with a stranger's kubectl.
+            hooks: false,
+            marks_definitions: false,
+        }
+    }
+
     /// `None` if it has been deleted, which Helm's record does not show.
     async fn look_at_workload(
         &self,
@@ -261,7 +249,7 @@ impl Wanted {
 struct Install {
     cx: StepContext,
     kube: Kube,
-    release: Wanted,
+    release: Release,
     pin: ChartPin,
     digest: String,
     is_first: bool,

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use crate::aws::iam_role::RoleArn;
 use crate::components::kube::image::Image;
-
-const NOBODY: u32 = 65532;
+use crate::components::kube::parts::NOBODY;
 
 pub(crate) fn image(image: &Image) -> Value {
     json!({"repository": image.repository(), "tag": image.tag})

@@ -1,0 +1,74 @@
+//! One route of one of our tables.
+
+use aws_sdk_ec2::types::{Route, RouteTable};
+
+use crate::scope::{Change, StepContext};
+
+/// Where a route leads. One field is set, as EC2 has it.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Target {
+    pub gateway: Option<String>,
+    pub egress_only: Option<String>,
+    pub nat: Option<String>,
+}
+
+impl Target {
+    fn of(route: &Route) -> Self {
+        Self {
+            gateway: route.gateway_id.clone(),
+            egress_only: route.egress_only_internet_gateway_id.clone(),
+            nat: route.nat_gateway_id.clone(),
+        }
+    }
+}
+
+pub(super) fn find<'a>(table: &'a RouteTable, destination: &str) -> Option<&'a Route> {
+    table.routes().iter().find(|route| {
+        route.destination_cidr_block().or(route.destination_ipv6_cidr_block()) == Some(destination)
+    })
+}
+
+/// The change that sends `destination` to `target`, unless it goes there. `verb` starts its key.
+pub(super) fn change(
+    cx: &StepContext,
+    verb: &str,
+    activity: String,
+    table: &RouteTable,
+    destination: &str,
+    target: Target,
+) -> Option<Change> {
+    let id = table.route_table_id()?;
+    let key = format!("{verb} {id}");
+    let is_ipv6 = destination.contains(':');
+    let ipv4 = (!is_ipv6).then(|| destination.to_owned());
+    let ipv6 = is_ipv6.then(|| destination.to_owned());
+    let Some(route) = find(table, destination) else {
+        let create = cx
+            .aws
+            .write
+            .ec2
+            .create_route()
+            .route_table_id(id)
+            .set_destination_cidr_block(ipv4)
+            .set_destination_ipv6_cidr_block(ipv6)
+            .set_gateway_id(target.gateway)
+            .set_egress_only_internet_gateway_id(target.egress_only)
+            .set_nat_gateway_id(target.nat);
+        return Some(Change::update(key, activity, create.send()));
+    };
+    if Target::of(route) == target {
+        return None;
+    }
+    let replace = cx
+        .aws
+        .write
+        .ec2
+        .replace_route()
+        .route_table_id(id)
+        .set_destination_cidr_block(ipv4)
+        .set_destination_ipv6_cidr_block(ipv6)
+        .set_gateway_id(target.gateway)
+        .set_egress_only_internet_gateway_id(target.egress_only)
+        .set_nat_gateway_id(target.nat);
+    Some(Change::update(key, activity, replace.send()))
+}
