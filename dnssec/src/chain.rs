@@ -83,8 +83,7 @@ impl Chain {
 
 impl fmt::Display for Chain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = self.links.iter().map(|link| link.name.len()).max();
-        let width = width.unwrap_or(0);
+        let width = self.links.iter().map(|link| link.name.len()).max().unwrap_or(0);
         for link in &self.links {
             write!(f, "ok  {:width$}  {:6}  ", link.name, link.record_type)?;
             match link.key_tags.as_slice() {

@@ -114,8 +114,7 @@ impl Validator {
 
     /// Large replies need TCP, as the root's keys do while one is being replaced.
     pub async fn try_tcp(&self) -> Result<(), String> {
-        let tried = self.resolvers.try_tcp().await;
-        tried.map_err(|why| why.to_string())
+        self.resolvers.try_tcp().await.map_err(|why| why.to_string())
     }
 }
 

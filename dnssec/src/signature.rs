@@ -78,8 +78,7 @@ impl<'a> RecordSet<'a> {
     }
 
     pub(crate) fn data<T: RecordData + 'static>(&self) -> impl Iterator<Item = &T> {
-        let records = self.records.iter();
-        records.filter_map(|record| T::try_borrow(&record.data))
+        self.records.iter().filter_map(|record| T::try_borrow(&record.data))
     }
 
     /// One good signature is enough: during a rollover the others may be anything.

@@ -25,8 +25,7 @@ pub(crate) struct Memory<Stage> {
 
 impl<Stage> Memory<Stage> {
     pub async fn load(journal: Arc<dyn Journal<Stage>>) -> Result<Self, JournalError> {
-        let attempts = journal.attempts().await?;
-        let attempts = attempts.into_iter().map(|a| (key_of(&a), a)).collect();
+        let attempts = journal.attempts().await?.into_iter().map(|a| (key_of(&a), a)).collect();
         Ok(Self { journal, attempts: Mutex::new(attempts) })
     }
 

@@ -114,8 +114,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         let mut watched = None;
         for turn in 1_u64.. {
             let probed = watched.take().filter(|_| turn % WHOLE_LOOK_EVERY != 0);
-            let round = crate::CURRENT_STEP.scope(self.node.name.clone(), self.round(probed));
-            let round = round.await;
+            let round = crate::CURRENT_STEP.scope(self.node.name.clone(), self.round(probed)).await;
             if round.is_ok() {
                 self.surprised_at = None;
             }

@@ -317,8 +317,7 @@ async fn a_step_with_a_head_start_acts_before_its_source_and_ends_after_it() {
     let source = source.id();
     graph.step(Stage::Build, "thing", Given(true), thing).head_start_on(source, "a reason");
     trial.graph = graph;
-    let run = tokio::time::timeout(Duration::from_secs(60), trial.run(options()));
-    run.await.unwrap().unwrap();
+    tokio::time::timeout(Duration::from_secs(60), trial.run(options())).await.unwrap().unwrap();
 
     assert_eq!(trial.tokens().len(), 1);
     let last = trial.notebook.reports.lock().unwrap().pop().unwrap();

@@ -41,8 +41,7 @@ async fn check(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<Vec<Ch
     let names: Vec<_> = services.flat_map(|s| &s.plans).map(|plan| &*plan.name).collect();
     let offer = format!("{} offers {}", settings.cloud.deployment, names.join(", "));
     let required = settings.catalog.required_env_variables();
-    let mut misspelt = unknown.iter().filter(|it| !required.contains(&it.name));
-    let misspelt = misspelt.join(" ");
+    let misspelt = unknown.iter().filter(|it| !required.contains(&it.name)).join(" ");
     let cloud = Provisioner::new(settings.cloud, validator).await?;
     let (database, surroundings) =
         tokio::join!(settings.database.inspect(), cloud.check_up_for(&settings.catalog, &whole));

@@ -91,8 +91,7 @@ impl Clusters for Provisioner {
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, CloudError> {
-        let by_name = self.trace_by_name(self.cluster_for(instance_id), thorough);
-        match by_name.await.map_err(failed)? {
+        match self.trace_by_name(self.cluster_for(instance_id), thorough).await.map_err(failed)? {
             None => self.labelled_for(instance_id, held).await,
             found => Ok(found),
         }

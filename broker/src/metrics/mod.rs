@@ -24,8 +24,7 @@ const WRITE_LIMIT: Duration = Duration::from_secs(2);
 pub(crate) async fn scrape(store: &Store, catalog: &Catalog) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("eks_broker");
     let read = fleet::read_store(&mut registry, store, catalog);
-    let stored = tokio::time::timeout(STORE_LIMIT, read).await;
-    let stored = stored.unwrap_or(Err(StoreError::Timeout));
+    let stored = tokio::time::timeout(STORE_LIMIT, read).await.unwrap_or(Err(StoreError::Timeout));
     if let Err(error) = &stored {
         tracing::warn!(%error, "the metrics leave out the fleet");
     }

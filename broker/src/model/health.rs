@@ -27,8 +27,7 @@ impl Health {
     }
 
     pub(crate) fn unhealthy_conditions(&self) -> impl Iterator<Item = &Condition> {
-        let conditions = self.conditions.iter();
-        conditions.filter(|condition| condition.status == ConditionStatus::Unhealthy)
+        self.conditions.iter().filter(|condition| condition.status == ConditionStatus::Unhealthy)
     }
 
     /// The worst status, when it was found, and what each condition that is not healthy says.

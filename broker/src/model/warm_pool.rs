@@ -107,8 +107,7 @@ impl WarmCluster {
     fn has_drifted(&self) -> Option<bool> {
         let health = self.health.as_ref()?;
         let mut problems = health.drift.problems.iter();
-        let broken = health.chain.broken.as_ref();
-        let breaks_above = broken.is_some_and(|it| it.above.is_some());
+        let breaks_above = health.chain.broken.as_ref().is_some_and(|it| it.above.is_some());
         match (Drift::of(health), Dnssec::of(health)) {
             _ if problems.any(|problem| SHARED_BY_ALL_CLUSTERS.contains(&&*problem.step)) => None,
             _ if breaks_above => None,

@@ -64,8 +64,7 @@ impl Runner {
             );
         }
         let deadline = Instant::now() + PATIENCE;
-        let bind = self.bind(&operation.cluster_id, cluster, target, deadline);
-        match bind.await {
+        match self.bind(&operation.cluster_id, cluster, target, deadline).await {
             Ok(_) => Outcome::bound(),
             Err(error @ (AccessError::NotYet(_) | AccessError::Blocked(_)))
                 if Timestamp::now().duration_since(operation.requested_at) < BIND_LIMIT =>

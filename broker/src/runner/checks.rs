@@ -44,8 +44,7 @@ impl Runner {
         let span = tracing::error_span!("check", instance_id = due.instance_id.as_deref());
         if let Some(id) = id.filter(|_| is_busy) {
             let look = self.renew_conditions(id).instrument(span);
-            let look = tokio::time::timeout(CHECK_LIMIT, look).await;
-            return look.unwrap_or(Ok(())).map(|()| true);
+            return tokio::time::timeout(CHECK_LIMIT, look).await.unwrap_or(Ok(())).map(|()| true);
         }
         let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due).instrument(span));
         let Ok(health) = check.await else {

@@ -89,8 +89,7 @@ impl Runner {
 
     /// For the check of a cluster that is in a pool.
     pub(super) async fn in_use_problem(&self, cluster: &StoredCluster) -> Option<Problem> {
-        let in_use = self.cloud.serves_another(&cluster.identity, None).await;
-        in_use.unwrap_or(false).then(|| Problem {
+        self.cloud.serves_another(&cluster.identity, None).await.unwrap_or(false).then(|| Problem {
             step: eks_broker_plans::step_names::CONTROL_PLANE.to_owned(),
             kind: ProblemKind::Lost,
             message: format!("the cluster {IN_USE}"),

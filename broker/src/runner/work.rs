@@ -107,8 +107,7 @@ impl Runner {
             task @ (Task::Update(_) | Task::Upgrade(_) | Task::Repair) => {
                 match task.revision(cluster, self.tenant(operation).await?) {
                     Some((by, target)) if changes_only_broker_settings(&by, &target) => {
-                        let written = self.cloud.write_record(&run, &target).await;
-                        written.map(settings_stored)
+                        self.cloud.write_record(&run, &target).await.map(settings_stored)
                     }
                     Some((by, target)) => {
                         let revised = self.cloud.update(run, &by, &target).await;

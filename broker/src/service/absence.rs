@@ -21,8 +21,7 @@ impl Service {
         let held = session.instances_clusters().await?;
         drop(session);
         let found = timeout(PATIENCE, self.cloud.trace(instance_id, &held, thorough)).await;
-        let found = found.unwrap_or(Err(CloudError::Timeout));
-        found.map_err(|why| {
+        found.unwrap_or(Err(CloudError::Timeout)).map_err(|why| {
             RequestError::Unavailable(format!(
                 "The broker's database has no such instance, and AWS could not be asked whether \
                  it is gone: {}. Try again shortly.",

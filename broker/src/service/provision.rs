@@ -156,8 +156,7 @@ impl Service {
 
     async fn check_hold(&self, writer: &mut Writer, name: &str, organization: &str) -> Result<()> {
         let zone = &self.parent_zone;
-        let mut holds = writer.held_subdomains().await?.into_iter();
-        let hold = holds.find(|held| {
+        let hold = writer.held_subdomains().await?.into_iter().find(|held| {
             held.subdomain == name
                 && held.parent_zone == *zone
                 && held.organization_guid != organization

@@ -19,10 +19,8 @@ impl Database {
             );
         };
         sqlx::any::install_default_drivers();
-        let url = used_by_a_broker(path).await;
-        let url = url.with_context(|| self.unusable())?;
-        let written = write(&url, copy).await;
-        written.with_context(|| format!("cannot write {}", copy.display()))
+        let url = used_by_a_broker(path).await.with_context(|| self.unusable())?;
+        write(&url, copy).await.with_context(|| format!("cannot write {}", copy.display()))
     }
 }
 

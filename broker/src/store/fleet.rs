@@ -63,8 +63,7 @@ impl Session {
         key: &str,
     ) -> Result<Option<InstanceReport>> {
         let sql = reports!("c.dashboard_key = $1 OR (c.id = $1 AND c.dashboard_key IS NULL)");
-        let row = self.optional(query(sql).bind(key));
-        row.await?.as_ref().map(report).transpose()
+        self.optional(query(sql).bind(key)).await?.as_ref().map(report).transpose()
     }
 
     /// A cluster's latest `limit` operations, and as many of its bindings'. Newest first.

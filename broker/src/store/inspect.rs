@@ -67,8 +67,7 @@ async fn sqlite(path: &Path) -> anyhow::Result<String> {
 pub(super) async fn schema_version(url: &str, has_schema: &'static str) -> anyhow::Result<i64> {
     let mut connection = connect(url).await?;
     let mut number = async |query: &'static str| {
-        let number = sqlx::query_scalar::<_, i64>(query).fetch_one(&mut connection);
-        number.await.map_err(plain)
+        sqlx::query_scalar::<_, i64>(query).fetch_one(&mut connection).await.map_err(plain)
     };
     let version = match number(has_schema).await? {
         0 => 0,

@@ -63,8 +63,10 @@ impl Store {
         let (reply, answer) = oneshot::channel();
         let closed = || StoreError::Database(sqlx::Error::PoolClosed);
         self.polls.unbounded_send(Poll { instance_id, reply }).map_err(|_| closed())?;
-        let answer = timeout(ANSWER_LIMIT, answer).await;
-        answer.map_err(|_| StoreError::Timeout)?.map_err(|_| closed())?
+        timeout(ANSWER_LIMIT, answer)
+            .await
+            .map_err(|_| StoreError::Timeout)?
+            .map_err(|_| closed())?
     }
 }
 

@@ -147,8 +147,7 @@ impl Writer {
     ) -> Result<()> {
         let sql = "UPDATE warm_pools SET failures = failures + 1, last_failure = $3,
                      not_before = (SELECT now FROM clock) + $2 WHERE plan_id = $1";
-        let update = query(sql).bind(plan_id).bind(millis(rest));
-        let update = update.bind(text::description(why));
+        let update = query(sql).bind(plan_id).bind(millis(rest)).bind(text::description(why));
         self.execute(update).await
     }
 

@@ -12,8 +12,7 @@ async fn a_rotation_has_its_predecessors_parameters_and_a_token_of_its_own() {
     let broker = Broker::start().await;
     broker.create("a", json!({})).await;
     let parameters = json!({ "role": "view", "expires_in": "1h" });
-    let old = broker.bind("a/service_bindings/old", false, parameters.clone());
-    let old = old.await.is(201);
+    let old = broker.bind("a/service_bindings/old", false, parameters.clone()).await.is(201);
     let times = json!({
         "expires_at": "2030-01-01T00:00:00.0Z",
         "renew_before": "2029-12-31T23:48:00.0Z",

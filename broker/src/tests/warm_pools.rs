@@ -80,8 +80,7 @@ async fn an_instance_takes_a_warm_cluster_for_good_and_the_pool_refills() {
     broker.cloud.will(Update, &warm[0], Act::Hang);
     broker.provision("a", json!({})).await.is(202);
     broker.get("a").await.is(404);
-    let early = broker.bind("a/service_bindings/b", false, json!({})).await;
-    early.is(422);
+    broker.bind("a/service_bindings/b", false, json!({})).await.is(422);
     broker.cloud.will(Update, &warm[0], Act::Succeed);
     broker.ends("a", "succeeded").await;
     let report = broker.report("a").await;

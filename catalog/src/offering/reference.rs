@@ -67,8 +67,7 @@ impl Plan {
 
     pub(super) fn reference(&self, entry: &dyn Entry) -> Reference {
         let name = entry.name();
-        let meaning = self.details.get(name).cloned();
-        let mut meaning = meaning.unwrap_or_else(|| entry.details().into());
+        let mut meaning = self.details.get(name).cloned().unwrap_or_else(|| entry.details().into());
         if self.terms.prohibits_update(name) {
             meaning += " In this plan an update cannot change it.";
         }

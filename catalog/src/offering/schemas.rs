@@ -57,8 +57,7 @@ impl Plan {
     fn schema(&self, scope: Scope) -> Value {
         let properties: Parameters =
             self.offered(scope).map(|entry| (entry.name().into(), self.property(entry))).collect();
-        let required = properties.keys().filter(|name| self.terms.requires(name));
-        let required = required.collect_vec();
+        let required = properties.keys().filter(|name| self.terms.requires(name)).collect_vec();
         let mut schema = json!({
             "$schema": "http://json-schema.org/draft-04/schema#",
             "type": "object",
@@ -70,8 +69,7 @@ impl Plan {
             schema["required"] = json!(required);
         }
         let names = scope.entries().map(Entry::name);
-        let fixed = names.filter(|name| self.terms.fixed.contains_key(*name));
-        let fixed = fixed.collect_vec();
+        let fixed = names.filter(|name| self.terms.fixed.contains_key(*name)).collect_vec();
         if !fixed.is_empty() {
             schema["description"] = format!("The plan fixes {}.", fixed.join(", ")).into();
         }

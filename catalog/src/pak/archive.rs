@@ -188,8 +188,7 @@ fn read_label(file: &File) -> Result<Label, Problem> {
     }
     let mut start = [0; 2 * BLOCK as usize];
     file.read_exact_at(&mut start, 0).map_err(unreadable)?;
-    let text = start[BLOCK as usize..].split(|byte| *byte == 0).next();
-    let text = text.unwrap_or_default();
+    let text = start[BLOCK as usize..].split(|byte| *byte == 0).next().unwrap_or_default();
     let no_label = |_| {
         problem!(
             "does not start as a built pak does: it is damaged, or something else. {COPY_AGAIN}"

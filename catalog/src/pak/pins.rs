@@ -87,8 +87,7 @@ impl Pinned {
     }
 
     fn chart(&mut self, name: &str, entry: &ChartEntry, files: &Files) -> Result<(), Problems> {
-        let pin = self.pins.charts.entry(name.into()).insert_entry(entry.pin());
-        let pin = pin.into_mut();
+        let pin = self.pins.charts.entry(name.into()).insert_entry(entry.pin()).into_mut();
         check_name_and_version(name, &pin.version)?;
         pin.digest = entry.digest.as_deref().map(str::parse).transpose()?;
         let path = match (&entry.repository, &entry.path) {
@@ -151,8 +150,7 @@ impl Pinned {
 }
 
 fn plan_charts(plan: &Plan) -> impl Iterator<Item = String> + use<> {
-    let list = plan.terms.fixed.get(CHARTS.name);
-    let list = list.and_then(|list| CHARTS.read(list).ok());
+    let list = plan.terms.fixed.get(CHARTS.name).and_then(|list| CHARTS.read(list).ok());
     list.into_iter().flatten().map(|one| one.chart)
 }
 

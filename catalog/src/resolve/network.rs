@@ -71,8 +71,7 @@ pub(super) fn read(reader: &mut Reader, family: IpFamily) -> Network {
                 .to_owned()
         }),
         (IpFamily::Ipv4, VpcChoice::Own(OwnVpc { cidr, .. })) => {
-            let mut services = network.service_ranges().into_iter();
-            services.find(|range| overlap(*range, *cidr)).map(|range| {
+            network.service_ranges().into_iter().find(|range| overlap(*range, *cidr)).map(|range| {
                 format!(
                     "cidr: {cidr} overlaps {range}, a range for the cluster's Services. \
                          Choose another cidr, or give a service_cidr outside it"

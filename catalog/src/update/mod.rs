@@ -149,8 +149,7 @@ impl Plan {
         context: &ProvisionContext<'_>,
     ) -> Result<ClusterSpec, Refusal> {
         let earlier = parameters.keys().filter(|name| !changes.contains_key(*name));
-        let reader = self.reader(parameters);
-        let reader = reader.inheriting(earlier.map(String::as_str).collect());
+        let reader = self.reader(parameters).inheriting(earlier.map(String::as_str).collect());
         self.resolve_with_minimum(reader, context, None)
     }
 

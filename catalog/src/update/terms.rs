@@ -28,8 +28,7 @@ impl Plan {
     /// The plan for an upgrade. What no update may change does not follow a new default either.
     pub(crate) fn for_upgrade(&self, from: &ClusterSpec) -> Self {
         let mut plan = self.clone();
-        let names = self.terms.rules.keys();
-        for name in names.filter(|name| self.terms.prohibits_update(name)) {
+        for name in self.terms.rules.keys().filter(|name| self.terms.prohibits_update(name)) {
             match from.terms.fixed.get(name).or(from.terms.defaults.get(name)) {
                 Some(value) => plan.terms.defaults.insert(name.clone(), value.clone()),
                 None => plan.terms.defaults.remove(name),

@@ -5,7 +5,7 @@ use eks_broker_catalog::{Architecture, NodePool};
 use itertools::Itertools;
 
 use crate::scope::tags::filter;
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError, list_all};
 
 /// EKS refuses subnets in these.
 pub(crate) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
@@ -70,7 +70,7 @@ impl Machines {
     pub fn check_offered_in<'a>(
         &self,
         zones: impl Iterator<Item = &'a String> + Clone,
-    ) -> Result<(), StepError> {
+    ) -> Result<()> {
         let mut pools = self.pools.iter().map(|(pool, _)| pool);
         match pools.find(|pool| self.zones_for(pool, zones.clone()).is_empty()) {
             Some(pool) => Err(StepError::fatal(format!(
@@ -121,14 +121,11 @@ pub(crate) async fn survey(cx: StepContext, pools: Vec<NodePool>) -> Observed<Ma
     for pool in &pools {
         // A filter, unlike the parameter, does not fail on an unknown type.
         let types = || filter("instance-type", &pool.instance_types);
-        let known = ec2.describe_instance_types().filters(types());
-        let known = known.into_paginator().items().send().try_collect().await?;
+        let known = list_all!(ec2.describe_instance_types().filters(types())).await?;
         let architecture = common_architecture(&cx.aws.region, pool, &known)?;
         hardware.push(Hardware::of(architecture, &known));
         let offered = ec2.describe_instance_type_offerings().filters(types());
-        let offered = offered.location_type(LocationType::AvailabilityZone);
-        let offered = offered.into_paginator().items().send();
-        offerings.extend(offered.try_collect().await?);
+        offerings.extend(list_all!(offered.location_type(LocationType::AvailabilityZone)).await?);
     }
     let zones = names.into_iter().map(|name| {
         let here = offerings.iter().filter(|o| o.location() == Some(name));
@@ -152,7 +149,7 @@ fn common_architecture(
     region: &str,
     pool: &NodePool,
     known: &[InstanceTypeInfo],
-) -> Result<Architecture, StepError> {
+) -> Result<Architecture> {
     let setting = pool.instance_types_setting();
     let architectures = pool.instance_types.iter().map(|name| {
         let is_it =

@@ -3,7 +3,7 @@
 //! One that only denies is an account's guard rail, and taking it off would widen the role.
 
 use super::iam_policy;
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result};
 
 /// What Systems Manager's Quick Setup and CloudWatch attach to every instance's role, and attach
 /// again when they find it gone.
@@ -17,7 +17,7 @@ const AGENTS: [&str; 7] = [
     "CloudWatchAgentServerPolicy",
 ];
 
-pub(crate) async fn managed_widens(aws: &Aws, purpose: &str, arn: &str) -> Result<bool, StepError> {
+pub(crate) async fn managed_widens(aws: &Aws, purpose: &str, arn: &str) -> Result<bool> {
     let of_aws = arn.split_once(":iam::aws:policy/").map(|(_, name)| name);
     if purpose == "node" && of_aws.is_some_and(|name| AGENTS.contains(&name)) {
         return Ok(false);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::scope::text::strings;
-use crate::scope::{Aws, Optional, Present, StepError};
+use crate::scope::{Aws, Optional, Present, Result};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -195,14 +195,13 @@ pub(crate) fn decoded(document: &str) -> String {
 }
 
 /// The text of a managed policy's version in force.
-pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>, StepError> {
+pub(crate) async fn managed(aws: &Aws, arn: &str) -> Result<Option<String>> {
     let found = aws.read.iam.get_policy().policy_arn(arn).send().await;
     let Some(policy) = found.optional()?.and_then(|found| found.policy) else {
         return Ok(None);
     };
     let request = aws.read.iam.get_policy_version().policy_arn(arn);
-    let request = request.set_version_id(policy.default_version_id);
-    let version = request.send().await?.policy_version;
+    let version = request.set_version_id(policy.default_version_id).send().await?.policy_version;
     let encoded = version.and_then(|version| version.document).present("the policy's text")?;
     Ok(Some(decoded(&encoded)))
 }

@@ -8,8 +8,8 @@ use super::{foreign_policies, identity};
 use crate::scope::resource::aws_resource;
 use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::{
-    Aws, Change, ClusterScope, Observed, Optional, Present, Seen, Stage, StepContext, StepError,
-    Steps,
+    Aws, Change, ClusterScope, Observed, Optional, Present, Result, Seen, Stage, StepContext,
+    Steps, list_all,
 };
 
 const INLINE_POLICY: &str = "eks-broker";
@@ -52,15 +52,14 @@ async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
     keep(cx, role).await
 }
 
-pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>, StepError> {
+pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>> {
     let found = aws.read.iam.get_role().role_name(name).send().await.optional()?;
     found.map(|found| found.role.present("the role")).transpose()
 }
 
 /// Under every path, since the setting may have changed.
-pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, StepError> {
-    let pages = aws.read.iam.list_roles().max_items(1000).into_paginator();
-    let roles = pages.items().send().try_collect().await?.into_iter();
+pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>> {
+    let roles = list_all!(aws.read.iam.list_roles().max_items(1000)).await?.into_iter();
     Ok(roles.map(|role| role.role_name).collect())
 }
 
@@ -68,7 +67,7 @@ pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>, StepError> {
 pub(crate) async fn named_like(
     aws: &Aws,
     is_like: impl Fn(&str) -> bool,
-) -> Result<Vec<types::Role>, StepError> {
+) -> Result<Vec<types::Role>> {
     let mut roles = Vec::new();
     for name in names(aws).await? {
         if is_like(&name) {
@@ -94,11 +93,7 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
             .set_permissions_boundary(spec.boundary)
             .assume_role_policy_document(trust.to_string())
             .set_tags(cx.tags(purpose).list()?);
-        let create = Change::new(
-            ChangeKey::create(""),
-            format!("creating the {purpose} role"),
-            create.send(),
-        );
+        let create = Change::create("", format!("creating the {purpose} role"), create.send());
         let id = identity::verify_location(&cx).await?;
         let arn = RoleArn(id.arn("iam", "", &format!("role{}{name}", governance.role_path)));
         return Seen::needs_for(create.followed_by(activity), arn);
@@ -113,12 +108,12 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
     {
         let put = write.put_role_permissions_boundary().role_name(&name);
         let put = put.permissions_boundary(arn).send();
-        changes.push(Change::new(ChangeKey::update(format!("bound {arn}")), &activity, put));
+        changes.push(Change::update(format!("bound {arn}"), &activity, put));
     }
     if !says(&trust, role.assume_role_policy_document().unwrap_or_default()) {
         let update = write.update_assume_role_policy().role_name(&name);
         let update = update.policy_document(trust.to_string());
-        changes.push(Change::new(ChangeKey::update("trust"), &activity, update.send()));
+        changes.push(Change::update("trust", &activity, update.send()));
     }
     let attached = attached(&cx, &name).await?;
     // First, since a role holds only ten.
@@ -126,20 +121,12 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
         if foreign_policies::managed_widens(&cx.aws, purpose, arn).await? {
             let detach = write.detach_role_policy().role_name(&name).policy_arn(arn);
             let activity = format!("taking {arn} from the {purpose} role");
-            changes.push(Change::new(
-                ChangeKey::update(format!("detach {arn}")),
-                activity,
-                detach.send(),
-            ));
+            changes.push(Change::update(format!("detach {arn}"), activity, detach.send()));
         }
     }
     for arn in spec.managed.iter().filter(|arn| !attached.contains(arn)) {
         let attach = write.attach_role_policy().role_name(&name).policy_arn(arn);
-        changes.push(Change::new(
-            ChangeKey::update(format!("attach {arn}")),
-            &activity,
-            attach.send(),
-        ));
+        changes.push(Change::update(format!("attach {arn}"), &activity, attach.send()));
     }
     let mut own = None;
     for policy in inline(&cx, &name).await? {
@@ -152,11 +139,7 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
         } else if foreign_policies::inline_widens(purpose, &policy, &live.policy_document) {
             let delete = write.delete_role_policy().role_name(&name).policy_name(&policy);
             let activity = format!("taking the inline policy {policy} from the {purpose} role");
-            changes.push(Change::new(
-                ChangeKey::update(format!("drop {policy}")),
-                activity,
-                delete.send(),
-            ));
+            changes.push(Change::update(format!("drop {policy}"), activity, delete.send()));
         }
     }
     match (spec.inline, own) {
@@ -164,12 +147,11 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
         (Some(policy), _) => {
             let put = write.put_role_policy().role_name(&name);
             let put = put.policy_name(INLINE_POLICY).policy_document(policy.to_string());
-            changes.push(Change::new(ChangeKey::update("put-policy"), &activity, put.send()));
+            changes.push(Change::update("put-policy", &activity, put.send()));
         }
         (None, Some(_)) => {
-            let drop = write.delete_role_policy().role_name(&name);
-            let drop = drop.policy_name(INLINE_POLICY);
-            changes.push(Change::new(ChangeKey::update("drop-policy"), &activity, drop.send()));
+            let drop = write.delete_role_policy().role_name(&name).policy_name(INLINE_POLICY);
+            changes.push(Change::update("drop-policy", &activity, drop.send()));
         }
         (None, None) => {}
     }
@@ -180,15 +162,13 @@ fn says(policy: &Policy, encoded: &str) -> bool {
     policy.matches(&decoded(encoded))
 }
 
-async fn attached(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
-    let request = cx.aws.read.iam.list_attached_role_policies().role_name(role);
-    let policies = request.into_paginator().items().send().try_collect().await?;
+async fn attached(cx: &StepContext, role: &str) -> Result<Vec<String>> {
+    let policies = list_all!(cx.aws.read.iam.list_attached_role_policies().role_name(role)).await?;
     Ok(policies.into_iter().filter_map(|p| p.policy_arn).collect())
 }
 
-async fn inline(cx: &StepContext, role: &str) -> Result<Vec<String>, StepError> {
-    let request = cx.aws.read.iam.list_role_policies().role_name(role);
-    Ok(request.into_paginator().items().send().try_collect().await?)
+async fn inline(cx: &StepContext, role: &str) -> Result<Vec<String>> {
+    Ok(list_all!(cx.aws.read.iam.list_role_policies().role_name(role)).await?)
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
@@ -204,18 +184,14 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// IAM deletes only a role that nothing is attached to.
-async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError> {
+async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>> {
     let read = &cx.aws.read.iam;
     let write = &cx.aws.write.iam;
     let activity = format!("emptying role {name}");
     let mut changes = Vec::new();
     for arn in attached(cx, name).await? {
         let detach = write.detach_role_policy().role_name(name).policy_arn(&arn);
-        changes.push(Change::new(
-            ChangeKey::update(format!("detach {arn} from {name}")),
-            &activity,
-            detach.send(),
-        ));
+        changes.push(Change::update(format!("detach {arn} from {name}"), &activity, detach.send()));
     }
     for policy in inline(cx, name).await? {
         let delete = write.delete_role_policy().role_name(name).policy_name(&policy);
@@ -226,16 +202,11 @@ async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>, StepError>
         ));
     }
     // EKS wraps a node role in an instance profile, and can leave it behind.
-    let profiles = read.list_instance_profiles_for_role().role_name(name);
-    for profile in profiles.into_paginator().items().send().try_collect().await? {
+    for profile in list_all!(read.list_instance_profiles_for_role().role_name(name)).await? {
         let profile = profile.instance_profile_name;
         let leave = write.remove_role_from_instance_profile().role_name(name);
         let leave = leave.instance_profile_name(&profile).send();
-        changes.push(Change::new(
-            ChangeKey::update(format!("take {name} from {profile}")),
-            &activity,
-            leave,
-        ));
+        changes.push(Change::update(format!("take {name} from {profile}"), &activity, leave));
     }
     changes.push(Change::delete("role", name, write.delete_role().role_name(name).send()));
     Ok(changes)

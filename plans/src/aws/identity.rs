@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::scope::journal::ClusterJournal;
-use crate::scope::{Aws, ClusterScope, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
@@ -30,7 +30,7 @@ impl Identity {
         format!("arn:{}:route53:::hostedzone/{id}", self.partition)
     }
 
-    pub fn check_boundary(&self, setting: &str, arn: &str) -> Result<(), StepError> {
+    pub fn check_boundary(&self, setting: &str, arn: &str) -> Result<()> {
         let own = self.arn("iam", "", "policy/");
         if arn.starts_with(&own) || arn.starts_with(&self.managed_policy("")) {
             return Ok(());
@@ -52,7 +52,7 @@ pub(crate) async fn caller(cx: StepContext, (): ()) -> Observed<Identity> {
 }
 
 /// A broker that looked in another account or region would take everything for deleted.
-pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity, StepError> {
+pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity> {
     let home = &scope.cluster;
     let settings = &scope.settings;
     same("AWS_REGION", &home.region, &scope.aws.region)?;
@@ -65,7 +65,7 @@ pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity, St
     Ok(id)
 }
 
-pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity, StepError> {
+pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity> {
     let caller = aws.read.sts.get_caller_identity().send().await?;
     let account = caller.account.present("the broker's account")?;
     let caller_arn = caller.arn.present("the broker's ARN")?;
@@ -78,7 +78,7 @@ pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity, StepError> {
     })
 }
 
-fn same(what: &str, clusters: &str, brokers: &str) -> Result<(), StepError> {
+fn same(what: &str, clusters: &str, brokers: &str) -> Result<()> {
     if clusters == brokers {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use aws_sdk_kms::types::KeyState;
 use super::iam_role;
 use crate::scope::cluster::is_cluster_name;
 use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged, filter};
-use crate::scope::{Aws, Optional, StepError};
+use crate::scope::{Aws, Optional, Result, list_all};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
@@ -68,7 +68,7 @@ impl Found {
     }
 }
 
-pub(crate) type Listing = Result<Vec<Found>, StepError>;
+pub(crate) type Listing = Result<Vec<Found>>;
 
 impl Search<'_> {
     /// Narrows an EC2 listing to the deployment.
@@ -79,11 +79,11 @@ impl Search<'_> {
     /// Reads every key's tags, since one may have no alias yet.
     pub async fn keys(self, kms: &aws_sdk_kms::Client) -> Listing {
         let mut found = Vec::new();
-        let pages = kms.list_keys().limit(1000).into_paginator();
-        for key in pages.items().send().try_collect().await? {
+        let request = kms.list_keys().limit(1000);
+        for key in list_all!(request).await? {
             let Some(id) = key.key_id() else { continue };
-            let tags = kms.list_resource_tags().key_id(id).into_paginator();
-            if let Some(tags) = tags.items().send().try_collect().await.unless_hidden()?
+            let request = kms.list_resource_tags().key_id(id);
+            if let Some(tags) = list_all!(request).await.unless_hidden()?
             && let Some(ours) = self.ours(ResourceKind::Key, key.key_arn(), &*tags)
             && let Some(described) = kms.describe_key().key_id(id).send().await.optional()?
             // No more can be done for a key than to schedule its deletion.

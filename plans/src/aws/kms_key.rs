@@ -11,7 +11,9 @@ use super::iam_policy::{Policy, Principal, Statement, allow};
 use super::identity::Identity;
 use crate::scope::clients::Clients;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
+};
 
 const ROTATING: &str = "turning on key rotation";
 pub(crate) const CREATE: &str = "create-key";
@@ -75,27 +77,21 @@ impl Key {
     }
 }
 
-pub(crate) async fn aliases(kms: &Client) -> Result<Vec<AliasListEntry>, StepError> {
-    let pages = kms.list_aliases().limit(100).into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+pub(crate) async fn aliases(kms: &Client) -> Result<Vec<AliasListEntry>> {
+    Ok(list_all!(kms.list_aliases().limit(100)).await?)
 }
 
-pub(crate) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>, StepError> {
+pub(crate) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>> {
     let found = kms.describe_key().key_id(id).send().await.optional()?;
     let Some(metadata) = found.and_then(|found| found.key_metadata) else {
         return Ok(None);
     };
-    let tags = kms.list_resource_tags().key_id(&metadata.key_id).into_paginator();
-    let tags = tags.items().send().try_collect().await?;
+    let tags = list_all!(kms.list_resource_tags().key_id(&metadata.key_id)).await?;
     Ok(Some(Key { metadata, tags }))
 }
 
 /// The ids of the keys that these tries made. If a reply was lost, every key's tags are read.
-async fn made_by(
-    cx: &StepContext,
-    kms: &Client,
-    tries: &[Attempt],
-) -> Result<BTreeSet<String>, StepError> {
+async fn made_by(cx: &StepContext, kms: &Client, tries: &[Attempt]) -> Result<BTreeSet<String>> {
     let mut ids: BTreeSet<_> = tries.iter().filter_map(|t| t.receipt.clone()).collect();
     if tries.iter().any(|t| t.repeated || t.receipt.is_none()) {
         ids.extend(by_tags(cx, kms).await?);
@@ -103,12 +99,11 @@ async fn made_by(
     Ok(ids)
 }
 
-async fn by_tags(cx: &StepContext, kms: &Client) -> Result<BTreeSet<String>, StepError> {
+async fn by_tags(cx: &StepContext, kms: &Client) -> Result<BTreeSet<String>> {
     let mut ids = BTreeSet::new();
-    let keys = kms.list_keys().limit(1000).into_paginator().items();
-    for id in keys.send().try_collect().await?.into_iter().filter_map(|key| key.key_id) {
-        let tags = kms.list_resource_tags().key_id(&id).into_paginator();
-        let tags = tags.items().send().try_collect().await.unless_hidden()?;
+    let request = kms.list_keys().limit(1000);
+    for id in list_all!(request).await?.into_iter().filter_map(|key| key.key_id) {
+        let tags = list_all!(kms.list_resource_tags().key_id(&id)).await.unless_hidden()?;
         if tags.is_some_and(|tags| cx.owns(&*tags)) {
             ids.insert(id);
         }
@@ -138,17 +133,14 @@ pub(crate) async fn ensure(cx: StepContext, plan: KeyPlan) -> Observed<KeyArn> {
         let put = write.put_key_policy().key_id(id).policy_name("default");
         let put = put.policy(plan.policy.to_string()).send();
         let activity = format!("setting the {kind} key's policy");
-        return Seen::needs_for(Change::new(ChangeKey::update("put-policy"), activity, put), arn);
+        return Seen::needs_for(Change::update("put-policy", activity, put), arn);
     }
     // KMS cannot rotate a signing key.
     if kind != KeyKind::Dnssec {
         let rotation = read.get_key_rotation_status().key_id(id).send().await?;
         if !rotation.key_rotation_enabled {
             let enable = write.enable_key_rotation().key_id(id).send();
-            return Seen::needs_for(
-                Change::new(ChangeKey::update("rotate"), ROTATING, enable),
-                arn,
-            );
+            return Seen::needs_for(Change::update("rotate", ROTATING, enable), arn);
         }
     }
     Ok(Seen::InSync(arn))
@@ -169,7 +161,7 @@ async fn create(cx: &StepContext, plan: &KeyPlan, alias: &str) -> Observed<KeyAr
         let key = describe(read, &id).await?;
         if key.is_some_and(|key| cx.owns_as(purpose, &*key.tags) && !key.is_leaving()) {
             let name = write.create_alias().alias_name(alias).target_key_id(id).send();
-            let name = Change::new(ChangeKey::create(alias), naming, name);
+            let name = Change::create(alias, naming, name);
             return Seen::needs(name.with_effect(Effect::Change));
         }
     }
@@ -213,31 +205,25 @@ fn revival(kms: &Client, key: &KeyMetadata) -> Option<Change> {
     match key.key_state()? {
         KeyState::PendingDeletion => {
             let cancel = kms.cancel_key_deletion().key_id(id).send();
-            Some(Change::new(ChangeKey::update(format!("cancel-deletion {id}")), activity, cancel))
+            Some(Change::update(format!("cancel-deletion {id}"), activity, cancel))
         }
         KeyState::Disabled => {
             let enable = kms.enable_key().key_id(id).send();
-            Some(Change::new(ChangeKey::update(format!("enable {id}")), activity, enable))
+            Some(Change::update(format!("enable {id}"), activity, enable))
         }
         _ => None,
     }
 }
 
 /// Route 53 signs with a zone's key even to stop signing, so ours must work until then.
-pub(crate) async fn revive_dnssec_key(
-    cx: &StepContext,
-    arn: &str,
-) -> Result<Option<Change>, StepError> {
+pub(crate) async fn revive_dnssec_key(cx: &StepContext, arn: &str) -> Result<Option<Change>> {
     let key = describe(&cx.aws.read.dnssec_kms, arn).await?;
     let ours = key.filter(|key| cx.owns(&*key.tags));
     Ok(ours.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key.metadata)))
 }
 
 /// For `setup`, whose administrator is shown the change first, whoever made the key.
-pub(crate) async fn revive_any_dnssec_key(
-    cx: &StepContext,
-    arn: &str,
-) -> Result<Option<Change>, StepError> {
+pub(crate) async fn revive_any_dnssec_key(cx: &StepContext, arn: &str) -> Result<Option<Change>> {
     let found = cx.aws.read.dnssec_kms.describe_key().key_id(arn).send();
     let key = found.await.optional()?.and_then(|it| it.key_metadata);
     Ok(key.and_then(|key| revival(&cx.aws.write.dnssec_kms, &key)))
@@ -252,7 +238,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     Seen::after(changes, ())
 }
 
-async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>, StepError> {
+async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>> {
     let read = kind.client(&cx.aws.read);
     let write = kind.client(&cx.aws.write);
     let prefix = format!("alias/{}", cx.name(&kind.to_string()));

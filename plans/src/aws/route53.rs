@@ -7,7 +7,7 @@ use aws_sdk_route53::types::{
 };
 use eks_broker_engine::{Attempt, ChangeKey};
 
-use crate::scope::{Aws, Change, Observed, Optional, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Observed, Optional, Result, Seen, StepContext};
 
 /// In settling times. Route 53 is usually in sync within one.
 const UNTRACKED_SYNC: u32 = 2;
@@ -17,8 +17,7 @@ pub(crate) fn name_of(set: &ResourceRecordSet) -> &str {
 }
 
 pub(crate) fn values(set: &ResourceRecordSet) -> BTreeSet<&str> {
-    let records = set.resource_records().iter();
-    records.map(|record| record.value.trim_end_matches('.')).collect()
+    set.resource_records().iter().map(|record| record.value.trim_end_matches('.')).collect()
 }
 
 pub(crate) fn record_set(
@@ -26,7 +25,7 @@ pub(crate) fn record_set(
     kind: RrType,
     ttl: u64,
     values: impl IntoIterator<Item = impl Into<String>>,
-) -> Result<ResourceRecordSet, StepError> {
+) -> Result<ResourceRecordSet> {
     let mut set = ResourceRecordSet::builder().name(name).r#type(kind);
     for value in values {
         set = set.resource_records(ResourceRecord::builder().value(value).build()?);
@@ -35,11 +34,7 @@ pub(crate) fn record_set(
 }
 
 /// Every set at or below `name`.
-pub(crate) async fn subtree(
-    aws: &Aws,
-    zone: &str,
-    name: &str,
-) -> Result<Vec<ResourceRecordSet>, StepError> {
+pub(crate) async fn subtree(aws: &Aws, zone: &str, name: &str) -> Result<Vec<ResourceRecordSet>> {
     let below = format!(".{name}");
     let within = |set: &ResourceRecordSet| name_of(set) == name || name_of(set).ends_with(&below);
     list(aws, zone, name, None, 300, within).await
@@ -50,7 +45,7 @@ pub(crate) async fn find(
     zone: &str,
     name: &str,
     kind: RrType,
-) -> Result<Option<ResourceRecordSet>, StepError> {
+) -> Result<Option<ResourceRecordSet>> {
     let is_it = |set: &ResourceRecordSet| name_of(set) == name && set.r#type == kind;
     Ok(list(aws, zone, name, Some(kind.clone()), 2, is_it).await?.pop())
 }
@@ -63,7 +58,7 @@ async fn list(
     kind: Option<RrType>,
     page_size: i32,
     wanted: impl Fn(&ResourceRecordSet) -> bool,
-) -> Result<Vec<ResourceRecordSet>, StepError> {
+) -> Result<Vec<ResourceRecordSet>> {
     let mut found = Vec::new();
     let mut cursor = (Some(name.to_owned()), kind, None);
     loop {
@@ -95,7 +90,7 @@ pub(crate) fn batch(
     activity: impl Into<String>,
     action: ChangeAction,
     sets: impl IntoIterator<Item = ResourceRecordSet>,
-) -> Result<Change, StepError> {
+) -> Result<Change> {
     let mut batch = ChangeBatch::builder();
     for set in sets {
         let change = aws_sdk_route53::types::Change::builder().action(action.clone());
@@ -117,7 +112,7 @@ pub(crate) fn change<F>(
     call: impl FnOnce(aws_sdk_route53::Client, String) -> F + Send + 'static,
 ) -> Change
 where
-    F: Future<Output = Result<Option<ChangeInfo>, StepError>> + Send + 'static,
+    F: Future<Output = Result<Option<ChangeInfo>>> + Send + 'static,
 {
     let cx = cx.clone();
     Change::tracked(key, activity, |nonce| async move {
@@ -128,7 +123,7 @@ where
 }
 
 /// Whether all of Route 53's servers have the change.
-pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<bool, StepError> {
+pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<bool> {
     let Some(id) = &attempt.receipt else {
         return Ok(attempt.age() > cx.settings.pacing.settle_time * UNTRACKED_SYNC);
     };
@@ -141,7 +136,7 @@ pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<boo
 }
 
 /// Whether this step's last change, if it made any, is served.
-pub(crate) async fn step_is_served(cx: &StepContext) -> Result<bool, StepError> {
+pub(crate) async fn step_is_served(cx: &StepContext) -> Result<bool> {
     match cx.latest("") {
         Some(attempt) => is_served(cx, &attempt).await,
         None => Ok(true),

@@ -1,6 +1,6 @@
 //! The account's quotas, as Service Quotas has them.
 
-use crate::scope::{Aws, Optional, Present, StepError};
+use crate::scope::{Aws, Optional, Present, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Quota {
@@ -23,7 +23,7 @@ impl Quota {
         Self { things, service, code }
     }
 
-    pub async fn limit(self, aws: &Aws) -> Result<u32, StepError> {
+    pub async fn limit(self, aws: &Aws) -> Result<u32> {
         let applied = aws.read.quotas.get_service_quota();
         let applied = applied.service_code(self.service).quota_code(self.code);
         let quota = match applied.send().await.optional()? {

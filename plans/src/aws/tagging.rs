@@ -6,7 +6,7 @@ use eks_broker_engine::AttemptOutcome;
 
 use super::ownership::memory;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Observed, Seen, StepContext, StepError};
+use crate::scope::{Aws, Observed, Result, Seen, StepContext};
 
 pub(crate) const STEP: &str = "labels";
 
@@ -28,14 +28,11 @@ pub(crate) async fn ensure(cx: StepContext, (): ()) -> Observed<()> {
 const ARNS_A_CALL: usize = 20;
 
 /// ELB lists its resources without their tags.
-pub(crate) async fn elb_tags(
-    aws: &Aws,
-    arns: &[String],
-) -> Result<Vec<(String, Vec<Tag>)>, StepError> {
+pub(crate) async fn elb_tags(aws: &Aws, arns: &[String]) -> Result<Vec<(String, Vec<Tag>)>> {
     let mut all = Vec::new();
     for some in arns.chunks(ARNS_A_CALL) {
-        let request = aws.read.elb.describe_tags();
-        let found = request.set_resource_arns(Some(some.into())).send().await?;
+        let found =
+            aws.read.elb.describe_tags().set_resource_arns(Some(some.into())).send().await?;
         let described = found.tag_descriptions.into_iter().flatten();
         all.extend(described.filter_map(|d| Some((d.resource_arn?, d.tags.unwrap_or_default()))));
     }

@@ -33,7 +33,7 @@ use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{self, keys};
 use crate::aws::permissions::{Permissions, PolicyScope};
 use crate::aws::shared_permissions;
-use crate::scope::{StepContext, StepError, Steps};
+use crate::scope::{Result, StepContext, Steps};
 
 /// The Deployments of the add-ons, which a repair starts again if they are scaled to zero.
 const ADDON_DEPLOYMENTS: &[&str] =
@@ -112,7 +112,7 @@ pub(crate) fn permissions(scope: &PolicyScope) -> Permissions {
 pub(crate) async fn find_resources(
     search: &ownership::Search<'_>,
     cluster: Option<&Cluster>,
-) -> Result<Vec<ownership::Found>, StepError> {
+) -> Result<Vec<ownership::Found>> {
     let found: [_; 7] = tokio::try_join!(
         compute::ownership::find(search, cluster),
         control_plane::ownership::find(search, cluster),
@@ -161,7 +161,7 @@ pub(crate) async fn check_dropped_data(
     cx: &StepContext,
     client: &::kube::Client,
     spec: &ClusterSpec,
-) -> Result<(), StepError> {
+) -> Result<()> {
     efs::in_use::check(cx, client, spec).await?;
     extras::in_use::check(cx, client, spec).await
 }
@@ -170,7 +170,7 @@ pub(crate) async fn check_dropped_data(
 pub(crate) async fn data_unasked_for(
     cx: &StepContext,
     spec: &ClusterSpec,
-) -> Result<Option<&'static str>, StepError> {
+) -> Result<Option<&'static str>> {
     efs::in_use::unasked_for(cx, spec).await
 }
 

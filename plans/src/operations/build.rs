@@ -35,7 +35,7 @@ pub(crate) struct Built {
 pub(crate) fn build(
     g: &mut Steps,
     revision: Option<&Revision>,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
     journal: Arc<dyn ClusterJournal>,
 ) -> Built {
@@ -65,17 +65,16 @@ pub(crate) fn build(
 fn add_base(
     g: &mut Steps,
     revision: Option<&Revision>,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
     checked: &Checked,
 ) -> Base {
-    let spec = Arc::new(spec.clone());
-    let routed = network::add(g, &spec, &checked.network, &checked.machines);
+    let routed = network::add(g, spec, &checked.network, &checked.machines);
     let admins = checked.admins.as_ref();
     let eks =
-        control_plane::add(g, revision, &spec, identity, &routed.subnets, &checked.version, admins);
+        control_plane::add(g, revision, spec, identity, &routed.subnets, &checked.version, admins);
     let kube = kube::connect(g, &eks);
-    let cluster = if revision.is_some_and(|revision| revision.changes_versions(&spec)) {
+    let cluster = if revision.is_some_and(|revision| revision.changes_versions(spec)) {
         let inputs = (&kube, Given(spec.clone()));
         g.step(Stage::Aws, "versions", inputs, upgrade::ensure)
             .after([routed.private_routes], "new nodes and pods pull images")
@@ -85,8 +84,8 @@ fn add_base(
         eks.cluster
     };
     Base {
-        namespaces: kube::add_namespaces(g, &kube, &spec),
-        spec,
+        namespaces: kube::add_namespaces(g, &kube, spec),
+        spec: spec.clone(),
         identity: identity.clone(),
         machines: checked.machines.clone(),
         subnets: routed.subnets,

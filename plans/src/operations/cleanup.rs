@@ -30,18 +30,18 @@ use crate::scope::{Steps, step_names};
 /// What goes with the cluster if that goes, and must be removed from it if it stays.
 pub(crate) fn prune(
     g: &mut Steps,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     built: &Built,
     start: &[StepId],
     why: &'static str,
 ) -> Vec<StepId> {
     let kube = &built.kube;
-    let inputs = (kube, Given(Arc::new(spec.clone())), &built.machines);
+    let inputs = (kube, Given(spec.clone()), &built.machines);
     let unused = g
         .step(K8s, "data-loss-again", inputs, data_loss::check_again)
         .after(start.iter().copied(), why)
         .id();
-    let inputs = (kube, Given(Arc::new(spec.clone())));
+    let inputs = (kube, Given(spec.clone()));
     let listed = g
         .step(K8s, "remove-manifests", inputs, manifests::remove)
         .after([unused], "no data may be lost")

@@ -18,7 +18,7 @@ use crate::components::kube::listing;
 use crate::components::kube::namespaces::INGRESS;
 use crate::components::kube::objects::Object;
 use crate::components::tenancy::{egress, network_policy};
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 
 const MAX_SHOWN: usize = 5;
 
@@ -89,11 +89,7 @@ pub(crate) async fn check_again(
     )))
 }
 
-async fn ingresses(
-    cx: &StepContext,
-    client: &Client,
-    by: &Tightening,
-) -> Result<Vec<String>, StepError> {
+async fn ingresses(cx: &StepContext, client: &Client, by: &Tightening) -> Result<Vec<String>> {
     let domain = by.to.domain(&cx.cluster.parent_zone);
     let owners = by.new_owners();
     let mut found = Vec::new();
@@ -134,7 +130,7 @@ async fn network_policies(
     cx: &StepContext,
     client: &Client,
     by: &Tightening,
-) -> Result<Vec<String>, StepError> {
+) -> Result<Vec<String>> {
     let allowed = egress::allowed(client, &by.to).await?;
     // The update puts back or removes the plan's own.
     let mut plans = manifests::all_listed(cx, &by.from)?;

@@ -12,7 +12,7 @@ use crate::components;
 use crate::components::ebs::volume_zones;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::dropped_by;
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 
 /// In preflight. An update that drops nothing needs no API, as it may be what opens the API again.
 pub(crate) async fn check(
@@ -60,7 +60,7 @@ async fn nothing_dropped_is_used(
     cx: &StepContext,
     client: &Client,
     spec: &ClusterSpec,
-) -> Result<(), StepError> {
+) -> Result<()> {
     for name in dropped_by(client, spec).await? {
         is_empty(client, &name).await?;
     }

@@ -7,12 +7,12 @@ use crate::components::control_plane::log_group;
 use crate::components::control_plane::retained_logs::Fate;
 use crate::scope::cluster::is_cluster_name;
 use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged};
-use crate::scope::{Optional, StepError};
+use crate::scope::{Optional, Result};
 
 impl Provisioner {
     /// Deletes the deployment's retained log groups whose events have all expired. CloudWatch
     /// would keep them for ever.
-    pub async fn delete_expired_logs(&self) -> Result<(), StepError> {
+    pub async fn delete_expired_logs(&self) -> Result<()> {
         let aws = &self.0.aws;
         for group in log_group::find(aws, "/aws/eks/k8s-").await? {
             let name = group.log_group_name().unwrap_or_default();

@@ -30,6 +30,7 @@ pub(crate) fn converge(
     const KEPT: &str = "what is kept must be known first";
     let mut g = Steps::new();
     g.before_making_again(|cx| guards::before_a_change(cx, ()).boxed());
+    let spec = &Arc::new(spec.clone());
     let identity = add_identity(&mut g);
     let built = build(&mut g, revision, spec, &identity, journal);
     let all_built = g.ends();
@@ -77,7 +78,7 @@ pub(crate) fn converge(
             .deadline(Duration::from_mins(9));
     }
     let everything = g.ends().into_iter().filter(|id| *id != targets);
-    g.step(Stage::Verify, "chain-of-trust", Given(Arc::new(spec.clone())), gate::zone_is_secure)
+    g.step(Stage::Verify, "chain-of-trust", Given(spec.clone()), gate::zone_is_secure)
         .after([targets], "the verdict must be fresh")
         .after(everything, "a question asked before its record is in sync is cached as \"no\"");
     g

@@ -9,7 +9,7 @@ use eks_broker_engine::Stopped;
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
 use crate::aws::eks_cluster;
-use crate::scope::StepError;
+use crate::scope::Result;
 use crate::scope::cluster::Cluster;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::tags::{Tagged, tag_value};
@@ -47,7 +47,7 @@ impl Provisioner {
         cluster: &Cluster,
         key: &str,
         ours: Option<&str>,
-    ) -> Result<bool, StepError> {
+    ) -> Result<bool> {
         let found = eks_cluster::find_ours(&self.scope(cluster)).await?;
         let label = found.as_ref().and_then(|found| found.tags().tag(key));
         Ok(label.is_some_and(|label| Some(label) != ours.map(tag_value).as_deref()))

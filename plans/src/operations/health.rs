@@ -12,10 +12,10 @@ use kube::Client;
 
 use super::condition::{Condition, ConditionKind, ConditionStatus};
 use super::provisioner::Provisioner;
+use crate::aws::eks_health::Issues;
 use crate::aws::{eks_cluster, identity};
 use crate::components::compute::node_group;
 use crate::components::control_plane::addon_offer::COREDNS;
-use crate::components::control_plane::cluster;
 use crate::components::dns::external_dns;
 use crate::components::dns::heartbeat::{self, Heartbeat};
 use crate::components::ingress::{certificate, lb_controller, target_group, traefik};
@@ -23,7 +23,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
 use crate::components::kube::{addon_workloads, nodes, reasons, workloads};
 use crate::scope::cluster::Cluster;
-use crate::scope::{Seen, StepContext, StepError};
+use crate::scope::{Result, Seen, StepContext, StepError};
 
 /// In settling times: how long a node or a pod may take to come up before it counts as trouble.
 const STARTING: u32 = 5;
@@ -84,7 +84,7 @@ impl Provisioner {
             (ConditionKind::Targets, findings.2),
             (ConditionKind::Certificate, findings.3),
         ];
-        let condition = |(kind, finding): (_, Result<Finding, StepError>)| {
+        let condition = |(kind, finding): (_, Result<Finding>)| {
             let (status, message) = finding.unwrap_or_else(|error| (Unknown, error.message));
             Condition { kind, status, message }
         };
@@ -92,10 +92,10 @@ impl Provisioner {
     }
 }
 
-async fn retried<T, F: Future<Output = Result<T, StepError>>>(
+async fn retried<T, F: Future<Output = Result<T>>>(
     cx: &StepContext,
     look: impl Fn() -> F,
-) -> Result<T, StepError> {
+) -> Result<T> {
     let pause = cx.settings.pacing.poll_interval.min(Duration::from_secs(1));
     for _ in 1..TRIES {
         match look().await {
@@ -107,10 +107,10 @@ async fn retried<T, F: Future<Output = Result<T, StepError>>>(
 }
 
 /// Also gives the issues that EKS reports of the cluster.
-async fn reach(cx: &StepContext) -> Result<(Kube, String), StepError> {
+async fn reach(cx: &StepContext) -> Result<(Kube, String)> {
     identity::verify_location(cx).await?;
     let cluster = eks_cluster::require(cx).await?;
-    let issues = cluster::issues(&cluster);
+    let issues = cluster.issues();
     Ok((Kube::new(cx, cluster.try_into()?), issues))
 }
 
@@ -144,11 +144,7 @@ fn summed_up(mut troubles: Vec<Finding>, otherwise: String) -> Finding {
     (*worst, message)
 }
 
-async fn of_nodes(
-    cx: &StepContext,
-    client: &Client,
-    spec: &ClusterSpec,
-) -> Result<Finding, StepError> {
+async fn of_nodes(cx: &StepContext, client: &Client, spec: &ClusterSpec) -> Result<Finding> {
     let (count, unready) = nodes::survey(client).await?;
     let mut troubles =
         Vec::from_iter((count == 0).then(|| (Unhealthy, "there is no node".to_owned())));
@@ -159,7 +155,7 @@ async fn of_nodes(
     if !spec.compute.pools().is_empty() {
         for group in node_group::ours(cx).await? {
             let name = group.nodegroup_name().unwrap_or_default();
-            let issues = node_group::issues(&group);
+            let issues = group.issues();
             if !issues.is_empty() {
                 troubles.push((Unhealthy, explained(format!("node group {name}"), &issues)));
             }
@@ -168,7 +164,7 @@ async fn of_nodes(
     Ok(summed_up(troubles, format!("{count} of {count} are ready")))
 }
 
-async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding, StepError> {
+async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding> {
     let all = workloads::all(client).await?;
     let mut troubles = Vec::new();
     for rollout in &all {
@@ -199,7 +195,7 @@ async fn of_workloads(cx: &StepContext, client: &Client) -> Result<Finding, Step
     Ok(summed_up(troubles, format!("all {} of the system's are available", all.len())))
 }
 
-async fn of_targets(cx: &StepContext, kube: &Kube) -> Result<Finding, StepError> {
+async fn of_targets(cx: &StepContext, kube: &Kube) -> Result<Finding> {
     let seen = match target_group::existing(cx.clone(), ()).await? {
         Seen::InSync(groups) => {
             target_group::each_has_a_healthy_target(cx.clone(), (groups, kube.clone())).await?
@@ -217,7 +213,7 @@ async fn of_records(
     client: &Client,
     spec: &ClusterSpec,
     heartbeat: Heartbeat,
-) -> Result<Finding, StepError> {
+) -> Result<Finding> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let stopped = heartbeat::why_stopped(cx, client, &domain, heartbeat).await?;
     Ok(match stopped {
@@ -226,7 +222,7 @@ async fn of_records(
     })
 }
 
-async fn of_certificate(cx: &StepContext, spec: &ClusterSpec) -> Result<Finding, StepError> {
+async fn of_certificate(cx: &StepContext, spec: &ClusterSpec) -> Result<Finding> {
     let domain = spec.domain(&cx.cluster.parent_zone);
     let all = certificate::find(cx, |name, _| name == domain).await?;
     let served = all.iter().find(|it| !it.in_use_by().is_empty());

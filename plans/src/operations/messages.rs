@@ -71,8 +71,7 @@ impl Provisioner {
         run: &Run,
         spec: &ClusterSpec,
     ) -> Result<Option<String>, Stopped> {
-        let mut attempts = run.journal.attempts().await?.into_iter();
-        let has_allocated = attempts.any(|it| {
+        let has_allocated = run.journal.attempts().await?.into_iter().any(|it| {
             it.may_have_acted_for(run.requested_at)
                 && [NAT_ADDRESS, ZONE_ADDRESSES].contains(&it.step.as_str())
         });

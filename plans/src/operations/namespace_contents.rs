@@ -4,17 +4,20 @@ use kube::api::{DynamicObject, ListParams};
 use kube::discovery::{Discovery, Scope, verbs};
 use kube::{Api, Client, ResourceExt};
 
+use super::bind;
 use crate::components::extras::operator_rights;
+use crate::components::ingress::traefik;
 use crate::components::kube::in_use::refusal;
 use crate::components::kube::tracked_objects;
-use crate::scope::StepError;
+use crate::components::tenancy::{network_policy, quota, workload_accounts};
+use crate::scope::Result;
 
 /// What Kubernetes or the broker puts in every namespace, as kind and name.
 const DEFAULT_OBJECTS: [(&str, &str); 5] = [
     ("ConfigMap", "kube-root-ca.crt"),
-    ("NetworkPolicy", crate::components::tenancy::network_policy::NAME),
-    ("ResourceQuota", crate::components::tenancy::quota::NAME),
-    ("RoleBinding", crate::components::ingress::traefik::ROLE_BINDING),
+    ("NetworkPolicy", network_policy::NAME),
+    ("ResourceQuota", quota::NAME),
+    ("RoleBinding", traefik::ROLE_BINDING),
     ("ServiceAccount", "default"),
 ];
 
@@ -22,14 +25,14 @@ const DEFAULT_OBJECTS: [(&str, &str); 5] = [
 const DERIVED_GROUPS: [&str; 4] =
     ["aquasecurity.github.io", "events.k8s.io", "metrics.k8s.io", "vpcresources.k8s.aws"];
 
-pub(crate) async fn is_empty(client: &Client, namespace: &str) -> Result<(), StepError> {
+pub(crate) async fn is_empty(client: &Client, namespace: &str) -> Result<()> {
     let what = format!("the update would delete namespace {namespace}");
     let user = occupant(client, namespace).await?;
     user.map_or(Ok(()), |user| Err(refusal(&what, &user)))
 }
 
 /// Anything that a tenant put in the namespace, or a binding to it.
-async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, StepError> {
+async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>> {
     let discovery = Discovery::new(client.clone()).exclude(&DERIVED_GROUPS).run().await?;
     for (kind, can) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
         if can.scope != Scope::Namespaced
@@ -42,9 +45,7 @@ async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, St
         let objects = objects.list_metadata(&ListParams::default()).await?.into_iter();
         let mut names = objects
             .filter(|o| o.owner_references().is_empty() || kind.kind == "PersistentVolumeClaim")
-            .filter(|o| {
-                !o.labels().contains_key(crate::components::tenancy::workload_accounts::LABEL)
-            })
+            .filter(|o| !o.labels().contains_key(workload_accounts::LABEL))
             .filter(|o| {
                 !tracked_objects::is_listed(&o.metadata) || kind.kind == "PersistentVolumeClaim"
             })
@@ -54,7 +55,7 @@ async fn occupant(client: &Client, namespace: &str) -> Result<Option<String>, St
                 || kind.kind == "RoleBinding" && operator_rights::BINDINGS.contains(&name)
         };
         match names.find(|name| !is_default_object(name)) {
-            Some(name) if name.starts_with(crate::operations::bind::BINDING_PREFIX) => {
+            Some(name) if name.starts_with(bind::BINDING_PREFIX) => {
                 return Ok(Some("a binding or service key for it".to_owned()));
             }
             Some(name) => return Ok(Some(format!("{} {name} in it", kind.kind))),

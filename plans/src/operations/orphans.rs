@@ -12,7 +12,7 @@ use crate::aws::inventory::{Resource, ResourceKind, Search};
 use crate::components;
 use crate::scope::cluster::Cluster;
 use crate::scope::settings::Pacing;
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result};
 
 /// All that was found of one cluster.
 #[derive(Clone, Debug)]
@@ -73,7 +73,7 @@ impl Holding {
     }
 }
 
-async fn holdings(search: Search<'_>) -> Result<Vec<Holding>, StepError> {
+async fn holdings(search: Search<'_>) -> Result<Vec<Holding>> {
     let account = identity::of_caller(search.aws).await?.account;
     let found = components::inventory(search).await?;
     let by_cluster = found.into_iter().into_group_map_by(|f| f.cluster.clone());

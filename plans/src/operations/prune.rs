@@ -9,7 +9,7 @@ use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, ResourceExt};
 
-use super::namespace_contents;
+use super::{bind, namespace_contents};
 use crate::components::extras::operator_rights;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::mutation::ApiVersion;
@@ -47,7 +47,7 @@ pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
             let name = object.name_any();
             let title = format!("{} {name}", kind.kind);
             // A binding is no part of the build.
-            if cx.keeps(&title) || name.starts_with(crate::operations::bind::BINDING_PREFIX) {
+            if cx.keeps(&title) || name.starts_with(bind::BINDING_PREFIX) {
                 continue;
             }
             if object.metadata.deletion_timestamp.is_some() {

@@ -20,7 +20,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces;
 use crate::scope::tags::{Tagged, tag_value};
 use crate::scope::target::Target;
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 
 /// EKS takes minutes to let a new address in.
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -66,7 +66,7 @@ pub(crate) async fn check(
 }
 
 /// A database that is restored from a backup resumes the provisions that ran when it was taken.
-async fn check_still_wanted(cx: &StepContext) -> Result<(), StepError> {
+async fn check_still_wanted(cx: &StepContext) -> Result<()> {
     let is_resumed = cx.cluster.account.is_some();
     if is_resumed && log_group::show_a_later_deletion(cx).await? {
         return Err(StepError::fatal(
@@ -79,11 +79,7 @@ async fn check_still_wanted(cx: &StepContext) -> Result<(), StepError> {
 }
 
 /// For a cluster with no record, which can only be compared with what the provision would do.
-async fn loss(
-    cx: &StepContext,
-    cluster: Cluster,
-    spec: &ClusterSpec,
-) -> Result<Option<String>, StepError> {
+async fn loss(cx: &StepContext, cluster: Cluster, spec: &ClusterSpec) -> Result<Option<String>> {
     let lacking = |what: &str| Ok(Some(format!("has {what}, which this request lacks")));
     for (key, value) in cx.labels.iter().filter(|(key, _)| key.ends_with("-guid")) {
         if cluster.tags().tag(key).is_some_and(|its| its != tag_value(value)) {
@@ -99,8 +95,7 @@ async fn loss(
     let provisioner = Provisioner(cx.environment.clone());
     if !cx.is_preview {
         let reach = Reach::new(&provisioner, &cx.cluster, PATIENCE);
-        let reached = reach.cluster(true).await;
-        reached.map_err(|error| StepError::needs_operator(error.to_string()))?;
+        reach.cluster(true).await.map_err(|error| StepError::needs_operator(error.to_string()))?;
     }
     let client = Kube::new(cx, cluster.try_into()?).client().await?;
     let dropped = namespaces::dropped_by(&client, spec).await?;

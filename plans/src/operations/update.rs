@@ -9,7 +9,7 @@ use eks_broker_engine::{RunOptions, Stopped};
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
 use crate::components::control_plane::version::{self, Support};
-use crate::scope::StepError;
+use crate::scope::Result;
 use crate::scope::cluster::Cluster;
 use crate::scope::revision::{Intent, Revision};
 use crate::scope::target::Target;
@@ -66,7 +66,7 @@ impl Provisioner {
     }
 
     /// How long EKS supports the version that the cluster runs now.
-    pub async fn version_support(&self, cluster: &Cluster) -> Result<Support, StepError> {
+    pub async fn version_support(&self, cluster: &Cluster) -> Result<Support> {
         version::support(&self.scope(cluster)).await
     }
 

@@ -131,7 +131,6 @@ pub(crate) fn action_of<E>() -> String {
         "elasticloadbalancingv2" => "elasticloadbalancing",
         service => service,
     };
-    let operation = path.rsplit("::").next().unwrap_or_default();
-    let operation = operation.trim_end_matches("Error");
+    let operation = path.rsplit("::").next().unwrap_or_default().trim_end_matches("Error");
     format!("{service}:{operation}")
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, References};
 use eks_broker_engine::Graph;
 
+use super::Result;
 use super::cluster::Cluster;
 use super::environment::Environment;
 use super::error::StepError;
@@ -14,6 +15,7 @@ use super::findings::Findings;
 use super::kept::KeptResources;
 use super::record::{BindingRecord, ClusterRecord};
 use super::revision::Revision;
+use super::step::Stage;
 use super::target::Target;
 
 pub(crate) type StepContext = eks_broker_engine::StepContext<ClusterScope>;
@@ -94,7 +96,7 @@ impl ClusterScope {
         &self,
         what: &str,
         had: impl FnOnce(&ClusterSpec) -> bool,
-    ) -> Result<(), StepError> {
+    ) -> Result<()> {
         if self.had(had) { Err(StepError::lost(what)) } else { Ok(()) }
     }
 
@@ -121,12 +123,12 @@ impl ClusterScope {
 
 impl eks_broker_engine::Scope for ClusterScope {
     type Error = StepError;
-    type Stage = crate::scope::step::Stage;
+    type Stage = Stage;
 }
 
 /// A resource that AWS failed to make never recovers. Its reason stays on show for a while,
 /// and then it is made again, in case the cause has been mended.
-pub(crate) async fn failure_is_fresh(cx: &StepContext, id: &str) -> Result<bool, StepError> {
+pub(crate) async fn failure_is_fresh(cx: &StepContext, id: &str) -> Result<bool> {
     let shown_for = cx.since_first(&format!("failed {id}")).await?;
     Ok(shown_for < cx.settings.pacing.settle_time * 10)
 }

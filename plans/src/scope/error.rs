@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use eks_broker_engine::{ClassifiedError, ErrorKind, JournalError};
 
+pub(crate) type Result<T, E = StepError> = std::result::Result<T, E>;
+
 /// A failed call to AWS or to a cluster, or a state that the broker cannot go on from.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]

@@ -8,9 +8,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Mutex;
 
+use super::Result;
 use super::absence::Present;
 use super::cluster_scope::ClusterScope;
-use super::error::StepError;
 use super::findings::lock;
 use super::resource::AwsResource;
 use super::tagger::Tagger;
@@ -37,7 +37,7 @@ impl<R> Id<R> {
 
 impl ClusterScope {
     /// Spares a resource of ours from cleanup, and notes if its labels are out of date.
-    pub fn keep<R: AwsResource>(&self, resource: &R) -> Result<Id<R>, StepError> {
+    pub fn keep<R: AwsResource>(&self, resource: &R) -> Result<Id<R>> {
         let name = resource.name().present(&format!("the {}'s id", R::KIND))?;
         self.keep_named(name);
         self.check_labels(R::TAGGER, resource.id(), resource);
@@ -45,7 +45,7 @@ impl ClusterScope {
     }
 
     /// As [`Self::keep`], for a resource that was found by its name, and so may be another's.
-    pub fn adopt<R: AwsResource>(&self, resource: &R) -> Result<Id<R>, StepError> {
+    pub fn adopt<R: AwsResource>(&self, resource: &R) -> Result<Id<R>> {
         let id = resource.id().present(&format!("the {}'s id", R::KIND))?;
         self.check_owned(R::TAGGER, R::KIND, id, resource)?;
         self.keep(resource)

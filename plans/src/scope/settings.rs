@@ -8,6 +8,8 @@ use std::time::Duration;
 use eks_broker_catalog::HeldCharts;
 use ipnet::Ipv4Net;
 
+use super::governance::Governance;
+
 /// What the operator decides for every cluster of a deployment.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -23,7 +25,7 @@ pub struct Settings {
     pub charts_dir: Option<PathBuf>,
     /// A host and perhaps a path, with no final slash, that replaces each image's registry.
     pub image_registry: Option<String>,
-    pub governance: crate::scope::governance::Governance,
+    pub governance: Governance,
     pub pacing: Pacing,
 }
 

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::Result;
 use super::cluster_scope::ClusterScope;
 use super::error::StepError;
 use super::tagger::Tagger;
@@ -15,7 +16,7 @@ impl ClusterScope {
         kind: &str,
         id: &str,
         tags: impl Tagged<'a>,
-    ) -> Result<(), StepError> {
+    ) -> Result<()> {
         if self.owns(tags) {
             return Ok(());
         }

@@ -3,6 +3,7 @@
 use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
+use super::Result;
 use super::clients::Aws;
 use super::cluster_scope::StepContext;
 use super::error::StepError;
@@ -19,7 +20,7 @@ pub(crate) struct Tagger {
     is_in_dnssec_region: bool,
 }
 
-type TagCall = fn(&StepContext, &str, Tags) -> Result<Change, StepError>;
+type TagCall = fn(&StepContext, &str, Tags) -> Result<Change>;
 
 /// How the AWS CLI takes the tags.
 #[derive(Clone, Copy)]

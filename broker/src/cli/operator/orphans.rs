@@ -216,8 +216,7 @@ impl Orphan {
         ];
         let facts = facts.map(|(label, values)| (label, values.into_iter().flatten().join(", ")));
         let resources = self.resources.iter().map(|r| (&*r.kind, r.id.clone()));
-        let rows = facts.into_iter().chain(resources);
-        let rows = rows.filter(|(_, value)| !value.is_empty());
+        let rows = facts.into_iter().chain(resources).filter(|(_, value)| !value.is_empty());
         let rows = table(rows.map(|(label, value)| [format!("  {label}"), value]));
         format!("{}\n{rows}", escaped(&self.cluster))
     }

@@ -30,8 +30,7 @@ pub(super) async fn bind(api: Data<Api>, ids: Ids, request: HttpRequest, body: P
     // The body's time counts too.
     let bound = in_time(async {
         let bind = read_bind(Fields::read(&request, body).await?)?;
-        let bound = api.service.bind(instance_id, binding_id, &bind, &caller);
-        bound.await.map_err(ApiError::from)
+        api.service.bind(instance_id, binding_id, &bind, &caller).await.map_err(ApiError::from)
     });
     Ok(match bound.await? {
         Bound::New(new) => HttpResponse::Created().json(binding(&new, &request)),

@@ -61,8 +61,7 @@ pub(super) fn fleet(
 impl<'a> Row<'a> {
     fn new(report: &'a InstanceReport, running: &'a [Event]) -> Self {
         let own = || running.iter().filter(|event| event.instance_id.as_ref() == Some(&report.id));
-        let running = own().find(|event| event.binding_id.is_none());
-        let running = running.map(|event| &event.status);
+        let running = own().find(|event| event.binding_id.is_none()).map(|event| &event.status);
         let check = report.current_health();
         Self {
             report,

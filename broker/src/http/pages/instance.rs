@@ -118,8 +118,7 @@ impl InstancePage<'_> {
 
     /// A dashboard needs no login, so it only names what a plan may keep to itself.
     fn changed_values(&self, event: &Event) -> Vec<String> {
-        let values = event.changed_values.iter();
-        let lines = values.map(|value| match value.private_setting() {
+        let lines = event.changed_values.iter().map(|value| match value.private_setting() {
             Some(setting) if self.reader == Reader::Team => format!("{setting}: changed"),
             _ => value.to_string(),
         });

@@ -169,8 +169,8 @@ async fn instance(api: Data<Api>, request: HttpRequest) -> HttpResponse {
     let page = async {
         admit(&api, &request).await?;
         // PostgreSQL takes a NUL for an error.
-        let id = Choice::of(&request).id.filter(|id| !id.contains('\0'));
-        let id = id.ok_or(PageError::Unknown)?;
+        let id =
+            Choice::of(&request).id.filter(|id| !id.contains('\0')).ok_or(PageError::Unknown)?;
         let mut session = api.service.store.session().await?;
         let report = session.report(&id.into()).await?.ok_or(PageError::Unknown)?;
         show(&api, &request, session, &report, Reader::Operator).await

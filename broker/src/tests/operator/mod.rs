@@ -55,8 +55,7 @@ fn bare(line: &str) -> Command {
 
 /// On another thread, so that the broker goes on working.
 async fn finish(mut command: Command) -> Finished {
-    let finished = tokio::task::spawn_blocking(move || run(&mut command));
-    finished.await.unwrap()
+    tokio::task::spawn_blocking(move || run(&mut command)).await.unwrap()
 }
 
 /// One field of each item, in order.

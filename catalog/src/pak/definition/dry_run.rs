@@ -107,8 +107,7 @@ fn example(field: &Field, drafts: &[Draft], names: &mut UniqueValues) -> Option<
 
     let refuse = |key: &str, refusal: Refusal| {
         let given = field.at(key);
-        let origins = given.children().into_iter().map(|one| (one.key, one));
-        let origins = origins.collect();
+        let origins = given.children().into_iter().map(|one| (one.key, one)).collect();
         for problem in
             independent_problems(&refusal, &refused).filter(|one| !existing.contains(one))
         {
@@ -117,8 +116,7 @@ fn example(field: &Field, drafts: &[Draft], names: &mut UniqueValues) -> Option<
         }
     };
     let cluster = provision(&draft.plan, &example.provision_params);
-    let cluster = cluster.map_err(|refusal| refuse("provision_params", refusal));
-    let cluster = cluster.ok()?;
+    let cluster = cluster.map_err(|refusal| refuse("provision_params", refusal)).ok()?;
     if let Some(given) = &example.bind_params
         && let Err(refusal) = BindingSpec::resolve(given, &cluster)
         && !example.bind_can_fail

@@ -49,8 +49,7 @@ pub(super) fn read_all<'a>(
         .iter()
         .map(|field| read(field.called("the plan"), context, &mut names, ids))
         .collect_vec();
-    let kinds = drafts.iter().map(|one| (one.plan.name.clone(), one.plan.compute));
-    let kinds = kinds.collect_vec();
+    let kinds = drafts.iter().map(|one| (one.plan.name.clone(), one.plan.compute)).collect_vec();
     for Draft { plan, .. } in &mut drafts {
         let others = kinds.iter().filter(|(_, kind)| *kind != plan.compute);
         plan.alternatives = others.map(|(name, _)| name.clone()).collect();
@@ -163,8 +162,7 @@ impl<'a> Draft<'a> {
                 }
                 continue;
             }
-            let input = [own, service].into_iter().flatten().cloned();
-            let input = input.reduce(Input::over);
+            let input = [own, service].into_iter().flatten().cloned().reduce(Input::over);
             if let Some(input) = &input {
                 self.origins.insert(name, input.field.clone());
             }

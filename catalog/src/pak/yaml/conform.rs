@@ -41,8 +41,7 @@ impl Field<'_> {
         if !matches!(self.node.content, Content::Map(_)) {
             return self.mistyped("a mapping").unwrap_or_default();
         }
-        let known = field_names(schema).into_iter().chain(parts.iter().copied());
-        let known = known.collect_vec();
+        let known = field_names(schema).into_iter().chain(parts.iter().copied()).collect_vec();
         let mut fields = Map::new();
         for field in self.children() {
             if let Some(own) = schema["properties"].get(field.key) {

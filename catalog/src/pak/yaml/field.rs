@@ -109,8 +109,8 @@ impl<'a> Field<'a> {
 
     /// A field of this one. A null counts as left out.
     pub(crate) fn get(&self, key: &str) -> Option<Self> {
-        let mut children = self.children().into_iter();
-        let found = children.find(|child| child.key == key && !child.is_null())?;
+        let found =
+            self.children().into_iter().find(|child| child.key == key && !child.is_null())?;
         Some(found.called(key))
     }
 

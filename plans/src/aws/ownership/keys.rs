@@ -6,9 +6,9 @@ use tokio::sync::OnceCell;
 
 use super::{Found, Link, Search};
 use crate::aws::kms_key::{self, KeyKind};
-use crate::scope::StepError;
+use crate::scope::Result;
 
-pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found>> {
     let cx = search.cx;
     let kms = kind.client(&search.cx.aws.read);
     let listing = match kind {

@@ -6,7 +6,7 @@ use eks_broker_engine::Attempt;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::scope::{StepContext, StepError, step_names};
+use crate::scope::{Result, StepContext, step_names};
 
 /// The step and the key that the list is filed under. They are stored data.
 const LIST: (&str, &str) = (step_names::OWNERSHIP, "resources");
@@ -30,13 +30,12 @@ pub(crate) fn note_of_recovered<'a>(mut ids: impl Iterator<Item = &'a String>) -
 
 /// Those that a step has seen as ours, and those that a create's reply gave.
 pub(crate) fn remembered(cx: &StepContext) -> BTreeSet<String> {
-    let attempts = cx.history().into_iter();
-    let creates = attempts.filter(|attempt| attempt.is_create());
+    let creates = cx.history().into_iter().filter(|attempt| attempt.is_create());
     let receipts = creates.filter_map(|attempt| attempt.receipt);
     listed(cx).into_iter().chain(receipts).collect()
 }
 
-pub(crate) async fn remember(cx: &StepContext, ids: BTreeSet<String>) -> Result<(), StepError> {
+pub(crate) async fn remember(cx: &StepContext, ids: BTreeSet<String>) -> Result<()> {
     let listed = listed(cx);
     if ids.is_subset(&listed) {
         return Ok(());

@@ -97,8 +97,8 @@ fn nearest_pin<'a>(
     cluster: KubernetesVersion,
 ) -> Option<&'a str> {
     let distances = names.filter_map(|name| {
-        let version = name.strip_prefix(NAME)?.strip_prefix('-')?;
-        let version: KubernetesVersion = version.parse().ok()?;
+        let version: KubernetesVersion =
+            name.strip_prefix(NAME)?.strip_prefix('-')?.parse().ok()?;
         Some((version.minor.abs_diff(cluster.minor), name))
     });
     distances.min().map(|(_, name)| name)

@@ -7,7 +7,7 @@ use eks_broker_catalog::{Architecture, KubernetesVersion, NodeImage, NodePool, O
 use super::node_group;
 use crate::aws::eks_cluster;
 use crate::scope::tags::filter;
-use crate::scope::{Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Observed, Present, Result, Seen, StepContext, StepError, list_all};
 
 /// How many minors a kubelet may be behind the API server. It may be none ahead.
 const MOST_SKEW: u16 = 3;
@@ -39,9 +39,7 @@ pub(crate) async fn check(
 ) -> Observed<Disks> {
     // A filter, unlike the parameter, does not fail on an unknown id.
     let request = cx.aws.read.ec2.describe_images().include_deprecated(true);
-    let request = request.filters(filter("image-id", [&own.id]));
-    let found = request.into_paginator().items().send().try_collect();
-    let image = found.await?.into_iter().next();
+    let image = list_all!(request.filters(filter("image-id", [&own.id]))).await?.into_iter().next();
     let subject = format!("image {} of pool {}", own.id, pool.name.as_deref().unwrap_or_default());
     let Some(image) = image.filter(|image| image.state == Some(ImageState::Available)) else {
         return Err(StepError::needs_operator(format!(
@@ -86,8 +84,7 @@ fn disks(pool: &NodePool, image: &Image) -> Result<Disks, String> {
     if image.platform.is_some() || image.root_device_type != Some(DeviceType::Ebs) {
         return Err("is not a Linux image on EBS".to_owned());
     }
-    let mappings = image.block_device_mappings().iter();
-    let disks = mappings.filter_map(|mapping| {
+    let disks = image.block_device_mappings().iter().filter_map(|mapping| {
         Some(Disk {
             device: mapping.device_name.clone()?,
             least_gib: mapping.ebs()?.volume_size.unwrap_or_default(),
@@ -127,6 +124,6 @@ pub(crate) async fn check_upgrade(cx: StepContext, goal: String) -> Observed<()>
     Ok(Seen::InSync(()))
 }
 
-fn minor(version: Option<&str>) -> Result<KubernetesVersion, StepError> {
+fn minor(version: Option<&str>) -> Result<KubernetesVersion> {
     version.and_then(|text| text.parse().ok()).present("a readable version")
 }

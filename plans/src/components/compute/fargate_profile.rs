@@ -5,6 +5,7 @@ use eks_broker_engine::{ChangeKey, explained};
 use itertools::Itertools;
 
 use crate::aws::eks_cluster;
+use crate::aws::eks_health::Issues;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
 use crate::aws::tagging::EKS;
@@ -14,7 +15,8 @@ use crate::scope::aws_errors::means_not_offered;
 use crate::scope::clients::is_govcloud;
 use crate::scope::resource::aws_resource;
 use crate::scope::{
-    Change, ClusterScope, Observed, Optional, Present, Seen, StepContext, StepError, digest,
+    Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, StepError,
+    digest, list_all,
 };
 
 aws_resource!(FargateProfile, "Fargate profile", EKS, fargate_profile_arn, fargate_profile_name);
@@ -34,19 +36,16 @@ pub(crate) fn role(scope: &ClusterScope, id: &Identity, logs: &Logs) -> RoleSpec
     }
 }
 
-async fn describe(cx: &StepContext, name: &str) -> Result<Option<FargateProfile>, StepError> {
-    let request = cx.aws.read.eks.describe_fargate_profile();
-    let request = request.cluster_name(&cx.cluster.name);
+async fn describe(cx: &StepContext, name: &str) -> Result<Option<FargateProfile>> {
+    let request = cx.aws.read.eks.describe_fargate_profile().cluster_name(&cx.cluster.name);
     let found = request.fargate_profile_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.fargate_profile))
 }
 
-pub(crate) async fn find(cx: &StepContext) -> Result<Vec<FargateProfile>, StepError> {
-    let names = cx.aws.read.eks.list_fargate_profiles();
-    let names = names.cluster_name(&cx.cluster.name).into_paginator();
+pub(crate) async fn find(cx: &StepContext) -> Result<Vec<FargateProfile>> {
+    let request = cx.aws.read.eks.list_fargate_profiles().cluster_name(&cx.cluster.name);
     let mut profiles = Vec::new();
-    let names = names.items().send().try_collect().await.where_offered()?;
-    for name in names.unwrap_or_default() {
+    for name in list_all!(request).await.where_offered()?.unwrap_or_default() {
         profiles.extend(describe(cx, &name).await?);
     }
     Ok(profiles)
@@ -70,11 +69,6 @@ pub(crate) async fn check_offered(cx: StepContext, (): ()) -> Observed<()> {
     }
 }
 
-fn issues(profile: &FargateProfile) -> String {
-    let issues = profile.health().map(|h| h.issues()).unwrap_or_default();
-    issues.iter().filter_map(|issue| issue.message()).join(" ")
-}
-
 fn is_busy(profile: &FargateProfile) -> bool {
     matches!(profile.status(), Some(Status::Creating | Status::Deleting))
 }
@@ -87,7 +81,7 @@ fn wait_for_turn(
 ) -> Option<Observed<()>> {
     let busy = profiles.iter().find(|profile| is_busy(profile))?;
     let watched = (cx.clone(), busy.fargate_profile_name.clone()?);
-    Some(Seen::waiting_while(explained(what, &issues(busy)), watched, |(cx, name)| async move {
+    Some(Seen::waiting_while(explained(what, &busy.issues()), watched, |(cx, name)| async move {
         Ok(describe(&cx, &name).await?.as_ref().is_some_and(is_busy))
     }))
 }
@@ -113,8 +107,10 @@ pub(crate) async fn ensure(cx: StepContext, (role, subnets): (RoleArn, Subnets))
         }
         _ if let Some(waiting) = wait_for_turn(&cx, &profiles, "the Fargate profile") => waiting,
         Some(_) => {
-            let failed =
-                explained("a Fargate profile that failed", &ours.map(issues).unwrap_or_default());
+            let failed = explained(
+                "a Fargate profile that failed",
+                &ours.map(Issues::issues).unwrap_or_default(),
+            );
             Seen::needs(deletion(&cx, &name).described(format!("replacing {failed}")))
         }
         None => {

@@ -18,7 +18,7 @@ use crate::aws::tagging::EC2;
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::NAME;
-use crate::scope::{Change, Id, Observed, Seen, StepContext, StepError, digest};
+use crate::scope::{Change, Id, Observed, Result, Seen, StepContext, digest, list_all};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
@@ -27,9 +27,9 @@ pub(crate) struct Template {
 
 aws_resource!(LaunchTemplate, "launch template", EC2, launch_template_id);
 
-async fn find(cx: &StepContext) -> Result<Vec<LaunchTemplate>, StepError> {
+async fn find(cx: &StepContext) -> Result<Vec<LaunchTemplate>> {
     let request = cx.aws.read.ec2.describe_launch_templates().set_filters(cx.owned());
-    let mut templates = request.into_paginator().items().send().try_collect().await?;
+    let mut templates = list_all!(request).await?;
     templates.retain(|template| cx.owns(template.tags()));
     // Nodes start from a copy that EKS makes and names, which must stay whatever its tags.
     templates.retain(|t| t.launch_template_name().is_some_and(|n| n.starts_with(&cx.name(""))));

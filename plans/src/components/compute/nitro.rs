@@ -4,13 +4,12 @@ use aws_sdk_ec2::types::InstanceTypeHypervisor;
 use itertools::Itertools;
 
 use crate::scope::tags::filter;
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Seen, StepContext, StepError, list_all};
 
 /// A type that the region lacks is left for `availability` to name.
 pub(crate) async fn check(cx: StepContext, instance_types: Vec<String>) -> Observed<()> {
     let request = cx.aws.read.ec2.describe_instance_types();
-    let pages = request.filters(filter("instance-type", instance_types)).into_paginator();
-    let known = pages.items().send().try_collect().await?;
+    let known = list_all!(request.filters(filter("instance-type", instance_types))).await?;
     let unfit = known.iter().filter(|info| {
         info.hypervisor != Some(InstanceTypeHypervisor::Nitro) && info.bare_metal != Some(true)
     });

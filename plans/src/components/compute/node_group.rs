@@ -10,13 +10,13 @@ use eks_broker_catalog::{
     Architecture, Capacity, ClusterSpec, Compute, NodeImage, NodePool, Safeguard,
 };
 use eks_broker_engine::{ChangeKey, explained};
-use itertools::Itertools;
 
 use super::launch_template::Template;
 use super::node_group_config as config;
 use super::node_group_config::{scaling, sets_count};
 use crate::aws::availability::Machines;
 use crate::aws::eks_cluster;
+use crate::aws::eks_health::Issues;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
 use crate::aws::tagging::EKS;
@@ -24,7 +24,9 @@ use crate::components::network::subnet::{self, Subnet, Subnets};
 use crate::scope::cluster_scope::failure_is_fresh;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError, digest};
+use crate::scope::{
+    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, digest, list_all,
+};
 
 /// Without it, the autoscaler takes an empty pool's nodes to have no disk.
 const DISK_TAG: &str = "k8s.io/cluster-autoscaler/node-template/resources/ephemeral-storage";
@@ -82,7 +84,7 @@ async fn must_be_started(
     compute: &Compute,
     pool: &NodePool,
     group: &Nodegroup,
-) -> Result<bool, StepError> {
+) -> Result<bool> {
     let is_empty = group.scaling_config().and_then(|it| it.desired_size) == Some(0);
     if !is_empty || for_system_pods(compute).as_ref() != Some(pool) {
         return Ok(false);
@@ -114,23 +116,23 @@ fn name(pool: &NodePool, ami: &AmiTypes, role: &str, template: &str, subnets: &[
     format!("{}-{}", stem(pool), digest(&fixed.join(" "), 8))
 }
 
-async fn find(cx: &StepContext, name: &str) -> Result<Option<Nodegroup>, StepError> {
+async fn find(cx: &StepContext, name: &str) -> Result<Option<Nodegroup>> {
     let request = cx.aws.read.eks.describe_nodegroup().cluster_name(&cx.cluster.name);
     let found = request.nodegroup_name(name).send().await.optional()?;
     Ok(found.and_then(|found| found.nodegroup))
 }
 
-pub(crate) async fn all(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
+pub(crate) async fn all(cx: &StepContext) -> Result<Vec<Nodegroup>> {
     let request = cx.aws.read.eks.list_nodegroups().cluster_name(&cx.cluster.name);
     let mut groups = Vec::new();
-    for name in request.into_paginator().items().send().try_collect().await? {
+    for name in list_all!(request).await? {
         groups.extend(find(cx, &name).await?);
     }
     Ok(groups)
 }
 
 /// Those that are not on their way out.
-pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
+pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<Nodegroup>> {
     let mut groups = all(cx).await?;
     groups.retain(|group| cx.owns(group.tags()) && group.status != Some(Status::Deleting));
     Ok(groups)
@@ -155,11 +157,6 @@ pub(crate) fn first_count(pool: &NodePool, running: Option<i32>, zones: usize) -
 pub(crate) fn deletion(cx: &StepContext, name: &str) -> Change {
     let delete = cx.aws.write.eks.delete_nodegroup().cluster_name(&cx.cluster.name);
     Change::delete("node group", name, delete.nodegroup_name(name).send()).taking_seconds(250)
-}
-
-pub(crate) fn issues(group: &Nodegroup) -> String {
-    let issues = group.health().map(|h| h.issues()).unwrap_or_default();
-    issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
 fn likely_cause(pool: &NodePool) -> &'static str {
@@ -255,7 +252,7 @@ pub(crate) async fn ensure(
             }
             Err(StepError::needs_operator(format!(
                 "the node group failed: {} {}",
-                issues(&group),
+                group.issues(),
                 likely_cause(&pool)
             )))
         }
@@ -263,11 +260,11 @@ pub(crate) async fn ensure(
         Some(Status::Degraded) => match config::ensure(&cx, &name, &group, &pool, start).await? {
             Seen::InSync(()) => Err(StepError::needs_operator(format!(
                 "the node group is degraded: {} See its health in EKS.",
-                issues(&group)
+                group.issues()
             ))),
             seen => Ok(seen),
         },
-        _ => Seen::waiting_with("the node group", &issues(&group)),
+        _ => Seen::waiting_with("the node group", &group.issues()),
     }
 }
 
@@ -284,9 +281,9 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
             continue;
         }
         match group.status() {
-            Some(Status::Deleting) => deleting = Some((name.to_owned(), issues(&group))),
+            Some(Status::Deleting) => deleting = Some((name.to_owned(), group.issues())),
             Some(Status::DeleteFailed) => {
-                let activity = format!("deleting node group {name} again ({})", issues(&group));
+                let activity = format!("deleting node group {name} again ({})", group.issues());
                 changes.push(deletion(&cx, name).described(activity));
             }
             _ => changes.push(deletion(&cx, name)),
@@ -305,11 +302,10 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// Whether the EBS driver has made a volume for a claim.
-pub(crate) async fn has_claimed_volumes(cx: &StepContext) -> Result<bool, StepError> {
+pub(crate) async fn has_claimed_volumes(cx: &StepContext) -> Result<bool> {
     let request = cx.aws.read.ec2.describe_volumes().set_filters(cx.owned());
     let request = request.filters(filter("tag:ebs.csi.aws.com/cluster", ["true"]));
-    let mut volumes = request.into_paginator().items().send();
-    Ok(volumes.try_next().await?.is_some())
+    Ok(request.into_paginator().items().send().try_next().await?.is_some())
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use eks_broker_catalog::{NodePool, TaintEffect};
 use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
-use super::node_group::issues;
+use crate::aws::eks_health::Issues;
 use crate::components::control_plane::eks_update::{self, Standing, Subject};
 use crate::scope::{Observed, Present, Seen, StepContext, digest};
 
@@ -58,7 +58,7 @@ pub(crate) async fn ensure(
     }
     let resized = match eks_update::standing(cx, &key, Subject::NodeGroup(name)).await? {
         Standing::Running => {
-            return Seen::waiting_with("the node group's new settings", &issues(group));
+            return Seen::waiting_with("the node group's new settings", &group.issues());
         }
         Standing::Failed(failure) => failure.show_a_while(cx).await.map(|()| false)?,
         standing => matches!(standing, Standing::Succeeded),

@@ -5,8 +5,8 @@ use aws_sdk_eks::types::Cluster;
 use super::{fargate_profile, node_group};
 use crate::aws::ownership::{Found, Link, Search};
 use crate::components::control_plane::ownership::{can_have_parts, role_name};
-use crate::scope::StepError;
 use crate::scope::tags::filter;
+use crate::scope::{Result, list_all};
 
 /// Node groups and Fargate profiles have one of these stems, a hyphen and a hash.
 pub(crate) fn link_of_compute(name: Option<&str>) -> Link {
@@ -18,10 +18,7 @@ pub(crate) fn link_of_compute(name: Option<&str>) -> Link {
     }))
 }
 
-pub(crate) async fn find(
-    search: &Search<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>, cluster: Option<&Cluster>) -> Result<Vec<Found>> {
     let cx = search.cx;
     let mut found = Vec::new();
     if can_have_parts(cluster) {
@@ -40,9 +37,7 @@ pub(crate) async fn find(
         }
     }
     let named = filter("launch-template-name", [cx.name("*")]);
-    let request = cx.aws.read.ec2.describe_launch_templates();
-    let pages = request.filters(named).into_paginator();
-    for template in pages.items().send().try_collect().await? {
+    for template in list_all!(cx.aws.read.ec2.describe_launch_templates().filters(named)).await? {
         found.push(Found::of(&template, Link::Namesake));
     }
     Ok(found)

@@ -1,7 +1,6 @@
 //! Fargate takes a pod only if a profile matched when the pod was created. Any earlier one stays
 //! pending for ever.
 
-use eks_broker_engine::ChangeKey;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
@@ -28,7 +27,7 @@ pub(crate) async fn replace(_: StepContext, kube: Kube) -> Observed<()> {
         format!("replacing pods that Fargate did not take, such as {}", first.name_any());
     // One change for all, or the engine would see nothing repeated if their successors were
     // stranded too, and delete those as fast as they came.
-    Seen::needs(Change::new(ChangeKey::update("replace"), activity, async move {
+    Seen::needs(Change::update("replace", activity, async move {
         for pod in pods {
             let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
             api.delete(&pod.name_any(), &DeleteParams::default()).await?;

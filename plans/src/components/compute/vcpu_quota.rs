@@ -11,7 +11,7 @@ use crate::aws::availability::Machines;
 use crate::aws::service_quotas::Quota;
 use crate::components::network::subnet::ZONES;
 use crate::scope::tags::{Tagged, filter};
-use crate::scope::{ClusterScope, Observed, Seen, StepContext, StepError};
+use crate::scope::{ClusterScope, Observed, Result, Seen, StepContext, StepError, list_all};
 
 /// The system's eight pods, each of Fargate's least size.
 const FARGATE_LEAST: u32 = 2;
@@ -60,12 +60,11 @@ pub(crate) fn nodes_in_a_roll(pool: &NodePool) -> u32 {
 }
 
 /// By all but the site's own cluster. Only CloudWatch has Fargate's, so there it is none.
-pub(crate) async fn used_by_others(scope: &ClusterScope) -> Result<Vcpus, StepError> {
+pub(crate) async fn used_by_others(scope: &ClusterScope) -> Result<Vcpus> {
     let running = filter("instance-state-name", ["pending", "running"]);
-    let request = scope.aws.read.ec2.describe_instances().filters(running);
-    let pages = request.max_results(1000).into_paginator().items();
+    let request = scope.aws.read.ec2.describe_instances().filters(running).max_results(1000);
     let mut used = Vcpus::new();
-    for reservation in pages.send().try_collect().await? {
+    for reservation in list_all!(request).await? {
         for instance in reservation.instances() {
             let is_spot = instance.instance_lifecycle == Some(InstanceLifecycleType::Spot);
             let quota = instance.instance_type().and_then(|it| quota_of(it.as_str(), is_spot));
@@ -109,7 +108,7 @@ pub(crate) async fn check(
     Ok(Seen::InSync(()))
 }
 
-async fn shortage(cx: &StepContext, needed: Vcpus) -> Result<Option<String>, StepError> {
+async fn shortage(cx: &StepContext, needed: Vcpus) -> Result<Option<String>> {
     let used = if needed.keys().any(|it| *it != Quota::FARGATE_VCPUS) {
         used_by_others(cx).await?
     } else {

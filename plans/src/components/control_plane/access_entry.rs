@@ -8,7 +8,7 @@ use crate::aws::identity::Identity;
 use crate::aws::tagging::EKS;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::{NAME, Tagged};
-use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};
 
 /// EKS ties an entry to the principal's hidden id, so it stops working, silently, when the role
 /// is made again under the same name. This tag records the id.
@@ -45,12 +45,8 @@ pub(crate) async fn ensure(cx: StepContext, id: Identity) -> Observed<()> {
     Seen::after(Vec::from_iter(change), ())
 }
 
-pub(crate) async fn find(
-    cx: &StepContext,
-    principal: &str,
-) -> Result<Option<AccessEntry>, StepError> {
-    let request = cx.aws.read.eks.describe_access_entry();
-    let request = request.cluster_name(&cx.cluster.name);
+pub(crate) async fn find(cx: &StepContext, principal: &str) -> Result<Option<AccessEntry>> {
+    let request = cx.aws.read.eks.describe_access_entry().cluster_name(&cx.cluster.name);
     let found = request.principal_arn(principal).send().await.optional()?;
     Ok(found.and_then(|found| found.access_entry))
 }
@@ -60,7 +56,7 @@ pub(crate) async fn next_change(
     id: &Identity,
     admin: &Admin,
     entry: Option<AccessEntry>,
-) -> Result<Option<Change>, StepError> {
+) -> Result<Option<Change>> {
     let write = &cx.aws.write.eks;
     let cluster = &cx.cluster.name;
     let principal = &admin.arn;
@@ -94,22 +90,16 @@ pub(crate) async fn next_change(
         .policy_arn(admin_policy(id))
         .access_scope(everywhere.build());
     let key = format!("associate {}", admin.id);
-    Ok(Some(Change::new(ChangeKey::update(key), empowering, associate.send())))
+    Ok(Some(Change::update(key, empowering, associate.send())))
 }
 
 fn admin_policy(Identity { partition, .. }: &Identity) -> String {
     format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy")
 }
 
-pub(crate) async fn is_admin(
-    cx: &StepContext,
-    id: &Identity,
-    principal: &str,
-) -> Result<bool, StepError> {
-    let request = cx.aws.read.eks.list_associated_access_policies();
-    let request = request.cluster_name(&cx.cluster.name);
-    let pages = request.principal_arn(principal).into_paginator();
-    let policies = pages.items().send().try_collect().await?;
+pub(crate) async fn is_admin(cx: &StepContext, id: &Identity, principal: &str) -> Result<bool> {
+    let request = cx.aws.read.eks.list_associated_access_policies().cluster_name(&cx.cluster.name);
+    let policies = list_all!(request.principal_arn(principal)).await?;
     let admin = admin_policy(id);
     Ok(policies.iter().any(|policy| {
         let scope = policy.access_scope().and_then(|scope| scope.r#type());
@@ -117,10 +107,8 @@ pub(crate) async fn is_admin(
     }))
 }
 
-pub(crate) async fn principals(cx: &StepContext) -> Result<Vec<String>, StepError> {
-    let request = cx.aws.read.eks.list_access_entries();
-    let pages = request.cluster_name(&cx.cluster.name).into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+pub(crate) async fn principals(cx: &StepContext) -> Result<Vec<String>> {
+    Ok(list_all!(cx.aws.read.eks.list_access_entries().cluster_name(&cx.cluster.name)).await?)
 }
 
 /// Takes the cluster from principals that the broker no longer runs as. That destroys nothing, so
@@ -134,10 +122,9 @@ pub(crate) async fn revoke_former_brokers(cx: StepContext, _: ControlPlane) -> O
         if cx.keeps(&principal) || !find(&cx, &principal).await?.is_some_and(is_a_brokers) {
             continue;
         }
-        let delete = cx.aws.write.eks.delete_access_entry();
-        let delete = delete.cluster_name(&cx.cluster.name);
-        changes.push(Change::new(
-            ChangeKey::update(format!("revoke {principal}")),
+        let delete = cx.aws.write.eks.delete_access_entry().cluster_name(&cx.cluster.name);
+        changes.push(Change::update(
+            format!("revoke {principal}"),
             format!("revoking the access of {principal}, which the broker no longer runs as"),
             delete.principal_arn(&principal).send(),
         ));
@@ -162,13 +149,12 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// An entry needs the role's own ARN, with the path that STS leaves out.
-pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String, StepError> {
+pub(crate) async fn principal_arn(aws: &Aws, id: &Identity) -> Result<String> {
     let Some((_, session)) = id.caller_arn.split_once(":assumed-role/") else {
         return Ok(id.caller_arn.clone());
     };
     let name = session.split('/').next().unwrap_or_default();
-    let found = aws.read.iam.get_role().role_name(name).send().await?;
-    Ok(found.role.present("the broker's role")?.arn)
+    Ok(aws.read.iam.get_role().role_name(name).send().await?.role.present("the broker's role")?.arn)
 }
 
 pub(crate) fn deletion(cx: &StepContext, kind: &str, principal: &str) -> Change {

@@ -1,6 +1,6 @@
 //! Which add-ons a region offers, and at which versions.
 
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext, StepError, list_all};
 
 pub(crate) const CNI: &str = "vpc-cni";
 pub(crate) const COREDNS: &str = "coredns";
@@ -29,14 +29,9 @@ pub(crate) fn numbers(version: &str) -> Vec<u64> {
     runs.filter_map(|digits| digits.parse().ok()).collect()
 }
 
-pub(crate) async fn find(
-    cx: &StepContext,
-    name: &str,
-    kubernetes: &str,
-) -> Result<Option<Offer>, StepError> {
+pub(crate) async fn find(cx: &StepContext, name: &str, kubernetes: &str) -> Result<Option<Offer>> {
     let request = cx.aws.read.eks.describe_addon_versions().addon_name(name);
-    let pages = request.kubernetes_version(kubernetes).into_paginator();
-    let addons = pages.items().send().try_collect().await?;
+    let addons = list_all!(request.kubernetes_version(kubernetes)).await?;
     let offered = || addons.iter().flat_map(|addon| addon.addon_versions());
     let versions: Vec<_> = offered().filter_map(|v| v.addon_version.clone()).collect();
     let marked = offered().find(|version| {
@@ -55,11 +50,7 @@ pub(crate) async fn find(
     }))
 }
 
-pub(crate) async fn require(
-    cx: &StepContext,
-    name: &str,
-    kubernetes: &str,
-) -> Result<Offer, StepError> {
+pub(crate) async fn require(cx: &StepContext, name: &str, kubernetes: &str) -> Result<Offer> {
     find(cx, name, kubernetes).await?.ok_or_else(|| {
         StepError::needs_operator(format!(
             "EKS offers no {name} add-on for Kubernetes {kubernetes} in {}. Wait until it does, \

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::access_entry::{self, Admin};
 use crate::aws::iam_role;
 use crate::aws::identity::Identity;
-use crate::scope::{Observed, Optional, Seen, StepContext, StepError, digest};
+use crate::scope::{Observed, Optional, Result, Seen, StepContext, StepError, digest};
 
 const ADVICE: &str = "Ask the broker's operator to correct the plan.";
 
@@ -47,7 +47,7 @@ pub(crate) async fn look_up(
 }
 
 /// The ARN and hidden id of the account's role or user of that name, under whatever path.
-async fn of_that_name(cx: &StepContext, arn: &str) -> Result<Option<(String, String)>, StepError> {
+async fn of_that_name(cx: &StepContext, arn: &str) -> Result<Option<(String, String)>> {
     let name = arn.rsplit('/').next().unwrap_or_default();
     let is_role = arn.split('/').next().is_some_and(|start| start.ends_with(":role"));
     Ok(if is_role {

@@ -9,16 +9,16 @@ use aws_sdk_eks::types::{
 use eks_broker_catalog::{ClusterSpec, Compute};
 use eks_broker_engine::ChangeKey;
 use ipnet::IpNet;
-use itertools::Itertools;
 
 use super::{cluster_config, record_stamp, secrets_key};
 use crate::aws::eks_cluster::find_ours;
+use crate::aws::eks_health::Issues;
 use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
 use crate::aws::identity::Identity;
 use crate::aws::kms_key::KeyArn;
 use crate::aws::tagging::EKS;
 use crate::components::network::subnet::{self, Subnets};
-use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ControlPlane {
@@ -35,7 +35,7 @@ pub(crate) struct ControlPlane {
 impl TryFrom<Cluster> for ControlPlane {
     type Error = StepError;
 
-    fn try_from(cluster: Cluster) -> Result<Self, StepError> {
+    fn try_from(cluster: Cluster) -> Result<Self> {
         let authority = cluster.certificate_authority.and_then(|ca| ca.data);
         let issuer = cluster.identity.and_then(|identity| identity.oidc?.issuer);
         let group = cluster.resources_vpc_config.and_then(|vpc| vpc.cluster_security_group_id);
@@ -67,7 +67,7 @@ pub(crate) fn role(id: &Identity, spec: &ClusterSpec) -> RoleSpec {
     }
 }
 
-async fn adopt(cx: &StepContext) -> Result<Option<Cluster>, StepError> {
+async fn adopt(cx: &StepContext) -> Result<Option<Cluster>> {
     let found = find_ours(cx).await?;
     if found.is_none() {
         cx.refuse_if_existed("the cluster", |_| true)?;
@@ -101,7 +101,7 @@ pub(crate) async fn check_name(cx: StepContext, (): ()) -> Observed<Option<Clust
     Ok(Seen::InSync(found))
 }
 
-pub(crate) fn check_unprotected(scope: &ClusterScope, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_unprotected(scope: &ClusterScope, cluster: &Cluster) -> Result<()> {
     if cluster.deletion_protection != Some(true) {
         return Ok(());
     }
@@ -164,15 +164,10 @@ pub(crate) async fn ensure(
         }
         Some(ClusterStatus::Failed) => Err(StepError::fatal(format!(
             "EKS failed to create the control plane. {} Delete the service and create it again.",
-            issues(&cluster)
+            cluster.issues()
         ))),
-        _ => Seen::waiting_with("the control plane", &issues(&cluster)),
+        _ => Seen::waiting_with("the control plane", &cluster.issues()),
     }
-}
-
-pub(crate) fn issues(cluster: &Cluster) -> String {
-    let issues = cluster.health().map(|h| h.issues()).unwrap_or_default();
-    issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
@@ -185,7 +180,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let name = &cx.cluster.name;
     match cluster.status() {
         Some(ClusterStatus::Deleting) => {
-            Seen::waiting_with("the control plane to go", &issues(&cluster))
+            Seen::waiting_with("the control plane to go", &cluster.issues())
         }
         Some(ClusterStatus::Creating | ClusterStatus::Pending) => {
             Seen::waiting("the control plane, which EKS can delete only once it is created")

@@ -9,9 +9,10 @@ use eks_broker_engine::ChangeKey;
 use ipnet::IpNet;
 use itertools::Itertools;
 
-use super::cluster::{self, ControlPlane};
+use super::cluster::ControlPlane;
 use super::eks_update::{self, Subject};
 use crate::aws::eks_cluster;
+use crate::aws::eks_health::Issues;
 use crate::scope::{ClusterScope, Observed, Present, Seen, StepContext, digest};
 
 const LOG_TYPES: [LogType; 5] = [
@@ -98,7 +99,7 @@ async fn update(
 ) -> Observed<()> {
     let running = eks_update::is_running(cx, key, Subject::Cluster).await?;
     if running || cluster.status != Some(ClusterStatus::Active) {
-        return Seen::waiting_with(format!("EKS to change {what}"), &cluster::issues(cluster));
+        return Seen::waiting_with(format!("EKS to change {what}"), &cluster.issues());
     }
     let request = request.name(&cx.cluster.name);
     Seen::needs(eks_update::start(

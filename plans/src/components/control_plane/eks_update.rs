@@ -6,7 +6,7 @@ use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
 use crate::scope::cluster_scope::failure_is_fresh;
-use crate::scope::{Change, Optional, StepContext, StepError};
+use crate::scope::{Change, Optional, Result, StepContext, StepError};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
@@ -36,7 +36,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     /// Blocks with EKS's words, and in the end lets the update be started again.
-    pub async fn show_a_while(&self, cx: &StepContext) -> Result<(), StepError> {
+    pub async fn show_a_while(&self, cx: &StepContext) -> Result<()> {
         let Self { id, why, .. } = self;
         if failure_is_fresh(cx, id).await? {
             Err(StepError::needs_operator(format!("EKS update {id} failed ({why}).")))
@@ -60,7 +60,7 @@ pub(crate) fn start<F>(
     call: impl FnOnce(String) -> F + Send + 'static,
 ) -> Change
 where
-    F: Future<Output = Result<Option<Update>, StepError>> + Send + 'static,
+    F: Future<Output = Result<Option<Update>>> + Send + 'static,
 {
     Change::tracked(key, activity, |token| async {
         Ok(call(token).await?.and_then(|update| update.id))
@@ -72,7 +72,7 @@ pub(crate) async fn standing(
     cx: &StepContext,
     key: &str,
     subject: Subject<'_>,
-) -> Result<Standing, StepError> {
+) -> Result<Standing> {
     let started = cx.current_attempt(key);
     let Some(id) = started.and_then(|attempt| attempt.receipt) else {
         return Ok(Standing::Unstarted);
@@ -102,11 +102,7 @@ pub(crate) async fn standing(
 }
 
 /// Whether it still runs.
-pub(crate) async fn is_running(
-    cx: &StepContext,
-    key: &str,
-    subject: Subject<'_>,
-) -> Result<bool, StepError> {
+pub(crate) async fn is_running(cx: &StepContext, key: &str, subject: Subject<'_>) -> Result<bool> {
     match standing(cx, key, subject).await? {
         Standing::Failed(failure) => failure.show_a_while(cx).await.map(|()| false),
         standing => Ok(matches!(standing, Standing::Running)),

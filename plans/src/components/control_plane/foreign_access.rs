@@ -5,7 +5,7 @@ use eks_broker_engine::{Problem, ProblemKind};
 use itertools::Itertools;
 
 use super::access_entry;
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext};
 
 const NAMED: usize = 5;
 
@@ -27,7 +27,7 @@ pub(crate) async fn problem(cx: &StepContext, spec: &ClusterSpec) -> Option<Prob
     })
 }
 
-async fn find(cx: &StepContext, spec: &ClusterSpec) -> Result<Vec<String>, StepError> {
+async fn find(cx: &StepContext, spec: &ClusterSpec) -> Result<Vec<String>> {
     let compute = ["node", "fargate"].map(|purpose| format!("/{}", cx.name(purpose)));
     let mut strangers = Vec::new();
     for principal in access_entry::principals(cx).await? {

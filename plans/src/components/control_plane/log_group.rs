@@ -13,7 +13,7 @@ use crate::aws::{eks_cluster, identity};
 use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::tags::{DEPLOYMENT, Tagged, Tags};
 use crate::scope::{
-    Aws, Change, ClusterScope, Observed, Optional, Present, Seen, StepContext, StepError,
+    Aws, Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, list_all,
 };
 
 /// EKS chooses this name.
@@ -41,36 +41,30 @@ fn prefix(cx: &ClusterScope) -> String {
     format!("/aws/eks/{}/", cx.cluster.name)
 }
 
-pub(crate) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>, StepError> {
-    let request = aws.read.logs.describe_log_groups();
-    let pages = request.log_group_name_prefix(prefix).into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+pub(crate) async fn find(aws: &Aws, prefix: &str) -> Result<Vec<LogGroup>> {
+    Ok(list_all!(aws.read.logs.describe_log_groups().log_group_name_prefix(prefix)).await?)
 }
 
-pub(crate) async fn all(scope: &ClusterScope) -> Result<Vec<LogGroup>, StepError> {
+pub(crate) async fn all(scope: &ClusterScope) -> Result<Vec<LogGroup>> {
     find(&scope.aws, &prefix(scope)).await
 }
 
-async fn named(cx: &ClusterScope, name: &str) -> Result<Option<LogGroup>, StepError> {
-    let mut groups = find(&cx.aws, name).await?.into_iter();
-    Ok(groups.find(|group| group.log_group_name() == Some(name)))
+async fn named(cx: &ClusterScope, name: &str) -> Result<Option<LogGroup>> {
+    Ok(find(&cx.aws, name).await?.into_iter().find(|group| group.log_group_name() == Some(name)))
 }
 
 /// The tagging calls refuse the `:*` that ends a listed ARN.
-pub(crate) fn arn(group: &LogGroup) -> Result<&str, StepError> {
+pub(crate) fn arn(group: &LogGroup) -> Result<&str> {
     Ok(group.arn().present("a log group's ARN")?.trim_end_matches(":*"))
 }
 
-pub(crate) async fn tags(
-    aws: &Aws,
-    group: &LogGroup,
-) -> Result<Option<HashMap<String, String>>, StepError> {
+pub(crate) async fn tags(aws: &Aws, group: &LogGroup) -> Result<Option<HashMap<String, String>>> {
     let request = aws.read.logs.list_tags_for_resource();
     let listed = request.resource_arn(arn(group)?).send().await.optional()?;
     Ok(listed.and_then(|listed| listed.tags))
 }
 
-async fn owner(cx: &ClusterScope, group: &LogGroup) -> Result<Owner, StepError> {
+async fn owner(cx: &ClusterScope, group: &LogGroup) -> Result<Owner> {
     let tags = tags(&cx.aws, group).await?;
     let tags = tags.as_ref();
     Ok(match tags.tag(DEPLOYMENT) {
@@ -89,7 +83,7 @@ async fn owner(cx: &ClusterScope, group: &LogGroup) -> Result<Owner, StepError> 
 }
 
 /// Whether an instance of this name was deleted after the running operation was requested.
-pub(crate) async fn show_a_later_deletion(cx: &StepContext) -> Result<bool, StepError> {
+pub(crate) async fn show_a_later_deletion(cx: &StepContext) -> Result<bool> {
     for group in all(cx).await? {
         if let Owner::Us(Fate::Retained(since)) = owner(cx, &group).await?
             && since > cx.requested_at() + ROUNDING
@@ -129,10 +123,8 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
     let wanted = Fate::asked(retain);
     let tags = wanted.mark(cx.tags(purpose));
     let Some(group) = named(&cx, &name).await? else {
-        let create = logs.create_log_group().log_group_name(&name);
-        let create = create.set_tags(tags.map()).send();
-        let create =
-            Change::new(ChangeKey::create(""), format!("creating log group {name}"), create);
+        let create = logs.create_log_group().log_group_name(&name).set_tags(tags.map()).send();
+        let create = Change::create("", format!("creating log group {name}"), create);
         let id = identity::verify_location(&cx).await?;
         let arn = id.arn("logs", &cx.aws.region, &format!("log-group:{name}"));
         return Seen::needs_for(create.followed_by(retaining), Logs { name, arn });
@@ -153,31 +145,23 @@ async fn ensure(cx: StepContext, purpose: &str, (days, retain): Keeping) -> Obse
                 format!("marking log group {name} to go with the instance")
             };
             let mark = tagging(&cx, &arn, wanted.mark(cx.ownership()));
-            changes.push(Change::new(ChangeKey::update(format!("mark {retain}")), activity, mark));
+            changes.push(Change::update(format!("mark {retain}"), activity, mark));
         }
         Owner::Another => cx.check_owned(TAGGER, "log group", &arn, None)?,
         Owner::Nobody => {
             let tag = tagging(&cx, &arn, tags);
-            changes.push(Change::new(
-                ChangeKey::update("tag"),
-                format!("tagging log group {name}"),
-                tag,
-            ));
+            changes.push(Change::update("tag", format!("tagging log group {name}"), tag));
         }
     }
     if !long_enough {
         let put = logs.put_retention_policy().log_group_name(&name);
         let put = put.retention_in_days(days.into()).send();
-        changes.push(Change::new(ChangeKey::update(format!("retain {days}")), retaining, put));
+        changes.push(Change::update(format!("retain {days}"), retaining, put));
     }
     Seen::after(changes, Logs { name, arn })
 }
 
-fn tagging(
-    cx: &StepContext,
-    arn: &str,
-    tags: Tags,
-) -> impl Future<Output = Result<(), StepError>> + use<> {
+fn tagging(cx: &StepContext, arn: &str, tags: Tags) -> impl Future<Output = Result<()>> + use<> {
     let tag = cx.aws.write.logs.tag_resource().resource_arn(arn);
     async { Ok(tag.set_tags(tags.map()).send().await.map(drop)?) }
 }
@@ -217,7 +201,7 @@ pub(crate) async fn await_last_batch(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// The cluster's groups that the build did not keep, with their owners.
-async fn unkept(scope: &ClusterScope) -> Result<Vec<(LogGroup, Owner)>, StepError> {
+async fn unkept(scope: &ClusterScope) -> Result<Vec<(LogGroup, Owner)>> {
     let mut groups = Vec::new();
     for group in all(scope).await? {
         if !scope.keeps(group.log_group_name().present("a log group's name")?) {
@@ -259,31 +243,24 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
             let beside = staying.iter().find_map(|(it, _)| it.retention_in_days);
             let put = logs.put_retention_policy().log_group_name(name);
             let put = put.retention_in_days(beside.unwrap_or(FALLBACK_DAYS));
-            changes.push(Change::new(
-                ChangeKey::update(format!("expire {name}")),
-                &activity,
-                put.send(),
-            ));
+            changes.push(Change::update(format!("expire {name}"), &activity, put.send()));
         }
         let retained = Fate::Retained(first_look(&cx).await?);
         let mark = tagging(&cx, arn(group)?, retained.mark(cx.ownership()));
-        changes.push(Change::new(ChangeKey::update(format!("retain {name}")), activity, mark));
+        changes.push(Change::update(format!("retain {name}"), activity, mark));
     }
     Seen::after(changes, ())
 }
 
 /// When this cluster's deletion first came to its logs.
-async fn first_look(cx: &StepContext) -> Result<Timestamp, StepError> {
+async fn first_look(cx: &StepContext) -> Result<Timestamp> {
     let ago = cx.since_first("retaining").await?;
     Ok(Timestamp::now() - ago)
 }
 
 /// The groups that a deleted cluster has left on purpose, and when each ends.
-pub(crate) async fn retained(
-    scope: &ClusterScope,
-) -> Result<Vec<(String, Option<Timestamp>)>, StepError> {
-    let groups = unkept(scope).await?.into_iter();
-    let retained = groups.filter_map(|(group, owner)| match owner {
+pub(crate) async fn retained(scope: &ClusterScope) -> Result<Vec<(String, Option<Timestamp>)>> {
+    let retained = unkept(scope).await?.into_iter().filter_map(|(group, owner)| match owner {
         Owner::Us(fate @ Fate::Retained(_)) => {
             let end = fate.end(&group);
             Some((group.log_group_name?, end))

@@ -1,13 +1,12 @@
 //! The IAM provider that lets the cluster's service accounts assume roles.
 
 use aws_sdk_iam::types::Tag;
-use eks_broker_engine::ChangeKey;
 
 use super::cluster::ControlPlane;
 use crate::aws::iam_policy::{Principal, Statement, allow};
 use crate::aws::identity::Identity;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Change, Observed, Optional, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Observed, Optional, Result, Seen, StepContext};
 
 const AUDIENCE: &str = "sts.amazonaws.com";
 
@@ -52,8 +51,7 @@ pub(crate) async fn ensure(
             .url(&cluster.oidc_issuer)
             .client_id_list(AUDIENCE)
             .set_tags(cx.tags("oidc").list()?);
-        let create =
-            Change::new(ChangeKey::create(""), "creating the OIDC provider", create.send());
+        let create = Change::create("", "creating the OIDC provider", create.send());
         let issuer = Issuer { provider_arn, host_and_path };
         return Seen::needs_for(create, issuer);
     };
@@ -90,13 +88,13 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
 );
 
 /// `None` if there is no such provider.
-pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>, StepError> {
+pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>> {
     let request = aws.read.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn);
     Ok(request.send().await.optional()?.map(|provider| provider.tags.unwrap_or_default()))
 }
 
 /// The account's providers for EKS clusters, by ARN, with their tags.
-pub(crate) async fn all(aws: &Aws) -> Result<Vec<(String, Vec<Tag>)>, StepError> {
+pub(crate) async fn all(aws: &Aws) -> Result<Vec<(String, Vec<Tag>)>> {
     let listed = aws.read.iam.list_open_id_connect_providers().send().await?;
     let arns = listed.open_id_connect_provider_list().iter().filter_map(|it| it.arn());
     let mut all = Vec::new();

@@ -7,7 +7,7 @@ use super::{log_group, oidc};
 use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
 use crate::aws::{eks_addons, iam_role};
-use crate::scope::StepError;
+use crate::scope::Result;
 use crate::scope::tags::{DEPLOYMENT, Tagged};
 
 pub(crate) fn role_name(arn: Option<&str>) -> Option<String> {
@@ -22,10 +22,7 @@ pub(crate) fn control_plane(cluster: &Cluster) -> Found {
 }
 
 /// `cluster` is the EKS cluster, if that seems to be ours.
-pub(crate) async fn find(
-    search: &Search<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>, cluster: Option<&Cluster>) -> Result<Vec<Found>> {
     let (parts, roles, providers, logs, keys) = tokio::try_join!(
         addons_and_access_entries(search, cluster),
         roles(search),
@@ -43,7 +40,7 @@ pub(crate) fn can_have_parts(cluster: Option<&Cluster>) -> bool {
 }
 
 /// Those of every component, since each is named after the cluster.
-async fn roles(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+async fn roles(search: &Search<'_>) -> Result<Vec<Found>> {
     let prefix = search.cx.name("");
     let roles = iam_role::named_like(&search.cx.aws, |name| name.starts_with(&prefix)).await?;
     Ok(roles.iter().map(|role| Found::of(role, Link::Namesake)).collect())
@@ -52,7 +49,7 @@ async fn roles(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
 async fn addons_and_access_entries(
     search: &Search<'_>,
     cluster: Option<&Cluster>,
-) -> Result<Vec<Found>, StepError> {
+) -> Result<Vec<Found>> {
     let cx = search.cx;
     let mut found = Vec::new();
     if search.purpose != Purpose::Change || !can_have_parts(cluster) {
@@ -73,10 +70,7 @@ async fn addons_and_access_entries(
     Ok(found)
 }
 
-async fn oidc_providers(
-    search: &Search<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<Vec<Found>, StepError> {
+async fn oidc_providers(search: &Search<'_>, cluster: Option<&Cluster>) -> Result<Vec<Found>> {
     let mut arns = search.known_like(|id| id.contains(":oidc-provider/"));
     arns.extend(cluster.and_then(provider_arn).filter(|arn| !search.known.contains(arn)));
     let mut found = Vec::new();
@@ -89,7 +83,7 @@ async fn oidc_providers(
 }
 
 /// Only those that name another deployment, since EKS makes its group again with no tags.
-async fn log_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+async fn log_groups(search: &Search<'_>) -> Result<Vec<Found>> {
     let cx = search.cx;
     let mut found = Vec::new();
     for group in log_group::all(cx).await? {
@@ -104,8 +98,7 @@ async fn log_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
 }
 
 fn provider_arn(cluster: &Cluster) -> Option<String> {
-    let issuer = cluster.identity()?.oidc()?.issuer()?;
-    let issuer = issuer.trim_start_matches("https://");
+    let issuer = cluster.identity()?.oidc()?.issuer()?.trim_start_matches("https://");
     let mut parts = cluster.arn()?.split(':');
     let partition = parts.nth(1)?;
     let account = parts.nth(2)?;

@@ -6,7 +6,7 @@ use eks_broker_engine::{Attempt, AttemptOutcome, ChangeKey};
 use jiff::Timestamp;
 
 use crate::scope::tags::{Tagged, Tags};
-use crate::scope::{StepContext, StepError, step_names};
+use crate::scope::{Result, StepContext, StepError, step_names};
 
 const RECORD: &str = "eks-broker:record";
 /// So that a deletion needs no Kubernetes API.
@@ -66,12 +66,12 @@ pub(crate) fn is_unknown(cx: &StepContext, cluster: &Cluster) -> bool {
 }
 
 /// A change made from older settings would undo the newer ones.
-pub(crate) fn check_known(cx: &StepContext, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_known(cx: &StepContext, cluster: &Cluster) -> Result<()> {
     if is_unknown(cx, cluster) { Err(StepError::needs_operator(STALE)) } else { Ok(()) }
 }
 
 /// Where the database knows the record, it has already been asked.
-pub(crate) fn check_deletable(cx: &StepContext, cluster: &Cluster) -> Result<(), StepError> {
+pub(crate) fn check_deletable(cx: &StepContext, cluster: &Cluster) -> Result<()> {
     if !is_unknown(cx, cluster) || cluster.status == Some(ClusterStatus::Deleting) {
         return Ok(());
     }

@@ -39,8 +39,7 @@ pub(crate) fn config(key: KeyArn) -> Vec<EncryptionConfig> {
 pub(crate) async fn associate(cx: StepContext, (_, key): (ControlPlane, KeyArn)) -> Observed<()> {
     let running = eks_update::is_running(&cx, ASSOCIATE, Subject::Cluster).await?;
     let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
-    let mut configs = cluster.encryption_config().iter();
-    match configs.find_map(|config| config.provider()?.key_arn()) {
+    match cluster.encryption_config().iter().find_map(|config| config.provider()?.key_arn()) {
         Some(other) if other != key.0 => Err(StepError::fatal(format!(
             "the cluster is already encrypted under {other}, and EKS cannot replace a key. \
              Choose a plan without secrets_key, or create a new service."

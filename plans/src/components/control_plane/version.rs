@@ -7,7 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::aws::eks_cluster;
-use crate::scope::{ClusterScope, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    ClusterScope, Observed, Present, Result, Seen, StepContext, StepError, list_all,
+};
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
@@ -38,14 +40,13 @@ impl Support {
     }
 }
 
-async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>, StepError> {
-    let pages = scope.aws.read.eks.describe_cluster_versions().into_paginator();
-    let mut offered = pages.items().send().try_collect().await?;
+async fn offered(scope: &ClusterScope) -> Result<Vec<ClusterVersionInformation>> {
+    let mut offered = list_all!(scope.aws.read.eks.describe_cluster_versions()).await?;
     offered.retain(|version| version.version_status != Some(VersionStatus::Unsupported));
     Ok(offered)
 }
 
-pub(crate) async fn support(scope: &ClusterScope) -> Result<Support, StepError> {
+pub(crate) async fn support(scope: &ClusterScope) -> Result<Support> {
     let version = eks_cluster::require(scope).await?.version.present("its version")?;
     let mut offered = offered(scope).await?.into_iter();
     let dates = offered.find(|offer| offer.cluster_version() == Some(&version));

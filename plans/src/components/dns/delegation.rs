@@ -13,7 +13,7 @@ use serde_json::json;
 use super::parent::{self, Parent};
 use super::zone::{self, Zone};
 use crate::aws::route53::{self, name_of, record_set, values};
-use crate::scope::{Aws, Observed, Seen, StepContext, StepError};
+use crate::scope::{Aws, Observed, Result, Seen, StepContext, StepError};
 
 const CLAIMS_LABEL: &str = "_eks-broker";
 
@@ -44,13 +44,13 @@ pub(crate) async fn find_ours(
     cx: &StepContext,
     parent: &Parent,
     domain: &str,
-) -> Result<Option<ResourceRecordSet>, StepError> {
+) -> Result<Option<ResourceRecordSet>> {
     let claim = route53::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
     Ok(claim.filter(|claim| is_ours(cx, claim)))
 }
 
 /// Whether we hold the name already. Fails if anyone else uses it.
-async fn held(cx: &StepContext, parent: &Parent, domain: &str) -> Result<bool, StepError> {
+async fn held(cx: &StepContext, parent: &Parent, domain: &str) -> Result<bool> {
     // In this order, so that a claim of ours that lands in between is still seen as ours.
     let used = route53::subtree(&cx.aws, &parent.id, domain).await?;
     let claim = route53::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
@@ -87,7 +87,7 @@ fn unproven(cx: &StepContext, parent: &Parent, domain: &str) -> StepError {
 }
 
 /// A delegation that cannot be withdrawn would stop a deletion part of the way.
-pub(crate) async fn check_delegations(cx: &StepContext) -> Result<(), StepError> {
+pub(crate) async fn check_delegations(cx: &StepContext) -> Result<()> {
     let zones = zone::ours(cx).await?;
     if zones.is_empty() {
         return Ok(());
@@ -150,7 +150,7 @@ pub(crate) async fn of_deployment(
     parent_id: &str,
     parent_zone: &str,
     deployment: &str,
-) -> Result<Vec<(String, String)>, StepError> {
+) -> Result<Vec<(String, String)>> {
     let all = format!("{CLAIMS_LABEL}.{parent_zone}");
     let start = format!("\"deployment={deployment} cluster=");
     let mut held = Vec::new();

@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::external_dns::NAME;
 use crate::components::kube::namespaces::SYSTEM;
 use crate::components::kube::parts::NAME_LABEL;
-use crate::scope::StepError;
+use crate::scope::Result;
 
 const TAIL_LINES: i64 = 50;
 /// Far more than those lines take, since the limit cuts off the newest.
@@ -96,7 +96,7 @@ impl fmt::Display for Cause {
     }
 }
 
-async fn tail(client: &Client) -> Result<Option<String>, StepError> {
+async fn tail(client: &Client) -> Result<Option<String>> {
     let pods = Api::<Pod>::namespaced(client.clone(), SYSTEM);
     let its = ListParams::default().labels(&format!("{NAME_LABEL}={NAME}"));
     let listed = pods.list_metadata(&its).await?.into_iter();

@@ -7,7 +7,7 @@ use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 use eks_broker_dnssec::{BreakKind, Chain};
 
 use super::{probe, signing};
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 
 /// Twice the TTL that Route 53 gives a zone's keys.
 const LONGEST_STALE: Duration = Duration::from_hours(2);
@@ -44,11 +44,7 @@ pub(crate) async fn zone_is_secure(cx: StepContext, spec: Arc<ClusterSpec>) -> O
 }
 
 /// How long the resolvers may go on giving other keys than the one that the DS rightly names.
-async fn stale_keys(
-    cx: &StepContext,
-    domain: &str,
-    chain: &Chain,
-) -> Result<Option<Duration>, StepError> {
+async fn stale_keys(cx: &StepContext, domain: &str, chain: &Chain) -> Result<Option<Duration>> {
     let broken = chain.broken.as_ref().filter(|broken| broken.zone == domain);
     let (Some(rest), Some(ds)) = (broken.and_then(|it| it.keys_cached_for), chain.links.last())
     else {

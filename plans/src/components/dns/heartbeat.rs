@@ -10,7 +10,7 @@ use super::external_dns_log::Cause;
 use super::probe::{ASKED_AT, INGRESS, PATIENCE, TTLS, annotate, api, name, record, ttl_key};
 use super::zone;
 use crate::components::kube::namespaces::SYSTEM;
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext};
 
 /// Whether a look at a cluster's health may give external-dns something new to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub(crate) async fn why_stopped(
     client: &Client,
     domain: &str,
     heartbeat: Heartbeat,
-) -> Result<Option<String>, StepError> {
+) -> Result<Option<String>> {
     let Some(ingress) = api(client).get_opt(INGRESS).await? else {
         return Ok(Some(format!(
             "the Ingress {SYSTEM}/{INGRESS}, by which the broker tests it, is gone"

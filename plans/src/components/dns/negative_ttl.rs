@@ -7,17 +7,17 @@ use aws_sdk_route53::types::{ChangeAction, ResourceRecordSet, RrType};
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::route53;
-use crate::scope::{Aws, Change, Present, StepContext, StepError};
+use crate::scope::{Aws, Change, Present, Result, StepContext};
 
 const SECONDS: i64 = 60;
 pub(crate) const SHORTENING: &str = "shortening the zone's negative TTL";
 
-async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet, StepError> {
+async fn soa(aws: &Aws, zone_id: &str, domain: &str) -> Result<ResourceRecordSet> {
     route53::find(aws, zone_id, domain, RrType::Soa).await?.present("the zone's SOA")
 }
 
 /// The longer of the two, in seconds.
-pub(crate) async fn of(aws: &Aws, zone_id: &str, domain: &str) -> Result<i64, StepError> {
+pub(crate) async fn of(aws: &Aws, zone_id: &str, domain: &str) -> Result<i64> {
     let soa = soa(aws, zone_id, domain).await?;
     let minimums = soa.resource_records().iter();
     let minimums = minimums.filter_map(|it| it.value.split_whitespace().last()?.parse().ok());
@@ -29,7 +29,7 @@ pub(crate) async fn shortening(
     zone_id: &str,
     domain: &str,
     minimum_too: bool,
-) -> Result<Option<Change>, StepError> {
+) -> Result<Option<Change>> {
     let live = soa(&cx.aws, zone_id, domain).await?;
     let mut wanted = live.clone();
     wanted.ttl = Some(SECONDS);

@@ -4,7 +4,7 @@ use eks_broker_engine::explained;
 
 use super::signing::SIGNING;
 use super::zone;
-use crate::scope::{Aws, Observed, Seen, StepContext, StepError};
+use crate::scope::{Aws, Observed, Result, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Parent {
@@ -12,7 +12,7 @@ pub(crate) struct Parent {
 }
 
 /// Every public zone of the parent's name. Names are not unique in Route 53.
-pub(crate) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>, StepError> {
+pub(crate) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>> {
     let zones = zone::named(aws, name).await?;
     Ok(zones.iter().map(|zone| Parent { id: zone::id_of(zone) }).collect())
 }
@@ -21,7 +21,7 @@ pub(crate) async fn find_signed(cx: StepContext, (): ()) -> Observed<Parent> {
     signed(&cx.aws, &cx.cluster.parent_zone).await.map(Seen::InSync)
 }
 
-pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent, StepError> {
+pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent> {
     let candidates = candidates(aws, name).await?;
     let mut signed = Vec::new();
     let mut ailing = None;

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use aws_sdk_route53::types::{ResourceRecordSet, RrType};
-use eks_broker_engine::{Attempt, ChangeKey};
+use eks_broker_engine::Attempt;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::networking::v1::{Ingress, IngressRule, IngressSpec};
@@ -26,7 +26,7 @@ use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::reasons;
 use crate::components::kube::workloads::Rollout;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 pub(crate) const STEP: &str = "dns-probe";
 pub(crate) const INGRESS: &str = "dns-probe";
@@ -129,7 +129,7 @@ async fn given_another_try(cx: &StepContext, client: Client, name: &str) -> Obse
 /// A role that was just changed may work by now, and external-dns would wait for minutes.
 fn nudge(client: Client) -> Change {
     let touch = async move { annotate(&client, json!({NUDGED_AT: Timestamp::now()})).await };
-    Change::new(ChangeKey::update(NUDGE), "having external-dns try again", touch)
+    Change::update(NUDGE, "having external-dns try again", touch)
 }
 
 fn nudged(cx: &StepContext) -> Option<Attempt> {
@@ -137,7 +137,7 @@ fn nudged(cx: &StepContext) -> Option<Attempt> {
 }
 
 /// For how long each look has found this `state`, across restarts and operations.
-async fn lasted(cx: &StepContext, key: &str, state: String) -> Result<Duration, StepError> {
+async fn lasted(cx: &StepContext, key: &str, state: String) -> Result<Duration> {
     match cx.attempt(key) {
         Some(note) if note.receipt.as_ref() == Some(&state) => Ok(note.age()),
         _ => {
@@ -151,13 +151,13 @@ pub(crate) async fn record(
     cx: &StepContext,
     zone_id: &str,
     domain: &str,
-) -> Result<Option<ResourceRecordSet>, StepError> {
+) -> Result<Option<ResourceRecordSet>> {
     let found = route53::find(&cx.aws, zone_id, &name(domain), RrType::Cname).await?;
     Ok(found.filter(|set| route53::values(set).contains(domain)))
 }
 
 /// Any change of an Ingress starts a sync.
-pub(crate) async fn annotate(client: &Client, annotations: Value) -> Result<(), StepError> {
+pub(crate) async fn annotate(client: &Client, annotations: Value) -> Result<()> {
     let params =
         PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));

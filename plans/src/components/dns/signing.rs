@@ -9,7 +9,7 @@ use crate::aws::iam_policy::{Policy, Principal, allow};
 use crate::aws::identity::Identity;
 use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
 use crate::aws::route53::{self, change};
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError, digest};
+use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, digest};
 
 pub(crate) const SIGNING: &str = "SIGNING";
 const NOT_SIGNING: &str = "NOT_SIGNING";
@@ -42,16 +42,12 @@ pub(crate) fn key(id: &Identity, zone: &Zone) -> KeyPlan {
     }
 }
 
-pub(crate) async fn describe(
-    cx: &StepContext,
-    zone_id: &str,
-) -> Result<Option<GetDnssecOutput>, StepError> {
-    let request = cx.aws.read_route53().await.get_dnssec().hosted_zone_id(zone_id);
-    request.send().await.optional()
+pub(crate) async fn describe(cx: &StepContext, zone_id: &str) -> Result<Option<GetDnssecOutput>> {
+    cx.aws.read_route53().await.get_dnssec().hosted_zone_id(zone_id).send().await.optional()
 }
 
 /// Of the cluster's zones of that name.
-pub(crate) async fn active_key_tags(cx: &StepContext, domain: &str) -> Result<Vec<u16>, StepError> {
+pub(crate) async fn active_key_tags(cx: &StepContext, domain: &str) -> Result<Vec<u16>> {
     let mut tags = Vec::new();
     for found in zone::named(&cx.aws, domain).await? {
         if zone::belongs_to(&found, &cx.cluster.deployment, &cx.cluster.name) {
@@ -75,8 +71,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
     }
     let dnssec = describe(&cx, &zone.id).await?.present("the zone")?;
     let id = zone.id;
-    let mut ksks = dnssec.key_signing_keys.iter();
-    let Some(ksk) = ksks.find(|ksk| ksk.kms_arn() == Some(&key.0)) else {
+    let Some(ksk) = dnssec.key_signing_keys.iter().find(|ksk| ksk.kms_arn() == Some(&key.0)) else {
         // A KSK's name has no hyphens.
         let name = format!("eks_broker_{}", digest(&key.0, 8));
         let creating = "creating the key-signing key";
@@ -158,7 +153,7 @@ pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
 }
 
 /// Only an inactive KSK can be deleted; one in `ACTION_NEEDED` must be deactivated too.
-fn retirement(cx: &StepContext, zone_id: String, ksk: &KeySigningKey) -> Result<Change, StepError> {
+fn retirement(cx: &StepContext, zone_id: String, ksk: &KeySigningKey) -> Result<Change> {
     let name = ksk.name.clone().present("the KSK's name")?;
     Ok(if ksk.status() == Some(INACTIVE) {
         change(

@@ -18,7 +18,7 @@ use crate::aws::route53::{self, name_of, values};
 use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::tags::Tags;
 use crate::scope::{
-    Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError, digest,
+    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, digest,
 };
 
 const TAGGING: &str = "tagging the zone";
@@ -59,7 +59,7 @@ pub(crate) fn belongs_to(zone: &HostedZone, deployment: &str, cluster: &str) -> 
 }
 
 /// The public zones of exactly this name. Route 53 lists onward from it.
-pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, StepError> {
+pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>> {
     let is_it = |zone: &HostedZone| zone.name.trim_end_matches('.') == name;
     let mut found = Vec::new();
     let mut cursor = (Some(name.to_owned()), None);
@@ -77,7 +77,7 @@ pub(crate) async fn named(aws: &Aws, name: &str) -> Result<Vec<HostedZone>, Step
     }
 }
 
-pub(crate) async fn describe(cx: &StepContext, id: &str) -> Result<Option<Zone>, StepError> {
+pub(crate) async fn describe(cx: &StepContext, id: &str) -> Result<Option<Zone>> {
     let request = cx.aws.read_route53().await.get_hosted_zone().id(id);
     let Some(found) = request.send().await.optional()? else {
         return Ok(None);
@@ -91,7 +91,7 @@ pub(crate) async fn describe(cx: &StepContext, id: &str) -> Result<Option<Zone>,
     }))
 }
 
-async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zone>, StepError> {
+async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zone>> {
     let prefix = reference_prefix(cx);
     let mut ours = Vec::new();
     for zone in zones.iter().filter(|zone| zone.caller_reference.starts_with(&prefix)) {
@@ -100,7 +100,7 @@ async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zon
     Ok(ours)
 }
 
-async fn is_delegated(cx: &StepContext, parent: &Parent, zone: &Zone) -> Result<bool, StepError> {
+async fn is_delegated(cx: &StepContext, parent: &Parent, zone: &Zone) -> Result<bool> {
     let delegation = route53::find(&cx.aws, &parent.id, &zone.domain, RrType::Ns).await?;
     let servers = zone.name_servers.iter().map(String::as_str).collect();
     Ok(delegation.is_some_and(|ns| values(&ns).is_superset(&servers)))
@@ -110,7 +110,7 @@ pub(crate) async fn is_delegated_to_ours(
     cx: &StepContext,
     parent: &Parent,
     domain: &str,
-) -> Result<bool, StepError> {
+) -> Result<bool> {
     for zone in describe_ours(cx, &named(&cx.aws, domain).await?).await? {
         if is_delegated(cx, parent, &zone).await? {
             return Ok(true);
@@ -164,12 +164,11 @@ pub(crate) fn creation(cx: &StepContext, domain: String) -> Change {
     })
 }
 
-pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, StepError> {
+pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>> {
     let mut zones = Vec::new();
     let mut marker = None;
     loop {
-        let request = aws.read_route53().await.list_hosted_zones();
-        let page = request.set_marker(marker).send().await?;
+        let page = aws.read_route53().await.list_hosted_zones().set_marker(marker).send().await?;
         zones.extend(page.hosted_zones);
         if !page.is_truncated {
             return Ok(zones);
@@ -178,7 +177,7 @@ pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>, StepError> {
     }
 }
 
-pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<HostedZone>, StepError> {
+pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<HostedZone>> {
     let mut zones = all(&cx.aws).await?;
     zones.retain(|zone| belongs_to(zone, &cx.cluster.deployment, &cx.cluster.name));
     Ok(zones)
@@ -260,7 +259,7 @@ const TAGGER: Tagger = Tagger::new(
     tagging,
 );
 
-fn tagging(cx: &StepContext, id: &str, tags: Tags) -> Result<Change, StepError> {
+fn tagging(cx: &StepContext, id: &str, tags: Tags) -> Result<Change> {
     let id = id.to_owned();
     // Route 53 takes ten tags a call.
     let batches = tags.batches(10)?;

@@ -3,11 +3,11 @@
 use aws_sdk_ec2::types::VolumeState;
 
 use crate::aws::inventory::{Listing, ResourceKind, Search};
+use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {
-    let request = search.aws.read.ec2.describe_volumes();
-    let pages = request.filters(search.filter()).into_paginator();
-    let mut volumes = pages.items().send().try_collect().await?;
+    let request = search.aws.read.ec2.describe_volumes().filters(search.filter());
+    let mut volumes = list_all!(request).await?;
     volumes.retain(|volume| volume.state != Some(VolumeState::Deleted));
     let ours = volumes
         .iter()

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use super::volume;
 use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
-use crate::scope::StepError;
+use crate::scope::Result;
 use crate::scope::tags::filter;
 
-pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>> {
     let mut found = keys::find(search, KeyKind::Storage).await?;
     if search.purpose != Purpose::Change {
         let ours = found.iter().filter(|key| search.seems_ours(key));
@@ -20,7 +20,7 @@ pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
 }
 
 /// Those that the EBS driver marked, and those that would be unreadable without our `keys`.
-async fn volumes(search: &Search<'_>, keys: &[String]) -> Result<Vec<Found>, StepError> {
+async fn volumes(search: &Search<'_>, keys: &[String]) -> Result<Vec<Found>> {
     let marker = format!("tag:kubernetes.io/cluster/{}", search.cx.cluster.name);
     let by = |filter| volume::matching(search.cx, Some(vec![filter]));
     let mut volumes = by(filter(&marker, ["owned"])).await?;

@@ -4,17 +4,15 @@ use aws_sdk_ec2::types::{Filter, Volume, VolumeState};
 
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
-use crate::scope::{Change, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, list_all};
 
 aws_resource!(Volume, "volume", EC2, volume_id);
 
 pub(crate) async fn matching(
     cx: &StepContext,
     filters: Option<Vec<Filter>>,
-) -> Result<Vec<Volume>, StepError> {
-    let request = cx.aws.read.ec2.describe_volumes().set_filters(filters);
-    let pages = request.into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+) -> Result<Vec<Volume>> {
+    Ok(list_all!(cx.aws.read.ec2.describe_volumes().set_filters(filters)).await?)
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {

@@ -15,7 +15,7 @@ use crate::components::compute::node_group;
 use crate::components::kube::in_use::{bound_volumes, claim_of};
 use crate::components::kube::listing;
 use crate::components::network::subnet;
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext, StepError};
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
@@ -42,8 +42,7 @@ enum Reach {
 }
 
 fn tenants_pools(spec: &ClusterSpec) -> Vec<NodePool> {
-    let pools = spec.compute.pools().into_iter();
-    pools.filter(|pool| !pool.system).collect()
+    spec.compute.pools().into_iter().filter(|pool| !pool.system).collect()
 }
 
 /// Whether a node group of `old` can be changed in place into one of `new`.
@@ -89,7 +88,7 @@ pub(crate) async fn outlook(
     cx: &StepContext,
     spec: &ClusterSpec,
     machines: &Machines,
-) -> Result<Option<Outlook>, StepError> {
+) -> Result<Option<Outlook>> {
     let (Some(revision), pools) = (cx.revision(), spec.compute.pools()) else {
         return Ok(None);
     };
@@ -108,8 +107,7 @@ pub(crate) async fn outlook(
     }
     let before = tenants_pools(&revision.from);
     let prospect = |pool: NodePool| {
-        let zones = machines.zones_for(&pool, &all).into_iter().cloned();
-        let zones = zones.collect_vec();
+        let zones = machines.zones_for(&pool, &all).into_iter().cloned().collect_vec();
         let old = before.iter().find(|old| old.name == pool.name);
         let running = node_group::running(&pool, &groups);
         let reach = reach(old, &pool, running, zones.len(), sets_count);
@@ -127,7 +125,7 @@ pub(crate) async fn outlook(
 }
 
 impl Outlook {
-    pub async fn check(&self, client: &Client) -> Result<(), StepError> {
+    pub async fn check(&self, client: &Client) -> Result<()> {
         let volumes = bound_volumes(client, ebs_driver::DRIVER).await?;
         if volumes.is_empty() {
             return Ok(());
@@ -137,15 +135,9 @@ impl Outlook {
         volumes.iter().try_for_each(|volume| self.serves(volume, &pods, &nodes))
     }
 
-    fn serves(
-        &self,
-        volume: &PersistentVolume,
-        pods: &[Pod],
-        nodes: &[Node],
-    ) -> Result<(), StepError> {
+    fn serves(&self, volume: &PersistentVolume, pods: &[Pod], nodes: &[Node]) -> Result<()> {
         let zones = zones_of(volume);
-        let users = pods.iter().filter_map(|pod| running_on(volume, pod));
-        let users = users.collect_vec();
+        let users = pods.iter().filter_map(|pod| running_on(volume, pod)).collect_vec();
         let nearby = self.after.iter().filter(|it| it.zones.iter().any(|z| zones.contains(&z)));
         let suitable = nearby
             .clone()

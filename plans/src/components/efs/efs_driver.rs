@@ -20,7 +20,7 @@ use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs};
 use crate::components::kube::placement::Placement;
 use crate::components::kube::pod_count::PodCount;
-use crate::scope::{Observed, StepContext, StepError};
+use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) const ADDON: &str = "aws-efs-csi-driver";
 pub(crate) const DEPLOYMENT: &str = "efs-csi-controller";
@@ -72,10 +72,7 @@ pub(crate) async fn dynamic_class(
 }
 
 /// Those that lie in the file system.
-pub(crate) async fn volumes(
-    kube: &Kube,
-    system: &FileSystem,
-) -> Result<Vec<PersistentVolume>, StepError> {
+pub(crate) async fn volumes(kube: &Kube, system: &FileSystem) -> Result<Vec<PersistentVolume>> {
     let mut volumes = listing::all(&kube.client().await?).await?;
     volumes.retain(|volume| handle(volume).split(':').next() == Some(&system.id));
     Ok(volumes)
@@ -93,7 +90,7 @@ fn handle(volume: &PersistentVolume) -> &str {
 pub(crate) async fn anonymous_access_points(
     kube: &Kube,
     system: &FileSystem,
-) -> Result<BTreeSet<String>, StepError> {
+) -> Result<BTreeSet<String>> {
     let volumes = volumes(kube, system).await?;
     let anonymous = volumes.iter().filter(|volume| {
         let mut options = volume.spec.iter().flat_map(|it| &it.mount_options).flatten();

@@ -190,8 +190,7 @@ pub(crate) async fn ensure_volumes(
     let history = cx.history();
     let mut all = vec![driver, class];
     for point in &stock.points {
-        let found = live.iter().find(|volume| volume.name_any() == point.id);
-        match found.map(state_of) {
+        match live.iter().find(|volume| volume.name_any() == point.id).map(state_of) {
             Some(State::Spent) => cx.keep_named(&title(&point.id)),
             Some(_) => all.push(volume(&system, point).holding_data(true)),
             None if point.state == State::New && !was_offered(&history, &point.id) => {

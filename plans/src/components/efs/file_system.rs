@@ -12,7 +12,7 @@ use crate::components::network::subnet::Subnets;
 use crate::scope::resource::aws_resource;
 use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::tags::tag_type;
-use crate::scope::{Change, Id, Observed, Optional, Seen, StepContext, StepError};
+use crate::scope::{Change, Id, Observed, Optional, Result, Seen, StepContext, list_all};
 
 pub(crate) const NFS_PORT: u16 = 2049;
 /// Through an access point every pod is this user, whichever it runs as.
@@ -38,7 +38,7 @@ pub(crate) fn rules(group: GroupId, clients: impl Iterator<Item = Peer>) -> Rule
 }
 
 /// A creation token is unique among living file systems, so it serves as the name.
-pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescription>, StepError> {
+pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescription>> {
     let request = cx.aws.read.efs.describe_file_systems().creation_token(cx.name("efs"));
     // The token of a deleted file system can give an error, not an empty list.
     let found = request.send().await.optional()?;
@@ -46,16 +46,13 @@ pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescriptio
     Ok(found.find(|system| system.life_cycle_state != State::Deleted))
 }
 
-pub(crate) async fn exists(cx: &StepContext) -> Result<bool, StepError> {
+pub(crate) async fn exists(cx: &StepContext) -> Result<bool> {
     Ok(find(cx).await?.is_some_and(|system| cx.owns(system.tags())))
 }
 
-async fn mount_targets(
-    cx: &StepContext,
-    id: &str,
-) -> Result<Vec<MountTargetDescription>, StepError> {
-    let request = cx.aws.read.efs.describe_mount_targets().file_system_id(id);
-    let mut targets = request.into_paginator().items().send().try_collect().await?;
+async fn mount_targets(cx: &StepContext, id: &str) -> Result<Vec<MountTargetDescription>> {
+    let mut targets =
+        list_all!(cx.aws.read.efs.describe_mount_targets().file_system_id(id)).await?;
     targets.retain(|target| target.life_cycle_state != State::Deleted);
     Ok(targets)
 }
@@ -97,7 +94,7 @@ pub(crate) async fn ensure_mount_targets(
             let create = cx.aws.write.efs.create_mount_target().file_system_id(&system.id);
             let create = create.subnet_id(&subnet.id).security_groups(&group).send();
             let activity = format!("mounting the file system in {}", subnet.zone);
-            Change::new(ChangeKey::create(&*subnet.id), activity, create)
+            Change::create(&*subnet.id, activity, create)
         })
         .collect();
     if changes.is_empty() && targets.iter().any(|t| t.life_cycle_state != State::Available) {
@@ -109,21 +106,15 @@ pub(crate) async fn ensure_mount_targets(
 pub(crate) async fn access_points(
     cx: &StepContext,
     id: &str,
-) -> Result<Vec<AccessPointDescription>, StepError> {
-    let request = cx.aws.read.efs.describe_access_points().file_system_id(id);
-    let pages = request.into_paginator();
-    let mut points = pages.items().send().try_collect().await?;
+) -> Result<Vec<AccessPointDescription>> {
+    let mut points = list_all!(cx.aws.read.efs.describe_access_points().file_system_id(id)).await?;
     points.retain(|point| point.life_cycle_state != Some(State::Deleted));
     Ok(points)
 }
 
 /// `purpose` is in its token, so a repeat can never make a second. Its directory is named by the
 /// attempt, since one that an earlier access point had may still hold files.
-pub(crate) fn access_point_creation(
-    cx: &StepContext,
-    id: &str,
-    purpose: &str,
-) -> Result<Change, StepError> {
+pub(crate) fn access_point_creation(cx: &StepContext, id: &str, purpose: &str) -> Result<Change> {
     let token = format!("{id}-{purpose}");
     let create = cx
         .aws

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use eks_broker_engine::ChangeKey;
-
 use super::efs_driver;
 use super::file_system::{self, FileSystem};
 use crate::aws::iam_policy::{Policy, Principal, allow, deny};
 use crate::aws::iam_role::RoleArn;
 use crate::aws::identity::Identity;
 use crate::components::kube::connection::Kube;
-use crate::scope::{Change, Observed, Optional, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Optional, Result, Seen, StepContext};
 
 pub(crate) const USE: [&str; 2] =
     ["elasticfilesystem:ClientMount", "elasticfilesystem:ClientWrite"];
@@ -73,7 +71,7 @@ pub(crate) fn was_put(cx: &StepContext) -> bool {
 }
 
 /// Empty if there is none.
-async fn current(cx: &StepContext, system: &FileSystem) -> Result<String, StepError> {
+async fn current(cx: &StepContext, system: &FileSystem) -> Result<String> {
     let request = cx.aws.read.efs.describe_file_system_policy();
     let found = request.file_system_id(&system.id).send().await.optional()?;
     Ok(found.and_then(|found| found.policy).unwrap_or_default())
@@ -84,7 +82,7 @@ fn put(cx: &StepContext, system: &FileSystem, policy: &Policy) -> Change {
     let put = put.file_system_id(&system.id).policy(policy.to_string());
     // The policy denies only what clients do, so it can lock nobody out of changing it.
     let put = put.bypass_policy_lockout_safety_check(true);
-    Change::new(ChangeKey::update(KEY), "setting who may mount the file system", put.send())
+    Change::update(KEY, "setting who may mount the file system", put.send())
 }
 
 /// `roles` may use every access point, and any client the `anonymous` ones.

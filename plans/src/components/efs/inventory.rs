@@ -3,10 +3,10 @@
 use aws_sdk_efs::types::LifeCycleState;
 
 use crate::aws::inventory::{Listing, ResourceKind, Search};
+use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {
-    let pages = search.aws.read.efs.describe_file_systems().into_paginator();
-    let systems = pages.items().send().try_collect().await?;
+    let systems = list_all!(search.aws.read.efs.describe_file_systems()).await?;
     Ok(systems
         .iter()
         .filter(|system| system.life_cycle_state != LifeCycleState::Deleted)

@@ -4,9 +4,9 @@ use aws_sdk_efs::types::LifeCycleState;
 
 use super::file_system;
 use crate::aws::ownership::{Found, Link, Search};
-use crate::scope::{Optional, StepError};
+use crate::scope::{Optional, Result, list_all};
 
-pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>> {
     let system = file_system::find(search.cx).await?;
     let Some(system) = system.filter(|it| it.life_cycle_state != LifeCycleState::Deleting) else {
         return Ok(Vec::new());
@@ -16,9 +16,8 @@ pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     if !search.seems_ours(&it) {
         return Ok(vec![it]);
     }
-    let request = search.cx.aws.read.efs.describe_access_points();
-    let pages = request.file_system_id(id).into_paginator();
-    let points = pages.items().send().try_collect().await.optional()?;
+    let request = search.cx.aws.read.efs.describe_access_points().file_system_id(id);
+    let points = list_all!(request).await.optional()?;
     let points = points.iter().flatten().map(|point| {
         // The EFS driver's own have other tokens.
         let is_ours = point.client_token().is_some_and(|it| it.starts_with(id));

@@ -12,7 +12,7 @@ use crate::components::kube::errors::if_found;
 use crate::components::kube::in_use::refusal;
 use crate::components::kube::namespaces::{self, GITOPS, SOLR};
 use crate::components::kube::{helm, tracked_objects};
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext};
 
 /// Whether the update may remove one.
 pub(crate) fn may_drop(old: &ClusterSpec, new: &ClusterSpec) -> bool {
@@ -24,11 +24,7 @@ pub(crate) fn may_drop(old: &ClusterSpec, new: &ClusterSpec) -> bool {
 }
 
 /// By what the cluster holds, since an update that failed may have added it.
-pub(crate) async fn check(
-    cx: &StepContext,
-    client: &Client,
-    spec: &ClusterSpec,
-) -> Result<(), StepError> {
+pub(crate) async fn check(cx: &StepContext, client: &Client, spec: &ClusterSpec) -> Result<()> {
     let all = Api::<Namespace>::all(client.clone());
     if !spec.operators.contains(&Operator::Solr)
         && all.get_metadata_opt(SOLR).await?.is_some()
@@ -63,7 +59,7 @@ struct Cluster<'a> {
 }
 
 impl Cluster<'_> {
-    async fn check_flux(&self, spec: &ClusterSpec) -> Result<(), StepError> {
+    async fn check_flux(&self, spec: &ClusterSpec) -> Result<()> {
         let stays = spec.gitops.as_ref().map(|gitops| &*gitops.namespace);
         for (group, kind) in flux::KINDS {
             let what = "the update would take Flux from a namespace";
@@ -72,7 +68,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    async fn check_secrets_store(&self, spec: &ClusterSpec) -> Result<(), StepError> {
+    async fn check_secrets_store(&self, spec: &ClusterSpec) -> Result<()> {
         let roles = Api::<ClusterRole>::all(self.client.clone());
         let mark = format!("eks-broker:{}", secrets_store::READ_ROLE);
         if spec.secrets_store || roles.get_metadata_opt(&mark).await?.is_none() {
@@ -82,11 +78,7 @@ impl Cluster<'_> {
         self.check_kind(what, secrets_store::GROUP, "SecretProviderClass", None).await
     }
 
-    async fn check_own_namespace(
-        &self,
-        spec: &ClusterSpec,
-        namespace: &str,
-    ) -> Result<(), StepError> {
+    async fn check_own_namespace(&self, spec: &ClusterSpec, namespace: &str) -> Result<()> {
         let all = ListParams::default();
         let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), namespace);
         let claims = claims.list_metadata(&all).await?.items;
@@ -117,7 +109,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    async fn check_definition(&self, what: &str, name: &str) -> Result<(), StepError> {
+    async fn check_definition(&self, what: &str, name: &str) -> Result<()> {
         let definitions = Api::<CustomResourceDefinition>::all(self.client.clone());
         let Some(CustomResourceDefinition { spec, .. }) = definitions.get_opt(name).await? else {
             return Ok(());
@@ -132,7 +124,7 @@ impl Cluster<'_> {
         group: &str,
         kind: &str,
         spared: Option<&str>,
-    ) -> Result<(), StepError> {
+    ) -> Result<()> {
         let Some((resource, _)) = tracked_objects::find_kind(self.client, group, kind).await?
         else {
             return Ok(());
@@ -153,7 +145,7 @@ impl Cluster<'_> {
     }
 }
 
-async fn solr_user(client: &Client) -> Result<Option<String>, StepError> {
+async fn solr_user(client: &Client) -> Result<Option<String>> {
     for (group, kind) in
         [("solr.apache.org", "SolrCloud"), ("zookeeper.pravega.io", "ZookeeperCluster")]
     {

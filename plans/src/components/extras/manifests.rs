@@ -13,7 +13,7 @@ use crate::components::kube::namespaces::{self, USE_LABEL};
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::named;
 use crate::components::kube::tracked_objects;
-use crate::scope::{ClusterScope, Observed, StepContext, StepError};
+use crate::scope::{ClusterScope, Observed, Result, StepContext, StepError};
 
 pub(crate) async fn ensure_namespaces(
     cx: StepContext,
@@ -58,17 +58,14 @@ pub(crate) async fn remove(
 }
 
 /// All that the spec has [`listed`] apply.
-pub(crate) fn all_listed(
-    scope: &ClusterScope,
-    spec: &ClusterSpec,
-) -> Result<Vec<Object>, StepError> {
+pub(crate) fn all_listed(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<Object>> {
     let mut all = objects(scope, spec)?;
     all.extend(spec.gitops.iter().flat_map(flux::sync));
     Ok(all)
 }
 
 /// Definitions first, and the rest as the plan lists them.
-fn objects(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<Object>, StepError> {
+fn objects(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<Object>> {
     let mut written = Vec::from_iter(&spec.additions.manifests);
     written.retain(|each| !each.is_namespace());
     written.sort_by_key(|each| !each.is_definition());
@@ -91,11 +88,7 @@ fn objects(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<Object>, Step
 }
 
 /// Without what only the cluster sets, which a file from `kubectl get -o yaml` has.
-fn filled(
-    scope: &ClusterScope,
-    spec: &ClusterSpec,
-    written: &PlanObject,
-) -> Result<DynamicObject, StepError> {
+fn filled(scope: &ClusterScope, spec: &ClusterSpec, written: &PlanObject) -> Result<DynamicObject> {
     let mut fields = written.fill(&scope.references(spec));
     fields.remove("status");
     if fields.contains_key("aggregationRule") {

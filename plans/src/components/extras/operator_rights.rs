@@ -10,7 +10,7 @@ use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY, Object};
 use crate::components::kube::rbac::{
     EDIT, READ, account_subject, cluster_role, cluster_role_binding, role_binding, rule,
 };
-use crate::scope::{Change, ClusterScope, StepError};
+use crate::scope::{Change, ClusterScope, Result};
 
 const PULL_SECRETS: &str = "eks-broker:scanner-pull-secrets";
 const SOLR: &str = "eks-broker:solr-operator";
@@ -141,10 +141,7 @@ fn grant(
 }
 
 /// Deletes the bindings of an operator that has gone, from the namespaces that stay.
-pub(crate) async fn removals(
-    scope: &ClusterScope,
-    client: &Client,
-) -> Result<Vec<Change>, StepError> {
+pub(crate) async fn removals(scope: &ClusterScope, client: &Client) -> Result<Vec<Change>> {
     let ours = ListParams::default().labels(&format!("{MANAGED_BY}={FIELD_MANAGER}"));
     let mut changes = Vec::new();
     for binding in Api::<RoleBinding>::all(client.clone()).list_metadata(&ours).await? {

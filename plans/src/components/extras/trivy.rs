@@ -21,7 +21,7 @@ use crate::components::kube::placement::Placement;
 use crate::components::kube::rbac::{
     READ, added_to_role, cluster_role, cluster_role_binding, rule,
 };
-use crate::scope::{ClusterScope, Observed, StepContext, StepError};
+use crate::scope::{ClusterScope, Observed, Result, StepContext};
 
 const NAME: &str = "trivy-operator";
 pub(crate) const NAMESPACE: &str = "eks-broker-scanning";
@@ -94,7 +94,7 @@ pub(crate) async fn ensure(
     release::ensure(&cx, &kube, &spec, release).await
 }
 
-fn values(scope: &ClusterScope, spec: &ClusterSpec, role: &RoleArn) -> Result<Value, StepError> {
+fn values(scope: &ClusterScope, spec: &ClusterSpec, role: &RoleArn) -> Result<Value> {
     let pinned = |name| Image::pinned(scope, spec, name);
     let parts = |i: Image| json!({"registry": i.registry, "repository": i.path, "tag": i.tag});
     let java_db = pinned("trivy-java-db")?;

@@ -24,8 +24,7 @@ const ERROR_PAGES: &str = "default-backend";
 
 /// The namespaces hold only letters, digits and hyphens: safe within quotes.
 pub(crate) fn policy(spec: &ClusterSpec) -> Policy {
-    let namespaces = watched_namespaces(spec).map(|name| format!("'{name}'"));
-    let namespaces = namespaces.format(", ");
+    let namespaces = watched_namespaces(spec).map(|name| format!("'{name}'")).format(", ");
     // CEL has no flatten here, and no name holds a comma.
     let of_each_backend = |text: &str| {
         format!(

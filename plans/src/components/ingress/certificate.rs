@@ -10,7 +10,9 @@ use crate::aws::route53::{self, record_set, values};
 use crate::components::dns::zone::Zone;
 use crate::scope::cluster_scope::failure_is_fresh;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
+};
 
 const VALIDATION_TTL: u64 = 300;
 
@@ -19,7 +21,7 @@ pub(crate) struct Certificate {
     pub arn: String,
 }
 
-async fn describe(cx: &StepContext, arn: &str) -> Result<Option<CertificateDetail>, StepError> {
+async fn describe(cx: &StepContext, arn: &str) -> Result<Option<CertificateDetail>> {
     let request = cx.aws.read.acm.describe_certificate().certificate_arn(arn);
     Ok(request.send().await.optional()?.and_then(|found| found.certificate))
 }
@@ -37,18 +39,16 @@ fn wait_while<O>(
 
 /// A name and its wildcard share one record.
 fn validation_record(certificate: &CertificateDetail) -> Option<&ResourceRecord> {
-    let mut options = certificate.domain_validation_options().iter();
-    options.find_map(|option| option.resource_record())
+    certificate.domain_validation_options().iter().find_map(|option| option.resource_record())
 }
 
 /// Ours, among those whose domain and ARN pass `candidate`.
 pub(crate) async fn find(
     cx: &StepContext,
     candidate: impl Fn(&str, &str) -> bool,
-) -> Result<Vec<CertificateDetail>, StepError> {
-    let listed = cx.aws.read.acm.list_certificates().into_paginator().items();
+) -> Result<Vec<CertificateDetail>> {
     let mut ours = Vec::new();
-    for summary in listed.send().try_collect().await? {
+    for summary in list_all!(cx.aws.read.acm.list_certificates()).await? {
         let arn = summary.certificate_arn().present("a certificate's ARN")?;
         if !candidate(summary.domain_name().unwrap_or_default(), arn) {
             continue;
@@ -130,8 +130,7 @@ async fn request(
         "requesting the certificate",
         |token| async move {
             // ACM takes 32 letters and digits at most.
-            let request = request.idempotency_token(token.replace('-', ""));
-            Ok(request.send().await?.certificate_arn)
+            Ok(request.idempotency_token(token.replace('-', "")).send().await?.certificate_arn)
         },
     ))
 }
@@ -163,7 +162,7 @@ pub(crate) const TAGGER: Tagger = Tagger::new(
 );
 
 /// `None` if there is no such certificate.
-pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>, StepError> {
+pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>> {
     let listed = aws.read.acm.list_tags_for_certificate().certificate_arn(arn).send().await;
     Ok(listed.optional()?.map(|listed| listed.tags.unwrap_or_default()))
 }

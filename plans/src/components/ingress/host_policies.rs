@@ -93,8 +93,7 @@ pub(crate) fn names(ingress: &Ingress) -> Vec<String> {
     let certificates = spec.tls.into_iter().flatten();
     names.extend(certificates.flat_map(|tls| tls.hosts.unwrap_or_default()));
     for key in [format!("{EXTERNAL_DNS}hostname"), format!("{NGINX}server-alias")] {
-        let listed = ingress.annotations().get(&key).into_iter();
-        let listed = listed.flat_map(|list| list.split(','));
+        let listed = ingress.annotations().get(&key).into_iter().flat_map(|list| list.split(','));
         names.extend(listed.map(|name| name.trim().trim_end_matches('.').to_ascii_lowercase()));
     }
     names
@@ -109,8 +108,7 @@ pub(crate) fn is_of(host: &str, namespace: &str, domain: &str) -> bool {
 
 /// The domain and the namespaces hold only letters, digits, hyphens and dots: safe within quotes.
 fn hosts(domain: &str, spec: &ClusterSpec) -> Policy {
-    let mut others = spec.namespaces.iter().filter(|name| *name != "default");
-    let others = others.join(",");
+    let others = spec.namespaces.iter().filter(|name| *name != "default").join(",");
     let is_of = |namespace: &str| {
         format!(
             "(('.' + h).endsWith('.' + {namespace} + '.{domain}') \

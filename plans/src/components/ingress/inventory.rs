@@ -3,19 +3,18 @@
 use super::certificate;
 use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
 use crate::components::network::inventory::is_own_vpc;
-use crate::scope::Optional;
+use crate::scope::{Optional, list_all};
 
 /// `network` is what that component has listed.
 pub(crate) async fn list(search: Search<'_>, network: &[Found]) -> Listing {
     let elb = &search.aws.read.elb;
     let mut found = certificates(search).await?;
     let mut candidates = Vec::new();
-    let pages = elb.describe_load_balancers().into_paginator();
-    for it in pages.items().send().try_collect().await? {
+    for it in list_all!(elb.describe_load_balancers()).await? {
         candidates.push((ResourceKind::LoadBalancer, it.load_balancer_arn, it.vpc_id));
     }
-    let pages = elb.describe_target_groups().into_paginator();
-    for it in pages.items().send().try_collect().await? {
+    let request = elb.describe_target_groups();
+    for it in list_all!(request).await? {
         candidates.push((ResourceKind::TargetGroup, it.target_group_arn, it.vpc_id));
     }
     for (kind, arn, vpc_id) in candidates {
@@ -34,8 +33,7 @@ pub(crate) async fn list(search: Search<'_>, network: &[Found]) -> Listing {
 async fn certificates(search: Search<'_>) -> Listing {
     let mut found = Vec::new();
     let under_parent = format!(".{}", search.parent_zone);
-    let pages = search.aws.read.acm.list_certificates().into_paginator();
-    for summary in pages.items().send().try_collect().await? {
+    for summary in list_all!(search.aws.read.acm.list_certificates()).await? {
         if summary.domain_name().is_some_and(|domain| domain.ends_with(&under_parent))
             && let Some(arn) = summary.certificate_arn()
             && let Some(tags) = certificate::tags(search.aws, arn).await?

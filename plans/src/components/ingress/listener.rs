@@ -1,12 +1,11 @@
 //! The load balancer's two listeners. They go when it does.
 
 use aws_sdk_elasticloadbalancingv2::types::{self, Action, ActionTypeEnum, ProtocolEnum};
-use eks_broker_engine::ChangeKey;
 
 use super::certificate::Certificate;
 use super::load_balancer::{LoadBalancer, adopt};
 use super::target_group::TargetGroups;
-use crate::scope::{Change, Observed, Present, Seen, StepContext, digest};
+use crate::scope::{Change, Observed, Present, Seen, StepContext, digest, list_all};
 
 /// TLS 1.3, and 1.2 with only its authenticated ciphers.
 const TLS_POLICY: &str = "ELBSecurityPolicy-TLS13-1-2-Res-2021-06";
@@ -16,7 +15,7 @@ pub(crate) async fn ensure(
     (balancer, groups, certificate): (LoadBalancer, TargetGroups, Certificate),
 ) -> Observed<()> {
     let request = cx.aws.read.elb.describe_listeners().load_balancer_arn(&balancer.arn);
-    let listeners = request.into_paginator().items().send().try_collect().await?;
+    let listeners = list_all!(request).await?;
     let elb = &cx.aws.write.elb;
     let mut changes = Vec::new();
     for (path, group) in groups.each() {
@@ -39,7 +38,7 @@ pub(crate) async fn ensure(
                 .set_certificates(certificates)
                 .default_actions(forward.build())
                 .set_tags(cx.tags(path.name).list()?);
-            changes.push(Change::new(ChangeKey::create(port.to_string()), activity, create.send()));
+            changes.push(Change::create(port.to_string(), activity, create.send()));
             continue;
         };
         let listener = live.listener_arn().present("a listener's ARN")?;
@@ -56,7 +55,7 @@ pub(crate) async fn ensure(
                 .set_ssl_policy(policy)
                 .set_certificates(certificates)
                 .default_actions(forward.build());
-            changes.push(Change::new(ChangeKey::update(key), activity, modify.send()));
+            changes.push(Change::update(key, activity, modify.send()));
         }
     }
     Seen::after(changes, ())

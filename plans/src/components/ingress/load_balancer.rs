@@ -20,7 +20,7 @@ use crate::components::network::subnet::{self, Subnets};
 use crate::components::network::vpc::Vpcs;
 use crate::components::network::vpc_leftovers::Leftovers;
 use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const DELETION_PROTECTION: &str = "deletion_protection.enabled";
@@ -57,7 +57,7 @@ pub(crate) fn pod_rules(group: &GroupId, cluster: ControlPlane) -> Rules {
 }
 
 /// For any ELB resource that was found by its name or port. ELB lists them without their tags.
-pub(crate) async fn adopt(cx: &StepContext, kind: &str, arn: &str) -> Result<(), StepError> {
+pub(crate) async fn adopt(cx: &StepContext, kind: &str, arn: &str) -> Result<()> {
     let found = cx.aws.read.elb.describe_tags().resource_arns(arn).send().await?;
     let described = found.tag_descriptions.unwrap_or_default();
     let tags = described.first().present("its tags")?.tags();
@@ -67,12 +67,7 @@ pub(crate) async fn adopt(cx: &StepContext, kind: &str, arn: &str) -> Result<(),
 }
 
 /// The change that sets a flag, unless it is set so already.
-async fn flag(
-    cx: &StepContext,
-    arn: &str,
-    key: &str,
-    value: bool,
-) -> Result<Option<Change>, StepError> {
+async fn flag(cx: &StepContext, arn: &str, key: &str, value: bool) -> Result<Option<Change>> {
     let request = cx.aws.read.elb.describe_load_balancer_attributes();
     let live = request.load_balancer_arn(arn).send().await?;
     let is_on = live.attributes().iter().any(|a| a.key() == Some(key) && a.value() == Some("true"));
@@ -80,20 +75,12 @@ async fn flag(
         let attribute = LoadBalancerAttribute::builder().key(key).value(value.to_string());
         let modify = cx.aws.write.elb.modify_load_balancer_attributes().load_balancer_arn(arn);
         let modify = modify.attributes(attribute.build()).send();
-        Change::new(
-            ChangeKey::update(format!("set {key} of {arn}")),
-            "configuring the load balancer",
-            modify,
-        )
+        Change::update(format!("set {key} of {arn}"), "configuring the load balancer", modify)
     }))
 }
 
-pub(crate) async fn find(
-    cx: &StepContext,
-    name: &str,
-) -> Result<Option<types::LoadBalancer>, StepError> {
-    let request = cx.aws.read.elb.describe_load_balancers().names(name);
-    let found = request.send().await.optional()?;
+pub(crate) async fn find(cx: &StepContext, name: &str) -> Result<Option<types::LoadBalancer>> {
+    let found = cx.aws.read.elb.describe_load_balancers().names(name).send().await.optional()?;
     Ok(found.and_then(|found| found.load_balancers?.pop()))
 }
 
@@ -116,8 +103,7 @@ pub(crate) async fn ensure(
             .set_subnets(subnet::ids(&subnets.public))
             .security_groups(group)
             .set_tags(cx.tags("ingress").list()?);
-        let create =
-            Change::new(ChangeKey::create(""), "creating the load balancer", create.send());
+        let create = Change::create("", "creating the load balancer", create.send());
         return Seen::needs(create.taking_seconds(140));
     };
     let arn = balancer.load_balancer_arn.present("the load balancer's ARN")?;
@@ -148,7 +134,7 @@ pub(crate) async fn ensure(
             "taking the load balancer out of {}",
             groups.iter().filter(|it| **it != *group).join(", ")
         );
-        changes.push(Change::new(ChangeKey::update(format!("regroup {arn}")), activity, set));
+        changes.push(Change::update(format!("regroup {arn}"), activity, set));
     }
     let balancer = LoadBalancer {
         arn,
@@ -165,8 +151,7 @@ pub(crate) async fn remove_own(cx: StepContext, (): ()) -> Observed<()> {
     }
     let found = find(&cx, &cx.name("ingress")).await?;
     let arns = Vec::from_iter(found.and_then(|found| found.load_balancer_arn));
-    let tagged = elb_tags(&cx.aws, &arns).await?.into_iter();
-    let ours = tagged.filter(|(_, tags)| cx.owns(&**tags));
+    let ours = elb_tags(&cx.aws, &arns).await?.into_iter().filter(|(_, tags)| cx.owns(&**tags));
     removal(&cx, ours.map(|(arn, _)| arn).collect()).await
 }
 
@@ -176,8 +161,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     if leftovers.filter().is_none() {
         return Ok(Seen::InSync(()));
     }
-    let pages = cx.aws.read.elb.describe_load_balancers().into_paginator();
-    let listed = pages.items().send().try_collect().await?;
+    let listed = list_all!(cx.aws.read.elb.describe_load_balancers()).await?;
     let all: Vec<_> =
         listed.iter().filter_map(|b| Some((b.load_balancer_arn()?, b.vpc_id()))).collect();
     removal(&cx, leftovers.in_elb(all).await?).await
@@ -187,8 +171,7 @@ async fn removal(cx: &StepContext, arns: Vec<String>) -> Observed<()> {
     let mut changes = Vec::new();
     for arn in arns {
         changes.extend(flag(cx, &arn, DELETION_PROTECTION, false).await?);
-        let delete = cx.aws.write.elb.delete_load_balancer();
-        let delete = delete.load_balancer_arn(&arn).send();
+        let delete = cx.aws.write.elb.delete_load_balancer().load_balancer_arn(&arn).send();
         changes.push(Change::delete("load balancer", &arn, delete));
     }
     Seen::after(changes, ())

@@ -4,16 +4,16 @@ use super::target_group::{self, HTTP, HTTPS};
 use super::{certificate, load_balancer};
 use crate::aws::ownership::{Found, Link, Search};
 use crate::aws::tagging::elb_tags;
-use crate::scope::{Optional, StepError};
+use crate::scope::{Optional, Result, list_all};
 
-pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>> {
     let cx = search.cx;
     let mut kinds = Vec::new();
     let mut served = Vec::new();
     let balancer = load_balancer::find(cx, &cx.name("ingress")).await?;
     if let Some(arn) = balancer.and_then(|found| found.load_balancer_arn) {
         let request = cx.aws.read.elb.describe_listeners().load_balancer_arn(&arn);
-        let listeners = request.into_paginator().items().send().try_collect().await;
+        let listeners = list_all!(request).await;
         kinds.push((arn, "load balancer"));
         let ports = [HTTP, HTTPS].map(|path| Some(i32::from(path.public_port)));
         for listener in listeners.optional()?.unwrap_or_default() {
@@ -39,10 +39,7 @@ pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     Ok(found)
 }
 
-async fn certificates(
-    search: &Search<'_>,
-    mut served: Vec<String>,
-) -> Result<Vec<Found>, StepError> {
+async fn certificates(search: &Search<'_>, mut served: Vec<String>) -> Result<Vec<Found>> {
     let cx = search.cx;
     let is_acms = |id: &str| id.contains(":acm:");
     served.retain(|arn| is_acms(arn) && !search.known.contains(arn));

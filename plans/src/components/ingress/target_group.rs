@@ -4,7 +4,6 @@ use aws_sdk_elasticloadbalancingv2::types::{
     ProtocolEnum, TargetGroupAttribute, TargetGroupIpAddressTypeEnum, TargetHealthStateEnum,
     TargetTypeEnum,
 };
-use eks_broker_engine::ChangeKey;
 
 use super::load_balancer::adopt;
 use super::target_bindings;
@@ -12,7 +11,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::network::subnet::Subnets;
 use crate::components::network::vpc::Vpcs;
 use crate::components::network::vpc_leftovers::Leftovers;
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};
 
 const ATTRIBUTES: [(&str, &str); 2] = [
     // The only way for the ingress to learn a client's address.
@@ -59,9 +58,8 @@ pub(crate) async fn ensure(cx: StepContext, subnets: Subnets) -> Observed<Target
     }
 }
 
-pub(crate) async fn arn_of(cx: &StepContext, name: &str) -> Result<Option<String>, StepError> {
-    let request = cx.aws.read.elb.describe_target_groups().names(name);
-    let found = request.send().await.optional()?;
+pub(crate) async fn arn_of(cx: &StepContext, name: &str) -> Result<Option<String>> {
+    let found = cx.aws.read.elb.describe_target_groups().names(name).send().await.optional()?;
     let group = found.and_then(|found| found.target_groups?.pop());
     let arn = group.map(|group| group.target_group_arn.present("a target group's ARN"));
     arn.transpose()
@@ -81,7 +79,7 @@ async fn group(
     path: &Path,
     subnets: &Subnets,
     changes: &mut Vec<Change>,
-) -> Result<Option<String>, StepError> {
+) -> Result<Option<String>> {
     let read = &cx.aws.read.elb;
     let write = &cx.aws.write.elb;
     let name = cx.name(path.name);
@@ -104,7 +102,7 @@ async fn group(
             .unhealthy_threshold_count(2)
             .set_tags(cx.tags(path.name).list()?);
         let activity = format!("creating the {} target group", path.name);
-        let create = Change::new(ChangeKey::create(&name), activity, create.send());
+        let create = Change::create(&name, activity, create.send());
         changes.push(create.followed_by(configuring));
         return Ok(None);
     };
@@ -116,11 +114,7 @@ async fn group(
     if !wanted.iter().all(|attribute| live.attributes().contains(attribute)) {
         let modify = write.modify_target_group_attributes().target_group_arn(&arn);
         let modify = modify.set_attributes(Some(wanted.into())).send();
-        changes.push(Change::new(
-            ChangeKey::update(format!("configure {arn}")),
-            configuring,
-            modify,
-        ));
+        changes.push(Change::update(format!("configure {arn}"), configuring, modify));
     }
     Ok(Some(arn))
 }
@@ -130,8 +124,7 @@ pub(crate) async fn each_has_a_healthy_target(
     (groups, kube): (TargetGroups, Kube),
 ) -> Observed<()> {
     for (path, arn) in groups.each() {
-        let request = cx.aws.read.elb.describe_target_health().target_group_arn(arn);
-        let found = request.send().await?;
+        let found = cx.aws.read.elb.describe_target_health().target_group_arn(arn).send().await?;
         let targets = found.target_health_descriptions().iter();
         let health: Vec<_> = targets.filter_map(|target| target.target_health()).collect();
         if !health.iter().any(|h| h.state == Some(TargetHealthStateEnum::Healthy)) {
@@ -150,8 +143,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     if vpcs.unwanted.is_empty() && !cx.is_teardown() {
         return Ok(Seen::InSync(()));
     }
-    let pages = cx.aws.read.elb.describe_target_groups().into_paginator();
-    let listed = pages.items().send().try_collect().await?;
+    let listed = list_all!(cx.aws.read.elb.describe_target_groups()).await?;
     let all: Vec<_> = listed
         .iter()
         .filter_map(|group| Some((group.target_group_arn()?, group.vpc_id())))

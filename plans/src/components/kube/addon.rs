@@ -1,13 +1,13 @@
 //! EKS managed add-ons. One step serves them all.
 
-use aws_sdk_eks::types::{self, AddonStatus as Status, ResolveConflicts};
+use aws_sdk_eks::types::{AddonStatus as Status, ResolveConflicts};
 use eks_broker_engine::{ChangeKey, Effect};
-use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::connection::Kube;
 use super::{addon_workloads, reasons};
 use crate::aws::eks_addons::{find, ours};
+use crate::aws::eks_health::Issues;
 use crate::aws::iam_role::RoleArn;
 use crate::aws::tagging::EKS;
 use crate::components::control_plane::addon_offer::{self, OPTIONAL};
@@ -84,13 +84,12 @@ pub(crate) async fn ensure_at(
     };
 
     cx.check_labels(EKS, live.addon_arn(), live.tags());
-    let issues = issues(&live);
+    let issues = live.issues();
     let kube = Kube::new(&cx, cluster.clone());
     // An update makes a deleted workload again. A new cluster's may not be there yet.
     let lost = match (live.status(), addon.workload) {
         (Some(Status::Degraded), Some(workload)) if cx.revision().is_some() => {
-            let is_missing = addon_workloads::is_missing(&kube, workload).await;
-            is_missing.unwrap_or(false).then_some(workload)
+            addon_workloads::is_missing(&kube, workload).await.unwrap_or(false).then_some(workload)
         }
         _ => None,
     };
@@ -124,11 +123,7 @@ pub(crate) async fn ensure_at(
         {
             let delete = eks.delete_addon().cluster_name(&cx.cluster.name);
             let delete = delete.addon_name(name).preserve(true).send();
-            let release = Change::new(
-                ChangeKey::update("release"),
-                format!("taking the role from {name}"),
-                delete,
-            );
+            let release = Change::update("release", format!("taking the role from {name}"), delete);
             let install =
                 Change::unforeseeable(Effect::Add).described(format!("installing {name}"));
             Seen::needs(release.leading_to([install]))
@@ -157,11 +152,6 @@ pub(crate) async fn ensure_at(
         }
         _ => waiting().await,
     }
-}
-
-pub(crate) fn issues(addon: &types::Addon) -> String {
-    let issues = addon.health().map(|h| h.issues()).unwrap_or_default();
-    issues.iter().filter_map(|issue| issue.message()).join(" ")
 }
 
 /// For a cluster that stays. Otherwise they go with it.

@@ -1,6 +1,5 @@
 //! The workloads of EKS's add-ons. EKS leaves their number of pods alone.
 
-use eks_broker_engine::ChangeKey;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -8,7 +7,7 @@ use serde_json::json;
 
 use super::connection::Kube;
 use super::workloads;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext};
 
 pub(crate) const NAMESPACE: &str = "kube-system";
 /// EKS's default for each.
@@ -30,13 +29,13 @@ pub(crate) async fn keep_running(
                 deployments.patch_scale(name, &PatchParams::default(), &patch).await
             };
             let activity = format!("starting {name}, which was scaled to zero");
-            changes.push(Change::new(ChangeKey::update(format!("scale {name}")), activity, scale));
+            changes.push(Change::update(format!("scale {name}"), activity, scale));
         }
     }
     Seen::after(changes, ())
 }
 
-pub(crate) async fn is_missing(kube: &Kube, workload: &str) -> Result<bool, StepError> {
+pub(crate) async fn is_missing(kube: &Kube, workload: &str) -> Result<bool> {
     let all = workloads::within(&kube.client().await?, NAMESPACE).await?;
     Ok(all.iter().all(|it| it.name != workload))
 }

@@ -16,7 +16,7 @@ use super::token;
 use crate::components::control_plane::cluster::ControlPlane;
 use crate::scope::environment::Environment;
 use crate::scope::kept::KeptResources;
-use crate::scope::{ClusterScope, Observed, Seen, StepContext, StepError};
+use crate::scope::{ClusterScope, Observed, Result, Seen, StepContext, StepError};
 
 /// Far less than a token's 15 minutes, since the credentials under it may expire first.
 const TOKEN_USE: Duration = Duration::from_mins(2);
@@ -44,7 +44,7 @@ impl Kube {
         }
     }
 
-    pub async fn client(&self) -> Result<Client, StepError> {
+    pub async fn client(&self) -> Result<Client> {
         let mut cached = self.client.lock().await;
         if let Some((client, _)) = cached.as_ref().filter(|(_, made)| made.elapsed() < TOKEN_USE) {
             return Ok(client.clone());
@@ -55,7 +55,7 @@ impl Kube {
     }
 
     /// With a fresh token of the broker's, good for 15 minutes at most.
-    pub async fn own_kubeconfig(&self) -> Result<Kubeconfig, StepError> {
+    pub async fn own_kubeconfig(&self) -> Result<Kubeconfig> {
         let token = token::mint(&self.environment.aws, &self.name).await?;
         Ok(self.kubeconfig("eks-broker", "default", token))
     }
@@ -99,14 +99,14 @@ impl Kube {
     }
 
     /// Succeeds once the API answers and gives the broker its rights.
-    pub async fn probe(&self) -> Result<(), StepError> {
+    pub async fn probe(&self) -> Result<()> {
         let namespaces = Api::<Namespace>::all(self.client().await?);
         namespaces.get_metadata("kube-system").await?;
         Ok(())
     }
 }
 
-pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client, StepError> {
+pub(crate) async fn client_for(kubeconfig: Kubeconfig) -> Result<Client> {
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(|error| {
         StepError::not_yet(format!("EKS gave an endpoint or CA that cannot be used ({error})"))

@@ -5,7 +5,7 @@ use std::error::Error;
 use eks_broker_engine::ErrorKind;
 use itertools::Itertools;
 
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 impl From<kube::Error> for StepError {
     fn from(error: kube::Error) -> Self {
@@ -41,7 +41,7 @@ impl StepError {
 }
 
 /// `None` for an object or a kind that the cluster does not have.
-pub(crate) fn if_found<T>(reply: kube::Result<T>) -> Result<Option<T>, StepError> {
+pub(crate) fn if_found<T>(reply: kube::Result<T>) -> Result<Option<T>> {
     match reply {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         reply => Ok(Some(reply?)),

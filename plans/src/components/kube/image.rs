@@ -4,7 +4,7 @@ use std::fmt;
 
 use eks_broker_catalog::ClusterSpec;
 
-use crate::scope::{ClusterScope, StepError};
+use crate::scope::{ClusterScope, Result, StepError};
 
 /// A reference, in the parts that charts ask for.
 pub(crate) struct Image {
@@ -15,7 +15,7 @@ pub(crate) struct Image {
 }
 
 impl Image {
-    pub fn pinned(scope: &ClusterScope, spec: &ClusterSpec, name: &str) -> Result<Self, StepError> {
+    pub fn pinned(scope: &ClusterScope, spec: &ClusterSpec, name: &str) -> Result<Self> {
         let reference = spec.pins.images.get(name).ok_or_else(|| {
             StepError::fatal(format!("the manifest pins no image {name}. Add it under `images`."))
         })?;

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::Client;
 
 use super::listing;
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 pub(crate) fn refusal(what: &str, user: &str) -> StepError {
     StepError::fatal(format!(
@@ -13,10 +13,7 @@ pub(crate) fn refusal(what: &str, user: &str) -> StepError {
     ))
 }
 
-pub(crate) async fn bound_volumes(
-    client: &Client,
-    driver: &str,
-) -> Result<Vec<PersistentVolume>, StepError> {
+pub(crate) async fn bound_volumes(client: &Client, driver: &str) -> Result<Vec<PersistentVolume>> {
     let mut volumes = listing::all::<PersistentVolume>(client).await?;
     volumes.retain(|volume| {
         let phase = volume.status.as_ref().and_then(|it| it.phase.as_deref());
@@ -27,8 +24,7 @@ pub(crate) async fn bound_volumes(
 }
 
 pub(crate) fn claim_of(volume: &PersistentVolume) -> String {
-    let claim = volume.spec.as_ref().and_then(|spec| spec.claim_ref.clone());
-    let claim = claim.unwrap_or_default();
+    let claim = volume.spec.as_ref().and_then(|spec| spec.claim_ref.clone()).unwrap_or_default();
     let [namespace, name] = [claim.namespace, claim.name].map(Option::unwrap_or_default);
     format!("claim {namespace}/{name}")
 }

@@ -7,16 +7,16 @@ use kube::api::ListParams;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
-use crate::scope::StepError;
+use crate::scope::Result;
 
-pub(crate) async fn all<K>(client: &Client) -> Result<Vec<K>, StepError>
+pub(crate) async fn all<K>(client: &Client) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
     Ok(Api::all(client.clone()).list(&ListParams::default()).await?.items)
 }
 
-pub(crate) async fn within<K>(client: &Client, namespace: &str) -> Result<Vec<K>, StepError>
+pub(crate) async fn within<K>(client: &Client, namespace: &str) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
         + Clone

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::errors::if_found;
 use super::objects::Object;
 use super::parts::named;
-use crate::scope::StepError;
+use crate::scope::Result;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 const POLICY: &str = "MutatingAdmissionPolicy";
@@ -42,7 +42,7 @@ impl ApiVersion {
     const BETA: Self = Self("v1beta1");
 
     /// The most stable one in which the cluster serves these policies, if it does.
-    pub async fn discover(client: &Client) -> Result<Option<Self>, StepError> {
+    pub async fn discover(client: &Client) -> Result<Option<Self>> {
         for version in [Self::STABLE, Self::BETA] {
             let api_version = format!("{GROUP}/{}", version.0);
             let served = if_found(client.list_api_group_resources(&api_version).await)?;

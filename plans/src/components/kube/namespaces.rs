@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::connection::Kube;
 use super::objects::{self, Object};
 use super::parts::{named, pairs};
-use crate::scope::{Observed, StepContext, StepError};
+use crate::scope::{Observed, Result, StepContext, StepError};
 
 /// Where the broker's own controllers run.
 pub(crate) const SYSTEM: &str = "eks-broker-system";
@@ -47,23 +47,20 @@ pub(crate) async fn ensure(
 }
 
 /// The tenant's namespaces that the cluster has, and the spec does not.
-pub(crate) async fn dropped_by(
-    client: &Client,
-    spec: &ClusterSpec,
-) -> Result<Vec<String>, StepError> {
+pub(crate) async fn dropped_by(client: &Client, spec: &ClusterSpec) -> Result<Vec<String>> {
     let mut names = staying(client, "tenant").await?;
     names.retain(|name| !spec.namespaces.contains(name));
     Ok(names)
 }
 
 /// The namespaces with this use, but for those that are being deleted.
-pub(crate) async fn staying(client: &Client, usage: &str) -> Result<Vec<String>, StepError> {
+pub(crate) async fn staying(client: &Client, usage: &str) -> Result<Vec<String>> {
     let mut all = of_use(client, usage).await?;
     all.retain(|namespace| namespace.deletion_timestamp.is_none());
     Ok(all.into_iter().filter_map(|namespace| namespace.name).collect())
 }
 
-pub(crate) async fn of_use(client: &Client, usage: &str) -> Result<Vec<ObjectMeta>, StepError> {
+pub(crate) async fn of_use(client: &Client, usage: &str) -> Result<Vec<ObjectMeta>> {
     let labelled = ListParams::default().labels(&format!("{USE_LABEL}={usage}"));
     let listed = Api::<Namespace>::all(client.clone()).list_metadata(&labelled).await?;
     Ok(listed.into_iter().map(|namespace| namespace.metadata).collect())
@@ -74,7 +71,7 @@ pub(crate) async fn refuse_takeover(
     kube: &Kube,
     name: &str,
     is_free: impl Fn(Option<&str>) -> bool,
-) -> Result<(), StepError> {
+) -> Result<()> {
     let namespaces = Api::<Namespace>::all(kube.client().await?);
     match namespaces.get_metadata_opt(name).await? {
         Some(live) if !is_free(live.labels().get(USE_LABEL).map(String::as_str)) => {

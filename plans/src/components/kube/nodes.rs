@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Client, ResourceExt};
 
 use super::listing;
-use crate::scope::StepError;
+use crate::scope::Result;
 
 pub(crate) struct Unready {
     pub name: String,
@@ -14,7 +14,7 @@ pub(crate) struct Unready {
 }
 
 /// How many there are in all, and those that are not ready. One that is being removed is neither.
-pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>), StepError> {
+pub(crate) async fn survey(client: &Client) -> Result<(usize, Vec<Unready>)> {
     let mut nodes = listing::all::<Node>(client).await?;
     nodes.retain(|node| node.metadata.deletion_timestamp.is_none());
     Ok((nodes.len(), nodes.into_iter().filter_map(unready).collect()))

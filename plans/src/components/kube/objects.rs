@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::connection::Kube;
-use crate::scope::{Change, Observed, Seen, StepError, digest};
+use crate::scope::{Change, Observed, Result, Seen, StepError, digest};
 
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub(crate) const FIELD_MANAGER: &str = "eks-broker";
@@ -86,7 +86,7 @@ impl Object {
         }
     }
 
-    pub async fn apply(self, client: Client) -> Result<(), StepError> {
+    pub async fn apply(self, client: Client) -> Result<()> {
         let params = PatchParams::apply(FIELD_MANAGER).force().validation_strict();
         let api = self.api(client);
         let patch = Patch::Apply(&self.body);
@@ -94,8 +94,7 @@ impl Object {
             // An item whose key was edited, such as a port's number, stays beside ours, and the
             // two can clash.
             Err(kube::Error::Api(invalid)) if self.canonical && invalid.code == 422 => {
-                let replaced = self.replace_lists(&api).await;
-                replaced.map_err(|_| kube::Error::Api(invalid))?;
+                self.replace_lists(&api).await.map_err(|_| kube::Error::Api(invalid))?;
                 api.patch(&self.name, &params, &patch).await?
             }
             applied => applied?,
@@ -120,7 +119,7 @@ impl Object {
     }
 
     /// Only the server knows that `0.5` is `500m`, so a dry run tells if `live` would stay as it is.
-    async fn leaves(&self, client: Client, live: DynamicObject) -> Result<bool, StepError> {
+    async fn leaves(&self, client: Client, live: DynamicObject) -> Result<bool> {
         let params = PatchParams::apply(FIELD_MANAGER).force().dry_run();
         let api = self.api(client);
         let patch = Patch::Apply(&self.body);
@@ -133,10 +132,7 @@ impl Object {
     }
 
     /// What applying it would do, if anything.
-    pub(crate) async fn effect(
-        &self,
-        client: Client,
-    ) -> Result<Option<(Effect, String)>, StepError> {
+    pub(crate) async fn effect(&self, client: Client) -> Result<Option<(Effect, String)>> {
         let title = self.title();
         let Some(live) = self.api(client.clone()).get_opt(&self.name).await? else {
             return if self.held_data {
@@ -168,7 +164,7 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
     Seen::after(changes(&kube, objects).await?, ())
 }
 
-pub(crate) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Change>, StepError> {
+pub(crate) async fn changes(kube: &Kube, objects: Vec<Object>) -> Result<Vec<Change>> {
     let client = kube.client().await?;
     let mut changes = Vec::new();
     for object in objects {

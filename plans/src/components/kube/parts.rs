@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use super::image::Image;
 use super::objects::Object;
 use crate::scope::text::strings;
-use crate::scope::{ClusterScope, StepError};
+use crate::scope::{ClusterScope, Result};
 
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub(super) const NOBODY: i64 = 65532;
@@ -38,11 +38,7 @@ pub(crate) fn selecting(key: &str, value: &str) -> LabelSelector {
 }
 
 /// The image that the spec pins under `name`, at the mirror if there is one.
-pub(crate) fn image(
-    scope: &ClusterScope,
-    spec: &ClusterSpec,
-    name: &str,
-) -> Result<String, StepError> {
+pub(crate) fn image(scope: &ClusterScope, spec: &ClusterSpec, name: &str) -> Result<String> {
     Ok(Image::pinned(scope, spec, name)?.to_string())
 }
 

@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use super::connection::Kube;
 use super::workloads::{self, Rollout};
 use crate::components::control_plane::addon_offer::CNI;
-use crate::scope::StepError;
+use crate::scope::Result;
 
 /// These say only that a pod is not ready.
 const EMPTY_REASONS: [&str; 5] = [
@@ -28,7 +28,7 @@ pub(crate) struct Reason {
     pub since: Option<Timestamp>,
 }
 
-pub(crate) async fn of_workload(client: &Client, rollout: &Rollout) -> Result<Reason, StepError> {
+pub(crate) async fn of_workload(client: &Client, rollout: &Rollout) -> Result<Reason> {
     let Ok(selector) = Selector::try_from(rollout.selector.clone()) else {
         return Ok(Reason::default());
     };
@@ -57,7 +57,7 @@ pub(crate) async fn of_workload(client: &Client, rollout: &Rollout) -> Result<Re
 }
 
 /// Of the workload that is named like the add-on, as `ebs-csi-node` is like `aws-ebs-csi-driver`.
-pub(crate) async fn of_addon(kube: &Kube, addon: &str) -> Result<Option<String>, StepError> {
+pub(crate) async fn of_addon(kube: &Kube, addon: &str) -> Result<Option<String>> {
     let client = kube.client().await?;
     let stem = match addon {
         CNI => "aws-node",
@@ -96,7 +96,7 @@ pub(crate) async fn latest_warning(
     client: &Client,
     namespace: &str,
     name: &str,
-) -> Result<Option<String>, StepError> {
+) -> Result<Option<String>> {
     let about = ListParams::default().fields(&format!("type=Warning,involvedObject.name={name}"));
     let events = Api::<Event>::namespaced(client.clone(), namespace);
     let time = |event: &Event| {

@@ -13,9 +13,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::SecretString;
 use url::Url;
 
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result, StepError};
 
-pub(crate) async fn mint(aws: &Aws, cluster_name: &str) -> Result<SecretString, StepError> {
+pub(crate) async fn mint(aws: &Aws, cluster_name: &str) -> Result<SecretString> {
     let url = presign(aws, cluster_name).await.map_err(|error| {
         StepError::not_yet(format!(
             "no token could be made from the broker's AWS credentials ({error})"

@@ -21,7 +21,7 @@ use super::errors::if_found;
 use super::namespaces;
 use super::objects::{MANAGED_BY, Object};
 use super::parts::named_in;
-use crate::scope::{Change, Observed, Seen, StepError, digest};
+use crate::scope::{Change, Observed, Result, Seen, StepError, digest};
 
 const LIST: &str = "eks-broker-additions";
 const DEFAULT_NAMESPACE: &str = "default";
@@ -64,7 +64,7 @@ struct List {
 }
 
 impl List {
-    async fn read(client: &Client) -> Result<Self, StepError> {
+    async fn read(client: &Client) -> Result<Self> {
         let api = Api::<ConfigMap>::namespaced(client.clone(), namespaces::SYSTEM);
         let map = api.get_opt(LIST).await?;
         let texts = map.iter().flat_map(|map| map.data.iter().flatten());
@@ -80,7 +80,7 @@ impl List {
         let key = format!("list {}", digest(&format!("{data:?}"), 8));
         let api = self.api.clone();
         let exists = self.exists;
-        Change::new(ChangeKey::update(key), activity, async move {
+        Change::update(key, activity, async move {
             if !exists {
                 let empty = ConfigMap {
                     metadata: named_in(namespaces::SYSTEM, LIST),
@@ -143,7 +143,7 @@ pub(crate) async fn ensure(kube: Kube, objects: Vec<Object>) -> Observed<()> {
     Seen::after(changes, ())
 }
 
-async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), StepError> {
+async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<()> {
     let api = object.api(client.clone());
     match api.get_metadata_opt(&object.name).await? {
         Some(live) if !is_listed(&live.metadata) => Err(StepError::fatal(format!(
@@ -155,7 +155,7 @@ async fn refuse_to_take_over(client: &Client, object: &Object) -> Result<(), Ste
     }
 }
 
-async fn apply(client: Client, object: Object) -> Result<(), StepError> {
+async fn apply(client: Client, object: Object) -> Result<()> {
     let title = object.title();
     let version = object.kind.api_version.clone();
     let served = as_served(&client, object).await?.ok_or_else(|| {
@@ -176,7 +176,7 @@ async fn apply(client: Client, object: Object) -> Result<(), StepError> {
 }
 
 /// With its kind's real plural and scope.
-async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>, StepError> {
+async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>> {
     let kind = &object.kind;
     let kind = GroupVersionKind::gvk(&kind.group, &kind.version, &kind.kind);
     let Some((kind, can)) = if_served(discovery::pinned_kind(client, &kind).await)? else {
@@ -190,7 +190,7 @@ async fn as_served(client: &Client, mut object: Object) -> Result<Option<Object>
     Ok(Some(object))
 }
 
-fn if_served<T>(found: kube::Result<T>) -> Result<Option<T>, StepError> {
+fn if_served<T>(found: kube::Result<T>) -> Result<Option<T>> {
     use DiscoveryError::{MissingApiGroup, MissingKind};
     match found {
         Err(kube::Error::Discovery(MissingApiGroup(_) | MissingKind(_))) => Ok(None),
@@ -203,7 +203,7 @@ pub(crate) async fn find_kind(
     client: &Client,
     group: &str,
     kind: &str,
-) -> Result<Option<(ApiResource, ApiCapabilities)>, StepError> {
+) -> Result<Option<(ApiResource, ApiCapabilities)>> {
     let group = if_served(discovery::group(client, group).await)?;
     let mut kinds = group.into_iter().flat_map(|g| g.resources_by_stability());
     Ok(kinds.find(|(each, _)| each.kind == kind))
@@ -218,7 +218,7 @@ pub(crate) struct Dropped {
     is_going: bool,
 }
 
-pub(crate) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dropped>, StepError> {
+pub(crate) async fn dropped(client: &Client, wanted: &[Object]) -> Result<Vec<Dropped>> {
     let list = List::read(client).await?;
     let mut dropped = Vec::new();
     let wanted = wanted.iter().map(Entry::of).collect_vec();
@@ -255,8 +255,7 @@ pub(crate) async fn remove(kube: Kube, wanted: Vec<Object>) -> Observed<()> {
         dropped(&client, &wanted).await?.into_iter().partition(|object| object.is_going);
     if going.is_empty() && there.is_empty() {
         let list = List::read(&client).await?;
-        let wanted = wanted.iter().map(Entry::of);
-        let wanted = wanted.collect_vec();
+        let wanted = wanted.iter().map(Entry::of).collect_vec();
         let gone = list.entries.iter().filter(|entry| !wanted.contains(entry));
         let gone: BTreeMap<_, _> = gone.map(|entry| (entry.key(), None)).collect();
         let forget = (!gone.is_empty()).then(|| list.edit(FORGETTING, gone));

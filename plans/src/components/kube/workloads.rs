@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use kube::{Client, ResourceExt};
+use kube::Client;
 
 use super::connection::Kube;
 use super::{listing, namespaces, reasons};
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext};
 
 /// Where a Deployment, a DaemonSet or a StatefulSet stands.
 pub(crate) struct Rollout {
@@ -83,12 +83,12 @@ impl From<StatefulSet> for Rollout {
     }
 }
 
-async fn system_namespaces(client: &Client) -> Result<Vec<String>, StepError> {
+async fn system_namespaces(client: &Client) -> Result<Vec<String>> {
     let ours = namespaces::of_use(client, "system").await?.into_iter().filter_map(|it| it.name);
     Ok(["kube-system".to_owned()].into_iter().chain(ours).collect())
 }
 
-pub(crate) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollout>, StepError> {
+pub(crate) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollout>> {
     let deployments = listing::within::<Deployment>(client, namespace).await?.into_iter();
     let daemons = listing::within::<DaemonSet>(client, namespace).await?.into_iter();
     let stateful = listing::within::<StatefulSet>(client, namespace).await?.into_iter();
@@ -96,7 +96,7 @@ pub(crate) async fn within(client: &Client, namespace: &str) -> Result<Vec<Rollo
     Ok(rollouts.chain(stateful.map(Rollout::from)).collect())
 }
 
-pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>, StepError> {
+pub(crate) async fn all(client: &Client) -> Result<Vec<Rollout>> {
     let mut rollouts = Vec::new();
     for namespace in system_namespaces(client).await? {
         rollouts.extend(within(client, &namespace).await?);

@@ -5,7 +5,6 @@ use aws_sdk_ec2::types::{
     VpcCidrBlockStateCode,
 };
 use eks_broker_catalog::{ClusterSpec, IpFamily};
-use eks_broker_engine::ChangeKey;
 use ipnet::Ipv6Net;
 use itertools::Itertools;
 
@@ -13,12 +12,12 @@ use super::existing_vpc::is_internet_gateway;
 use super::subnet::{self, Subnets};
 use super::{nat64, route};
 use crate::aws::eks_cluster;
-use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
 
 pub(super) const ANYWHERE: &str = "::/0";
 
 /// Amazon chooses it a moment after the VPC is made.
-pub(crate) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, StepError> {
+pub(crate) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net> {
     use VpcCidrBlockStateCode::{Associated, Associating};
     let in_state = |wanted| {
         let mut blocks = vpc.ipv6_cidr_block_association_set().iter();
@@ -39,12 +38,12 @@ pub(crate) fn vpc_block(vpc: &types::Vpc) -> Result<Ipv6Net, StepError> {
 }
 
 /// The range for the subnet with this number.
-pub(crate) fn nth_range(vpc: Ipv6Net, number: usize) -> Result<String, StepError> {
+pub(crate) fn nth_range(vpc: Ipv6Net, number: usize) -> Result<String> {
     let range = vpc.subnets(64).ok().and_then(|mut all| all.nth(number));
     Ok(range.present("room in the VPC's IPv6 block")?.to_string())
 }
 
-pub(crate) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, StepError> {
+pub(crate) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net> {
     let usable = Some(&SubnetCidrBlockStateCode::Associated);
     let mut blocks = subnet.ipv6_cidr_block_association_set().iter();
     let block = blocks.find(|b| b.ipv6_cidr_block_state().and_then(|s| s.state()) == usable);
@@ -52,10 +51,7 @@ pub(crate) fn subnet_block(subnet: &types::Subnet) -> Result<Ipv6Net, StepError>
     block.present("a subnet's IPv6 range")
 }
 
-async fn describe(
-    scope: &ClusterScope,
-    ids: Option<Vec<String>>,
-) -> Result<Vec<types::Subnet>, StepError> {
+async fn describe(scope: &ClusterScope, ids: Option<Vec<String>>) -> Result<Vec<types::Subnet>> {
     // With no id, EC2 would list the whole region.
     let ids = ids.filter(|ids| !ids.is_empty());
     let request = scope.aws.read.ec2.describe_subnets();
@@ -72,8 +68,8 @@ pub(crate) async fn assign_addresses(cx: StepContext, subnets: Subnets) -> Obser
             let zone = found.availability_zone().unwrap_or(id);
             let on = AttributeBooleanValue::builder().value(true).build();
             let modify = cx.aws.write.ec2.modify_subnet_attribute().subnet_id(id);
-            changes.push(Change::new(
-                ChangeKey::update(format!("assign-ipv6 {id}")),
+            changes.push(Change::update(
+                format!("assign-ipv6 {id}"),
                 format!("turning on IPv6 addresses in the private subnet in {zone}"),
                 modify.assign_ipv6_address_on_creation(on).send(),
             ));
@@ -138,10 +134,7 @@ pub(crate) fn problems(
 }
 
 /// Where the cluster's IPv6 traffic comes from, since nothing translates a pod's address.
-pub(crate) async fn egress_ranges(
-    scope: &ClusterScope,
-    spec: &ClusterSpec,
-) -> Result<Vec<String>, StepError> {
+pub(crate) async fn egress_ranges(scope: &ClusterScope, spec: &ClusterSpec) -> Result<Vec<String>> {
     if spec.ip_family == IpFamily::Ipv4 {
         return Ok(Vec::new());
     }

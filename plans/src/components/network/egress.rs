@@ -7,13 +7,12 @@ use itertools::Itertools;
 use super::route_table::{self, ANYWHERE};
 use super::{nat_gateway, subnet};
 use crate::scope::tags::filter;
-use crate::scope::{ClusterScope, StepError};
+use crate::scope::{ClusterScope, Result};
 
 /// Among the tables of its VPC. A subnet that none names follows the main one.
 pub(crate) fn table_of<'a>(tables: &'a [RouteTable], subnet_id: &str) -> Option<&'a RouteTable> {
     let names_it = |table: &&RouteTable| {
-        let mut links = table.associations().iter();
-        links.any(|link| link.subnet_id() == Some(subnet_id))
+        table.associations().iter().any(|link| link.subnet_id() == Some(subnet_id))
     };
     let is_main = |table: &&RouteTable| table.associations().iter().any(|a| a.main == Some(true));
     tables.iter().find(names_it).or_else(|| tables.iter().find(is_main))
@@ -29,10 +28,7 @@ pub(crate) fn default_route(table: &RouteTable) -> Option<&Route> {
 
 /// The public addresses of the NAT gateways that the private subnets route through. There are
 /// none for a way out that cannot be followed from here, such as a transit gateway.
-pub(crate) async fn addresses(
-    scope: &ClusterScope,
-    network: &Network,
-) -> Result<Vec<String>, StepError> {
+pub(crate) async fn addresses(scope: &ClusterScope, network: &Network) -> Result<Vec<String>> {
     let (vpc_ids, subnet_ids): (Vec<_>, Vec<_>) = match &network.vpc {
         VpcChoice::Existing(vpc) => {
             (vec![vpc.vpc_id.clone()], vpc.private_subnet_ids.iter().cloned().collect())

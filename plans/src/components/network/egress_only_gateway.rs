@@ -6,7 +6,7 @@ use eks_broker_engine::ChangeKey;
 use super::vpc::{Vpc, Vpcs};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
-use crate::scope::{Change, Id, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
 
 pub(crate) type EgressGatewayId = Id<EgressOnlyInternetGateway>;
 
@@ -21,10 +21,9 @@ aws_resource!(
 pub(crate) async fn find(
     cx: &StepContext,
     tags: Option<Vec<Filter>>,
-) -> Result<Vec<EgressOnlyInternetGateway>, StepError> {
-    let request = cx.aws.read.ec2.describe_egress_only_internet_gateways();
-    let pages = request.set_filters(tags).into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+) -> Result<Vec<EgressOnlyInternetGateway>> {
+    Ok(list_all!(cx.aws.read.ec2.describe_egress_only_internet_gateways().set_filters(tags))
+        .await?)
 }
 
 pub(crate) fn attached_to(gateway: &EgressOnlyInternetGateway) -> Option<&str> {

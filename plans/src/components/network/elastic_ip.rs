@@ -6,16 +6,15 @@ use eks_broker_engine::ChangeKey;
 use super::subnet::{Subnets, ZONES};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
-use crate::scope::{Change, ClusterScope, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AllocationId(pub String);
 
 aws_resource!(Address, "Elastic IP", EC2, allocation_id);
 
-async fn find(scope: &ClusterScope) -> Result<Vec<Address>, StepError> {
-    let request = scope.aws.read.ec2.describe_addresses();
-    let listed = request.set_filters(scope.owned()).send().await?;
+async fn find(scope: &ClusterScope) -> Result<Vec<Address>> {
+    let listed = scope.aws.read.ec2.describe_addresses().set_filters(scope.owned()).send().await?;
     let mut addresses = listed.addresses.unwrap_or_default();
     addresses.retain(|address| scope.owns(address.tags()));
     Ok(addresses)

@@ -13,7 +13,7 @@ use super::subnet::{Subnet, Subnets};
 use super::{dual_stack, route_table};
 use crate::aws::availability::{BARRED_ZONE_IDS, Machines};
 use crate::scope::tags::{CLUSTER, Tagged, filter};
-use crate::scope::{Aws, Id, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, Id, Observed, Present, Result, Seen, StepContext, StepError, list_all};
 
 /// EKS needs six in a subnet and recommends this many, which leaves some for the system's pods.
 const FREE_IN_PRIVATE: i32 = 16;
@@ -53,7 +53,7 @@ pub(crate) async fn inspect(
     family: IpFamily,
     needs_nat64: bool,
     for_new_cluster: bool,
-) -> Result<Subnets, StepError> {
+) -> Result<Subnets> {
     let found = find(aws, named).await?;
     let mut problems = found.problems();
     if for_new_cluster {
@@ -74,7 +74,7 @@ pub(crate) async fn inspect(
     })
 }
 
-fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<(), StepError> {
+fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
     }
@@ -86,7 +86,7 @@ fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<(), StepErro
     )))
 }
 
-fn placed(subnet: &ec2::Subnet, family: IpFamily) -> Result<Subnet, StepError> {
+fn placed(subnet: &ec2::Subnet, family: IpFamily) -> Result<Subnet> {
     let cidr = subnet.cidr_block().and_then(|cidr| cidr.parse().ok());
     let ipv6 = (family == IpFamily::Ipv6).then(|| dual_stack::subnet_block(subnet));
     Ok(Subnet {
@@ -106,13 +106,12 @@ fn zone(subnet: &ec2::Subnet) -> &str {
 }
 
 /// By filters, which unlike ids do not fail the whole call for one that is unknown.
-async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
+async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found> {
     let ec2 = &aws.read.ec2;
     let vpc_id = &named.vpc_id;
     let region = &aws.region;
     let inside = || filter("vpc-id", [vpc_id]);
-    let pages = ec2.describe_vpcs().filters(inside()).into_paginator();
-    let Some(vpc) = pages.items().send().try_collect().await?.pop() else {
+    let Some(vpc) = list_all!(ec2.describe_vpcs().filters(inside())).await?.pop() else {
         return Err(StepError::needs_operator(format!(
             "the plan's network names {vpc_id}, and this account has no such VPC in {region}. \
              The plan's author must correct vpc_id."
@@ -127,8 +126,7 @@ async fn find(aws: &Aws, named: &ExistingVpc) -> Result<Found, StepError> {
 
     let ids = named.private_subnet_ids.union(&named.public_subnet_ids);
     let request = ec2.describe_subnets().filters(filter("subnet-id", ids.clone()));
-    let pages = request.into_paginator();
-    let subnets = pages.items().send().try_collect().await?;
+    let subnets = list_all!(request).await?;
     let strays = ids.filter_map(|wanted| {
         let place = subnets.iter().find(|s| id(s) == wanted).map(|s| s.vpc_id());
         match place.flatten() {

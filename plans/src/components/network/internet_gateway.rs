@@ -9,7 +9,7 @@ use super::vpc::{Vpc, Vpcs};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Change, Id, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
 
 pub(crate) type GatewayId = Id<InternetGateway>;
 
@@ -17,8 +17,8 @@ aws_resource!(InternetGateway, "internet gateway", EC2, internet_gateway_id);
 
 pub(crate) async fn all(
     request: DescribeInternetGatewaysFluentBuilder,
-) -> Result<Vec<InternetGateway>, StepError> {
-    Ok(request.into_paginator().items().send().try_collect().await?)
+) -> Result<Vec<InternetGateway>> {
+    Ok(list_all!(request).await?)
 }
 
 pub(crate) fn attached_to(gateway: &InternetGateway) -> Option<&str> {
@@ -32,8 +32,7 @@ pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
     let usable = ours.filter(|gateway| attached_to(gateway).is_none_or(|id| id == &*vpc.id));
     let Some(gateway) = usable.max_by_key(|g| (attached_to(g), g.internet_gateway_id())) else {
         let tags = cx.tags("internet").ec2(ResourceType::InternetGateway)?;
-        let create = cx.aws.write.ec2.create_internet_gateway();
-        let create = create.tag_specifications(tags);
+        let create = cx.aws.write.ec2.create_internet_gateway().tag_specifications(tags);
         let create =
             Change::tracked(ChangeKey::create(""), "creating the internet gateway", |_| async {
                 let made = create.send().await?.internet_gateway;
@@ -46,7 +45,7 @@ pub(crate) async fn ensure(cx: StepContext, vpc: Vpc) -> Observed<GatewayId> {
         let attach = cx.aws.write.ec2.attach_internet_gateway();
         let attach = attach.internet_gateway_id(&id).vpc_id(&vpc.id).send();
         let key = format!("attach {id}");
-        let attach = Change::new(ChangeKey::update(key), "attaching the internet gateway", attach);
+        let attach = Change::update(key, "attaching the internet gateway", attach);
         return Seen::needs_for(attach, id);
     }
     Ok(Seen::InSync(id))
@@ -70,11 +69,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
             let detach = ec2.detach_internet_gateway().internet_gateway_id(id);
             let key = format!("detach {id}");
             let detach = detach.vpc_id(vpc_id).send();
-            changes.push(Change::new(
-                ChangeKey::update(key),
-                "detaching the internet gateway",
-                detach,
-            ));
+            changes.push(Change::update(key, "detaching the internet gateway", detach));
         }
         let delete = ec2.delete_internet_gateway().internet_gateway_id(id);
         changes.push(Change::delete("internet gateway", id, delete.send()));

@@ -2,12 +2,12 @@
 
 use super::security_group;
 use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {
     let ec2 = &search.aws.read.ec2;
     let mut found = Vec::new();
-    let pages = ec2.describe_vpcs().filters(search.filter()).into_paginator();
-    for vpc in pages.items().send().try_collect().await? {
+    for vpc in list_all!(ec2.describe_vpcs().filters(search.filter())).await? {
         found.extend(search.ours(ResourceKind::Vpc, vpc.vpc_id(), vpc.tags()));
     }
     // The cluster's interfaces in another's VPC are in its security groups, and go before those.
@@ -16,12 +16,10 @@ pub(crate) async fn list(search: Search<'_>) -> Listing {
             found.extend(search.ours(ResourceKind::SecurityGroup, group.group_id(), group.tags()));
         }
     }
-    let listed = ec2.describe_addresses().filters(search.filter()).send().await?;
-    for address in listed.addresses() {
+    for address in ec2.describe_addresses().filters(search.filter()).send().await?.addresses() {
         found.extend(search.ours(ResourceKind::ElasticIp, address.allocation_id(), address.tags()));
     }
-    let pages = ec2.describe_internet_gateways().filters(search.filter()).into_paginator();
-    for gateway in pages.items().send().try_collect().await? {
+    for gateway in list_all!(ec2.describe_internet_gateways().filters(search.filter())).await? {
         let id = gateway.internet_gateway_id();
         found.extend(search.ours(ResourceKind::InternetGateway, id, gateway.tags()));
     }

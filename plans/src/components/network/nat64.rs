@@ -51,8 +51,7 @@ pub(crate) fn translated(range: Ipv4Net) -> Ipv6Net {
 pub(crate) fn egress_peers(spec: &ClusterSpec) -> Vec<NetworkPolicyPeer> {
     let is_ipv6 = spec.ip_family == IpFamily::Ipv6;
     let all_of_ipv4 = spec.egress_cidrs.contains(&Ipv4Net::default());
-    let ranges = spec.all_egress_cidrs().into_iter();
-    let blocks = ranges.filter_map(|range| match range {
+    let blocks = spec.all_egress_cidrs().into_iter().filter_map(|range| match range {
         IpNet::V4(range) if is_used(spec) => Some((translated(range).into(), None)),
         // An IPv6 range opens no IPv4 host.
         IpNet::V6(wide) if is_used(spec) && !all_of_ipv4 && is_beyond_prefix(wide) => {
@@ -95,8 +94,7 @@ mod tests {
         (spec.ip_family, spec.safeguards) = (IpFamily::Ipv6, safeguards);
         spec.egress_cidrs = [ipv4.parse().unwrap()].into();
         spec.ipv6_cidrs.egress = [ipv6.parse().unwrap()].into();
-        let peers = egress_peers(&spec).into_iter();
-        peers.map(|peer| json!(peer.ip_block)).collect()
+        egress_peers(&spec).into_iter().map(|peer| json!(peer.ip_block)).collect()
     }
 
     #[test]

@@ -8,15 +8,14 @@ use super::vpc::Vpcs;
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Aws, Change, Id, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
 
 pub(crate) type NatId = Id<NatGateway>;
 
 aws_resource!(NatGateway, "NAT gateway", EC2, nat_gateway_id);
 
-pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>, StepError> {
-    let request = aws.read.ec2.describe_nat_gateways().filter(inside);
-    Ok(request.into_paginator().items().send().try_collect().await?)
+pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<NatGateway>> {
+    Ok(list_all!(aws.read.ec2.describe_nat_gateways().filter(inside)).await?)
 }
 
 pub(crate) async fn ensure(

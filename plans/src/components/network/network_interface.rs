@@ -5,16 +5,15 @@ use aws_sdk_ec2::types::{NetworkInterface, NetworkInterfaceStatus};
 use super::security_group;
 use super::vpc::Vpcs;
 use super::vpc_leftovers::Leftovers;
-use crate::scope::{Change, Observed, Present, Seen, StepContext};
+use crate::scope::{Change, Observed, Present, Seen, StepContext, list_all};
 
 pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let leftovers = Leftovers::of(&cx, &vpcs).await?;
     let Some(inside) = leftovers.filter() else {
         return Ok(Seen::InSync(()));
     };
-    let request = cx.aws.read.ec2.describe_network_interfaces();
-    let pages = request.filters(inside.clone()).into_paginator();
-    let interfaces = pages.items().send().try_collect().await?;
+    let request = cx.aws.read.ec2.describe_network_interfaces().filters(inside.clone());
+    let interfaces = list_all!(request).await?;
     let mut groups = Vec::new();
     if !vpcs.borrowed.is_empty() {
         groups = security_group::find(&cx.aws, Some(vec![inside])).await?;

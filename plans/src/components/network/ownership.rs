@@ -11,8 +11,8 @@ use super::{
     subnet, vpc,
 };
 use crate::aws::ownership::{Found, Link, Search, memory};
-use crate::scope::StepError;
 use crate::scope::tags::{CLUSTER, filter};
+use crate::scope::{Result, list_all};
 
 /// A subnet at one of the ranges that the broker gives its own.
 struct Placed {
@@ -42,10 +42,7 @@ fn way_out(table: &RouteTable) -> Option<&str> {
     route.nat_gateway_id().or(route.gateway_id())
 }
 
-pub(crate) async fn find(
-    search: &Search<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn find(search: &Search<'_>, cluster: Option<&Cluster>) -> Result<Vec<Found>> {
     let mut found = security_groups(search).await?;
     let request = search.cx.aws.read.ec2.describe_addresses();
     let addresses = request.send().await?.addresses.unwrap_or_default();
@@ -83,7 +80,7 @@ pub(crate) async fn find(
     Ok(found)
 }
 
-async fn security_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
+async fn security_groups(search: &Search<'_>) -> Result<Vec<Found>> {
     let named = filter("group-name", [search.cx.name("*")]);
     let groups = security_group::find(&search.cx.aws, Some(vec![named])).await?;
     let found = groups.iter().map(|group| {
@@ -94,10 +91,7 @@ async fn security_groups(search: &Search<'_>) -> Result<Vec<Found>, StepError> {
     Ok(found.collect())
 }
 
-async fn vpcs(
-    search: &Search<'_>,
-    cluster: Option<&Cluster>,
-) -> Result<Vec<(Vpc, Found)>, StepError> {
+async fn vpcs(search: &Search<'_>, cluster: Option<&Cluster>) -> Result<Vec<(Vpc, Found)>> {
     let cx = search.cx;
     let subnets = subnet::find(cx).await?.into_iter();
     let mut used: BTreeSet<_> = subnets.filter_map(|subnet| subnet.vpc_id).collect();
@@ -121,11 +115,10 @@ async fn vpcs(
     Ok(vpcs.into_iter().map(with_link).collect())
 }
 
-async fn internet_gateways(search: &Search<'_>, filter: Filter) -> Result<Vec<Found>, StepError> {
+async fn internet_gateways(search: &Search<'_>, filter: Filter) -> Result<Vec<Found>> {
     let request = search.cx.aws.read.ec2.describe_internet_gateways();
     let gateways = internet_gateway::all(request.filters(filter)).await?;
-    let found = gateways.iter().map(|gateway| Found::of(gateway, Link::InPlace));
-    Ok(found.collect())
+    Ok(gateways.iter().map(|gateway| Found::of(gateway, Link::InPlace)).collect())
 }
 
 /// Adds to `held` the addresses that our NAT gateways hold.
@@ -134,7 +127,7 @@ async fn inside(
     vpc: &Vpc,
     own_addresses: &[&str],
     held: &mut Purposes,
-) -> Result<Vec<Found>, StepError> {
+) -> Result<Vec<Found>> {
     let cx = search.cx;
     let id = vpc.vpc_id().unwrap_or_default();
     let attached = filter("attachment.vpc-id", [id]);
@@ -147,10 +140,9 @@ async fn inside(
         found.extend(gateways.iter().map(|it| Found::of(it, Link::InPlace)));
     }
 
-    let request = cx.aws.read.ec2.describe_subnets();
-    let pages = request.filters(filter("vpc-id", [id])).into_paginator();
+    let request = cx.aws.read.ec2.describe_subnets().filters(filter("vpc-id", [id]));
     let mut placed = Vec::new();
-    for subnet in pages.items().send().try_collect().await? {
+    for subnet in list_all!(request).await? {
         let place = place(&subnet, vpc);
         let link = Link::in_place_if(place.is_some());
         found.push(Found::of(&subnet, link));
@@ -206,6 +198,5 @@ fn is_live(gateway: &NatGateway) -> bool {
 
 /// An operator may have added others, for more ports.
 fn primary_address(gateway: &NatGateway) -> Option<&str> {
-    let mut addresses = gateway.nat_gateway_addresses().iter();
-    addresses.find(|it| it.is_primary != Some(false))?.allocation_id()
+    gateway.nat_gateway_addresses().iter().find(|it| it.is_primary != Some(false))?.allocation_id()
 }

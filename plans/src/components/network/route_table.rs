@@ -16,7 +16,7 @@ use super::{dual_stack, nat64};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Aws, Change, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Aws, Change, Observed, Present, Result, Seen, StepContext, list_all};
 
 pub(crate) const ANYWHERE: &str = "0.0.0.0/0";
 
@@ -44,9 +44,8 @@ type Ipv6Ways = (EgressGatewayId, bool);
 
 aws_resource!(RouteTable, "route table", EC2, route_table_id);
 
-pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>, StepError> {
-    let request = aws.read.ec2.describe_route_tables().filters(inside);
-    Ok(request.into_paginator().items().send().try_collect().await?)
+pub(crate) async fn find(aws: &Aws, inside: Filter) -> Result<Vec<RouteTable>> {
+    Ok(list_all!(aws.read.ec2.describe_route_tables().filters(inside)).await?)
 }
 
 pub(crate) async fn ensure_public(
@@ -63,8 +62,7 @@ pub(crate) async fn ensure_private(
     cx: StepContext,
     (subnets, nat, ipv6, first_only): (Subnets, NatId, Option<Ipv6Ways>, bool),
 ) -> Observed<()> {
-    let served = subnets.private.get(..1).filter(|_| first_only);
-    let served = served.unwrap_or(&subnets.private);
+    let served = subnets.private.get(..1).filter(|_| first_only).unwrap_or(&subnets.private);
     let via = WayOut::private(nat, ipv6);
     ensure(&cx, "private", &subnets.vpc_id, served, via).await
 }
@@ -132,15 +130,11 @@ async fn ensure(
             Some(other) => {
                 let replace = ec2.replace_route_table_association().route_table_id(id);
                 let replace = replace.set_association_id(other.route_table_association_id.clone());
-                changes.push(Change::new(ChangeKey::update(key), activity, replace.send()));
+                changes.push(Change::update(key, activity, replace.send()));
             }
             None => {
                 let associate = ec2.associate_route_table().route_table_id(id);
-                changes.push(Change::new(
-                    ChangeKey::update(key),
-                    activity,
-                    associate.subnet_id(&subnet.id).send(),
-                ));
+                changes.push(Change::update(key, activity, associate.subnet_id(&subnet.id).send()));
             }
         }
     }

@@ -1,7 +1,6 @@
 //! Security groups. `security_rules.rs` fills them.
 
 use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, SecurityGroup, UserIdGroupPair};
-use eks_broker_engine::ChangeKey;
 
 use super::security_rules::all_rules_of;
 use super::subnet::Subnets;
@@ -10,19 +9,16 @@ use super::vpc_leftovers::Leftovers;
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Aws, Change, Id, Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    Aws, Change, Id, Observed, Present, Result, Seen, StepContext, StepError, list_all,
+};
 
 pub(crate) type GroupId = Id<SecurityGroup>;
 
 aws_resource!(SecurityGroup, "security group", EC2, group_id);
 
-pub(crate) async fn find(
-    aws: &Aws,
-    by: Option<Vec<Filter>>,
-) -> Result<Vec<SecurityGroup>, StepError> {
-    let request = aws.read.ec2.describe_security_groups().set_filters(by);
-    let pages = request.into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+pub(crate) async fn find(aws: &Aws, by: Option<Vec<Filter>>) -> Result<Vec<SecurityGroup>> {
+    Ok(list_all!(aws.read.ec2.describe_security_groups().set_filters(by)).await?)
 }
 
 /// An empty group. `purpose` ends its name; `security_rules` fills it.
@@ -44,7 +40,7 @@ pub(crate) async fn ensure(
             .description(&name)
             .tag_specifications(cx.tags(&purpose).ec2(ResourceType::SecurityGroup)?);
         let activity = format!("creating the {purpose} security group");
-        return Seen::needs(Change::new(ChangeKey::create(""), activity, create.send()));
+        return Seen::needs(Change::create("", activity, create.send()));
     };
     Ok(Seen::InSync(cx.adopt(group)?))
 }
@@ -83,20 +79,12 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
         if let Some(rules) = naming(group.ip_permissions(), &others) {
             let revoke = ec2.revoke_security_group_ingress().group_id(id);
             let revoke = revoke.set_ip_permissions(Some(rules)).send();
-            changes.push(Change::new(
-                ChangeKey::update(format!("revoke-ingress {id}")),
-                &activity,
-                revoke,
-            ));
+            changes.push(Change::update(format!("revoke-ingress {id}"), &activity, revoke));
         }
         if let Some(rules) = naming(group.ip_permissions_egress(), &others) {
             let revoke = ec2.revoke_security_group_egress().group_id(id);
             let revoke = revoke.set_ip_permissions(Some(rules)).send();
-            changes.push(Change::new(
-                ChangeKey::update(format!("revoke-egress {id}")),
-                &activity,
-                revoke,
-            ));
+            changes.push(Change::update(format!("revoke-egress {id}"), &activity, revoke));
         }
     }
     changes.extend(unwanted.into_iter().map(|id| {
@@ -107,7 +95,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
 }
 
 /// A stranger's group is never changed, even where it stands in the way.
-fn leave_alone(group: &SecurityGroup, unwanted: &[&str]) -> Result<(), StepError> {
+fn leave_alone(group: &SecurityGroup, unwanted: &[&str]) -> Result<()> {
     let rules = group.ip_permissions().iter().chain(group.ip_permissions_egress());
     let peers = rules.flat_map(IpPermission::user_id_group_pairs);
     let Some(ours) = peers.filter_map(|peer| peer.group_id()).find(|id| unwanted.contains(id))

@@ -2,7 +2,6 @@
 
 use aws_sdk_ec2::types::{ResourceType, Subnet as Found, SubnetState};
 use eks_broker_catalog::{IpFamily, Network, VpcChoice};
-use eks_broker_engine::ChangeKey;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::vpc::{Vpc, Vpcs};
@@ -10,7 +9,7 @@ use super::{dual_stack, existing_vpc};
 use crate::aws::availability::Machines;
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
-use crate::scope::{Change, ClusterScope, Id, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, ClusterScope, Id, Observed, Result, Seen, StepContext, list_all};
 
 /// The most zones that a VPC of our own spans.
 pub(crate) const ZONES: usize = 3;
@@ -64,9 +63,8 @@ pub(crate) fn ids(subnets: &[Subnet]) -> Option<Vec<String>> {
     Some(subnets.iter().map(|subnet| subnet.id.to_string()).collect())
 }
 
-pub(crate) async fn find(cx: &ClusterScope) -> Result<Vec<Found>, StepError> {
-    let request = cx.aws.read.ec2.describe_subnets().set_filters(cx.owned());
-    let mut subnets = request.into_paginator().items().send().try_collect().await?;
+pub(crate) async fn find(cx: &ClusterScope) -> Result<Vec<Found>> {
+    let mut subnets = list_all!(cx.aws.read.ec2.describe_subnets().set_filters(cx.owned())).await?;
     subnets.retain(|subnet| cx.owns(subnet.tags()));
     Ok(subnets)
 }
@@ -77,17 +75,14 @@ fn with_range(all: &[Found], range: Ipv4Net) -> Option<&Found> {
 }
 
 /// Those that exist in a VPC of our own.
-pub(crate) async fn own_private(
-    scope: &ClusterScope,
-    vpc: Ipv4Net,
-) -> Result<Vec<Found>, StepError> {
+pub(crate) async fn own_private(scope: &ClusterScope, vpc: Ipv4Net) -> Result<Vec<Found>> {
     let existing = find(scope).await?;
     let private = |(_, range)| with_range(&existing, range).cloned();
     Ok(ranges(vpc).into_iter().filter_map(private).collect())
 }
 
 /// The zones that the cluster was built in, in the order of [`Subnets::private`].
-pub(crate) async fn zones(cx: &StepContext, network: &Network) -> Result<Vec<String>, StepError> {
+pub(crate) async fn zones(cx: &StepContext, network: &Network) -> Result<Vec<String>> {
     match &network.vpc {
         VpcChoice::Own(own) => {
             let existing = find(cx).await?;
@@ -100,8 +95,7 @@ pub(crate) async fn zones(cx: &StepContext, network: &Network) -> Result<Vec<Str
         VpcChoice::Existing(named) => {
             let found =
                 existing_vpc::inspect(&cx.aws, named, network, IpFamily::Ipv4, false, false);
-            let found = found.await?;
-            Ok(found.private.into_iter().map(|s| s.zone).collect())
+            Ok(found.await?.private.into_iter().map(|s| s.zone).collect())
         }
     }
 }
@@ -147,8 +141,8 @@ pub(crate) async fn ensure(
             let create = create.cidr_block(cidr.to_string()).availability_zone(zone);
             let ipv6 = vpc.ipv6.map(|block| dual_stack::nth_range(block, number));
             let create = create.set_ipv6_cidr_block(ipv6.transpose()?);
-            changes.push(Change::new(
-                ChangeKey::create(format!("{cidr} in {}", vpc.id)),
+            changes.push(Change::create(
+                format!("{cidr} in {}", vpc.id),
                 format!("creating the {kind} subnet in {zone}"),
                 create.tag_specifications(tags).send(),
             ));
@@ -162,8 +156,7 @@ pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.unwanted_filter() else {
         return Ok(Seen::InSync(()));
     };
-    let request = cx.aws.read.ec2.describe_subnets().filters(inside);
-    let subnets = request.into_paginator().items().send().try_collect().await?;
+    let subnets = list_all!(cx.aws.read.ec2.describe_subnets().filters(inside)).await?;
     let unwanted = subnets.iter().filter(|subnet| vpcs.is_unwanted(subnet.vpc_id()));
     let changes = unwanted.filter_map(|subnet| subnet.subnet_id()).map(|id| {
         let delete = cx.aws.write.ec2.delete_subnet().subnet_id(id);

@@ -12,7 +12,7 @@ use super::{dual_stack, subnet, vpc_leftovers};
 use crate::aws::tagging::EC2;
 use crate::scope::resource::aws_resource;
 use crate::scope::tags::filter;
-use crate::scope::{Change, ClusterScope, Id, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, ClusterScope, Id, Observed, Result, Seen, StepContext, list_all};
 
 const HOSTNAMES: &str = "enabling DNS hostnames in the VPC";
 
@@ -76,13 +76,11 @@ aws_resource!(aws_sdk_ec2::types::Vpc, "VPC", EC2, vpc_id);
 pub(crate) async fn matching(
     cx: &StepContext,
     filters: Option<Vec<Filter>>,
-) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
-    let request = cx.aws.read.ec2.describe_vpcs().set_filters(filters);
-    let pages = request.into_paginator();
-    Ok(pages.items().send().try_collect().await?)
+) -> Result<Vec<aws_sdk_ec2::types::Vpc>> {
+    Ok(list_all!(cx.aws.read.ec2.describe_vpcs().set_filters(filters)).await?)
 }
 
-async fn find(cx: &StepContext) -> Result<Vec<aws_sdk_ec2::types::Vpc>, StepError> {
+async fn find(cx: &StepContext) -> Result<Vec<aws_sdk_ec2::types::Vpc>> {
     let mut vpcs = matching(cx, cx.owned()).await?;
     vpcs.retain(|vpc| cx.owns(vpc.tags()));
     vpcs.sort_by(|a, b| a.vpc_id.cmp(&b.vpc_id));
@@ -121,7 +119,7 @@ pub(crate) async fn ensure(cx: StepContext, (cidr, family): (Ipv4Net, IpFamily))
         let modify = cx.aws.write.ec2.modify_vpc_attribute().vpc_id(&id);
         let modify = modify.enable_dns_hostnames(on).send();
         let key = format!("enable-hostnames {id}");
-        let modify = Change::new(ChangeKey::update(key), HOSTNAMES, modify);
+        let modify = Change::update(key, HOSTNAMES, modify);
         return Seen::needs_for(modify, Vpc { id, cidr, ipv6 });
     }
     Ok(Seen::InSync(Vpc { id, cidr, ipv6 }))

@@ -1,14 +1,13 @@
 //! VPC endpoints. The broker makes none, but GuardDuty adds one to a cluster's VPC.
 
 use super::vpc::Vpcs;
-use crate::scope::{Change, Observed, Present, Seen, StepContext};
+use crate::scope::{Change, Observed, Present, Seen, StepContext, list_all};
 
 pub(crate) async fn remove(cx: StepContext, vpcs: Vpcs) -> Observed<()> {
     let Some(inside) = vpcs.unwanted_filter() else {
         return Ok(Seen::InSync(()));
     };
-    let request = cx.aws.read.ec2.describe_vpc_endpoints().filters(inside);
-    let endpoints = request.into_paginator().items().send().try_collect().await?;
+    let endpoints = list_all!(cx.aws.read.ec2.describe_vpc_endpoints().filters(inside)).await?;
     let mut changes = Vec::new();
     let mut deleting = None;
     for endpoint in endpoints.iter().filter(|e| vpcs.is_unwanted(e.vpc_id())) {

@@ -9,7 +9,7 @@ use super::vpc::Vpcs;
 use crate::aws::eks_cluster;
 use crate::aws::tagging::elb_tags;
 use crate::scope::tags::{DEPLOYMENT, Tagged, filter};
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext};
 
 /// EKS, the CNI and the Load Balancer Controller put the cluster's name in these.
 const NAMING_TAGS: [&str; 3] =
@@ -22,7 +22,7 @@ fn kubernetes_tag(cx: &StepContext) -> String {
 
 /// The VPCs that the cluster has a security group in. All else that it has there lies behind one
 /// of those, or goes before them, so they lead to it for as long as it exists.
-pub(crate) async fn vpcs_entered(cx: &StepContext) -> Result<BTreeSet<String>, StepError> {
+pub(crate) async fn vpcs_entered(cx: &StepContext) -> Result<BTreeSet<String>> {
     let mut groups = security_group::find(&cx.aws, cx.owned()).await?;
     if cx.is_teardown() {
         let marked = filter(&format!("tag:{}", kubernetes_tag(cx)), ["owned"]);
@@ -39,7 +39,7 @@ pub(crate) struct Leftovers<'a> {
 }
 
 impl<'a> Leftovers<'a> {
-    pub async fn of(cx: &'a StepContext, vpcs: &'a Vpcs) -> Result<Self, StepError> {
+    pub async fn of(cx: &'a StepContext, vpcs: &'a Vpcs) -> Result<Self> {
         let name_is_free =
             cx.is_teardown() && !vpcs.borrowed.is_empty() && eks_cluster::find(cx).await?.is_none();
         Ok(Self { cx, vpcs, name_is_free })
@@ -67,7 +67,7 @@ impl<'a> Leftovers<'a> {
     }
 
     /// Of ELB's resources, each given as its ARN and its VPC, the ARNs of those that are to go.
-    pub async fn in_elb(&self, all: Vec<(&str, Option<&str>)>) -> Result<Vec<String>, StepError> {
+    pub async fn in_elb(&self, all: Vec<(&str, Option<&str>)>) -> Result<Vec<String>> {
         let mut going = Vec::new();
         let mut unsure = Vec::new();
         // A create that lands late can leave a target group where no security group is left.

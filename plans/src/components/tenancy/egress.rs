@@ -16,7 +16,7 @@ use crate::components::kube::admission::Policy;
 use crate::components::kube::connection::Kube;
 use crate::components::kube::objects;
 use crate::components::network::nat64;
-use crate::scope::{Observed, StepContext, StepError};
+use crate::scope::{Observed, Result, StepContext};
 
 /// What a tenant's rules must stay within.
 pub(crate) struct Allowed {
@@ -31,7 +31,7 @@ pub(crate) async fn ensure(_: StepContext, (kube, spec): (Kube, Arc<ClusterSpec>
 }
 
 /// `egress_cidrs`, and what else the default policy names by its address.
-pub(crate) async fn allowed(client: &Client, spec: &ClusterSpec) -> Result<Allowed, StepError> {
+pub(crate) async fn allowed(client: &Client, spec: &ClusterSpec) -> Result<Allowed> {
     let default = network_policy::rules(spec, network_policy::api_address(client).await?);
     let rules = default.egress.into_iter().flatten();
     let peers = rules.flat_map(|rule| rule.to.unwrap_or_default());

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, Operator};
-use eks_broker_engine::{ChangeKey, Effect};
+use eks_broker_engine::Effect;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::networking::v1::{
@@ -26,7 +26,7 @@ use crate::components::kube::namespaces::SOLR;
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs, selecting};
 use crate::components::network::nat64;
 use crate::scope::text::strings;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 pub(crate) const NAME: &str = "eks-broker-default";
 /// On the namespace, where the tenant cannot change it: the policy was given.
@@ -83,7 +83,7 @@ pub(crate) fn rules(spec: &ClusterSpec, api_address: IpAddr) -> NetworkPolicySpe
     }
 }
 
-pub(crate) async fn api_address(client: &Client) -> Result<IpAddr, StepError> {
+pub(crate) async fn api_address(client: &Client) -> Result<IpAddr> {
     let services = Api::<Service>::namespaced(client.clone(), "default");
     let api = services.get("kubernetes").await?.spec;
     let api = api.and_then(|service| service.cluster_ip?.parse().ok());
@@ -157,8 +157,8 @@ fn with_spec(mut policy: NetworkPolicy, spec: &NetworkPolicySpec) -> NetworkPoli
 fn create(policies: Api<NetworkPolicy>, namespace: &str, spec: &NetworkPolicySpec) -> Change {
     let metadata = named_in(namespace, NAME);
     let policy = with_spec(NetworkPolicy { metadata, spec: None }, spec);
-    Change::new(
-        ChangeKey::update(format!("give {namespace}")),
+    Change::update(
+        format!("give {namespace}"),
         format!("isolating namespace {namespace}"),
         async move { policies.create(&PostParams::default(), &policy).await },
     )
@@ -169,8 +169,8 @@ fn update(policies: Api<NetworkPolicy>, live: NetworkPolicy, spec: &NetworkPolic
     let namespace = live.namespace().unwrap_or_default();
     let policy = with_spec(live, spec);
     let params = PostParams::default();
-    Change::new(
-        ChangeKey::update(format!("update {namespace}")),
+    Change::update(
+        format!("update {namespace}"),
         format!("updating the default NetworkPolicy of {namespace}"),
         async move { policies.replace(NAME, &params, &policy).await },
     )
@@ -181,8 +181,8 @@ fn record(client: Client, namespace: &str) -> Change {
     let patch = Patch::Merge(given.into_request_partial::<Namespace>());
     let namespaces = Api::<Namespace>::all(client);
     let name = namespace.to_owned();
-    Change::new(
-        ChangeKey::update(format!("record {namespace}")),
+    Change::update(
+        format!("record {namespace}"),
         format!("noting that namespace {namespace} was isolated"),
         async move {
             let params = PatchParams::default();

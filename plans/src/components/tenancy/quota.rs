@@ -17,7 +17,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::{listing, quantity};
-use crate::scope::{Observed, StepContext, StepError};
+use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) const NAME: &str = "eks-broker";
 const BASIS: &str = "eks-broker/basis";
@@ -53,7 +53,7 @@ pub(crate) async fn ensure(
     Ok(objects::ensure(kube, all).await?.giving(Cached(cached)))
 }
 
-async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Basis, StepError> {
+async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Basis> {
     let quotas = Api::<ResourceQuota>::namespaced(client.clone(), namespace);
     let live = quotas.get_metadata_opt(NAME).await?;
     let stored = live.as_ref().and_then(|live| live.annotations().get(BASIS));
@@ -74,11 +74,7 @@ async fn basis(client: &Client, namespace: &str, planned: &Limits) -> Result<Bas
     Ok(Basis { planned, raised })
 }
 
-async fn usage(
-    client: &Client,
-    namespace: &str,
-    resource: QuotaResource,
-) -> Result<u64, StepError> {
+async fn usage(client: &Client, namespace: &str, resource: QuotaResource) -> Result<u64> {
     let mut counted = ListParams::default();
     let kind = match resource {
         QuotaResource::Storage => return claimed_gibibytes(client, namespace).await,
@@ -96,7 +92,7 @@ async fn usage(
     Ok(objects.list_metadata(&counted).await?.items.len() as u64)
 }
 
-async fn claimed_gibibytes(client: &Client, namespace: &str) -> Result<u64, StepError> {
+async fn claimed_gibibytes(client: &Client, namespace: &str) -> Result<u64> {
     let claims = listing::within::<PersistentVolumeClaim>(client, namespace).await?.into_iter();
     let requests = claims.filter_map(|claim| claim.spec?.resources?.requests?.remove("storage"));
     let bytes: f64 = requests.filter_map(|one| quantity::value(&one)).sum();

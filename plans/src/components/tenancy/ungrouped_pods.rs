@@ -15,7 +15,7 @@ use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::GITOPS;
 use crate::components::network::security_group::GroupId;
 use crate::scope::tags::filter;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, list_all};
 
 pub(crate) const STEP: &str = "ungrouped-pods";
 
@@ -65,11 +65,11 @@ async fn addresses_outside(
     cx: &StepContext,
     cluster: &ControlPlane,
     tenants: &GroupId,
-) -> Result<BTreeSet<String>, StepError> {
+) -> Result<BTreeSet<String>> {
     let request = cx.aws.read.ec2.describe_network_interfaces();
-    let pages = request.filters(filter("group-id", [&cluster.security_group])).into_paginator();
+    let request = request.filters(filter("group-id", [&cluster.security_group]));
     let mut addresses = BTreeSet::new();
-    for interface in pages.items().send().try_collect().await? {
+    for interface in list_all!(request).await? {
         if interface.groups().iter().all(|group| group.group_id() != Some(tenants)) {
             let ipv6 = interface.ipv6_addresses.into_iter().flatten();
             addresses.extend(ipv6.filter_map(|each| each.ipv6_address));

@@ -8,7 +8,7 @@ use crate::aws::iam_role::RoleArn;
 use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::rbac::service_account;
-use crate::scope::{Change, ClusterScope, StepError};
+use crate::scope::{Change, ClusterScope, Result};
 
 /// Stored data. It tells them from the accounts of bindings and controllers.
 pub(crate) const LABEL: &str = "eks-broker/workload-identity";
@@ -22,10 +22,7 @@ pub(crate) fn account(namespace: &str, name: &str, role: &RoleArn) -> Object {
 }
 
 /// Deletes those that the build did not keep, whose namespaces may stay.
-pub(crate) async fn removals(
-    scope: &ClusterScope,
-    client: &Client,
-) -> Result<Vec<Change>, StepError> {
+pub(crate) async fn removals(scope: &ClusterScope, client: &Client) -> Result<Vec<Change>> {
     let accounts = Api::<ServiceAccount>::all(client.clone());
     let mut changes = Vec::new();
     for account in accounts.list_metadata(&ListParams::default().labels(LABEL)).await? {

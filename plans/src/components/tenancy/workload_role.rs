@@ -9,7 +9,9 @@ use crate::aws::iam_policy::Policy;
 use crate::aws::iam_role::{self, Role};
 use crate::aws::identity::Identity;
 use crate::components::control_plane::oidc::Issuer;
-use crate::scope::{ClusterScope, Observed, Optional, Seen, StepContext, StepError, digest};
+use crate::scope::{
+    ClusterScope, Observed, Optional, Result, Seen, StepContext, StepError, digest,
+};
 
 /// With the cluster's name and the hash, this makes IAM's 64 characters.
 const READABLE: usize = 31;
@@ -68,7 +70,7 @@ pub(crate) async fn check_policies(
     Ok(Seen::InSync(()))
 }
 
-async fn exists(scope: &ClusterScope, id: &Identity, arn: &str) -> Result<bool, StepError> {
+async fn exists(scope: &ClusterScope, id: &Identity, arn: &str) -> Result<bool> {
     let is_local =
         arn.starts_with(&id.arn("iam", "", "")) || arn.starts_with(&id.managed_policy(""));
     let request = scope.aws.read.iam.get_policy().policy_arn(arn);
@@ -80,7 +82,7 @@ pub(crate) async fn arns(
     scope: &ClusterScope,
     spec: &ClusterSpec,
     namespace: &str,
-) -> Result<BTreeMap<String, String>, StepError> {
+) -> Result<BTreeMap<String, String>> {
     let mut arns = BTreeMap::new();
     for identity in &spec.workload_identities {
         if identity.namespace == namespace {

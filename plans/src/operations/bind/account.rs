@@ -23,7 +23,7 @@ use crate::components::kube::rbac::{
     account_subject, cluster_role_binding, role_binding, service_account,
 };
 use crate::scope::record::BindingRecord;
-use crate::scope::{ClusterScope, Present, StepError};
+use crate::scope::{ClusterScope, Present, Result, StepError};
 
 const TOKEN: &str = "token";
 const EXPIRES_AT: &str = "expires-at";
@@ -65,7 +65,7 @@ impl<'a> Account<'a> {
         }
     }
 
-    pub async fn grant(&self, record: &BindingRecord) -> Result<(), StepError> {
+    pub async fn grant(&self, record: &BindingRecord) -> Result<()> {
         let client = self.kube.client().await?;
         let name = &self.name.0;
         // One that a lost database knew may have had other rights, and another holder.
@@ -111,7 +111,7 @@ impl<'a> Account<'a> {
     }
 
     /// The secret keeps the token for a later fetch. The token is bound to it, and ends with it.
-    async fn request_token(&self, client: Client, seconds: u32) -> Result<(), StepError> {
+    async fn request_token(&self, client: Client, seconds: u32) -> Result<()> {
         let secrets = Api::<Secret>::namespaced(client.clone(), BINDINGS);
         let mut secret = secrets.get(&self.name.0).await?;
         if Bearer::kept_in(&secret).is_some_and(|kept| kept.expires_at > Some(Timestamp::now())) {
@@ -142,11 +142,11 @@ impl<'a> Account<'a> {
         Ok(())
     }
 
-    pub async fn token(&self) -> Result<Option<Bearer>, StepError> {
+    pub async fn token(&self) -> Result<Option<Bearer>> {
         bearer(&self.kube, &self.name).await
     }
 
-    pub async fn working_token(&self) -> Result<Bearer, StepError> {
+    pub async fn working_token(&self) -> Result<Bearer> {
         let unissued = || StepError::not_yet("the cluster has not issued the token yet");
         let token = self.token().await?.ok_or_else(unissued)?;
         let client = client_for(self.kubeconfig(&token.secret)).await?;
@@ -160,14 +160,14 @@ impl<'a> Account<'a> {
 }
 
 /// `None` if there is no secret, or Kubernetes has not filled it in yet.
-pub(super) async fn bearer(kube: &Kube, name: &TokenName) -> Result<Option<Bearer>, StepError> {
+pub(super) async fn bearer(kube: &Kube, name: &TokenName) -> Result<Option<Bearer>> {
     let secrets = Api::<Secret>::namespaced(kube.client().await?, BINDINGS);
     let secret = secrets.get_opt(&name.0).await?;
     Ok(secret.as_ref().and_then(Bearer::kept_in))
 }
 
 /// An API server remembers for ten seconds that a token was good.
-pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<(), StepError> {
+pub(super) async fn is_refused(kube: &Kube, token: &Bearer) -> Result<()> {
     let client = client_for(kube.kubeconfig("revoked", "default", token.secret.clone())).await?;
     match list_pods(client, "default").await {
         Err(kube::Error::Api(status)) if status.code == 401 => Ok(()),

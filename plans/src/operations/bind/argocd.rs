@@ -8,14 +8,14 @@ use serde_json::json;
 
 use super::Credentials;
 use crate::components::kube::parts::{named, pairs};
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 /// As YAML, with no namespace. Argo CD takes one Secret for each server, so it is named after the
 /// cluster and has every key even if empty: applying another binding's then replaces it whole.
 pub(super) fn cluster_secret(
     credentials: &Credentials,
     binding: &BindingSpec,
-) -> Result<SecretString, StepError> {
+) -> Result<SecretString> {
     let config = json!({
         "bearerToken": credentials.token.expose_secret(),
         "tlsClientConfig": {"insecure": false, "caData": credentials.certificate_authority_data},

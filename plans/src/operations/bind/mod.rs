@@ -23,7 +23,7 @@ use crate::components::network::{dual_stack, egress};
 use crate::components::tenancy::workload_role;
 use crate::scope::cluster::Cluster;
 use crate::scope::record::BindingRecord;
-use crate::scope::{ClusterScope, StepError};
+use crate::scope::{ClusterScope, Result, StepError};
 
 /// What a binding's holder gets. Never stored.
 #[derive(Debug)]
@@ -178,7 +178,7 @@ async fn credentials(
     account: &Account<'_>,
     spec: &ClusterSpec,
     token: &Bearer,
-) -> Result<Credentials, StepError> {
+) -> Result<Credentials> {
     let kubeconfig = serde_saphyr::to_string(&account.kubeconfig(&token.secret));
     let kubeconfig =
         kubeconfig.map_err(|e| StepError::fatal(format!("no kubeconfig was written: {e}")))?;

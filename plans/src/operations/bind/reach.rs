@@ -15,7 +15,7 @@ use crate::components::kube::connection::Kube;
 use crate::operations::graphs;
 use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::Cluster;
-use crate::scope::{ClusterScope, StepError};
+use crate::scope::{ClusterScope, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -58,7 +58,7 @@ impl<'a> Reach<'a> {
         Ok(Some(cluster))
     }
 
-    pub(super) async fn find(&self) -> Result<Option<ControlPlane>, StepError> {
+    pub(super) async fn find(&self) -> Result<Option<ControlPlane>> {
         let (_, found) = tokio::try_join!(
             identity::verify_location(&self.scope),
             eks_cluster::find_ours(&self.scope)
@@ -82,7 +82,7 @@ impl<'a> Reach<'a> {
     /// Repeats `attempt` while its fault may pass and there is time.
     pub async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, AccessError>
     where
-        F: Future<Output = Result<T, StepError>>,
+        F: Future<Output = Result<T>>,
     {
         let mut pause = FIRST_PAUSE;
         let mut last = "there was no answer".to_owned();

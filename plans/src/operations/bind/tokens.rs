@@ -3,7 +3,6 @@
 use std::fmt;
 
 use eks_broker_catalog::read_whole;
-use eks_broker_engine::ChangeKey;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
@@ -17,7 +16,7 @@ use crate::components::kube::errors::if_found;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::parts::pairs;
 use crate::scope::record::BindingRecord;
-use crate::scope::{Change, StepError, digest};
+use crate::scope::{Change, Result, digest};
 
 /// These two are stored data.
 pub(crate) const BINDING_PREFIX: &str = "eks-broker-binding-";
@@ -67,14 +66,14 @@ pub(super) fn recording(binding: &BindingRecord) -> ObjectMeta {
     ObjectMeta { annotations: pairs([(RECORD, &*text)]), ..ObjectMeta::default() }
 }
 
-async fn held_by(client: Client) -> Result<Vec<Token>, StepError> {
+async fn held_by(client: Client) -> Result<Vec<Token>> {
     let accounts = Api::<ServiceAccount>::namespaced(client, BINDINGS);
     let listed = accounts.list_metadata(&ListParams::default()).await?.into_iter();
     let bindings = listed.filter(|account| account.name_any().starts_with(BINDING_PREFIX));
     Ok(bindings.map(|account| Token::of(&account.metadata)).collect())
 }
 
-pub(crate) async fn tokens(kube: &Kube) -> Result<Vec<Token>, StepError> {
+pub(crate) async fn tokens(kube: &Kube) -> Result<Vec<Token>> {
     held_by(kube.client().await?).await
 }
 
@@ -83,7 +82,7 @@ pub(crate) async fn missing_records(
     client: Client,
     bindings: &[BindingRecord],
     activity: &str,
-) -> Result<Vec<Change>, StepError> {
+) -> Result<Vec<Change>> {
     if bindings.is_empty() {
         return Ok(Vec::new());
     }
@@ -93,21 +92,17 @@ pub(crate) async fn missing_records(
         if let Some(binding) = known.filter(|_| token.binding.is_none()) {
             let patch = Patch::Merge(recording(binding).into_request_partial::<ServiceAccount>());
             let accounts = Api::<ServiceAccount>::namespaced(client.clone(), BINDINGS);
-            changes.push(Change::new(
-                ChangeKey::update(format!("note {}", token.name)),
-                activity,
-                async move {
-                    let params = PatchParams::default();
-                    if_found(accounts.patch(&token.name.0, &params, &patch).await)
-                },
-            ));
+            changes.push(Change::update(format!("note {}", token.name), activity, async move {
+                let params = PatchParams::default();
+                if_found(accounts.patch(&token.name.0, &params, &patch).await)
+            }));
         }
     }
     Ok(changes)
 }
 
 /// Rights go first, which takes effect at once.
-pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<(), StepError> {
+pub(super) async fn revoke(kube: &Kube, TokenName(name): &TokenName) -> Result<()> {
     let client = kube.client().await?;
     let now = DeleteParams::default();
     let named = ListParams::default().fields(&format!("metadata.name={name}"));

@@ -5,8 +5,8 @@ use eks_broker_dnssec::BreakKind;
 use super::Check;
 use crate::components::dns::parent::Parent;
 use crate::components::dns::{gate, negative_ttl};
-use crate::scope::StepError;
 use crate::scope::environment::Environment;
+use crate::scope::{Result, StepError};
 
 pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 
@@ -41,10 +41,7 @@ pub(super) async fn check(environment: &Environment) -> [Check; 3] {
     [Check::new(resolvers, answer), Check::new(trust, chain), Check::new(caa, issuers)]
 }
 
-pub(super) async fn negative_ttl(
-    environment: &Environment,
-    parent: &Parent,
-) -> Result<String, StepError> {
+pub(super) async fn negative_ttl(environment: &Environment, parent: &Parent) -> Result<String> {
     let zone = &environment.settings.parent_zone;
     let seconds = negative_ttl::of(&environment.aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");

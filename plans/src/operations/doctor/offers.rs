@@ -31,7 +31,7 @@ pub(super) async fn check(provisioner: &Provisioner, plans: &[&Plan]) -> (Check,
     let mut problems = Vec::new();
     for plan in plans {
         // A plan may need a team's own values.
-        let Ok(spec) = plan.warm_spec(&context) else {
+        let Ok(spec) = plan.warm_spec(&context).map(Arc::new) else {
             continue;
         };
         let mut g = Steps::new();

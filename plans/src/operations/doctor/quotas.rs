@@ -9,7 +9,7 @@ use crate::aws::service_quotas::Quota;
 use crate::components::compute::vcpu_quota;
 use crate::components::network::subnet;
 use crate::operations::provisioner::Provisioner;
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result, StepError, list_all};
 
 pub(super) async fn check(
     provisioner: &Provisioner,
@@ -30,13 +30,12 @@ pub(super) async fn check(
     ]
 }
 
-async fn vpcs(aws: &Aws, needed: usize) -> Result<String, StepError> {
-    let vpcs = aws.read.ec2.describe_vpcs().into_paginator().items();
-    let used = vpcs.send().try_collect().await?.len();
+async fn vpcs(aws: &Aws, needed: usize) -> Result<String> {
+    let used = list_all!(aws.read.ec2.describe_vpcs()).await?.len();
     room(aws, Quota::VPCS, used, needed).await
 }
 
-async fn addresses(aws: &Aws, needed: usize) -> Result<String, StepError> {
+async fn addresses(aws: &Aws, needed: usize) -> Result<String> {
     let listed = aws.read.ec2.describe_addresses().send().await?;
     // Those that a service manages, such as a load balancer's, are outside the quota.
     let own = listed.addresses().iter();
@@ -45,7 +44,7 @@ async fn addresses(aws: &Aws, needed: usize) -> Result<String, StepError> {
 }
 
 /// A cluster takes at most `needed`.
-async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<String, StepError> {
+async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<String> {
     let limit = quota.limit(aws).await? as usize;
     let usage = format!("{used} of {limit} {} are in use", quota.things);
     let share = match needed {
@@ -63,7 +62,7 @@ async fn room(aws: &Aws, quota: Quota, used: usize, needed: usize) -> Result<Str
 }
 
 /// A cluster that fits only at rest could never get a new image or version.
-async fn compute(provisioner: &Provisioner, demand: Demand) -> Result<String, StepError> {
+async fn compute(provisioner: &Provisioner, demand: Demand) -> Result<String> {
     let aws = &provisioner.0.aws;
     let used =
         vcpu_quota::used_by_others(&provisioner.scope(&provisioner.cluster_for("doctor"))).await?;

@@ -1,5 +1,7 @@
 //! Whether the broker and its roles have the rights that this release needs.
 
+use std::collections::BTreeSet;
+
 use eks_broker_catalog::Catalog;
 use itertools::Itertools;
 
@@ -8,8 +10,8 @@ use crate::aws::iam_policy;
 use crate::aws::identity::Identity;
 use crate::components::control_plane::access_entry;
 use crate::operations::iam_policy::{Policies, Subject};
-use crate::scope::StepError;
 use crate::scope::environment::Environment;
+use crate::scope::{Result, StepError};
 
 const ADVICE: &str = "Run `eks-broker setup` as an administrator";
 const NAMED: usize = 12;
@@ -41,11 +43,7 @@ pub(super) async fn check(
     [Check::new("rights", rights), Check::new("boundary", boundaries)]
 }
 
-async fn simulated(
-    environment: &Environment,
-    id: &Identity,
-    wanted: &Policies,
-) -> Result<String, StepError> {
+async fn simulated(environment: &Environment, id: &Identity, wanted: &Policies) -> Result<String> {
     let asked = async {
         let principal = access_entry::principal_arn(&environment.aws, id).await?;
         let subject = Subject {
@@ -61,7 +59,7 @@ async fn simulated(
             "IAM's policy simulator could not be asked: {error} {ADVICE}."
         ))
     })?;
-    let named = |all: &std::collections::BTreeSet<String>| match all.len().saturating_sub(NAMED) {
+    let named = |all: &BTreeSet<String>| match all.len().saturating_sub(NAMED) {
         0 => all.iter().join(", "),
         more => format!("{} and {more} more", all.iter().take(NAMED).join(", ")),
     };
@@ -88,7 +86,7 @@ async fn boundaries(
     arn: &str,
     catalog: &Catalog,
     wanted: Option<Policies>,
-) -> Result<String, StepError> {
+) -> Result<String> {
     let live = read(environment, id, arn, "EKS_BROKER_PERMISSIONS_BOUNDARY").await?;
     // One that the operator wrote is theirs to judge.
     if let Some(wanted) = wanted.as_ref().and_then(|all| all.document("boundary"))
@@ -112,7 +110,7 @@ async fn read(
     id: &Identity,
     arn: &str,
     setting: &str,
-) -> Result<String, StepError> {
+) -> Result<String> {
     id.check_boundary(setting, arn)?;
     let missing = || {
         StepError::needs_operator(format!(

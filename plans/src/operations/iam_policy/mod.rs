@@ -16,7 +16,7 @@ use crate::components;
 use crate::components::dns::zone;
 use crate::scope::governance::Governance;
 use crate::scope::settings::Pacing;
-use crate::scope::{Aws, StepError, tags};
+use crate::scope::{Aws, Result, StepError, tags};
 
 /// What IAM allows a managed policy, without white space.
 const MAX_POLICY_SIZE: usize = 6144;
@@ -70,7 +70,7 @@ impl Policies {
         governance: &Governance,
         catalog: &Catalog,
         only: Option<&str>,
-    ) -> Result<Self, StepError> {
+    ) -> Result<Self> {
         let Some(boundary) = &governance.permissions_boundary else {
             let example = id.arn("iam", "", &format!("policy/{deployment}-boundary"));
             return Err(StepError::needs_operator(format!(
@@ -107,7 +107,7 @@ impl Policies {
         Ok(policies)
     }
 
-    fn within(scope: &PolicyScope) -> Result<Self, StepError> {
+    fn within(scope: &PolicyScope) -> Result<Self> {
         let mut all = components::permissions(scope);
         all.roles.push(
             allow(["iam:CreateServiceLinkedRole"]).on([scope.iam("role/aws-service-role/*")]).when(
@@ -151,7 +151,7 @@ impl Policies {
 }
 
 /// The parent zone, and the account's zones above it, which its chain of trust hangs from.
-async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<String>, StepError> {
+async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<String>> {
     let mut arns = Vec::new();
     for name in std::iter::successors(Some(parent), |name| Some(name.split_once('.')?.1)) {
         let zones = zone::named(aws, name).await?;
@@ -170,7 +170,7 @@ async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<Str
 mod tests {
     use super::*;
 
-    fn sized(path: &str) -> Result<Policies, StepError> {
+    fn sized(path: &str) -> Result<Policies> {
         let id = Identity {
             partition: "aws-us-gov".into(),
             account: "123456789012".into(),

@@ -12,7 +12,7 @@ use super::Policies;
 use crate::aws::iam_policy::Statement;
 use crate::aws::identity::Identity;
 use crate::aws::permissions::ANY_CLUSTER;
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result, list_all};
 
 /// The actions that are not allowed.
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(crate) struct Subject<'a> {
 
 impl Policies {
     /// Each grant is tried with a context that it is meant for.
-    pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials, StepError> {
+    pub(crate) async fn simulate(&self, subject: &Subject<'_>) -> Result<Denials> {
         let policies = Self::OF_THE_BROKER.iter().filter_map(|name| self.documents.get(name));
         let mut denials = Denials::default();
         for grant in policies.flat_map(|policy| policy.grants()) {
@@ -106,7 +106,7 @@ impl Subject<'_> {
         grant: &Statement,
         resources: &[String],
         actions: &[&String],
-    ) -> Result<Vec<EvaluationResult>, StepError> {
+    ) -> Result<Vec<EvaluationResult>> {
         let request = self
             .aws
             .read
@@ -116,7 +116,7 @@ impl Subject<'_> {
             .set_action_names(Some(actions.iter().copied().cloned().collect()))
             .set_resource_arns(Some(resources.to_vec()))
             .set_context_entries(Some(context(self.aws, grant)));
-        match request.into_paginator().items().send().try_collect().await {
+        match list_all!(request).await {
             // It refuses to try some actions together, as needing different information.
             Err(error) if error.code() == Some("InvalidInput") && actions.len() > 1 => {
                 let mut results = Vec::new();

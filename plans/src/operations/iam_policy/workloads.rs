@@ -9,7 +9,7 @@ use serde_json::json;
 use super::MAX_POLICY_SIZE;
 use crate::aws::iam_policy::{self, Policy, deny};
 use crate::aws::permissions::{ANY_CLUSTER, PolicyScope};
-use crate::scope::{Aws, StepError};
+use crate::scope::{Aws, Result, StepError};
 
 /// Whatever a plan says. Each would let the broker give itself any right.
 pub(super) const NEVER: [&str; 5] =
@@ -20,7 +20,7 @@ pub(super) async fn boundary(
     aws: &Aws,
     scope: &PolicyScope<'_>,
     identities: &[WorkloadIdentity],
-) -> Result<Policy, StepError> {
+) -> Result<Policy> {
     let any_instance = References {
         cluster_name: ANY_CLUSTER.to_owned(),
         domain_name: format!("*.{}", scope.parent_zone),
@@ -78,7 +78,7 @@ fn for_any_instance(mut statement: IamStatement) -> IamStatement {
 }
 
 /// A boundary cannot refer to a managed policy, so it holds a copy of today's version.
-async fn read(aws: &Aws, arn: &str) -> Result<IamPolicy, StepError> {
+async fn read(aws: &Aws, arn: &str) -> Result<IamPolicy> {
     let Some(document) = iam_policy::managed(aws, arn).await? else {
         return Err(StepError::fatal(format!(
             "a plan's workload_identities name the policy {arn}, which does not exist. Create it, \

@@ -8,9 +8,9 @@ use crate::aws::ownership::memory::{self, remember};
 use crate::aws::ownership::{Purpose, Standing};
 use crate::components::control_plane::{cluster, record_stamp};
 use crate::components::dns::delegation;
-use crate::scope::{Observed, Seen, StepContext, StepError};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 
-async fn prove(cx: &StepContext, purpose: Purpose) -> Result<Survey, StepError> {
+async fn prove(cx: &StepContext, purpose: Purpose) -> Result<Survey> {
     let survey = Survey::take(cx, purpose).await?;
     // First, so that the ids outlast whatever points at them.
     let ours = survey.those(Standing::Ours).map(|found| found.id.clone());
@@ -60,14 +60,14 @@ pub(crate) async fn after_a_deletion(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// For a journal that did not see them made.
-pub(crate) async fn note_of_resources(cx: &StepContext) -> Result<Attempt, StepError> {
+pub(crate) async fn note_of_resources(cx: &StepContext) -> Result<Attempt> {
     let survey = Survey::take(cx, Purpose::Change).await?;
     let ours = survey.those(Standing::Ours).map(|found| &found.id);
     Ok(memory::note_of_recovered(ours))
 }
 
 /// Something of the cluster's that is in AWS, unless its tags name another deployment.
-pub(crate) async fn anything_left(cx: &StepContext) -> Result<Option<String>, StepError> {
+pub(crate) async fn anything_left(cx: &StepContext) -> Result<Option<String>> {
     let survey = Survey::take(cx, Purpose::Trace).await?;
     let mut left = survey.those(Standing::Ours).chain(survey.those(Standing::Unproven));
     Ok(left.next().map(|it| format!("{} {}", it.kind, it.id)))

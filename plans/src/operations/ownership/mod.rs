@@ -12,7 +12,7 @@ use crate::components;
 use crate::components::control_plane::ownership;
 use crate::components::control_plane::record_stamp::Stamp;
 use crate::scope::tags::{DEPLOYMENT, Tagged};
-use crate::scope::{StepContext, StepError, step_names};
+use crate::scope::{Result, StepContext, step_names};
 
 /// All that a search found.
 struct Survey {
@@ -22,7 +22,7 @@ struct Survey {
 }
 
 impl Survey {
-    async fn take(cx: &StepContext, purpose: Purpose) -> Result<Self, StepError> {
+    async fn take(cx: &StepContext, purpose: Purpose) -> Result<Self> {
         let cluster = eks_cluster::find(cx).await?;
         let mut search = Search {
             cx,
@@ -47,8 +47,7 @@ impl Survey {
     }
 
     fn those(&self, standing: Standing) -> impl Iterator<Item = &Found> {
-        let resources = self.resources.iter();
-        resources.filter_map(move |(found, its)| (*its == standing).then_some(found))
+        self.resources.iter().filter_map(move |(found, its)| (*its == standing).then_some(found))
     }
 
     /// Names the first one, since a platform shows no more than a few lines.
@@ -64,10 +63,7 @@ impl Survey {
 }
 
 /// Whether another deployment has the cluster's name, rather than someone having edited a tag.
-pub(crate) async fn has_lost_the_name(
-    cx: &StepContext,
-    cluster: Option<&Cluster>,
-) -> Result<bool, StepError> {
+pub(crate) async fn has_lost_the_name(cx: &StepContext, cluster: Option<&Cluster>) -> Result<bool> {
     let creation = cx.attempt_of(step_names::CONTROL_PLANE, "create");
     let was_ours = cx.revision().is_some()
         || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)

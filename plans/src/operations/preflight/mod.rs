@@ -22,6 +22,7 @@ use crate::components::dns::parent::{self, Parent};
 use crate::components::dns::{delegation, gate};
 use crate::components::extras::plan_addon;
 use crate::components::network::{self, NetworkSource};
+use crate::components::tenancy::workload_steps;
 use crate::scope::Stage::Preflight;
 use crate::scope::journal::ClusterJournal;
 use crate::scope::revision::Revision;
@@ -39,7 +40,7 @@ pub(crate) struct Checked {
 pub(crate) fn add(
     g: &mut Steps,
     revision: Option<&Revision>,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
     journal: Arc<dyn ClusterJournal>,
 ) -> Checked {
@@ -59,16 +60,15 @@ pub(crate) fn add(
         .step(Preflight, "cluster-name", (), cluster::check_name)
         .after([identity.id], SAME_LOCATION)
         .handle();
-    let owned = g.step(Preflight, step_names::OWNERSHIP, &existing, guards::before_a_build);
-    let owned = owned.id();
+    let owned = g.step(Preflight, step_names::OWNERSHIP, &existing, guards::before_a_build).id();
     if revision.is_none() {
-        let inputs = (&existing, Given(Arc::new(spec.clone())));
+        let inputs = (&existing, Given(spec.clone()));
         g.step(Preflight, "takeover", inputs, takeover::check)
             .after([owned], "what has lost its tags would look absent");
     }
     let (version, machines) = add_offers(g, spec, identity, revision.is_none());
     let network = network::check(g, spec, &machines);
-    let inputs = (Given(Arc::new(spec.clone())), &machines);
+    let inputs = (Given(spec.clone()), &machines);
     g.step(Preflight, "vcpu-quota", inputs, vcpu_quota::check);
     let admins = (!spec.admin_principals.is_empty()).then(|| {
         let inputs = (identity, Given(spec.admin_principals.clone()));
@@ -76,7 +76,7 @@ pub(crate) fn add(
     });
     let own_images = own_images(g, revision, spec, &version);
     if revision.is_some() {
-        let inputs = (Given(Arc::new(spec.clone())), &machines);
+        let inputs = (Given(spec.clone()), &machines);
         g.step(Preflight, "data-loss", inputs, data_loss::check)
             .after([owned], "what has lost its tags would look absent");
     }
@@ -84,7 +84,7 @@ pub(crate) fn add(
         g.step(Preflight, "conflicts", Given(tightening), conflicts::check)
             .after([identity.id], SAME_LOCATION);
     }
-    crate::components::tenancy::workload_steps::preflight(g, spec, identity, &version);
+    workload_steps::preflight(g, spec, identity, &version);
     let checks = g.ends();
     g.step(Preflight, "account", (identity, Given(journal)), identity::pin)
         .after(checks, "until it is stored, nothing needs deleting");
@@ -94,12 +94,12 @@ pub(crate) fn add(
 /// Whether the region offers all that the spec asks for. Gives the Kubernetes version to have.
 pub(crate) fn add_offers(
     g: &mut Steps,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
     is_new: bool,
 ) -> (Handle<String>, Handle<Machines>) {
     let pools = spec.compute.pools();
-    let whole = || Given(Arc::new(spec.clone()));
+    let whole = || Given(spec.clone());
     let wanted = (Given(spec.kubernetes_version), Given(spec.minimum_kubernetes_version));
     let version = g
         .step(Preflight, "kubernetes-version", wanted, version::choose)
@@ -130,7 +130,7 @@ pub(crate) fn add_offers(
 fn own_images(
     g: &mut Steps,
     revision: Option<&Revision>,
-    spec: &ClusterSpec,
+    spec: &Arc<ClusterSpec>,
     version: &Handle<String>,
 ) -> CustomImages {
     let has_one = |spec: &ClusterSpec| spec.compute.pools().iter().any(|p| p.own_image.is_some());

@@ -22,7 +22,7 @@ use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::{Cluster, is_cluster_name};
 use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::tags::{Tagged, tag_value};
-use crate::scope::{StepContext, StepError};
+use crate::scope::{Result, StepContext, StepError};
 
 /// Far more than any spec.
 const MAX_BYTES: u64 = 16 << 20;
@@ -52,7 +52,7 @@ pub(super) fn whole_json(map: &ConfigMap) -> Option<String> {
     (map.name_any() == format!("{PREFIX}{}", digest_of(&json))).then_some(json)
 }
 
-async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord, StepError> {
+async fn read(kube: &Kube, stamp: &Stamp) -> Result<ClusterRecord> {
     let name = format!("{PREFIX}{}", stamp.digest());
     let maps = Api::<ConfigMap>::namespaced(kube.client().await?, BINDINGS);
     let json = maps.get_opt(&name).await?.as_ref().and_then(whole_json);
@@ -97,11 +97,7 @@ impl Provisioner {
     }
 
     /// Something of this cluster that is in AWS. Unless `thorough`, only if its control plane is.
-    pub async fn trace_by_name(
-        &self,
-        cluster: Cluster,
-        thorough: bool,
-    ) -> Result<Option<Trace>, StepError> {
+    pub async fn trace_by_name(&self, cluster: Cluster, thorough: bool) -> Result<Option<Trace>> {
         let cx = StepContext::outside_a_run(self.scope(&cluster), Vec::new());
         identity::verify_location(&cx).await?;
         let control_plane = eks_cluster::find(&cx).await?;
@@ -120,7 +116,7 @@ impl Provisioner {
         &self,
         (key, value): (&str, &str),
         held: &[String],
-    ) -> Result<Option<Trace>, StepError> {
+    ) -> Result<Option<Trace>> {
         // A cluster from a warm pool has a name of its own. Its role shows it, and outlasts it.
         for role in iam_role::names(&self.0.aws).await? {
             let name = role.strip_suffix("-cluster").unwrap_or_default();

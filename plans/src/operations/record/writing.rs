@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use aws_sdk_eks::types::Cluster;
 use eks_broker_catalog::read_whole;
-use eks_broker_engine::{Attempt, ChangeKey, Journal, JournalError, Stopped};
+use eks_broker_engine::{Attempt, Journal, JournalError, Stopped};
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use k8s_openapi::ByteString;
@@ -29,7 +29,7 @@ use crate::scope::journal::ClusterJournal;
 use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::step::Progress;
 use crate::scope::target::Target;
-use crate::scope::{Change, Observed, Present, Seen, Stage, StepContext, StepError, Steps};
+use crate::scope::{Change, Observed, Present, Result, Seen, Stage, StepContext, StepError, Steps};
 
 /// The same for each of its changes, so that a preview shows them as one.
 const ACTIVITY: &str = "writing the cluster's record";
@@ -54,7 +54,7 @@ pub(crate) async fn ensure(cx: StepContext, kube: Kube) -> Observed<()> {
     let mut changes = Vec::new();
     if standing.is_none() {
         let write = write(maps.clone(), name.clone(), record.json());
-        changes.push(Change::new(ChangeKey::update(format!("write {digest}")), ACTIVITY, write));
+        changes.push(Change::update(format!("write {digest}"), ACTIVITY, write));
     }
     let cluster = eks_cluster::find_ours(&cx).await?.present("the cluster")?;
     let is_protected = record.spec.deletion_protection;
@@ -69,7 +69,7 @@ pub(crate) async fn ensure(cx: StepContext, kube: Kube) -> Observed<()> {
             let maps = maps.clone();
             let key = format!("supersede {earlier}");
             let delete = async move { maps.delete(&earlier, &DeleteParams::default()).await };
-            changes.push(Change::new(ChangeKey::update(key), ACTIVITY, delete));
+            changes.push(Change::update(key, ACTIVITY, delete));
         }
     }
     changes.extend(bind::missing_records(client, &cx.bindings, ACTIVITY).await?);
@@ -92,13 +92,12 @@ pub(crate) async fn ensure_protection(cx: StepContext, (): ()) -> Observed<()> {
 fn stamping(cx: &StepContext, cluster: Cluster, digest: &str, is_protected: bool) -> Change {
     let stamp = Stamp::new(digest, cx.requested_at());
     let tags = stamp.tags(cx.inherited_tags(), is_protected);
-    let call = cx.aws.write.eks.tag_resource().set_tags(tags.map());
-    let call = call.set_resource_arn(cluster.arn);
-    Change::new(ChangeKey::update(stamp.key()), ACTIVITY, call.send())
+    let call = cx.aws.write.eks.tag_resource().set_tags(tags.map()).set_resource_arn(cluster.arn);
+    Change::update(stamp.key(), ACTIVITY, call.send())
 }
 
 /// A plan's objects can fill most of what a ConfigMap holds, and a spec has them twice.
-async fn write(maps: Api<ConfigMap>, name: String, json: String) -> Result<(), StepError> {
+async fn write(maps: Api<ConfigMap>, name: String, json: String) -> Result<()> {
     let mut packed = Vec::new();
     let packing = GzEncoder::new(json.as_bytes(), Compression::default()).read_to_end(&mut packed);
     packing.map_err(|error| StepError::fatal(format!("the record was not packed: {error}")))?;

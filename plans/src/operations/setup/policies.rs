@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use eks_broker_engine::{ChangeKey, Effect};
+use eks_broker_engine::Effect;
 
 use super::{Grantee, Wanted};
 use crate::aws::identity::Identity;
 use crate::aws::{iam_policy, iam_role};
 use crate::components::dns::zone::Zone;
 use crate::operations::iam_policy::Policies;
-use crate::scope::{Change, Observed, Optional, Present, Seen, StepContext, StepError};
+use crate::scope::{
+    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
+};
 
 /// IAM keeps no more for a policy.
 const MAX_VERSIONS: usize = 5;
@@ -74,7 +76,7 @@ pub(super) async fn check_names(cx: StepContext, all: Vec<Managed>) -> Observed<
 }
 
 /// A mistyped zone would cut the broker off from the one that its clusters hang from.
-fn check_zone(cx: &StepContext, arn: &str, live: &str) -> Result<(), StepError> {
+fn check_zone(cx: &StepContext, arn: &str, live: &str) -> Result<()> {
     let zone = &cx.settings.parent_zone;
     let values = iam_policy::values(live, &["Resource", "Condition"]);
     let mut zones = values.iter().filter_map(|it| it.strip_prefix("*."));
@@ -91,8 +93,7 @@ pub(super) async fn check_grantee(cx: StepContext, grantee: Grantee) -> Observed
     let exists = match &grantee {
         Grantee::Role(name) => iam_role::find(&cx.aws, name).await?.is_some(),
         Grantee::User(name) => {
-            let request = cx.aws.read.iam.get_user().user_name(name);
-            request.send().await.optional()?.is_some()
+            cx.aws.read.iam.get_user().user_name(name).send().await.optional()?.is_some()
         }
     };
     if exists {
@@ -127,15 +128,13 @@ pub(super) async fn ensure(
             .policy_name(name)
             .description(format!("From `eks-broker setup`, for the deployment {deployment}"))
             .policy_document(document.to_string());
-        let create =
-            Change::new(ChangeKey::create(""), format!("creating {}", it.arn), create.send());
+        let create = Change::create("", format!("creating {}", it.arn), create.send());
         return Seen::needs_for(create, ());
     };
     if document.matches(&live) {
         return Ok(Seen::InSync(()));
     }
-    let request = cx.aws.read.iam.list_policy_versions().policy_arn(&it.arn);
-    let versions = request.into_paginator().items().send().try_collect().await?;
+    let versions = list_all!(cx.aws.read.iam.list_policy_versions().policy_arn(&it.arn)).await?;
     let spare = versions.iter().filter(|version| !version.is_default_version);
     let oldest = spare.min_by_key(|version| version.create_date).and_then(|it| it.version_id());
     let room = oldest.filter(|_| versions.len() >= MAX_VERSIONS).map(|version| {
@@ -145,7 +144,7 @@ pub(super) async fn ensure(
     let create = iam.create_policy_version().policy_arn(&it.arn).set_as_default(true);
     let create = create.policy_document(document.to_string()).send();
     let activity = format!("giving {} a new version{}", it.arn, document.gains_over(&live));
-    let version = Change::new(ChangeKey::update("version"), activity, create);
+    let version = Change::update("version", activity, create);
     Seen::after(room.into_iter().chain([version]).collect(), ())
 }
 
@@ -155,16 +154,16 @@ pub(super) async fn attach(cx: StepContext, (grantee, it): (Grantee, Managed)) -
     let activity = format!("attaching {} to the {grantee}", it.arn);
     let (attached, attach) = match &grantee {
         Grantee::Role(name) => {
-            let pages = read.list_attached_role_policies().role_name(name).into_paginator();
+            let request = read.list_attached_role_policies().role_name(name);
             let attach = write.attach_role_policy().role_name(name).policy_arn(&it.arn);
-            let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
-            (pages.items().send().try_collect().await?, attach)
+            let attach = Change::update("attach", activity, attach.send());
+            (list_all!(request).await?, attach)
         }
         Grantee::User(name) => {
-            let pages = read.list_attached_user_policies().user_name(name).into_paginator();
+            let request = read.list_attached_user_policies().user_name(name);
             let attach = write.attach_user_policy().user_name(name).policy_arn(&it.arn);
-            let attach = Change::new(ChangeKey::update("attach"), activity, attach.send());
-            (pages.items().send().try_collect().await?, attach)
+            let attach = Change::update("attach", activity, attach.send());
+            (list_all!(request).await?, attach)
         }
     };
     let attach = attach.with_effect(Effect::Add);

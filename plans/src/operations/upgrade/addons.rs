@@ -5,10 +5,10 @@ use eks_broker_catalog::KubernetesVersion;
 use eks_broker_engine::{ChangeKey, explained};
 
 use crate::aws::eks_addons;
+use crate::aws::eks_health::Issues;
 use crate::components::control_plane::addon_offer::{self, CNI, OPTIONAL, Offer, numbers};
 use crate::components::control_plane::eks_update::{self, Standing, Subject};
-use crate::components::kube::addon;
-use crate::scope::{Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Observed, Present, Result, Seen, StepContext};
 
 pub(super) async fn level(
     cx: &StepContext,
@@ -42,8 +42,7 @@ pub(super) async fn level(
         let is_installed =
             matches!(live.status, Some(Status::Active | Status::Degraded | Status::UpdateFailed));
         if is_busy {
-            updating =
-                Some(explained(format!("the {name} add-on's upgrade"), &addon::issues(&live)));
+            updating = Some(explained(format!("the {name} add-on's upgrade"), &live.issues()));
         } else if let Some(wanted) = wanted.filter(|_| is_installed) {
             let request = cx.aws.write.eks.update_addon();
             let request = request
@@ -70,7 +69,7 @@ pub(super) async fn offer(
     cx: &StepContext,
     name: &str,
     kubernetes: KubernetesVersion,
-) -> Result<Option<Offer>, StepError> {
+) -> Result<Option<Offer>> {
     let kubernetes = kubernetes.to_string();
     if OPTIONAL.contains(&name) {
         addon_offer::find(cx, name, &kubernetes).await

@@ -3,7 +3,6 @@
 //! `DeleteNodegroup` gives pods some minutes and then stops them whatever their budgets say, so
 //! the broker drains the nodes itself first.
 
-use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -14,7 +13,7 @@ use serde_json::json;
 use super::eviction::{Pods, Turn, evict, node_of, stays_with_its_node};
 use crate::components::compute::node_group;
 use crate::components::kube::connection::Kube;
-use crate::scope::{Change, Observed, Present, Seen, StepContext, StepError, digest};
+use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, StepError, digest};
 
 /// On a node that the broker has cordoned: when. It is stored data.
 const CORDONED_AT: &str = "eks-broker/cordoned-at";
@@ -51,7 +50,7 @@ pub(crate) async fn unwanted_groups(cx: StepContext, kube: Kube) -> Observed<()>
     Ok(Seen::InSync(()))
 }
 
-pub(super) async fn nodes_of(client: &Client, group: &str) -> Result<Vec<Node>, StepError> {
+pub(super) async fn nodes_of(client: &Client, group: &str) -> Result<Vec<Node>> {
     let members = ListParams::default().labels(&format!("eks.amazonaws.com/nodegroup={group}"));
     Ok(Api::all(client.clone()).list(&members).await?.items)
 }
@@ -63,7 +62,7 @@ fn reopen(client: &Client, group: &str, mut nodes: Vec<Node>) -> Option<Change> 
         let key = format!("reopen {group}");
         let activity = "letting pods onto node group";
         let uncordon = set_cordon(client.clone(), nodes, None);
-        Change::new(ChangeKey::update(key), format!("{activity} {group}"), uncordon)
+        Change::update(key, format!("{activity} {group}"), uncordon)
     })
 }
 
@@ -76,7 +75,7 @@ fn cordon(client: &Client, group: &str, nodes: &[Node]) -> Option<Change> {
     (!open.is_empty()).then(|| {
         let key = format!("cordon {}", fingerprint(&open));
         let cordon = set_cordon(client.clone(), open, Some(Timestamp::now()));
-        Change::new(ChangeKey::update(key), activity(group), cordon)
+        Change::update(key, activity(group), cordon)
     })
 }
 
@@ -101,7 +100,7 @@ async fn drain(cx: &StepContext, client: &Client, group: &str, closed: Vec<Node>
         Turn::Evict(next) => {
             let key = format!("evict {}", fingerprint(next.iter().copied()));
             let evictions: Vec<_> = next.into_iter().map(|pod| evict(client, pod)).collect();
-            Seen::needs(Change::new(ChangeKey::update(key), activity(group), async {
+            Seen::needs(Change::update(key, activity(group), async {
                 for eviction in evictions {
                     eviction.await?;
                 }
@@ -111,11 +110,7 @@ async fn drain(cx: &StepContext, client: &Client, group: &str, closed: Vec<Node>
     }
 }
 
-async fn set_cordon(
-    client: Client,
-    nodes: Vec<Node>,
-    at: Option<Timestamp>,
-) -> Result<(), StepError> {
+async fn set_cordon(client: Client, nodes: Vec<Node>, at: Option<Timestamp>) -> Result<()> {
     let patch = Patch::Merge(json!({
         "metadata": {"annotations": {CORDONED_AT: at}},
         "spec": {"unschedulable": at.is_some()},

@@ -15,7 +15,7 @@ use crate::components::ingress::lb_controller;
 use crate::components::kube::errors::if_found;
 use crate::components::kube::listing;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 /// In settling times. A replacement that takes longer is taken to be broken for its own reasons.
 const START_TIME: u32 = 5;
@@ -35,7 +35,7 @@ pub(super) enum Turn<'a> {
 }
 
 impl Pods {
-    pub async fn list(client: &Client) -> Result<Self, StepError> {
+    pub async fn list(client: &Client) -> Result<Self> {
         Ok(Self { all: listing::all(client).await?, budgets: listing::all(client).await? })
     }
 
@@ -101,10 +101,7 @@ impl Pods {
 }
 
 /// The call is made only once the future is polled.
-pub(super) fn evict(
-    client: &Client,
-    pod: &Pod,
-) -> impl Future<Output = Result<(), StepError>> + use<> {
+pub(super) fn evict(client: &Client, pod: &Pod) -> impl Future<Output = Result<()>> + use<> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let name = pod.name_any();
     let full_name = full_name(pod);
@@ -124,8 +121,7 @@ fn is_lb_controller(pod: &Pod) -> bool {
 }
 
 pub(super) fn controller(pod: &Pod) -> Option<&OwnerReference> {
-    let mut owners = pod.owner_references().iter();
-    owners.find(|owner| owner.controller == Some(true))
+    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
 }
 
 /// Such a pod belongs to its node, so no drain moves it.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use eks_broker_catalog::KubernetesVersion;
-use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
@@ -12,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 use super::disruption::full_name;
 use super::eviction::{Pods, Turn, controller, evict, has_finished, node_of};
 use crate::components::kube::connection::Kube;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 /// A pod that nothing would make again is left alone, and so is a Job's, which ends by itself.
 /// But EKS takes no further minor while any older kubelet is left, so if one is `to_follow` the
@@ -59,9 +58,7 @@ pub(super) async fn level(
 }
 
 /// By the name of the node.
-pub(super) async fn kubelets(
-    client: &Client,
-) -> Result<BTreeMap<String, KubernetesVersion>, StepError> {
+pub(super) async fn kubelets(client: &Client) -> Result<BTreeMap<String, KubernetesVersion>> {
     let fargate = ListParams::default().labels("eks.amazonaws.com/compute-type=fargate");
     let nodes = Api::<Node>::all(client.clone()).list(&fargate).await?;
     let known = nodes.iter().filter_map(|node| Some((node.name_any(), kubelet(node)?)));
@@ -81,5 +78,5 @@ fn kubelet(node: &Node) -> Option<KubernetesVersion> {
 
 fn eviction(client: &Client, version: KubernetesVersion, pod: &Pod) -> Change {
     let key = format!("evict {}", pod.uid().unwrap_or_default());
-    Change::new(ChangeKey::update(key), activity(version), evict(client, pod))
+    Change::update(key, activity(version), evict(client, pod))
 }

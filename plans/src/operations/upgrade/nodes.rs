@@ -13,7 +13,7 @@ use crate::components::compute::{custom_ami, node_group};
 use crate::components::control_plane::eks_update::{self, Failure, Standing, Subject};
 use crate::components::kube::connection::Kube;
 use crate::scope::cluster_scope::failure_is_fresh;
-use crate::scope::{Observed, Present, Seen, StepContext, StepError};
+use crate::scope::{Observed, Present, Result, Seen, StepContext, StepError};
 
 pub(super) async fn level(
     cx: &StepContext,
@@ -62,7 +62,7 @@ pub(super) fn activity(version: &str) -> String {
 
 /// One that never came up, or would not go, is for the build and cleanup to deal with. One with
 /// its own image is replaced when its plan names another.
-pub(super) async fn groups(cx: &StepContext) -> Result<Vec<Nodegroup>, StepError> {
+pub(super) async fn groups(cx: &StepContext) -> Result<Vec<Nodegroup>> {
     let mut groups = node_group::ours(cx).await?;
     groups.retain(|group| !has_failed(group) && !custom_ami::is_run_by(group));
     Ok(groups)
@@ -122,7 +122,7 @@ async fn check_worth_retrying(
     kube: &Kube,
     group: &str,
     failure: &Failure,
-) -> Result<(), StepError> {
+) -> Result<()> {
     let was_held = format!("held {}", failure.id);
     if let Some(why) = holds(kube, group, &failure.resources).await? {
         cx.since_first(&was_held).await?;
@@ -139,7 +139,7 @@ async fn check_worth_retrying(
 }
 
 /// The budgets that hold a pod on the nodes that EKS is draining, or has `named`.
-async fn holds(kube: &Kube, group: &str, named: &[String]) -> Result<Option<String>, StepError> {
+async fn holds(kube: &Kube, group: &str, named: &[String]) -> Result<Option<String>> {
     let client = kube.client().await?;
     let nodes = drain::nodes_of(&client, group).await?.into_iter();
     let leaving = nodes.filter(|node| is_cordoned(node) || named.contains(&node.name_any()));

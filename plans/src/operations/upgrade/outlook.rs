@@ -6,7 +6,7 @@ use eks_broker_catalog::KubernetesVersion;
 use super::{addons, fargate_pods, next_minor, nodes, to_next_minor};
 use crate::aws::eks_addons;
 use crate::components::kube::connection::Kube;
-use crate::scope::{Present, StepContext, StepError};
+use crate::scope::{Present, Result, StepContext};
 
 /// Fails if EKS lacks an add-on for a minor on the way, since the control plane cannot go back.
 pub(super) async fn remaining(
@@ -15,7 +15,7 @@ pub(super) async fn remaining(
     live: KubernetesVersion,
     goal: KubernetesVersion,
     held: &[String],
-) -> Result<Vec<String>, StepError> {
+) -> Result<Vec<String>> {
     let groups = nodes::groups(cx).await?;
     let kubelets = fargate_pods::kubelets(&kube.client().await?).await?;
     let mut installed = Vec::new();

@@ -75,8 +75,7 @@ impl<'a> Lifecycle<'a> {
         let mut body = self.body(&self.parameters);
         body["organization_guid"] = OWNER.into();
         body["space_guid"] = OWNER.into();
-        let created = self.change(Method::PUT, &instance, &body).await;
-        created.context("provision")?;
+        self.change(Method::PUT, &instance, &body).await.context("provision")?;
 
         let Some(parameters) = &self.example.bind_params else {
             return Ok(());
@@ -92,8 +91,7 @@ impl<'a> Lifecycle<'a> {
         };
         note("Listing pods with the binding's token");
         let cluster = binding.cluster().context("bind")?;
-        let used = cluster.answers(StatusCode::OK).await;
-        used.context("using the credentials")?;
+        cluster.answers(StatusCode::OK).await.context("using the credentials")?;
 
         note("Unbinding");
         let reply = self.ask_to_delete(&resource).await.context("unbind")?;

@@ -108,8 +108,7 @@ impl Args {
 impl Previewer<'_> {
     /// It needs no database, so it can run where a pak is reviewed.
     async fn provision(&self) -> Result<InstancePreview> {
-        let id = self.args.instance.clone();
-        let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let id = self.args.instance.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let plan = self.plan(self.catalog.services())?;
         let context = ProvisionContext {
             instance_id: &id,
@@ -122,8 +121,7 @@ impl Previewer<'_> {
             ..Target::unowned(plan.resolve(&self.parameters, &context)?)
         };
         let cluster = self.cloud.cluster_for(&id);
-        let preview = self.cloud.preview(&cluster, Vec::new(), None, &target);
-        let preview = preview.await;
+        let preview = self.cloud.preview(&cluster, Vec::new(), None, &target).await;
         Ok(InstancePreview {
             graph: eks_broker_plans::mermaid(None, &target.spec, Some(&preview)),
             ..InstancePreview::new(&id, &id, Kind::Provision, preview)

@@ -12,13 +12,13 @@ use crate::components::kube::helm::values;
 use crate::components::kube::image::Image;
 use crate::components::kube::namespaces::GITOPS;
 use crate::components::kube::placement::Placement;
-use crate::scope::{Observed, StepContext, StepError};
+use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) async fn ensure(
     cx: StepContext,
     (kube, spec): (Kube, Arc<ClusterSpec>),
 ) -> Observed<()> {
-    let controller = |image, arguments: &[&str]| -> Result<Value, StepError> {
+    let controller = |image, arguments: &[&str]| -> Result<Value> {
         let image = Image::pinned(&cx, &spec, image)?;
         Ok(Placement::system(&spec).values(json!({
             "image": image.repository(),

@@ -10,17 +10,13 @@ use serde_json::json;
 use super::program::{Helm, install_failure, run};
 use super::record::INSTALLED_BY;
 use crate::components::kube::connection::Kube;
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 /// The parser's own limit is less than some operators' definitions need.
 const MAX_NODES: usize = 2_000_000;
 const HELM: &str = "helm";
 
-pub(super) async fn of(
-    helm: &Helm,
-    name: &str,
-    chart: &Path,
-) -> Result<Vec<DynamicObject>, StepError> {
+pub(super) async fn of(helm: &Helm, name: &str, chart: &Path) -> Result<Vec<DynamicObject>> {
     let mut show = helm.command();
     show.args(["show", "crds"]).arg(chart);
     let text = run(&mut show, |said| install_failure(name, said)).await?;
@@ -52,7 +48,7 @@ pub(super) async fn update(
     kube: &Kube,
     definitions: Vec<DynamicObject>,
     release: &str,
-) -> Result<(), StepError> {
+) -> Result<()> {
     let api = Api::<CustomResourceDefinition>::all(kube.client().await?);
     // Under Helm's name, so that the fields which an older chart set are dropped.
     let params = PatchParams::apply(HELM).force();
@@ -71,7 +67,7 @@ pub(super) async fn mark(
     kube: &Kube,
     definitions: Vec<DynamicObject>,
     release: &str,
-) -> Result<(), StepError> {
+) -> Result<()> {
     let api = Api::<CustomResourceDefinition>::all(kube.client().await?);
     let patch = Patch::Merge(json!({"metadata": {"annotations": {INSTALLED_BY: release}}}));
     for name in definitions.iter().map(ResourceExt::name_any) {

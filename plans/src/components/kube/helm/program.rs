@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use uuid::Uuid;
 
 use crate::components::kube::connection::Kube;
-use crate::scope::StepError;
+use crate::scope::{Result, StepError};
 
 /// One `helm` can take several times the memory of the broker itself.
 static TURNS: Semaphore = Semaphore::const_new(2);
@@ -45,7 +45,7 @@ pub(super) struct Helm {
 }
 
 impl Helm {
-    pub async fn take_turn() -> Result<Self, StepError> {
+    pub async fn take_turn() -> Result<Self> {
         let turn = TURNS.acquire().await;
         let home = std::env::temp_dir().join(format!("eks-broker-helm-{}", Uuid::new_v4()));
         let home = std::path::absolute(home).map_err(no_room)?;
@@ -76,11 +76,7 @@ impl Helm {
         self.home.join(name)
     }
 
-    pub async fn write(
-        &self,
-        name: &str,
-        data: &impl serde::Serialize,
-    ) -> Result<PathBuf, StepError> {
+    pub async fn write(&self, name: &str, data: &impl serde::Serialize) -> Result<PathBuf> {
         let json = serde_json::to_vec(data).map_err(|error| StepError::fatal(error.to_string()))?;
         let path = self.path(name);
         tokio::fs::write(&path, json).await.map_err(no_room)?;
@@ -103,7 +99,7 @@ impl Helm {
     }
 
     /// The token goes by the environment: anyone can read flags, and a file would outlive a power cut.
-    pub async fn command_for(&self, kube: &Kube) -> Result<Command, StepError> {
+    pub async fn command_for(&self, kube: &Kube) -> Result<Command> {
         let mut kubeconfig = kube.own_kubeconfig().await?;
         let mut command = self.command();
         let mut logins = kubeconfig.auth_infos.iter_mut();
@@ -116,7 +112,7 @@ impl Helm {
 }
 
 /// Fails unless it is one that the broker can use.
-pub(crate) async fn version() -> Result<String, StepError> {
+pub(crate) async fn version() -> Result<String> {
     let helm = Helm::take_turn().await?;
     let unfit = |said: &str| {
         StepError::needs_operator(format!("`helm version` says {said}. {INSTALL_HELM}"))
@@ -137,7 +133,7 @@ pub(super) fn inherited(names: &[&str]) -> impl Iterator<Item = (String, std::ff
 pub(super) async fn run(
     command: &mut Command,
     explain: impl FnOnce(&str) -> StepError,
-) -> Result<String, StepError> {
+) -> Result<String> {
     let Ok(output) = tokio::time::timeout(TIME_LIMIT, command.output()).await else {
         return Err(explain(&format!("no result within {TIME_LIMIT:?}")));
     };

@@ -10,7 +10,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::{Api, Client};
 use serde::Deserialize;
 
-use crate::scope::StepError;
+use crate::scope::Result;
 
 /// Helm marks what it renders, but not the definitions in a chart's `crds/`.
 pub(super) const INSTALLED_BY: &str = "eks-broker/release";
@@ -39,11 +39,7 @@ struct Name {
 }
 
 /// Whether each workload of the revision that `secret` records still exists.
-pub(super) async fn is_whole(
-    client: &Client,
-    namespace: &str,
-    secret: &str,
-) -> Result<bool, StepError> {
+pub(super) async fn is_whole(client: &Client, namespace: &str, secret: &str) -> Result<bool> {
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let Some(manifest) = manifest(secrets.get(secret).await?) else {
         return Ok(false);

@@ -17,7 +17,7 @@ use super::{crds, record, source};
 use crate::components::kube::connection::Kube;
 use crate::components::kube::workloads::Rollout;
 use crate::components::kube::{namespaces, reasons};
-use crate::scope::{Change, Observed, Seen, StepContext, StepError, digest};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError, digest};
 
 const APPLIED: &str = "eks-broker/applied";
 const DISCARD: &str = "discard";
@@ -121,10 +121,7 @@ pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
 }
 
 /// The names of those that the broker installed.
-pub(crate) async fn releases_in(
-    client: &Client,
-    namespace: &str,
-) -> Result<Vec<String>, StepError> {
+pub(crate) async fn releases_in(client: &Client, namespace: &str) -> Result<Vec<String>> {
     let ours = ListParams::default().labels(&format!("owner=helm,{APPLIED}"));
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let records = secrets.list_metadata(&ours).await?.into_iter();
@@ -132,7 +129,7 @@ pub(crate) async fn releases_in(
     Ok(names.unique().collect())
 }
 
-async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String, StepError> {
+async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String> {
     let helm = Helm::take_turn().await?;
     let mut command = helm.command_for(&kube).await?;
     command.args([
@@ -152,7 +149,7 @@ async fn uninstall(kube: Kube, namespace: String, name: String) -> Result<String
     run(&mut command, unsure).await
 }
 
-async fn newest_revision(secrets: &Api<Secret>, name: &str) -> Result<Option<Revision>, StepError> {
+async fn newest_revision(secrets: &Api<Secret>, name: &str) -> Result<Option<Revision>> {
     let of_release = ListParams::default().labels(&format!("owner=helm,name={name}"));
     let records = secrets.list_metadata(&of_release).await?;
     let revisions = records.into_iter().map(|record| {
@@ -191,8 +188,8 @@ async fn discard(
     }
     let only_that =
         DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
-    Seen::needs(Change::new(
-        ChangeKey::update(format!("{DISCARD} {id}")),
+    Seen::needs(Change::update(
+        format!("{DISCARD} {id}"),
         format!("discarding the interrupted release of {chart}"),
         async move { secrets.delete(&secret, &only_that).await },
     ))
@@ -218,7 +215,7 @@ impl Release {
         &self,
         client: &Client,
         revision: &Revision,
-    ) -> Result<Option<Seen<()>>, StepError> {
+    ) -> Result<Option<Seen<()>>> {
         let name = &self.name;
         let namespace = &self.namespace;
         if let Workload::Recorded = self.workload {
@@ -256,7 +253,7 @@ struct Install {
 }
 
 impl Install {
-    async fn run(self) -> Result<(), StepError> {
+    async fn run(self) -> Result<()> {
         let name = &self.release.name;
         let helm = Helm::take_turn().await?;
         let chart =

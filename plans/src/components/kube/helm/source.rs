@@ -7,8 +7,8 @@ use eks_broker_catalog::{ChartArchive, ChartPin, HeldCharts};
 use serde::Deserialize;
 
 use super::program::{Helm, inherited, no_room, run};
-use crate::scope::StepError;
 use crate::scope::settings::Settings;
+use crate::scope::{Result, StepError};
 
 /// What a download may need of the broker's environment.
 const NETWORK: [&str; 6] =
@@ -28,7 +28,7 @@ pub(super) async fn locate(
     settings: &Settings,
     name: &str,
     pin: &ChartPin,
-) -> Result<PathBuf, StepError> {
+) -> Result<PathBuf> {
     let folder = Folder { path: settings.charts_dir.as_deref(), setting: "EKS_BROKER_CHARTS_DIR" };
     let chart = find(helm, &settings.held_charts, folder, name, pin).await?;
     // A copy, so that Helm reads the very bytes that were checked.
@@ -43,7 +43,7 @@ pub async fn fetch_chart(
     folder: Option<&Path>,
     name: &str,
     pin: &ChartPin,
-) -> Result<ChartArchive, StepError> {
+) -> Result<ChartArchive> {
     let folder = Folder { path: folder, setting: "--charts-dir" };
     let found = async { find(&Helm::take_turn().await?, held, folder, name, pin).await };
     found.await
@@ -55,7 +55,7 @@ async fn find(
     folder: Folder<'_>,
     name: &str,
     pin: &ChartPin,
-) -> Result<ChartArchive, StepError> {
+) -> Result<ChartArchive> {
     let version = &pin.version;
     let setting = folder.setting;
     let own = (held.clone(), name.to_owned(), pin.clone());
@@ -101,21 +101,14 @@ fn supply(setting: &str, name: &str, pin: &ChartPin) -> String {
     }
 }
 
-async fn unblocked<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, StepError> {
+async fn unblocked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| StepError::needs_operator(error.to_string()))
 }
 
 /// An archive, under the name that `helm pull` gives it, or the chart unpacked.
-async fn in_folder(
-    folder: &Path,
-    setting: &str,
-    name: &str,
-    pin: &ChartPin,
-) -> Result<PathBuf, StepError> {
+async fn in_folder(folder: &Path, setting: &str, name: &str, pin: &ChartPin) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Chart {
         version: String,
@@ -139,12 +132,7 @@ async fn in_folder(
     )))
 }
 
-async fn download(
-    helm: &Helm,
-    setting: &str,
-    name: &str,
-    pin: &ChartPin,
-) -> Result<PathBuf, StepError> {
+async fn download(helm: &Helm, setting: &str, name: &str, pin: &ChartPin) -> Result<PathBuf> {
     let repository = pin.repository.trim_end_matches('/');
     let version = &pin.version;
     let failure = |said: &str| {
@@ -210,8 +198,7 @@ mod tests {
     #[tokio::test]
     async fn a_chart_that_only_an_earlier_pak_held_is_asked_for() {
         let pin = pin("", "1.0.0", Some(Digest::of(b"one")));
-        let found = fetch_chart(&HeldCharts::default(), None, "a", &pin).await;
-        let refusal = found.err().unwrap();
+        let refusal = fetch_chart(&HeldCharts::default(), None, "a", &pin).await.err().unwrap();
         assert!(refusal.message.contains("tar -xf PAK charts/a-1.0.0.tgz"), "{refusal}");
     }
 }
