@@ -16,13 +16,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::aws::identity::{self, Identity};
-use crate::components::dns::parent::{self, Parent};
+use crate::aws::{Identity, identity};
+use crate::components::dns::{Parent, parent};
 use crate::components::network::{self, Routed};
 use crate::operations::cleanup::cleanup;
 use crate::operations::preflight::add_offers;
-use crate::scope::environment::Environment;
-use crate::scope::{Aws, Stage, Steps};
+use crate::scope::{Aws, Environment, Stage, Steps};
 use crate::{Cluster, ClusterJournal, Governance, Pacing, Progress, Provisioner, Run, Settings};
 
 pub(crate) struct Rig {

@@ -4,8 +4,7 @@ use aws_sdk_ec2::types::{ArchitectureType, InstanceTypeInfo, LocationType};
 use eks_broker_catalog::{Architecture, NodePool};
 use itertools::Itertools;
 
-use crate::scope::tags::filter;
-use crate::scope::{Observed, Result, Seen, StepContext, StepError, list_all};
+use crate::scope::{Observed, Result, Seen, StepContext, StepError, filter, list_all};
 
 /// EKS refuses subnets in these.
 pub(crate) const BARRED_ZONE_IDS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];

@@ -3,8 +3,7 @@
 use aws_sdk_eks::types;
 
 use super::tagging::EKS;
-use crate::scope::resource::aws_resource;
-use crate::scope::{Optional, Result, StepContext, list_all};
+use crate::scope::{Optional, Result, StepContext, aws_resource, list_all};
 
 aws_resource!(types::Addon, "add-on", EKS, addon_arn, addon_name);
 

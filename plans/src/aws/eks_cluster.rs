@@ -3,8 +3,7 @@
 use aws_sdk_eks::types::Cluster;
 
 use super::tagging::EKS;
-use crate::scope::resource::aws_resource;
-use crate::scope::{ClusterScope, Optional, Present, Result, StepError};
+use crate::scope::{ClusterScope, Optional, Present, Result, StepError, aws_resource};
 
 aws_resource!(Cluster, "EKS cluster", EKS, arn, name);
 

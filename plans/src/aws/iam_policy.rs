@@ -8,8 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::scope::text::strings;
-use crate::scope::{Aws, Optional, Present, Result};
+use crate::scope::{Aws, Optional, Present, Result, strings};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]

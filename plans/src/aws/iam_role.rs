@@ -5,11 +5,9 @@ use eks_broker_engine::{ChangeKey, Handle, Inputs};
 
 use super::iam_policy::{Policy, Principal, Statement, allow, decoded};
 use super::{foreign_policies, identity};
-use crate::scope::resource::aws_resource;
-use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::{
     Aws, Change, ClusterScope, Observed, Optional, Present, Result, Seen, Stage, StepContext,
-    Steps, list_all,
+    Steps, TagSyntax, Tagger, aws_resource, list_all,
 };
 
 const INLINE_POLICY: &str = "eks-broker";

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::scope::journal::ClusterJournal;
-use crate::scope::{Aws, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
+use crate::scope::{
+    Aws, ClusterJournal, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {

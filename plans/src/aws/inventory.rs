@@ -7,8 +7,8 @@ use aws_sdk_kms::types::KeyState;
 
 use super::iam_role;
 use crate::scope::cluster::is_cluster_name;
-use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged, filter};
-use crate::scope::{Aws, Optional, Result, list_all};
+use crate::scope::tags::{CLUSTER, DEPLOYMENT};
+use crate::scope::{Aws, Optional, Result, Tagged, filter, list_all};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {

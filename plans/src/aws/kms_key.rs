@@ -10,9 +10,9 @@ use eks_broker_engine::{Attempt, ChangeKey, Effect, ErrorKind};
 use super::iam_policy::{Policy, Principal, Statement, allow};
 use super::identity::Identity;
 use crate::scope::clients::Clients;
-use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::{
-    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
+    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, TagSyntax, Tagger,
+    list_all,
 };
 
 const ROTATING: &str = "turning on key rotation";

@@ -16,3 +16,12 @@ pub(crate) mod route53;
 pub(crate) mod service_quotas;
 pub(crate) mod shared_permissions;
 pub(crate) mod tagging;
+
+pub(crate) use self::availability::Machines;
+pub(crate) use self::eks_health::Issues;
+pub(crate) use self::iam_policy::{Principal, Statement, allow, deny};
+pub(crate) use self::iam_role::{RoleArn, RoleSpec};
+pub(crate) use self::identity::Identity;
+pub(crate) use self::inventory::ResourceKind;
+pub(crate) use self::kms_key::{KeyArn, KeyKind, KeyPlan};
+pub(crate) use self::permissions::{Permissions, PolicyScope};

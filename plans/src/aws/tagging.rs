@@ -5,8 +5,7 @@ use aws_sdk_elasticloadbalancingv2::types::Tag;
 use eks_broker_engine::AttemptOutcome;
 
 use super::ownership::memory;
-use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Observed, Result, Seen, StepContext};
+use crate::scope::{Aws, Observed, Result, Seen, StepContext, TagSyntax, Tagger};
 
 pub(crate) const STEP: &str = "labels";
 

@@ -22,17 +22,13 @@ use itertools::Itertools;
 
 use self::compute::{CustomImages, Pods};
 use self::control_plane::addon_offer::{COREDNS, METRICS_SERVER};
-use self::dns::parent::Parent;
-use self::dns::zone::Zone;
+use self::dns::{Parent, Zone};
 use self::ingress::target_group::TargetGroups;
-use self::kube::base::Base;
-use self::kube::pod_count::PodCount;
+use self::kube::{Base, PodCount};
 use self::tenancy::workload_steps::Roles;
 use crate::aws::inventory::{self, Listing};
-use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{self, keys};
-use crate::aws::permissions::{Permissions, PolicyScope};
-use crate::aws::shared_permissions;
+use crate::aws::{KeyKind, Permissions, PolicyScope, shared_permissions};
 use crate::scope::{Result, StepContext, Steps};
 
 /// The Deployments of the add-ons, which a repair starts again if they are scaled to zero.

@@ -11,17 +11,12 @@ use eks_broker_engine::{Given, Handle, StepId};
 use super::conflicts::{self, Tightening};
 use super::preflight::{self, Checked};
 use super::upgrade;
-use crate::aws::availability::Machines;
-use crate::aws::identity::Identity;
-use crate::aws::tagging;
-use crate::components::dns::zone::Zone;
+use crate::aws::{Identity, Machines, tagging};
+use crate::components::dns::Zone;
 use crate::components::ingress::target_group::TargetGroups;
-use crate::components::kube::base::Base;
-use crate::components::kube::connection::Kube;
-use crate::components::{self, control_plane, extras, kube, network};
-use crate::scope::journal::ClusterJournal;
-use crate::scope::revision::Revision;
-use crate::scope::{Stage, Steps};
+use crate::components::kube::{self, Base, Kube};
+use crate::components::{self, control_plane, extras, network};
+use crate::scope::{ClusterJournal, Revision, Stage, Steps};
 
 /// What the steps after the build look at.
 pub(crate) struct Built {

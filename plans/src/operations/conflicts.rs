@@ -13,10 +13,8 @@ use crate::components::extras::manifests;
 use crate::components::ingress::backends::{annotation, could_be_mixed_up, publishes_the_api};
 use crate::components::ingress::host_policies;
 use crate::components::ingress::traefik::watched_namespaces;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::listing;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects::Object;
+use crate::components::kube::{Kube, Object, listing};
 use crate::components::tenancy::{egress, network_policy};
 use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 

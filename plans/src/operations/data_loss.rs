@@ -6,11 +6,10 @@ use eks_broker_catalog::ClusterSpec;
 use kube::Client;
 
 use super::namespace_contents::is_empty;
-use crate::aws::availability::Machines;
-use crate::aws::eks_cluster;
+use crate::aws::{Machines, eks_cluster};
 use crate::components;
 use crate::components::ebs::volume_zones;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::components::kube::namespaces::dropped_by;
 use crate::scope::{Observed, Result, Seen, StepContext, StepError};
 

@@ -6,8 +6,8 @@ use super::provisioner::Provisioner;
 use crate::components::control_plane::log_group;
 use crate::components::control_plane::retained_logs::Fate;
 use crate::scope::cluster::is_cluster_name;
-use crate::scope::tags::{CLUSTER, DEPLOYMENT, Tagged};
-use crate::scope::{Optional, Result};
+use crate::scope::tags::{CLUSTER, DEPLOYMENT};
+use crate::scope::{Optional, Result, Tagged};
 
 impl Provisioner {
     /// Deletes the deployment's retained log groups whose events have all expired. CloudWatch

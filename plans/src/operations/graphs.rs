@@ -11,15 +11,13 @@ use super::build::build;
 use super::cleanup::{cleanup, prune};
 use super::ownership::guards;
 use super::{record, settling, upgrade};
-use crate::aws::identity::{self, Identity, SAME_LOCATION};
-use crate::aws::tagging;
+use crate::aws::identity::{self, SAME_LOCATION};
+use crate::aws::{Identity, tagging};
 use crate::components::control_plane::{access_entry, cluster, cluster_config, record_stamp};
 use crate::components::dns::{gate, probe};
 use crate::components::ingress::target_group;
 use crate::components::kube::{connection, workloads};
-use crate::scope::journal::ClusterJournal;
-use crate::scope::revision::{Intent, Revision};
-use crate::scope::{Stage, Steps, step_names};
+use crate::scope::{ClusterJournal, Intent, Revision, Stage, Steps, step_names};
 
 /// A provision, or with a `revision` an update, upgrade or repair.
 pub(crate) fn converge(

@@ -9,11 +9,9 @@ use eks_broker_engine::Stopped;
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
 use crate::aws::eks_cluster;
-use crate::scope::Result;
 use crate::scope::cluster::Cluster;
-use crate::scope::revision::{Intent, Revision};
-use crate::scope::tags::{Tagged, tag_value};
-use crate::scope::target::Target;
+use crate::scope::tags::tag_value;
+use crate::scope::{Intent, Result, Revision, Tagged, Target};
 
 impl Provisioner {
     /// Brings a cluster that was built as `from`, and that nobody has used, to `target`. Unlike

@@ -12,16 +12,14 @@ use kube::Client;
 
 use super::condition::{Condition, ConditionKind, ConditionStatus};
 use super::provisioner::Provisioner;
-use crate::aws::eks_health::Issues;
-use crate::aws::{eks_cluster, identity};
+use crate::aws::{Issues, eks_cluster, identity};
 use crate::components::compute::node_group;
 use crate::components::control_plane::addon_offer::COREDNS;
 use crate::components::dns::external_dns;
 use crate::components::dns::heartbeat::{self, Heartbeat};
 use crate::components::ingress::{certificate, lb_controller, target_group, traefik};
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
-use crate::components::kube::{addon_workloads, nodes, reasons, workloads};
+use crate::components::kube::{Kube, addon_workloads, nodes, reasons, workloads};
 use crate::scope::cluster::Cluster;
 use crate::scope::{Result, Seen, StepContext, StepError};
 

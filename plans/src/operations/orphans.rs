@@ -7,12 +7,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::aws::identity;
-use crate::aws::inventory::{Resource, ResourceKind, Search};
+use crate::aws::inventory::{Resource, Search};
+use crate::aws::{ResourceKind, identity};
 use crate::components;
 use crate::scope::cluster::Cluster;
-use crate::scope::settings::Pacing;
-use crate::scope::{Aws, Result};
+use crate::scope::{Aws, Pacing, Result};
 
 /// All that was found of one cluster.
 #[derive(Clone, Debug)]

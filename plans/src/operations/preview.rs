@@ -12,9 +12,7 @@ use crate::aws::tagging;
 use crate::components::control_plane::{foreign_access, record_stamp};
 use crate::components::tenancy::ungrouped_pods;
 use crate::scope::cluster::Cluster;
-use crate::scope::revision::Revision;
-use crate::scope::target::Target;
-use crate::scope::{ClusterScope, StepContext, Steps};
+use crate::scope::{ClusterScope, Revision, StepContext, Steps, Target};
 
 impl Provisioner {
     /// What a run would do. It changes nothing and stores nothing. With no `revision` it is a

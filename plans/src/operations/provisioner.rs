@@ -11,11 +11,9 @@ use super::messages::nothing_was_built;
 use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
-use crate::scope::environment::Environment;
-use crate::scope::journal::ClusterJournal;
-use crate::scope::settings::Settings;
-use crate::scope::target::Target;
-use crate::scope::{Aws, ClusterScope, Steps, digest};
+use crate::scope::{
+    Aws, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
+};
 
 /// One AWS account and region, and the parent zone in it.
 #[derive(Clone)]

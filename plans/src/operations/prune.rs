@@ -11,10 +11,9 @@ use kube::{Api, ResourceExt};
 
 use super::{bind, namespace_contents};
 use crate::components::extras::operator_rights;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::mutation::ApiVersion;
 use crate::components::kube::namespaces::USE_LABEL;
 use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY};
+use crate::components::kube::{ApiVersion, Kube};
 use crate::components::tenancy::workload_accounts;
 use crate::scope::{Observed, Seen, StepContext};
 

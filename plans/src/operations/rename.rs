@@ -4,9 +4,7 @@ use eks_broker_engine::Stopped;
 
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
-use crate::scope::ClusterScope;
-use crate::scope::revision::{Intent, Revision};
-use crate::scope::target::Target;
+use crate::scope::{ClusterScope, Intent, Revision, Target};
 
 impl Provisioner {
     /// A look by each step notes whose tags are out of date, so what has drifted stays as it is.

@@ -14,13 +14,10 @@ use super::bind::Reach;
 use super::conflicts::{self, Tightening};
 use super::provisioner::Provisioner;
 use crate::components;
-use crate::components::control_plane::log_group;
-use crate::components::control_plane::record_stamp::{self, Stamp};
-use crate::components::kube::connection::Kube;
-use crate::components::kube::namespaces;
-use crate::scope::tags::{Tagged, tag_value};
-use crate::scope::target::Target;
-use crate::scope::{Observed, Result, Seen, StepContext, StepError};
+use crate::components::control_plane::{Stamp, log_group, record_stamp};
+use crate::components::kube::{Kube, namespaces};
+use crate::scope::tags::tag_value;
+use crate::scope::{Observed, Result, Seen, StepContext, StepError, Tagged, Target};
 
 /// EKS takes minutes to let a new address in.
 const PATIENCE: Duration = Duration::from_mins(10);

@@ -9,10 +9,8 @@ use eks_broker_engine::{RunOptions, Stopped};
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
 use crate::components::control_plane::version::{self, Support};
-use crate::scope::Result;
 use crate::scope::cluster::Cluster;
-use crate::scope::revision::{Intent, Revision};
-use crate::scope::target::Target;
+use crate::scope::{Intent, Result, Revision, Target};
 
 /// In settling times. Nothing looks for drift while work that nobody waits for is blocked.
 const UNATTENDED_BLOCKED_LIMIT: u32 = 30;

@@ -12,10 +12,9 @@ use std::collections::{BTreeSet, HashMap};
 use aws_sdk_kms::types::AliasListEntry;
 use tokio::sync::OnceCell;
 
-use crate::scope::StepContext;
 use crate::scope::resource::AwsResource;
-use crate::scope::tagger::Tagger;
-use crate::scope::tags::{CLUSTER, DEPLOYMENT, NAME, Tagged, Tags};
+use crate::scope::tags::{CLUSTER, DEPLOYMENT, NAME};
+use crate::scope::{StepContext, Tagged, Tagger, Tags};
 
 /// What ties a resource to the cluster, apart from its tags and the journal.
 #[derive(Clone, Copy, PartialEq, Eq)]

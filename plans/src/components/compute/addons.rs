@@ -5,16 +5,13 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, Compute, IpFamily, Safeguard};
 use serde_json::json;
 
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
+use crate::aws::{Identity, RoleArn, RoleSpec, allow};
 use crate::components::control_plane::addon_offer::{
     CNI, COREDNS, KUBE_PROXY, METRICS_SERVER, NODE_MONITORING,
 };
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::addon::{Addon, ensure};
-use crate::components::kube::placement::Placement;
+use crate::components::control_plane::{ControlPlane, Issuer};
+use crate::components::kube::addon::ensure;
+use crate::components::kube::{Addon, Placement};
 use crate::components::network::nat64;
 use crate::scope::{Observed, StepContext};
 

@@ -7,17 +7,11 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, KubernetesVersion};
 use serde_json::json;
 
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
+use crate::aws::{Identity, RoleArn, RoleSpec, allow};
+use crate::components::control_plane::{ControlPlane, Issuer};
+use crate::components::kube::helm::{release, values};
 use crate::components::kube::namespaces::SYSTEM;
-use crate::components::kube::placement::Placement;
+use crate::components::kube::{Image, Kube, Placement, Release, Workload};
 use crate::scope::{ClusterScope, Observed, StepContext, StepError};
 
 const NAME: &str = "cluster-autoscaler";

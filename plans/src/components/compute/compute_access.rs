@@ -6,11 +6,10 @@
 
 use eks_broker_engine::ChangeKey;
 
-use crate::aws::iam_role::{self, RoleArn};
 use crate::aws::tagging::EKS;
+use crate::aws::{RoleArn, iam_role};
 use crate::components::control_plane::access_entry::{self, PRINCIPAL_ID};
-use crate::scope::tags::Tagged;
-use crate::scope::{Change, Observed, Seen, StepContext};
+use crate::scope::{Change, Observed, Seen, StepContext, Tagged};
 
 pub(crate) async fn for_nodes(cx: StepContext, role: RoleArn) -> Observed<()> {
     ensure(cx, role, "EC2_LINUX").await

@@ -4,8 +4,7 @@ use eks_broker_catalog::Compute;
 
 use super::{NeedsPods, Pods, autoscaler, fluent_bit};
 use crate::aws::iam_role;
-use crate::components::kube::base::Base;
-use crate::components::kube::{IN_NAMESPACE, add_chart_objects};
+use crate::components::kube::{Base, IN_NAMESPACE, add_chart_objects};
 use crate::scope::Stage::K8s;
 use crate::scope::Steps;
 

@@ -6,8 +6,7 @@ use eks_broker_catalog::{Architecture, KubernetesVersion, NodeImage, NodePool, O
 
 use super::node_group;
 use crate::aws::eks_cluster;
-use crate::scope::tags::filter;
-use crate::scope::{Observed, Present, Result, Seen, StepContext, StepError, list_all};
+use crate::scope::{Observed, Present, Result, Seen, StepContext, StepError, filter, list_all};
 
 /// How many minors a kubelet may be behind the API server. It may be none ahead.
 const MOST_SKEW: u16 = 3;

@@ -4,19 +4,16 @@ use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector, FargateProfileS
 use eks_broker_engine::{ChangeKey, explained};
 use itertools::Itertools;
 
-use crate::aws::eks_cluster;
-use crate::aws::eks_health::Issues;
-use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
-use crate::aws::identity::Identity;
+use crate::aws::iam_role::trust_service;
 use crate::aws::tagging::EKS;
-use crate::components::control_plane::log_group::Logs;
-use crate::components::network::subnet::{self, Subnets};
+use crate::aws::{Identity, Issues, RoleArn, RoleSpec, eks_cluster};
+use crate::components::control_plane::Logs;
+use crate::components::network::{Subnets, subnet};
 use crate::scope::aws_errors::means_not_offered;
 use crate::scope::clients::is_govcloud;
-use crate::scope::resource::aws_resource;
 use crate::scope::{
     Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, StepError,
-    digest, list_all,
+    aws_resource, digest, list_all,
 };
 
 aws_resource!(FargateProfile, "Fargate profile", EKS, fargate_profile_arn, fargate_profile_name);

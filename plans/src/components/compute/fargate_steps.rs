@@ -7,7 +7,7 @@ use eks_broker_engine::{PreviewFallback, StepId};
 
 use super::{NOT_UPDATING, addons, compute_access, fargate_profile, log_router, stranded_pods};
 use crate::aws::iam_role;
-use crate::components::kube::base::Base;
+use crate::components::kube::Base;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 

@@ -5,15 +5,10 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 use serde_json::json;
 
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::components::control_plane::log_group::Logs;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
-use crate::components::kube::namespaces;
-use crate::components::kube::objects::Object;
+use crate::aws::{RoleArn, RoleSpec};
+use crate::components::control_plane::{Issuer, Logs};
+use crate::components::kube::helm::{release, values};
+use crate::components::kube::{Image, Kube, Object, Release, Workload, namespaces};
 use crate::scope::{Observed, StepContext};
 
 const NAME: &str = "aws-for-fluent-bit";

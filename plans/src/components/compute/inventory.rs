@@ -1,6 +1,7 @@
 //! A deployment's launch templates, which can outlast their node groups.
 
-use crate::aws::inventory::{Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Listing, Search};
 use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {

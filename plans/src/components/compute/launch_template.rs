@@ -15,10 +15,11 @@ use itertools::Itertools;
 use super::custom_ami::Disks;
 use super::user_data::{self, Join};
 use crate::aws::tagging::EC2;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::scope::resource::aws_resource;
+use crate::components::control_plane::ControlPlane;
 use crate::scope::tags::NAME;
-use crate::scope::{Change, Id, Observed, Result, Seen, StepContext, digest, list_all};
+use crate::scope::{
+    Change, Id, Observed, Result, Seen, StepContext, aws_resource, digest, list_all,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Template {

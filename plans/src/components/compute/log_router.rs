@@ -3,10 +3,9 @@
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::components::control_plane::log_group::Logs;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::objects::{self, Object};
+use crate::components::control_plane::Logs;
 use crate::components::kube::parts::{named, named_in, pairs};
+use crate::components::kube::{Kube, Object, objects};
 use crate::scope::{Observed, StepContext};
 
 /// Fargate looks for exactly these names.

@@ -28,9 +28,8 @@ use eks_broker_catalog::{Compute, NodePool};
 use eks_broker_engine::{Added, Given, Handle, PreviewFallback, StepId};
 
 use self::custom_ami::Disks;
-use crate::aws::iam_role::RoleArn;
-use crate::components::kube::addon_workloads;
-use crate::components::kube::base::Base;
+use crate::aws::RoleArn;
+use crate::components::kube::{Base, addon_workloads};
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::{ClusterScope, Steps};
 

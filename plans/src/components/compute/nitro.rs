@@ -3,8 +3,7 @@
 use aws_sdk_ec2::types::InstanceTypeHypervisor;
 use itertools::Itertools;
 
-use crate::scope::tags::filter;
-use crate::scope::{Observed, Seen, StepContext, StepError, list_all};
+use crate::scope::{Observed, Seen, StepContext, StepError, filter, list_all};
 
 /// A type that the region lacks is left for `availability` to name.
 pub(crate) async fn check(cx: StepContext, instance_types: Vec<String>) -> Observed<()> {

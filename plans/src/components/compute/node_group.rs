@@ -14,18 +14,15 @@ use eks_broker_engine::{ChangeKey, explained};
 use super::launch_template::Template;
 use super::node_group_config as config;
 use super::node_group_config::{scaling, sets_count};
-use crate::aws::availability::Machines;
-use crate::aws::eks_cluster;
-use crate::aws::eks_health::Issues;
-use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
-use crate::aws::identity::Identity;
+use crate::aws::iam_role::trust_service;
 use crate::aws::tagging::EKS;
-use crate::components::network::subnet::{self, Subnet, Subnets};
+use crate::aws::{Identity, Issues, Machines, RoleArn, RoleSpec, eks_cluster};
+use crate::components::network::Subnets;
+use crate::components::network::subnet::{self, Subnet};
 use crate::scope::cluster_scope::failure_is_fresh;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
 use crate::scope::{
-    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, digest, list_all,
+    Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, aws_resource,
+    digest, filter, list_all,
 };
 
 /// Without it, the autoscaler takes an empty pool's nodes to have no disk.

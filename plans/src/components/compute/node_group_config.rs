@@ -7,8 +7,9 @@ use eks_broker_catalog::{NodePool, TaintEffect};
 use eks_broker_engine::ChangeKey;
 use itertools::Itertools;
 
-use crate::aws::eks_health::Issues;
-use crate::components::control_plane::eks_update::{self, Standing, Subject};
+use crate::aws::Issues;
+use crate::components::control_plane::Standing;
+use crate::components::control_plane::eks_update::{self, Subject};
 use crate::scope::{Observed, Present, Seen, StepContext, digest};
 
 pub(crate) fn sets_count(cx: &StepContext) -> bool {

@@ -11,7 +11,7 @@ use super::{
     step_name,
 };
 use crate::aws::iam_role;
-use crate::components::kube::base::Base;
+use crate::components::kube::Base;
 use crate::scope::Stage::Aws;
 use crate::scope::{Observed, Seen, StepContext, Steps};
 

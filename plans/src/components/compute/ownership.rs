@@ -5,8 +5,7 @@ use aws_sdk_eks::types::Cluster;
 use super::{fargate_profile, node_group};
 use crate::aws::ownership::{Found, Link, Search};
 use crate::components::control_plane::ownership::{can_have_parts, role_name};
-use crate::scope::tags::filter;
-use crate::scope::{Result, list_all};
+use crate::scope::{Result, filter, list_all};
 
 /// Node groups and Fargate profiles have one of these stems, a hyphen and a hash.
 pub(crate) fn link_of_compute(name: Option<&str>) -> Link {

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::scope::{Change, Observed, Seen, StepContext};
 
 pub(crate) async fn replace(_: StepContext, kube: Kube) -> Observed<()> {

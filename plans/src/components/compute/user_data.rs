@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::components::control_plane::cluster::ControlPlane;
+use crate::components::control_plane::ControlPlane;
 
 /// An image counts a node's IPv4 addresses, which IPv6 pods do not use. This is EKS's own number.
 const IPV6_MAX_PODS: u16 = 110;

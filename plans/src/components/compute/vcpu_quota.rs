@@ -7,11 +7,12 @@ use aws_sdk_ec2::types::InstanceLifecycleType;
 use eks_broker_catalog::{Capacity, ClusterSpec, Compute, NodePool};
 use itertools::Itertools;
 
-use crate::aws::availability::Machines;
+use crate::aws::Machines;
 use crate::aws::service_quotas::Quota;
 use crate::components::network::subnet::ZONES;
-use crate::scope::tags::{Tagged, filter};
-use crate::scope::{ClusterScope, Observed, Result, Seen, StepContext, StepError, list_all};
+use crate::scope::{
+    ClusterScope, Observed, Result, Seen, StepContext, StepError, Tagged, filter, list_all,
+};
 
 /// The system's eight pods, each of Fargate's least size.
 const FARGATE_LEAST: u32 = 2;

@@ -4,11 +4,13 @@ use aws_sdk_eks::types::{AccessEntry, AccessScope, AccessScopeType};
 use eks_broker_engine::ChangeKey;
 
 use super::cluster::ControlPlane;
-use crate::aws::identity::Identity;
+use crate::aws::Identity;
 use crate::aws::tagging::EKS;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::{NAME, Tagged};
-use crate::scope::{Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};
+use crate::scope::tags::NAME;
+use crate::scope::{
+    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, Tagged, aws_resource,
+    list_all,
+};
 
 /// EKS ties an entry to the principal's hidden id, so it stops working, silently, when the role
 /// is made again under the same name. This tag records the id.

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::access_entry::{self, Admin};
-use crate::aws::iam_role;
-use crate::aws::identity::Identity;
+use crate::aws::{Identity, iam_role};
 use crate::scope::{Observed, Optional, Result, Seen, StepContext, StepError, digest};
 
 const ADVICE: &str = "Ask the broker's operator to correct the plan.";

@@ -12,12 +12,10 @@ use ipnet::IpNet;
 
 use super::{cluster_config, record_stamp, secrets_key};
 use crate::aws::eks_cluster::find_ours;
-use crate::aws::eks_health::Issues;
-use crate::aws::iam_role::{RoleArn, RoleSpec, trust_service};
-use crate::aws::identity::Identity;
-use crate::aws::kms_key::KeyArn;
+use crate::aws::iam_role::trust_service;
 use crate::aws::tagging::EKS;
-use crate::components::network::subnet::{self, Subnets};
+use crate::aws::{Identity, Issues, KeyArn, RoleArn, RoleSpec};
+use crate::components::network::{Subnets, subnet};
 use crate::scope::{Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
 
 #[derive(Clone, Debug)]

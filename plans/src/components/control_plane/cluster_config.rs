@@ -11,8 +11,7 @@ use itertools::Itertools;
 
 use super::cluster::ControlPlane;
 use super::eks_update::{self, Subject};
-use crate::aws::eks_cluster;
-use crate::aws::eks_health::Issues;
+use crate::aws::{Issues, eks_cluster};
 use crate::scope::{ClusterScope, Observed, Present, Seen, StepContext, digest};
 
 const LOG_TYPES: [LogType; 5] = [

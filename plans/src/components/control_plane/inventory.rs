@@ -2,7 +2,8 @@
 
 use super::retained_logs::Fate;
 use super::{log_group, oidc};
-use crate::aws::inventory::{Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Listing, Search};
 use crate::scope::Optional;
 use crate::scope::cluster::is_cluster_name;
 

@@ -8,12 +8,11 @@ use eks_broker_engine::ChangeKey;
 use jiff::Timestamp;
 
 use super::retained_logs::Fate;
-use crate::aws::iam_policy::{Statement, allow};
-use crate::aws::{eks_cluster, identity};
-use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::tags::{DEPLOYMENT, Tagged, Tags};
+use crate::aws::{Statement, allow, eks_cluster, identity};
+use crate::scope::tags::DEPLOYMENT;
 use crate::scope::{
-    Aws, Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, list_all,
+    Aws, Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, TagSyntax,
+    Tagged, Tagger, Tags, list_all,
 };
 
 /// EKS chooses this name.

@@ -25,15 +25,15 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Given, Handle, PreviewFallback, StepId};
 
 use self::access_entry::Admin;
-use self::cluster::ControlPlane;
-use self::log_group::Logs;
-use self::oidc::Issuer;
-use crate::aws::iam_role;
-use crate::aws::identity::Identity;
-use crate::components::network::subnet::Subnets;
+pub(crate) use self::cluster::ControlPlane;
+pub(crate) use self::eks_update::Standing;
+pub(crate) use self::log_group::Logs;
+pub(crate) use self::oidc::Issuer;
+pub(crate) use self::record_stamp::Stamp;
+use crate::aws::{Identity, iam_role};
+use crate::components::network::Subnets;
 use crate::scope::Stage::Aws;
-use crate::scope::revision::Revision;
-use crate::scope::{Steps, step_names};
+use crate::scope::{Revision, Steps, step_names};
 
 pub(crate) struct ControlPlaneSteps {
     pub cluster: Handle<ControlPlane>,

@@ -3,10 +3,8 @@
 use aws_sdk_iam::types::Tag;
 
 use super::cluster::ControlPlane;
-use crate::aws::iam_policy::{Principal, Statement, allow};
-use crate::aws::identity::Identity;
-use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Aws, Change, Observed, Optional, Result, Seen, StepContext};
+use crate::aws::{Identity, Principal, Statement, allow};
+use crate::scope::{Aws, Change, Observed, Optional, Result, Seen, StepContext, TagSyntax, Tagger};
 
 const AUDIENCE: &str = "sts.amazonaws.com";
 

@@ -4,11 +4,10 @@ use aws_sdk_eks::types::{Cluster, ClusterStatus};
 
 use super::access_entry::{self, PRINCIPAL_ID};
 use super::{log_group, oidc};
-use crate::aws::kms_key::KeyKind;
 use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
-use crate::aws::{eks_addons, iam_role};
-use crate::scope::Result;
-use crate::scope::tags::{DEPLOYMENT, Tagged};
+use crate::aws::{KeyKind, eks_addons, iam_role};
+use crate::scope::tags::DEPLOYMENT;
+use crate::scope::{Result, Tagged};
 
 pub(crate) fn role_name(arn: Option<&str>) -> Option<String> {
     Some(arn?.rsplit('/').next()?.to_owned())

@@ -1,7 +1,7 @@
 //! The IAM actions that this component needs.
 
-use crate::aws::iam_policy::allow;
-use crate::aws::permissions::{ANY, Permissions, PolicyScope};
+use crate::aws::permissions::ANY;
+use crate::aws::{Permissions, PolicyScope, allow};
 
 pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     let read = allow([

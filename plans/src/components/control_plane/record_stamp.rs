@@ -5,8 +5,7 @@ use aws_sdk_eks::types::{Cluster, ClusterStatus};
 use eks_broker_engine::{Attempt, AttemptOutcome, ChangeKey};
 use jiff::Timestamp;
 
-use crate::scope::tags::{Tagged, Tags};
-use crate::scope::{Result, StepContext, StepError, step_names};
+use crate::scope::{Result, StepContext, StepError, Tagged, Tags, step_names};
 
 const RECORD: &str = "eks-broker:record";
 /// So that a deletion needs no Kubernetes API.

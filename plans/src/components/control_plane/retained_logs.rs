@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_cloudwatchlogs::types::LogGroup;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::scope::tags::{Tagged, Tags};
+use crate::scope::{Tagged, Tags};
 
 const RETAIN: &str = "eks-broker:retain";
 const RETAINED_SINCE: &str = "eks-broker:retained-since";

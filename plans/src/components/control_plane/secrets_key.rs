@@ -5,11 +5,10 @@ use eks_broker_engine::ChangeKey;
 
 use super::cluster::ControlPlane;
 use super::eks_update::{self, Subject};
-use crate::aws::eks_cluster;
-use crate::aws::iam_policy::{Policy, Principal, allow};
-use crate::aws::iam_role::RoleArn;
-use crate::aws::identity::Identity;
-use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
+use crate::aws::iam_policy::Policy;
+use crate::aws::{
+    Identity, KeyArn, KeyKind, KeyPlan, Principal, RoleArn, allow, eks_cluster, kms_key,
+};
 use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
 const ASSOCIATE: &str = "associate";

@@ -8,18 +8,13 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::probe;
 use super::zone::Zone;
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::connection::Kube;
+use crate::aws::{Identity, RoleArn, RoleSpec, allow};
+use crate::components::control_plane::Issuer;
 use crate::components::kube::namespaces::SYSTEM;
-use crate::components::kube::objects;
 use crate::components::kube::parts::{container, deployment, env, image};
-use crate::components::kube::placement::Placement;
 use crate::components::kube::rbac::{READ, controller_account, rule};
-use crate::scope::text::strings;
-use crate::scope::{Observed, StepContext};
+use crate::components::kube::{Kube, Placement, objects};
+use crate::scope::{Observed, StepContext, strings};
 
 pub(crate) const NAME: &str = "external-dns";
 

@@ -1,7 +1,8 @@
 //! A deployment's zones and delegations.
 
 use super::{delegation, zone};
-use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Found, Listing, Search};
 use crate::scope::cluster::is_cluster_name;
 
 /// A zone's caller reference proves whose it is, but being a hash it cannot tell. Its comment

@@ -22,12 +22,11 @@ use std::time::Duration;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Given, Handle, StepId};
 
-use self::parent::Parent;
-use self::zone::Zone;
-use crate::aws::identity::Identity;
-use crate::aws::{iam_role, kms_key};
+pub(crate) use self::parent::Parent;
+pub(crate) use self::zone::Zone;
+use crate::aws::{Identity, iam_role, kms_key};
 use crate::components::compute::{NeedsPods, Pods};
-use crate::components::kube::base::Base;
+use crate::components::kube::Base;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 

@@ -20,12 +20,10 @@ use super::external_dns_log::Cause;
 use super::heartbeat::Answer;
 use super::zone::Zone;
 use crate::aws::route53;
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::SYSTEM;
-use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{named_in, pairs};
-use crate::components::kube::reasons;
 use crate::components::kube::workloads::Rollout;
+use crate::components::kube::{Kube, Object, reasons};
 use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 pub(crate) const STEP: &str = "dns-probe";

@@ -5,10 +5,9 @@ use aws_sdk_route53::types::KeySigningKey;
 use eks_broker_engine::ChangeKey;
 
 use super::zone::{self, Zone};
-use crate::aws::iam_policy::{Policy, Principal, allow};
-use crate::aws::identity::Identity;
-use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
+use crate::aws::iam_policy::Policy;
 use crate::aws::route53::{self, change};
+use crate::aws::{Identity, KeyArn, KeyKind, KeyPlan, Principal, allow, kms_key};
 use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, digest};
 
 pub(crate) const SIGNING: &str = "SIGNING";

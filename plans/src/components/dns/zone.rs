@@ -13,12 +13,11 @@ use itertools::Itertools;
 use super::delegation::Claims;
 use super::negative_ttl::{self, SHORTENING};
 use super::parent::Parent;
-use crate::aws::identity::Identity;
+use crate::aws::Identity;
 use crate::aws::route53::{self, name_of, values};
-use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::tags::Tags;
 use crate::scope::{
-    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, digest,
+    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, TagSyntax,
+    Tagger, Tags, digest,
 };
 
 const TAGGING: &str = "tagging the zone";

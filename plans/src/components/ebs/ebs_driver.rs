@@ -9,20 +9,13 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
-use crate::aws::availability::Machines;
-use crate::aws::iam_policy::{Policy, allow};
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::aws::kms_key::{self, KeyArn, KeyKind, KeyPlan};
+use crate::aws::iam_policy::Policy;
+use crate::aws::{Identity, KeyArn, KeyKind, KeyPlan, Machines, RoleArn, RoleSpec, allow, kms_key};
 use crate::components::compute::node_group;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::addon::{self, Addon};
-use crate::components::kube::connection::Kube;
-use crate::components::kube::objects::{self, Object};
+use crate::components::control_plane::{ControlPlane, Issuer};
 use crate::components::kube::parts::{named, pairs};
-use crate::components::kube::placement::Placement;
-use crate::components::network::subnet::Subnets;
+use crate::components::kube::{Addon, Kube, Object, Placement, addon, objects};
+use crate::components::network::Subnets;
 use crate::scope::{Observed, StepContext};
 
 pub(crate) const ADDON: &str = "aws-ebs-csi-driver";

@@ -2,7 +2,8 @@
 
 use aws_sdk_ec2::types::VolumeState;
 
-use crate::aws::inventory::{Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Listing, Search};
 use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {

@@ -13,7 +13,7 @@ use eks_broker_catalog::Compute;
 
 use crate::aws::iam_role;
 use crate::components::compute::{PODS, Pods};
-use crate::components::kube::base::Base;
+use crate::components::kube::Base;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 

@@ -4,10 +4,9 @@ use aws_sdk_ec2::types::VolumeState;
 use itertools::Itertools;
 
 use super::volume;
-use crate::aws::kms_key::KeyKind;
+use crate::aws::KeyKind;
 use crate::aws::ownership::{Found, Link, Purpose, Search, keys};
-use crate::scope::Result;
-use crate::scope::tags::filter;
+use crate::scope::{Result, filter};
 
 pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>> {
     let mut found = keys::find(search, KeyKind::Storage).await?;

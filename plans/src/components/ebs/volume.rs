@@ -3,8 +3,7 @@
 use aws_sdk_ec2::types::{Filter, Volume, VolumeState};
 
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, list_all};
+use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, aws_resource, list_all};
 
 aws_resource!(Volume, "volume", EC2, volume_id);
 

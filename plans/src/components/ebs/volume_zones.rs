@@ -9,8 +9,7 @@ use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, PodSpec, Toleratio
 use kube::{Client, ResourceExt};
 
 use super::ebs_driver;
-use crate::aws::availability::Machines;
-use crate::aws::eks_cluster;
+use crate::aws::{Machines, eks_cluster};
 use crate::components::compute::node_group;
 use crate::components::kube::in_use::{bound_volumes, claim_of};
 use crate::components::kube::listing;

@@ -9,17 +9,10 @@ use k8s_openapi::api::storage::v1::StorageClass;
 
 use super::file_system::FileSystem;
 use super::file_system_policy;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::addon::{self, Addon};
-use crate::components::kube::connection::Kube;
-use crate::components::kube::listing;
-use crate::components::kube::objects::{self, Object};
+use crate::aws::{Identity, RoleArn, RoleSpec};
+use crate::components::control_plane::{ControlPlane, Issuer};
 use crate::components::kube::parts::{named, pairs};
-use crate::components::kube::placement::Placement;
-use crate::components::kube::pod_count::PodCount;
+use crate::components::kube::{Addon, Kube, Object, Placement, PodCount, addon, listing, objects};
 use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) const ADDON: &str = "aws-efs-csi-driver";

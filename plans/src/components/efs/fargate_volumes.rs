@@ -19,12 +19,9 @@ use kube::ResourceExt;
 
 use super::efs_driver::{self, CLASS, DRIVER};
 use super::file_system::{self, FileSystem};
-use crate::components::kube::connection::Kube;
-use crate::components::kube::in_use;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named, pairs};
-use crate::scope::text::strings;
-use crate::scope::{Change, Observed, Seen, StepContext, StepError};
+use crate::components::kube::{Kube, Object, in_use, objects};
+use crate::scope::{Change, Observed, Seen, StepContext, StepError, strings};
 
 /// The first places have no class, as a claim with `storageClassName: ""` requires.
 const CLASSLESS: usize = 4;

@@ -6,13 +6,13 @@ use aws_sdk_efs::types::{
 };
 use eks_broker_engine::ChangeKey;
 
-use crate::components::network::security_group::GroupId;
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
-use crate::components::network::subnet::Subnets;
-use crate::scope::resource::aws_resource;
-use crate::scope::tagger::{TagSyntax, Tagger};
+use crate::components::network::{GroupId, Subnets};
 use crate::scope::tags::tag_type;
-use crate::scope::{Change, Id, Observed, Optional, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Change, Id, Observed, Optional, Result, Seen, StepContext, TagSyntax, Tagger, aws_resource,
+    list_all,
+};
 
 pub(crate) const NFS_PORT: u16 = 2049;
 /// Through an access point every pod is this user, whichever it runs as.

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::efs_driver;
 use super::file_system::{self, FileSystem};
-use crate::aws::iam_policy::{Policy, Principal, allow, deny};
-use crate::aws::iam_role::RoleArn;
-use crate::aws::identity::Identity;
-use crate::components::kube::connection::Kube;
+use crate::aws::iam_policy::Policy;
+use crate::aws::{Identity, Principal, RoleArn, allow, deny};
+use crate::components::kube::Kube;
 use crate::scope::{Change, Observed, Optional, Result, Seen, StepContext};
 
 pub(crate) const USE: [&str; 2] =

@@ -17,12 +17,11 @@ use eks_broker_catalog::Safeguard;
 use eks_broker_engine::{Given, Handle};
 
 use self::file_system::FileSystem;
-use crate::aws::iam_role::{self, RoleArn};
+use crate::aws::{RoleArn, iam_role};
 use crate::components::compute::{PODS, Pods};
-use crate::components::kube::base::Base;
-use crate::components::network::security_group::{self, GroupId};
+use crate::components::kube::Base;
 use crate::components::network::security_rules::{self, Peer, VpcService};
-use crate::components::network::subnet::Subnets;
+use crate::components::network::{GroupId, Subnets, security_group};
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 

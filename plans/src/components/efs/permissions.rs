@@ -1,8 +1,8 @@
 //! The IAM actions that this component needs.
 
 use super::file_system_policy;
-use crate::aws::iam_policy::allow;
-use crate::aws::permissions::{ANY, EQUALS, Permissions, PolicyScope};
+use crate::aws::permissions::{ANY, EQUALS};
+use crate::aws::{Permissions, PolicyScope, allow};
 
 pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     let read = allow([

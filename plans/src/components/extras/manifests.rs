@@ -8,11 +8,9 @@ use kube::ResourceExt;
 use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta};
 
 use super::flux;
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{self, USE_LABEL};
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::named;
-use crate::components::kube::tracked_objects;
+use crate::components::kube::{Kube, Object, objects, tracked_objects};
 use crate::scope::{ClusterScope, Observed, Result, StepContext, StepError};
 
 pub(crate) async fn ensure_namespaces(

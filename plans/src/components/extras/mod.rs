@@ -18,9 +18,7 @@ use eks_broker_engine::{Given, StepId};
 
 use self::flux::flux_chart;
 use crate::components::compute::{PODS, Pods};
-use crate::components::kube::base::Base;
-use crate::components::kube::pod_count::PodCount;
-use crate::components::kube::{add_objects, tracked_objects};
+use crate::components::kube::{Base, PodCount, add_objects, tracked_objects};
 use crate::components::tenancy::workload_steps::{self, Roles};
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;

@@ -6,7 +6,8 @@ use k8s_openapi::api::rbac::v1::{PolicyRule, RoleBinding};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
-use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY, Object};
+use crate::components::kube::Object;
+use crate::components::kube::objects::{self, FIELD_MANAGER, MANAGED_BY};
 use crate::components::kube::rbac::{
     EDIT, READ, account_subject, cluster_role, cluster_role_binding, role_binding, rule,
 };

@@ -6,9 +6,8 @@ use eks_broker_engine::StepId;
 use super::{solr, trivy};
 use crate::aws::iam_role;
 use crate::components::compute::{NeedsPods, Pods};
-use crate::components::kube::base::Base;
 use crate::components::kube::namespaces::SOLR;
-use crate::components::kube::{IN_NAMESPACE, add_chart_objects};
+use crate::components::kube::{Base, IN_NAMESPACE, add_chart_objects};
 use crate::scope::Stage::K8s;
 use crate::scope::Steps;
 

@@ -6,10 +6,9 @@ use eks_broker_catalog::{ClusterSpec, PlanAddon};
 use itertools::Itertools;
 
 use super::secrets_store;
-use crate::aws::iam_role::RoleArn;
-use crate::components::control_plane::addon_offer;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::kube::addon::{self, Addon};
+use crate::aws::RoleArn;
+use crate::components::control_plane::{ControlPlane, addon_offer};
+use crate::components::kube::{Addon, addon};
 use crate::scope::{Observed, Seen, StepContext, StepError};
 
 const VERSIONS_SHOWN: usize = 5;

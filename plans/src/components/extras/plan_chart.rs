@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, PlanChart};
 
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
+use crate::components::kube::helm::release;
+use crate::components::kube::{Kube, Release, Workload};
 use crate::scope::{Observed, StepContext};
 
 pub(crate) async fn ensure(

@@ -5,11 +5,9 @@ use std::sync::Arc;
 
 use eks_broker_catalog::ClusterSpec;
 
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::kube::addon::{self, Addon};
-use crate::components::kube::objects::Object;
-use crate::components::kube::placement::Placement;
+use crate::components::control_plane::ControlPlane;
 use crate::components::kube::rbac::{EDIT, READ, added_to_role, rule};
+use crate::components::kube::{Addon, Object, Placement, addon};
 use crate::scope::{Observed, StepContext};
 
 pub(crate) const ADDON: &str = "aws-secrets-store-csi-driver-provider";

@@ -6,14 +6,10 @@ use eks_broker_catalog::{ClusterSpec, Safeguard};
 use serde_json::json;
 
 use super::operator_rights;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
+use crate::components::kube::helm::{release, values};
 use crate::components::kube::namespaces::{self, SOLR};
-use crate::components::kube::objects::Object;
-use crate::components::kube::placement::Placement;
 use crate::components::kube::rbac::{EDIT, READ, added_to_role, rule};
+use crate::components::kube::{Image, Kube, Object, Placement, Release, Workload};
 use crate::scope::{Observed, StepContext};
 
 const NAME: &str = "solr-operator";

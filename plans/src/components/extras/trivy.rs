@@ -7,20 +7,13 @@ use k8s_openapi::api::rbac::v1::Subject;
 use serde_json::{Value, json};
 
 use super::operator_rights;
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::aws::identity::Identity;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
-use crate::components::kube::namespaces;
-use crate::components::kube::objects::Object;
-use crate::components::kube::placement::Placement;
+use crate::aws::{Identity, RoleArn, RoleSpec, allow};
+use crate::components::control_plane::Issuer;
+use crate::components::kube::helm::{release, values};
 use crate::components::kube::rbac::{
     READ, added_to_role, cluster_role, cluster_role_binding, rule,
 };
+use crate::components::kube::{Image, Kube, Object, Placement, Release, Workload, namespaces};
 use crate::scope::{ClusterScope, Observed, Result, StepContext};
 
 const NAME: &str = "trivy-operator";

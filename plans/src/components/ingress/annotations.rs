@@ -4,8 +4,8 @@ use eks_broker_catalog::{ClusterSpec, IpFamily, Safeguard};
 
 use super::host_policies::on_ingresses;
 use crate::components::dns::external_dns::EXTERNAL_DNS;
+use crate::components::kube::Object;
 use crate::components::kube::admission::Policy;
-use crate::components::kube::objects::Object;
 
 pub(crate) const NGINX: &str = "nginx.ingress.kubernetes.io/";
 

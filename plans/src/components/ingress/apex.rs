@@ -5,7 +5,7 @@ use eks_broker_engine::ChangeKey;
 
 use super::load_balancer::LoadBalancer;
 use crate::aws::route53;
-use crate::components::dns::zone::Zone;
+use crate::components::dns::Zone;
 use crate::scope::{Observed, Seen, StepContext};
 
 pub(crate) async fn ensure(

@@ -7,11 +7,11 @@ use aws_sdk_route53::types::{ChangeAction, RrType};
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::route53::{self, record_set, values};
-use crate::components::dns::zone::Zone;
+use crate::components::dns::Zone;
 use crate::scope::cluster_scope::failure_is_fresh;
-use crate::scope::tagger::{TagSyntax, Tagger};
 use crate::scope::{
-    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
+    Aws, Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, TagSyntax,
+    Tagger, list_all,
 };
 
 const VALIDATION_TTL: u64 = 300;

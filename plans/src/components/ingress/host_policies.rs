@@ -10,12 +10,11 @@ use kube::ResourceExt;
 
 use super::annotations::{self, NGINX};
 use super::backends;
+use crate::components::dns::Zone;
 use crate::components::dns::external_dns::EXTERNAL_DNS;
-use crate::components::dns::zone::Zone;
 use crate::components::kube::admission::{Policy, WRITE};
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects;
+use crate::components::kube::{Kube, objects};
 use crate::scope::{Observed, StepContext};
 
 /// No wildcard, and no underscore, which marks the records of ACM and external-dns.

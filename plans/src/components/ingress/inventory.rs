@@ -1,7 +1,8 @@
 //! A deployment's certificates, and its load balancers in others' VPCs.
 
 use super::certificate;
-use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Found, Listing, Search};
 use crate::components::network::inventory::is_own_vpc;
 use crate::scope::{Optional, list_all};
 

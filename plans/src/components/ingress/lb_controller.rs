@@ -6,16 +6,12 @@ use eks_broker_catalog::{ClusterSpec, Compute, Safeguard};
 use serde_json::json;
 
 use super::target_group::TargetGroups;
-use crate::aws::iam_policy::allow;
-use crate::aws::iam_role::{RoleArn, RoleSpec};
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
+use crate::aws::{RoleArn, RoleSpec, allow};
+use crate::components::control_plane::Issuer;
+use crate::components::kube::helm::{release, values};
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
-use crate::components::kube::placement::Placement;
-use crate::components::network::subnet::Subnets;
+use crate::components::kube::{Image, Kube, Placement, Release, Workload};
+use crate::components::network::Subnets;
 use crate::scope::{Observed, StepContext};
 
 pub(crate) const NAME: &str = "aws-load-balancer-controller";

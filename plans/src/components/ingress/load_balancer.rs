@@ -12,15 +12,14 @@ use itertools::Itertools;
 
 use super::target_group::{HTTP, HTTPS};
 use crate::aws::tagging::elb_tags;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::cluster_rules;
-use crate::components::network::security_group::GroupId;
+use crate::components::control_plane::{ControlPlane, cluster_rules};
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
-use crate::components::network::subnet::{self, Subnets};
 use crate::components::network::vpc::Vpcs;
 use crate::components::network::vpc_leftovers::Leftovers;
-use crate::scope::tagger::{TagSyntax, Tagger};
-use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};
+use crate::components::network::{GroupId, Subnets, subnet};
+use crate::scope::{
+    Change, Observed, Optional, Present, Result, Seen, StepContext, TagSyntax, Tagger, list_all,
+};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const DELETION_PROTECTION: &str = "deletion_protection.enabled";

@@ -9,9 +9,7 @@ use eks_broker_engine::{Given, Handle, StepId};
 use super::target_group::{self, TargetGroups};
 use super::{apex, certificate, listener, load_balancer};
 use crate::components::dns::SignedZone;
-use crate::components::network::security_group::{self, GroupId};
-use crate::components::network::security_rules;
-use crate::components::network::subnet::Subnets;
+use crate::components::network::{GroupId, Subnets, security_group, security_rules};
 use crate::scope::Stage::Aws;
 use crate::scope::Steps;
 

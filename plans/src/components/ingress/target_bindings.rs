@@ -7,12 +7,10 @@ use serde::Serialize;
 
 use super::target_group::{Path, TargetGroups};
 use super::traefik::NAME;
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs};
-use crate::components::kube::reasons;
-use crate::components::network::subnet::Subnets;
+use crate::components::kube::{Kube, Object, objects, reasons};
+use crate::components::network::Subnets;
 use crate::scope::{Observed, StepContext};
 
 /// With no `networking`, the controller leaves security groups to the broker.

@@ -7,8 +7,8 @@ use aws_sdk_elasticloadbalancingv2::types::{
 
 use super::load_balancer::adopt;
 use super::target_bindings;
-use crate::components::kube::connection::Kube;
-use crate::components::network::subnet::Subnets;
+use crate::components::kube::Kube;
+use crate::components::network::Subnets;
 use crate::components::network::vpc::Vpcs;
 use crate::components::network::vpc_leftovers::Leftovers;
 use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, list_all};

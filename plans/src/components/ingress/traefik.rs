@@ -17,21 +17,18 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::target_bindings::binding_name;
 use super::target_group::{HTTP, HTTPS};
 use super::{traefik_middlewares, traefik_startup};
-use crate::components::dns::zone::Zone;
-use crate::components::kube::connection::Kube;
+use crate::components::dns::Zone;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{
     NAME_LABEL, container, deployment, env, image, named, named_in, selecting,
 };
-use crate::components::kube::placement::Placement;
-use crate::components::kube::quantity;
 use crate::components::kube::rbac::{
     account_subject, cluster_role, controller_account, role_binding, rule,
 };
-use crate::components::network::subnet::{Subnet, Subnets};
-use crate::scope::text::strings;
-use crate::scope::{Observed, StepContext};
+use crate::components::kube::{Kube, Object, Placement, objects, quantity};
+use crate::components::network::Subnets;
+use crate::components::network::subnet::Subnet;
+use crate::scope::{Observed, StepContext, strings};
 
 pub(crate) const NAME: &str = "traefik";
 pub(crate) const CLASS: &str = "nginx";

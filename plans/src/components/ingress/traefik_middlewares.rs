@@ -5,8 +5,8 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::{ConfigMap, ConfigMapVolumeSource, PodSpec, Volume, VolumeMount};
 
 use super::target_group::HTTPS;
+use crate::components::kube::Object;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects::Object;
 use crate::components::kube::parts::named_in;
 
 const NAME: &str = "middlewares";

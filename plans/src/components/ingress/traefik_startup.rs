@@ -16,8 +16,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::annotations::NGINX;
 use super::target_group::HTTPS;
 use super::traefik::{self, PING_PATH, PING_PORT};
+use crate::components::kube::Object;
 use crate::components::kube::namespaces::INGRESS;
-use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs};
 
 const NAME: &str = "traefik-startup";

@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::connection::Kube;
 use super::{addon_workloads, reasons};
 use crate::aws::eks_addons::{find, ours};
-use crate::aws::eks_health::Issues;
-use crate::aws::iam_role::RoleArn;
 use crate::aws::tagging::EKS;
+use crate::aws::{Issues, RoleArn};
+use crate::components::control_plane::ControlPlane;
 use crate::components::control_plane::addon_offer::{self, OPTIONAL};
-use crate::components::control_plane::cluster::ControlPlane;
 use crate::scope::{Change, Observed, Seen, StepContext, digest};
 
 pub(crate) struct Addon<'a> {

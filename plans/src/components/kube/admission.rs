@@ -11,7 +11,7 @@ use super::mutation::ApiVersion;
 use super::namespaces::USE_LABEL;
 use super::objects::Object;
 use super::parts::{named, selecting};
-use crate::scope::text::strings;
+use crate::scope::strings;
 
 pub(crate) const WRITE: [&str; 2] = ["CREATE", "UPDATE"];
 

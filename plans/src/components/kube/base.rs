@@ -6,12 +6,9 @@ use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Given, Handle, StepId};
 
 use super::connection::Kube;
-use crate::aws::availability::Machines;
-use crate::aws::identity::Identity;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::log_group::Logs;
-use crate::components::control_plane::oidc::Issuer;
-use crate::components::network::subnet::Subnets;
+use crate::aws::{Identity, Machines};
+use crate::components::control_plane::{ControlPlane, Issuer, Logs};
+use crate::components::network::Subnets;
 
 /// What the other parts build on.
 pub(crate) struct Base {

@@ -13,10 +13,9 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 
 use super::token;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::scope::environment::Environment;
+use crate::components::control_plane::ControlPlane;
 use crate::scope::kept::KeptResources;
-use crate::scope::{ClusterScope, Observed, Result, Seen, StepContext, StepError};
+use crate::scope::{ClusterScope, Environment, Observed, Result, Seen, StepContext, StepError};
 
 /// Far less than a token's 15 minutes, since the credentials under it may expire first.
 const TOKEN_USE: Duration = Duration::from_mins(2);

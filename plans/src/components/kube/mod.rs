@@ -30,9 +30,15 @@ use std::sync::Arc;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Added, Given, Handle, PreviewFallback, StepId};
 
-use self::base::Base;
-use self::connection::Kube;
-use self::objects::Object;
+pub(crate) use self::addon::Addon;
+pub(crate) use self::base::Base;
+pub(crate) use self::connection::Kube;
+pub(crate) use self::helm::release::{Release, Workload};
+pub(crate) use self::image::Image;
+pub(crate) use self::mutation::ApiVersion;
+pub(crate) use self::objects::Object;
+pub(crate) use self::placement::Placement;
+pub(crate) use self::pod_count::PodCount;
 use crate::components::control_plane::ControlPlaneSteps;
 use crate::scope::Stage::K8s;
 use crate::scope::{ClusterScope, Steps};

@@ -13,8 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
 use super::image::Image;
 use super::objects::Object;
-use crate::scope::text::strings;
-use crate::scope::{ClusterScope, Result};
+use crate::scope::{ClusterScope, Result, strings};
 
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub(super) const NOBODY: i64 = 65532;

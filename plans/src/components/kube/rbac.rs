@@ -8,8 +8,8 @@ use kube::api::ObjectMeta;
 
 use super::objects::Object;
 use super::parts::{named, named_in, pairs};
-use crate::aws::iam_role::RoleArn;
-use crate::scope::text::strings;
+use crate::aws::RoleArn;
+use crate::scope::strings;
 
 pub(crate) fn service_account(metadata: ObjectMeta) -> Object {
     Object::new(ServiceAccount { metadata, ..ServiceAccount::default() })

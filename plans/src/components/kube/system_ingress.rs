@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use super::namespaces::{GITOPS, USE_LABEL};
 use super::objects::Object;
 use super::parts::named_in;
-use crate::scope::text::strings;
+use crate::scope::strings;
 
 pub(crate) fn is_wanted(spec: &ClusterSpec) -> bool {
     spec.has(Safeguard::TenantFence) && spec.compute != Compute::Fargate

@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::route_table::{self, ANYWHERE};
 use super::{nat_gateway, subnet};
-use crate::scope::tags::filter;
-use crate::scope::{ClusterScope, Result};
+use crate::scope::{ClusterScope, Result, filter};
 
 /// Among the tables of its VPC. A subnet that none names follows the main one.
 pub(crate) fn table_of<'a>(tables: &'a [RouteTable], subnet_id: &str) -> Option<&'a RouteTable> {

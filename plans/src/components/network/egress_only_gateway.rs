@@ -5,8 +5,9 @@ use eks_broker_engine::ChangeKey;
 
 use super::vpc::{Vpc, Vpcs};
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::{Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Change, Id, Observed, Present, Result, Seen, StepContext, aws_resource, list_all,
+};
 
 pub(crate) type EgressGatewayId = Id<EgressOnlyInternetGateway>;
 

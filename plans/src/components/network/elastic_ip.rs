@@ -5,8 +5,9 @@ use eks_broker_engine::ChangeKey;
 
 use super::subnet::{Subnets, ZONES};
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::{Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError};
+use crate::scope::{
+    Change, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError, aws_resource,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AllocationId(pub String);

@@ -11,9 +11,12 @@ use itertools::Itertools;
 use super::egress::{default_route, table_of};
 use super::subnet::{Subnet, Subnets};
 use super::{dual_stack, route_table};
-use crate::aws::availability::{BARRED_ZONE_IDS, Machines};
-use crate::scope::tags::{CLUSTER, Tagged, filter};
-use crate::scope::{Aws, Id, Observed, Present, Result, Seen, StepContext, StepError, list_all};
+use crate::aws::Machines;
+use crate::aws::availability::BARRED_ZONE_IDS;
+use crate::scope::tags::CLUSTER;
+use crate::scope::{
+    Aws, Id, Observed, Present, Result, Seen, StepContext, StepError, Tagged, filter, list_all,
+};
 
 /// EKS needs six in a subnet and recommends this many, which leaves some for the system's pods.
 const FREE_IN_PRIVATE: i32 = 16;

@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::vpc::{Vpc, Vpcs};
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
-use crate::scope::{Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Change, Id, Observed, Present, Result, Seen, StepContext, aws_resource, filter, list_all,
+};
 
 pub(crate) type GatewayId = Id<InternetGateway>;
 

@@ -1,7 +1,8 @@
 //! A deployment's VPCs, and what it has outside them.
 
 use super::security_group;
-use crate::aws::inventory::{Found, Listing, ResourceKind, Search};
+use crate::aws::ResourceKind;
+use crate::aws::inventory::{Found, Listing, Search};
 use crate::scope::list_all;
 
 pub(crate) async fn list(search: Search<'_>) -> Listing {

@@ -29,8 +29,9 @@ use std::time::Duration;
 use eks_broker_catalog::{ClusterSpec, IpFamily, OwnVpc, VpcChoice};
 use eks_broker_engine::{Given, Handle, StepId};
 
-use self::subnet::Subnets;
-use crate::aws::availability::Machines;
+pub(crate) use self::security_group::GroupId;
+pub(crate) use self::subnet::Subnets;
+use crate::aws::Machines;
 use crate::scope::Stage::{Aws, Preflight};
 use crate::scope::{Steps, step_names};
 

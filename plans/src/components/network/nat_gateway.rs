@@ -6,9 +6,9 @@ use super::elastic_ip::{AllocationId, creation, of_zone};
 use super::subnet::Subnets;
 use super::vpc::Vpcs;
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
-use crate::scope::{Aws, Change, Id, Observed, Present, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Aws, Change, Id, Observed, Present, Result, Seen, StepContext, aws_resource, filter, list_all,
+};
 
 pub(crate) type NatId = Id<NatGateway>;
 

@@ -11,8 +11,8 @@ use super::{
     subnet, vpc,
 };
 use crate::aws::ownership::{Found, Link, Search, memory};
-use crate::scope::tags::{CLUSTER, filter};
-use crate::scope::{Result, list_all};
+use crate::scope::tags::CLUSTER;
+use crate::scope::{Result, filter, list_all};
 
 /// A subnet at one of the ranges that the broker gives its own.
 struct Placed {

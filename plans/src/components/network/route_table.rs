@@ -14,9 +14,9 @@ use super::subnet::{Subnet, Subnets};
 use super::vpc::Vpcs;
 use super::{dual_stack, nat64};
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
-use crate::scope::{Aws, Change, Observed, Present, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Aws, Change, Observed, Present, Result, Seen, StepContext, aws_resource, filter, list_all,
+};
 
 pub(crate) const ANYWHERE: &str = "0.0.0.0/0";
 

@@ -7,10 +7,9 @@ use super::subnet::Subnets;
 use super::vpc::Vpcs;
 use super::vpc_leftovers::Leftovers;
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
 use crate::scope::{
-    Aws, Change, Id, Observed, Present, Result, Seen, StepContext, StepError, list_all,
+    Aws, Change, Id, Observed, Present, Result, Seen, StepContext, StepError, aws_resource, filter,
+    list_all,
 };
 
 pub(crate) type GroupId = Id<SecurityGroup>;

@@ -6,10 +6,11 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::vpc::{Vpc, Vpcs};
 use super::{dual_stack, existing_vpc};
-use crate::aws::availability::Machines;
+use crate::aws::Machines;
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::{Change, ClusterScope, Id, Observed, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Change, ClusterScope, Id, Observed, Result, Seen, StepContext, aws_resource, list_all,
+};
 
 /// The most zones that a VPC of our own spans.
 pub(crate) const ZONES: usize = 3;

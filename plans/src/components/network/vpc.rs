@@ -10,9 +10,9 @@ use itertools::Itertools;
 
 use super::{dual_stack, subnet, vpc_leftovers};
 use crate::aws::tagging::EC2;
-use crate::scope::resource::aws_resource;
-use crate::scope::tags::filter;
-use crate::scope::{Change, ClusterScope, Id, Observed, Result, Seen, StepContext, list_all};
+use crate::scope::{
+    Change, ClusterScope, Id, Observed, Result, Seen, StepContext, aws_resource, filter, list_all,
+};
 
 const HOSTNAMES: &str = "enabling DNS hostnames in the VPC";
 

@@ -8,8 +8,8 @@ use super::security_group;
 use super::vpc::Vpcs;
 use crate::aws::eks_cluster;
 use crate::aws::tagging::elb_tags;
-use crate::scope::tags::{DEPLOYMENT, Tagged, filter};
-use crate::scope::{Result, StepContext};
+use crate::scope::tags::DEPLOYMENT;
+use crate::scope::{Result, StepContext, Tagged, filter};
 
 /// EKS, the CNI and the Load Balancer Controller put the cluster's name in these.
 const NAMING_TAGS: [&str; 3] =

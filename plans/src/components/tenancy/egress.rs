@@ -13,8 +13,7 @@ use kube::{Client, ResourceExt};
 use super::limits::BY_TENANT;
 use super::network_policy::{self, NAME};
 use crate::components::kube::admission::Policy;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::objects;
+use crate::components::kube::{Kube, objects};
 use crate::components::network::nat64;
 use crate::scope::{Observed, Result, StepContext};
 

@@ -9,9 +9,9 @@ use k8s_openapi::api::core::v1::{
 use serde_json::json;
 
 use crate::components::kube::admission::Policy;
-use crate::components::kube::mutation::{ApiVersion, add, add_to_each, literal};
-use crate::components::kube::objects::Object;
+use crate::components::kube::mutation::{add, add_to_each, literal};
 use crate::components::kube::parts::env;
+use crate::components::kube::{ApiVersion, Object};
 
 /// The file is mounted from the pod's own annotation, so no namespace needs a ConfigMap.
 const ANNOTATION: &str = "eks-broker/google-credentials";

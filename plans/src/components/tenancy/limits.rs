@@ -9,8 +9,7 @@ use itertools::Itertools;
 use super::restrictions;
 use crate::components::kube::admission::{Policy, WRITE, pod_spec_of};
 use crate::components::kube::namespaces::SECRETS_STORE;
-use crate::components::kube::objects::Object;
-use crate::components::kube::placement;
+use crate::components::kube::{Object, placement};
 
 /// A tenant is always a service account: its binding's, or one of its namespace that it runs a
 /// pod as or impersonates. Kubelets and the broker are none, and controllers' are in kube-system.

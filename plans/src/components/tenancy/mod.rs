@@ -22,11 +22,10 @@ use eks_broker_catalog::{Compute, Safeguard};
 use eks_broker_engine::{Given, Handle, PreviewFallback, StepId};
 
 use crate::components::ingress::traefik::Cached;
-use crate::components::kube::base::Base;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::kube::{add_objects, system_ingress};
-use crate::components::network::security_group::{self, GroupId};
+use crate::components::kube::{Base, add_objects, system_ingress};
 use crate::components::network::security_rules::{self, VpcService};
+use crate::components::network::{GroupId, security_group};
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 

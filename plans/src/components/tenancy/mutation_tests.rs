@@ -5,7 +5,7 @@ use eks_broker_catalog::References;
 use serde_json::{from_value, json};
 
 use super::{google_identity, pod_sizes};
-use crate::components::kube::mutation::ApiVersion;
+use crate::components::kube::ApiVersion;
 
 #[test]
 fn the_stable_form_is_as_reviewed() {

@@ -21,12 +21,11 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::PartialObjectMetaExt;
 use kube::{Api, Client, ResourceExt};
 
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::components::kube::namespaces::SOLR;
 use crate::components::kube::parts::{NAME_LABEL, named_in, pairs, selecting};
 use crate::components::network::nat64;
-use crate::scope::text::strings;
-use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
+use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError, strings};
 
 pub(crate) const NAME: &str = "eks-broker-default";
 /// On the namespace, where the tenant cannot change it: the policy was given.

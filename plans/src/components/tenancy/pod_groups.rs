@@ -10,14 +10,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::GroupVersionKind;
 use serde::Serialize;
 
-use crate::components::control_plane::cluster::ControlPlane;
+use crate::components::control_plane::ControlPlane;
 use crate::components::control_plane::cluster_rules::TENANT_PODS;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::named_in;
-use crate::components::network::security_group::GroupId;
+use crate::components::kube::{Kube, Object, objects};
 use crate::components::network::security_rules::{Peer, Rule, Rules, Scope};
-use crate::components::network::subnet::Subnets;
+use crate::components::network::{GroupId, Subnets};
 use crate::scope::{Observed, StepContext};
 
 const DNS: u16 = 53;

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::components::kube::admission::Policy;
-use crate::components::kube::mutation::{ApiVersion, add_to_each, literal};
-use crate::components::kube::objects::Object;
+use crate::components::kube::mutation::{add_to_each, literal};
+use crate::components::kube::{ApiVersion, Object};
 
 const LABEL: &str = "eks-broker/size";
 const UNITS: [(&str, &str); 2] = [("cpu", "m"), ("memory", "Mi")];

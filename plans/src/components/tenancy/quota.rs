@@ -13,10 +13,8 @@ use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::components::ingress::traefik::Cached;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, pairs};
-use crate::components::kube::{listing, quantity};
+use crate::components::kube::{Kube, Object, listing, objects, quantity};
 use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) const NAME: &str = "eks-broker";

@@ -3,9 +3,9 @@
 use eks_broker_catalog::AllowedRegistries;
 use itertools::Itertools;
 
+use crate::components::kube::Object;
 use crate::components::kube::admission::{Policy, WRITE};
 use crate::components::kube::mutation::literal;
-use crate::components::kube::objects::Object;
 
 /// From the image `n` to its full name, as a container runtime reads it. A first segment is a
 /// host only if it looks like one, and Docker Hub keeps its official images under `library`.

@@ -1,9 +1,9 @@
 //! What a tenant's role would let it do to the cluster's API, to Traefik and to its disks.
 
 use super::limits::BY_TENANT;
+use crate::components::kube::Object;
 use crate::components::kube::admission::{Policy, WRITE};
 use crate::components::kube::namespaces::API_SERVICE;
-use crate::components::kube::objects::Object;
 
 /// `-----BEGIN ` in base64, at each of the three offsets that it can have.
 const PEM_MARKS: &str = "['LS0tLS1CRUdJ', 'LS0tLUJFR0lO', 'LS0tQkVHSU4g']";

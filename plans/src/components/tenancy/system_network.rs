@@ -5,11 +5,10 @@ use k8s_openapi::api::networking::v1::NetworkPolicyIngressRule;
 
 use super::network_policy::{block, port};
 use crate::components::ingress::target_group::{HTTP, HTTPS};
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::{INGRESS, SYSTEM};
-use crate::components::kube::objects;
 use crate::components::kube::system_ingress::policy;
-use crate::components::network::subnet::Subnets;
+use crate::components::kube::{Kube, objects};
+use crate::components::network::Subnets;
 use crate::scope::{Observed, StepContext};
 
 /// The Load Balancer Controller's.

@@ -10,12 +10,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::kube::connection::Kube;
+use crate::components::control_plane::ControlPlane;
+use crate::components::kube::Kube;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::network::security_group::GroupId;
-use crate::scope::tags::filter;
-use crate::scope::{Change, Observed, Result, Seen, StepContext, list_all};
+use crate::components::network::GroupId;
+use crate::scope::{Change, Observed, Result, Seen, StepContext, filter, list_all};
 
 pub(crate) const STEP: &str = "ungrouped-pods";
 

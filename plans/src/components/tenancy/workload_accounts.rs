@@ -4,10 +4,10 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
-use crate::aws::iam_role::RoleArn;
-use crate::components::kube::objects::{self, Object};
+use crate::aws::RoleArn;
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::rbac::service_account;
+use crate::components::kube::{Object, objects};
 use crate::scope::{Change, ClusterScope, Result};
 
 /// Stored data. It tells them from the accounts of bindings and controllers.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use eks_broker_catalog::{ClusterSpec, WorkloadIdentity};
 use itertools::Itertools;
 
+use crate::aws::Identity;
 use crate::aws::iam_policy::Policy;
 use crate::aws::iam_role::{self, Role};
-use crate::aws::identity::Identity;
-use crate::components::control_plane::oidc::Issuer;
+use crate::components::control_plane::Issuer;
 use crate::scope::{
     ClusterScope, Observed, Optional, Result, Seen, StepContext, StepError, digest,
 };

@@ -6,12 +6,8 @@ use eks_broker_catalog::{ClusterSpec, References, WorkloadIdentity};
 use eks_broker_engine::{Given, Handle, StepId};
 
 use super::{google_identity, pod_sizes, registries, workload_accounts, workload_role};
-use crate::aws::iam_role::{self, RoleArn};
-use crate::aws::identity::Identity;
-use crate::components::kube::add_objects;
-use crate::components::kube::base::Base;
-use crate::components::kube::mutation::ApiVersion;
-use crate::components::kube::objects::{self, Object};
+use crate::aws::{Identity, RoleArn, iam_role};
+use crate::components::kube::{ApiVersion, Base, Object, add_objects, objects};
 use crate::scope::Stage::{Aws, K8s, Preflight};
 use crate::scope::{Present, Seen, StepError, Steps};
 

@@ -14,16 +14,15 @@ use kube::{Api, Client};
 use secrecy::SecretString;
 
 use super::tokens::{self, Token, TokenName};
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::kube::connection::{Kube, client_for};
+use crate::components::control_plane::ControlPlane;
+use crate::components::kube::connection::client_for;
 use crate::components::kube::namespaces::BINDINGS;
-use crate::components::kube::objects::Object;
 use crate::components::kube::parts::{named_in, pairs};
 use crate::components::kube::rbac::{
     account_subject, cluster_role_binding, role_binding, service_account,
 };
-use crate::scope::record::BindingRecord;
-use crate::scope::{ClusterScope, Present, Result, StepError};
+use crate::components::kube::{Kube, Object};
+use crate::scope::{BindingRecord, ClusterScope, Present, Result, StepError};
 
 const TOKEN: &str = "token";
 const EXPIRES_AT: &str = "expires-at";

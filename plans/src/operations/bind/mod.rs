@@ -18,12 +18,11 @@ pub(crate) use self::reach::Reach;
 pub(crate) use self::tokens::{BINDING_PREFIX, missing_records, tokens};
 pub use self::tokens::{Token, TokenName};
 use super::provisioner::Provisioner;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::components::network::{dual_stack, egress};
 use crate::components::tenancy::workload_role;
 use crate::scope::cluster::Cluster;
-use crate::scope::record::BindingRecord;
-use crate::scope::{ClusterScope, Result, StepError};
+use crate::scope::{BindingRecord, ClusterScope, Result, StepError};
 
 /// What a binding's holder gets. Never stored.
 #[derive(Debug)]

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::AccessError;
 use crate::aws::{eks_cluster, identity};
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::kube::connection::Kube;
+use crate::components::control_plane::ControlPlane;
+use crate::components::kube::Kube;
 use crate::operations::graphs;
 use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::Cluster;

@@ -11,12 +11,11 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::core::PartialObjectMetaExt;
 use kube::{Api, Client, ResourceExt};
 
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::components::kube::errors::if_found;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::parts::pairs;
-use crate::scope::record::BindingRecord;
-use crate::scope::{Change, Result, digest};
+use crate::scope::{BindingRecord, Change, Result, digest};
 
 /// These two are stored data.
 pub(crate) const BINDING_PREFIX: &str = "eks-broker-binding-";

@@ -3,10 +3,8 @@
 use eks_broker_dnssec::BreakKind;
 
 use super::Check;
-use crate::components::dns::parent::Parent;
-use crate::components::dns::{gate, negative_ttl};
-use crate::scope::environment::Environment;
-use crate::scope::{Result, StepError};
+use crate::components::dns::{Parent, gate, negative_ttl};
+use crate::scope::{Environment, Result, StepError};
 
 pub(super) const SUBJECTS: [&str; 3] = ["resolvers", "chain of trust", "CAA"];
 

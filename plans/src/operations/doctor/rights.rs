@@ -6,12 +6,10 @@ use eks_broker_catalog::Catalog;
 use itertools::Itertools;
 
 use super::Check;
-use crate::aws::iam_policy;
-use crate::aws::identity::Identity;
+use crate::aws::{Identity, iam_policy};
 use crate::components::control_plane::access_entry;
 use crate::operations::iam_policy::{Policies, Subject};
-use crate::scope::environment::Environment;
-use crate::scope::{Result, StepError};
+use crate::scope::{Environment, Result, StepError};
 
 const ADVICE: &str = "Run `eks-broker setup` as an administrator";
 const NAMED: usize = 12;

@@ -9,14 +9,12 @@ use eks_broker_catalog::Catalog;
 use serde::Serialize;
 
 pub(crate) use self::simulation::Subject;
-use crate::aws::iam_policy::{Policy, allow};
-use crate::aws::identity::{self, Identity};
-use crate::aws::permissions::{EQUALS, PolicyScope};
+use crate::aws::iam_policy::Policy;
+use crate::aws::permissions::EQUALS;
+use crate::aws::{Identity, PolicyScope, allow, identity};
 use crate::components;
 use crate::components::dns::zone;
-use crate::scope::governance::Governance;
-use crate::scope::settings::Pacing;
-use crate::scope::{Aws, Result, StepError, tags};
+use crate::scope::{Aws, Governance, Pacing, Result, StepError, tags};
 
 /// What IAM allows a managed policy, without white space.
 const MAX_POLICY_SIZE: usize = 6144;

@@ -9,9 +9,8 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use itertools::Itertools;
 
 use super::Policies;
-use crate::aws::iam_policy::Statement;
-use crate::aws::identity::Identity;
 use crate::aws::permissions::ANY_CLUSTER;
+use crate::aws::{Identity, Statement};
 use crate::scope::{Aws, Result, list_all};
 
 /// The actions that are not allowed.

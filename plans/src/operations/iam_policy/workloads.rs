@@ -7,8 +7,9 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::MAX_POLICY_SIZE;
-use crate::aws::iam_policy::{self, Policy, deny};
-use crate::aws::permissions::{ANY_CLUSTER, PolicyScope};
+use crate::aws::iam_policy::{self, Policy};
+use crate::aws::permissions::ANY_CLUSTER;
+use crate::aws::{PolicyScope, deny};
 use crate::scope::{Aws, Result, StepError};
 
 /// Whatever a plan says. Each would let the broker give itself any right.

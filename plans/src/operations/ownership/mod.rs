@@ -9,10 +9,9 @@ use crate::aws::ownership::memory::{self, listed};
 use crate::aws::ownership::{Found, Purpose, Search, Standing};
 use crate::aws::{eks_cluster, iam_role};
 use crate::components;
-use crate::components::control_plane::ownership;
-use crate::components::control_plane::record_stamp::Stamp;
-use crate::scope::tags::{DEPLOYMENT, Tagged};
-use crate::scope::{Result, StepContext, step_names};
+use crate::components::control_plane::{Stamp, ownership};
+use crate::scope::tags::DEPLOYMENT;
+use crate::scope::{Result, StepContext, Tagged, step_names};
 
 /// All that a search found.
 struct Survey {

@@ -11,22 +11,19 @@ use eks_broker_engine::{Given, Handle};
 use super::conflicts::{self, Tightening};
 use super::ownership::guards;
 use super::{data_loss, takeover};
-use crate::aws::availability::{self, Machines};
-use crate::aws::identity::{self, Identity, SAME_LOCATION};
+use crate::aws::identity::{self, SAME_LOCATION};
+use crate::aws::{Identity, Machines, availability};
 use crate::components::compute::{
     CustomImages, custom_ami, fargate_profile, nitro, step_name, vcpu_quota,
 };
 use crate::components::control_plane::access_entry::Admin;
 use crate::components::control_plane::{admin_access, cluster, version};
-use crate::components::dns::parent::{self, Parent};
-use crate::components::dns::{delegation, gate};
+use crate::components::dns::{Parent, delegation, gate, parent};
 use crate::components::extras::plan_addon;
 use crate::components::network::{self, NetworkSource};
 use crate::components::tenancy::workload_steps;
 use crate::scope::Stage::Preflight;
-use crate::scope::journal::ClusterJournal;
-use crate::scope::revision::Revision;
-use crate::scope::{Steps, step_names};
+use crate::scope::{ClusterJournal, Revision, Steps, step_names};
 
 pub(crate) struct Checked {
     pub parent: Handle<Parent>,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use eks_broker_catalog::{ClusterSpec, IpFamily};
 use itertools::Itertools;
 
-use crate::aws::availability::Machines;
-use crate::components::kube::pod_count::PodCount;
+use crate::aws::Machines;
+use crate::components::kube::PodCount;
 use crate::components::system_pods;
 use crate::scope::{Observed, Seen, StepContext, StepError};
 

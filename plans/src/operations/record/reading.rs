@@ -11,9 +11,9 @@ use kube::{Api, ResourceExt};
 
 use super::{KEY, PREFIX};
 use crate::aws::{eks_cluster, iam_role, identity};
-use crate::components::control_plane::record_stamp::{self, Stamp};
+use crate::components::control_plane::{Stamp, record_stamp};
 use crate::components::dns::zone;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::operations::bind::tokens::Token;
 use crate::operations::bind::{self, AccessError, Reach};
@@ -21,8 +21,8 @@ use crate::operations::ownership::guards;
 use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::{Cluster, is_cluster_name};
 use crate::scope::record::{ClusterRecord, digest_of};
-use crate::scope::tags::{Tagged, tag_value};
-use crate::scope::{Result, StepContext, StepError};
+use crate::scope::tags::tag_value;
+use crate::scope::{Result, StepContext, StepError, Tagged};
 
 /// Far more than any spec.
 const MAX_BYTES: u64 = 16 << 20;

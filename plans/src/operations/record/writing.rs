@@ -18,18 +18,19 @@ use kube::{Api, ResourceExt};
 use super::reading::whole_json;
 use super::{KEY, PREFIX};
 use crate::aws::eks_cluster;
-use crate::components::control_plane::record_stamp::{self, STALE, Stamp};
-use crate::components::kube::connection::Kube;
+use crate::components::control_plane::Stamp;
+use crate::components::control_plane::record_stamp::{self, STALE};
+use crate::components::kube::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::objects::FIELD_MANAGER;
 use crate::components::kube::parts::named_in;
 use crate::operations::provisioner::{Provisioner, Run};
 use crate::operations::{bind, graphs};
-use crate::scope::journal::ClusterJournal;
 use crate::scope::record::{ClusterRecord, digest_of};
-use crate::scope::step::Progress;
-use crate::scope::target::Target;
-use crate::scope::{Change, Observed, Present, Result, Seen, Stage, StepContext, StepError, Steps};
+use crate::scope::{
+    Change, ClusterJournal, Observed, Present, Progress, Result, Seen, Stage, StepContext,
+    StepError, Steps, Target,
+};
 
 /// The same for each of its changes, so that a preview shows them as one.
 const ACTIVITY: &str = "writing the cluster's record";

@@ -16,15 +16,12 @@ use jiff::Timestamp;
 use self::policies::Managed;
 use super::iam_policy::{Policies, PoliciesError};
 use super::provisioner::Provisioner;
-use crate::aws::identity;
-use crate::aws::kms_key::KeyArn;
+use crate::aws::{KeyArn, identity};
+use crate::components::dns::Zone;
 use crate::components::dns::signing::Ds;
-use crate::components::dns::zone::Zone;
 use crate::scope::Stage::{self, Aws, Preflight};
 use crate::scope::cluster::Cluster;
-use crate::scope::governance::Governance;
-use crate::scope::step::Progress;
-use crate::scope::{ClusterScope, Steps};
+use crate::scope::{ClusterScope, Governance, Progress, Steps};
 
 /// Stands in the tags where a deployment would, and can be none's name. The broker's policies
 /// reach only what has its own, so it cannot touch the parent's key. It is stored data.

@@ -2,11 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::aws::identity::Identity;
-use crate::aws::kms_key::{self, KeyArn, KeyPlan};
+use crate::aws::{Identity, KeyArn, KeyPlan, kms_key};
 use crate::components::dns::signing::{self, ACTIVE, Ds};
-use crate::components::dns::zone::{self, Zone};
-use crate::components::dns::{negative_ttl, parent};
+use crate::components::dns::{Zone, negative_ttl, parent, zone};
 use crate::scope::{Observed, Present, Seen, StepContext, StepError};
 
 pub(super) async fn ensure(cx: StepContext, (): ()) -> Observed<Zone> {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use eks_broker_engine::Effect;
 
 use super::{Grantee, Wanted};
-use crate::aws::identity::Identity;
-use crate::aws::{iam_policy, iam_role};
-use crate::components::dns::zone::Zone;
+use crate::aws::{Identity, iam_policy, iam_role};
+use crate::components::dns::Zone;
 use crate::operations::iam_policy::Policies;
 use crate::scope::{
     Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,

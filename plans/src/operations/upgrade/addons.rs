@@ -4,10 +4,10 @@ use aws_sdk_eks::types::{AddonStatus as Status, ResolveConflicts};
 use eks_broker_catalog::KubernetesVersion;
 use eks_broker_engine::{ChangeKey, explained};
 
-use crate::aws::eks_addons;
-use crate::aws::eks_health::Issues;
+use crate::aws::{Issues, eks_addons};
+use crate::components::control_plane::Standing;
 use crate::components::control_plane::addon_offer::{self, CNI, OPTIONAL, Offer, numbers};
-use crate::components::control_plane::eks_update::{self, Standing, Subject};
+use crate::components::control_plane::eks_update::{self, Subject};
 use crate::scope::{Observed, Present, Result, Seen, StepContext};
 
 pub(super) async fn level(

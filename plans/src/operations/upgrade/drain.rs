@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::eviction::{Pods, Turn, evict, node_of, stays_with_its_node};
 use crate::components::compute::node_group;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, StepError, digest};
 
 /// On a node that the broker has cordoned: when. It is stored data.

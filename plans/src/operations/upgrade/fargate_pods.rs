@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::disruption::full_name;
 use super::eviction::{Pods, Turn, controller, evict, has_finished, node_of};
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 /// A pod that nothing would make again is left alone, and so is a Job's, which ends by itself.

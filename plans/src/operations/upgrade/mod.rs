@@ -19,10 +19,10 @@ use eks_broker_catalog::{ClusterSpec, KubernetesVersion};
 use eks_broker_engine::ChangeKey;
 
 use crate::aws::eks_cluster;
-use crate::components::control_plane::cluster::ControlPlane;
-use crate::components::control_plane::eks_update::{self, Standing, Subject};
+use crate::components::control_plane::eks_update::{self, Subject};
+use crate::components::control_plane::{ControlPlane, Standing};
 use crate::components::extras::plan_addon;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::scope::{Change, Observed, Present, Seen, StepContext};
 
 /// How long one change may take. Replacing 55 nodes has been seen to take 170 minutes.

@@ -10,8 +10,9 @@ use super::eviction::{Pods, node_of, stays_with_its_node};
 use super::{disruption, drain};
 use crate::aws::eks_cluster;
 use crate::components::compute::{custom_ami, node_group};
-use crate::components::control_plane::eks_update::{self, Failure, Standing, Subject};
-use crate::components::kube::connection::Kube;
+use crate::components::control_plane::Standing;
+use crate::components::control_plane::eks_update::{self, Failure, Subject};
+use crate::components::kube::Kube;
 use crate::scope::cluster_scope::failure_is_fresh;
 use crate::scope::{Observed, Present, Result, Seen, StepContext, StepError};
 

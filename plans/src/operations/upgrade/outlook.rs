@@ -5,7 +5,7 @@ use eks_broker_catalog::KubernetesVersion;
 
 use super::{addons, fargate_pods, next_minor, nodes, to_next_minor};
 use crate::aws::eks_addons;
-use crate::components::kube::connection::Kube;
+use crate::components::kube::Kube;
 use crate::scope::{Present, Result, StepContext};
 
 /// Fails if EKS lacks an add-on for a minor on the way, since the control plane cannot go back.

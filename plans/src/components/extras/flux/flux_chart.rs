@@ -6,12 +6,9 @@ use eks_broker_catalog::ClusterSpec;
 use serde_json::{Value, json};
 
 use super::ACCOUNT;
-use crate::components::kube::connection::Kube;
-use crate::components::kube::helm::release::{self, Release, Workload};
-use crate::components::kube::helm::values;
-use crate::components::kube::image::Image;
+use crate::components::kube::helm::{release, values};
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::kube::placement::Placement;
+use crate::components::kube::{Image, Kube, Placement, Release, Workload};
 use crate::scope::{Observed, Result, StepContext};
 
 pub(crate) async fn ensure(

@@ -3,8 +3,8 @@
 use eks_broker_catalog::Gitops;
 
 use super::{KUSTOMIZE, SOURCE};
+use crate::components::kube::Object;
 use crate::components::kube::admission::{Policy, WRITE};
-use crate::components::kube::objects::Object;
 use crate::components::tenancy::limits::BY_TENANT;
 
 pub(super) fn all(gitops: &Gitops) -> Vec<Object> {

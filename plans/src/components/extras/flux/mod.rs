@@ -10,7 +10,7 @@ use kube::api::GroupVersionKind;
 use serde_json::json;
 
 pub(crate) use self::network::ensure as ensure_network;
-use crate::components::kube::objects::Object;
+use crate::components::kube::Object;
 use crate::components::kube::parts::named_in;
 
 /// In the tenant's namespace. Flux applies everything as this account.

@@ -10,14 +10,12 @@ use k8s_openapi::api::networking::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::components::kube::connection::Kube;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::kube::objects::{self, Object};
 use crate::components::kube::parts::{named_in, selecting};
+use crate::components::kube::{Kube, Object, objects};
 use crate::components::network::nat64;
 use crate::components::tenancy::network_policy::{api_address, own_pods, port, to, within_cluster};
-use crate::scope::text::strings;
-use crate::scope::{Observed, StepContext};
+use crate::scope::{Observed, StepContext, strings};
 
 const NOT_PUBLIC: [&str; 5] =
     ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];

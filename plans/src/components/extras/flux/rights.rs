@@ -4,8 +4,8 @@
 use k8s_openapi::api::rbac::v1::Subject;
 
 use super::{ACCOUNT, KUSTOMIZE, SOURCE};
+use crate::components::kube::Object;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::kube::objects::Object;
 use crate::components::kube::parts::named_in;
 use crate::components::kube::rbac::{
     EDIT, READ, account_subject, added_to_role, cluster_role, cluster_role_binding, role_binding,

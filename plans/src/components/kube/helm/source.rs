@@ -7,8 +7,7 @@ use eks_broker_catalog::{ChartArchive, ChartPin, HeldCharts};
 use serde::Deserialize;
 
 use super::program::{Helm, inherited, no_room, run};
-use crate::scope::settings::Settings;
-use crate::scope::{Result, StepError};
+use crate::scope::{Result, Settings, StepError};
 
 /// What a download may need of the broker's environment.
 const NETWORK: [&str; 6] =

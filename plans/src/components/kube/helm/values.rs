@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::aws::iam_role::RoleArn;
+use crate::aws::RoleArn;
 use crate::components::kube::image::Image;
 use crate::components::kube::parts::NOBODY;
 
