@@ -49,7 +49,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Instances with a broken DNSSEC chain: {{ $value }}."
-          description: Their sites may not resolve, and they cannot be bound. Each one's page under /admin names the broken link and the cure.
+          description: Their sites may not resolve, and they cannot be bound. Each one's page under /admin names the broken link and the fix.
 
       - alert: EksBrokerDataLost
         expr: max by (job) (eks_broker_drift_instances{state="lost"}) > 0
@@ -72,7 +72,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Blocked {{ $labels.kind }} operations: {{ $value }}."
-          description: /admin shows the cause and the cure. An operation goes on once that is mended, and fails if it stays blocked.
+          description: /admin shows the cause and the fix. An operation goes on once that is fixed, and fails if it stays blocked.
 
       - alert: EksBrokerOperationFailed
         expr: max by (job, kind) (increase(eks_broker_operations_ended_total{state="failed", kind!~"bind|sweep"}[1h])) > 0
@@ -110,7 +110,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Instances with {{ $labels.state }} drift: {{ $value }}."
-          description: Each one's page under /admin lists the drift. Mend what is refused, and run eks-broker repair.
+          description: Each one's page under /admin lists the drift. Fix what is refused, and run eks-broker repair.
 
       - alert: EksBrokerChecksInconclusive
         expr: max by (job) (eks_broker_drift_instances{state="unknown"} + eks_broker_dnssec_instances{state="unknown"}) > 0

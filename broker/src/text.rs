@@ -44,9 +44,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_description_keeps_its_cause_and_its_cure() {
-        let cut = description(&format!("cause\0 {} cure", "é".repeat(2000)));
+    fn a_long_description_keeps_its_cause_and_its_fix() {
+        let cut = description(&format!("cause\0 {} fix", "é".repeat(2000)));
         assert_eq!(cut.chars().count(), 999);
-        assert!(cut.starts_with("cause é") && cut.ends_with("é cure"));
+        assert!(cut.starts_with("cause é") && cut.ends_with("é fix"));
     }
 }

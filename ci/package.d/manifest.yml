@@ -6,7 +6,7 @@ applications:
     command: PATH="$PWD/bin:$PATH" exec eks-broker serve
     instances: 2
     memory: 1G
-    # Not /ready: a restart does not mend a database.
+    # Not /ready: a restart does not fix a database.
     health-check-type: http
     health-check-http-endpoint: /live
     # The default is a second, and one slower answer restarts the app.

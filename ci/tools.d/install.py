@@ -55,7 +55,7 @@ def read_pins(pins: Path) -> list[str]:
 
 def run(*command: str | Path) -> None:
     if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
-        sys.exit("ci/tools: the installation failed, as shown above. Mend that and run it again.")
+        sys.exit("ci/tools: the installation failed, as shown above. Fix that and run it again.")
 
 
 def install_python(pins: Path, prefix: Path) -> None:

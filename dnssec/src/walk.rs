@@ -1,7 +1,7 @@
 //! The walk from a trust anchor down to a name, one label at a time.
 //!
 //! It stops at the first broken link, and asks nothing below it: a resolver would remember
-//! the "no" after the zone is mended.
+//! the "no" after the zone is fixed.
 
 use hickory_proto::{
     dnssec::{

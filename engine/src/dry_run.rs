@@ -141,8 +141,7 @@ impl<S: Scope> Graph<S> {
             stalled.extend(stalls.then_some(index));
         }
         if let Some(node) = blind.filter(|_| self.nodes.iter().any(|node| node.is_cleanup)) {
-            let message =
-                "what would be destroyed is known only once this is mended. Repair first.";
+            let message = "what would be destroyed is known only once this is fixed. Repair first.";
             preview.problem(node, ProblemKind::Unknown, message.to_owned());
         }
         let position = |step: &str| self.nodes.iter().position(|node| *node.name == *step);

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const GOES_ON: &str = " It goes on by itself once that is mended.";
+pub(crate) const GOES_ON: &str = " It goes on by itself once that is fixed.";
 
 /// Where an operation stands. Its serialised form is stored data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

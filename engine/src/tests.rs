@@ -226,14 +226,14 @@ async fn no_change_is_made_without_the_lease() {
 }
 
 #[tokio::test]
-async fn a_mendable_fault_blocks_until_it_is_mended() {
+async fn a_fixable_fault_blocks_until_it_is_fixed() {
     let trial = Trial::new(Stage::Build, true, &[(false, Some(ErrorKind::NeedsOperator)); 5]);
     trial.run(options()).await.unwrap();
     let reports = trial.notebook.reports.lock().unwrap();
     let blocked = reports.iter().find(|report| report.blocked).unwrap();
     assert_eq!(
         blocked.describe(blocked.since + Duration::from_secs(250)),
-        "build 0/1: blocked (4m10s): it said no. It goes on by itself once that is mended."
+        "build 0/1: blocked (4m10s): it said no. It goes on by itself once that is fixed."
     );
     assert_eq!(blocked.describe_as_ended(blocked.since), "build 0/1: blocked (0s): it said no.");
 }

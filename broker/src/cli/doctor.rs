@@ -21,7 +21,7 @@ pub(super) async fn run(args: Args, unknown: &[UnknownVariable]) -> anyhow::Resu
     for Check { subject, verdict } in checks {
         let (mark, text) = match verdict {
             Verdict::Good(text) => ("ok", text),
-            Verdict::Needs(other) => ("skipped", format!("mend the {other} first")),
+            Verdict::Needs(other) => ("skipped", format!("fix the {other} first")),
             Verdict::Bad(text) => {
                 status = ExitCode::FAILURE;
                 ("FAILED", text)

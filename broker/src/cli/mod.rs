@@ -41,7 +41,7 @@ enum Command {
     DnsCheck(dns_check::Args),
     /// Prepare an account, as its administrator: the signed parent zone, policies and boundaries
     Setup(Box<setup::Args>),
-    /// Check all that `serve` needs, say how to mend it, and change nothing
+    /// Check all that `serve` needs, say how to fix it, and change nothing
     Doctor(Box<crate::settings::Args>),
     /// Print the broker's IAM policies, and the boundary for the roles that it makes
     IamPolicy(iam_policy::Args),

@@ -104,7 +104,7 @@ fn describe_running(registry: &mut Registry, running: &[Event]) {
     let of = |kind| running.iter().filter(move |one| one.status.kind == kind);
     let help = "Operations that have not ended";
     gauges(registry, "operations_running", help, "kind", Kind::iter(), |kind| count(of(kind)));
-    let help = "Operations that wait for an operator to mend something";
+    let help = "Operations that wait for an operator to fix something";
     gauges(registry, "operations_blocked", help, "kind", Kind::iter(), |kind| {
         count(of(kind).filter(|one| one.status.is_blocked()))
     });

@@ -224,7 +224,7 @@ impl Clusters for ScriptedCloud {
         let change = world.drifted.get(&cluster.name).map(|_| PlannedChange {
             step: "vpc".into(),
             effect: Effect::Change,
-            summary: "mending it".into(),
+            summary: "fixing it".into(),
         });
         Preview { changes: Vec::from_iter(change), ..Preview::default() }
     }

@@ -140,12 +140,12 @@ async fn network_policies(
             let name = policy.name_any();
             let title = format!("NetworkPolicy {namespace}/{name}");
             if egress::goes_beyond(&policy, &allowed) && !plans.contains(&title) {
-                let cure = if name == network_policy::NAME {
+                let fix = if name == network_policy::NAME {
                     " (narrow it, or delete it to get the broker's again)"
                 } else {
                     ""
                 };
-                found.push(format!("{title} lets pods out beyond egress_cidrs{cure}"));
+                found.push(format!("{title} lets pods out beyond egress_cidrs{fix}"));
             }
         }
     }

@@ -81,7 +81,7 @@ impl Provisioner {
         let found = egress::addresses(&self.scope(&run.cluster), &spec.network).await;
         let now = found.map(|all| format!(" to {}", all.join(", ")));
         Ok(Some(format!(
-            "Its egress_ips have changed{}: mend every allow-list that names them. Keys that were \
+            "Its egress_ips have changed{}: fix every allow-list that names them. Keys that were \
              made before may show the old ones.",
             now.unwrap_or_default()
         )))

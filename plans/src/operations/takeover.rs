@@ -29,9 +29,9 @@ pub(crate) async fn check(
     let Some(cluster) = existing else {
         return check_still_wanted(&cx).await.map(Seen::InSync);
     };
-    let refusal = |why: &str, cure: &str| {
+    let refusal = |why: &str, fix: &str| {
         StepError::fatal(format!(
-            "the cluster {} exists already, and {why}, so nothing was changed. {cure}",
+            "the cluster {} exists already, and {why}, so nothing was changed. {fix}",
             cx.cluster.name
         ))
     };

@@ -117,14 +117,14 @@ const NO_SUCH_SERVICE: &str = "is not authorized to use this service";
 /// EC2 appends kilobytes of encoded text to a denial.
 const ENCODED: &str = " Encoded authorization";
 
-/// What EKS says when the cluster must change before it takes an upgrade, and the cure.
+/// What EKS says when the cluster must change before it takes an upgrade, and the fix.
 const UNREADY_TO_UPGRADE: &[(&str, &str)] = &[
     (
         "must be updated to match cluster version",
         "Upgrade the node group that lags, or delete it, which ends the pods on its nodes. The \
          broker rolls only its own.",
     ),
-    ("health has issues other than", "Mend what the node group's health shows in EKS."),
+    ("health has issues other than", "Fix what the node group's health shows in EKS."),
     ("cluster platform version", "Wait until AWS has updated the cluster's platform version."),
 ];
 
@@ -167,7 +167,7 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
     } else if action == "eks:UpdateClusterVersion" && code == "InvalidStateException" {
         StepError::needs_operator(format!(
             "EKS finds the cluster not ready to upgrade ({said}), and the broker does not force \
-             it. Mend what `aws eks list-insights` shows, such as the use of a removed API."
+             it. Fix what `aws eks list-insights` shows, such as the use of a removed API."
         ))
     } else if action == "eks:CreateNodegroup" && message.contains("to launch instances") {
         StepError::needs_operator(format!(
@@ -194,13 +194,13 @@ fn classify(action: &str, status: u16, code: &str, message: &str) -> StepError {
         || action == "ec2:CreateRoute" && code == "InvalidParameterException"
     {
         StepError::not_yet(format!("{action} answered {said}"))
-    } else if let Some((_, cure)) =
+    } else if let Some((_, fix)) =
         UNREADY_TO_UPGRADE.iter().find(|(words, _)| message.contains(words))
     {
-        StepError::needs_operator(format!("EKS is not ready for {action} ({said}). {cure}"))
+        StepError::needs_operator(format!("EKS is not ready for {action} ({said}). {fix}"))
     } else if has_any(code, HOPELESS_CODES) || has_any(message, HOPELESS_MESSAGES) {
         StepError::fatal(format!(
-            "AWS refused {action} ({said}). Mend the cause, then ask again; a service that \
+            "AWS refused {action} ({said}). Fix the cause, then ask again; a service that \
              failed to be created must be deleted first."
         ))
     } else {

@@ -127,7 +127,7 @@ impl eks_broker_engine::Scope for ClusterScope {
 }
 
 /// A resource that AWS failed to make never recovers. Its reason stays on show for a while,
-/// and then it is made again, in case the cause has been mended.
+/// and then it is made again, in case the cause has been fixed.
 pub(crate) async fn failure_is_fresh(cx: &StepContext, id: &str) -> Result<bool> {
     let shown_for = cx.since_first(&format!("failed {id}")).await?;
     Ok(shown_for < cx.settings.pacing.settle_time * 10)

@@ -47,7 +47,7 @@ impl Intent {
             Self::Update | Self::Upgrade => Destruction::Allowed,
             Self::Repair => Destruction::Refused(|activity| {
                 format!(
-                    "mending it would mean {activity}, and a repair deletes nothing. To do that, \
+                    "fixing it would mean {activity}, and a repair deletes nothing. To do that, \
                      run: cf update-service NAME -c '{{}}'"
                 )
             }),

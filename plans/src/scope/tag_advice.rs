@@ -35,7 +35,8 @@ impl ClusterScope {
         let pairs = wrong.0.iter().map(|(key, value)| format!("{key}={value}"));
         format!(
             "{kind} {id} exists, but is not tagged {}, so the broker will not touch it or make \
-             another. If it is this instance's, restore its tags with `{}`. Otherwise delete it.",
+             another. If it is this instance's, restore its tags with `{}`. Delete it only \
+             if you are sure that nothing uses it.",
             pairs.format(" and "),
             tagger.shell_command(&self.aws, id, wrong)
         )

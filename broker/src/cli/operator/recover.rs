@@ -26,7 +26,7 @@ const REPAIR_PATIENCE: Duration = Duration::from_mins(5);
 #[group(id = "recover")]
 #[command(after_help = DATABASE_HELP, mut_args(settings::Args::hide_serving))]
 pub(in crate::cli) struct Args {
-    /// Mend the database. Without it, nothing is changed
+    /// Fix the database. Without it, nothing is changed
     #[arg(long)]
     yes: bool,
     #[command(flatten)]
@@ -184,10 +184,10 @@ impl Report {
         let table = listing(header, rows, "The database has all that the clusters record.");
         let count = |test: fn(&&Row) -> bool| self.findings.iter().filter(test).count();
         let totals = [
-            (count(|row| row.mended), "Mended"),
+            (count(|row| row.mended), "Fixed"),
             (
                 count(|row| !row.mended && row.finding.kind.is_fixable()),
-                "Nothing was changed. --yes would mend",
+                "Nothing was changed. --yes would fix",
             ),
             (count(|row| !row.finding.kind.is_fixable()), "Left to you"),
         ];

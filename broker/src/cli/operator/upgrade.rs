@@ -117,7 +117,7 @@ impl Args {
         }
         if self.all {
             note(
-                "Not every instance was upgraded. Mend the cause and run this again, or leave an instance out with --except.",
+                "Not every instance was upgraded. Fix the cause and run this again, or leave an instance out with --except.",
             );
         }
         Ok(ExitCode::FAILURE)

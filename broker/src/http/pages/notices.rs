@@ -100,7 +100,7 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
                 notice.run("To give it up instead:", format!("eks-broker cancel {cluster}"))
             }
             Reader::Team => {
-                notice.advise("If it is not yours to mend, send this to the broker's operator.")
+                notice.advise("If it is not yours to fix, send this to the broker's operator.")
             }
         });
     }
@@ -114,14 +114,14 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
             cf("delete-service", page),
         ),
         Kind::Deprovision => notice.run(
-            "Once the cause is mended, delete it again. The deletion goes on from where it stopped.",
+            "Once the cause is fixed, delete it again. The deletion goes on from where it stopped.",
             cf("delete-service", page),
         ),
-        Kind::Repair => repair(page, notice, "Once the cause is mended, repair it again."),
+        Kind::Repair => repair(page, notice, "Once the cause is fixed, repair it again."),
         Kind::Rename => notice.advise("The name is stored. Its tags are tried again after the next check."),
         Kind::Refresh => notice.advise("It is tried again in the next maintenance window."),
         Kind::Update | Kind::Upgrade => notice.advise(
-            "The instance keeps its earlier plan and parameters. Once the cause is mended, send the same request again.",
+            "The instance keeps its earlier plan and parameters. Once the cause is fixed, send the same request again.",
         ),
         // None of these is shown here, or can fail.
         Kind::Sweep | Kind::Bind | Kind::Revoke | Kind::RevokeUnknown | Kind::Recover => notice,
@@ -156,7 +156,7 @@ fn drift(page: &InstancePage<'_>) -> Option<Notice> {
         Drift::None | Drift::Unknown => None,
         Drift::Repairable => Some(repair(page, notice(Tone::Warn), "To put it back:")),
         Drift::Widened => Some(notice(Tone::Warn).advise("No repair takes away access that someone else gave.")),
-        Drift::Refused => Some(repair(page, notice(Tone::Bad), "Mend what is refused, and then:")),
+        Drift::Refused => Some(repair(page, notice(Tone::Bad), "Fix what is refused, and then:")),
         Drift::Lost => Some(notice(Tone::Bad).advise(
             "Something that held data is gone, and no repair makes another. Restore it, or create a new instance.",
         )),

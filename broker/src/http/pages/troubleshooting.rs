@@ -21,7 +21,7 @@ const STEPS: [Step; 4] = [
             ),
             (
                 "Its chain of trust is broken",
-                "Resolvers that validate may refuse all of its names. The dashboard names the link and the cure.",
+                "Resolvers that validate may refuse all of its names. The dashboard names the link and the fix.",
             ),
         ],
     ),

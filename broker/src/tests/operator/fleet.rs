@@ -15,7 +15,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
         Some(broker.cli("instances").await.succeeds().stdout).filter(|text| text.contains("drift"))
     });
     assert_mentions(&listed.await, &["catalog", "gsa/dev", "fargate", "1.36", "ready"]);
-    assert_mentions(&broker.cli("show a").await.stdout, &["drift in vpc: mending it"]);
+    assert_mentions(&broker.cli("show a").await.stdout, &["drift in vpc: fixing it"]);
 
     let instance = broker.json("instances").await.only().clone();
     assert_eq!(
@@ -28,7 +28,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     assert_eq!(keys(&instance["cluster"]), "account name region");
     let health = &instance["health"];
     assert_eq!(keys(health), "chain_of_trust checked_at conditions drift problems support_notice");
-    assert_eq!(health["drift"], json!([{ "step": "vpc", "summary": "mending it" }]));
+    assert_eq!(health["drift"], json!([{ "step": "vpc", "summary": "fixing it" }]));
 
     broker.cloud.will(Kind::Repair, "a", Act::Fail);
     let failed = broker.cli("repair catalog").await.exits(1);

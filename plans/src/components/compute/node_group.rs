@@ -253,7 +253,7 @@ pub(crate) async fn ensure(
                 likely_cause(&pool)
             )))
         }
-        // A smaller size may be the cure.
+        // A smaller size may be the fix.
         Some(Status::Degraded) => match config::ensure(&cx, &name, &group, &pool, start).await? {
             Seen::InSync(()) => Err(StepError::needs_operator(format!(
                 "the node group is degraded: {} See its health in EKS.",

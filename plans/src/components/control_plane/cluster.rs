@@ -122,7 +122,7 @@ pub(crate) async fn ensure(
     let Some(cluster) = adopt(&cx).await? else {
         let access = CreateAccessConfigRequest::builder()
             .authentication_mode(AuthenticationMode::Api)
-            // The broker makes its own entry, the same way that it mends it.
+            // The broker makes its own entry, the same way that it fixes it.
             .bootstrap_cluster_creator_admin_permissions(false);
         let endpoint = cluster_config::endpoint(&cluster_config::allowed(&cx, &cidrs));
         let config = KubernetesNetworkConfigRequest::builder();

@@ -48,7 +48,7 @@ impl Failure {
     pub fn fatal(&self) -> StepError {
         let Self { id, why, .. } = self;
         StepError::fatal(format!(
-            "EKS update {id} failed ({why}). Mend that, and update the service again."
+            "EKS update {id} failed ({why}). Fix that, and update the service again."
         ))
     }
 }

@@ -26,7 +26,7 @@ const RECOVERED: &str = "Reconciliation succeeded";
 const SUMMARY: &str = "failed to submit all changes";
 const COUNT: &str = " (consecutive soft errors: ";
 
-/// What the log says of the latest sync. It displays as cause and cure.
+/// What the log says of the latest sync. It displays as cause and fix.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     Error(String),
@@ -61,7 +61,7 @@ impl Cause {
         summary.map_or(Self::NoError, |it| Self::Error(shortened(&it)))
     }
 
-    /// Waiting will not mend it, unless IAM is still spreading a change.
+    /// Waiting will not fix it, unless IAM is still spreading a change.
     pub fn is_denial(&self) -> bool {
         matches!(self, Self::Error(error) if error.contains("AccessDenied"))
     }
@@ -91,7 +91,7 @@ impl fmt::Display for Cause {
                 "Its log cannot be read: {why}. The operator can look in the cluster's workload \
                  logs in CloudWatch"
             ),
-            Self::NoPod => write!(f, "It has no pod. Mend the cluster's workloads first"),
+            Self::NoPod => write!(f, "It has no pod. Fix the cluster's workloads first"),
         }
     }
 }

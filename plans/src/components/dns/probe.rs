@@ -112,7 +112,7 @@ pub(crate) async fn published(cx: StepContext, (kube, zone): (Kube, Zone)) -> Ob
     }
 }
 
-/// This operation may have mended what held up the last heartbeat. If it has not, the condition
+/// This operation may have fixed what held up the last heartbeat. If it has not, the condition
 /// says so, and the operation goes on.
 async fn given_another_try(cx: &StepContext, client: Client, name: &str) -> Observed<()> {
     let settle_time = cx.settings.pacing.settle_time;

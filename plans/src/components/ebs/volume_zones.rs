@@ -153,7 +153,7 @@ impl Outlook {
         if zones.is_empty() || suitable.iter().any(is_there) {
             return Ok(());
         }
-        let (what, cure) = match suitable.first() {
+        let (what, fix) = match suitable.first() {
             Some(prospect) => prospect.shortfall(),
             None if nearby.count() > 0 => (
                 "leave no node in a volume's zone whose labels and taints suit its pod".to_owned(),
@@ -166,7 +166,7 @@ impl Outlook {
             }
         };
         Err(StepError::fatal(format!(
-            "the update would {what}, and there is still {} in {}. {cure}, or delete the claim, \
+            "the update would {what}, and there is still {} in {}. {fix}, or delete the claim, \
              which destroys its data. Then update again.",
             claim_of(volume),
             zones.iter().format(" or ")
@@ -187,7 +187,7 @@ impl Outlook {
 }
 
 impl Prospect {
-    /// What the update would do, and the cure.
+    /// What the update would do, and the fix.
     fn shortfall(&self) -> (String, String) {
         let max = i32::from(self.pool.max);
         let zones = self.zones.len();

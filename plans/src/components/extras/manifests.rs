@@ -108,7 +108,7 @@ fn filled(scope: &ClusterScope, spec: &ClusterSpec, written: &PlanObject) -> Res
 
 fn unreadable(written: &PlanObject, error: impl std::fmt::Display) -> StepError {
     StepError::fatal(format!(
-        "the plan's object {} cannot be read ({error}). Mend its manifest.",
+        "the plan's object {} cannot be read ({error}). Fix its manifest.",
         written.name()
     ))
 }

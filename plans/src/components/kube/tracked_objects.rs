@@ -168,7 +168,7 @@ async fn apply(client: Client, object: Object) -> Result<()> {
         let message = format!("{title}: {error}");
         // The API answers 500 to an unknown field.
         if message.contains("failed to create typed patch object") {
-            StepError::fatal(format!("{message}. Mend the plan's manifest."))
+            StepError::fatal(format!("{message}. Fix the plan's manifest."))
         } else {
             StepError::new(error.kind, message)
         }

@@ -78,7 +78,7 @@ pub(crate) async fn assign_addresses(cx: StepContext, subnets: Subnets) -> Obser
     Seen::after(changes, subnets)
 }
 
-/// What keeps someone else's subnet from serving an IPv6 cluster, each with its cure.
+/// What keeps someone else's subnet from serving an IPv6 cluster, each with its fix.
 pub(crate) fn problems(
     subnet: &types::Subnet,
     table: Option<&RouteTable>,

@@ -48,7 +48,7 @@ pub(crate) async fn check(
     Ok(Seen::InSync(subnets))
 }
 
-/// The error lists every problem, each with its cure.
+/// The error lists every problem, each with its fix.
 pub(crate) async fn inspect(
     aws: &Aws,
     named: &ExistingVpc,
@@ -83,7 +83,7 @@ fn refuse_any(named: &ExistingVpc, problems: Vec<String>) -> Result<()> {
     }
     Err(StepError::needs_operator(format!(
         "the plan's network, {}, is not fit for a cluster. {} The plan's author or the VPC's \
-         owner must mend this.",
+         owner must fix this.",
         named.vpc_id,
         problems.join(" ")
     )))

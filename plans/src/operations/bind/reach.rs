@@ -41,7 +41,7 @@ impl<'a> Reach<'a> {
             return Ok(None);
         };
         let kube = Kube::new(&self.scope, cluster.clone());
-        // A blocked address gets no answer at all, so leave time to mend that.
+        // A blocked address gets no answer at all, so leave time to fix that.
         let halfway = Instant::now() + self.deadline.saturating_duration_since(Instant::now()) / 2;
         if !matches!(timeout_at(halfway, kube.probe()).await, Ok(Ok(()))) {
             let repairing = async {
@@ -75,7 +75,7 @@ impl<'a> Reach<'a> {
             .run(self.scope.clone(), Arc::new(NullJournal::default()), options)
             .await
         {
-            tracing::warn!(%error, "could not mend the broker's access to the cluster");
+            tracing::warn!(%error, "could not fix the broker's access to the cluster");
         }
     }
 

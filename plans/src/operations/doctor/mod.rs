@@ -25,9 +25,9 @@ pub struct Check {
 #[derive(Debug)]
 pub enum Verdict {
     Good(String),
-    /// Says what is wrong, and how to mend it.
+    /// Says what is wrong, and how to fix it.
     Bad(String),
-    /// Names the subject that must be mended first.
+    /// Names the subject that must be fixed first.
     Needs(&'static str),
 }
 

@@ -1,10 +1,10 @@
-//! What an operator can mend blocks an operation, which goes on once it is mended.
+//! What an operator can fix blocks an operation, which goes on once it is fixed.
 
 use eks_broker_e2e::{Broker, BrokerSettings, Plan, Sandbox, assert_mentions};
 use serde_json::json;
 
 #[test]
-fn a_quota_or_a_denial_is_named_and_the_operation_goes_on_once_it_is_mended() {
+fn a_quota_or_a_denial_is_named_and_the_operation_goes_on_once_it_is_fixed() {
     let sandbox = Sandbox::start();
     let broker = Broker::start(&sandbox);
     let set_quota = |name: &str, most: u32| {

@@ -1,4 +1,4 @@
-//! `eks-broker doctor`: each check passing, and failing with its cure.
+//! `eks-broker doctor`: each check passing, and failing with its fix.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -38,7 +38,7 @@ pub fn examine(settings: &BrokerSettings, failures: &[(&str, &str)]) -> String {
     for (line, check) in report.lines().zip(CHECKS) {
         assert!(line[8..].starts_with(&format!("{check}: ")), "{report}");
         match failures.iter().find(|(failed, _)| *failed == check) {
-            Some((_, cure)) => assert_mentions(line, &["FAILED", cure]),
+            Some((_, fix)) => assert_mentions(line, &["FAILED", fix]),
             None if failures.is_empty() => assert!(line.starts_with("ok "), "{report}"),
             None => assert!(!line.starts_with("FAILED"), "{report}"),
         }
@@ -47,7 +47,7 @@ pub fn examine(settings: &BrokerSettings, failures: &[(&str, &str)]) -> String {
 }
 
 #[test]
-fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
+fn doctor_lists_every_check_says_how_to_fix_each_and_changes_nothing() {
     let sandbox = Sandbox::start();
     let governed = Governed::set_up(&sandbox);
     let changes_before = sandbox.changes().len();
@@ -65,7 +65,7 @@ fn doctor_lists_every_check_says_how_to_mend_each_and_changes_nothing() {
 
     let password = "SECURITY_USER_PASSWORD";
     let report = examine(&good().unset(password), &[("settings", password)]);
-    assert_mentions(&report, &["skipped helm: mend the settings first"]);
+    assert_mentions(&report, &["skipped helm: fix the settings first"]);
     let misspelt = good().set("EKS_BROKER_MAX_INSTANCE", "3");
     examine(&misspelt, &[("settings", "mean EKS_BROKER_MAX_INSTANCES?")]);
     let unbounded = good().unset("EKS_BROKER_PERMISSIONS_BOUNDARY");

@@ -117,7 +117,7 @@ fn external_dns_is_gated_watched_and_held_to_its_zone() {
     site.broker.set("EKS_BROKER_CHECK_INTERVAL", "2s");
     site.broker.restart();
     assert_the_check_notices_an_idle_one_that_cannot_write(&site);
-    assert_a_repair_that_mends_its_role_ends_healthy(&site);
+    assert_a_repair_that_fixes_its_role_ends_healthy(&site);
     assert_a_wrong_filter_and_a_missing_right_show(&site);
     check!(assert_iam_keeps_it_from_other_zones(&site));
 
@@ -183,7 +183,7 @@ fn assert_the_check_notices_an_idle_one_that_cannot_write(site: &Site) {
     site.wait_for_condition("healthy", "");
 }
 
-fn assert_a_repair_that_mends_its_role_ends_healthy(site: &Site) {
+fn assert_a_repair_that_fixes_its_role_ends_healthy(site: &Site) {
     let policy = json!({"RoleName": site.role(), "PolicyName": "eks-broker"});
     site.sandbox.aws("iam:DeleteRolePolicy", policy);
     site.wait_for_condition("unhealthy", "AccessDenied");

@@ -23,7 +23,7 @@ fn move_to(address: &str, sandbox: &Sandbox, broker: &mut Broker) {
 }
 
 #[test]
-fn a_broker_mends_its_access_as_a_new_principal_or_address_and_does_nothing_in_a_new_region() {
+fn a_broker_fixes_its_access_as_a_new_principal_or_address_and_does_nothing_in_a_new_region() {
     let sandbox = Sandbox::start();
     let mut broker = Broker::start(&sandbox);
     let nodes = sandbox.hold_before("CreateNodegroup");
@@ -64,15 +64,15 @@ fn a_broker_mends_its_access_as_a_new_principal_or_address_and_does_nothing_in_a
     credentials.kubectl().assert_unauthorized();
 
     let home = &sandbox.env()["AWS_REGION"];
-    let cure = ["AWS_REGION", home, "us-east-2"];
+    let fix = ["AWS_REGION", home, "us-east-2"];
     broker.set("AWS_REGION", "us-east-2");
     broker.restart();
     let calls = sandbox.calls().len();
     let bind = instance.binding().bind_request(json!({}));
     let refused = bind.without_query("accepts_incomplete").send();
-    assert_mentions(refused.description(), &cure);
+    assert_mentions(refused.description(), &fix);
     instance.deprovision().has(202);
-    assert_mentions(&instance.wait_until_it_says("blocked"), &cure);
+    assert_mentions(&instance.wait_until_it_says("blocked"), &fix);
     let since = &sandbox.calls()[calls..];
     assert!(since.iter().all(|call| !call.changing), "{since:#?}");
 

@@ -28,7 +28,7 @@ fn orphans(broker: &Broker) -> Value {
 }
 
 #[test]
-fn an_operator_mends_a_cluster_and_after_losing_the_database_deletes_it_as_an_orphan() {
+fn an_operator_fixes_a_cluster_and_after_losing_the_database_deletes_it_as_an_orphan() {
     let sandbox = Sandbox::start();
     let governed = Governed::set_up(&sandbox);
     let mut broker = governed.settings().start();

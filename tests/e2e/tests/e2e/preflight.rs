@@ -5,7 +5,7 @@ use eks_broker_e2e::{Broker, Plan, Sandbox, assert_mentions, wait_for};
 use serde_json::{Value, json};
 
 #[test]
-fn a_create_that_could_never_work_fails_with_its_cure_and_builds_nothing() {
+fn a_create_that_could_never_work_fails_with_its_fix_and_builds_nothing() {
     let sandbox = Sandbox::start();
     let broker = Broker::start(&sandbox);
     let refused = |plan: Plan, parameters: Value, words: &[&str]| {

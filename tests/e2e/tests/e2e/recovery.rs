@@ -55,7 +55,7 @@ fn with_an_older_or_empty_database_nothing_is_lost_or_called_gone_and_recover_re
     let gaps = ["stale-instance", "missing-binding", "deleted-binding"];
     assert_eq!(findings(&broker, &[]), gaps);
     let text = broker.cli(&["recover"]).succeeds().stdout;
-    assert_mentions(&text, &["efs: false -> true", "--yes would mend: 3"]);
+    assert_mentions(&text, &["efs: false -> true", "--yes would fix: 3"]);
     assert_eq!(findings(&broker, &["--yes"]), gaps);
     assert_eq!(findings(&broker, &[]), [""; 0]);
     assert_eq!(instance.as_stored(), fetched);

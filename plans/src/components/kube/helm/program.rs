@@ -194,7 +194,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn only_what_an_operator_must_mend_blocks() {
+    async fn only_what_an_operator_must_fix_blocks() {
         use ErrorKind::{NeedsOperator, OutcomeUnknown};
         let missing = failure("/no/such/helm", "").await;
         assert_eq!(missing.kind, NeedsOperator);

@@ -82,8 +82,8 @@ async fn find(
     let chart = unblocked(move || ChartArchive::read(&path)).await?;
     let chart = chart.and_then(|chart| pin.verify(chart.digest()).map(|()| chart));
     chart.map_err(|why| {
-        let cure = supply(setting, name, pin);
-        StepError::needs_operator(format!("the chart {name} {version} from {origin} {why}. {cure}"))
+        let fix = supply(setting, name, pin);
+        StepError::needs_operator(format!("the chart {name} {version} from {origin} {why}. {fix}"))
     })
 }
 

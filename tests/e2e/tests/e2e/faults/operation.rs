@@ -54,7 +54,7 @@ impl<'a> Operation<'a> {
         self.brake = Some(self.fault(rule, &BTreeSet::new()));
     }
 
-    /// Fails an operation that stopped short, so that it mends nothing from now on.
+    /// Fails an operation that stopped short, so that it fixes nothing from now on.
     pub fn end(mut self) {
         if let Some(brake) = self.brake.take() {
             let rule = json!({"action": "error", "operation": "CreateCluster", "code": FOR_GOOD});

@@ -21,7 +21,7 @@ fn assert_doctor(sandbox: &Sandbox, network: &Value, status: i32, words: &[&str]
 }
 
 #[test]
-fn an_unfit_vpc_is_refused_with_each_cause_and_its_cure_before_anything_is_made() {
+fn an_unfit_vpc_is_refused_with_each_cause_and_its_fix_before_anything_is_made() {
     // Its third zone is one that EKS does not support.
     let sandbox = Sandbox::start_with(&["--region", "us-east-1"]);
     let vpc = SharedVpc::new(&sandbox);

@@ -127,11 +127,11 @@ fn hardened_outlasts_its_pak_and_leaves_only_its_logs() {
     broker.set("PORT", url.rsplit(':').next().unwrap());
     broker.set("EKS_BROKER_PAK", team.join("next.pak").to_str().unwrap());
     broker.restart();
-    let cure = "tar -xf PAK charts/cluster-facts-1.0.0.tgz";
-    running.wait_until("the cure", |it| it.log().contains(cure).then_some(()));
+    let fix = "tar -xf PAK charts/cluster-facts-1.0.0.tgz";
+    running.wait_until("the fix", |it| it.log().contains(fix).then_some(()));
 
     let old = Scratch::new("old");
-    let words = cure.replace("PAK", team.join("example.pak").to_str().unwrap());
+    let words = fix.replace("PAK", team.join("example.pak").to_str().unwrap());
     run(isolated("tar").args(words.split(' ').skip(1)).current_dir(old.path())).succeeds();
     broker.terminate();
     broker.set("EKS_BROKER_CHARTS_DIR", old.join("charts").to_str().unwrap());

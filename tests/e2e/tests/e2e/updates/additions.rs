@@ -148,7 +148,7 @@ fn a_plans_additions_are_installed_changed_and_removed() {
     gitops::assert_a_tenants_own_objects_gain_nothing(&admin, &neighbour);
     check!(gitops::assert_flux_reaches_only_repositories(&life));
     life.assert_no_drift();
-    assert_drift_is_mended(&life);
+    assert_drift_is_fixed(&life);
     assert_an_upgrade_leaves_a_named_version(&life);
     gitops::assert_flux_moves_and_goes_but_leaves_what_it_applied(&life, &admin);
     assert_a_tenant_mounts_only_the_secrets_store(&neighbour);
@@ -204,7 +204,7 @@ fn assert_preflight_asks_eks_about_addons(life: &Life) {
     assert_mentions(&said, &["already has a namespace made-by-a-chart"]);
 }
 
-fn assert_drift_is_mended(life: &Life) {
+fn assert_drift_is_fixed(life: &Life) {
     let raise = r#"-n apps patch resourcequota cap -p {"spec":{"hard":{"pods":"99"}}}"#;
     for line in [raise, "-n farm delete sheep dolly", "-n tools delete statefulset second"] {
         life.platform.run(line).succeeds();
@@ -264,14 +264,14 @@ fn assert_nothing_in_use_is_removed(life: &mut Life, tenant: &Kubectl) {
     });
     tenant.create(&widget).succeeds();
     life.platform.create(&claim).succeeds();
-    for (words, cure) in [
+    for (words, fix) in [
         ("claim farm/wool", "-n farm delete pvc wool"),
         ("Widget default/mine", "-n default delete widget mine"),
         ("SecretProviderClass default/database", "-n default delete secretproviderclass database"),
     ] {
         let said = life.run_preview(&[&life.instance.id, "-p", BARE.id]).exits(1).stdout;
         assert_mentions(&said, &["0 to destroy", " at data-loss: ", words]);
-        life.platform.run(cure).succeeds();
+        life.platform.run(fix).succeeds();
     }
 }
 

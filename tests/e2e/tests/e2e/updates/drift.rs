@@ -159,7 +159,7 @@ pub fn assert_what_held_data_is_reported_and_not_made_again(life: &Life) {
     assert_mentions(&life.broker.cli(&["repair", id]).exits(1).stdout, &lost);
     life.instance.update_request(json!({})).send().has(202);
     assert_mentions(&life.instance.wait_until_failed(), &lost);
-    // What does not depend on them is mended all the same.
+    // What does not depend on them is fixed all the same.
     let done = life.since(&mark);
     assert_eq!(done.operations(), ["ChangeResourceRecordSets"].into());
     assert_eq!(done.kubernetes_writes, [""; 0]);
