@@ -336,7 +336,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
         if self.blockage.total() > self.options.blocked_limit {
             return Err(self.failure(&format!("it stayed blocked for too long: {cause}")));
         }
-        self.working(format!("{cause}{GOES_ON}"));
+        self.working(format!("{cause}{GOES_ON} once that is fixed."));
         Ok(())
     }
 

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const GOES_ON: &str = " It goes on by itself once that is fixed.";
+/// Starts the last sentence of what a blocked step shows.
+pub(crate) const GOES_ON: &str = " It goes on by itself";
 
 /// Where an operation stands. Its serialised form is stored data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ pub enum StepState {
 impl<Stage: Display> Progress<Stage> {
     /// Where it stood, for an operation that will not go on.
     pub fn describe_as_ended(&self, now: Timestamp) -> String {
-        self.describe(now).replace(GOES_ON, "")
+        self.describe(now).split(GOES_ON).next().unwrap_or_default().to_owned()
     }
 
     /// For example "build 14/31: waiting for the network (4m10s)".

@@ -1,7 +1,7 @@
 //! Reading instances' latest operations, which is most of what platforms ask.
 //!
-//! Polls that arrive together share one query. Nothing is cached: a query starts after each of
-//! its polls has arrived.
+//! Polls that arrive together share one query, since one each misses the benchmark's targets on
+//! PostgreSQL. Nothing is cached: a query starts after each of its polls has arrived.
 
 use std::sync::{Arc, LazyLock};
 

@@ -27,7 +27,6 @@ async fn ensure(cx: StepContext, RoleArn(arn): RoleArn, kind: &'static str) -> O
     }
 
     let name = arn.rsplit('/').next().unwrap_or_default();
-
     let Some(role) = iam_role::find(&cx.aws, name).await? else {
         return Seen::waiting(format!("role {name}, whose access entry is then replaced"));
     };

@@ -53,7 +53,6 @@ pub(crate) async fn ensure(
         let issuer = Issuer { provider_arn, host_and_path };
         return Seen::needs_for(create, issuer);
     };
-
     cx.check_owned(TAGGER, "OIDC provider", &provider_arn, &*tags)?;
     cx.keep_named(&provider_arn);
     cx.check_labels(TAGGER, Some(&provider_arn), &*tags);

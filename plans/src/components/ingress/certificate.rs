@@ -53,7 +53,6 @@ pub(crate) async fn find(
         if !candidate(summary.domain_name().unwrap_or_default(), arn) {
             continue;
         }
-
         if tags(&cx.aws, arn).await?.is_some_and(|tags| cx.owns(&*tags)) {
             ours.extend(describe(cx, arn).await?);
         }

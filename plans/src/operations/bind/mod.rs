@@ -140,8 +140,8 @@ impl Provisioner {
         Ok(())
     }
 
-    /// The bindings that the cluster holds. Only if it `may_repair` does the broker let itself in to
-    /// a cluster that refuses it.
+    /// The bindings that the cluster holds. Only if it `may_repair` does the broker let itself in
+    /// to a cluster that refuses it.
     pub async fn tokens(
         &self,
         cluster: &Cluster,

@@ -33,7 +33,7 @@ pub struct Recorded {
     /// With the attempt that a journal holds once its database knows this record.
     pub record: Option<(ClusterRecord, Attempt)>,
     pub tokens: Vec<Token>,
-    /// A journal's note of the ids of its resources. Only a recovery needs one.
+    /// A journal's note of the ids of its resources. Only `recover --yes` needs one.
     pub resources: Option<Attempt>,
 }
 

@@ -22,6 +22,7 @@ use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError, diges
 const APPLIED: &str = "eks-broker/applied";
 const DISCARD: &str = "discard";
 
+/// A Helm release as it should be: one of the broker's, or a plan's own.
 pub(crate) struct Release {
     pub name: String,
     pub chart: String,
@@ -106,7 +107,6 @@ fn release_id(namespace: &str, name: &str) -> String {
 /// Uninstalls ours that the build did not keep. Helm leaves their CRDs.
 pub(crate) async fn remove(cx: StepContext, kube: Kube) -> Observed<()> {
     let client = kube.client().await?;
-
     let mut changes = Vec::new();
     // Only there, since a tenant can label a Secret of its own as it likes.
     for namespace in namespaces::of_use(&client, "system").await? {
