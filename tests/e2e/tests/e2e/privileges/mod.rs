@@ -178,7 +178,7 @@ fn operations_in(folder: &Path) -> BTreeSet<String> {
             continue;
         }
         let source = fs::read_to_string(path).unwrap();
-        if source.contains(".send()") {
+        if source.contains(".send()") || source.contains("list_all!(") {
             let methods = source.split('.').filter_map(|s| Some(s.split_once("()")?.0));
             let methods = methods.filter(|m| m.chars().all(|c| c.is_ascii_lowercase() || c == '_'));
             let is_call =
