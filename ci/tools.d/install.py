@@ -12,9 +12,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 from collections.abc import Callable
 from email.message import Message
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -58,13 +58,13 @@ def run(*command: str | Path) -> None:
         sys.exit("ci/tools: the installation failed, as shown above. Fix that and run it again.")
 
 
-def install_python(pins: Path, prefix: Path) -> None:
-    venv.create(prefix, with_pip=True, symlinks=True)
+def install_packages(python: Path, pins: Path, prefix: Path) -> None:
+    run(python, "-m", "venv", prefix)
     run(prefix / "bin/python3", "-m", "pip", "install", "--quiet", "--requirement", pins)
 
 
 async def install_conda(pins: Path, prefix: Path) -> None:
-    import rattler  # Only the environment that install_python made has it.
+    import rattler  # Only the installer's environment has it.
 
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], read_pins(pins), virtual_packages=machine)
@@ -139,12 +139,16 @@ def main() -> None:
         os._exit(0)
     cache = Path(sys.argv[1]).absolute()
     cache.mkdir(parents=True, exist_ok=True)
-    python = install_once(cache, HERE / "python.txt", install_python)
+    for_installer = partial(install_packages, Path(sys.executable))
+    installer = install_once(cache, HERE / "installer.txt", for_installer)
 
     def from_conda(pins: Path, prefix: Path) -> None:
-        run(python / "bin/python3", __file__, "--conda", pins, prefix)
+        run(installer / "bin/python3", __file__, "--conda", pins, prefix)
 
-    prefixes = [python, install_once(cache, HERE / "conda.txt", from_conda)]
+    conda = install_once(cache, HERE / "conda.txt", from_conda)
+    # Inside the folder of the Python that they link to, so that a new one gets its own.
+    for_sandbox = partial(install_packages, conda / "bin/python3")
+    prefixes = [install_once(conda, HERE / "python.txt", for_sandbox), conda]
     if sys.argv[2:] == ["--bench"]:
         prefixes.append(install_once(cache, HERE / "bench.txt", from_conda))
     is_debian = sys.platform == "linux" and platform.freedesktop_os_release()["ID"] == "debian"
