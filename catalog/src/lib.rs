@@ -13,6 +13,7 @@ mod spec;
 mod update;
 mod values;
 
+pub use message::problem::{Problem, Problems};
 pub use message::quoted;
 pub use message::refusal::Refusal;
 pub use offering::plan::Plan;
@@ -23,6 +24,7 @@ pub use pak::chart::ChartArchive;
 pub use pak::editor::editor_schemas;
 pub use pak::environment::Environment;
 pub use pak::error::LoadError;
+pub use pak::file_error::FileError;
 pub use pak::held::HeldCharts;
 pub use pak::text_file::read_text;
 pub use pak::{Built, Pak};

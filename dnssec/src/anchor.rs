@@ -3,7 +3,11 @@
 //! hickory's reader of these files refuses the parentheses and RRSIG lines that `dig` prints,
 //! and its errors name no line.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hickory_proto::{
@@ -18,6 +22,23 @@ const MAX_FILE_BYTES: usize = 64 * 1024;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Anchors(Vec<(Name, DNSKEY)>);
 
+/// Why a file of trust anchors cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum AnchorError {
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    #[error("it is over {} KiB", MAX_FILE_BYTES / 1024)]
+    TooLarge,
+    #[error("it is UTF-16 or binary, and must be saved as UTF-8")]
+    NotText,
+    #[error("line {line} {problem}")]
+    BadRecord { line: usize, problem: &'static str },
+    #[error("it holds no DNSKEY record")]
+    NoKey,
+    #[error("each of its keys is revoked, no zone key, or of an unsupported algorithm")]
+    NoUsableKey,
+}
+
 impl Anchors {
     pub(crate) fn of_root() -> Self {
         let built_in = TrustAnchors::default();
@@ -25,35 +46,32 @@ impl Anchors {
         Self(keys.map(|key| (Name::root(), DNSKEY::from_key(key))).collect())
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self, String> {
+    pub(crate) fn read(path: &Path) -> Result<Self, AnchorError> {
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| error.to_string())?;
+        File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > MAX_FILE_BYTES {
-            return Err(format!("it is over {} KiB", MAX_FILE_BYTES / 1024));
+            return Err(AnchorError::TooLarge);
         }
         if bytes.contains(&0) {
-            return Err("it is UTF-16 or binary, and must be saved as UTF-8".to_owned());
+            return Err(AnchorError::NotText);
         }
         // Only a comment can hold anything but ASCII.
         Self::parse(&String::from_utf8_lossy(&bytes))
     }
 
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, AnchorError> {
         let mut keys: Vec<(Name, DNSKEY)> = Vec::new();
         for (line, entry) in entries(text)? {
             let previous_owner = keys.last().map(|(owner, _)| owner);
             let key = parse_entry(&entry, previous_owner);
-            keys.extend(key.map_err(|problem| format!("line {line} {problem}"))?);
+            keys.extend(key.map_err(|problem| AnchorError::BadRecord { line, problem })?);
         }
         if keys.is_empty() {
-            return Err("it holds no DNSKEY record".to_owned());
+            return Err(AnchorError::NoKey);
         }
         keys.retain(|(_, key)| may_sign(key));
         if keys.is_empty() {
-            return Err("each of its keys is revoked, no zone key, or of an unsupported algorithm"
-                .to_owned());
+            return Err(AnchorError::NoUsableKey);
         }
         Ok(Self(keys))
     }
@@ -69,7 +87,7 @@ impl Anchors {
 }
 
 /// Each record on one line, without comments, with the number of the line where it starts.
-fn entries(text: &str) -> Result<Vec<(usize, String)>, String> {
+fn entries(text: &str) -> Result<Vec<(usize, String)>, AnchorError> {
     let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
     let mut entries: Vec<(usize, String)> = Vec::new();
     let mut in_parentheses = false;
@@ -83,9 +101,10 @@ fn entries(text: &str) -> Result<Vec<(usize, String)>, String> {
         in_parentheses = (in_parentheses || line.contains('(')) && !line.contains(')');
     }
     match entries.last() {
-        Some((line, _)) if in_parentheses => {
-            Err(format!("line {line} opens a parenthesis that is never closed"))
-        }
+        Some(&(line, _)) if in_parentheses => Err(AnchorError::BadRecord {
+            line,
+            problem: "opens a parenthesis that is never closed",
+        }),
         _ => Ok(entries),
     }
 }
@@ -93,7 +112,7 @@ fn entries(text: &str) -> Result<Vec<(usize, String)>, String> {
 fn parse_entry(
     entry: &str,
     previous_owner: Option<&Name>,
-) -> Result<Option<(Name, DNSKEY)>, String> {
+) -> Result<Option<(Name, DNSKEY)>, &'static str> {
     let words: Vec<&str> = entry.split_whitespace().collect();
     // The type comes after at most a name, a TTL and a class.
     let find = |wanted: &str| {
@@ -105,8 +124,8 @@ fn parse_entry(
     }
     let Some(type_at) = find("DNSKEY") else {
         return Err(match find("DS") {
-            Some(_) => "is a DS record, which is a key's digest and not the key".to_owned(),
-            None => "is not a record of the form `NAME DNSKEY FLAGS 3 ALGORITHM KEY`".to_owned(),
+            Some(_) => "is a DS record, which is a key's digest and not the key",
+            None => "is not a record of the form `NAME DNSKEY FLAGS 3 ALGORITHM KEY`",
         });
     };
     let is_ttl_or_class =

@@ -3,22 +3,27 @@
 use hickory_proto::rr::rdata::CAA;
 use hickory_proto::rr::{RecordData, RecordType};
 
-use crate::{Validator, parse_name, plain};
+use crate::{Unanswered, Validator, parse_name, plain};
 
 /// ACM takes any of these for itself.
 const AMAZON: [&str; 4] = ["amazon.com", "amazonaws.com", "amazontrust.com", "awstrust.com"];
 
+#[derive(Debug, thiserror::Error)]
+#[error("no answer came for the CAA records of {name} ({source})")]
+pub struct CaaUnanswered {
+    name: String,
+    source: Unanswered,
+}
+
 impl Validator {
     /// The name whose records keep Amazon from issuing for a new name below `zone`, or for its
     /// wildcard. They are not validated: ACM decides in the end, and this only warns early.
-    pub async fn caa_against_amazon(&self, zone: &str) -> Result<Option<String>, String> {
+    pub async fn caa_against_amazon(&self, zone: &str) -> Result<Option<String>, CaaUnanswered> {
         let mut session = self.resolvers.session();
         let mut name = parse_name(zone).unwrap_or_default();
         while !name.is_root() {
             let reply = session.ask(&name, RecordType::CAA).await;
-            let reply = reply.map_err(|why| {
-                format!("no answer came for the CAA records of {} ({why})", plain(&name))
-            })?;
+            let reply = reply.map_err(|source| CaaUnanswered { name: plain(&name), source })?;
             let records = reply.answers.iter();
             let records: Vec<_> = records.filter_map(|it| CAA::try_borrow(&it.data)).collect();
             // The nearest name that has any decides.

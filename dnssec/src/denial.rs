@@ -100,7 +100,7 @@ fn first_label(name: &Name) -> Option<Label> {
 }
 
 /// The label under which a zone with the settings of `like` lists `name`.
-pub(crate) fn hashed(name: &Name, like: &NSEC3) -> Option<Label> {
+fn hashed(name: &Name, like: &NSEC3) -> Option<Label> {
     if like.iterations() > MAX_ITERATIONS {
         return None;
     }

@@ -18,9 +18,13 @@ mod walk;
 
 use std::path::{Path, PathBuf};
 
+use hickory_net::NetError;
 use hickory_proto::rr::{Name, RecordType};
 
+pub use anchor::AnchorError;
+pub use caa::CaaUnanswered;
 pub use chain::{Break, BreakKind, Chain, Link};
+pub use resolvers::Unanswered;
 
 use anchor::Anchors;
 use failure::Failure;
@@ -44,13 +48,13 @@ pub enum SetupError {
     )]
     Resolvers(String),
     #[error("cannot find the system's DNS resolvers: {0}. Set EKS_BROKER_DNS_RESOLVERS")]
-    SystemResolvers(String),
+    SystemResolvers(NetError),
     #[error(
         "EKS_BROKER_DNS_TRUST_ANCHOR: cannot use {}: {problem}. Name a file of DNSKEY records, \
          as `dig . DNSKEY` prints them, or unset it to use the root zone's keys",
         path.display()
     )]
-    TrustAnchor { path: PathBuf, problem: String },
+    TrustAnchor { path: PathBuf, problem: AnchorError },
 }
 
 impl Validator {
@@ -113,8 +117,8 @@ impl Validator {
     }
 
     /// Large replies need TCP, as the root's keys do while one is being replaced.
-    pub async fn try_tcp(&self) -> Result<(), String> {
-        self.resolvers.try_tcp().await.map_err(|why| why.to_string())
+    pub async fn try_tcp(&self) -> Result<(), Unanswered> {
+        self.resolvers.try_tcp().await
     }
 }
 

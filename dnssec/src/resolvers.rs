@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use hickory_net::NetError;
 use hickory_proto::{
     op::{Edns, Header, Message, MessageType, Query, ResponseCode},
     rr::{Name, Record, RecordType},
@@ -54,9 +55,8 @@ impl Resolvers {
         Ok(Self(addresses))
     }
 
-    pub(crate) fn of_system() -> Result<Self, String> {
-        let (config, _) =
-            hickory_resolver::system_conf::read_system_conf().map_err(|error| error.to_string())?;
+    pub(crate) fn of_system() -> Result<Self, NetError> {
+        let (config, _) = hickory_resolver::system_conf::read_system_conf()?;
         let ips = config.name_servers().iter().map(|server| server.ip);
         Ok(Self(ips.map(|ip| SocketAddr::new(ip, DNS_PORT)).collect()))
     }
@@ -130,7 +130,8 @@ impl Session {
 }
 
 /// How each resolver failed.
-pub(crate) struct Unanswered(BTreeMap<SocketAddr, Failure>);
+#[derive(Debug, thiserror::Error)]
+pub struct Unanswered(BTreeMap<SocketAddr, Failure>);
 
 impl Unanswered {
     pub(crate) fn lacks_edns(&self) -> bool {

@@ -22,7 +22,7 @@ use crate::runner::{Lease, Outcome};
 use crate::store::{NewOperation, StoreError};
 
 /// Platforms wait for a minute, and a repeat may need this twice: to wait, then to fetch.
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const RECHECK: Duration = Duration::from_millis(250);
 
 pub(super) const TOKEN_REVOKED: &str =

@@ -44,7 +44,7 @@ fn value_in(text: &str) -> Result<&str> {
     Ok(document.value.get())
 }
 
-pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
+fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(value_in(text)?).map_err(unreadable)
 }
 

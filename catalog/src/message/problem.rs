@@ -11,7 +11,7 @@ const MAX_IN_A_SENTENCE: usize = 3;
 /// One mistake, with no final full stop. The caller says whose it is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Problem(String);
+pub struct Problem(String);
 
 /// Formats a [`Problem`].
 macro_rules! problem {
@@ -40,9 +40,9 @@ impl From<Problem> for String {
 }
 
 /// Every mistake in one value, so that one hides no other. Displays the first few as a sentence.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, thiserror::Error)]
 #[must_use]
-pub(crate) struct Problems(Vec<Problem>);
+pub struct Problems(Vec<Problem>);
 
 impl Problems {
     pub(crate) fn add(&mut self, problems: impl Into<Self>) {

@@ -11,8 +11,9 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use super::file_error::{FileError, check_size};
 use super::paths::plain_path;
-use super::text_file;
+
 use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 use crate::spec::pins::Pins;
@@ -132,13 +133,10 @@ pub(super) struct Archive {
 }
 
 impl Archive {
-    /// The error completes a sentence that starts with the file's name.
-    pub(super) fn open(mut file: File) -> Result<Self, Problem> {
-        let size = file.metadata().map_err(unreadable)?.len();
-        if size > MAX_BYTES {
-            return Err("is larger than the limit of 128 MiB".into());
-        }
-        file.rewind().map_err(unreadable)?;
+    pub(super) fn open(mut file: File) -> Result<Self, FileError> {
+        let size = file.metadata()?.len();
+        check_size(size, MAX_BYTES)?;
+        file.rewind()?;
         let label = read_label(&file)?;
         let mut scan = Scan { reader: BufReader::new(&file), whole: Sha256::new(), at: 0, size };
         scan.entry(&Entry::of(LABEL, &json(&label)))?;
@@ -171,17 +169,14 @@ impl Archive {
         self.entries.get(path).map(|(_, entry)| entry.digest)
     }
 
-    /// The error completes a sentence that starts with the entry's name.
-    pub(super) fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, Problem> {
+    pub(super) fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, FileError> {
         let (offset, entry) = self.entries.get(path).ok_or("is not in the built pak")?;
-        if entry.size > limit {
-            return Err(problem!("is larger than the limit of {} MiB", limit >> 20));
-        }
+        check_size(entry.size, limit)?;
         read_entry(&self.file, *offset, entry)
     }
 }
 
-fn read_label(file: &File) -> Result<Label, Problem> {
+fn read_label(file: &File) -> Result<Label, FileError> {
     #[derive(Deserialize)]
     struct AnyFormat {
         format: u32,
@@ -195,21 +190,20 @@ fn read_label(file: &File) -> Result<Label, Problem> {
         )
     };
     match serde_json::from_slice(text).map_err(no_label)? {
-        AnyFormat { format: 1..=FORMAT } => serde_json::from_slice(text).map_err(no_label),
+        AnyFormat { format: 1..=FORMAT } => Ok(serde_json::from_slice(text).map_err(no_label)?),
         AnyFormat { format } => Err(problem!(
             "has format {format}, and eks-broker {} reads up to format {FORMAT}. Upgrade the broker, \
              or build the pak again with this release",
-            env!("CARGO_PKG_VERSION")
-        )),
+            env!("CARGO_PKG_VERSION")).into()),
     }
 }
 
-fn read_entry(file: &File, offset: u64, entry: &Entry) -> Result<Vec<u8>, Problem> {
+fn read_entry(file: &File, offset: u64, entry: &Entry) -> Result<Vec<u8>, FileError> {
     let mut bytes = vec![0; entry.size as usize];
     if file.read_exact_at(&mut bytes, offset).is_ok() && Digest::of(&bytes) == entry.digest {
         Ok(bytes)
     } else {
-        Err("has changed since the pak was opened".into())
+        Err(FileError::Changed)
     }
 }
 
@@ -223,7 +217,7 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     /// Checks that `entry` comes next, and gives the offset of its bytes.
-    fn entry(&mut self, entry: &Entry) -> Result<u64, Problem> {
+    fn entry(&mut self, entry: &Entry) -> Result<u64, FileError> {
         let path = quoted(&entry.path);
         let out_of_place = || damaged(&format!("{path} is not stored as it was built"));
         if !self.holds(entry.header().map_err(|_| out_of_place())?.as_bytes())? {
@@ -236,12 +230,12 @@ impl Scan<'_> {
         if self.holds(entry.padding())? { Ok(offset) } else { Err(out_of_place()) }
     }
 
-    fn holds(&mut self, expected: &[u8]) -> Result<bool, Problem> {
+    fn holds(&mut self, expected: &[u8]) -> Result<bool, FileError> {
         Ok(self.digest(expected.len() as u64)? == Digest::of(expected))
     }
 
     /// Of the next `length` bytes.
-    fn digest(&mut self, length: u64) -> Result<Digest, Problem> {
+    fn digest(&mut self, length: u64) -> Result<Digest, FileError> {
         if length > self.size - self.at {
             return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
         }
@@ -259,14 +253,14 @@ impl Scan<'_> {
     }
 }
 
-fn damaged(how: &str) -> Problem {
-    problem!("is damaged or has been altered: {how}. {COPY_AGAIN}")
+fn damaged(how: &str) -> FileError {
+    format!("is damaged or has been altered: {how}. {COPY_AGAIN}").into()
 }
 
-fn unreadable(error: io::Error) -> Problem {
+fn unreadable(error: io::Error) -> FileError {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => problem!("is cut short. {COPY_AGAIN}"),
-        _ => text_file::unreadable(error),
+        io::ErrorKind::UnexpectedEof => format!("is cut short. {COPY_AGAIN}").into(),
+        _ => error.into(),
     }
 }
 

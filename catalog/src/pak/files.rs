@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::archive::{Archive, LABEL};
 use super::error::LoadError;
+use super::file_error::FileError;
 use super::paths::{inside, plain_path};
-use super::text_file::{MAX_BYTES, decode, read_text, unreadable};
-use crate::message::problem::{Problem, problem};
+use super::text_file::{MAX_BYTES, decode, read_text};
 
 /// The folder of a built pak that holds the author's files.
 pub(super) const SOURCES: &str = "pak";
@@ -46,31 +46,33 @@ impl Files {
 
     /// `path` is a folder, a manifest or a built pak.
     pub(super) fn open(path: &Path) -> Result<Self, LoadError> {
+        Self::detect(path).map_err(|error| LoadError::new(path.display(), error))
+    }
+
+    fn detect(path: &Path) -> Result<Self, FileError> {
         if path.is_dir() {
             return Ok(Self::new(Origin::Folder(path.into()), MANIFEST));
         }
-        let refuse = |problem: Problem| LoadError::new(path.display(), problem);
-        let unreadable = |error| refuse(unreadable(error));
-        if !path.metadata().map_err(unreadable)?.is_file() {
-            return Err(refuse("is neither a file nor a folder".into()));
+
+        if !path.metadata()?.is_file() {
+            return Err("is neither a file nor a folder".into());
         }
-        let file = File::open(path).map_err(unreadable)?;
+        let file = File::open(path)?;
         let mut start = Vec::new();
-        (&file).take(512).read_to_end(&mut start).map_err(unreadable)?;
+        (&file).take(512).read_to_end(&mut start)?;
         let is_tar = start.get(257..263) == Some(&b"ustar\0"[..]);
         if start.starts_with(b"PK\x03\x04") {
-            Err(refuse(problem!(
-                "is a zip file, as a Terraform brokerpak is, and {TERRAFORM_ADVICE}"
-            )))
+            Err(format!("is a zip file, as a Terraform brokerpak is, and {TERRAFORM_ADVICE}")
+                .into())
         } else if start.starts_with(b"\x1f\x8b") {
             let problem = "is compressed with gzip, and a built pak is not: give the file as \
                 `eks-broker pak build` wrote it";
-            Err(refuse(problem.into()))
+            Err(problem.into())
         } else if is_tar
             || start.starts_with(LABEL.as_bytes())
             || path.extension().is_some_and(|ending| ending == "pak")
         {
-            let archive = Archive::open(file).map_err(refuse)?;
+            let archive = Archive::open(file)?;
             let manifest = archive.contents.manifest.clone();
             Ok(Self::new(Origin::Built(path.into(), archive.into()), &manifest))
         } else {
@@ -93,8 +95,8 @@ impl Files {
         }
     }
 
-    /// With Unix's line ends. The error completes a sentence that starts with the file's name.
-    pub(crate) fn text(&self, path: &str) -> Result<String, Problem> {
+    /// With Unix's line ends.
+    pub(crate) fn text(&self, path: &str) -> Result<String, FileError> {
         let path = plain_path(path)?;
         let mut read = self.read.borrow_mut();
         if let Some(text) = read.get(&path) {
@@ -122,9 +124,10 @@ impl Files {
         let text = text.replace("\r\n", "\n");
         let total: usize = read.values().chain([&text]).map(String::len).sum();
         if read.len() == MAX_FILES || total > MAX_TEXT_BYTES {
-            return Err(problem!(
+            return Err(format!(
                 "takes the pak past its limit of {MAX_FILES} files and 8 MiB, charts aside"
-            ));
+            )
+            .into());
         }
         read.insert(path, text.clone());
         Ok(text)

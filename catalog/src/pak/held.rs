@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::archive::{Archive, ChartOrigin};
 use super::chart::ChartArchive;
 use super::chart::size::MAX_BYTES;
+use super::file_error::FileError;
 use crate::spec::pins::ChartPin;
 use crate::values::digest::Digest;
 
@@ -49,30 +50,25 @@ impl HeldCharts {
         })
     }
 
-    /// `None` unless it [holds](Self::holds) the chart. The error completes a sentence that
-    /// starts with the chart's name.
-    pub fn read(&self, name: &str, pin: &ChartPin) -> Option<Result<ChartArchive, String>> {
-        let held = self.find(name, pin)?;
-        let chart = match &held.place {
-            Location::Folder { root, path } => {
-                ChartArchive::read_within(root, path).map_err(|problems| problems.to_string())
-            }
-            Location::Built(archive) => archive
-                .read(&entry(name, &held.version), MAX_BYTES)
-                .map(ChartArchive)
-                .map_err(String::from),
-        };
-        Some(chart.and_then(|chart| {
-            if chart.digest() == held.digest {
-                Ok(chart)
-            } else {
-                Err("has changed since the pak was opened".into())
-            }
-        }))
+    /// `None` unless it [holds](Self::holds) the chart.
+    pub fn read(&self, name: &str, pin: &ChartPin) -> Option<Result<ChartArchive, FileError>> {
+        Some(self.find(name, pin)?.read(name))
     }
 
     fn find(&self, name: &str, pin: &ChartPin) -> Option<&StoredChart> {
         let held = self.0.get(name).filter(|held| held.version == pin.version)?;
         pin.expected().is_none_or(|digest| digest == held.digest).then_some(held)
+    }
+}
+
+impl StoredChart {
+    fn read(&self, name: &str) -> Result<ChartArchive, FileError> {
+        let chart = match &self.place {
+            Location::Folder { root, path } => ChartArchive::read_within(root, path)?,
+            Location::Built(archive) => {
+                ChartArchive(archive.read(&entry(name, &self.version), MAX_BYTES)?)
+            }
+        };
+        if chart.digest() == self.digest { Ok(chart) } else { Err(FileError::Changed) }
     }
 }

@@ -6,6 +6,7 @@ mod definition;
 pub(crate) mod editor;
 pub(crate) mod environment;
 pub(crate) mod error;
+pub(crate) mod file_error;
 mod files;
 pub(crate) mod held;
 mod manifest;
@@ -17,6 +18,7 @@ mod yaml;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use crate::message::problem::{Problem, problem};
 use crate::message::quoted;
 use crate::offering::Catalog;
 use crate::spec::pins::Pins;
@@ -59,7 +61,7 @@ pub struct Built {
 impl Catalog {
     /// The catalog that ships in the binary.
     pub fn built_in() -> Result<Self, LoadError> {
-        Ok(Pak::built_in()?.catalog)
+        Ok(Pak::load_in(None, &Environment::default())?.catalog)
     }
 
     /// Reads a built pak, a manifest, or the `manifest.yml` in a folder.
@@ -69,11 +71,6 @@ impl Catalog {
 }
 
 impl Pak {
-    /// The one that ships in the binary.
-    pub fn built_in() -> Result<Self, LoadError> {
-        Self::load_in(None, &Environment::default())
-    }
-
     /// [Validates](Self::validate) a built pak, a manifest, or the `manifest.yml` in a folder.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         Self::validate(path, &Environment::default())
@@ -102,16 +99,18 @@ impl Pak {
         &self,
         charts: &BTreeMap<String, ChartArchive>,
         fetched_from: ChartOrigin,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, Problem> {
         let texts = self.texts.iter();
         let texts = texts.map(|(path, text)| (format!("{SOURCES}/{path}"), text.as_bytes()));
         let mut files: BTreeMap<_, _> = texts.collect();
         let mut origins = BTreeMap::new();
         for (name, pin) in &self.pins.charts {
-            let named = |why| format!("the chart {name} {why}");
-            let chart = charts.get(name).ok_or_else(|| named("is missing".into()))?;
-            pin.verify(chart.digest()).map_err(named)?;
-            chart.check(&pin.version).map_err(named)?;
+            let chart = charts.get(name).ok_or_else(|| problem!("the chart {name} is missing"))?;
+            let check = || {
+                pin.verify(chart.digest())?;
+                chart.check(&pin.version)
+            };
+            check().map_err(|why| problem!("the chart {name} {why}"))?;
             files.insert(held::entry(name, &pin.version), chart.bytes());
             let origin = self.charts.origin(name, pin).unwrap_or(fetched_from);
             origins.insert(name.clone(), origin);
@@ -121,7 +120,7 @@ impl Pak {
             inherited: self.inherited.clone(),
             origins,
         };
-        Ok(archive::write(contents, &files)?)
+        archive::write(contents, &files)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::text_file::unreadable;
+use super::file_error::FileError;
 use crate::message::problem::Problem;
 
 /// The one spelling of a path that stays in its folder.
@@ -22,8 +22,8 @@ pub(super) fn plain_path(path: &str) -> Result<String, Problem> {
 }
 
 /// Follows links, unless they lead out of `folder`: what is out there is not the pak's to publish.
-pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, Problem> {
-    let real = |path: &Path| Path::new(".").join(path).canonicalize().map_err(unreadable);
+pub(super) fn inside(folder: &Path, path: &Path) -> Result<PathBuf, FileError> {
+    let real = |path: &Path| Path::new(".").join(path).canonicalize();
     let path = real(path)?;
     if path.starts_with(real(folder)?) {
         Ok(path)

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::chart::ChartArchive;
 use super::error::LoadError;
+use super::file_error::FileError;
 use super::files::{Files, Origin};
 use super::held::{self, HeldCharts, Location, StoredChart};
 use super::manifest::{ChartEntry, Manifest};
@@ -101,9 +102,12 @@ impl Pinned {
             return Ok(());
         };
         let path = root.join(path);
-        let chart = ChartArchive::read_within(root, &path).map_err(|why| why.under(&subject))?;
+        let chart = ChartArchive::read_within(root, &path).map_err(|error| match error {
+            FileError::Invalid(problems) => problems.under(&subject),
+            other => format!("{subject}{other}").into(),
+        })?;
         let mut problems = Problems::default();
-        problems.check(&subject, chart.check_metadata(&pin.version));
+        problems.check(&subject, chart.check(&pin.version));
         // An archive that cannot be unpacked fails both alike, and is reported once.
         if self.purpose == Purpose::Validate {
             problems.check(&subject, chart.check_values());

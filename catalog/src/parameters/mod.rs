@@ -33,7 +33,7 @@ pub(crate) struct Parameter<K, D> {
 pub(crate) struct DataFlag {
     pub(crate) name: &'static str,
     /// Completes "Dropping it can ...".
-    pub(crate) loss: &'static str,
+    loss: &'static str,
     pub(crate) is_on: fn(&ClusterSpec) -> bool,
     pub(crate) set: fn(&mut ClusterSpec, bool),
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Environment, Pak};
+use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Environment, Pak, Problem};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -40,12 +40,12 @@ fn folder() -> TempDir {
     folder
 }
 
-fn try_build(folder: &Path) -> Result<Vec<u8>, String> {
+fn try_build(folder: &Path) -> Result<Vec<u8>, Problem> {
     build_pak(&Pak::load(folder).unwrap())
 }
 
 /// With an empty chart for each that is in a repository.
-fn build_pak(pak: &Pak) -> Result<Vec<u8>, String> {
+fn build_pak(pak: &Pak) -> Result<Vec<u8>, Problem> {
     let charts = pak.pins.charts.iter().map(|(name, pin)| {
         let chart = pak.charts.read(name, pin).unwrap_or_else(|| {
             let empty = tempfile::tempdir().unwrap();
@@ -224,6 +224,16 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
             "a:\n  b: 1\n\tc: 2",
             "a: 1\nb\nc: 2",
             "a: @b",
+            "a: {{ .Values.b }}",
+            "a: 1\n---\n- b\n",
+            "a: 1\n--- b: 2\n",
+            "a: 1\n\t# b\n",
+            "a: .inf",
+            "~: a",
+            "a: {<<: b}",
+            "a: &a [*a]",
+            "a: !!int b",
+            "a: \u{1}",
         ] {
             assert_says(with(file, values), &["manifest.yml:7: ", file, "cannot be read"]);
         }
@@ -236,14 +246,15 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         "\u{feff}a: 1\r\n",
         "a: 1\na: 2\nb: {c: 1, c: 2}",
         "a: 1\n---\nb: 2",
-        "1: .inf\ntrue: 12e4567\nb: !own c",
+        "1: a\ntrue: 12e4567\nb: !own c",
         "a: &a {b: 1}\nc: {<<: *a}",
         "a:\n  b: [\n    c,\n  ]\n  d: {\n  e: f\n  }\n",
         "a:\n  b: \"c\n  d\"\n",
         "a:\tb\n",
         "a: {\n\tb: c\n}\n",
         "a: \"b\"# c\nd: [e]# f\n",
-        "a: 1\n---\n- b\n",
+        "a: 1\n--- # b\nc: 2\n...\n[",
+        "a: \"it\\'s\"\nb: 123456789012345678901234567890",
         "a: {b: c:}\n",
         "1.5: a\nb: !!binary aGk=\nc: !own {d: e}\n",
         "a: &a {b: 1}\nc: {<<: [*a, *a], <<: *a}",
@@ -254,6 +265,8 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
     ] {
         with("values.yaml", values).unwrap_or_else(|error| panic!("{values:?}: {error}"));
     }
+    assert_says(with("values.yaml", "a: 1\n---\nb: 2\n---\nc: 3\nd: @\n"), &["line 6"]);
+    assert_says(with("values.yaml", &"[".repeat(1 << 20)), &["1000 brackets"]);
     with("files/values.yaml", "a: [").unwrap();
     with("charts/_old/values.yaml", "a: [").unwrap();
 }

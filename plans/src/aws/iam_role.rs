@@ -210,11 +210,10 @@ async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
-pub(crate) const TAGGER: Tagger =
-    Tagger::new("iam tag-role --role-name", TagSyntax::List, |cx, id, tags| {
-        let call = cx.aws.write.iam.tag_role().role_name(id);
-        Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
-    });
+const TAGGER: Tagger = Tagger::new("iam tag-role --role-name", TagSyntax::List, |cx, id, tags| {
+    let call = cx.aws.write.iam.tag_role().role_name(id);
+    Ok(Tagger::change(id, call.set_tags(tags.list()?).send()))
+});
 
 /// Adds the step that keeps a role as `role` describes it.
 pub(crate) fn add<I: Inputs>(

@@ -285,7 +285,7 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
-pub(crate) fn lost(alias: &str) -> StepError {
+fn lost(alias: &str) -> StepError {
     let message = format!(
         "the secrets key {alias} is gone, and EKS can use no other. If only its alias was \
          deleted, create that again. Otherwise the cluster cannot be recovered: create a new \

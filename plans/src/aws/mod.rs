@@ -3,8 +3,8 @@
 pub(crate) mod availability;
 pub(crate) mod eks_addons;
 pub(crate) mod eks_cluster;
-pub(crate) mod eks_health;
-pub(crate) mod foreign_policies;
+mod eks_health;
+mod foreign_policies;
 pub(crate) mod iam_policy;
 pub(crate) mod iam_role;
 pub(crate) mod identity;

@@ -1,6 +1,6 @@
 //! What every step shares: the cluster's identity, the settings, what is kept, AWS's clients and errors.
 
-pub(crate) mod absence;
+mod absence;
 pub(crate) mod attribution;
 pub(crate) mod aws_errors;
 pub(crate) mod call_metrics;
@@ -21,7 +21,7 @@ pub(crate) mod route53_rate;
 pub(crate) mod settings;
 pub(crate) mod step;
 pub mod step_names;
-pub(crate) mod tag_advice;
+mod tag_advice;
 pub(crate) mod tagger;
 pub(crate) mod tags;
 pub(crate) mod target;

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use eks_broker_catalog::{ChartArchive, ChartOrigin, Digest, Pak};
 use eks_broker_plans::fetch_chart;
 use itertools::Itertools;
@@ -64,7 +64,7 @@ impl Args {
                 "A build does not read EKS_BROKER_CHARTS_DIR. To pack a folder's charts, give --charts-dir.",
             );
         }
-        let bytes = pak.build(&self.charts(&pak).await?, origin).map_err(|why| anyhow!(why))?;
+        let bytes = pak.build(&self.charts(&pak).await?, origin)?;
         write_readable(draft.as_file_mut(), &bytes).with_context(unwritable)?;
         Pak::load(draft.path()).context("the broker would not load what was built")?;
         draft.persist(&file).with_context(unwritable)?;

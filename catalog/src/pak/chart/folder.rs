@@ -5,19 +5,18 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::helmignore::Ignore;
-use super::size::{MAX_BYTES, TOO_LARGE, read_file, within_limit};
-use crate::message::problem::{Problem, Problems, problem};
+use super::size::{MAX_BYTES, read_file};
 use crate::message::quoted;
 use crate::pak::archive::plain_header;
+use crate::pak::file_error::{FileError, check_size};
 use crate::pak::paths::inside;
-use crate::pak::text_file::unreadable;
 
 const MAX_FILES: usize = 5_000;
 
 const MAX_DEPTH: usize = 32;
 
 /// No link may lead out of `root`.
-pub(super) fn pack(root: &Path, path: &Path) -> Result<Vec<u8>, Problems> {
+pub(super) fn pack(root: &Path, path: &Path) -> Result<Vec<u8>, FileError> {
     let rules = fs::read(path.join(".helmignore")).unwrap_or_default();
     let rules = encoding_rs::UTF_8.decode(&rules).0;
     let mut walk = Walk {
@@ -25,10 +24,12 @@ pub(super) fn pack(root: &Path, path: &Path) -> Result<Vec<u8>, Problems> {
         ignore: Ignore::parse(&rules).map_err(|why| why.under("has a .helmignore that "))?,
         files: BTreeMap::new(),
         seen: 0,
-        room: MAX_BYTES,
+        size: 0,
     };
     walk.folder(path, "")?;
-    Ok(within_limit(tgz(walk.files).map_err(unreadable)?)?)
+    let packed = tgz(walk.files)?;
+    check_size(packed.len() as u64, MAX_BYTES)?;
+    Ok(packed)
 }
 
 struct Walk<'a> {
@@ -36,19 +37,19 @@ struct Walk<'a> {
     ignore: Ignore,
     files: BTreeMap<String, Vec<u8>>,
     seen: usize,
-    room: u64,
+    size: u64,
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<(), Problem> {
-        for entry in fs::read_dir(folder).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
+    fn folder(&mut self, folder: &Path, prefix: &str) -> Result<(), FileError> {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
             let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
             self.seen += 1;
             if self.seen > MAX_FILES || name.matches('/').count() > MAX_DEPTH {
-                return Err(problem!(
+                return Err(format!(
                     "has more than {MAX_FILES} files or {MAX_DEPTH} levels of folders, or a link to a folder that it is in"
-                ));
+                ).into());
             }
             if self.ignore.covers(&name, entry.path().is_dir()) {
                 continue;
@@ -59,7 +60,8 @@ impl Walk<'_> {
                 self.folder(&path, &format!("{name}/"))?;
             } else {
                 let bytes = read_file(&path).map_err(within)?;
-                self.room = self.room.checked_sub(bytes.len() as u64).ok_or(TOO_LARGE)?;
+                self.size += bytes.len() as u64;
+                check_size(self.size, MAX_BYTES)?;
                 self.files.insert(name, bytes);
             }
         }

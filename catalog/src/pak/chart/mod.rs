@@ -8,6 +8,7 @@ mod values;
 
 use std::path::Path;
 
+use super::file_error::FileError;
 use super::paths::inside;
 use crate::message::problem::Problems;
 use crate::values::digest::Digest;
@@ -20,12 +21,12 @@ pub struct ChartArchive(pub(super) Vec<u8>);
 
 impl ChartArchive {
     /// Reads an archive, or packs a folder. The same files always give the same bytes.
-    pub fn read(path: &Path) -> Result<Self, String> {
-        Self::read_within(path, path).map_err(|problems| problems.to_string())
+    pub fn read(path: &Path) -> Result<Self, FileError> {
+        Self::read_within(path, path)
     }
 
     /// No link may lead out of `root`.
-    pub(super) fn read_within(root: &Path, path: &Path) -> Result<Self, Problems> {
+    pub(super) fn read_within(root: &Path, path: &Path) -> Result<Self, FileError> {
         let path = inside(root, path)?;
         if !path.is_dir() {
             return Ok(Self(read_file(&path)?));
@@ -42,11 +43,7 @@ impl ChartArchive {
     }
 
     /// Fails unless Helm could install it, as that version.
-    pub fn check(&self, version: &str) -> Result<(), String> {
-        self.check_metadata(version).map_err(|problems| problems.to_string())
-    }
-
-    pub(super) fn check_metadata(&self, version: &str) -> Result<(), Problems> {
+    pub fn check(&self, version: &str) -> Result<(), Problems> {
         self.unpack()?.check_metadata(version).or_ok(())
     }
 

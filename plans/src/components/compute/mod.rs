@@ -1,24 +1,24 @@
 //! Where pods run, and the add-ons that every pod relies on.
 
 pub(crate) mod addons;
-pub(crate) mod autoscaler;
-pub(crate) mod compute_access;
+mod autoscaler;
+mod compute_access;
 pub(crate) mod controller_steps;
 pub(crate) mod custom_ami;
 pub(crate) mod fargate_profile;
-pub(crate) mod fargate_steps;
-pub(crate) mod fluent_bit;
+mod fargate_steps;
+mod fluent_bit;
 pub(crate) mod inventory;
 pub(crate) mod launch_template;
-pub(crate) mod log_router;
+mod log_router;
 pub(crate) mod nitro;
 pub(crate) mod node_group;
-pub(crate) mod node_group_config;
-pub(crate) mod node_steps;
+mod node_group_config;
+mod node_steps;
 pub(crate) mod ownership;
 pub(crate) mod permissions;
-pub(crate) mod stranded_pods;
-pub(crate) mod user_data;
+mod stranded_pods;
+mod user_data;
 pub(crate) mod vcpu_quota;
 
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ use crate::scope::Stage::{Aws, K8s};
 use crate::scope::{ClusterScope, Steps};
 
 pub(crate) const PODS: &str = "its pods need somewhere to run";
-pub(crate) const NOT_UPDATING: &str = "EKS refuses compute while the cluster is updating";
+const NOT_UPDATING: &str = "EKS refuses compute while the cluster is updating";
 
 /// The disks of each pool that has an AMI of its own, by the name of the pool.
 pub(crate) type CustomImages = BTreeMap<Option<String>, Handle<Disks>>;

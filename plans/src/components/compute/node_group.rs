@@ -299,7 +299,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// Whether the EBS driver has made a volume for a claim.
-pub(crate) async fn has_claimed_volumes(cx: &StepContext) -> Result<bool> {
+async fn has_claimed_volumes(cx: &StepContext) -> Result<bool> {
     let request = cx.aws.read.ec2.describe_volumes().set_filters(cx.owned());
     let request = request.filters(filter("tag:ebs.csi.aws.com/cluster", ["true"]));
     Ok(request.into_paginator().items().send().try_next().await?.is_some())

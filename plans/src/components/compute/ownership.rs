@@ -8,7 +8,7 @@ use crate::components::control_plane::ownership::{can_have_parts, role_name};
 use crate::scope::{Result, filter, list_all};
 
 /// Node groups and Fargate profiles have one of these stems, a hyphen and a hash.
-pub(crate) fn link_of_compute(name: Option<&str>) -> Link {
+fn link_of_compute(name: Option<&str>) -> Link {
     let parts = name.and_then(|name| name.rsplit_once('-'));
     Link::in_place_if(parts.is_some_and(|(stem, hash)| {
         (stem == "nodes" || stem == "all" || stem.starts_with("pool-"))

@@ -3,7 +3,7 @@
 pub(crate) mod delegation;
 pub(crate) mod ds_record;
 pub(crate) mod external_dns;
-pub(crate) mod external_dns_log;
+mod external_dns_log;
 pub(crate) mod gate;
 pub(crate) mod heartbeat;
 pub(crate) mod inventory;

@@ -18,7 +18,7 @@ use crate::components::kube::{Addon, Kube, Object, Placement, addon, objects};
 use crate::components::network::Subnets;
 use crate::scope::{Observed, StepContext};
 
-pub(crate) const ADDON: &str = "aws-ebs-csi-driver";
+const ADDON: &str = "aws-ebs-csi-driver";
 pub(crate) const DEPLOYMENT: &str = "ebs-csi-controller";
 
 const CLASS: &str = "ebs-sc";

@@ -15,7 +15,7 @@ use crate::components::kube::parts::{named, pairs};
 use crate::components::kube::{Addon, Kube, Object, Placement, PodCount, addon, listing, objects};
 use crate::scope::{Observed, Result, StepContext};
 
-pub(crate) const ADDON: &str = "aws-efs-csi-driver";
+const ADDON: &str = "aws-efs-csi-driver";
 pub(crate) const DEPLOYMENT: &str = "efs-csi-controller";
 
 pub(crate) const CLASS: &str = "efs-sc";

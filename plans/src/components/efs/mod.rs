@@ -1,9 +1,9 @@
 //! The EFS file system, for claims that several pods share.
 
 pub(crate) mod efs_driver;
-pub(crate) mod fargate_volumes;
+mod fargate_volumes;
 pub(crate) mod file_system;
-pub(crate) mod file_system_policy;
+mod file_system_policy;
 pub(crate) mod in_use;
 pub(crate) mod inventory;
 pub(crate) mod ownership;

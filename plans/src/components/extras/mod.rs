@@ -6,7 +6,7 @@ pub(crate) mod manifests;
 pub(crate) mod operator_rights;
 pub(crate) mod operator_steps;
 pub(crate) mod plan_addon;
-pub(crate) mod plan_chart;
+mod plan_chart;
 pub(crate) mod secrets_store;
 pub(crate) mod solr;
 pub(crate) mod trivy;

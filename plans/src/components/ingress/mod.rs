@@ -1,7 +1,7 @@
 //! From the instance's domain to a tenant's Service: the certificate, the load balancer and Traefik.
 
 pub(crate) mod annotations;
-pub(crate) mod apex;
+mod apex;
 pub(crate) mod backends;
 pub(crate) mod certificate;
 pub(crate) mod host_policies;
@@ -12,13 +12,13 @@ pub(crate) mod load_balancer;
 pub(crate) mod load_balancer_steps;
 pub(crate) mod ownership;
 pub(crate) mod permissions;
-pub(crate) mod target_bindings;
+mod target_bindings;
 pub(crate) mod target_group;
 #[cfg(test)]
 mod tests;
 pub(crate) mod traefik;
-pub(crate) mod traefik_middlewares;
-pub(crate) mod traefik_startup;
+mod traefik_middlewares;
+mod traefik_startup;
 
 use eks_broker_engine::{Handle, StepId};
 

@@ -16,7 +16,7 @@ pub(crate) mod nodes;
 pub(crate) mod objects;
 pub(crate) mod parts;
 pub(crate) mod placement;
-pub(crate) mod pod_count;
+mod pod_count;
 pub(crate) mod quantity;
 pub(crate) mod rbac;
 pub(crate) mod reasons;

@@ -51,4 +51,4 @@ pub(crate) fn policy(namespace: &str, more: Option<NetworkPolicyIngressRule>) ->
     })
 }
 
-pub(crate) const NAME: &str = "eks-broker-no-tenants";
+const NAME: &str = "eks-broker-no-tenants";

@@ -21,7 +21,7 @@ pub(crate) async fn all(
     Ok(list_all!(request).await?)
 }
 
-pub(crate) fn attached_to(gateway: &InternetGateway) -> Option<&str> {
+fn attached_to(gateway: &InternetGateway) -> Option<&str> {
     gateway.attachments().iter().find_map(|a| a.vpc_id())
 }
 

@@ -14,7 +14,7 @@ pub(crate) mod ownership;
 pub(crate) mod permissions;
 pub(crate) mod route;
 pub(crate) mod route_table;
-pub(crate) mod rule_order;
+mod rule_order;
 pub(crate) mod security_group;
 pub(crate) mod security_rules;
 pub(crate) mod subnet;

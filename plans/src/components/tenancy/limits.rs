@@ -158,4 +158,4 @@ fn unenforced_network_policies() -> Policy {
     )
 }
 
-pub(crate) const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";
+const SECRETS_STORE_DRIVER: &str = "secrets-store.csi.k8s.io";

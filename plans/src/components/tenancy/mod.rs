@@ -2,17 +2,17 @@
 //! until all of it does.
 
 pub(crate) mod egress;
-pub(crate) mod google_identity;
+mod google_identity;
 pub(crate) mod limits;
 #[cfg(test)]
 mod mutation_tests;
 pub(crate) mod network_policy;
-pub(crate) mod pod_groups;
-pub(crate) mod pod_sizes;
+mod pod_groups;
+mod pod_sizes;
 pub(crate) mod quota;
-pub(crate) mod registries;
-pub(crate) mod restrictions;
-pub(crate) mod system_network;
+mod registries;
+mod restrictions;
+mod system_network;
 pub(crate) mod ungrouped_pods;
 pub(crate) mod workload_accounts;
 pub(crate) mod workload_role;

@@ -34,7 +34,7 @@ pub(super) async fn check(environment: &Environment) -> [Check; 3] {
     let issuers = match validator.caa_against_amazon(zone).await {
         Ok(None) => Ok("Amazon may issue certificates".to_owned()),
         Ok(Some(name)) => Err(gate::against_amazon(&name, zone).message),
-        Err(why) => Err(why),
+        Err(why) => Err(why.to_string()),
     };
     [Check::new(resolvers, answer), Check::new(trust, chain), Check::new(caa, issuers)]
 }

@@ -62,7 +62,7 @@ impl Survey {
 }
 
 /// Whether another deployment has the cluster's name, rather than someone having edited a tag.
-pub(crate) async fn has_lost_the_name(cx: &StepContext, cluster: Option<&Cluster>) -> Result<bool> {
+async fn has_lost_the_name(cx: &StepContext, cluster: Option<&Cluster>) -> Result<bool> {
     let creation = cx.attempt_of(step_names::CONTROL_PLANE, "create");
     let was_ours = cx.revision().is_some()
         || creation.is_some_and(|attempt| attempt.outcome == AttemptOutcome::Accepted)

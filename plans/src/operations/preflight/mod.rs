@@ -1,7 +1,7 @@
 //! The checks that must pass before anything is changed.
 
 pub(crate) mod addons;
-pub(crate) mod pod_capacity;
+mod pod_capacity;
 
 use std::sync::Arc;
 

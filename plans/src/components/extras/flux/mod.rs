@@ -14,7 +14,7 @@ use crate::components::kube::Object;
 use crate::components::kube::parts::named_in;
 
 /// In the tenant's namespace. Flux applies everything as this account.
-pub(crate) const ACCOUNT: &str = "eks-broker-gitops";
+const ACCOUNT: &str = "eks-broker-gitops";
 const SYNC: &str = "eks-broker";
 const SOURCE: &str = "source.toolkit.fluxcd.io";
 const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";

@@ -1,6 +1,6 @@
 //! Third-party controllers, from their Helm charts: one step for all, and a file for each chart.
 
-pub(crate) mod crds;
+mod crds;
 mod program;
 mod record;
 pub(crate) mod release;

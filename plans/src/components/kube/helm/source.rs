@@ -44,8 +44,7 @@ pub async fn fetch_chart(
     pin: &ChartPin,
 ) -> Result<ChartArchive> {
     let folder = Folder { path: folder, setting: "--charts-dir" };
-    let found = async { find(&Helm::take_turn().await?, held, folder, name, pin).await };
-    found.await
+    find(&Helm::take_turn().await?, held, folder, name, pin).await
 }
 
 async fn find(
@@ -80,7 +79,10 @@ async fn find(
         None => (download(helm, setting, name, pin).await?, &*pin.repository),
     };
     let chart = unblocked(move || ChartArchive::read(&path)).await?;
-    let chart = chart.and_then(|chart| pin.verify(chart.digest()).map(|()| chart));
+    let chart = chart.and_then(|chart| {
+        pin.verify(chart.digest())?;
+        Ok(chart)
+    });
     chart.map_err(|why| {
         let fix = supply(setting, name, pin);
         StepError::needs_operator(format!("the chart {name} {version} from {origin} {why}. {fix}"))
@@ -93,7 +95,7 @@ fn supply(setting: &str, name: &str, pin: &ChartPin) -> String {
     if pin.is_local() || pin.packed.is_some() {
         format!(
             "Take it from the pak that the cluster was made from, with `tar -xf PAK charts/{file}`, \
-         and put it in {setting}."
+             and put it in {setting}."
         )
     } else {
         format!("Put the pinned {file}, from `helm pull`, in {setting}.")
