@@ -181,6 +181,10 @@ impl Sandbox {
         self.get("calls")
     }
 
+    pub fn call_count(&self) -> usize {
+        self.get("calls/count")
+    }
+
     /// All but the first `skip` of them.
     pub fn calls_after(&self, skip: usize) -> Vec<Call> {
         self.get(&format!("calls?since={skip}"))
@@ -188,8 +192,8 @@ impl Sandbox {
 
     /// The changing calls that succeeded.
     pub fn changes(&self) -> Vec<Call> {
-        let mut calls = self.calls();
-        calls.retain(|call| call.changing && call.succeeded());
+        let mut calls: Vec<Call> = self.get("calls/changing");
+        calls.retain(Call::succeeded);
         calls
     }
 

@@ -157,7 +157,7 @@ fn assert_a_preview_and_an_idle_update_neither_write_nor_wait(site: &Site) {
     let route = format!("eks/writes?cluster={}", site.instance.cluster_name());
     let writes = || site.sandbox.get::<Vec<String>>(&route);
     let before = writes();
-    let mark = site.sandbox.calls().len();
+    let mark = site.sandbox.call_count();
     site.broker.cli(&["preview", &site.instance.id]).succeeds();
     site.instance.update_request(json!({})).send().has(202);
     site.instance.wait_until_succeeded();

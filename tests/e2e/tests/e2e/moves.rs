@@ -67,13 +67,13 @@ fn a_broker_fixes_its_access_as_a_new_principal_or_address_and_does_nothing_in_a
     let fix = ["AWS_REGION", home, "us-east-2"];
     broker.set("AWS_REGION", "us-east-2");
     broker.restart();
-    let calls = sandbox.calls().len();
+    let calls = sandbox.call_count();
     let bind = instance.binding().bind_request(json!({}));
     let refused = bind.without_query("accepts_incomplete").send();
     assert_mentions(refused.description(), &fix);
     instance.deprovision().has(202);
     assert_mentions(&instance.wait_until_it_says("blocked"), &fix);
-    let since = &sandbox.calls()[calls..];
+    let since = sandbox.calls_after(calls);
     assert!(since.iter().all(|call| !call.changing), "{since:#?}");
 
     broker.set("AWS_REGION", home);

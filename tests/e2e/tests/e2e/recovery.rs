@@ -155,7 +155,7 @@ fn protection_outlasts_an_outage_and_a_restored_create_builds_nothing_that_was_d
     update(&instance, json!({"deletion_protection": false}));
     instance.delete();
 
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
     broker.restart_on("creating.db");
     assert_mentions(&instance.wait_until_failed(), &["has since been deleted"]);
     assert!(sandbox.calls_after(mark).iter().all(|call| !call.changing));
@@ -221,7 +221,7 @@ fn a_create_takes_over_a_cluster_with_no_record_only_if_that_destroys_nothing() 
     let tag = json!({"resourceArn": cluster["cluster"]["arn"], "tagKeys": ["eks-broker:record"]});
     sandbox.aws("eks:UntagResource", tag);
     let resources = sandbox.leftovers();
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
 
     broker.restart_on("empty.db");
     assert_eq!(findings(&broker, &[]), ["no-record"]);

@@ -43,7 +43,7 @@ fn life(plan: Plan) {
         .create(&json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(maps)}))
         .succeeds();
 
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
     broker.set("EKS_BROKER_CHECK_INTERVAL", "1s");
     broker.deploy_this_build();
     assert_it_is_sound_and_says_what_it_lacks(&broker, &instance);

@@ -72,7 +72,7 @@ fn raise_the_vcpu_quota(sandbox: &Sandbox) {
 fn accept(sandbox: &Sandbox, settings: BrokerSettings, plan: &str) {
     examine(&settings, &[]);
     sandbox.post("starting-state", json!({}));
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
     let broker = settings.start_as_it_is();
     acceptance(sandbox, &["--no-site"], &broker.osb().url(), plan).succeeds();
     let denied = sandbox.calls_after(mark).into_iter().filter_map(|call| call.denied);

@@ -65,7 +65,7 @@ fn assert_a_rename_succeeds_at_once(sandbox: &Sandbox, broker: &Broker, instance
     // It has drifted too, which a rename must leave alone.
     let group = format!("/aws/eks/{}/cluster", instance.cluster_name());
     sandbox.aws("logs:PutRetentionPolicy", json!({"logGroupName": group, "retentionInDays": 1}));
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
     let denial = sandbox.fault(json!({"action": "deny", "changing": true}));
     let rename =
         instance.update_request(json!({})).field("context", json!({"instance_name": "renamed"}));

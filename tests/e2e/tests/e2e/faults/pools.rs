@@ -58,7 +58,7 @@ fn of_two_requests_to_two_replicas_one_gets_the_warm_cluster_as_it_is() {
     assert_eq!(first.cli(&["orphans", "--json"]).json()["orphans"], json!([]));
 
     let no_more = sandbox.hold_before("CreateCluster");
-    let before = sandbox.calls().len();
+    let before = sandbox.call_count();
     let rivals = [first.instance(plan), second.instance(plan)];
     std::thread::scope(|threads| {
         for rival in &rivals {
@@ -107,7 +107,7 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
 
     // The refill is killed as often, and gets no further than this.
     let no_more = sandbox.hold_before("CreateCluster");
-    let before = sandbox.calls().len();
+    let before = sandbox.call_count();
     let old_zones = zones(&sandbox);
     let request = instance.provision_request(json!({"subdomain": "team", "namespaces": ["apps"]}));
     modes::kill_before_each_reply(&mut Operation::new(&sandbox, &mut broker, &instance, request));

@@ -69,7 +69,7 @@ impl Rig {
             neighbour: owned.into_iter().collect(),
             neighbours_names: names,
             shared,
-            judged: sandbox.calls().len(),
+            judged: sandbox.call_count(),
             broker,
             sandbox,
             plan,

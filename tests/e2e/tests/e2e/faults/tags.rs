@@ -50,7 +50,7 @@ fn assert_a_repair_stops_at_each_resource(sandbox: &Sandbox, broker: &Broker, in
         let Some(id) = strip(sandbox, resource, &KEYS) else {
             continue;
         };
-        let mark = sandbox.calls().len();
+        let mark = sandbox.call_count();
         let repair = broker.cli(&["repair", &instance.id]);
         assert_eq!(changes_after(sandbox, mark), [""; 0], "{resource:?}");
         // Otherwise it never had them, or the repair has other proof that it is ours.
@@ -115,7 +115,7 @@ fn assert_a_deletion_reads_every_guard_first(sandbox: &Sandbox, instance: &Insta
         strip(sandbox, resource, &[DEPLOYMENT]);
     }
 
-    let mark = sandbox.calls().len();
+    let mark = sandbox.call_count();
     let mut told = BTreeSet::new();
     instance.deprovision().has(202);
     loop {

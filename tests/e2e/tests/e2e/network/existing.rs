@@ -39,7 +39,7 @@ impl Before {
         Self {
             resources: sandbox.leftovers().into_iter().collect(),
             contents: vpc.contents(),
-            calls: sandbox.calls().len(),
+            calls: sandbox.call_count(),
         }
     }
 

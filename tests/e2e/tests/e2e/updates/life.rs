@@ -88,7 +88,7 @@ impl<'a> Life<'a> {
     pub fn mark(&self) -> Mark {
         Mark {
             log: self.broker.log().len(),
-            calls: self.sandbox.calls().len(),
+            calls: self.sandbox.call_count(),
             writes: self.writes().len(),
         }
     }
@@ -108,7 +108,7 @@ impl<'a> Life<'a> {
             effect: line["effect"].text().to_owned(),
             summary: line["message"].text().to_owned(),
         });
-        let mut calls = self.sandbox.calls().split_off(mark.calls);
+        let mut calls = self.sandbox.calls_after(mark.calls);
         calls.retain(|call| call.changing);
         Done {
             changes: changes.collect(),

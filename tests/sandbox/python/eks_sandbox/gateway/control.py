@@ -34,6 +34,8 @@ class Control:
         locked: dict[str, Route] = {
             "POST call": self.call,
             "GET calls": self.calls,
+            "GET calls/changing": lambda _: [entry for entry in gateway.log if entry.changing],
+            "GET calls/count": lambda _: len(gateway.log),
             "GET draws": lambda _: world.clock.history,
             "GET inventory": lambda _: self.inventory(),
             "GET leftovers": self.leftovers,
