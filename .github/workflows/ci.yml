@@ -32,7 +32,7 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
       - run: apt-get update && apt-get install --yes python3-venv
-      # The AWS SDK is most of the build. The tools are left out, as they link to the image's Python.
+      # The AWS SDK is most of the build. The tools are left out, as their installer links to the image's Python.
       - uses: actions/cache@v5
         with:
           path: |

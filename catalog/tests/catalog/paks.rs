@@ -232,7 +232,6 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
             "~: a",
             "a: {<<: b}",
             "a: &a [*a]",
-            "a: !!int b",
             "a: \u{1}",
         ] {
             assert_says(with(file, values), &["manifest.yml:7: ", file, "cannot be read"]);
@@ -255,6 +254,8 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         "a: \"b\"# c\nd: [e]# f\n",
         "a: 1\n--- # b\nc: 2\n...\n[",
         "a: \"it\\'s\"\nb: 123456789012345678901234567890",
+        "a: &a {b: 1}\nc: &a {b: 2}\nd: {<<: *a}\ne: &e f",
+        "a: !!int 0644\n'<<': b\n.inf: {\"c\":}",
         "a: {b: c:}\n",
         "1.5: a\nb: !!binary aGk=\nc: !own {d: e}\n",
         "a: &a {b: 1}\nc: {<<: [*a, *a], <<: *a}",
@@ -266,7 +267,12 @@ fn a_charts_values_must_be_a_mapping_that_helm_can_read() {
         with("values.yaml", values).unwrap_or_else(|error| panic!("{values:?}: {error}"));
     }
     assert_says(with("values.yaml", "a: 1\n---\nb: 2\n---\nc: 3\nd: @\n"), &["line 6"]);
-    assert_says(with("values.yaml", &"[".repeat(1 << 20)), &["1000 brackets"]);
+    assert_says(with("values.yaml", &"[".repeat(1 << 20)), &["255 levels"]);
+    for values in [&b"# caf\xe9\na: 1\n"[..], b"\xff\xfea\0:\0 \x001\0"] {
+        let folder = self::folder();
+        write(folder.path(), "charts/notes/values.yaml", values);
+        assert_says(Pak::load(folder.path()), &["values.yaml", "save it as UTF-8"]);
+    }
     with("files/values.yaml", "a: [").unwrap();
     with("charts/_old/values.yaml", "a: [").unwrap();
 }

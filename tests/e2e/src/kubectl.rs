@@ -41,6 +41,8 @@ impl Kubectl {
             .current_dir(self.home.path())
             .env("HOME", self.home.path())
             .env("KUBECONFIG", self.home.join("kubeconfig"))
+            // By default, collecting garbage is a large part of so short a run.
+            .env("GOGC", "400")
             .args(line.split_whitespace());
         command
     }

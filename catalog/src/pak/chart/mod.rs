@@ -5,6 +5,7 @@ mod folder;
 mod helmignore;
 pub(super) mod size;
 mod values;
+mod values_as_json;
 
 use std::path::Path;
 
