@@ -1,7 +1,6 @@
 //! What a running step can reach.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,7 +9,9 @@ use jiff::Timestamp;
 use crate::{Attempt, AttemptOutcome, Journal, JournalError, NullJournal, Scope};
 
 /// The graph's own state `S`, which it derefs to, and the journal as one step sees it.
+#[derive(derive_more::Deref)]
 pub struct StepContext<S: Scope> {
+    #[deref(forward)]
     state: Arc<S>,
     pub(crate) step: Arc<str>,
     pub(crate) memory: Arc<Memory<S::Stage>>,
@@ -166,13 +167,5 @@ impl<S: Scope> Clone for StepContext<S> {
             memory: self.memory.clone(),
             requested_at: self.requested_at,
         }
-    }
-}
-
-impl<S: Scope> Deref for StepContext<S> {
-    type Target = S;
-
-    fn deref(&self) -> &S {
-        &self.state
     }
 }

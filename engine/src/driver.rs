@@ -39,17 +39,13 @@ pub(crate) struct Work {
     pub blocked: bool,
 }
 
+#[derive(derive_more::From)]
 pub(crate) enum Halt {
     /// The whole run ends.
+    #[from]
     Stop(Stopped),
     /// Only this step ends, and those that wait for it never start.
     WouldDestroy(String),
-}
-
-impl From<Stopped> for Halt {
-    fn from(stopped: Stopped) -> Self {
-        Self::Stop(stopped)
-    }
 }
 
 enum Round<E> {

@@ -1,15 +1,13 @@
 //! Ids, each of its own type, so that one cannot be passed for another.
 
-use std::fmt;
-use std::ops::Deref;
-
 use serde::{Deserialize, Serialize};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Deref, derive_more::Display)]
         #[serde(transparent)]
+        #[deref(forward)]
         pub(crate) struct $name(String);
 
         impl $name {
@@ -24,19 +22,7 @@ macro_rules! id {
             }
         }
 
-        impl Deref for $name {
-            type Target = str;
 
-            fn deref(&self) -> &str {
-                self.as_str()
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
     };
 }
 

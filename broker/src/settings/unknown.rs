@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fmt;
 
 use eks_broker_catalog::quoted;
 
@@ -18,6 +17,8 @@ const SECRETS: [&str; 7] = [
     "TLS_PRIVATE_KEY",
 ];
 
+#[derive(derive_more::Display)]
+#[display("{} is no setting, and has no effect. Did you mean {nearest}?", quoted(name))]
 pub(crate) struct UnknownVariable {
     pub name: String,
     nearest: String,
@@ -46,14 +47,6 @@ impl UnknownVariable {
             Some(Self { name: name.clone(), nearest: nearest?.clone() })
         });
         unknown.collect()
-    }
-}
-
-impl fmt::Display for UnknownVariable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = quoted(&self.name);
-        let nearest = &self.nearest;
-        write!(f, "{name} is no setting, and has no effect. Did you mean {nearest}?")
     }
 }
 

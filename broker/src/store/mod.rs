@@ -27,7 +27,6 @@ mod tests;
 mod warm_pools;
 
 use std::fs::File;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -170,7 +169,10 @@ impl Session {
 }
 
 /// The one deciding transaction. Dropped without [`Writer::commit`], it stores nothing.
+#[derive(derive_more::Deref, derive_more::DerefMut)]
 pub(crate) struct Writer {
+    #[deref]
+    #[deref_mut]
     session: Session,
     changed: watch::Sender<()>,
     _turn: OwnedMutexGuard<()>,
@@ -184,20 +186,6 @@ impl Writer {
         }
         self.changed.send_replace(());
         Ok(())
-    }
-}
-
-impl Deref for Writer {
-    type Target = Session;
-
-    fn deref(&self) -> &Session {
-        &self.session
-    }
-}
-
-impl DerefMut for Writer {
-    fn deref_mut(&mut self) -> &mut Session {
-        &mut self.session
     }
 }
 

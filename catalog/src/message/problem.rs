@@ -9,8 +9,9 @@ const MAX_KEPT: usize = 200;
 const MAX_IN_A_SENTENCE: usize = 3;
 
 /// One mistake, with no final full stop. The caller says whose it is.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, derive_more::From)]
 #[error("{0}")]
+#[from(String, &str)]
 pub struct Problem(String);
 
 /// Formats a [`Problem`].
@@ -20,18 +21,6 @@ macro_rules! problem {
     };
 }
 pub(crate) use problem;
-
-impl From<String> for Problem {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl From<&str> for Problem {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
 
 impl From<Problem> for String {
     fn from(problem: Problem) -> Self {

@@ -9,8 +9,9 @@ use sha2::{Digest as _, Sha256};
 use crate::message::quoted;
 
 /// Displays as `sha256:` and 64 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("sha256:{}", hex::encode(_0))]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -51,12 +52,6 @@ impl TryFrom<String> for Digest {
 impl From<Digest> for String {
     fn from(digest: Digest) -> Self {
         digest.to_string()
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::encode(self.0))
     }
 }
 

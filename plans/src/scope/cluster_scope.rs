@@ -1,7 +1,6 @@
 //! What every step of one operation on one cluster shares.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use eks_broker_catalog::{ClusterSpec, References};
@@ -30,7 +29,9 @@ pub(crate) enum Mode {
     Teardown,
 }
 
+#[derive(derive_more::Deref)]
 pub(crate) struct ClusterScope {
+    #[deref(forward)]
     pub environment: Arc<Environment>,
     pub cluster: Cluster,
     pub labels: BTreeMap<String, String>,
@@ -131,12 +132,4 @@ impl eks_broker_engine::Scope for ClusterScope {
 pub(crate) async fn failure_is_fresh(cx: &StepContext, id: &str) -> Result<bool> {
     let shown_for = cx.since_first(&format!("failed {id}")).await?;
     Ok(shown_for < cx.settings.pacing.settle_time * 10)
-}
-
-impl Deref for ClusterScope {
-    type Target = Environment;
-
-    fn deref(&self) -> &Environment {
-        &self.environment
-    }
 }

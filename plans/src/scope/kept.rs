@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::Mutex;
 
 use super::Result;
@@ -26,7 +25,9 @@ impl KeptResources {
 }
 
 /// The id of a resource of the type `R` that cleanup will leave alone.
-pub(crate) struct Id<R>(String, PhantomData<fn() -> R>);
+#[derive(derive_more::Deref, derive_more::Display)]
+#[display("{_0}")]
+pub(crate) struct Id<R>(#[deref(forward)] String, PhantomData<fn() -> R>);
 
 impl<R> Id<R> {
     /// For a resource that is not ours, such as a subnet that a plan names.
@@ -85,22 +86,8 @@ impl<R> Clone for Id<R> {
     }
 }
 
-impl<R> Deref for Id<R> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
 /// As the text's own, since digests in resources' names are made from it.
 impl<R> fmt::Debug for Id<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<R> fmt::Display for Id<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

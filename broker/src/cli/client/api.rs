@@ -20,7 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 /// An instance's or a binding's id: any text that can be one segment of a URL's path.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
 pub(super) struct Id(pub(super) String);
 
 impl FromStr for Id {
@@ -32,12 +32,6 @@ impl FromStr for Id {
             return Err("an id cannot be empty, \".\" or \"..\", or hold a control character");
         }
         Ok(Self(text.into()))
-    }
-}
-
-impl std::fmt::Display for Id {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

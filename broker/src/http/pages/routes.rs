@@ -59,17 +59,13 @@ pub(crate) fn routes(config: &mut ServiceConfig) {
 }
 
 /// Why a page is not shown.
+#[derive(derive_more::From)]
 enum PageError {
     NoLogin,
     Unknown,
     Deleted,
+    #[from]
     Store(StoreError),
-}
-
-impl From<StoreError> for PageError {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
 }
 
 /// `root` leads from the page to the broker's root, which a proxy may have put under any path.

@@ -1,12 +1,12 @@
 //! Container images. Each one comes from here, so that one setting moves them all to a mirror.
 
-use std::fmt;
-
 use eks_broker_catalog::ClusterSpec;
 
 use crate::scope::{ClusterScope, Result, StepError};
 
 /// A reference, in the parts that charts ask for.
+#[derive(derive_more::Display)]
+#[display("{}:{tag}", self.repository())]
 pub(crate) struct Image {
     pub registry: String,
     pub path: String,
@@ -39,12 +39,6 @@ impl Image {
 
     pub fn repository(&self) -> String {
         format!("{}/{}", self.registry, self.path)
-    }
-}
-
-impl fmt::Display for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.repository(), self.tag)
     }
 }
 

@@ -1,7 +1,5 @@
 //! The bindings that a cluster holds, found and ended there with no help from the database.
 
-use std::fmt;
-
 use eks_broker_catalog::read_whole;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
@@ -22,19 +20,13 @@ pub(crate) const BINDING_PREFIX: &str = "eks-broker-binding-";
 const RECORD: &str = "eks-broker/binding";
 
 /// The name of a binding's service account, Secret and role binding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub struct TokenName(pub(super) String);
 
 impl TokenName {
     /// A binding's id may be any text.
     pub fn of_binding(id: &str) -> Self {
         Self(format!("{BINDING_PREFIX}{}", digest(id, 24)))
-    }
-}
-
-impl fmt::Display for TokenName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 
