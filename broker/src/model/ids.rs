@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Deref, derive_more::Display)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(derive_more::Deref, derive_more::Display)]
         #[serde(transparent)]
         #[deref(forward)]
         pub(crate) struct $name(String);
@@ -21,8 +22,6 @@ macro_rules! id {
                 Self(id.into())
             }
         }
-
-
     };
 }
 

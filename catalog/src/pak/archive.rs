@@ -194,7 +194,9 @@ fn read_label(file: &File) -> Result<Label, FileError> {
         AnyFormat { format } => Err(problem!(
             "has format {format}, and eks-broker {} reads up to format {FORMAT}. Upgrade the broker, \
              or build the pak again with this release",
-            env!("CARGO_PKG_VERSION")).into()),
+            env!("CARGO_PKG_VERSION")
+        )
+        .into()),
     }
 }
 
