@@ -2,12 +2,14 @@
 
 import json
 import os
+from functools import cache
 from typing import Any, ClassVar
 
 from botocore.awsrequest import HeadersDict
 from botocore.parsers import create_parser
 from botocore.serialize import create_serializer
 from botocore.utils import percent_encode_sequence
+from moto.core import responses, utils
 from moto.core.request import Request
 
 from .call import AwsError, Call, Shape
@@ -18,6 +20,9 @@ from .service import Operation, Service
 for _name in [name for name in os.environ if name.startswith("MOTO_")]:
     del os.environ[_name]
 os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
+
+# moto would list every member of its response class on each call.
+vars(responses)["method_names_from_class"] = cache(utils.method_names_from_class)
 
 
 class MotoService(Service):

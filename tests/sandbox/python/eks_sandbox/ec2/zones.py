@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import moto
 
 from ..call import AwsError, Call, Shape
 from ..models import conform, service_model
+from ..world import World
 from .store import Store
 
 RESOURCES = Path(moto.__file__).parent / "ec2/resources"
@@ -72,6 +74,10 @@ def _offered(region: str) -> dict[str, frozenset[str]]:
 
 
 class Zones(Store):
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._matches: dict[str, list[Shape]] = {}
+
     def describe_availability_zones(self, call: Call) -> Shape:
         region = call.region
         rows = [
@@ -117,7 +123,7 @@ class Zones(Store):
             "hypervisor": "Hypervisor",
             "processor-info.supported-architecture": "ProcessorInfo.SupportedArchitectures",
         }
-        rows = self.filtered(call, (known[name] for name in wanted), paths)
+        rows = self._filtered_once(call, (known[name] for name in wanted), paths)
         page = self.paged(call, "InstanceTypes", rows, lambda row: row["InstanceType"])
         shape = service_model("ec2").operation_model(call.operation).output_shape
         result: Shape = conform(shape, page)
@@ -136,7 +142,17 @@ class Zones(Store):
             for place, types in places.items()
             for name in types
         )
-        found = self.filtered(call, rows, {"instance-type": "InstanceType", "location": "Location"})
+        paths = {"instance-type": "InstanceType", "location": "Location"}
+        found = self._filtered_once(call, rows, paths)
         return self.paged(
             call, "InstanceTypeOfferings", found, lambda r: f"{r['InstanceType']} {r['Location']}"
         )
+
+    def _filtered_once(
+        self, call: Call, rows: Iterable[Shape], paths: dict[str, str]
+    ) -> list[Shape]:
+        """There are thousands of rows, which never change, and clients ask the same again."""
+        question = repr((call.operation, call.region, call.params | {"NextToken": None}))
+        if question not in self._matches:
+            self._matches[question] = self.filtered(call, rows, paths)
+        return self._matches[question]

@@ -51,7 +51,8 @@ _MUTATING_POLICIES = {
 }
 
 # Idle threads and frequent collections cost more than they give to so small a cluster.
-_GO = {"GOGC": "400", "GOMAXPROCS": "1"}
+# So does handing memory back to the system, only to ask for it again.
+_GO = {"GOGC": "1000", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1", "GODEBUG": "madvdontneed=0"}
 _START_LIMIT = 300
 _ATTEMPTS = 3
 
