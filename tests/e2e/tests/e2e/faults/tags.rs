@@ -7,7 +7,6 @@ use eks_broker_e2e::{
 };
 use serde_json::{Value, json};
 
-use super::sweeping;
 use crate::storage::mount;
 
 const DEPLOYMENT: &str = "eks-broker:deployment";
@@ -44,25 +43,10 @@ fn changes_after(sandbox: &Sandbox, mark: usize) -> Vec<String> {
     changes.map(|call| call.operation).collect()
 }
 
-/// Each takes a repair, so outside the sweep, what one step makes alike is stripped once: on nodes
-/// if both plans have it, and one of Fargate's stock of access points.
-fn in_turn(plan: Plan, resources: &[Resource]) -> Vec<&Resource> {
-    let is_alike = |resource: &&Resource| match (&*resource.service, &*resource.kind) {
-        ("ec2", kind) => !["security-group", "vpc"].contains(&kind),
-        ("efs", kind) => kind == "access-point",
-        (service, _) => ["acm", "elbv2", "kms", "route53"].contains(&service),
-    };
-    if plan != Plan::FARGATE || sweeping() {
-        return resources.iter().collect();
-    }
-    let access_point = resources.iter().find(|it| it.kind == "access-point").unwrap();
-    resources.iter().filter(|it| !is_alike(it)).chain([access_point]).collect()
-}
-
 fn assert_a_repair_stops_at_each_resource(sandbox: &Sandbox, broker: &Broker, instance: &Instance) {
     let resources = sandbox.leftovers();
     let mut noticed = BTreeSet::new();
-    for resource in in_turn(instance.plan, &resources) {
+    for resource in &resources {
         let Some(id) = strip(sandbox, resource, &KEYS) else {
             continue;
         };
