@@ -22,8 +22,7 @@ fn a_fargate_cluster_lives_among_strangers_and_leaves_their_vpc_as_it_was() {
 }
 
 #[test]
-#[ignore = "part of the long sweep"]
-fn in_the_long_sweep_so_does_one_with_nodes() {
+fn a_cluster_with_nodes_lives_among_strangers_and_leaves_their_vpc_as_it_was() {
     live_among_strangers(Plan::MANAGED_NODES, "managed-nodes");
 }
 
