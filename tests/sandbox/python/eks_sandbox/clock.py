@@ -9,6 +9,8 @@ from dataclasses import dataclass
 Span = tuple[float, float]
 """The least and the most seconds that something takes on AWS."""
 
+DAY = 24 * 3600
+
 
 @dataclass(frozen=True)
 class Draw:

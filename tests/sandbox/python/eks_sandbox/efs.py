@@ -1,9 +1,9 @@
-"""EFS: file systems, mount targets and access points. They hold no files."""
+"""EFS: file systems, mount targets and access points."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from . import policy
+from . import files, policy
 from .call import AwsError, Call, Shape
 from .clock import Span
 from .service import Resource, Service
@@ -14,6 +14,8 @@ PREFIXES = {FILE_SYSTEM: "fs", MOUNT_TARGET: "fsmt", ACCESS_POINT: "fsap"}
 NOUNS = {FILE_SYSTEM: "file-system", MOUNT_TARGET: "mount-target", ACCESS_POINT: "access-point"}
 CREATE: dict[str, Span] = {FILE_SYSTEM: (10, 14), MOUNT_TARGET: (80, 88), ACCESS_POINT: (1, 5)}
 DELETE: dict[str, Span] = {FILE_SYSTEM: (5, 15), MOUNT_TARGET: (10, 60), ACCESS_POINT: (1, 5)}
+EMPTY_SIZE = 6144
+METERED_EVERY = 3600
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Efs(Service):
     def _delete(self, item: Item, then: Callable[[], object] = lambda: None) -> Shape:
         def finish() -> None:
             del self._items[item.id]
+            files.remove(self.world, item.id)
             self.world.revisions["efs"] += 1
             then()
 
@@ -118,7 +121,7 @@ class Efs(Service):
             "PerformanceMode": params.get("PerformanceMode", "generalPurpose"),
             "ThroughputMode": params.get("ThroughputMode", "bursting"),
             "NumberOfMountTargets": 0,
-            "SizeInBytes": {"Value": 0},
+            "SizeInBytes": {"Value": EMPTY_SIZE, "Timestamp": self.world.clock.now()},
         }
         item = self._add(call, FILE_SYSTEM, shape)
         self._tokens_used.add((call.region, params["CreationToken"]))
@@ -127,23 +130,54 @@ class Efs(Service):
         return item.shape
 
     def _key(self, call: Call) -> str | None:
-        if "KmsKeyId" not in call.params:
+        if "KmsKeyId" not in call.params and not call.params.get("Encrypted"):
             return None
         if not call.params.get("Encrypted"):
             raise AwsError("BadRequest", "KmsKeyId needs Encrypted to be true.")
         try:
-            found = self.world.call(
-                "kms", "DescribeKey", call.region, KeyId=call.params["KmsKeyId"]
-            )
+            given = call.params.get("KmsKeyId", "alias/aws/elasticfilesystem")
+            found = self.world.call("kms", "DescribeKey", call.region, KeyId=given)
         except AwsError as error:
             raise AwsError("BadRequest", error.message) from None
         key = found["KeyMetadata"]
         usable = (key["KeyState"], key["KeySpec"]) == ("Enabled", "SYMMETRIC_DEFAULT")
-        if not usable or not self.world.visible(call, key["Arn"]):
+        if not usable or not (key["KeyManager"] == "AWS" or self.world.visible(call, key["Arn"])):
             raise AwsError("BadRequest", f"The key {key['Arn']} cannot be used.")
         return str(key["Arn"])
 
+    def update_file_system(self, call: Call) -> Shape:
+        shape, mode = self._available(call).shape, call.params.get("ThroughputMode")
+        if mode == "provisioned" or "ProvisionedThroughputInMibps" in call.params:
+            raise self.world.unsupported("provisioned throughput")
+        # That a change to the present mode is refused is only reported.
+        if mode in (None, shape["ThroughputMode"]):
+            message = "The file system won't be updated: it has the requested throughput mode."
+            raise AwsError("BadRequest", message)
+        if (mode, shape["PerformanceMode"]) == ("elastic", "maxIO"):
+            raise AwsError("BadRequest", "Elastic throughput is not supported with maxIO.")
+        shape.update(ThroughputMode=mode, LifeCycleState="updating")
+
+        def finish() -> None:
+            if shape["LifeCycleState"] == "updating":
+                shape["LifeCycleState"] = "available"
+                self.world.revisions["efs"] += 1
+
+        self.world.after("efs.FileSystem.update", (5, 30), finish)
+        return shape
+
+    def _meter(self, system: Item) -> None:
+        """The API's reference promises the true size only after hours without a change."""
+        size, clock = system.shape["SizeInBytes"], self.world.clock
+        is_fresh = clock.now() < size["Timestamp"] + clock.scale(METERED_EVERY)
+        if not (is_fresh and self.world.settings.worst_case):
+            # Each entry has 2 KiB of metadata, and its data in blocks of 4 KiB.
+            entries = files.entries(files.folder(self.world, system.id))
+            used = sum(2048 + 4096 * max(1, -(-each.st_size // 4096)) for _, each in entries)
+            size.update(Value=EMPTY_SIZE + used, Timestamp=clock.now())
+
     def describe_file_systems(self, call: Call) -> Shape:
+        for system in self._every(call, FILE_SYSTEM):
+            self._meter(system)
         if "FileSystemId" in call.params:
             return self._describe(call, FILE_SYSTEM, [self._get(call, FILE_SYSTEM)])
         wanted = {name: value for name, value in call.params.items() if name == "CreationToken"}
@@ -328,6 +362,12 @@ class Efs(Service):
             bad_token="BadRequest",
         )
         return {"Tags": page, "NextToken": token}
+
+    def age(self, seconds: float) -> None:
+        for item in self._items.values():
+            if item.kind == FILE_SYSTEM:
+                item.shape["CreationTime"] -= seconds
+                item.shape["SizeInBytes"]["Timestamp"] -= seconds
 
     def inventory(self) -> Iterator[Resource]:
         for item in self._items.values():

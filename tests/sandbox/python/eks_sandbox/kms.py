@@ -1,5 +1,6 @@
 """KMS: moto, with key policies, key states, read lag and paging."""
 
+import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -19,6 +20,12 @@ from .service import Operation, Resource
 Key = Any
 """moto's `Key`."""
 
+# The aliases of the keys that AWS manages, and the service that each is for.
+MANAGED = {
+    "alias/aws/backup": "backup",
+    "alias/aws/ebs": "ec2",
+    "alias/aws/elasticfilesystem": "elasticfilesystem",
+}
 TAKE_AN_ALIAS = ("DescribeKey", "GetPublicKey", "Sign")
 NEED_ENABLED = ("GetPublicKey", "Sign", "CreateGrant", "EnableKeyRotation", "DisableKeyRotation")
 NOT_WHILE_PENDING_DELETION = (
@@ -66,16 +73,56 @@ class Kms(MotoService):
             if call.operation not in TAKE_AN_ALIAS:
                 message = "Key Aliases are not supported for this operation."
                 raise AwsError("InvalidArnException", message)
-            key = self._aliases(call.region).get(name)
+            key = self._aliases(call.region).get(name) or self._new_managed_key(call.region, name)
         else:
             name = f"key/{name.removeprefix('key/')}"
             key = self._backend(call.region).keys.get(name.removeprefix("key/"))
         arn = given if given.startswith("arn:") else self.world.arn("kms", call.region, name)
-        if not (key and self.world.visible(call, arn) and self.world.visible(call, key.arn)):
+        if not (key and self.world.visible(call, arn) and self._visible(call, key)):
             if name.startswith("alias/"):
                 raise AwsError("NotFoundException", f"Alias {arn} is not found.")
             raise AwsError("NotFoundException", f"Key '{arn}' does not exist")
         return key
+
+    def _visible(self, call: Call, key: Key) -> bool:
+        return key.key_manager == "AWS" or self.world.visible(call, key.arn)
+
+    def _new_managed_key(self, region: str, alias: str) -> Key | None:
+        """AWS makes a service's key when its alias is first used."""
+        if alias not in MANAGED:
+            return None
+        world, via = self.world, f"{MANAGED[alias]}.{region}.amazonaws.com"
+        uses = (
+            "Encrypt",
+            "Decrypt",
+            "ReEncrypt*",
+            "GenerateDataKey*",
+            "CreateGrant",
+            "DescribeKey",
+        )
+        through_service = {
+            "Effect": "Allow",
+            "Principal": {"AWS": "*"},
+            "Action": [f"kms:{each}" for each in uses],
+            "Resource": "*",
+            "Condition": {
+                "StringEquals": {"kms:CallerAccount": world.account, "kms:ViaService": via}
+            },
+        }
+        reads = {
+            "Effect": "Allow",
+            "Principal": {"AWS": world.admin.arn},
+            "Action": ["kms:Describe*", "kms:Get*", "kms:List*", "kms:RevokeGrant"],
+            "Resource": "*",
+        }
+        document = json.dumps({"Version": "2012-10-17", "Statement": [through_service, reads]})
+        made = world.call(
+            "kms", "CreateKey", region, Policy=document, BypassPolicyLockoutSafetyCheck=True
+        )["KeyMetadata"]
+        backend = self._backend(region)
+        backend.create_alias(made["KeyId"], alias)
+        backend.keys[made["KeyId"]].key_manager = "AWS"
+        return backend.keys[made["KeyId"]]
 
     def _may(self, call: Call, document: str, operation: str) -> bool:
         """No IAM policy counts for a key unless its own policy names the caller or the account."""
@@ -232,6 +279,8 @@ class Kms(MotoService):
     def inventory(self) -> Iterator[Resource]:
         for region, backend in kms_backends[self.world.account].items():
             for key in backend.keys.values():
+                if key.key_manager == "AWS":
+                    continue
                 if key.key_state != "PendingDeletion":
                     yield Resource("kms", "key", region, key.id, key.description)
                 yield from (Resource("kms", "alias", region, name) for name in key.aliases)

@@ -38,6 +38,13 @@ _DENIED_REST = ("AccessDeniedException", 403)
 
 DIALECTS = {
     "acm": Dialect("acm", "ValidationException", _THROTTLING_JSON, _FAILURE, _DENIED_JSON),
+    "backup": Dialect(
+        "backup",
+        "InvalidParameterValueException",
+        ("ThrottlingException", 429),
+        ("ServiceUnavailableException", 500),
+        _DENIED_REST,
+    ),
     "ec2": Dialect(
         "ec2",
         "InvalidParameterValue",
@@ -72,6 +79,7 @@ DIALECTS = {
         _DENIED_JSON,
     ),
     "route53": Dialect("route53", "InvalidInput", _THROTTLING, _FAILURE, _DENIED),
+    "s3": Dialect("s3", "InvalidArgument", ("SlowDown", 503), ("InternalError", 500), _DENIED),
     "service-quotas": Dialect(
         "servicequotas",
         "IllegalArgumentException",
@@ -83,6 +91,20 @@ DIALECTS = {
 }
 
 BY_SIGNING_NAME = {dialect.signing_name: name for name, dialect in DIALECTS.items()}
+
+# The operations whose IAM action has another name.
+_ACTIONS = {
+    "s3:DeleteBucketLifecycle": "s3:PutLifecycleConfiguration",
+    "s3:GetBucketLifecycleConfiguration": "s3:GetLifecycleConfiguration",
+    "s3:ListBuckets": "s3:ListAllMyBuckets",
+    "s3:ListObjectsV2": "s3:ListBucket",
+    "s3:PutBucketLifecycleConfiguration": "s3:PutLifecycleConfiguration",
+}
+
+
+def action_of(call: Call) -> str:
+    action = f"{DIALECTS[call.service].signing_name}:{call.operation}"
+    return _ACTIONS.get(action, action)
 
 
 @cache
@@ -117,7 +139,7 @@ def failed(service: str) -> AwsError:
 
 
 def denied(call: Call, resource: str = "*", policy: str = "identity-based") -> AwsError:
-    action = f"{DIALECTS[call.service].signing_name}:{call.operation}"
+    action = action_of(call)
     return refused(call, action, resource, f"because no {policy} policy allows the {action} action")
 
 

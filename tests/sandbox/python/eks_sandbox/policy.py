@@ -1,4 +1,4 @@
-"""Reads resource policies: a role's trust policy, and those of keys and file systems."""
+"""Reads resource policies: a role's trust policy, and those of keys, buckets and the like."""
 
 import json
 import re
@@ -53,6 +53,12 @@ def principals(statement: Shape) -> list[tuple[str, str]]:
     return [
         (k, str(name)) for k, names in statement["Principal"].items() for name in as_list(names)
     ]
+
+
+def is_public(statement: Shape) -> bool:
+    """Any condition is taken to narrow it."""
+    for_all = ("AWS", "*") in principals(statement)
+    return statement["Effect"] == "Allow" and for_all and not statement.get("Condition")
 
 
 def check(world: World, call: Call, document: str) -> list[Shape]:

@@ -2,6 +2,7 @@
 
 from .acm import Acm
 from .authorization.service import Authorization
+from .backup.service import Backup
 from .dns.service import Dns
 from .ec2 import Ec2
 from .efs import Efs
@@ -11,6 +12,7 @@ from .iam import Iam
 from .kms import Kms
 from .logs import Logs
 from .route53.service import Route53
+from .s3.service import S3
 from .service import Service
 from .service_quotas import ServiceQuotas
 from .sts import Sts
@@ -31,6 +33,9 @@ SERVICES: list[type[Service]] = [
     Elbv2,
     Efs,
     ServiceQuotas,
+    # Backups
+    S3,
+    Backup,
     # EKS
     Eks,
 ]

@@ -88,6 +88,9 @@ class Service:
         """The part of the inventory that was left on purpose, with the day on which each ends."""
         return ()
 
+    def age(self, seconds: float) -> None:
+        """Moves back the dates that bear on backups, as if that long had passed."""
+
     def routes(self) -> dict[str, Route]:
         """Control routes: the key `POST dns/break` serves `POST /_sandbox/dns/break`."""
         return {}

@@ -86,14 +86,16 @@ def verify(
         for name, value in _pairs(query)
         if name != "X-Amz-Signature"
     )
+    # S3 alone encodes the path only once, and takes the body's hash from a header.
+    is_s3, body_hash = said.service == "s3", hashlib.sha256(body).hexdigest()
     request = [
         method,
-        quote(path or "/"),
+        quote(unquote(path) if is_s3 else path or "/"),
         "&".join(f"{name}={value}" for name, value in arguments),
         *(f"{h}:{' '.join(headers.get(h, '').split())}" for h in said.signed_headers.split(";")),
         "",
         said.signed_headers,
-        hashlib.sha256(body).hexdigest(),
+        headers.get("x-amz-content-sha256", "UNSIGNED-PAYLOAD") if is_s3 else body_hash,
     ]
     scope = [said.day, said.region, said.service, "aws4_request"]
     digest = hashlib.sha256("\n".join(request).encode()).hexdigest()

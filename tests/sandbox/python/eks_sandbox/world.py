@@ -118,6 +118,12 @@ class World:
         self.violation(message)
         return AwsError("SandboxNotImplemented", message, 400)
 
+    def only(self, what: str, given: Shape, known: str) -> None:
+        """Refuses the members of `given` that are set, but not among the words of `known`."""
+        for name in sorted(given.keys() - known.split()):
+            if given[name]:
+                raise self.unsupported(f"{name} in {what}")
+
     def violation(self, text: str) -> None:
         """Records something that AWS allows but that does harm. `leftovers` then fails."""
         with self.lock:

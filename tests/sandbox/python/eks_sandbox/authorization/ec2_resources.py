@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ..call import Call, Shape
 from ..ec2 import Ec2
-from ..ec2.kinds import ADDRESS, KINDS, LAUNCH_TEMPLATE, ROUTE_TABLE
+from ..ec2.kinds import ADDRESS, KINDS, LAUNCH_TEMPLATE, ROUTE_TABLE, SNAPSHOT
+from ..ec2.snapshots import snapshot_arn
 from ..policy import as_list
 from ..world import World
 from . import keys, reference
@@ -17,6 +18,8 @@ def existing(world: World, region: str, id: str) -> Target:
     """EC2 is presumed to say that a resource is missing before it asks IAM about it."""
     kind = _BY_PREFIX[id.partition("-")[0]]
     arn = world.arn("ec2", region, f"{kind.name}/{id}")
+    if kind is SNAPSHOT:
+        arn = snapshot_arn(world, region, id)
     shape = world.service(Ec2).tables[region, kind].get(id)
     if shape is None:
         return Target(kind.name, arn, unchecked=True)
@@ -24,7 +27,11 @@ def existing(world: World, region: str, id: str) -> Target:
         f"ec2:{kind.name.replace('-', '')}ID": id,
         "ec2:AvailabilityZone": shape.get("AvailabilityZone"),
         "ec2:VpceServiceName": shape.get("ServiceName"),
+        "ec2:Encrypted": shape.get("Encrypted"),
+        "ec2:Owner": shape.get("OwnerId"),
     }
+    if kind is SNAPSHOT:
+        known["ec2:ParentVolume"] = world.arn("ec2", region, f"volume/{shape['VolumeId']}")
     for parent in ("Vpc", "Subnet"):
         if parent_id := shape.get(f"{parent}Id"):
             known[f"ec2:{parent}"] = world.arn("ec2", region, f"{parent.lower()}/{parent_id}")

@@ -1,18 +1,19 @@
 """What AWS asks of IAM during a call, besides the call's own action."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
 from ..call import AwsError, Call, Shape
+from ..ec2 import Ec2
 from ..eks.errors import invalid_request
 from ..iam import linked_role
-from ..models import DIALECTS, encoded_failure, service_model
+from ..models import DIALECTS, action_of, encoded_failure, service_model
 from ..policy import as_list
 from ..route53.key_policy import NOT_GRANTED, SIGNING_ACTIONS
 from ..world import World
-from . import ec2_resources, identity, keys, reference, resources
+from . import ec2_resources, identity, key_use, keys, reference, resources, s3_resources
 from .target import Check, Target
 
 # Tags given to a create need the tagging action too. The reference says so for some of these
@@ -48,7 +49,7 @@ _PASSED_ROLES = ("roleArn", "nodeRole", "podExecutionRoleArn", "serviceAccountRo
 def checks(world: World, call: Call) -> Iterator[Check]:
     yield from _tagging(world, call)
     yield from _dependent(world, call)
-    if own := {"efs": _efs, "eks": _eks, "elbv2": _elbv2, "route53": _route53}.get(call.service):
+    if own := _BY_SERVICE.get(call.service):
         yield from own(world, call)
     yield from _linked_role(world, call)
 
@@ -58,7 +59,7 @@ def _tagging(world: World, call: Call) -> Iterator[Check]:
     name = _TAGGING.get(call.service, "TagResource")
     if call.service == "iam":
         name = call.operation.replace("Create", "Tag")
-    given = keys.of_new_tags(call.params.get("Tags") or call.params.get("tags"))
+    given = keys.of_given_tags(call)
     for target in resources.made(world, call):
         if given or target.keys:
             yield Check(
@@ -69,8 +70,7 @@ def _tagging(world: World, call: Call) -> Iterator[Check]:
 def _dependent(world: World, call: Call) -> Iterator[Check]:
     """The reference does not say when a dependent action applies. Unless it is here, always."""
     params = call.params
-    own = f"{DIALECTS[call.service].signing_name}:{call.operation}"
-    for action in reference.dependent_actions(own):
+    for action in reference.dependent_actions(action_of(call)):
         match action.partition(":")[2]:
             case "AddTags" | "CreateTags" | "TagResource":
                 applies = False
@@ -87,6 +87,12 @@ def _dependent(world: World, call: Call) -> Iterator[Check]:
             case "PassRole" if "RoleName" in params:
                 role = resources.iam_entity(world, "role", params["RoleName"])
                 yield _passing(role.arn, "ec2.amazonaws.com")
+                continue
+            case "PassRole" if call.service == "backup":
+                scans = params.get("BackupPlan", {}).get("ScanSettings", ())
+                roles = [params.get("BackupSelection", params).get("IamRoleArn")]
+                roles += [each.get("ScannerRoleArn") for each in scans]
+                yield from (_passing(arn, "backup.amazonaws.com") for arn in roles if arn)
                 continue
             case "PutKeyPolicy":
                 yield from _lockout(world, call)
@@ -143,6 +149,21 @@ def _existing(world: World, call: Call, *ids: str | list[str] | None) -> list[Ta
     return [ec2_resources.existing(world, call.region, id) for id in known]
 
 
+def _backup(world: World, call: Call) -> Iterator[Check]:
+    """The AWS Backup Developer Guide, access-control."""
+    if call.operation == "CreateBackupVault":
+        yield Check("backup-storage:MountCapsule")
+        key = call.params.get("EncryptionKeyArn", "alias/aws/backup")
+        yield from key_use.through(world, call.region, "backup", key)
+
+
+def _ec2(world: World, call: Call) -> Iterator[Check]:
+    if call.operation == "CreateVolume":
+        for key in world.service(Ec2).keys_of_new_volume(call):
+            for check in key_use.through(world, call.region, "ec2", key):
+                yield replace(check, deferred=True)
+
+
 @cache
 def _documented_in_efs(operation: str) -> list[str]:
     """The API's own documentation names the EC2 actions that an operation needs."""
@@ -189,7 +210,7 @@ def _elbv2(world: World, call: Call) -> Iterator[Check]:
 def _route53(world: World, call: Call) -> Iterator[Check]:
     """terraform-provider-aws, issue 19746. That the caller makes Route 53's grant is presumed."""
     if arn := call.params.get("KeyManagementServiceArn"):
-        key = resources.kms_key(world, world.global_region, arn)
+        key = key_use.kms_key(world, world.global_region, arn)
         message = f"The customer managed KMS key with the ARN '{arn}' {NOT_GRANTED}"
         refusal = partial(AwsError, "InvalidKMSArn", message)
         yield from (Check(action, key, refusal=refusal) for action in SIGNING_ACTIONS)
@@ -206,7 +227,7 @@ def _eks(world: World, call: Call) -> Iterator[Check]:
             role = resources.iam_entity(world, "role", arn.rpartition("/")[2])
             yield Check("iam:ListAttachedRolePolicies", role)
     for config in params.get("encryptionConfig", ()):
-        key = resources.kms_key(world, call.region, config.get("provider", {}).get("keyArn") or "-")
+        key = key_use.kms_key(world, call.region, config.get("provider", {}).get("keyArn") or "-")
         for action in ("kms:DescribeKey", "kms:CreateGrant"):
             message = f"User not authorized to perform {action} operation"
             yield Check(action, key, refusal=partial(invalid_request, message))
@@ -263,3 +284,14 @@ def _launch(world: World, call: Call, group: Shape) -> Iterator[Check]:
     for target in new:
         if target.keys:
             yield Check("ec2:CreateTags", target, {"ec2:CreateAction": "RunInstances"}, refusal)
+
+
+_BY_SERVICE: dict[str, Callable[[World, Call], Iterator[Check]]] = {
+    "backup": _backup,
+    "ec2": _ec2,
+    "efs": _efs,
+    "eks": _eks,
+    "elbv2": _elbv2,
+    "route53": _route53,
+    "s3": s3_resources.implicit,
+}

@@ -40,8 +40,15 @@ _PATHS = {
         "ChangeResourceRecordSetsActions": "ChangeBatch.Changes[].Action",
         "ChangeResourceRecordSetsRecordTypes": "ChangeBatch.Changes[].ResourceRecordSet.Type",
     },
+    "s3": {
+        "locationconstraint": "CreateBucketConfiguration.LocationConstraint",
+        "max-keys": "MaxKeys",
+        "x-amz-bucket-namespace": "BucketNamespace",
+        "x-amz-server-side-encryption": "ServerSideEncryption",
+    },
     "service-quotas": {"service": "ServiceCode"},
 }
+_TAGS = "Tags || tags || BackupVaultTags || BackupPlanTags || CreateBucketConfiguration.Tags"
 _KEY_DEFAULTS = {"KeySpec": "SYMMETRIC_DEFAULT", "KeyUsage": "ENCRYPT_DECRYPT"}
 
 
@@ -57,9 +64,16 @@ def of_request(call: Call) -> Shape:
         keys["route53:ChangeResourceRecordSetsNormalizedRecordNames"] = [
             _normalized(each["ResourceRecordSet"]["Name"]) for each in changes
         ]
-    if removed := params.get("TagKeys") or params.get("tagKeys"):
+    if removed := params.get("TagKeys") or params.get("tagKeys") or params.get("TagKeyList"):
         keys["aws:TagKeys"] = removed
-    return keys | of_new_tags(params.get("Tags") or params.get("tags"))
+    if call.operation == "CreateVolume" and (id := params.get("SnapshotId")):
+        partition = call.caller.arn.split(":")[1]
+        keys["ec2:ParentSnapshot"] = f"arn:{partition}:ec2:{call.region}::snapshot/{id}"
+    return keys | of_given_tags(call)
+
+
+def of_given_tags(call: Call) -> Shape:
+    return of_new_tags(jmespath.search(_TAGS, call.params))
 
 
 def of_new_tags(tags: Any) -> Shape:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..call import AwsError, Call, Origin, Shape
+from ..call import AwsError, Call, Shape
 from ..elbv2 import Elbv2
 from ..iam import linked_role
-from ..kms import Kms
 from ..logs import Logs
 from ..models import DIALECTS
 from ..policy import as_list
 from ..world import World
-from . import ec2_resources, identity, keys
+from . import backup_resources, ec2_resources, identity, keys, s3_resources
+from .key_use import kms_key
 from .target import ANY, Target
 
 # For each kind of thing in a cluster: its type, the parameter that names it and its API name.
@@ -41,6 +41,10 @@ def named(world: World, call: Call) -> list[Target]:
 def made(world: World, call: Call) -> list[Target]:
     if call.service == "ec2":
         return list(ec2_resources.made(world, call))
+    if call.service == "backup":
+        return list(backup_resources.made(world, call))
+    if call.service == "s3":
+        return list(s3_resources.made(world, call))
     if call.operation == "CreateKey":
         return [ANY]
     if not (resource := _new_resource(call)):
@@ -180,24 +184,6 @@ def _iam(world: World, call: Call) -> Iterator[Target]:
         yield _target(arn)
 
 
-def kms_key(world: World, region: str, given: str) -> Target:
-    """KMS says that a key is missing before it asks IAM, since the key's policy comes first."""
-    kms = world.service(Kms)
-    try:
-        key = kms.key(
-            Call("kms", "DescribeKey", region, {"KeyId": given}, world.admin, Origin.INTERNAL)
-        )
-    except AwsError:
-        return Target("key", given, unchecked=True)
-    more = {
-        "kms:KeySpec": key.key_spec,
-        "kms:KeyUsage": key.key_usage,
-        "kms:ResourceAliases": list(key.aliases),
-        "kms:RequestAlias": given[given.index("alias/") :] if "alias/" in given else None,
-    }
-    return replace(_target(key.arn, kms.tags(region, key), more), policy=key.policy)
-
-
 def _kms(world: World, call: Call) -> Iterator[Target]:
     params = call.params
     if alias := params.get("AliasName"):
@@ -237,6 +223,7 @@ def _sts(world: World, call: Call) -> Iterator[Target]:
 
 _NAMED: dict[str, Callable[[World, Call], Iterable[Target]]] = {
     "acm": _acm,
+    "backup": backup_resources.named,
     "ec2": ec2_resources.named,
     "efs": _efs,
     "eks": _eks,
@@ -245,6 +232,7 @@ _NAMED: dict[str, Callable[[World, Call], Iterable[Target]]] = {
     "kms": _kms,
     "logs": _logs,
     "route53": _route53,
+    "s3": s3_resources.named,
     "service-quotas": _service_quotas,
     "sts": _sts,
 }

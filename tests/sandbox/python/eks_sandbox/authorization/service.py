@@ -1,17 +1,16 @@
 """Holds each signed call to its caller's policies."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from .. import models, policy
-from ..call import AwsError, Call, Shape
+from .. import models
+from ..call import AwsError, Call
 from ..iam import linked_role
 from ..service import Route, Service
 from ..sts import Sts
 from ..world import World
-from . import implicit, keys, reference, resources
+from . import implicit, judge, keys, reference, resources
 from .identity import Identity, entity, identity
-from .language import Context, Decision, UnknownOperator, decide, lowered, parse
+from .language import UnknownOperator
 from .target import ANY, Check
 
 
@@ -48,13 +47,13 @@ class Authorization(Service):
         caller = identity(world, call.caller.iam_arn) or Identity([], None, {})
         try:
             for check in checks:
-                if not check.target.unchecked:
+                if not (check.target.unchecked or check.deferred):
                     self._enforce(call, caller, check)
         except UnknownOperator as unknown:
             raise world.unsupported(f"the condition operator {unknown}") from None
 
     def _own_checks(self, call: Call) -> Iterator[Check]:
-        action = f"{models.DIALECTS[call.service].signing_name}:{call.operation}"
+        action = models.action_of(call)
         targets = []
         if types := reference.resource_types(action):
             targets = resources.named(self.world, call)
@@ -67,49 +66,17 @@ class Authorization(Service):
 
     def _enforce(self, call: Call, caller: Identity, check: Check) -> None:
         action, target = check.action, check.target
-        context = self._context(call, caller, check)
-        verdict = caller.judge(action, target.arn, context, _granted(call, check, context))
-        if verdict.decision is Decision.ALLOWED:
+        reason = judge.why_denied(self.world, call.region, call.caller, caller, check)
+        if not reason:
             return
         if check.refusal:
             raise Denied(check.refusal(), check)
         shown = target.arn
         if target.type == "role" and not action.startswith(("iam:Create", "iam:Pass", "sts:")):
             shown = f"role {shown.rpartition('/')[2]}"
-        raise Denied(models.refused(call, action, shown, verdict.reason(action)), check)
-
-    def _context(self, call: Call, caller: Identity, check: Check) -> Context:
-        world = self.world
-        offered: Shape = {"ec2:Region": call.region, "kms:CallerAccount": world.account}
-        known = lowered(offered) | lowered(check.target.keys) | lowered(check.keys)
-        is_global = check.action.startswith(("iam:", "route53:"))
-        return {
-            **{
-                k: v
-                for k, v in known.items()
-                if reference.carries(check.action, check.target.type, k)
-            },
-            **caller.keys,
-            "aws:requestedregion": world.global_region if is_global else call.region,
-            "aws:resourceaccount": world.account,
-            "aws:securetransport": True,
-            "aws:userid": call.caller.user_id,
-        }
+        raise Denied(models.refused(call, action, shown, reason), check)
 
     def _make_linked_role(self, call: Call) -> None:
         service = implicit.LINKED_ROLES.get(call.operation)
         if service and not entity(self.world, "role", linked_role(service)[1]):
             self.world.call("iam", "CreateServiceLinkedRole", AWSServiceName=service)
-
-
-def _granted(call: Call, check: Check, context: Context) -> bool:
-    """Whether the resource's policy names the caller. Naming the account leaves it to IAM."""
-    if document := check.target.policy:
-        # The policy of a key that is about to be made may be anything.
-        with suppress(policy.Malformed):
-            policy.statements(document)
-            named = parse(document).naming(
-                check.action, "AWS", call.caller.arn, call.caller.iam_arn
-            )
-            return decide(named, check.target.arn, context) is Decision.ALLOWED
-    return False

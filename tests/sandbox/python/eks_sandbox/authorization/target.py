@@ -14,6 +14,10 @@ class Target:
     keys: Shape = field(default_factory=dict)
     policy: str | None = None
     """Its own policy, which can allow what no identity policy does."""
+    can_deny: bool = False
+    """Whether a Deny in that policy counts."""
+    must_admit: bool = False
+    """Whether that policy has to allow the caller or its account, as a key's does."""
     unchecked: bool = False
     """It does not exist, and its service says so without asking IAM."""
 
@@ -28,3 +32,5 @@ class Check:
     keys: Shape = field(default_factory=dict)
     refusal: Callable[[], AwsError] | None = None
     """For a service that has words of its own for this denial."""
+    deferred: bool = False
+    """The service asks only after it has accepted the call."""

@@ -19,6 +19,12 @@ class Kind:
 _IN_VPC = {"vpc-id": "VpcId", "owner-id": "OwnerId"}
 _IN_ZONE = {"availability-zone": "AvailabilityZone", "availability-zone-id": "AvailabilityZoneId"}
 _ATTACHED = {"attachment.vpc-id": "Attachments.VpcId", "attachment.state": "Attachments.State"}
+_STORED = {
+    "volume-id": "VolumeId",
+    "snapshot-id": "SnapshotId",
+    "status": "State",
+    "encrypted": "Encrypted",
+}
 
 VPC = Kind(
     "vpc",
@@ -143,7 +149,14 @@ VOLUME = Kind(
     "vol",
     "VolumeId",
     "InvalidVolume.NotFound",
-    _IN_ZONE | {"volume-id": "VolumeId", "status": "State", "encrypted": "Encrypted"},
+    _IN_ZONE | _STORED,
+)
+SNAPSHOT = Kind(
+    "snapshot",
+    "snap",
+    "SnapshotId",
+    "InvalidSnapshot.NotFound",
+    _STORED | {"owner-id": "OwnerId", "description": "Description"},
 )
 LAUNCH_TEMPLATE = Kind(
     "launch-template",
@@ -167,5 +180,5 @@ ENDPOINT = Kind(
 
 KINDS = (
     *(VPC, SUBNET, INTERNET_GATEWAY, EGRESS_GATEWAY, ADDRESS, NAT_GATEWAY, ROUTE_TABLE),
-    *(GROUP, RULE, INTERFACE, VOLUME, LAUNCH_TEMPLATE, ENDPOINT),
+    *(GROUP, RULE, INTERFACE, VOLUME, SNAPSHOT, LAUNCH_TEMPLATE, ENDPOINT),
 )

@@ -10,14 +10,15 @@ from ..world import World
 from .gateways import NAT_ENDED, Gateways
 from .images import Images
 from .instances import Instances
-from .kinds import NAT_GATEWAY, RULE
+from .kinds import NAT_GATEWAY, RULE, SNAPSHOT, VOLUME
+from .snapshots import Snapshots
 from .templates import Templates
 from .volumes import Volumes
 from .vpcs import Vpcs
 from .zones import Zones, zones
 
 
-class Ec2(Images, Instances, Vpcs, Gateways, Templates, Volumes, Zones):
+class Ec2(Images, Instances, Vpcs, Gateways, Templates, Snapshots, Volumes, Zones):
     name = "ec2"
     quotas = {
         "ec2.vpcs": 5,
@@ -74,6 +75,12 @@ class Ec2(Images, Instances, Vpcs, Gateways, Templates, Volumes, Zones):
             message = "The client token has already been used with different parameters."
             raise AwsError("IdempotentParameterMismatch", message)
         return result
+
+    def age(self, seconds: float) -> None:
+        for (_, kind), table in self.tables.items():
+            for shape in table.values() if kind in (VOLUME, SNAPSHOT) else ():
+                for member in shape.keys() & {"CreateTime", "StartTime", "CompletionTime"}:
+                    shape[member] -= seconds
 
     def inventory(self) -> Iterator[Resource]:
         for (region, kind), table in self.tables.items():

@@ -11,6 +11,7 @@ from ..authorization.service import Authorization, Denied
 from ..call import AwsError, Call, Shape
 from ..models import BY_SIGNING_NAME, Model, regions, service_model
 from ..world import World
+from . import digests
 from .faults import Action, Faults, Rule
 from .parse import Request, UnknownOperation, parse
 from .reply import Reply, error_reply, result_reply
@@ -68,6 +69,8 @@ class Gateway:
             service = BY_SIGNING_NAME[signing_name]
             signed = self._authenticate(service, request)
             operation, params = parse(service, request)
+            if service == "s3":
+                digests.check(self.world, operation, request)
         except UnknownOperation as unknown:
             return error_reply(service, self.world.unsupported(f"{service}:{unknown}"))
         except AwsError as error:
@@ -111,6 +114,8 @@ class Gateway:
             protocol = service_model(service).protocol
             if protocol == "ec2":
                 raise AwsError("AuthFailure", error.message, 401) from None
+            if service == "s3" and error.code == "InvalidClientTokenId":
+                raise AwsError("InvalidAccessKeyId", error.message, 403) from None
             if protocol.endswith("json"):
                 code = _JSON_AUTH_CODES.get(error.code, error.code)
                 raise AwsError(code, error.message, 400 if protocol == "json" else 403) from None
@@ -127,7 +132,7 @@ class Gateway:
                 operation=call.operation,
                 region=call.region,
                 caller=call.caller.arn,
-                params=copy.deepcopy(call.params),
+                params=_logged(call),
                 changing=call.changing,
                 cluster=call.cluster,
                 step=call.step,
@@ -164,3 +169,10 @@ class Gateway:
             self.held[entry.sequence] = hold
         hold.released.wait()
         return hold
+
+
+def _logged(call: Call) -> Shape:
+    params = copy.deepcopy(call.params)
+    if call.operation == "PutObject":
+        params["Body"] = {"size": len(params.get("Body", b""))}
+    return params

@@ -71,7 +71,7 @@ def _timestamp(value: object) -> datetime:
 def _route(service: str, request: Request, values: MultiDict[str, str]) -> tuple[str, Shape]:
     for method, pattern, literals, name in _routes(service):
         match = pattern.fullmatch(request.path) if method == request.method else None
-        if match and all(key in values for key in literals):
+        if match and all(key in values or key in request.headers for key in literals):
             return name, {label: unquote(value) for label, value in match.groupdict().items()}
     return "", {}
 
@@ -81,8 +81,20 @@ def _routes(service: str) -> list[tuple[str, re.Pattern[str], list[str], str]]:
     model = service_model(service)
     routes = []
     for name in model.operation_names:
-        http = model.operation_model(name).http_trait
+        operation = model.operation_model(name)
+        http, literals = operation.http_trait, list(operation.http_trait.query_args)
+        if service == "s3":
+            if operation.deprecated:
+                continue
+            literals += _required_arguments(operation.input_shape)
         pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", http.path.rstrip("/"))
-        routes.append((http.method, re.compile(pattern + "/?"), list(http.query_args), name))
+        pattern = re.sub(r"\{(\w+)\+\}", r"(?P<\1>.+)", pattern)
+        routes.append((http.method, re.compile(pattern + "/?"), literals, name))
     # A literal segment wins over a label.
     return sorted(routes, key=lambda route: (route[1].groups, -len(route[2])))
+
+
+def _required_arguments(shape: Model) -> list[str]:
+    """Several of S3's operations share a path, and differ only in these."""
+    places = (shape.members[name].serialization for name in shape.required_members)
+    return [each["name"] for each in places if each.get("location") in ("querystring", "header")]

@@ -8,6 +8,7 @@ import json
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import formatdate
 from functools import cache
 from typing import Any
 from xml.sax.saxutils import escape
@@ -19,13 +20,21 @@ from .validate import has_type
 XML_HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
 ROUTE53_NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 CONTENT_TYPES = {"json": "application/x-amz-json-1.1", "rest-json": "application/json"}
+S3_NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"
+# botocore's model lacks these names, and other SDKs check them.
+S3_ROOTS = {
+    "GetBucketLifecycleConfiguration": "LifecycleConfiguration",
+    "GetBucketTagging": "Tagging",
+    "ListBuckets": "ListAllMyBucketsResult",
+    "ListObjectsV2": "ListBucketResult",
+}
 
 
 @dataclass(frozen=True)
 class Reply:
     status: int
     headers: dict[str, str]
-    body: str
+    body: str | bytes
 
 
 def result_reply(operation: Model, result: Shape) -> Reply:
@@ -34,9 +43,15 @@ def result_reply(operation: Model, result: Shape) -> Reply:
     status = operation.http.get("responseCode", 200)
     result = dict(result) if shape else {}
     for name, member in shape.members.items() if shape else ():
-        if member.serialization.get("location") == "header" and result.get(name) is not None:
-            headers[member.serialization["name"]] = str(result.pop(name))
+        place, wire_name = member.serialization.get("location"), member.serialization.get("name")
+        if place == "header" and result.get(name) is not None:
+            value, is_date = result.pop(name), member.type_name == "timestamp"
+            headers[wire_name] = formatdate(_epoch(value), usegmt=True) if is_date else str(value)
+        elif place == "headers":
+            headers |= {wire_name + key: value for key, value in result.pop(name, {}).items()}
 
+    if model.service_name == "s3":
+        return Reply(status, headers, _s3_body(operation, result))
     if model.protocol in CONTENT_TYPES:
         body = json.dumps(_json(shape, result) if shape else {})
         return Reply(status, headers, "" if status == 204 else body)
@@ -50,6 +65,16 @@ def result_reply(operation: Model, result: Shape) -> Reply:
     elif shape:
         root = shape.name
     return Reply(status, headers, _document(model, root, inner))
+
+
+def _s3_body(operation: Model, result: Shape) -> str | bytes:
+    shape = operation.output_shape
+    if shape and (payload := shape.serialization.get("payload")):
+        body: str | bytes = result[payload]
+        return body
+    if not result:
+        return ""
+    return _document(operation.service_model, S3_ROOTS[operation.name], _xml_members(shape, result))
 
 
 def error_reply(service: str, error: AwsError) -> Reply:
@@ -72,6 +97,9 @@ def error_reply(service: str, error: AwsError) -> Reply:
     if model.protocol == "ec2":
         inner = _tag("Errors", _tag("Error", inner)) + _tag("RequestID", request_id)
         return Reply(status, headers, XML_HEAD + _tag("Response", inner))
+    if service == "s3":
+        inner += _tag("RequestId", request_id)
+        return Reply(status, headers, XML_HEAD + _tag("Error", inner))
     inner = _tag("Type", "Sender" if status < 500 else "Receiver") + inner
     inner = _tag("Error", inner + (_xml_members(shape, error.fields) if shape else ""))
     inner += _tag("RequestId", request_id)
@@ -98,11 +126,13 @@ def _error_shapes(service: str) -> dict[str, Model]:
 
 def _headers(model: Model, request_id: str) -> dict[str, str]:
     content_type = CONTENT_TYPES.get(model.protocol, "text/xml;charset=UTF-8")
-    return {"Content-Type": content_type, "x-amzn-RequestId": request_id}
+    id_header = "x-amz-request-id" if model.service_name == "s3" else "x-amzn-RequestId"
+    return {"Content-Type": content_type, id_header: request_id}
 
 
 def _document(model: Model, root: str, inner: str) -> str:
-    namespace = model.metadata.get("xmlNamespace", ROUTE53_NAMESPACE)
+    unmodelled = S3_NAMESPACE if model.service_name == "s3" else ROUTE53_NAMESPACE
+    namespace = model.metadata.get("xmlNamespace", unmodelled)
     return f'{XML_HEAD}<{root} xmlns="{namespace}">{inner}</{root}>'
 
 
@@ -167,6 +197,8 @@ def _xml(name: str, shape: Model, value: Any) -> str:
     match _check(shape, value):
         case "structure":
             inner = _xml_members(shape, value)
+        case "list" if shape.serialization.get("flattened"):
+            return "".join(_xml(name, shape.member, item) for item in value)
         case "list":
             item_name = shape.member.serialization.get("name", "member")
             inner = "".join(_xml(item_name, shape.member, item) for item in value)

@@ -9,7 +9,7 @@ from typing import Any
 from .parse import Request
 from .reply import Reply
 
-MAX_BODY = 4 << 20
+MAX_BODY = 64 << 20
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -48,15 +48,22 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is None:
             self.close_connection = True
             return
-        body = reply.body.encode(errors="replace")
+        body = reply.body.encode(errors="replace") if isinstance(reply.body, str) else reply.body
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
+
+    def handle_expect_100(self) -> bool:
+        """The client holds its body back until this has left the buffer."""
+        super().handle_expect_100()
+        self.wfile.flush()
+        return True
 
     def log_message(self, format: str, *args: Any) -> None:
         """`GET calls` is the log."""

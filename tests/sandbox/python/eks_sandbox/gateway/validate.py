@@ -25,6 +25,8 @@ TYPES: dict[str, type | tuple[type, ...]] = {
 }
 ASCII = "".join(map(chr, range(128)))
 MISSING = "not be null"
+LOOKED_UP = ("InstanceType", "BucketLocationConstraint")
+"""Enums whose service has an error of its own for a value that it lacks."""
 
 
 def validate(operation: Model, params: Shape) -> None:
@@ -80,8 +82,7 @@ def _breaches(shape: Model, value: Any, path: str) -> Iterator[tuple[str, Any, s
             yield from _breaches(shape.key, key, path)
             yield from _breaches(shape.value, item, f"{path}.{key}")
     elif kind == "string":
-        # EC2 looks an instance type up, and has an error of its own for one that it lacks.
-        if "enum" in rules and value not in rules["enum"] and shape.name != "InstanceType":
+        if "enum" in rules and value not in rules["enum"] and shape.name not in LOOKED_UP:
             yield path, value, f"satisfy enum value set: [{', '.join(rules['enum'][:30])}]"
         if "pattern" in rules and not matches(rules["pattern"], value):
             yield path, value, f"satisfy regular expression pattern: {rules['pattern']}"

@@ -1,0 +1,1 @@
+"""AWS Backup, for EBS volumes and EFS file systems."""
