@@ -23,11 +23,11 @@ _SYSCTLS = {
 }
 
 
-def main(folder: Path, cluster_dns: str) -> None:
+def main(folder: Path, storage: Path, cluster_dns: str) -> None:
     if os.getpid() != 1:
         sys.exit("This changes mounts, so it runs only in namespaces of its own.")
     socket.sethostname(NODE)
-    _confine(folder)
+    _confine(folder, storage)
     node_config.write(folder, cluster_dns)
     programs = [_start(folder, "containerd", f"--config={HOME}/containerd.toml")]
     while not Path(SOCKET).exists() and programs[0].poll() is None:
@@ -45,12 +45,12 @@ def main(folder: Path, cluster_dns: str) -> None:
     sys.exit(f"{names[ended]} has ended")
 
 
-def _confine(folder: Path) -> None:
-    """Leaves nothing of the host's writable but `folder`: no file, cgroup or shared sysctl."""
+def _confine(*folders: Path) -> None:
+    """Leaves nothing of the host's writable but `folders`: no file, cgroup or shared sysctl."""
     mounts = [line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
-    for writable in (folder, "/proc/sys", "/proc/sys/net"):
+    for writable in (*map(str, folders), "/proc/sys", "/proc/sys/net"):
         _mount("--rbind", writable, writable)
-    for escaped in {*mounts, "/proc/sys"} - {"/proc", str(folder)}:
+    for escaped in {*mounts, "/proc/sys"} - {"/proc", *map(str, folders)}:
         path = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), escaped)
         # With `bind`, only this namespace's view changes. A mount that another hides needs none.
         if os.path.ismount(path) or path == "/proc/sys":
@@ -73,4 +73,4 @@ def _start(folder: Path, *command: str) -> subprocess.Popen[bytes]:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

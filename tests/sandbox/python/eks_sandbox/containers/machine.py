@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from ipaddress import ip_network
 from pathlib import Path
 
+from .. import files
 from ..dns.service import Dns
 from ..kube.client import Object
 from ..kube.relay import Relay
@@ -50,7 +51,10 @@ class Machine:
         cleanup.callback(netns.inside(lambda: site.world.service(Dns).serve(ADDRESS, 53)).close)
 
         cluster_dns = str(ip_network(site.cluster.service_cidr)[10])
-        init = [*UNSHARE, sys.executable, "-Bm", f"{__package__}.init", str(folder), cluster_dns]
+        storage = files.root(site.world)
+        storage.mkdir(exist_ok=True)
+        init = [*UNSHARE, sys.executable, "-Bm", f"{__package__}.init"]
+        init += [str(folder), str(storage), cluster_dns]
         env = {"PYTHONPATH": str(Path(__file__).parents[2]), "TMPDIR": "/run"}
         env["XDG_RUNTIME_DIR"] = "/run"
         self._init = netns.inside(lambda: Program(init, folder / "machine.log", env))

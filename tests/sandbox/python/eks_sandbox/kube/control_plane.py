@@ -223,6 +223,8 @@ class ControlPlane:
             "service-account-private-key-file": self._folder / "tokens.key",
             "kube-api-qps": 200,
             "kube-api-burst": 400,
+            # A claim whose first binding loses a race waits for this, by default 15 seconds.
+            "pvclaimbinder-sync-period": "2s",
         }
 
 

@@ -1,14 +1,15 @@
-"""What the EBS CSI driver does in EC2. Volumes are never attached, and outlive the cluster."""
+"""What the EBS CSI driver does in EC2. EC2 never shows a volume as attached."""
 
 import math
 import re
 
+from ..authorization import keys
 from ..call import AwsError
 from ..eks import rights
 from ..eks.account import tag_specifications
 from .client import Object
 from .csi import Driver, NotProvisioned, Order
-from .nodes import ZONE
+from .nodes import ZONE, Node
 from .resources import quantity
 from .site import Site
 
@@ -64,6 +65,30 @@ def _create(site: Site, order: Order) -> Object:
         "csi": {"driver": NAME, "volumeHandle": volume["VolumeId"]},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
     }
+
+
+def why_not_attached(site: Site, handle: str, node: Node, role_arn: str) -> str | None:
+    """`role_arn` is the controller's."""
+    account, region, zone = site.account, site.account.region, node.labels[ZONE]
+    found = account.all("ec2", "DescribeVolumes", "Volumes", VolumeIds=[handle])
+    if not found:
+        return f"the volume {handle} does not exist"
+    (volume,) = found
+    if volume["State"] != "available":
+        return f"the volume {handle} is {volume['State']}"
+    if volume["AvailabilityZone"] != zone:
+        return f"InvalidVolume.ZoneMismatch: the volume {handle} is not in {zone}"
+    listed = account.all("ec2", "DescribeInstances", "Reservations", InstanceIds=[node.host.id])
+    instance_tags = listed[0]["Instances"][0].get("Tags") if listed else None
+    for resource, tags in (
+        (f"volume/{handle}", volume["Tags"]),
+        (f"instance/{node.host.id}", instance_tags),
+    ):
+        arn, context = site.world.arn("ec2", region, resource), keys.of_held_tags("ec2", tags)
+        if problem := rights.denied(account, role_arn, ["ec2:AttachVolume"], arn, context):
+            return problem
+    key = volume["KmsKeyId"]
+    return rights.why_no_ebs_key(account, role_arn, key) if key else None
 
 
 def _delete(site: Site, handle: str) -> None:

@@ -134,7 +134,7 @@ class Pods:
     def _hand_over(self, machine: Machine, placed: Placed, life: _Life) -> None:
         pod, uid = placed.pod, placed.pod["metadata"]["uid"]
         self._write(pod, life, Verdict(Stage.CREATING))
-        machine.expect(placed, self._volumes.directories(pod))
+        machine.expect(placed, self._volumes.directories(placed))
         metadata = {"uid": uid, "labels": {pod_view.LABEL: uid}}
         self._site.client.patch(f"{pod_path(pod)}/status", {"metadata": metadata})
         life.placed = replace(placed, netns=machine.netns)
@@ -209,7 +209,7 @@ class Pods:
     def _verdict(self, placed: Placed, life: _Life) -> Verdict:
         if self._site.world.clock.now() < life.starts:
             return Verdict(Stage.CREATING)
-        if problem := placed.node.problem or self._volumes.why_not_mounted(placed):
+        if problem := placed.node.problem or self._volumes.why_not_mounted(placed, self.running):
             started = life.written and life.written.stage in (Stage.READY, Stage.CRASHING)
             return Verdict(Stage.CRASHING if started else Stage.CREATING, problem)
         if problem := self._why_no_secrets(placed):

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from .. import files
 from . import ebs, efs
 from .client import Object
 from .csi import Driver, NotProvisioned, Order
@@ -24,12 +24,14 @@ _DRIVERS = {ebs.NAME: ebs.DRIVER, efs.NAME: efs.DRIVER}
 
 class Volumes:
     def __init__(self, site: Site, folder: Path) -> None:
-        """`folder` is for the files of real pods."""
+        """`folder` is for the files of volumes that are neither EBS nor EFS."""
         self._site = site
         self._folder = folder
         self._made: dict[str, Object] = {}
         """The spec of each volume that was made, by the uid of its claim."""
         self._written: set[str] = set()
+        self._attached: set[tuple[str, str]] = set()
+        """Each pod's uid with a handle of EBS. A volume stays attached whatever changes later."""
 
     def sync(self, running: list[Placed]) -> None:
         """Serves claims that wait for no pod, and deletes the volumes of deleted claims."""
@@ -48,7 +50,6 @@ class Volumes:
             if maker in working and doomed and volume["status"].get("phase") == "Released":
                 with self._site.world.lock:
                     _DRIVERS[maker].delete(self._site, volume["spec"]["csi"]["volumeHandle"])
-                shutil.rmtree(self._directory(volume), ignore_errors=True)
                 self._site.client.delete(f"{_VOLUMES}/{volume['metadata']['name']}")
 
     def choose_node(self, pod: Object, nodes: list[Node], running: list[Placed]) -> Node | str:
@@ -77,42 +78,57 @@ class Volumes:
             elif _driver(volume) != efs.NAME:
                 yield f"volumes not supported: PVC {name} is not an EFS volume"
 
-    def why_not_mounted(self, placed: Placed) -> str | None:
+    def why_not_mounted(self, placed: Placed, running: list[Placed]) -> str | None:
         for _, _, volume in self._used_by(placed.pod):
             name = _driver(volume or {})
             if volume and name in _DRIVERS:
                 with self._site.world.lock:
-                    if problem := self._mount_problem(name, volume, placed):
+                    if problem := self._mount_problem(name, volume, placed, running):
                         return problem
         return None
 
-    def directories(self, pod: Object) -> dict[str, Path]:
+    def directories(self, placed: Placed) -> dict[str, Path]:
         """One for each of its claims, by the name of the pod's volume."""
-        entries = pod["spec"].get("volumes", ())
-        names = [each["name"] for each in entries if each.keys() & _CLAIMING]
-        group, found = pod["spec"].get("securityContext", {}).get("fsGroup"), {}
-        for name, (_, _, volume) in zip(names, self._used_by(pod), strict=True):
-            if not volume:
-                continue
-            path = found[name] = self._directory(volume)
-            path.mkdir(0o755, parents=True, exist_ok=True)
-            if _driver(volume) == efs.NAME:
-                # Through an access point, every user is the directory's owner.
-                path.chmod(0o777)
-            elif group is not None:
-                os.chown(path, 0, group)
-                path.chmod(0o2775)
+        spec, found = placed.pod["spec"], {}
+        names = [each["name"] for each in spec.get("volumes", ()) if each.keys() & _CLAIMING]
+        for name, (_, _, volume) in zip(names, self._used_by(placed.pod), strict=True):
+            if volume and (path := self._directory(volume, placed)):
+                found[name] = path
         return found
 
-    def _directory(self, volume: Object) -> Path:
-        handle = volume["spec"].get("csi", {}).get("volumeHandle") or volume["metadata"]["name"]
-        return self._folder / hashlib.sha256(handle.encode()).hexdigest()[:16]
+    def _directory(self, volume: Object, placed: Placed) -> Path | None:
+        world, spec = self._site.world, volume["spec"]
+        if _driver(volume) == efs.NAME:
+            with world.lock:
+                return efs.directory(self._site, spec, placed)
+        handle = spec.get("csi", {}).get("volumeHandle") or volume["metadata"]["name"]
+        path = self._folder / hashlib.sha256(handle.encode()).hexdigest()[:16]
+        if _driver(volume) == ebs.NAME:
+            path = files.folder(world, handle)
+        path.mkdir(0o755, parents=True, exist_ok=True)
+        if (group := placed.pod["spec"].get("securityContext", {}).get("fsGroup")) is not None:
+            os.chown(path, 0, group)
+            path.chmod(0o2775)
+        return path
 
-    def _mount_problem(self, name: str, volume: Object, placed: Placed) -> str | None:
+    def _mount_problem(
+        self, name: str, volume: Object, placed: Placed, running: list[Placed]
+    ) -> str | None:
         """Fargate has the EFS driver built in."""
         if not placed.node.fargate and _DRIVERS[name].addon not in self._site.cluster.installations:
             return f"driver name {name} not found in the list of registered CSI drivers"
-        return efs.why_not_mounted(self._site, volume["spec"], placed) if name == efs.NAME else None
+        if name == efs.NAME:
+            return efs.why_not_mounted(self._site, volume["spec"], placed)
+        uid, handle = placed.pod["metadata"]["uid"], volume["spec"]["csi"]["volumeHandle"]
+        if (uid, handle) in self._attached:
+            return None
+        controller = _controller(ebs.DRIVER, running)
+        if not controller or not controller.role_arn:
+            return f"attach failed: no {ebs.DRIVER.controller} pod is Ready and has AWS credentials"
+        if problem := ebs.why_not_attached(self._site, handle, placed.node, controller.role_arn):
+            return f"attach failed: {problem}"
+        self._attached.add((uid, handle))
+        return None
 
     def _used_by(self, pod: Object) -> Iterator[tuple[str, Object | None, Object | None]]:
         """The name of each of its claims, the claim, and the volume that is bound to it."""
