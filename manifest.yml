@@ -18,6 +18,8 @@ required_env_variables:
 images:
   # Docker's official image. Docker Hub would count it against the limit that tenants' pulls use up.
   traefik: public.ecr.aws/docker/library/traefik:v3.7.20
+  # A shell, for moving restored files into place.
+  busybox: public.ecr.aws/docker/library/busybox:1.37.0
   external-dns: registry.k8s.io/external-dns/external-dns:v0.22.0
   aws-load-balancer-controller: public.ecr.aws/eks/aws-load-balancer-controller:v3.5.0
   aws-for-fluent-bit: public.ecr.aws/aws-observability/aws-for-fluent-bit:3.2.1

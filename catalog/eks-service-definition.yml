@@ -19,6 +19,7 @@ plans:
       - &network Bills for one NAT gateway and one load balancer, their public addresses and the traffic through them
       - &dns-and-logs Bills for a Route 53 zone and its queries, a KMS signing key, and CloudWatch logs
       - &efs With efs, bills for the data in the file system
+      - &backups Bills for the backups of your data, also for a while after a deletion
       - No DaemonSets, privileged pods or EBS volumes
     properties:
       compute: fargate
@@ -35,6 +36,7 @@ plans:
       - *dns-and-logs
       - Bills for each EBS volume, and the KMS key that encrypts them
       - *efs
+      - *backups
     properties:
       compute: managed-nodes
 

@@ -26,6 +26,10 @@ pub(crate) fn short_list(items: impl ExactSizeIterator<Item = String>) -> String
     if more == 0 { listed } else { format!("{listed} and {more} more") }
 }
 
+pub(crate) fn size(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
+}
+
 /// The start of a name that someone else chose.
 pub(crate) fn name(text: &str) -> String {
     text.chars().filter(|&c| c != '\0').take(255).collect()

@@ -45,6 +45,8 @@ pub use plan_settings::quota::{Gibibytes, Quota, QuotaResource};
 pub use plan_settings::registries::{AllowedRegistries, ImagePrefix};
 pub use plan_settings::workload_identities::WorkloadIdentity;
 pub use resolve::ProvisionContext;
+pub use resolve::restore::{are_from_request, parameters_to_back_up};
+pub use spec::backups::default_final_days;
 pub use spec::binding::{BindingSpec, Role};
 pub use spec::pins::{ChartPin, Pins};
 pub use spec::safeguards::Safeguard;

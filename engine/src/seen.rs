@@ -66,6 +66,15 @@ impl<O, E> Seen<O, E> {
         matches!(self, Self::InSync(_))
     }
 
+    /// For a step in parts: this part's output, or the answer to give until there is one.
+    pub fn output<P>(self) -> Result<O, Seen<P, E>> {
+        match self {
+            Self::InSync(output) => Ok(output),
+            Self::Waiting(what, until) => Err(Seen::Waiting(what, until)),
+            Self::Differs(changes, _) => Err(Seen::Differs(changes, None)),
+        }
+    }
+
     /// As [`Self::after`], where `output` is whole only if there is nothing to change.
     pub fn unless(changes: Vec<Change<E>>, output: O) -> Observed<O, E> {
         Ok(if changes.is_empty() { Self::InSync(output) } else { Self::Differs(changes, None) })

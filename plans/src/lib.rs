@@ -16,9 +16,11 @@ pub use eks_broker_engine::{
 };
 
 pub use aws::inventory::{Resource, ResourceKind};
+pub use components::backups::{Backup, BackupSource, BackupState};
 pub use components::control_plane::version::Support;
 pub use components::dns::heartbeat::Heartbeat;
 pub use components::kube::helm::fetch_chart;
+pub use operations::backups::{BackupCheck, Backups, ClusterBackups, Restorable};
 pub use operations::bind::{AccessError, Credentials, Expiry, Token, TokenName};
 pub use operations::condition::{Condition, ConditionKind, ConditionStatus};
 pub use operations::doctor::{Check, Verdict};
@@ -28,6 +30,7 @@ pub use operations::preview::{Drift, mermaid};
 pub use operations::provisioner::{Provisioner, Run};
 pub use operations::record::{Recorded, Trace};
 pub use operations::setup::{Grantee, Setup, Show};
+pub use scope::backup_id::{BackupId, BackupKind};
 pub use scope::call_metrics::register_aws_calls;
 pub use scope::clients::SetupError;
 pub use scope::cluster::Cluster;

@@ -96,7 +96,7 @@ impl Rig {
     /// A whole deprovision, which must leave nothing.
     #[track_caller]
     pub fn tear_down(self) -> Sandbox {
-        let deletion = self.provisioner.deprovision(self.run());
+        let deletion = self.provisioner.deprovision(self.run(), None);
         self.runtime.block_on(deletion).unwrap();
         self.sandbox.assert_clean();
         self.sandbox
@@ -151,7 +151,7 @@ async fn environment(env: &BTreeMap<String, String>) -> Environment {
         .credentials_provider(credentials);
     let anchor = Path::new(&env["EKS_BROKER_DNS_TRUST_ANCHOR"]);
     Environment {
-        aws: Aws::load(loader, &pacing).await.unwrap(),
+        aws: Arc::new(Aws::load(loader, &pacing).await.unwrap()),
         validator: Validator::new(Some(&env["EKS_BROKER_DNS_RESOLVERS"]), Some(anchor)).unwrap(),
         settings: Settings {
             deployment: env["EKS_BROKER_DEPLOYMENT"].clone(),

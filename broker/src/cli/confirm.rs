@@ -19,3 +19,14 @@ pub(super) fn confirm(question: &str, done: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// For what cannot be undone. It asks without a terminal too, so a script must give `--yes`.
+pub(super) fn confirm_by_typing(warning: &str, expected: &str, done: &str) -> Result<()> {
+    note(&format!("{warning}\nTo go on, type {expected}:"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if answer.trim() != expected {
+        bail!("not confirmed, so nothing was {done}. Where you cannot type, give --yes");
+    }
+    Ok(())
+}

@@ -32,7 +32,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
     let cloud = Arc::new(Provisioner::new(settings.cloud.clone(), validator).await?);
     let store = Store::open(&settings.database).await?;
-    let runner = Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing);
+    let runner =
+        Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing, &settings.catalog);
     let catalog = settings.catalog.clone();
     let service = Service {
         store: store.clone(),

@@ -1,13 +1,15 @@
 //! [`Clusters`] on AWS, through the plans crate.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cluster, Condition, Credentials, Heartbeat, Preview,
-    Problem, Provisioner, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BackupCheck, BackupId, BackupKind, BackupSource, BindingRecord, Cluster,
+    ClusterBackups, Condition, Credentials, Heartbeat, Preview, Problem, Provisioner, Restorable,
+    Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
 };
 use tokio::time::timeout;
 
@@ -73,8 +75,54 @@ impl Clusters for Provisioner {
         Provisioner::refresh_nodes(self, run).await
     }
 
-    async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
-        Provisioner::deprovision(self, run).await
+    async fn deprovision(
+        &self,
+        run: Run,
+        source: Option<&BackupSource>,
+    ) -> Result<String, Stopped> {
+        Provisioner::deprovision(self, run, source).await
+    }
+
+    async fn back_up(
+        &self,
+        run: Run,
+        kind: BackupKind,
+        source: &BackupSource,
+    ) -> Result<String, Stopped> {
+        Provisioner::back_up(self, run, kind, source).await
+    }
+
+    async fn check_backups(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        may_save: bool,
+    ) -> BackupCheck {
+        Provisioner::check_backups(self, cluster, spec, may_save).await
+    }
+
+    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError> {
+        self.backups().await.map_err(failed)?.clusters().await.map_err(failed)
+    }
+
+    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
+        self.backups().await.map_err(failed)?.of_cluster(cluster).await.map_err(failed)
+    }
+
+    async fn restorable(&self, id: &BackupId) -> Result<Restorable, CloudError> {
+        self.backups().await.map_err(failed)?.restorable(id).await.map_err(failed)
+    }
+
+    async fn restorable_now(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+    ) -> Result<Restorable, CloudError> {
+        Provisioner::restorable_now(self, cluster, spec).await.map_err(failed)
+    }
+
+    async fn expire_backups(&self, cluster: &str) -> Result<(), CloudError> {
+        Provisioner::expire_backups(self, cluster).await.map_err(failed)
     }
 
     async fn delete_expired_logs(&self) -> Result<(), CloudError> {

@@ -4,14 +4,16 @@
 
 mod aws;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::{BindingSpec, ClusterSpec};
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cluster, Condition, Credentials, Heartbeat, Preview,
-    Problem, Revision, Run, Stopped, Support, Target, Token, TokenName, Trace,
+    AccessError, Attempt, BackupCheck, BackupId, BackupKind, BackupSource, BindingRecord, Cluster,
+    ClusterBackups, Condition, Credentials, Heartbeat, Preview, Problem, Restorable, Revision, Run,
+    Stopped, Support, Target, Token, TokenName, Trace,
 };
 
 use crate::model::{BindingId, BindingTarget, InstanceId, StoredCluster};
@@ -65,7 +67,29 @@ pub(crate) trait Clusters: Send + Sync {
     ) -> Result<bool, CloudError>;
     async fn rename(&self, run: Run, target: &Target) -> Result<String, Stopped>;
     async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped>;
-    async fn deprovision(&self, run: Run) -> Result<String, Stopped>;
+    async fn deprovision(&self, run: Run, source: Option<&BackupSource>)
+    -> Result<String, Stopped>;
+    async fn back_up(
+        &self,
+        run: Run,
+        kind: BackupKind,
+        source: &BackupSource,
+    ) -> Result<String, Stopped>;
+    async fn check_backups(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+        may_save: bool,
+    ) -> BackupCheck;
+    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError>;
+    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError>;
+    async fn restorable(&self, id: &BackupId) -> Result<Restorable, CloudError>;
+    async fn restorable_now(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+    ) -> Result<Restorable, CloudError>;
+    async fn expire_backups(&self, cluster: &str) -> Result<(), CloudError>;
     async fn delete_expired_logs(&self) -> Result<(), CloudError>;
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped>;
     async fn trace(

@@ -1,7 +1,7 @@
 //! A cluster as the broker stores it, and whose it is.
 
 use eks_broker_catalog::ClusterSpec;
-use eks_broker_plans::{BindingRecord, Cluster, InstanceRecord, Target};
+use eks_broker_plans::{BackupSource, BindingRecord, Cluster, InstanceRecord, Target};
 
 use super::Labels;
 
@@ -14,6 +14,10 @@ pub(crate) struct StoredCluster {
 }
 
 impl StoredCluster {
+    pub(crate) fn as_backup_source(&self, labels: Labels) -> BackupSource {
+        BackupSource { subdomain: self.subdomain.clone(), spec: self.spec.clone(), labels }
+    }
+
     /// By the last spec that succeeded, since a failed instance cannot be updated to lift it.
     pub(crate) fn is_protected(&self) -> bool {
         self.spec.as_ref().is_some_and(|it| it.deletion_protection)
@@ -30,6 +34,12 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub(crate) fn into_target(self, spec: ClusterSpec) -> Target {
-        Target { spec, labels: self.labels, instance: self.instance, bindings: self.bindings }
+        Target {
+            spec,
+            labels: self.labels,
+            instance: self.instance,
+            bindings: self.bindings,
+            restore: None,
+        }
     }
 }

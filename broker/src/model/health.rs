@@ -1,7 +1,7 @@
 //! What a check of a cluster found, and its summaries, on which the pages and the metrics agree.
 
 use eks_broker_dnssec::{BreakKind, Chain};
-use eks_broker_plans::{Condition, ConditionStatus, Preview, ProblemKind, Support};
+use eks_broker_plans::{Backup, Condition, ConditionStatus, Preview, ProblemKind, Support};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub(crate) struct Health {
     /// Empty in a check by an earlier release.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+    /// Stored apart, since only the instance's own page shows them. `None` if AWS did not say.
+    #[serde(skip)]
+    pub backups: Option<Vec<Backup>>,
 }
 
 impl Health {

@@ -43,7 +43,7 @@ id! {
 }
 
 impl BindingId {
-    /// No binding has it. It files an operation that is about all of an instance's tokens.
+    /// No binding has it. It files an operation that runs beside the cluster's, and is for no binding.
     pub(crate) fn none() -> Self {
         Self(String::new())
     }

@@ -17,7 +17,7 @@ pub(crate) use self::health::{Dnssec, Drift, Health};
 pub(crate) use self::ids::{BindingId, ClusterId, InstanceId, OperationId};
 pub(crate) use self::instance::{Instance, InstanceAttributes, Phase};
 pub(crate) use self::labels::Labels;
-pub(crate) use self::operation::{Kind, Operation, State, Status, Task, UpdateTarget};
+pub(crate) use self::operation::{Kind, Operation, Restore, State, Status, Task, UpdateTarget};
 pub(crate) use self::report::{BindingReport, Event, InstanceReport};
 pub(crate) use self::warm_pool::{
     WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig, WarmState,

@@ -1,7 +1,7 @@
 //! An operation: what it is to do, and how far it has got.
 
 use eks_broker_catalog::{ClusterSpec, Parameters};
-use eks_broker_plans::{InstanceRecord, Intent, Progress, Revision, Target};
+use eks_broker_plans::{BackupId, BackupKind, InstanceRecord, Intent, Progress, Revision, Target};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -24,6 +24,8 @@ pub(crate) enum Task {
         /// What the cluster was built as, if it comes from a warm pool.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         from: Option<Box<ClusterSpec>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        restore: Option<Restore>,
     },
     Update(Box<UpdateTarget>),
     /// An update that also takes the plan's current pins and minimum Kubernetes version.
@@ -33,6 +35,10 @@ pub(crate) enum Task {
     Rename,
     /// New nodes, with the newest image.
     Refresh,
+    /// One backup, taken now.
+    Backup {
+        reason: BackupKind,
+    },
     Deprovision,
     /// A second cleanup, for what a frozen worker's late call may have made.
     Sweep,
@@ -44,12 +50,20 @@ pub(crate) enum Task {
     Recover,
 }
 
+/// The backup that a provision fills its cluster from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Restore {
+    pub backup: BackupId,
+    /// The operation on another instance that is yet to take it.
+    pub after: Option<OperationId>,
+}
+
 impl Task {
     pub(crate) fn binding_id(&self) -> Option<BindingId> {
         match self {
             Self::Bind(target) | Self::Revoke(target) => Some(target.binding_id.clone()),
-            // Like a binding's operation, it runs beside the cluster's.
-            Self::RevokeUnknown => Some(BindingId::none()),
+            // Like a binding's operation, these run beside the cluster's.
+            Self::Backup { .. } | Self::RevokeUnknown => Some(BindingId::none()),
             Self::Provision { .. }
             | Self::Update(_)
             | Self::Upgrade(_)
@@ -70,6 +84,7 @@ impl Task {
             | Self::Repair
             | Self::Rename
             | Self::Refresh
+            | Self::Backup { .. }
             | Self::Deprovision
             | Self::Sweep
             | Self::Bind(_)
@@ -131,6 +146,7 @@ impl Kind {
             | Self::Rename
             | Self::Refresh
             | Self::Deprovision
+            | Self::Backup
             | Self::Sweep
             | Self::Bind
             | Self::Revoke
@@ -149,6 +165,7 @@ impl Kind {
             Self::Repair
             | Self::Rename
             | Self::Refresh
+            | Self::Backup
             | Self::Sweep
             | Self::Bind
             | Self::Revoke
@@ -177,7 +194,7 @@ impl Kind {
             | Self::Refresh
             | Self::Deprovision
             | Self::Recover => true,
-            Self::Sweep | Self::Bind | Self::Revoke | Self::RevokeUnknown => false,
+            Self::Backup | Self::Sweep | Self::Bind | Self::Revoke | Self::RevokeUnknown => false,
         }
     }
 
@@ -192,6 +209,7 @@ impl Kind {
             | Self::Rename
             | Self::Refresh
             | Self::Deprovision
+            | Self::Backup
             | Self::Sweep
             | Self::Bind
             | Self::Recover => false,
@@ -207,6 +225,7 @@ impl Kind {
             | Self::Upgrade
             | Self::Rename
             | Self::Deprovision
+            | Self::Backup
             | Self::Sweep
             | Self::Bind
             | Self::Revoke

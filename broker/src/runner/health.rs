@@ -21,12 +21,23 @@ impl Runner {
         drift: Preview,
         heartbeat: Heartbeat,
     ) -> Health {
-        let (chain, conditions, support) = tokio::join!(
+        let is_scheduled = matches!(heartbeat, Heartbeat::Send);
+        let (chain, mut conditions, support, backups) = tokio::join!(
             self.cloud.chain_of_trust(at, spec),
             self.cloud.conditions(at, spec, heartbeat),
-            self.cloud.version_support(at)
+            self.cloud.version_support(at),
+            self.cloud.check_backups(at, spec, is_scheduled),
         );
-        Health { checked_at: Timestamp::now(), drift, chain, support: support.ok(), conditions }
+        conditions.extend(backups.condition);
+        let backups = backups.backups;
+        Health {
+            checked_at: Timestamp::now(),
+            drift,
+            chain,
+            support: support.ok(),
+            conditions,
+            backups,
+        }
     }
 
     /// A cluster that is not well is looked at again soon, so that its recovery shows.

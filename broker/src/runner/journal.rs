@@ -44,4 +44,9 @@ impl ClusterJournal for StoredJournal {
         let mut session = self.store.session().await?;
         Ok(session.pin_account(&self.grant, account).await?)
     }
+
+    async fn backup_waived_by(&self) -> Result<Option<String>, JournalError> {
+        let mut session = self.store.session().await?;
+        Ok(session.backup_waived_by(&self.grant.operation_id).await?)
+    }
 }

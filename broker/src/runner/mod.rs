@@ -4,6 +4,7 @@
 //! So a first run, a restart and a takeover from another replica are one path.
 
 mod access;
+mod backups;
 mod checks;
 mod health;
 mod journal;
@@ -19,6 +20,7 @@ mod work;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eks_broker_catalog::Catalog;
 use eks_broker_plans::Pacing;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +44,8 @@ pub(crate) struct Runner {
     store: Store,
     cloud: Arc<dyn Clusters>,
     pacing: Pacing,
+    /// For the names in the command that undoes a deletion.
+    catalog: Arc<Catalog>,
     stopping: CancellationToken,
     tasks: TaskTracker,
     /// HTTP workers have runtimes of their own, which must not own the runner's tasks.
@@ -49,11 +53,17 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    pub(crate) fn new(store: Store, cloud: Arc<dyn Clusters>, pacing: Pacing) -> Self {
+    pub(crate) fn new(
+        store: Store,
+        cloud: Arc<dyn Clusters>,
+        pacing: Pacing,
+        catalog: &Catalog,
+    ) -> Self {
         Self {
             store,
             cloud,
             pacing,
+            catalog: Arc::new(catalog.clone()),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             runtime: Handle::current(),

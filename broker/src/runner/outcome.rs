@@ -98,6 +98,7 @@ impl Runner {
             }
             Task::Deprovision => self.finish_deletion(writer, operation).await?,
             Task::Sweep => writer.forget_attempts(cluster_id).await?,
+            Task::Backup { .. } => writer.hasten_check(cluster_id).await?,
             Task::Repair
             | Task::Rename
             | Task::Refresh
@@ -147,6 +148,7 @@ async fn after_failure(writer: &mut Writer, operation: &Operation) -> Result<(),
             writer.note_if_refused(operation).await?;
             writer.hasten_check(&operation.cluster_id).await?;
         }
+        Task::Backup { .. } => writer.hasten_check(&operation.cluster_id).await?,
         Task::Bind(target) => {
             let revoke = follow_up(operation, Task::Revoke(target.clone()));
             writer.add_operation(revoke.description("revoking a failed bind")).await?;

@@ -34,6 +34,7 @@ impl Runner {
                 | Task::Repair
                 | Task::Rename
                 | Task::Refresh
+                | Task::Backup { .. }
                 | Task::Sweep
                 | Task::Bind(_)
                 | Task::Revoke(_)

@@ -1,4 +1,4 @@
-//! Starts the work that nobody asked for: checks, maintenance windows and the expiry of logs.
+//! Starts the work that nobody asked for: checks, maintenance windows and the expiry of logs and backups.
 //!
 //! Each replica looks for it. Moving a cluster's due time in the one deciding transaction is what
 //! gives the work to just one of them.
@@ -15,25 +15,28 @@ use crate::store::StoreError;
 
 const JOB_PAUSE: Duration = Duration::from_secs(10);
 
-/// These are in settling times. An empty log group costs nothing, so it can wait.
-const FIRST_LOG_EXPIRY: u32 = 60;
-const LOG_EXPIRY_EVERY: u32 = 360;
+/// These are in settling times. What has expired costs next to nothing, so it can wait.
+const FIRST_EXPIRY: u32 = 60;
+const EXPIRY_EVERY: u32 = 360;
 
 impl Runner {
     pub(crate) fn start_schedules(&self, checks: CheckSettings) {
         let pause = checks.check_interval.clamp(TICK, JOB_PAUSE);
         self.repeat_job(pause, move |runner| async move { runner.check_next(checks).await });
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.open_next_window().await });
-        let cloud = self.cloud.clone();
+        let runner = self.clone();
         let settle_time = self.pacing.settle_time;
         let expiring = async move {
-            for settle_times in chain([FIRST_LOG_EXPIRY], repeat(LOG_EXPIRY_EVERY)) {
+            for settle_times in chain([FIRST_EXPIRY], repeat(EXPIRY_EVERY)) {
                 tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
-                if let Err(why) = cloud.delete_expired_logs().await {
+                if let Err(why) = runner.cloud.delete_expired_logs().await {
                     tracing::warn!(
                         why = why.to_string(),
                         "cannot look for log groups whose events have expired"
                     );
+                }
+                if let Err(error) = runner.expire_backups().await {
+                    tracing::warn!(%error, "cannot tidy up after expired backups");
                 }
             }
         };

@@ -55,8 +55,12 @@ impl Runner {
         let cluster = self.cloud.cluster_for(&seed);
         let spec = config.spec_at(&format!("{seed:.SUBDOMAIN_DIGITS$}"));
         let cluster_id = writer.add_cluster(&cluster, &spec.subdomain).await?;
-        let task =
-            Task::Provision { spec: Box::new(spec.clone()), labels: Labels::new(), from: None };
+        let task = Task::Provision {
+            spec: Box::new(spec.clone()),
+            labels: Labels::new(),
+            from: None,
+            restore: None,
+        };
         let build = NewOperation::new(&cluster_id, None, task);
         let build_id = writer.add_operation(build).await?;
         let plan = &config.plan_name;

@@ -88,7 +88,7 @@ impl Runner {
             }),
         };
         let ended = match &operation.task {
-            Task::Provision { spec, from, .. } => {
+            Task::Provision { spec, from, restore, .. } => {
                 if !self.domain_becomes_free(&operation.cluster_id, cluster).await? {
                     return Ok(Outcome::Failed(format!(
                         "The subdomain {:?} belongs to another instance, whose deletion failed. \
@@ -97,7 +97,11 @@ impl Runner {
                         cluster.subdomain
                     )));
                 }
-                let target = self.tenant(operation).await?.into_target((**spec).clone());
+                if let Some(why) = self.await_backup(restore.as_ref()).await? {
+                    return Ok(Outcome::Failed(why));
+                }
+                let mut target = self.tenant(operation).await?.into_target((**spec).clone());
+                target.restore = restore.as_ref().map(|restore| restore.backup.clone());
                 let built = match from {
                     Some(from) => self.cloud.hand_over(run, from, &target).await,
                     None => self.cloud.provision(run, &target).await,
@@ -133,9 +137,23 @@ impl Runner {
                 None => Ok(Outcome::Failed(NEVER_BUILT.to_owned())),
             },
             Task::Refresh => self.cloud.refresh_nodes(run).await.map(Outcome::Succeeded),
-            Task::Deprovision | Task::Sweep => {
-                self.cloud.deprovision(run).await.map(Outcome::Succeeded)
+            Task::Backup { reason } => {
+                let source = cluster.as_backup_source(self.tenant(operation).await?.labels);
+                let taken = self.cloud.back_up(run, *reason, &source).await;
+                self.note_backups(cluster).await?;
+                taken.map(Outcome::Succeeded)
             }
+            Task::Deprovision => {
+                let tenant = self.tenant(operation).await?;
+                let source = cluster.as_backup_source(tenant.labels.clone());
+                match self.cloud.deprovision(run, Some(&source)).await {
+                    Ok(message) => {
+                        Ok(Outcome::Succeeded(message + &self.undo(cluster, &tenant).await?))
+                    }
+                    Err(stopped) => Err(stopped),
+                }
+            }
+            Task::Sweep => self.cloud.deprovision(run, None).await.map(Outcome::Succeeded),
             Task::Bind(target) => return Ok(self.resume_bind(operation, cluster, target).await),
             Task::Revoke(target) => return Ok(self.revoke(cluster, target).await),
             Task::RevokeUnknown => {

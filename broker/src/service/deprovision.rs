@@ -35,6 +35,7 @@ impl Service {
         };
 
         writer.stop_running_on(&instance.cluster_id, STOPPED).await?;
+        writer.stop_all(&cluster.identity.name, Kind::Backup, STOPPED).await?;
         // Finished bindings go with the cluster. An unfinished one is revoked as well, since
         // nobody would unbind it if the deletion failed.
         for bind in writer.running(&cluster.identity.name, Kind::Bind).await? {

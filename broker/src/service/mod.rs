@@ -6,6 +6,7 @@
 //! [`Writer`]: crate::store::Writer
 
 mod absence;
+mod backups;
 mod bind;
 mod cancel;
 pub(crate) mod cluster_admins;
@@ -17,6 +18,7 @@ mod provision;
 pub(crate) mod recovery;
 mod rename;
 mod repair;
+mod restore;
 mod rotation;
 mod unbind;
 mod update;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use eks_broker_catalog::{Catalog, Parameters, quoted};
 use ipnet::Ipv4Net;
 
+pub(crate) use backups::{back_up, waive_backup};
 pub(crate) use bind::Bound;
 pub(crate) use cancel::cancel;
 pub(crate) use orphan::{begun_deletion, delete_orphan};

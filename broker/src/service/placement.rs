@@ -64,6 +64,7 @@ impl Service {
         }
         let why = "The cluster's name is in use again.";
         writer.stop_all(&cluster.name, Kind::Sweep, why).await?;
+        writer.end_restore_grants(&cluster.name).await?;
         Ok(writer.add_cluster(&cluster, subdomain).await?)
     }
 }

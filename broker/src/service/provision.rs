@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use eks_broker_catalog::{ClusterSpec, Parameters, Plan, ProvisionContext, quoted};
+use eks_broker_catalog::{
+    ClusterSpec, Parameters, Plan, ProvisionContext, are_from_request, quoted,
+};
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
 use super::{BEING_DELETED, Caller, RequestError, Result, Service, given};
 use crate::model::labels::{self, Names};
-use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Task};
+use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Restore, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
 
 /// Well within the minute that a platform waits.
@@ -34,15 +36,23 @@ impl Service {
         request: &Provision,
         caller: &Caller,
     ) -> Result<Provisioned> {
-        let attributes = InstanceAttributes {
+        let mut attributes = InstanceAttributes {
             parameters: given(&request.attributes.parameters),
             ..request.attributes.clone()
         };
         self.await_a_failed_holder(id, request).await?;
+        // It asks AWS, which no writer may wait for.
+        let is_new = self.store.session().await?.live_instance(id).await?.is_none();
+        let restore = match self.plan(&attributes) {
+            Ok(plan) if is_new => self.check_restore(id, plan, &request.attributes).await?,
+            _ => None,
+        };
         let mut writer = self.store.writer().await?;
         let existing = writer.live_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
-        if let Some(instance) = existing.as_ref().filter(|found| found.attributes == attributes) {
+        if let Some(instance) =
+            existing.as_ref().filter(|found| is_repeat(&found.attributes, &attributes))
+        {
             return Ok(Provisioned {
                 operation_id: repeat(instance, caller)?,
                 dashboard_key: writer.dashboard_key(&instance.cluster_id).await?,
@@ -55,7 +65,10 @@ impl Service {
         {
             return Err(RequestError::MaintenanceConflict);
         }
-        let spec = self.resolve(id, plan, &request.attributes.parameters)?;
+        let spec = match &restore {
+            Some(restore) => restore.spec.clone(),
+            None => self.resolve(id, plan, &request.attributes.parameters)?,
+        };
         if existing.is_some() {
             return Err(RequestError::Conflict(
                 "An instance with this id exists with another plan, organization, space or parameters.",
@@ -64,14 +77,18 @@ impl Service {
         if !caller.can_poll {
             return Err(RequestError::MustPoll);
         }
+        // Its namesake's deletion ended a moment ago, so its backup was not looked for.
+        if spec.restore_from.is_some() && restore.is_none() {
+            return Err(BEING_DELETED);
+        }
         let holders = writer.domain_holders(&spec.subdomain, &self.parent_zone).await?;
         // One that must wait for its name might never get it, so it takes no warm cluster.
-        let warm = if holders.is_empty() {
+        let warm = if holders.is_empty() && restore.is_none() {
             self.find_warm(&mut writer, plan, &request.attributes.parameters).await?
         } else {
             None
         };
-        let description = check_subdomain(&spec.subdomain, &holders)?;
+        let mut description = check_subdomain(&spec.subdomain, &holders)?;
         let spec = warm.as_ref().map_or(spec, |warm| warm.spec.clone());
         let organization = &attributes.organization_guid;
         self.check_hold(&mut writer, &spec.subdomain, organization).await?;
@@ -84,8 +101,18 @@ impl Service {
             }
             None => (self.add_new_cluster(&mut writer, id, &spec.subdomain).await?, None),
         };
+        let restore = match restore {
+            Some(accepted) => {
+                attributes.parameters = given(&accepted.parameters);
+                Some(accepted.begin(&mut writer, caller).await?)
+            }
+            None => None,
+        };
+        if let Some(Restore { backup, after: Some(_) }) = &restore {
+            description = format!("waiting for the backup {backup}");
+        }
         let labels = labels::of_new(id, &attributes, &request.names);
-        let task = Task::Provision { spec: Box::new(spec), labels: labels.clone(), from };
+        let task = Task::Provision { spec: Box::new(spec), labels: labels.clone(), from, restore };
         let operation = NewOperation::new(&cluster_id, Some(id), task)
             .description(&description)
             .requested_by(&caller.identity);
@@ -190,12 +217,18 @@ impl Service {
                 return Err(RequestError::Invalid(format!(
                     "{whose} has reached its limit of instances ({cap}), counting failed ones and \
                      those still being deleted. Ask the operator to raise {setting}, or delete one, \
-                     which destroys its data."
+                     which destroys all of its data but its backups."
                 )));
             }
         }
         Ok(())
     }
+}
+
+fn is_repeat(stored: &InstanceAttributes, request: &InstanceAttributes) -> bool {
+    are_from_request(&stored.parameters, &request.parameters)
+        && *stored
+            == InstanceAttributes { parameters: stored.parameters.clone(), ..request.clone() }
 }
 
 /// Returns what the operation says until it starts.

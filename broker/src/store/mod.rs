@@ -7,6 +7,7 @@
 mod attach;
 mod backup;
 mod bindings;
+mod cluster_backups;
 mod clusters;
 mod dashboards;
 mod document;
@@ -37,6 +38,7 @@ use sqlx::{Any, AnyConnection, AnyPool, Transaction, query};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tokio::time::{Instant, timeout};
 
+pub(crate) use cluster_backups::RestoreGrant;
 pub(crate) use clusters::DomainHolder;
 pub(crate) use leases::Grant;
 pub(crate) use open::Database;

@@ -30,6 +30,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("warm pools", include_str!("../../migrations/0004_warm_pools.sql")),
     ("safe defaults", include_str!("../../migrations/0005_safe_defaults.sql")),
     ("health", include_str!("../../migrations/0006_health.sql")),
+    ("backups", include_str!("../../migrations/0007_backups.sql")),
 ];
 
 pub(super) const SCHEMA_VERSION: i64 = 1 + MIGRATIONS.len() as i64;

@@ -163,8 +163,9 @@ impl Writer {
         cluster_id: &ClusterId,
         health: &Health,
     ) -> Result<()> {
-        let sql = "UPDATE clusters SET health = $2 WHERE id = $1";
-        self.execute(query(sql).bind(cluster_id).bind(encode(health)?)).await
+        let sql = "UPDATE clusters SET health = $2, backups = COALESCE($3, backups) WHERE id = $1";
+        let backups = health.backups.as_ref().map(encode).transpose()?;
+        self.execute(query(sql).bind(cluster_id).bind(encode(health)?).bind(backups)).await
     }
 
     pub(crate) async fn set_next_window(

@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_dnssec::{Break, BreakKind, Chain};
 use eks_broker_plans::{
-    AccessError, Attempt, BindingRecord, Cluster, Condition, ConditionKind, ConditionStatus,
-    Credentials, Effect, Expiry, Heartbeat, Intent, PlannedChange, Preview, Problem, Revision, Run,
+    AccessError, Attempt, Backup, BackupCheck, BackupId, BackupKind, BackupSource, BackupState,
+    BindingRecord, Cluster, ClusterBackups, Condition, ConditionKind, ConditionStatus, Credentials,
+    Effect, Expiry, Heartbeat, Intent, PlannedChange, Preview, Problem, Restorable, Revision, Run,
     Stopped, Support, Target, Token, TokenName, Trace,
 };
 use serde_json::json;
@@ -66,6 +67,27 @@ pub(super) struct World {
     pub revisions: Vec<(Revision, Target)>,
     /// By cluster and binding id.
     pub tokens: BTreeMap<(String, String), String>,
+    pub backups: BTreeMap<String, ClusterBackups>,
+    /// The backup that each cluster was filled from.
+    pub restored: BTreeMap<String, BackupId>,
+}
+
+impl World {
+    pub(super) fn add_backup(&mut self, id: BackupId) {
+        let found = self.backups.entry(id.cluster.clone()).or_default();
+        found.cluster = id.cluster.clone();
+        let backup = Backup {
+            kind: id.kind,
+            id,
+            state: BackupState::Complete,
+            created_at: jiff::Timestamp::now(),
+            expires_at: None,
+            size_bytes: 1,
+            resources: Vec::new(),
+            problem: None,
+        };
+        found.backups.insert(0, backup);
+    }
 }
 
 #[derive(Default)]
@@ -148,6 +170,9 @@ impl Clusters for ScriptedCloud {
     }
 
     async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
+        self.world()
+            .restored
+            .extend(target.restore.clone().map(|id| (run.cluster.name.clone(), id)));
         self.operate(Kind::Provision, &run).await?;
         Ok(format!("built with {:?}", target.labels))
     }
@@ -237,7 +262,45 @@ impl Clusters for ScriptedCloud {
         Ok(Support { version: "1.36".into(), standard_ends: None, extended_ends: None })
     }
 
-    async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
+    async fn back_up(
+        &self,
+        run: Run,
+        kind: BackupKind,
+        _: &BackupSource,
+    ) -> Result<String, Stopped> {
+        let cluster = &run.cluster.name;
+        if self.act(Kind::Backup, cluster).await == Act::Fail {
+            return Err(Stopped::Failed("The vault is locked.".into()));
+        }
+        self.world().add_backup(BackupId::new(cluster, kind, run.requested_at));
+        Ok("The backup is complete.".into())
+    }
+
+    async fn check_backups(&self, _: &Cluster, _: &ClusterSpec, _: bool) -> BackupCheck {
+        BackupCheck::default()
+    }
+
+    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError> {
+        Ok(self.world().backups.keys().cloned().collect())
+    }
+
+    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
+        Ok(self.world().backups.get(cluster).cloned().unwrap_or_default())
+    }
+
+    async fn restorable(&self, _: &BackupId) -> Result<Restorable, CloudError> {
+        Ok(Restorable::default())
+    }
+
+    async fn restorable_now(&self, _: &Cluster, _: &ClusterSpec) -> Result<Restorable, CloudError> {
+        Ok(Restorable::default())
+    }
+
+    async fn expire_backups(&self, _: &str) -> Result<(), CloudError> {
+        Ok(())
+    }
+
+    async fn deprovision(&self, run: Run, _: Option<&BackupSource>) -> Result<String, Stopped> {
         self.operate(Kind::Deprovision, &run).await?;
         let mut world = self.world();
         world.clusters.remove(&run.cluster.name);

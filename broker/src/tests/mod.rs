@@ -122,11 +122,12 @@ impl Broker {
             settle_time: Duration::from_millis(20),
             ..Pacing::default()
         };
+        let catalog = Catalog::built_in().unwrap();
         let mut service = Service {
-            runner: Runner::new(store.clone(), cloud.clone(), pacing),
+            runner: Runner::new(store.clone(), cloud.clone(), pacing, &catalog),
             store,
             cloud: cloud.clone(),
-            catalog: Catalog::built_in().unwrap(),
+            catalog,
             parent_zone: "example.gov".into(),
             egress_cidrs: ["8.8.8.8/32".parse().unwrap()].into(),
             limits: InstanceLimits::default(),

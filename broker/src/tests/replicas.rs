@@ -86,10 +86,10 @@ async fn an_outage_of_the_database_gives_503_and_work_goes_on_afterwards() {
 #[tokio::test]
 async fn work_gets_no_turn_after_a_freeze_that_outlasted_its_lease() {
     let broker = Broker::start().await;
-    let Service { store, runner, .. } = &broker.api.service;
+    let Service { store, runner, catalog, .. } = &broker.api.service;
     runner.stop().await;
     let operation = broker.provision("a", json!({})).await.is(202);
-    let runner = Runner::new(store.clone(), broker.cloud.clone(), Pacing::default());
+    let runner = Runner::new(store.clone(), broker.cloud.clone(), Pacing::default(), catalog);
     let mut session = store.session().await.unwrap();
     let lease =
         Lease::claim(&runner, &mut session, &operation["operation"].as_str().unwrap().into())

@@ -14,7 +14,8 @@ use crate::plan_settings::pod_sizes::PodSizes;
 use crate::plan_settings::quota::Quota;
 use crate::plan_settings::registries::AllowedRegistries;
 use crate::plan_settings::workload_identities::WorkloadIdentity;
-use crate::values::kinds::{Choice, Flag, List, Retention, Text};
+use crate::spec::backups;
+use crate::values::kinds::{Choice, Count, Flag, List, Retention, Text};
 use crate::values::principal::PRINCIPAL_ARN;
 use crate::values::structured::Structured;
 
@@ -36,6 +37,8 @@ pub(crate) const SETTINGS: &[&dyn Entry] = &[
     &CHARTS,
     &MANIFESTS,
     &SECRETS_STORE,
+    // Backups
+    &FINAL_BACKUP_DAYS,
     // Audit and access
     &LOG_RETENTION_DAYS,
     &RETAIN_LOGS,
@@ -153,6 +156,14 @@ pub(crate) const QUOTA: Parameter<Structured<Quota>, Derived> = Parameter {
     default: Derived(
         "500 pods, 100 claims of 2Ti in all, 200 Services, 200 Ingresses, 150 Secrets and 100 ConfigMaps",
     ),
+};
+
+pub(crate) const FINAL_BACKUP_DAYS: Parameter<Count, Constant<u16>> = Parameter {
+    name: "final_backup_days",
+    details: "How long the backup is kept that comes before a deletion, or before an update that drops a namespace or the file system. With 0, none is taken.",
+    only: None,
+    kind: Count { min: 0, max: backups::MAX_DAYS },
+    default: Constant(backups::default_final_days),
 };
 
 pub(crate) const SECRETS_KEY: Parameter<Flag, Constant<bool>> = Parameter {

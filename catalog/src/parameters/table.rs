@@ -5,13 +5,13 @@ use ipnet::IpNet;
 use super::{Constant, DataFlag, Derived, Entry, Parameter};
 use crate::plan_settings::compute::{ComputeKind, DEFAULT_MAX_NODES, MAX_NODES};
 use crate::plan_settings::gitops::GitopsOrOff;
-use crate::spec::Operator;
 use crate::spec::binding::Role;
+use crate::spec::{Operator, backups};
 use crate::values::cidr::MAX_PUBLIC_CIDRS;
 use crate::values::instance_type::INSTANCE_TYPES;
 use crate::values::kinds::{
-    ANY_CIDR, Choice, Count, DNS_LABEL, EXISTING_NAMESPACE, Flag, List, MinorVersion,
-    NEW_NAMESPACE, PUBLIC_CIDR, Text, WINDOW_OR_OFF,
+    ANY_CIDR, BACKUP_OR_INSTANCE, Choice, Count, DNS_LABEL, EXISTING_NAMESPACE, Flag, List,
+    MinorVersion, NAMESPACE_OR_OBJECT, NEW_NAMESPACE, PUBLIC_CIDR, Text, WINDOW_OR_OFF,
 };
 use crate::values::lifetime::Lifetime;
 use crate::values::names::DEFAULT_NAMESPACE;
@@ -29,6 +29,9 @@ pub(crate) const PROVISION: &[&dyn Entry] = &[
     &OPERATORS,
     &GITOPS,
     &DELETION_PROTECTION,
+    &BACKUP_RETENTION_DAYS,
+    &RESTORE_FROM,
+    &RESTORE_EXCEPT,
     &WRITE_KUBECONFIG,
     &MNG_MIN_CAPACITY,
     &MNG_DESIRED_CAPACITY,
@@ -147,6 +150,30 @@ pub(crate) const DELETION_PROTECTION: Parameter<Flag, Constant<bool>> = Paramete
     only: None,
     kind: Flag,
     default: Constant(|| false),
+};
+
+pub(crate) const BACKUP_RETENTION_DAYS: Parameter<Count, Constant<u16>> = Parameter {
+    name: "backup_retention_days",
+    details: "How long each daily backup of your claims and objects is kept. With 0, none is taken.",
+    only: None,
+    kind: Count { min: 0, max: backups::MAX_DAYS },
+    default: Constant(backups::default_retention_days),
+};
+
+pub(crate) const RESTORE_FROM: Parameter<Text<String>, Derived> = Parameter {
+    name: "restore_from",
+    details: "Fills a new instance with the claims and objects of a backup, of a deleted instance, or of a live one as it is now.",
+    only: None,
+    kind: BACKUP_OR_INSTANCE,
+    default: Derived("the instance starts empty"),
+};
+
+pub(crate) const RESTORE_EXCEPT: Parameter<List<Text<String>>, Constant<Vec<String>>> = Parameter {
+    name: "restore_except",
+    details: "What restore_from is to leave out.",
+    only: None,
+    kind: List { item: NAMESPACE_OR_OBJECT, min: 0, max: 500 },
+    default: Constant(Vec::new),
 };
 
 pub(crate) const WRITE_KUBECONFIG: Parameter<Flag, Constant<bool>> = Parameter {

@@ -23,6 +23,26 @@ pub struct AllowedRegistries(#[schemars(with = "Vec<String>")] pub Vec<ImagePref
 #[serde(try_from = "String")]
 pub struct ImagePrefix(String);
 
+impl AllowedRegistries {
+    /// Whether `image`, read as a container runtime reads it, comes from one of them.
+    pub fn allow(&self, image: &str) -> bool {
+        let is_host = |it: &str| it == "localhost" || it.contains(['.', ':']);
+        let (host, path) = match image.split_once('/') {
+            Some(("index.docker.io", path)) => ("docker.io", path),
+            Some((host, path)) if is_host(host) => (host, path),
+            _ => ("docker.io", image),
+        };
+        let library = if host == "docker.io" && !path.contains('/') { "library/" } else { "" };
+        let name = format!("{host}/{library}{path}");
+        let covers = |ImagePrefix(prefix): &ImagePrefix| {
+            name.strip_prefix(prefix).is_some_and(|rest| {
+                prefix.ends_with('/') || rest.is_empty() || rest.starts_with(['/', ':', '@'])
+            })
+        };
+        self.0.is_empty() || self.0.iter().any(covers)
+    }
+}
+
 impl ImagePrefix {
     pub fn as_str(&self) -> &str {
         &self.0

@@ -16,6 +16,10 @@ pub(super) fn check(reader: &mut Reader, spec: &ClusterSpec) {
     check_plan_namespaces(reader, spec);
     check_addon_identities(reader, spec);
     check_gitops_namespace(reader, spec);
+    if spec.restore_from.is_none() && !spec.restore_except.is_empty() {
+        let problem = "it has no effect without restore_from. Give both, or neither";
+        reader.refuse(table::RESTORE_EXCEPT.name, problem);
+    }
 }
 
 fn check_identity_namespaces(reader: &mut Reader, spec: &ClusterSpec) {

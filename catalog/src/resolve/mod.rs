@@ -5,6 +5,7 @@ mod conflicts;
 mod mutation;
 mod network;
 mod node_counts;
+pub(crate) mod restore;
 
 use std::collections::BTreeSet;
 
@@ -110,6 +111,10 @@ impl Plan {
             secrets_key: reader.value(&plan_table::SECRETS_KEY),
             admin_principals: BTreeSet::from_iter(reader.value(&plan_table::ADMIN_PRINCIPALS)),
             allow_cluster_admin: reader.value(&plan_table::ALLOW_CLUSTER_ADMIN),
+            backup_retention_days: reader.value(&table::BACKUP_RETENTION_DAYS),
+            final_backup_days: reader.value(&plan_table::FINAL_BACKUP_DAYS),
+            restore_from: reader.named(&table::RESTORE_FROM),
+            restore_except: BTreeSet::from_iter(reader.value(&table::RESTORE_EXCEPT)),
             safeguards: Safeguard::all(),
             pins: self.pins.clone(),
             minimum_kubernetes_version: minimum,

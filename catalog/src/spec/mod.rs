@@ -1,5 +1,6 @@
 //! Fully resolved requests. These types are stored, so their serialised form is a promise.
 
+pub(crate) mod backups;
 pub(crate) mod binding;
 pub(crate) mod pins;
 pub(crate) mod safeguards;
@@ -93,6 +94,15 @@ pub struct ClusterSpec {
     pub admin_principals: BTreeSet<String>,
     #[serde(default)]
     pub allow_cluster_admin: bool,
+    #[serde(default = "backups::default_retention_days")]
+    pub backup_retention_days: u16,
+    #[serde(default = "backups::default_final_days")]
+    pub final_backup_days: u16,
+    /// As the provision gave it. Only that acts on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub restore_except: BTreeSet<String>,
     /// The broker's, as of the provision or the last upgrade.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub safeguards: BTreeSet<Safeguard>,
@@ -146,6 +156,7 @@ impl ClusterSpec {
                 == Self {
                     allow_cluster_admin: other.allow_cluster_admin,
                     deletion_protection: other.deletion_protection,
+                    final_backup_days: other.final_backup_days,
                     maintenance_window: other.maintenance_window,
                     terms: other.terms.clone(),
                     ..self.clone()

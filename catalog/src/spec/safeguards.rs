@@ -53,6 +53,8 @@ pub enum Safeguard {
     ClientHeaders,
     #[strum(to_string = "ingress pods that take no request before they have their routes")]
     IngressStartup,
+    #[strum(to_string = "daily backups")]
+    DailyBackups,
 }
 
 impl Safeguard {
@@ -65,6 +67,7 @@ impl Safeguard {
             Self::TenantFence | Self::Quota | Self::Hsts | Self::Record => true,
             Self::TargetRights | Self::DnsCaching | Self::SlowUploads | Self::DnsProbe => true,
             Self::ClientHeaders | Self::IngressStartup => true,
+            Self::DailyBackups => spec.backup_retention_days > 0,
             Self::KubeProxy => spec.compute == Compute::Fargate,
             Self::GpuDrivers => {
                 let mut types = spec.compute.pools().into_iter().flat_map(|it| it.instance_types);

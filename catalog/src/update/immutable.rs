@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::Unrevisable;
 use crate::message::quoted;
 use crate::offering::plan::Plan;
+use crate::parameters::table::{RESTORE_EXCEPT, RESTORE_FROM};
 use crate::plan_settings::compute::ComputeKind;
 use crate::plan_settings::network::{Network, VpcChoice};
 use crate::spec::ClusterSpec;
@@ -35,6 +36,26 @@ impl Plan {
             from.ip_family
         )))
     }
+}
+
+/// Only a provision restores. `names` says whether the update gives a parameter.
+pub(super) fn keep_restore(
+    from: &ClusterSpec,
+    to: &mut ClusterSpec,
+    names: impl Fn(&'static str) -> bool,
+) -> Result<(), Unrevisable> {
+    if names(RESTORE_FROM.name) && to.restore_from != from.restore_from
+        || names(RESTORE_EXCEPT.name) && to.restore_except != from.restore_except
+    {
+        return Err(Unrevisable::Impossible(
+            "An update restores nothing, so that it never overwrites data. Give restore_from to \
+             cf create-service, which makes a new instance from the backup."
+                .to_owned(),
+        ));
+    }
+    to.restore_from.clone_from(&from.restore_from);
+    to.restore_except.clone_from(&from.restore_except);
+    Ok(())
 }
 
 /// Only `nat_per_zone` can change.

@@ -13,6 +13,7 @@ use crate::offering::plan::Plan;
 use crate::parameters::table;
 use crate::resolve::ProvisionContext;
 use crate::spec::ClusterSpec;
+use crate::spec::safeguards::Safeguard;
 use crate::values::Parameters;
 use crate::values::number::same_value;
 
@@ -97,6 +98,7 @@ impl Plan {
             )));
         }
         spec.subdomain.clone_from(&from.subdomain);
+        immutable::keep_restore(from, &mut spec, names)?;
         immutable::check_network(&from.network, &spec.network)?;
         if from.secrets_key && !spec.secrets_key {
             return Err(Unrevisable::Impossible(format!(
@@ -125,6 +127,10 @@ impl Plan {
         } else {
             spec.minimum_kubernetes_version = from.minimum_kubernetes_version;
             spec.safeguards.clone_from(&from.safeguards);
+            // Or an instance that is yet to be upgraded would accept the number, and take none.
+            if names(table::BACKUP_RETENTION_DAYS.name) {
+                spec.safeguards.insert(Safeguard::DailyBackups);
+            }
             spec.quota = from.quota;
             spec.retain_logs = from.retain_logs;
             let mut gained = std::mem::replace(&mut spec.pins, from.pins.clone());

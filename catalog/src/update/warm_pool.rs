@@ -54,6 +54,7 @@ impl ClusterSpec {
             // What Flux has applied from one repository would stay under another.
             gitops: self.gitops.clone().or(wants.gitops),
             maintenance_window: wants.maintenance_window,
+            backup_retention_days: wants.backup_retention_days,
             ..start.clone()
         };
         for flag in DATA_FLAGS {

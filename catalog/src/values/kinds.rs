@@ -247,6 +247,25 @@ pub(crate) const EXISTING_NAMESPACE: Text<String> = Text {
     parse: |name| Ok(name.into()),
 };
 
+pub(crate) const BACKUP_OR_INSTANCE: Text<String> = Text {
+    schema: || json!({"type": "string", "minLength": 1}),
+    allowed: || "a backup's id, or an instance's id or name".into(),
+    parse: filled,
+};
+
+pub(crate) const NAMESPACE_OR_OBJECT: Text<String> = Text {
+    schema: || json!({"type": "string", "minLength": 1}),
+    allowed: || "a namespace, or an object such as \"default/DaemonSet/agent\"".into(),
+    parse: filled,
+};
+
+fn filled(text: &str) -> Result<String, Problem> {
+    match text.trim() {
+        "" => Err("it is empty".to_owned().into()),
+        text => Ok(text.to_owned()),
+    }
+}
+
 pub(crate) const PUBLIC_CIDR: Text<IpNet> = Text {
     schema: || json!({"type": "string"}),
     allowed: || "a public IPv4 address or CIDR range, or an IPv6 one on an IPv6 plan".into(),

@@ -39,7 +39,7 @@ pub(crate) fn trust_service(service: &'static str) -> Statement {
     allow(["sts:AssumeRole"]).to(Principal::Service(service))
 }
 
-async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
+pub(crate) async fn ensure(cx: StepContext, spec: RoleSpec) -> Observed<RoleArn> {
     let role = Role {
         purpose: spec.purpose.to_owned(),
         trust: spec.trust,
@@ -182,7 +182,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 }
 
 /// IAM deletes only a role that nothing is attached to.
-async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>> {
+pub(crate) async fn removal(cx: &StepContext, name: &str) -> Result<Vec<Change>> {
     let read = &cx.aws.read.iam;
     let write = &cx.aws.write.iam;
     let activity = format!("emptying role {name}");

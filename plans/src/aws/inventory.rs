@@ -41,6 +41,10 @@ pub enum ResourceKind {
     LogGroup,
     /// No cleanup deletes it.
     RetainedLogGroup,
+    BackupPlan,
+    /// These two stay until the backups in them have expired.
+    BackupVault,
+    BackupBucket,
 }
 
 #[derive(Clone, Copy)]

@@ -9,6 +9,7 @@ use eks_broker_engine::{Attempt, ChangeKey, Effect, ErrorKind};
 
 use super::iam_policy::{Policy, Principal, Statement, allow};
 use super::identity::Identity;
+use super::ownership::memory;
 use crate::scope::clients::Clients;
 use crate::scope::{
     Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, TagSyntax, Tagger,
@@ -247,7 +248,7 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>> {
 
     let mut tries = cx.history();
     // An orphan's attempts were lost with its database, and its key may have no alias.
-    let forgotten = cx.is_teardown() && !tries.iter().any(|t| t.is_create());
+    let forgotten = cx.is_teardown() && !memory::saw_a_build(cx);
     tries.retain(|attempt| attempt.change.starts_with(&format!("{CREATE} {kind} ")));
     // The search for storage keys finds every key of their region.
     let mut ids = if forgotten && kind != KeyKind::Secrets {
@@ -271,18 +272,23 @@ async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>> {
         if cx.is_provision() && kind == KeyKind::Storage && has_alias {
             continue;
         }
-        // The key goes first: without its alias, nothing might lead to it.
-        if !key.is_leaving() {
-            let schedule = write.schedule_key_deletion().key_id(id);
-            let schedule = schedule.pending_window_in_days(DELETION_DAYS).send();
-            changes.push(Change::delete("key", id, schedule));
-        }
         let its_own = aliases.iter().filter(|alias| alias.target_key_id() == Some(id));
-        for name in its_own.filter_map(|alias| alias.alias_name()) {
-            changes.push(Change::delete("key", name, write.delete_alias().alias_name(name).send()));
-        }
+        changes.extend(deletion(write, &key, its_own.filter_map(|alias| alias.alias_name())));
     }
     Ok(changes)
+}
+
+/// The key goes first: without its alias, nothing might lead to it.
+pub(crate) fn deletion<'a>(
+    kms: &Client,
+    key: &Key,
+    aliases: impl IntoIterator<Item = &'a str>,
+) -> Vec<Change> {
+    let id = &key.metadata.key_id;
+    let schedule = kms.schedule_key_deletion().key_id(id).pending_window_in_days(DELETION_DAYS);
+    let schedule = (!key.is_leaving()).then(|| Change::delete("key", id, schedule.send()));
+    let unname = |name| Change::delete("key", name, kms.delete_alias().alias_name(name).send());
+    schedule.into_iter().chain(aliases.into_iter().map(unname)).collect()
 }
 
 fn lost(alias: &str) -> StepError {

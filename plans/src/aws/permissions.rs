@@ -24,6 +24,7 @@ pub(crate) const LIKE: &str = "StringLike";
 /// printed, since IAM limits a policy's size.
 #[derive(Default)]
 pub(crate) struct Permissions {
+    pub backups: Vec<Statement>,
     pub network: Vec<Statement>,
     pub clusters: Vec<Statement>,
     pub roles: Vec<Statement>,

@@ -1,9 +1,10 @@
 //! The parts of a cluster, and the one place that lists what each contributes.
 //!
 //! A component may import only those before it: `network`, `control_plane`, `kube`, `compute`, `dns`,
-//! `ingress`, `ebs`, `efs`, `tenancy`, `extras`. The order of their removal is in
+//! `ingress`, `ebs`, `efs`, `tenancy`, `extras`, `backups`, `restore`. The order of their removal is in
 //! `operations/cleanup.rs`.
 
+pub(crate) mod backups;
 pub(crate) mod compute;
 pub(crate) mod control_plane;
 pub(crate) mod dns;
@@ -13,6 +14,7 @@ pub(crate) mod extras;
 pub(crate) mod ingress;
 pub(crate) mod kube;
 pub(crate) mod network;
+pub(crate) mod restore;
 pub(crate) mod tenancy;
 
 use aws_sdk_eks::types::Cluster;
@@ -25,6 +27,7 @@ use self::control_plane::addon_offer::{COREDNS, METRICS_SERVER};
 use self::dns::{Parent, Zone};
 use self::ingress::target_group::TargetGroups;
 use self::kube::{Base, PodCount};
+use self::restore::Restoring;
 use self::tenancy::workload_steps::Roles;
 use crate::aws::inventory::{self, Listing};
 use crate::aws::ownership::{self, keys};
@@ -53,6 +56,7 @@ pub(crate) fn add(
     parent: &Handle<Parent>,
     images: &CustomImages,
     is_new: bool,
+    restoring: Option<&Restoring>,
 ) -> ComponentSteps {
     let signed = dns::add(g, &base.spec, &base.identity, parent);
     let balancing = ingress::load_balancer_steps::add(
@@ -63,11 +67,19 @@ pub(crate) fn add(
         &signed,
     );
     let pods = compute::add(g, base, images, ADDON_DEPLOYMENTS, is_new);
-    ebs::add(g, base, &pods);
-    let files = efs::add(g, base, &pods);
-    let tenant_group = tenancy::add(g, base, files.as_ref());
+    let key = ebs::add(g, base, &pods);
+    if let Some((from, key)) = restoring.zip(key) {
+        restore::add_volumes(g, base, from, &key, pods.can_run);
+    }
+    let restoring = restoring.filter(|_| base.spec.efs);
+    let role = backups::add(g, &base.spec, &base.identity, restoring.is_some());
+    let restored = restoring.zip(role).map(|(from, role)| restore::add_file_system(g, from, &role));
+    let files = efs::add(g, base, &pods, restored);
+    let tenant_group = tenancy::add(g, base, files.as_ref().map(|files| &files.service));
     if let Some(files) = &files {
-        efs::admit_clients(g, base, files, tenant_group.as_ref());
+        efs::admit_clients(g, base, &files.service, tenant_group.as_ref());
+        let restored = restoring.map(|from| restore::add_files(g, base, from, &files.system));
+        efs::add_policy(g, base, &pods, files, restored);
     }
     let roles = tenancy::workload_steps::add(g, base);
     let plan_namespaces = extras::add_namespaces(g, base, &roles);
@@ -101,6 +113,7 @@ pub(crate) fn permissions(scope: &PolicyScope) -> Permissions {
     ingress::permissions::add(&mut all, scope);
     ebs::permissions::add(&mut all, scope);
     efs::permissions::add(&mut all, scope);
+    backups::permissions::add(&mut all, scope);
     all
 }
 
@@ -109,7 +122,7 @@ pub(crate) async fn find_resources(
     search: &ownership::Search<'_>,
     cluster: Option<&Cluster>,
 ) -> Result<Vec<ownership::Found>> {
-    let found: [_; 7] = tokio::try_join!(
+    let found: [_; 8] = tokio::try_join!(
         compute::ownership::find(search, cluster),
         control_plane::ownership::find(search, cluster),
         network::ownership::find(search, cluster),
@@ -117,6 +130,7 @@ pub(crate) async fn find_resources(
         efs::ownership::find(search),
         keys::find(search, KeyKind::Dnssec),
         ebs::ownership::find(search),
+        backups::schedule::find(search),
     )?
     .into();
     Ok(found.into_iter().flatten().collect())
@@ -125,7 +139,7 @@ pub(crate) async fn find_resources(
 /// All that a deployment has which can outlast the rest of its cluster.
 pub(crate) async fn inventory(search: inventory::Search<'_>) -> Listing {
     let mut found = network::inventory::list(search).await?;
-    let tagged: [_; 9] = tokio::try_join!(
+    let tagged: [_; 10] = tokio::try_join!(
         search.roles(),
         search.keys(&search.aws.read.kms),
         search.keys(&search.aws.read.dnssec_kms),
@@ -135,6 +149,7 @@ pub(crate) async fn inventory(search: inventory::Search<'_>) -> Listing {
         ingress::inventory::list(search, &found),
         ebs::inventory::list(search),
         efs::inventory::list(search),
+        backups::inventory::list(search),
     )?
     .into();
     found.extend(tagged.into_iter().flatten());

@@ -15,7 +15,7 @@ use crate::aws::{Identity, Machines, tagging};
 use crate::components::dns::Zone;
 use crate::components::ingress::target_group::TargetGroups;
 use crate::components::kube::{self, Base, Kube};
-use crate::components::{self, control_plane, extras, network};
+use crate::components::{self, control_plane, extras, network, restore};
 use crate::scope::{ClusterJournal, Revision, Stage, Steps};
 
 /// What the steps after the build look at.
@@ -36,13 +36,18 @@ pub(crate) fn build(
 ) -> Built {
     let checked = preflight::add(g, revision, spec, identity, journal);
     let base = add_base(g, revision, spec, identity, &checked);
-    let added = components::add(g, &base, &checked.parent, &checked.own_images, revision.is_none());
+    let Checked { parent, own_images, restoring, .. } = &checked;
+    let added =
+        components::add(g, &base, parent, own_images, revision.is_none(), restoring.as_ref());
     if let Some(tightening) = revision.and_then(|by| Tightening::between(&by.from, spec)) {
         let inputs = (&base.kube, Given(tightening));
         g.step(Stage::K8s, "conflicts-again", inputs, conflicts::check_again)
             .after(added.limits, "until they hold, a tenant can add another");
     }
     extras::add(g, &base, &added.pods, &added.roles);
+    if let Some(from) = restoring {
+        restore::add_objects(g, &base, from);
+    }
     let all = g.ends();
     g.step(Stage::Aws, tagging::STEP, (), tagging::ensure)
         .after(all, "each notes whose tags are out of date");

@@ -12,6 +12,7 @@ use eks_broker_engine::{Given, StepId};
 use super::build::Built;
 use super::{data_loss, prune, upgrade};
 use crate::aws::{iam_role, kms_key};
+use crate::components::backups::{retention, schedule};
 use crate::components::compute::{fargate_profile, launch_template, node_group};
 use crate::components::control_plane::{access_entry, cluster, log_group, oidc};
 use crate::components::dns::{delegation, ds_record, signing, zone};
@@ -99,7 +100,17 @@ pub(crate) fn cleanup(
         .id();
     g.step(Aws, "remove-launch-templates", (), launch_template::remove)
         .after([nodes], "node groups use them");
+    let unscheduled =
+        g.step(Aws, "remove-backup-plans", (), schedule::remove).after(start(), why).id();
+    let needs = g
+        .step(Aws, "list-backups", (), retention::keep)
+        .after([unscheduled], "a plan could add another")
+        .handle();
+    let vault = g.step(Aws, "remove-backup-vault", &needs, retention::remove_vault).id();
+    g.step(Aws, "remove-backup-bucket", &needs, retention::remove_bucket)
+        .after([vault], "it is what leads to the vault");
     g.step(Aws, "remove-roles", (), iam_role::remove)
+        .after([vault], "backups keep theirs")
         .after([cluster], "EKS uses them to take itself down");
     g.step(Aws, "remove-oidc-providers", (), oidc::remove)
         .after(compute, "the CNI uses it to release interfaces");
@@ -136,6 +147,7 @@ pub(crate) fn cleanup(
         .id();
     g.step(Aws, "remove-keys", (), kms_key::remove)
         .after([unsigned], "Route 53 signs with its key to the last")
+        .after([vault], "snapshots keep theirs")
         .after([volumes], "they are encrypted with one")
         .after([cluster], "its secrets may be encrypted with one");
 
@@ -162,7 +174,7 @@ pub(crate) fn cleanup(
         .after([ingress], "a listener uses one")
         .deadline(Duration::from_mins(20));
     let files = g
-        .step(Aws, "remove-file-system", (), file_system::remove)
+        .step(Aws, step_names::REMOVE_FILE_SYSTEM, (), file_system::remove)
         .after(compute, "pods have it mounted")
         .id();
     let endpoints = g

@@ -24,6 +24,8 @@ pub enum ConditionKind {
     Certificate,
     /// Only of a cluster with [`Safeguard::DnsProbe`].
     DnsRecords,
+    /// Only of a cluster that has daily backups, or whose latest backup went wrong.
+    Backups,
 }
 
 /// Worst last.

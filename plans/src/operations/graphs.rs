@@ -4,20 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::{ClusterSpec, Safeguard};
-use eks_broker_engine::{Given, Handle};
+use eks_broker_engine::{Added, Given, Handle};
 use futures::FutureExt;
 
 use super::build::build;
 use super::cleanup::{cleanup, prune};
 use super::ownership::guards;
-use super::{record, settling, upgrade};
+use super::{backups, record, settling, upgrade};
 use crate::aws::identity::{self, SAME_LOCATION};
 use crate::aws::{Identity, tagging};
+use crate::components::backups::BackupSource;
+use crate::components::backups::on_demand::{self, Order};
+use crate::components::backups::retention::{self, Needs};
 use crate::components::control_plane::{access_entry, cluster, cluster_config, record_stamp};
 use crate::components::dns::{gate, probe};
 use crate::components::ingress::target_group;
 use crate::components::kube::{connection, workloads};
-use crate::scope::{ClusterJournal, Intent, Revision, Stage, Steps, step_names};
+use crate::components::restore;
+use crate::scope::{
+    BackupKind, ClusterJournal, ClusterScope, Intent, Revision, Stage, Steps, step_names,
+};
 
 /// A provision, or with a `revision` an update, upgrade or repair.
 pub(crate) fn converge(
@@ -30,7 +36,15 @@ pub(crate) fn converge(
     g.before_making_again(|cx| guards::before_a_change(cx, ()).boxed());
     let spec = &Arc::new(spec.clone());
     let identity = add_identity(&mut g);
-    let built = build(&mut g, revision, spec, &identity, journal);
+    let built = build(&mut g, revision, spec, &identity, journal.clone());
+    if let Some(by) = revision.filter(|by| backups::drops_data(by, spec)) {
+        let source = BackupSource::of(&by.from);
+        let order =
+            Order { kind: BackupKind::Update, days: spec.final_backup_days, source, journal };
+        let before = g.ends();
+        add_backup(&mut g, "backup-before-loss", &identity, order)
+            .after(before, "it is to be as late as it can");
+    }
     let all_built = g.ends();
 
     match revision.map(|revision| revision.intent) {
@@ -150,14 +164,61 @@ pub(crate) fn ownership() -> Steps {
     g
 }
 
-pub(crate) fn deprovision() -> Steps {
+fn add_backup<'g>(
+    g: &'g mut Steps,
+    name: &'static str,
+    identity: &Handle<Identity>,
+    order: Order,
+) -> Added<'g, ClusterScope, ()> {
+    g.step(Stage::Aws, name, (identity, Given(order), Given(name)), on_demand::ensure)
+        .deadline(Duration::from_mins(90))
+}
+
+/// One backup, beside whatever else runs on the cluster.
+pub(crate) fn back_up(order: Order) -> Steps {
+    let mut g = Steps::new();
+    let identity = add_identity(&mut g);
+    // A volume that has lost its tags would be passed over.
+    g.step(Stage::Preflight, step_names::OWNERSHIP, (), guards::before_a_backup)
+        .after([identity.id], SAME_LOCATION);
+    add_backup(&mut g, "backup", &identity, order);
+    g
+}
+
+/// What a deleted cluster's backups no longer need.
+pub(crate) fn expire_backups(needs: Needs) -> Steps {
+    let mut g = Steps::new();
+    let needs = || Given(needs);
+    let vault = g.step(Stage::Aws, "remove-backup-vault", needs(), retention::remove_vault).id();
+    let rights = g
+        .step(Stage::Aws, "remove-backup-role-and-key", needs(), retention::remove_role_and_key)
+        .after([vault], "only an empty vault can go")
+        .id();
+    g.step(Stage::Aws, "remove-backup-bucket", needs(), retention::remove_bucket)
+        .after([rights], "it is what leads to the rest");
+    g
+}
+
+/// With no `last_backup`, as for a second cleanup, none is taken.
+pub(crate) fn deprovision(last_backup: Option<Order>) -> Steps {
     let mut g = Steps::new();
     g.revisit_finished_steps();
-    let located = add_identity(&mut g).id;
+    let identity = add_identity(&mut g);
+    let located = identity.id;
     g.step(Stage::Preflight, step_names::OWNERSHIP, (), guards::before_a_deletion)
         .after([located], SAME_LOCATION);
     let settled = g.step(Stage::Aws, "settling", (), settling::wait).id();
-    cleanup(&mut g, &[settled], "a list may not yet show what was just made", None);
+    let mut start = g
+        .step(Stage::Aws, "await-restore", (), restore::file_system::await_end)
+        .after([settled], "a list may not yet show what was just made")
+        .deadline(Duration::from_mins(90))
+        .id();
+    if let Some(order) = last_backup {
+        start = add_backup(&mut g, step_names::LAST_BACKUP, &identity, order)
+            .after([start], "it must see all that there is")
+            .id();
+    }
+    cleanup(&mut g, &[start], "all must be seen, and saved", None);
     let all = g.ends();
     g.step(Stage::Verify, "nothing-left", (), guards::after_a_deletion)
         .after(all, "it looks for what they passed over");
@@ -185,6 +246,11 @@ mod tests {
 
     use super::*;
     use eks_broker_engine::NullJournal;
+
+    fn last_backup() -> Order {
+        let journal = Arc::new(NullJournal::default());
+        Order { kind: BackupKind::Final, days: 30, source: BackupSource::default(), journal }
+    }
 
     #[test]
     fn each_plans_graph_is_as_reviewed() {
@@ -217,14 +283,19 @@ mod tests {
             repair_access(),
             record(),
             record_protection(),
-            deprovision(),
+            deprovision(Some(last_backup())),
+            back_up(last_backup()),
+            expire_backups(Needs { bucket: false, vault: false, key: false }),
             refresh_nodes(),
         ];
         for plan in &Catalog::load(&pak).unwrap().services()[0].plans {
             let spec = plan.resolve(&Parameters::new(), &context).unwrap();
             graphs.extend([converge(None, &spec, journal.clone()), serving(&spec)]);
+            let restored = ClusterSpec { restore_from: Some("old".into()), ..spec.clone() };
+            graphs.push(converge(None, &restored, journal.clone()));
             for intent in [Intent::Update, Intent::Upgrade, Intent::Repair] {
-                let from = ClusterSpec { safeguards: BTreeSet::new(), ..spec.clone() };
+                let mut from = ClusterSpec { safeguards: BTreeSet::new(), ..spec.clone() };
+                from.namespaces.insert("dropped".into());
                 let revision = Revision { from, intent, set_node_count: false };
                 graphs.push(converge(Some(&revision), &spec, journal.clone()));
             }
@@ -235,6 +306,6 @@ mod tests {
 
     #[test]
     fn the_deprovision_graph_is_as_reviewed() {
-        insta::assert_snapshot!("deprovision", deprovision());
+        insta::assert_snapshot!("deprovision", deprovision(Some(last_backup())));
     }
 }

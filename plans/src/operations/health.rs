@@ -90,7 +90,7 @@ impl Provisioner {
     }
 }
 
-async fn retried<T, F: Future<Output = Result<T>>>(
+pub(super) async fn retried<T, F: Future<Output = Result<T>>>(
     cx: &StepContext,
     look: impl Fn() -> F,
 ) -> Result<T> {

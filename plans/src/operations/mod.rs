@@ -1,5 +1,6 @@
 //! What the broker does with the components: each operation, as a graph or as plain functions.
 
+pub(crate) mod backups;
 pub(crate) mod bind;
 pub(crate) mod build;
 pub(crate) mod cleanup;

@@ -8,6 +8,7 @@ use super::bind;
 use crate::components::extras::operator_rights;
 use crate::components::ingress::traefik;
 use crate::components::kube::in_use::refusal;
+use crate::components::kube::listing::DERIVED_GROUPS;
 use crate::components::kube::tracked_objects;
 use crate::components::tenancy::{network_policy, quota, workload_accounts};
 use crate::scope::Result;
@@ -20,10 +21,6 @@ const DEFAULT_OBJECTS: [(&str, &str); 5] = [
     ("RoleBinding", traefik::ROLE_BINDING),
     ("ServiceAccount", "default"),
 ];
-
-/// Groups that hold only what is derived from other things.
-const DERIVED_GROUPS: [&str; 4] =
-    ["aquasecurity.github.io", "events.k8s.io", "metrics.k8s.io", "vpcresources.k8s.aws"];
 
 pub(crate) async fn is_empty(client: &Client, namespace: &str) -> Result<()> {
     let what = format!("the update would delete namespace {namespace}");

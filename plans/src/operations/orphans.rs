@@ -10,6 +10,7 @@ use itertools::Itertools;
 use crate::aws::inventory::{Resource, Search};
 use crate::aws::{ResourceKind, identity};
 use crate::components;
+use crate::components::backups::role;
 use crate::scope::cluster::Cluster;
 use crate::scope::{Aws, Pacing, Result};
 
@@ -44,8 +45,17 @@ impl Holding {
     }
 
     /// Whether all that is left was meant to stay.
-    pub fn is_only_retained_logs(&self) -> bool {
-        self.resources.iter().all(|found| found.kind == ResourceKind::RetainedLogGroup)
+    pub fn is_only_retained(&self) -> bool {
+        self.resources.iter().all(|found| match found.kind {
+            ResourceKind::RetainedLogGroup | ResourceKind::BackupBucket => true,
+            ResourceKind::BackupVault | ResourceKind::Key => self.has_backups(),
+            ResourceKind::Role => self.has_backups() && found.id.ends_with(role::PURPOSE),
+            _ => false,
+        })
+    }
+
+    pub fn has_backups(&self) -> bool {
+        self.ids(ResourceKind::BackupBucket).next().is_some()
     }
 
     pub fn domain(&self) -> Option<&str> {

@@ -6,13 +6,14 @@ use eks_broker_dnssec::Validator;
 use eks_broker_engine::{Destruction, RunOptions, Stopped};
 use jiff::Timestamp;
 
-use super::graphs;
 use super::messages::nothing_was_built;
+use super::{backups, graphs};
+use crate::components::backups::BackupSource;
 use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
 use crate::scope::{
-    Aws, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
+    Aws, BackupKind, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
 };
 
 /// One AWS account and region, and the parent zone in it.
@@ -41,7 +42,7 @@ impl Run {
 impl Provisioner {
     /// Reads the AWS SDK's own settings, and makes no call.
     pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
-        let aws = Aws::from_environment(&settings.pacing).await?;
+        let aws = Arc::new(Aws::from_environment(&settings.pacing).await?);
         Ok(Self(Arc::new(Environment { settings, aws, validator })))
     }
 
@@ -66,15 +67,23 @@ impl Provisioner {
     }
 
     /// Removes all that the cluster owns, and returns the message for its owner, which names
-    /// whatever stays. It needs no spec and no Kubernetes API.
-    pub async fn deprovision(&self, run: Run) -> Result<String, Stopped> {
-        let scope = self.scope(&run.cluster).tearing_down();
+    /// whatever stays. It needs no spec and no Kubernetes API. With a `source`, a last backup
+    /// comes first.
+    pub async fn deprovision(
+        &self,
+        run: Run,
+        source: Option<&BackupSource>,
+    ) -> Result<String, Stopped> {
+        let labels = source.map(|source| source.labels.clone()).unwrap_or_default();
+        let scope = ClusterScope { labels, ..self.scope(&run.cluster).tearing_down() };
         if run.cluster.account.is_none() {
             return Ok(nothing_was_built(&scope).await);
         }
         let findings = scope.findings.clone();
-        self.run(&graphs::deprovision(), &run, scope).await?;
+        let order = source.map(|source| backups::order(BackupKind::Final, source, &run));
+        self.run(&graphs::deprovision(order.filter(|it| it.days > 0)), &run, scope).await?;
         let mut message = "The cluster and its zone are deleted.".to_owned();
+        message.extend(findings.remarks().iter().flat_map(|remark| [" ", remark]));
         message.extend(self.retained_logs_notice(&run.cluster).await);
         let left = findings.left().join(", ");
         if !left.is_empty() {

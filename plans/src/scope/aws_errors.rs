@@ -16,7 +16,7 @@ use super::clients::action_of;
 use super::error::StepError;
 
 const THROTTLED: &[&str] =
-    &["Throttl", "RequestLimitExceeded", "TooManyRequests", "PriorRequestNotComplete"];
+    &["Throttl", "RequestLimitExceeded", "TooManyRequests", "PriorRequestNotComplete", "SlowDown"];
 const BAD_CREDENTIALS: &[&str] = &[
     "AuthFailure",
     "ExpiredToken",
@@ -46,12 +46,14 @@ const NOT_FOUND: &[&str] = &["NotFound", "NoSuch"];
 const DUPLICATE: &[&str] = &[
     "AlreadyAssociated",
     "AlreadyExists",
+    "BucketAlreadyOwnedByYou",
     "Duplicate",
     "IdempotentParameterMismatch",
     "InvalidSubnet.Conflict",
     "MountTargetConflict",
 ];
 const BUSY: &[&str] = &[
+    "BucketNotEmpty",
     "ConcurrentModification",
     "ConflictException",
     "DeleteConflict",
@@ -89,6 +91,7 @@ const NOT_YET_MESSAGES: &[&str] = &[
     "The KeyArn in encryptionConfig provider",
     "already at the desired configuration",
     "belong to different networks",
+    "cannot be assumed by AWS Backup",
     "could not be assumed",
     "does not exist",
     "doesn't have the Amazon EKS Managed Policies",

@@ -28,6 +28,7 @@ pub(crate) struct Aws {
 
 pub(crate) struct Clients {
     pub acm: aws_sdk_acm::Client,
+    pub backup: aws_sdk_backup::Client,
     pub ec2: aws_sdk_ec2::Client,
     pub efs: aws_sdk_efs::Client,
     pub elb: aws_sdk_elasticloadbalancingv2::Client,
@@ -37,6 +38,7 @@ pub(crate) struct Clients {
     pub dnssec_kms: aws_sdk_kms::Client,
     pub logs: aws_sdk_cloudwatchlogs::Client,
     pub quotas: aws_sdk_servicequotas::Client,
+    pub s3: aws_sdk_s3::Client,
     pub sts: aws_sdk_sts::Client,
     route53: aws_sdk_route53::Client,
 }
@@ -99,6 +101,7 @@ impl Clients {
         let dnssec = config.to_builder().region(Region::new(dnssec_region));
         Self {
             acm: client!(aws_sdk_acm, config),
+            backup: client!(aws_sdk_backup, config),
             ec2: client!(aws_sdk_ec2, config),
             efs: client!(aws_sdk_efs, config),
             elb: client!(aws_sdk_elasticloadbalancingv2, config),
@@ -108,6 +111,7 @@ impl Clients {
             dnssec_kms: client!(aws_sdk_kms, &dnssec.build()),
             logs: client!(aws_sdk_cloudwatchlogs, config),
             quotas: client!(aws_sdk_servicequotas, config),
+            s3: client!(aws_sdk_s3, config),
             sts: client!(aws_sdk_sts, config),
             route53: client!(aws_sdk_route53, config, rate.clone()),
         }
@@ -132,5 +136,13 @@ pub(crate) fn action_of<E>() -> String {
         service => service,
     };
     let operation = path.rsplit("::").next().unwrap_or_default().trim_end_matches("Error");
+    // S3's actions are older than these calls.
+    let operation = match operation {
+        "GetBucketLifecycleConfiguration" => "GetLifecycleConfiguration",
+        "ListBuckets" => "ListAllMyBuckets",
+        "ListObjectsV2" => "ListBucket",
+        "PutBucketLifecycleConfiguration" => "PutLifecycleConfiguration",
+        operation => operation,
+    };
     format!("{service}:{operation}")
 }

@@ -7,6 +7,7 @@ use eks_broker_catalog::{ClusterSpec, References};
 use eks_broker_engine::Graph;
 
 use super::Result;
+use super::backup_id::BackupId;
 use super::cluster::Cluster;
 use super::environment::Environment;
 use super::error::StepError;
@@ -38,6 +39,7 @@ pub(crate) struct ClusterScope {
     /// What the cluster is to say of itself and of its bindings.
     pub record: Option<ClusterRecord>,
     pub bindings: Vec<BindingRecord>,
+    pub restore: Option<BackupId>,
     pub mode: Mode,
     /// No change is made, so the guards of a run need not be read.
     pub is_preview: bool,
@@ -53,6 +55,7 @@ impl ClusterScope {
             labels: BTreeMap::new(),
             record: None,
             bindings: Vec::new(),
+            restore: None,
             mode: Mode::Build,
             is_preview: false,
             kept: Arc::default(),
@@ -65,6 +68,7 @@ impl ClusterScope {
             labels: target.labels.clone(),
             record: target.record(),
             bindings: target.bindings.clone(),
+            restore: target.restore.clone(),
             ..self
         }
     }

@@ -1,5 +1,7 @@
 //! What all operations of one broker share.
 
+use std::sync::Arc;
+
 use eks_broker_dnssec::Validator;
 
 use super::clients::Aws;
@@ -7,6 +9,6 @@ use super::settings::Settings;
 
 pub(crate) struct Environment {
     pub settings: Settings,
-    pub aws: Aws,
+    pub aws: Arc<Aws>,
     pub validator: Validator,
 }

@@ -9,6 +9,11 @@ use super::step::Stage;
 pub trait ClusterJournal: Journal<Stage> {
     /// Stores [`Cluster::account`], before the first change is made.
     async fn pin_account(&self, account: &str) -> Result<(), JournalError>;
+
+    /// Who has let the running operation go on without its last backup. It can come at any time.
+    async fn backup_waived_by(&self) -> Result<Option<String>, JournalError> {
+        Ok(None)
+    }
 }
 
 #[async_trait]

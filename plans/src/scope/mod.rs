@@ -3,6 +3,7 @@
 mod absence;
 pub(crate) mod attribution;
 pub(crate) mod aws_errors;
+pub(crate) mod backup_id;
 pub(crate) mod call_metrics;
 pub(crate) mod clients;
 pub(crate) mod cluster;
@@ -28,6 +29,7 @@ pub(crate) mod target;
 pub(crate) mod text;
 
 pub(crate) use self::absence::{Optional, Present};
+pub(crate) use self::backup_id::{BackupId, BackupKind};
 pub(crate) use self::clients::Aws;
 pub(crate) use self::cluster_scope::{ClusterScope, StepContext, Steps};
 pub(crate) use self::environment::Environment;

@@ -2,10 +2,13 @@
 
 pub const CONTROL_PLANE: &str = "control-plane";
 pub const IDENTITY: &str = "identity";
+pub const LAST_BACKUP: &str = "last-backup";
 pub const NAT_ADDRESS: &str = "nat-address";
 pub const OWNERSHIP: &str = "ownership";
 pub const PARENT_CHAIN: &str = "parent-chain";
 pub const PARENT_ZONE: &str = "parent-zone";
 pub const REMOVE_CONTROL_PLANE: &str = "remove-control-plane";
+pub const REMOVE_FILE_SYSTEM: &str = "remove-file-system";
+pub const RESTORE_FILE_SYSTEM: &str = "restore-file-system";
 pub const VPC: &str = "vpc";
 pub const ZONE_ADDRESSES: &str = "zone-addresses";

@@ -75,6 +75,7 @@ tag_type!(aws_sdk_ec2::types::Tag, key, value, Ok);
 tag_type!(aws_sdk_iam::types::Tag, key, value, std::convert::identity);
 tag_type!(aws_sdk_kms::types::Tag, tag_key, tag_value, std::convert::identity);
 tag_type!(aws_sdk_route53::types::Tag, key, value, Ok);
+tag_type!(aws_sdk_s3::types::Tag, key, value, std::convert::identity);
 
 /// The tags that a resource has.
 pub(crate) trait Tagged<'a>: Copy {

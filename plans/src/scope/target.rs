@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use eks_broker_catalog::{ClusterSpec, Safeguard};
 
+use super::backup_id::BackupId;
 use super::record::{BindingRecord, ClusterRecord, InstanceRecord};
 
 /// What a provision aims at.
@@ -16,12 +17,14 @@ pub struct Target {
     pub instance: Option<InstanceRecord>,
     /// Those whose tokens may work.
     pub bindings: Vec<BindingRecord>,
+    /// The backup that a provision is to fill the cluster from.
+    pub restore: Option<BackupId>,
 }
 
 impl Target {
     /// For a cluster that no instance holds.
     pub fn unowned(spec: ClusterSpec) -> Self {
-        Self { spec, labels: BTreeMap::new(), instance: None, bindings: Vec::new() }
+        Self { spec, labels: BTreeMap::new(), instance: None, bindings: Vec::new(), restore: None }
     }
 
     /// `None` for a cluster in a warm pool, or one that is yet to be upgraded.

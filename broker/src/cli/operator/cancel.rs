@@ -44,6 +44,7 @@ impl Args {
             | Kind::Repair
             | Kind::Rename
             | Kind::Refresh
+            | Kind::Backup
             | Kind::Sweep
             | Kind::Bind
             | Kind::Revoke

@@ -4,6 +4,7 @@
 //! carries that out, so a command can be interrupted at any time.
 
 mod backup;
+mod backups;
 mod bindings;
 mod cancel;
 mod dashboard;
@@ -58,6 +59,8 @@ pub(super) enum Command {
     Subdomains(subdomains::Args),
     /// Print an instance's dashboard link, or replace it
     Dashboard(dashboard::Args),
+    /// List instances' backups, take or delete one, waive a last one, or let another space restore
+    Backups(backups::Args),
     /// Copy the SQLite database whole, also while the broker runs
     Backup(backup::Args),
 }
@@ -77,6 +80,7 @@ impl Command {
             Self::Recover(args) => args.run().await,
             Self::Subdomains(args) => args.run().await,
             Self::Dashboard(args) => args.run().await,
+            Self::Backups(args) => args.run().await,
             Self::Backup(args) => args.run().await,
         }
     }

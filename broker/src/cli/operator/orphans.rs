@@ -1,9 +1,8 @@
 //! `eks-broker orphans`: what this deployment has in AWS that no instance holds.
 
-use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use eks_broker_catalog::{parent_zone, quoted};
 use eks_broker_plans::Holding;
 use itertools::Itertools;
@@ -12,6 +11,7 @@ use serde::Serialize;
 use super::follow::{Job, Wait};
 use super::view::{Operation, timestamp};
 use super::{DATABASE_HELP, Operator, attach, refusal};
+use crate::cli::confirm::confirm_by_typing;
 use crate::cli::output::{Output, escaped, listing, table};
 use crate::cli::progress::note;
 use crate::model::labels;
@@ -53,6 +53,8 @@ struct Listed {
     orphans: Vec<Orphan>,
     /// Deleted clusters of which only that is left.
     retained_logs: Vec<Orphan>,
+    /// Those that have backups, with or without logs.
+    retained_backups: Vec<Orphan>,
     deletions: Vec<Deletion>,
 }
 
@@ -100,10 +102,13 @@ impl Args {
             .into_iter()
             .map(|(cluster, event)| Deletion { cluster, operation: Operation::from(&event) });
         let (retained, orphans): (Vec<_>, Vec<_>) =
-            holdings.into_iter().partition(Holding::is_only_retained_logs);
+            holdings.into_iter().partition(Holding::is_only_retained);
+        let (backups, logs): (Vec<_>, Vec<_>) =
+            retained.into_iter().partition(Holding::has_backups);
         let listed = Listed {
             orphans: orphans.iter().map(Orphan::from).collect(),
-            retained_logs: retained.iter().map(Orphan::from).collect(),
+            retained_logs: logs.iter().map(Orphan::from).collect(),
+            retained_backups: backups.iter().map(Orphan::from).collect(),
             deletions: deletions.collect(),
         };
         self.output.show(&listed, &listed.text())?;
@@ -140,7 +145,11 @@ impl Args {
         let begun = begun.map_err(refusal)?;
         let mut holdings = self.holdings().await?.into_iter();
         let holding = match (holdings.find(|h| h.cluster.name == name), begun) {
-            (Some(holding), None) if holding.is_only_retained_logs() => bail!(
+            (Some(holding), None) if holding.is_only_retained() && holding.has_backups() => bail!(
+                "{name} is no orphan: it is deleted, and its backups stay until they expire. To \
+                 destroy them sooner, use `eks-broker backups --delete`"
+            ),
+            (Some(holding), None) if holding.is_only_retained() => bail!(
                 "{name} is no orphan: it is deleted, and its logs stay until they expire. To \
                  destroy them sooner, use `aws logs delete-log-group`"
             ),
@@ -170,18 +179,10 @@ impl Args {
 
 fn confirm(orphan: &Orphan) -> Result<()> {
     note(&orphan.text());
-    note(&format!(
-        "\nIf the broker's database was lost, a team may still be using this cluster: see \
-         `eks-broker recover`. Deleting it destroys its volumes, files and any logs that are not retained, for good.\nTo go on, type {}:",
-        orphan.cluster
-    ));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    ensure!(
-        answer.trim() == orphan.cluster,
-        "not confirmed, so nothing was deleted. Where you cannot type, give --yes"
-    );
-    Ok(())
+    let warning = "\nIf the broker's database was lost, a team may still be using this cluster: see \
+        `eks-broker recover`. Deleting it destroys its volumes and files, after a last backup, and \
+        any logs that are not retained.";
+    confirm_by_typing(warning, &orphan.cluster, "deleted")
 }
 
 impl From<&Holding> for Orphan {
@@ -231,6 +232,10 @@ impl Listed {
         if !self.retained_logs.is_empty() {
             sections.push("Logs that were retained when their instance was deleted:".to_owned());
             sections.extend(self.retained_logs.iter().map(Orphan::text));
+        }
+        if !self.retained_backups.is_empty() {
+            sections.push("What deleted instances' backups need, until those expire:".to_owned());
+            sections.extend(self.retained_backups.iter().map(Orphan::text));
         }
         let row = |Deletion { cluster, operation }: &Deletion| {
             [

@@ -77,7 +77,7 @@ impl Args {
         }
         let holdings = Holding::find_all(&settings.deployment, &settings.parent_zone, &labels::ALL);
         for holding in holdings.await? {
-            if !holding.is_only_retained_logs() && holding.misplacement().is_none() {
+            if !holding.is_only_retained() && holding.misplacement().is_none() {
                 let known = subjects.remove(&holding.cluster.name);
                 let subject = Subject {
                     cluster: known.map_or(holding.cluster, |known| known.cluster),

@@ -1,6 +1,7 @@
 //! One instance's page: for an operator under `/admin`, and for its team as a dashboard.
 
 use eks_broker_catalog::Catalog;
+use eks_broker_plans::Backup;
 use itertools::Itertools;
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -8,8 +9,8 @@ use maud::{Markup, html};
 use super::parts::{
     Badge, capitalized, duration, kubernetes_version, org_and_space, plan_name, query, table, time,
 };
-use super::{Frame, Reader, Refresh, checks, notices, timeline};
-use crate::model::{Event, InstanceReport, State};
+use super::{Frame, Reader, Refresh, backups, checks, notices, timeline};
+use crate::model::{BindingId, Event, InstanceReport, State};
 
 /// How many of a cluster's operations are shown, and how many of its bindings'.
 pub(super) const HISTORY: i64 = 20;
@@ -20,6 +21,7 @@ pub(super) struct InstancePage<'a> {
     pub events: &'a [Event],
     /// The operation whose timeline was asked for.
     pub chosen: Option<&'a str>,
+    pub backups: &'a [Backup],
     pub catalog: &'a Catalog,
     pub reader: Reader,
 }
@@ -47,6 +49,7 @@ impl InstancePage<'_> {
             (self.facts())
             @if let Some(event) = chosen.or(self.latest()) { (timeline::section(event, Timestamp::now())) }
             (checks::health(check))
+            (backups::section(self))
             (checks::chain(check))
             (checks::drift(check))
             (self.history())
@@ -98,7 +101,7 @@ impl InstancePage<'_> {
                         bdi { (event.status.describe()) }
                         @for value in self.changed_values(event) { small { bdi { (value) } } }
                         @if self.reader == Reader::Operator {
-                            @if let Some(id) = &event.binding_id { small { "Binding " bdi { (id) } } }
+                            @if let Some(id) = event.binding_id.as_ref().filter(|id| **id != BindingId::none()) { small { "Binding " bdi { (id) } } }
                             @if let Some(who) = &event.requested_by { small { "Asked for by " bdi { (who) } } }
                         }
                     }

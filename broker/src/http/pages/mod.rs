@@ -3,6 +3,7 @@
 //! They have no inline style or script, which the Content-Security-Policy forbids, and their
 //! links are relative. They work without the script, which only refreshes them and copies commands.
 
+mod backups;
 mod checks;
 mod docs;
 mod fleet;

@@ -1,5 +1,6 @@
 //! What is wrong with an instance, and what its reader can do about each thing.
 
+use eks_broker_plans::ConditionKind;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -51,6 +52,7 @@ pub(super) fn all(page: &InstancePage<'_>) -> Markup {
         latest.and_then(|status| operation(page, status)),
         failed_update.and_then(|status| operation(page, status)),
         health(page),
+        backups(page),
         chain(page),
         drift(page),
         revocations(page),
@@ -124,16 +126,36 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
             "The instance keeps its earlier plan and parameters. Once the cause is fixed, send the same request again.",
         ),
         // None of these is shown here, or can fail.
-        Kind::Sweep | Kind::Bind | Kind::Revoke | Kind::RevokeUnknown | Kind::Recover => notice,
+        Kind::Backup | Kind::Sweep | Kind::Bind | Kind::Revoke | Kind::RevokeUnknown | Kind::Recover => notice,
     })
 }
 
 fn health(page: &InstancePage<'_>) -> Option<Notice> {
-    let first = page.report.current_health()?.unhealthy_conditions().next()?;
+    let first = page
+        .report
+        .current_health()?
+        .unhealthy_conditions()
+        .find(|it| it.kind != ConditionKind::Backups)?;
     let cause = format!("{}: {}.", capitalized(first.kind), first.message.trim_end_matches('.'));
     Some(Notice::new(Tone::Bad, "The cluster is unhealthy", cause).advise(
         "Its sites may not answer. Health, below, has each part. If there is drift too, put that back first.",
     ))
+}
+
+fn backups(page: &InstancePage<'_>) -> Option<Notice> {
+    let mut unhealthy = page.report.current_health()?.unhealthy_conditions();
+    let condition = unhealthy.find(|it| it.kind == ConditionKind::Backups)?;
+    let cause = format!("{}.", condition.message.trim_end_matches('.'));
+    let notice = Notice::new(Tone::Bad, "Its backups need attention", cause);
+    Some(match page.reader {
+        Reader::Operator => {
+            let take = format!("eks-broker backups {} --take", page.report.cluster.identity.name);
+            notice.run("Once the cause is fixed, take one now:", take)
+        }
+        Reader::Team => {
+            notice.advise("Its sites are not affected. Send this to the broker's operator.")
+        }
+    })
 }
 
 fn chain(page: &InstancePage<'_>) -> Option<Notice> {

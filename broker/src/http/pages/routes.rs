@@ -199,10 +199,12 @@ async fn show(
     // By the cluster, since an earlier instance with this id may have been another team's.
     let cluster_id = &report.instance.cluster_id;
     let events = session.recent_events(cluster_id, HISTORY).await?;
+    let backups = session.backups(cluster_id).await?;
     let chosen = Choice::of(request).operation;
     let page = InstancePage {
         report,
         events: &events,
+        backups: &backups,
         chosen: chosen.as_deref(),
         catalog: &api.service.catalog,
         reader,

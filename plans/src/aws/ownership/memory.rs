@@ -48,3 +48,8 @@ pub(crate) fn has_a_vpc_of_its_own(cx: &StepContext) -> bool {
     cx.had(|spec| spec.network.existing().is_none())
         || cx.attempt_of(step_names::VPC, "create").is_some()
 }
+
+/// Whether the journal has the making of anything, but for what a deletion's last backup needed.
+pub(crate) fn saw_a_build(cx: &StepContext) -> bool {
+    cx.history().iter().any(|it| it.is_create() && it.step != step_names::LAST_BACKUP)
+}

@@ -21,7 +21,7 @@ use crate::scope::{Observed, StepContext};
 const ADDON: &str = "aws-ebs-csi-driver";
 pub(crate) const DEPLOYMENT: &str = "ebs-csi-controller";
 
-const CLASS: &str = "ebs-sc";
+pub(crate) const CLASS: &str = "ebs-sc";
 pub(crate) const DRIVER: &str = "ebs.csi.aws.com";
 
 pub(crate) async fn key(cx: StepContext, id: Identity) -> Observed<KeyArn> {

@@ -10,16 +10,18 @@ pub(crate) mod volume_zones;
 use std::time::Duration;
 
 use eks_broker_catalog::Compute;
+use eks_broker_engine::Handle;
 
-use crate::aws::iam_role;
+use crate::aws::{KeyArn, iam_role};
 use crate::components::compute::{PODS, Pods};
 use crate::components::kube::Base;
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 
-pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
+/// Gives the volumes' key, if there can be any.
+pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<Handle<KeyArn>> {
     if base.spec.compute == Compute::Fargate {
-        return;
+        return None;
     }
     let Base { identity, issuer, cluster, kube, subnets, machines, .. } = base;
     let key = g.step(Aws, "storage-key", identity, ebs_driver::key).handle();
@@ -32,4 +34,5 @@ pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) {
         .deadline(Duration::from_mins(19));
     let inputs = (kube, &key, base.spec(), subnets, machines);
     g.step(K8s, "ebs-class", inputs, ebs_driver::class);
+    Some(key)
 }

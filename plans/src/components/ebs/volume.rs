@@ -1,4 +1,4 @@
-//! EBS volumes. The broker makes none, but those of tenants' claims outlive the cluster.
+//! EBS volumes. Those of tenants' claims outlive the cluster.
 
 use aws_sdk_ec2::types::{Filter, Volume, VolumeState};
 

@@ -21,7 +21,7 @@ pub(crate) const DEPLOYMENT: &str = "efs-csi-controller";
 pub(crate) const CLASS: &str = "efs-sc";
 pub(crate) const DRIVER: &str = "efs.csi.aws.com";
 /// The mount option with which the driver signs in.
-const AS_A_ROLE: &str = "iam";
+pub(crate) const AS_A_ROLE: &str = "iam";
 
 pub(crate) fn role(id: &Identity, issuer: &Issuer) -> RoleSpec {
     RoleSpec {
@@ -79,6 +79,10 @@ fn handle(volume: &PersistentVolume) -> &str {
     handle.strip_prefix("efs:").unwrap_or(handle)
 }
 
+pub(crate) fn access_point_of(handle: &str) -> Option<&str> {
+    handle.rsplit(':').next().filter(|last| last.starts_with("fsap-"))
+}
+
 /// The access points of the volumes that are mounted with no identity.
 pub(crate) async fn anonymous_access_points(
     kube: &Kube,
@@ -89,7 +93,7 @@ pub(crate) async fn anonymous_access_points(
         let mut options = volume.spec.iter().flat_map(|it| &it.mount_options).flatten();
         !options.any(|option| option == AS_A_ROLE)
     });
-    let points = anonymous.filter_map(|volume| handle(volume).split(':').nth(2));
+    let points = anonymous.filter_map(|volume| access_point_of(handle(volume)));
     Ok(points.map(str::to_owned).collect())
 }
 

@@ -11,10 +11,11 @@ use crate::components::network::{GroupId, Subnets};
 use crate::scope::tags::tag_type;
 use crate::scope::{
     Change, Id, Observed, Optional, Result, Seen, StepContext, TagSyntax, Tagger, aws_resource,
-    list_all,
+    list_all, step_names,
 };
 
 pub(crate) const NFS_PORT: u16 = 2049;
+pub(super) const MOUNT_TARGETS: &str = "mount-targets";
 /// Through an access point every pod is this user, whichever it runs as.
 const OWNER: i64 = 1000;
 
@@ -44,6 +45,14 @@ pub(crate) async fn find(cx: &StepContext) -> Result<Option<FileSystemDescriptio
     let found = request.send().await.optional()?;
     let mut found = found.and_then(|f| f.file_systems).into_iter().flatten();
     Ok(found.find(|system| system.life_cycle_state != State::Deleted))
+}
+
+/// Whether AWS Backup was asked to make it, and it has not been taken into use since. Until then
+/// it has no tags, or those of the file system that was backed up.
+pub(crate) fn is_being_restored(cx: &StepContext) -> bool {
+    let history = cx.history();
+    let acted = |step: &str| history.iter().any(|attempt| attempt.step == step);
+    acted(step_names::RESTORE_FILE_SYSTEM) && !acted(MOUNT_TARGETS)
 }
 
 pub(crate) async fn exists(cx: &StepContext) -> Result<bool> {

@@ -14,7 +14,7 @@ mod tests;
 use std::time::Duration;
 
 use eks_broker_catalog::Safeguard;
-use eks_broker_engine::{Given, Handle};
+use eks_broker_engine::{Given, Handle, StepId};
 
 use self::file_system::FileSystem;
 use crate::aws::{RoleArn, iam_role};
@@ -25,17 +25,55 @@ use crate::components::network::{GroupId, Subnets, security_group};
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::Steps;
 
-/// Returns where the file system is served, if there is one.
-pub(crate) fn add(g: &mut Steps, base: &Base, pods: &Pods) -> Option<VpcService> {
+/// The file system, and where it is served.
+pub(crate) struct Files {
+    pub system: Handle<FileSystem>,
+    pub service: VpcService,
+    /// The driver's role, and the step that makes its class. Fargate has neither.
+    driver: Option<(Handle<RoleArn>, StepId)>,
+}
+
+/// `restored` is the step that makes the file system from a backup.
+pub(crate) fn add(
+    g: &mut Steps,
+    base: &Base,
+    pods: &Pods,
+    restored: Option<StepId>,
+) -> Option<Files> {
     if !base.spec.efs {
         return None;
     }
-    let (system, group) = add_file_system(g, &base.subnets);
-    match &pods.node_role {
-        Some(node_role) => add_driver(g, base, pods, &system, node_role),
-        None => add_fargate_volumes(g, base, &system),
+    let (system, group) = add_file_system(g, &base.subnets, restored);
+    let driver = pods.node_role.is_some().then(|| add_driver(g, base, pods, &system));
+    if driver.is_none() {
+        add_fargate_volumes(g, base, &system);
     }
-    Some(VpcService { group, port: file_system::NFS_PORT })
+    Some(Files { system, service: VpcService { group, port: file_system::NFS_PORT }, driver })
+}
+
+/// `restored` is the step after which restored files are in place.
+pub(crate) fn add_policy(
+    g: &mut Steps,
+    base: &Base,
+    pods: &Pods,
+    files: &Files,
+    restored: Option<StepId>,
+) {
+    if !base.spec.has(Safeguard::FileSystemPolicy) {
+        return;
+    }
+    let Base { identity, kube, .. } = base;
+    let step = match files.driver.as_ref().zip(pods.node_role.as_ref()) {
+        Some(((role, class), node_role)) => {
+            let inputs = (identity, &files.system, kube, (role, node_role));
+            g.step(Aws, "efs-policy", inputs, file_system_policy::for_nodes)
+                .after([*class], "each later volume must mount as a role")
+        }
+        None => {
+            g.step(Aws, "efs-policy", (identity, &files.system), file_system_policy::for_fargate)
+        }
+    };
+    step.after(restored, "moving them takes root");
 }
 
 /// `tenants` is the group of those pods that are not in the cluster's.
@@ -66,12 +104,16 @@ pub(crate) fn admit_clients(
 fn add_file_system(
     g: &mut Steps,
     subnets: &Handle<Subnets>,
+    restored: Option<StepId>,
 ) -> (Handle<FileSystem>, Handle<GroupId>) {
-    let system = g.step(Aws, "file-system", (), file_system::ensure).handle();
+    let system = g
+        .step(Aws, "file-system", (), file_system::ensure)
+        .after(restored, "it would make an empty one")
+        .handle();
     let inputs = (Given("efs".to_owned()), subnets);
     let group = g.step(Aws, "efs-group", inputs, security_group::ensure).handle();
     let inputs = (&system, subnets, &group);
-    g.step(Aws, "mount-targets", inputs, file_system::ensure_mount_targets);
+    g.step(Aws, file_system::MOUNT_TARGETS, inputs, file_system::ensure_mount_targets);
     (system, group)
 }
 
@@ -81,10 +123,6 @@ fn add_fargate_volumes(g: &mut Steps, base: &Base, system: &Handle<FileSystem>) 
         g.step(Aws, "access-points", inputs, fargate_volumes::ensure_access_points).handle();
     let inputs = (&base.kube, system, &stock);
     g.step(K8s, "efs-volumes", inputs, fargate_volumes::ensure_volumes);
-    if base.spec.has(Safeguard::FileSystemPolicy) {
-        let inputs = (&base.identity, system);
-        g.step(Aws, "efs-policy", inputs, file_system_policy::for_fargate);
-    }
 }
 
 fn add_driver(
@@ -92,8 +130,7 @@ fn add_driver(
     base: &Base,
     pods: &Pods,
     system: &Handle<FileSystem>,
-    node_role: &Handle<RoleArn>,
-) {
+) -> (Handle<RoleArn>, StepId) {
     let Base { identity, issuer, cluster, kube, .. } = base;
     let role = iam_role::add(g, "efs-role", (identity, issuer), |_, (id, issuer)| {
         efs_driver::role(&id, &issuer)
@@ -104,9 +141,5 @@ fn add_driver(
         .deadline(Duration::from_mins(19));
     let inputs = (kube, system, base.spec());
     let class = g.step(K8s, "efs-class", inputs, efs_driver::dynamic_class).id();
-    if base.spec.has(Safeguard::FileSystemPolicy) {
-        let inputs = (identity, system, kube, (&role, node_role));
-        g.step(Aws, "efs-policy", inputs, file_system_policy::for_nodes)
-            .after([class], "each later volume must mount as a role");
-    }
+    (role, class)
 }

@@ -7,6 +7,9 @@ use crate::aws::ownership::{Found, Link, Search};
 use crate::scope::{Optional, Result, list_all};
 
 pub(crate) async fn find(search: &Search<'_>) -> Result<Vec<Found>> {
+    if file_system::is_being_restored(search.cx) {
+        return Ok(Vec::new());
+    }
     let system = file_system::find(search.cx).await?;
     let Some(system) = system.filter(|it| it.life_cycle_state != LifeCycleState::Deleting) else {
         return Ok(Vec::new());

@@ -3,7 +3,7 @@ use crate::scope::Steps;
 
 fn add(g: &mut Steps, preflight: &Preflight) {
     let network = preflight.network(g);
-    super::add_file_system(g, &network.subnets);
+    super::add_file_system(g, &network.subnets, None);
 }
 
 #[test]

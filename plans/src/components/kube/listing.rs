@@ -9,6 +9,10 @@ use serde::de::DeserializeOwned;
 
 use crate::scope::Result;
 
+/// Groups that hold only what is derived from other things.
+pub(crate) const DERIVED_GROUPS: [&str; 4] =
+    ["aquasecurity.github.io", "events.k8s.io", "metrics.k8s.io", "vpcresources.k8s.aws"];
+
 pub(crate) async fn all<K>(client: &Client) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,

@@ -78,6 +78,11 @@ impl Subject<'_> {
         if grant.resource == ["*"] {
             return grant.resource.clone();
         }
+        // These grants name one type of resource each.
+        let is_snapshot = |arn: &String| arn.contains("::snapshot/");
+        if ["backup", "s3"].contains(&service) || grant.resource.iter().any(is_snapshot) {
+            return grant.resource.iter().map(|arn| example(arn)).collect();
+        }
         // Those in an existing VPC are named by their ids, in any account.
         let named =
             grant.resource.iter().map(|arn| arn.replacen(":*:", &format!(":{}:", id.account), 1));

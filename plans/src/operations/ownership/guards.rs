@@ -6,6 +6,7 @@ use eks_broker_engine::Attempt;
 use super::Survey;
 use crate::aws::ownership::memory::{self, remember};
 use crate::aws::ownership::{Purpose, Standing};
+use crate::components::backups::retention;
 use crate::components::control_plane::{cluster, record_stamp};
 use crate::components::dns::delegation;
 use crate::scope::{Observed, Result, Seen, StepContext, StepError};
@@ -33,6 +34,11 @@ pub(crate) async fn before_a_build(cx: StepContext, existing: Option<Cluster>) -
         return Ok(Seen::InSync(()));
     }
     before_a_change(cx, ()).await
+}
+
+pub(crate) async fn before_a_backup(cx: StepContext, (): ()) -> Observed<()> {
+    prove(&cx, Purpose::Deletion).await?;
+    Ok(Seen::InSync(()))
 }
 
 /// Reads all that could stop a deletion part of the way, while nothing is lost yet.
@@ -66,9 +72,18 @@ pub(crate) async fn note_of_resources(cx: &StepContext) -> Result<Attempt> {
     Ok(memory::note_of_recovered(ours))
 }
 
-/// Something of the cluster's that is in AWS, unless its tags name another deployment.
+/// Something of the cluster's that is in AWS, unless its tags name another deployment, or it
+/// stays for its backups.
 pub(crate) async fn anything_left(cx: &StepContext) -> Result<Option<String>> {
     let survey = Survey::take(cx, Purpose::Trace).await?;
-    let mut left = survey.those(Standing::Ours).chain(survey.those(Standing::Unproven));
-    Ok(left.next().map(|it| format!("{} {}", it.kind, it.id)))
+    let left = survey.those(Standing::Ours).chain(survey.those(Standing::Unproven));
+    let left: Vec<_> = left.collect();
+    if left.is_empty() {
+        return Ok(None);
+    }
+    let for_backups = retention::kept_ids(cx).await?;
+    Ok(left
+        .iter()
+        .find(|it| !for_backups.contains(&it.id))
+        .map(|it| format!("{} {}", it.kind, it.id)))
 }

@@ -71,7 +71,7 @@ async fn has_lost_the_name(cx: &StepContext, cluster: Option<&Cluster>) -> Resul
     if was_ours {
         return Ok(false);
     }
-    if cx.history().iter().any(|attempt| attempt.is_create()) {
+    if memory::saw_a_build(cx) {
         return Ok(true);
     }
     // With no journal to go by, the cluster's role is a second witness.

@@ -10,7 +10,7 @@ use eks_broker_engine::{Given, Handle};
 
 use super::conflicts::{self, Tightening};
 use super::ownership::guards;
-use super::{data_loss, takeover};
+use super::{backups, data_loss, takeover};
 use crate::aws::identity::{self, SAME_LOCATION};
 use crate::aws::{Identity, Machines, availability};
 use crate::components::compute::{
@@ -21,6 +21,7 @@ use crate::components::control_plane::{admin_access, cluster, version};
 use crate::components::dns::{Parent, delegation, gate, parent};
 use crate::components::extras::plan_addon;
 use crate::components::network::{self, NetworkSource};
+use crate::components::restore::{Restoring, restoration};
 use crate::components::tenancy::workload_steps;
 use crate::scope::Stage::Preflight;
 use crate::scope::{ClusterJournal, Revision, Steps, step_names};
@@ -32,6 +33,7 @@ pub(crate) struct Checked {
     pub network: NetworkSource,
     pub admins: Option<Handle<Vec<Admin>>>,
     pub own_images: CustomImages,
+    pub restoring: Option<Restoring>,
 }
 
 pub(crate) fn add(
@@ -62,7 +64,12 @@ pub(crate) fn add(
         let inputs = (&existing, Given(spec.clone()));
         g.step(Preflight, "takeover", inputs, takeover::check)
             .after([owned], "what has lost its tags would look absent");
+        g.step(Preflight, "earlier-backups", identity, backups::check_earlier_owner);
     }
+    let restoring = (revision.is_none() && spec.restore_from.is_some()).then(|| {
+        let inputs = (identity, &existing, Given(spec.clone()));
+        g.step(Preflight, "restore", inputs, restoration::check).handle()
+    });
     let (version, machines) = add_offers(g, spec, identity, revision.is_none());
     let network = network::check(g, spec, &machines);
     let inputs = (Given(spec.clone()), &machines);
@@ -85,7 +92,7 @@ pub(crate) fn add(
     let checks = g.ends();
     g.step(Preflight, "account", (identity, Given(journal)), identity::pin)
         .after(checks, "until it is stored, nothing needs deleting");
-    Checked { parent, version, machines, network, admins, own_images }
+    Checked { parent, version, machines, network, admins, own_images, restoring }
 }
 
 /// Whether the region offers all that the spec asks for. Gives the Kubernetes version to have.

@@ -16,7 +16,7 @@ const ORDERS: [(&str, &str, &str); 4] = [
     (
         "plans/src/components",
         "components",
-        "network control_plane kube compute dns ingress ebs efs tenancy extras",
+        "network control_plane kube compute dns ingress ebs efs tenancy extras backups restore",
     ),
     (
         "broker/src",

@@ -1,0 +1,136 @@
+//! What backups need stays when their cluster goes, and goes once they have expired.
+//!
+//! A snapshot can be read only with its volume's key, and AWS Backup deletes a recovery point as
+//! the role that made it.
+
+use aws_sdk_backup::types::RecoveryPointStatus;
+use jiff::Timestamp;
+
+use super::listing::Holdings;
+use super::role;
+use super::store::{self, BackupStore};
+use super::vault::{self, Outcome, is_volume};
+use crate::aws::{KeyKind, iam_role, kms_key};
+use crate::scope::{Change, ClusterScope, Observed, Result, Seen, StepContext};
+
+/// What a cluster's backups still need.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Needs {
+    pub bucket: bool,
+    /// And the role.
+    pub vault: bool,
+    pub key: bool,
+}
+
+impl Needs {
+    const ALL: Self = Self { bucket: true, vault: true, key: true };
+
+    pub fn of(holdings: &Holdings) -> Self {
+        let now = Timestamp::now();
+        let unexpired = holdings.files().filter(|it| it.expires_at().is_some_and(|end| end > now));
+        let points = holdings.points.iter().map(|point| &point.resource_arn);
+        let jobs = holdings.jobs.iter().filter(|job| job.outcome == Outcome::Running);
+        // A recovery point that was just made may not be listed yet.
+        let new = unexpired.clone().filter(|it| now.duration_since(it.saved_at).as_hours() < 1);
+        let listed = new.filter_map(|file| holdings.lists.get(&file.key)).flatten();
+        let resources = points.chain(jobs.map(|job| &job.resource_arn));
+        let resources: Vec<_> = resources.chain(listed.map(|saved| &saved.resource)).collect();
+        Self {
+            // It also says whose the recovery points are.
+            bucket: !resources.is_empty() || unexpired.count() > 0,
+            vault: !resources.is_empty(),
+            key: resources.iter().any(|resource| is_volume(resource)),
+        }
+    }
+}
+
+fn key_alias(scope: &ClusterScope) -> String {
+    format!("alias/{}", scope.name(&KeyKind::Storage.to_string()))
+}
+
+/// Spares the role and the key from the steps that remove those.
+pub(crate) async fn keep(cx: StepContext, (): ()) -> Observed<Needs> {
+    let needs = if cx.is_teardown() {
+        let account = store::account(&cx).await?;
+        Needs::of(&BackupStore::of(&cx, &account).holdings().await?)
+    } else {
+        let name = store::vault_name(&cx.cluster.name, &cx.cluster.deployment);
+        let has_vault = vault::find(&cx.aws, &name).await?.is_some();
+        Needs { vault: has_vault, key: has_vault, ..Needs::ALL }
+    };
+    if needs.vault {
+        cx.keep_named(&cx.name(role::PURPOSE));
+    }
+    let alias = key_alias(&cx);
+    if needs.key
+        && !cx.keeps(&alias)
+        && let Some(key) = kms_key::describe(&cx.aws.read.kms, &alias).await?
+    {
+        cx.keep_named(&alias);
+        cx.keep_named(&key.metadata.key_id);
+    }
+    Ok(Seen::InSync(needs))
+}
+
+/// The ids of the role and the key, if a bucket shows that they were left for backups.
+pub(crate) async fn kept_ids(cx: &StepContext) -> Result<Vec<String>> {
+    let account = store::account(cx).await?;
+    if BackupStore::of(cx, &account).bucket_tags().await?.is_none() {
+        return Ok(Vec::new());
+    }
+    let key = kms_key::describe(&cx.aws.read.kms, &key_alias(cx)).await?;
+    Ok(key.map(|key| key.metadata.key_id).into_iter().chain([cx.name(role::PURPOSE)]).collect())
+}
+
+pub(crate) async fn remove_vault(cx: StepContext, needs: Needs) -> Observed<()> {
+    let name = store::vault_name(&cx.cluster.name, &cx.cluster.deployment);
+    if needs.vault || !cx.is_teardown() || vault::find(&cx.aws, &name).await?.is_none() {
+        return Ok(Seen::InSync(()));
+    }
+    let delete = cx.aws.write.backup.delete_backup_vault().backup_vault_name(&name);
+    Seen::needs(Change::delete("backup vault", &name, delete.send()))
+}
+
+/// For a cluster that is long gone. A deletion's own steps remove every role and key.
+pub(crate) async fn remove_role_and_key(cx: StepContext, needs: Needs) -> Observed<()> {
+    let mut changes = Vec::new();
+    let name = cx.name(role::PURPOSE);
+    if !needs.vault && iam_role::find(&cx.aws, &name).await?.is_some_and(|it| cx.owns(it.tags())) {
+        changes.extend(iam_role::removal(&cx, &name).await?);
+    }
+    let alias = key_alias(&cx);
+    if !needs.key
+        && let Some(key) = kms_key::describe(&cx.aws.read.kms, &alias).await?
+        && cx.owns(&*key.tags)
+    {
+        changes.extend(kms_key::deletion(&cx.aws.write.kms, &key, [&*alias]));
+    }
+    Seen::after(changes, ())
+}
+
+pub(crate) async fn remove_bucket(cx: StepContext, needs: Needs) -> Observed<()> {
+    if needs.bucket {
+        return Ok(Seen::InSync(()));
+    }
+    let account = store::account(&cx).await?;
+    let store = BackupStore::of(&cx, &account);
+    let Some(files) = store.files().await? else {
+        return Ok(Seen::InSync(()));
+    };
+    // S3 can take days to remove what has expired.
+    let emptying = files.iter().map(|it| Change::delete("object", &it.key, store.delete(&it.key)));
+    let name = store.bucket();
+    let delete = cx.aws.write.s3.delete_bucket().bucket(&name);
+    let delete = Change::delete("backup bucket", &name, delete.send());
+    Seen::after(emptying.chain([delete]).collect(), ())
+}
+
+/// AWS Backup leaves a point `EXPIRED` if it could not delete it, and bills for it.
+pub(crate) async fn delete_stuck_points(store: BackupStore<'_>, holdings: &Holdings) -> Result<()> {
+    for point in &holdings.points {
+        if point.status == Some(RecoveryPointStatus::Expired) {
+            store.delete_point(point).await?;
+        }
+    }
+    Ok(())
+}

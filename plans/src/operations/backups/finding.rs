@@ -1,0 +1,154 @@
+//! The deployment's backups, found in AWS alone, so that they outlast the database.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, Parameters};
+use jiff::Timestamp;
+
+use super::SPACE;
+use crate::aws::{eks_cluster, identity};
+use crate::components::backups::bucket::{self, LATEST};
+use crate::components::backups::schedule::day_of;
+use crate::components::backups::survey::Survey;
+use crate::components::backups::{Backup, BackupSource, BackupState, BackupStore, store, vault};
+use crate::components::kube::Kube;
+use crate::components::restore::Restoration;
+use crate::operations::provisioner::Provisioner;
+use crate::scope::cluster::Cluster;
+use crate::scope::tags::tag_value;
+use crate::scope::{Aws, BackupId, BackupKind, Pacing, Result, StepContext, StepError};
+
+/// One deployment's.
+pub struct Backups {
+    aws: Arc<Aws>,
+    deployment: String,
+    account: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterBackups {
+    pub cluster: String,
+    /// The tags that say whose they are, in the characters that a tag can hold.
+    pub labels: BTreeMap<String, String>,
+    /// Newest first.
+    pub backups: Vec<Backup>,
+}
+
+impl ClusterBackups {
+    pub fn has_label(&self, key: &str, value: &str) -> bool {
+        self.labels.get(key) == Some(&tag_value(value))
+    }
+
+    pub fn is_of_space(&self, guid: &str) -> bool {
+        self.has_label(SPACE, guid)
+    }
+
+    pub fn newest_complete(&self) -> Option<&Backup> {
+        self.backups.iter().find(|backup| backup.state == BackupState::Complete)
+    }
+}
+
+/// What a restore would bring, for refusing a request before it is accepted.
+#[derive(Default)]
+pub struct Restorable(Restoration);
+
+impl Restorable {
+    /// For [`Plan::inherited`](eks_broker_catalog::Plan::inherited).
+    pub fn parameters(&self) -> &Parameters {
+        &self.0.contents.parameters
+    }
+
+    /// The error names what a cluster of that spec cannot hold.
+    pub fn check_fit(self, spec: &ClusterSpec) -> Result<(), String> {
+        self.0.for_cluster(spec).map(drop)
+    }
+}
+
+impl Backups {
+    /// For a command, which reads the AWS SDK's own settings.
+    pub async fn of_deployment(deployment: &str) -> Result<Self> {
+        let aws = Aws::from_environment(&Pacing::default()).await;
+        let aws = aws.map_err(|error| StepError::needs_operator(error.to_string()))?;
+        Self::new(Arc::new(aws), deployment).await
+    }
+
+    async fn new(aws: Arc<Aws>, deployment: &str) -> Result<Self> {
+        let account = identity::of_caller(&aws).await?.account;
+        Ok(Self { aws, deployment: deployment.to_owned(), account })
+    }
+
+    fn store<'a>(&'a self, cluster: &'a str) -> BackupStore<'a> {
+        BackupStore {
+            aws: &self.aws,
+            deployment: &self.deployment,
+            account: &self.account,
+            cluster,
+        }
+    }
+
+    /// The names of the clusters that have a bucket or a vault, whether or not they are deleted.
+    pub async fn clusters(&self) -> Result<BTreeSet<String>> {
+        let (buckets, vaults) =
+            tokio::try_join!(bucket::clusters(&self.aws, &self.deployment), vault::all(&self.aws))?;
+        let vaults = vaults.iter().filter_map(|vault| vault.backup_vault_name());
+        let vaults = vaults.filter_map(|name| store::cluster_of(name, &self.deployment));
+        Ok(vaults.map(str::to_owned).chain(buckets).collect())
+    }
+
+    pub async fn of_cluster(&self, cluster: &str) -> Result<ClusterBackups> {
+        let store = self.store(cluster);
+        let (labels, holdings) = tokio::try_join!(store.bucket_tags(), store.holdings())?;
+        let backups = holdings.backups(Timestamp::now()).into_iter().map(|parts| parts.backup);
+        Ok(ClusterBackups {
+            cluster: cluster.to_owned(),
+            labels: labels.unwrap_or_default(),
+            backups: backups.collect(),
+        })
+    }
+
+    pub async fn restorable(&self, id: &BackupId) -> Result<Restorable> {
+        Restoration::load(self.store(&id.cluster), id).await.map(Restorable)
+    }
+
+    /// Its contents go last, since they are what lists it.
+    pub async fn delete(&self, id: &BackupId) -> Result<()> {
+        let store = self.store(&id.cluster);
+        let holdings = store.holdings().await?;
+        let all = holdings.backups(Timestamp::now());
+        let Some(parts) = all.iter().find(|parts| parts.backup.id == *id) else {
+            return Ok(());
+        };
+        for point in &parts.points {
+            store.delete_point(point).await?;
+        }
+        let is_copy = |file: &&bucket::File| {
+            let is_of_that_day = day_of(file.saved_at) == day_of(parts.backup.created_at);
+            file.key == LATEST && id.kind == BackupKind::Daily && is_of_that_day
+        };
+        for file in holdings.files().filter(is_copy).chain(parts.files.iter().rev()) {
+            store.delete(&file.key).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Provisioner {
+    pub async fn backups(&self) -> Result<Backups> {
+        Backups::new(self.0.aws.clone(), &self.0.settings.deployment).await
+    }
+
+    /// What a backup of a live cluster would hold now.
+    pub async fn restorable_now(
+        &self,
+        cluster: &Cluster,
+        spec: &ClusterSpec,
+    ) -> Result<Restorable> {
+        let cx = StepContext::outside_a_run(self.scope(cluster), Vec::new());
+        identity::verify_location(&cx).await?;
+        let kube = Kube::new(&cx, eks_cluster::require(&cx).await?.try_into()?);
+        let survey =
+            Survey::of_cluster(&cx, &kube.client().await?, &BackupSource::of(spec)).await?;
+        Ok(Restorable(Restoration::of(survey.contents)))
+    }
+}
