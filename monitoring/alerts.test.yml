@@ -24,12 +24,13 @@ tests:
       - {series: 'eks_broker_database_up{job="full"}', values: 1x300}
       - {series: 'eks_broker_database_writable{job="full"}', values: 0x300}
       - {series: 'eks_broker_condition_instances{job="eks-broker", condition="targets", state="unhealthy"}', values: 1x300}
+      - {series: 'eks_broker_condition_instances{job="eks-broker", condition="backups", state="unhealthy"}', values: 1x300}
       - {series: 'eks_broker_stale_catalog_refusals_total{job="eks-broker"}', values: 0x295 1x5}
       - {series: 'eks_broker_update_failed_instances{job="eks-broker"}', values: 1x300}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25h
-        exp_samples: [{labels: "{}", value: 18}]
+        exp_samples: [{labels: "{}", value: 19}]
 
   - name: ordinary work raises none
     interval: 5m

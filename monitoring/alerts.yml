@@ -29,12 +29,20 @@ groups:
           description: All work has stopped. Check its disk. The broker's log gives the cause.
 
       - alert: EksBrokerInstanceUnhealthy
-        expr: max by (job, condition) (eks_broker_condition_instances{state="unhealthy"}) > 0
+        expr: max by (job, condition) (eks_broker_condition_instances{state="unhealthy", condition!="backups"}) > 0
         for: 15m
         labels: {severity: critical}
         annotations:
           summary: "Instances that are unhealthy in {{ $labels.condition }}: {{ $value }}."
           description: Their sites may not answer. Each one's page under /admin gives the reason.
+
+      - alert: EksBrokerBackupFailing
+        expr: max by (job) (eks_broker_condition_instances{state="unhealthy", condition="backups"}) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Instances whose latest backup is failed, partial or overdue: {{ $value }}."
+          description: Each one's page under /admin gives the cause. Fix that, and run eks-broker backups INSTANCE --take.
 
       - alert: EksBrokerStaleCatalog
         expr: sum by (job) (increase(eks_broker_stale_catalog_refusals_total[1h])) > 0

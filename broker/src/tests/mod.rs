@@ -11,6 +11,7 @@ mod order;
 mod pages;
 mod platform;
 mod replicas;
+mod restores;
 mod rotation;
 mod sockets;
 mod updates;

@@ -13,6 +13,7 @@ mod pools;
 mod properties;
 mod quota;
 mod requests;
+mod restores;
 mod schemas;
 mod settings;
 mod terms;

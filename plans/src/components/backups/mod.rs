@@ -16,8 +16,6 @@ pub(crate) mod schedule;
 pub(crate) mod sources;
 pub(crate) mod store;
 pub(crate) mod survey;
-#[cfg(test)]
-mod tests;
 pub(crate) mod vault;
 
 use eks_broker_catalog::ClusterSpec;

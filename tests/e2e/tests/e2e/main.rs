@@ -6,6 +6,7 @@
 mod access;
 mod account;
 mod audit;
+mod backups;
 mod bad_input;
 mod blocked;
 mod catalog;

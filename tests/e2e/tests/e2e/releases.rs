@@ -8,6 +8,7 @@ use eks_broker_e2e::{
 };
 use serde_json::{Value, json};
 
+use crate::backups;
 use crate::fence::{refused, try_out};
 use crate::storage::mount;
 
@@ -21,16 +22,36 @@ fn the_last_releases_managed_nodes_cluster_is_checked_upgraded_unbound_and_delet
     life(Plan::MANAGED_NODES);
 }
 
+#[test]
+fn the_last_releases_cluster_gets_a_last_backup_with_no_upgrade() {
+    let (sandbox, mut broker) = start_the_last_release();
+    let instance = broker.create(Plan::MANAGED_NODES, json!({"efs": true}));
+    instance.wait_until_succeeded();
+    backups::fill(&sandbox, &instance, &["ebs-sc", "efs-sc"]);
+    broker.deploy_this_build();
+    let undo = backups::undoing(&backups::delete(&instance));
+    let restored = broker.create(Plan::MANAGED_NODES, undo);
+    restored.wait_until_succeeded();
+    backups::assert_is_filled(&restored, &["ebs-sc", "efs-sc"]);
+    restored.delete();
+    sandbox.assert_clean();
+}
+
 pub fn last_release() -> PathBuf {
     let program = env::var_os("EKS_E2E_LAST_RELEASE");
     program.expect("ci/test builds the last release").into()
 }
 
-fn life(plan: Plan) {
+fn start_the_last_release() -> (Sandbox, Broker) {
     let sandbox = Sandbox::start();
     // Where those reports hold, that release built no cluster.
     sandbox.post("settings", json!({"worst_case": false}));
-    let mut broker = BrokerSettings::new(&sandbox).running(last_release()).start();
+    let broker = BrokerSettings::new(&sandbox).running(last_release()).start();
+    (sandbox, broker)
+}
+
+fn life(plan: Plan) {
+    let (sandbox, mut broker) = start_the_last_release();
     let parameters = json!({"efs": true, "scanning": true, "namespaces": ["staging"]});
     let instance = broker.create(plan, parameters);
     instance.wait_until_succeeded();
@@ -63,8 +84,9 @@ fn life(plan: Plan) {
     assert_eq!(late.fetch().has(200).credentials(), late_key);
     late.delete();
     tenant.assert_unauthorized();
-    instance.delete();
-    assert_eq!(sandbox.get::<Vec<Value>>("kept").len(), 2);
+    assert_eq!(sandbox.changes_by("CreateBackupPlan").len(), 1);
+    assert_mentions(&backups::delete(&instance), &["To undo this"]);
+    assert_eq!(sandbox.get::<Vec<Value>>("kept").len() - backups::kept(&sandbox).len(), 2);
     sandbox.assert_clean();
 }
 
@@ -78,6 +100,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
     });
     let mut lacks = vec![
         "client-headers",
+        "daily-backups",
         "dns-caching",
         "dns-probe",
         "file-system-policy",
@@ -90,7 +113,7 @@ fn assert_it_is_sound_and_says_what_it_lacks(broker: &Broker, instance: &Instanc
         "tenant-fence",
     ];
     if instance.plan.id == Plan::FARGATE.id {
-        lacks.insert(6, "kube-proxy");
+        lacks.insert(7, "kube-proxy");
     }
     assert_eq!(shown["lacks"].texts(), lacks);
     assert!(shown["available_upgrade"].is_string());

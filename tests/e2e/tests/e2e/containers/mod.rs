@@ -3,6 +3,7 @@
 mod fences;
 mod pods;
 mod requests;
+mod restores;
 
 use std::fs;
 

@@ -3,6 +3,7 @@
 //! No mode names a step. Each learns the steps from the calls that the broker makes and from its
 //! log, and takes any request that starts an operation.
 
+mod backups;
 mod every_feature;
 pub mod modes;
 mod network;

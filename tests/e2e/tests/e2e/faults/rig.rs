@@ -9,16 +9,18 @@ use serde_json::{Value, json};
 
 use super::operation::{Operation, step_of};
 use super::sweeping;
+use crate::backups;
 use crate::network::shared_vpc::enters;
 
 const SUBDOMAIN: &str = "team";
 /// It starts with the other, for a match by prefix to trip on.
 const NEIGHBOURS_SUBDOMAIN: &str = "team-2";
 /// A create that is repeated with the same one of these makes nothing new.
-const TOKENS: [&str; 6] = [
+const TOKENS: [&str; 7] = [
     "CallerReference",
     "ClientToken",
     "CreationToken",
+    "CreatorRequestId",
     "IdempotencyToken",
     "clientRequestToken",
     "clientToken",
@@ -111,6 +113,14 @@ impl Rig {
         self.assert_no_harm();
     }
 
+    /// For lives that left backups.
+    #[track_caller]
+    pub fn assert_all_expires(mut self) {
+        self.assert_no_trace();
+        backups::assert_all_expires(&self.sandbox, &mut self.broker);
+        self.assert_no_trace();
+    }
+
     /// What was done since this was last asked made no duplicate and spared the neighbour.
     #[track_caller]
     pub fn assert_no_harm(&mut self) {
@@ -157,7 +167,7 @@ pub fn assert_nothing_was_made_twice(calls: &[Call]) {
 
 /// ELB answers a repeated create with the first one's resource, and tags are no resource.
 fn makes(call: &Call) -> bool {
-    let mut verbs = ["Allocate", "Create", "Request"].into_iter();
+    let mut verbs = ["Allocate", "Create", "Request", "Start"].into_iter();
     verbs.any(|verb| call.operation.starts_with(verb))
         && call.service != "elbv2"
         && call.operation != "CreateTags"

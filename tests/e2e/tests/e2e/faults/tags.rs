@@ -156,6 +156,12 @@ fn strip(sandbox: &Sandbox, resource: &Resource, keys: &[&str]) -> Option<String
         ("acm", _) => {
             ("RemoveTagsFromCertificate", id, json!({"CertificateArn": id, "Tags": pairs}))
         }
+        ("backup", "plan") => {
+            let arn = &sandbox.aws("backup:GetBackupPlan", json!({"BackupPlanId": id}))["BackupPlanArn"];
+            ("UntagResource", id, json!({"ResourceArn": arn, "TagKeyList": keys}))
+        }
+        // Their names are the proof.
+        ("backup" | "s3", _) => return None,
         ("ec2", _) => ("DeleteTags", id, json!({"Resources": [id], "Tags": pairs})),
         ("efs", "mount-target") | ("kms", "alias") | ("iam", "instance-profile") => return None,
         ("efs", _) => ("UntagResource", id, json!({"ResourceId": id, "TagKeys": keys})),
@@ -225,6 +231,9 @@ fn restore_as_told(sandbox: &Sandbox, advice: &str) {
         ("create-tags", "--resources") => ("CreateTags", json!({"Resources": [id], "Tags": list})),
         ("tag-resource", "--resource-id") => {
             ("TagResource", json!({"ResourceId": id, "Tags": list}))
+        }
+        ("tag-resource", "--resource-arn") if *service == "backup" => {
+            ("TagResource", json!({"ResourceArn": id, "Tags": list.only()}))
         }
         ("tag-resource", "--resource-arn") => {
             ("TagResource", json!({"resourceArn": id, "tags": list.only()}))
