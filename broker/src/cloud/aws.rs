@@ -105,6 +105,10 @@ impl Clusters for Provisioner {
         self.backups().await.map_err(failed)?.clusters().await.map_err(failed)
     }
 
+    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
+        self.backups().await.map_err(failed)?.owner(cluster).await.map_err(failed)
+    }
+
     async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
         self.backups().await.map_err(failed)?.of_cluster(cluster).await.map_err(failed)
     }

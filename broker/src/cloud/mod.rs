@@ -82,6 +82,7 @@ pub(crate) trait Clusters: Send + Sync {
         may_save: bool,
     ) -> BackupCheck;
     async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError>;
+    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError>;
     async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError>;
     async fn restorable(&self, id: &BackupId) -> Result<Restorable, CloudError>;
     async fn restorable_now(

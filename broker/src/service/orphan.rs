@@ -27,7 +27,7 @@ pub(crate) async fn begun_deletion(session: &mut Session, name: &str) -> Result<
         None => Ok(Some(owner.cluster_id)),
         Some(id) => Err(RequestError::Invalid(format!(
             "{name} is no orphan: it is the cluster of the instance {}. To delete it, delete \
-             that instance, which destroys its volumes and files.",
+             that instance, which destroys its volumes and files after their last backup.",
             quoted(&id)
         ))),
     }

@@ -157,10 +157,11 @@ impl Service {
         };
         let mut deleting = Vec::new();
         for report in named {
-            let found = self.backups_of(&report.cluster.identity.name).await?;
+            let found = self.backups_within(&reach, &report.cluster.identity.name).await?;
             let has_its_last =
                 found.newest_complete().is_some_and(|it| it.kind == BackupKind::Final);
-            if report.instance.phase == Phase::Deleting && !has_its_last {
+            let was_built = report.cluster.identity.account.is_some();
+            if report.instance.phase == Phase::Deleting && was_built && !has_its_last {
                 deleting.push(Source::Deleting(Box::new(report.clone())));
             } else {
                 consider(found);
@@ -192,13 +193,18 @@ impl Service {
         })
     }
 
-    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups> {
+    /// Their own labels decide. An instance may have the id, and so the cluster's name, of another
+    /// space's deleted one.
+    async fn backups_within(&self, reach: &Reach<'_>, cluster: &str) -> Result<ClusterBackups> {
+        if !reach.has(&self.cloud.owner_of_backups(cluster).await.map_err(unavailable)?) {
+            return Ok(ClusterBackups::default());
+        }
         self.cloud.backups_of(cluster).await.map_err(unavailable)
     }
 
     async fn find_backup(&self, id: BackupId, reach: &Reach<'_>) -> Result<Source> {
-        let found = self.backups_of(&id.cluster).await?;
-        match found.backups.iter().find(|backup| backup.id == id && reach.has(&found)) {
+        let found = self.backups_within(reach, &id.cluster).await?;
+        match found.backups.iter().find(|backup| backup.id == id) {
             None => Err(not_found(&id.to_string())),
             Some(backup) if backup.state == BackupState::Running => {
                 Err(refused(format!("{id} is still being taken. Try again once it is complete.")))
@@ -215,14 +221,15 @@ impl Service {
         known: &[InstanceReport],
     ) -> Result<Vec<ClusterBackups>> {
         let mut clusters = self.cloud.clusters_with_backups().await.map_err(unavailable)?;
-        for report in known {
+        // With no account, it built nothing, so the backups under its name are another's.
+        for report in known.iter().filter(|it| it.cluster.identity.account.is_some()) {
             clusters.remove(&report.cluster.identity.name);
         }
         let mut all = Vec::new();
         for cluster in clusters {
-            let found = self.backups_of(&cluster).await?;
+            let found = self.backups_within(reach, &cluster).await?;
             let names = [labels::INSTANCE_ID, labels::INSTANCE_NAME];
-            if reach.has(&found) && names.iter().any(|key| found.has_label(key, typed)) {
+            if names.iter().any(|key| found.has_label(key, typed)) {
                 all.push(found);
             }
         }

@@ -76,6 +76,7 @@ impl World {
     pub(super) fn add_backup(&mut self, id: BackupId) {
         let found = self.backups.entry(id.cluster.clone()).or_default();
         found.cluster = id.cluster.clone();
+        found.labels.insert(crate::model::labels::SPACE_GUID.into(), "space".into());
         let backup = Backup {
             kind: id.kind,
             id,
@@ -282,6 +283,10 @@ impl Clusters for ScriptedCloud {
 
     async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError> {
         Ok(self.world().backups.keys().cloned().collect())
+    }
+
+    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
+        Ok(ClusterBackups { backups: Vec::new(), ..self.backups_of(cluster).await? })
     }
 
     async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {

@@ -7,6 +7,11 @@ use super::cloud::Act;
 use super::*;
 use crate::model::Kind;
 
+/// The scripted cloud names a cluster by its instance's id, and a backup's id needs a real name.
+const GONE: &str = "k8s-000000000000000a";
+const SECOND: &str = "k8s-000000000000000b";
+const LIVE: &str = "k8s-000000000000000c";
+
 impl Broker {
     async fn ask(&self, id: &str, space: &str, name: &str, parameters: Value) -> Reply {
         let mut body = provision_body(parameters);
@@ -44,70 +49,83 @@ impl Broker {
 #[tokio::test]
 async fn a_name_means_the_live_instance_and_else_its_one_deleted_holder() {
     let broker = Broker::start().await;
-    let first = broker.deleted("first", "site").await;
+    let first = broker.deleted(GONE, "site").await;
     broker.restore("a", "space", " site ").await.is(202);
     assert_eq!(broker.source_of("a").await, first);
 
-    let second = broker.deleted("second", "site").await;
+    let second = broker.deleted(SECOND, "site").await;
     let both = broker.restore("b", "space", "site").await.is(400).to_string();
     assert!(both.contains(&first.to_string()) && both.contains(&second.to_string()), "{both}");
-    broker.restore("b", "space", "second").await.is(202);
+    broker.restore("b", "space", SECOND).await.is(202);
     assert_eq!(broker.source_of("b").await, second);
 
-    broker.live("third", "site").await;
+    broker.live(LIVE, "site").await;
     broker.restore("c", "space", "site").await.is(202);
     let copy = broker.source_of("c").await;
-    assert_eq!((copy.cluster.as_str(), copy.kind), ("third", BackupKind::Copy));
-    assert_eq!(broker.cloud.world().backups["third"].backups[0].id, copy);
+    assert_eq!((copy.cluster.as_str(), copy.kind), (LIVE, BackupKind::Copy));
+    assert_eq!(broker.cloud.world().backups[LIVE].backups[0].id, copy);
 }
 
 #[tokio::test]
 async fn a_stranger_learns_nothing_until_its_space_is_granted() {
     let broker = Broker::start().await;
-    broker.deleted("gone", "old-site").await;
-    broker.live("live", "new-site").await;
+    broker.deleted(GONE, "old-site").await;
+    broker.live(LIVE, "new-site").await;
     let answer = async |source: &str| {
         broker.restore("a", "other", source).await.is(400).to_string().replace(source, "")
     };
     let unknown = answer("nobody").await;
-    for source in ["gone", "old-site", "live", "new-site"] {
+    for source in [GONE, "old-site", LIVE, "new-site"] {
         assert_eq!(answer(source).await, unknown);
     }
-    assert_eq!(broker.cloud.calls("backup live"), 0);
+    assert_eq!(broker.cloud.calls(&format!("backup {LIVE}")), 0);
 
-    broker.session().await.grant_restore("gone", "other", None).await.unwrap();
-    assert_eq!(answer("live").await, unknown);
-    assert!(broker.session().await.revoke_restore("gone", "other").await.unwrap());
-    assert_eq!(answer("gone").await, unknown);
-    broker.session().await.grant_restore("gone", "other", None).await.unwrap();
+    broker.session().await.grant_restore(GONE, "other", None).await.unwrap();
+    assert_eq!(answer(LIVE).await, unknown);
+    assert!(broker.session().await.revoke_restore(GONE, "other").await.unwrap());
+    assert_eq!(answer(GONE).await, unknown);
+    broker.session().await.grant_restore(GONE, "other", None).await.unwrap();
     broker.restore("a", "other", "old-site").await.is(202);
-    assert_eq!(broker.source_of("a").await.cluster, "gone");
+    assert_eq!(broker.source_of("a").await.cluster, GONE);
 }
 
 #[tokio::test]
 async fn a_copy_builds_nothing_before_its_backup_or_if_that_fails() {
     let broker = Broker::start().await;
-    broker.live("live", "site").await;
-    broker.cloud.will(Kind::Backup, "live", Act::Hang);
+    broker.live(LIVE, "site").await;
+    broker.cloud.will(Kind::Backup, LIVE, Act::Hang);
     broker.restore("copy", "space", "site").await.is(202);
-    until("the backup", || broker.cloud.calls("backup live") == 1).await;
+    until("the backup", || broker.cloud.calls(&format!("backup {LIVE}")) == 1).await;
     broker.poll("copy").await.says(200, "waiting for the backup");
     // The source's own team is not held up, and sees nothing of it.
-    broker.update("live", json!({ "efs": true })).await.is(202);
-    broker.ends("live", "succeeded").await;
+    broker.update(LIVE, json!({ "efs": true })).await.is(202);
+    broker.ends(LIVE, "succeeded").await;
 
-    broker.cloud.will(Kind::Backup, "live", Act::Fail);
+    broker.cloud.will(Kind::Backup, LIVE, Act::Fail);
     let failure = broker.ends("copy", "failed").await.to_string();
     assert!(failure.contains("Nothing was built") && failure.contains("The vault is locked"));
     assert_eq!(broker.cloud.calls("provision copy"), 0);
-    broker.ends("live", "succeeded").await;
+    broker.ends(LIVE, "succeeded").await;
 }
 
 #[tokio::test]
 async fn a_backup_that_is_not_complete_is_never_chosen_for_a_name() {
     let broker = Broker::start().await;
-    let backup = broker.deleted("gone", "site").await;
-    broker.cloud.world().backups.get_mut("gone").unwrap().backups[0].state = BackupState::Partial;
+    let backup = broker.deleted(GONE, "site").await;
+    broker.cloud.world().backups.get_mut(GONE).unwrap().backups[0].state = BackupState::Partial;
     let refusal = broker.restore("a", "space", "site").await;
     refusal.says(400, &format!("no complete backup. Its newest is {backup}"));
+}
+
+#[tokio::test]
+async fn taking_a_deleted_instances_id_gives_no_right_to_its_backups() {
+    let broker = Broker::start().await;
+    let backup = broker.deleted(GONE, "site").await;
+    broker.cloud.will(Kind::Provision, GONE, Act::Refuse);
+    broker.ask(GONE, "other", "mine", json!({})).await.is(202);
+    broker.ends(GONE, "failed").await;
+    for source in [GONE, "mine", &backup.to_string()] {
+        broker.restore("a", "other", source).await.says(400, "this space has no backup");
+    }
+    broker.restore("a", "space", &backup.to_string()).await.is(202);
 }

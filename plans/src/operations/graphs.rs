@@ -13,9 +13,9 @@ use super::ownership::guards;
 use super::{backups, record, settling, upgrade};
 use crate::aws::identity::{self, SAME_LOCATION};
 use crate::aws::{Identity, tagging};
-use crate::components::backups::BackupSource;
 use crate::components::backups::on_demand::{self, Order};
 use crate::components::backups::retention::{self, Needs};
+use crate::components::backups::{BackupSource, JOB_DEADLINE};
 use crate::components::control_plane::{access_entry, cluster, cluster_config, record_stamp};
 use crate::components::dns::{gate, probe};
 use crate::components::ingress::target_group;
@@ -171,7 +171,7 @@ fn add_backup<'g>(
     order: Order,
 ) -> Added<'g, ClusterScope, ()> {
     g.step(Stage::Aws, name, (identity, Given(order), Given(name)), on_demand::ensure)
-        .deadline(Duration::from_mins(90))
+        .deadline(JOB_DEADLINE)
 }
 
 /// One backup, beside whatever else runs on the cluster.
@@ -211,7 +211,7 @@ pub(crate) fn deprovision(last_backup: Option<Order>) -> Steps {
     let mut start = g
         .step(Stage::Aws, "await-restore", (), restore::file_system::await_end)
         .after([settled], "a list may not yet show what was just made")
-        .deadline(Duration::from_mins(90))
+        .deadline(JOB_DEADLINE)
         .id();
     if let Some(order) = last_backup {
         start = add_backup(&mut g, step_names::LAST_BACKUP, &identity, order)

@@ -32,6 +32,8 @@ pub(crate) struct Contents {
     pub volumes: Vec<SavedVolume>,
     /// The claims' places in the file system.
     pub directories: Vec<Directory>,
+    /// The paths of the other access points, if the cluster could not say whose they are.
+    pub unknown_directories: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub(crate) struct ClaimName {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SavedVolume {
     pub id: String,
-    /// `None` if no claim was bound to it.
+    /// `None` if no claim was bound to it, or one that a pod owns.
     pub claim: Option<ClaimName>,
     pub zone: String,
     pub gibibytes: i32,

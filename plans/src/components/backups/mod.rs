@@ -18,6 +18,8 @@ pub(crate) mod store;
 pub(crate) mod survey;
 pub(crate) mod vault;
 
+use std::time::Duration;
+
 use eks_broker_catalog::ClusterSpec;
 use eks_broker_engine::{Given, Handle};
 
@@ -27,6 +29,9 @@ pub use self::survey::BackupSource;
 use crate::aws::{Identity, RoleArn, iam_role};
 use crate::scope::Stage::Aws;
 use crate::scope::Steps;
+
+/// A job of AWS Backup may wait eight hours to start, and a first snapshot can take hours more.
+pub(crate) const JOB_DEADLINE: Duration = Duration::from_hours(12);
 
 /// The daily backups. Gives the role, if they or a restore of files need one.
 pub(crate) fn add(

@@ -61,6 +61,7 @@ fn add_vault(all: &mut Permissions, scope: &PolicyScope) {
         "backup:ListTags",
         "backup:PutBackupVaultAccessPolicy",
         "backup:StartBackupJob",
+        "backup:StartRestoreJob",
         "backup:TagResource",
     ]);
     let read_plan = allow([
@@ -79,7 +80,11 @@ fn add_vault(all: &mut Permissions, scope: &PolicyScope) {
     let vaults = format!("backup-vault:{}", vault_name(ANY_CLUSTER, scope.deployment));
     let plans = [scope.arn("backup", "backup-plan:*")];
     let points = [scope.arn("backup", "recovery-point:*"), snapshots(scope)];
+    // AWS Backup deletes a recovery point through this role, or with its caller's rights.
+    all.linked_services.insert(role::SERVICE);
+    let snapshot = allow(["ec2:DeleteSnapshot"]).on([snapshots(scope)]).if_ours(scope);
     all.backups.extend([
+        snapshot.when("ForAnyValue:StringEquals", "aws:CalledVia", [role::SERVICE]),
         read.on(ANY),
         vault.on([scope.arn("backup", &vaults)]),
         via(key.on(ANY), &["backup"], scope),
@@ -126,13 +131,22 @@ fn add_boundary(all: &mut Permissions, scope: &PolicyScope) {
     ]);
     let own = allow(["ec2:CreateSnapshot", "ec2:DeleteSnapshot", "elasticfilesystem:Backup"]);
     let key = allow(["kms:CreateGrant", "kms:Decrypt", "kms:Encrypt", "kms:GenerateDataKey*"]);
-    let is_aws_backups = "aws:ResourceTag/aws:backup:source-resource";
+    let its_mark = "aws:backup:source-resource";
     let statements = [
         anywhere.on(ANY),
         own.on(ANY).if_ours(scope),
         allow(["backup:TagResource", "ec2:CreateSnapshot"])
             .on([scope.arn("backup", "recovery-point:*"), snapshots(scope)]),
-        allow(["ec2:CreateTags"]).on(ANY).when("Null", is_aws_backups, ["false"]),
+        allow(["ec2:CreateTags"]).on(ANY).when(
+            "ForAnyValue:StringEquals",
+            "aws:TagKeys",
+            [its_mark],
+        ),
+        allow(["ec2:CreateTags"]).on(ANY).when(
+            "Null",
+            format!("aws:ResourceTag/{its_mark}"),
+            ["false"],
+        ),
         // With no name yet, which keeps most of the account's own out of reach.
         allow(["elasticfilesystem:TagResource"]).on(ANY).when(
             "Null",

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::listing::Holdings;
 use super::role;
 use super::store::{self, BackupStore};
-use super::vault::{self, Outcome, is_volume};
+use super::vault::{self, Outcome, is_volume, resource_id};
 use crate::aws::{KeyKind, iam_role, kms_key};
 use crate::scope::{Change, ClusterScope, Observed, Result, Seen, StepContext};
 
@@ -52,7 +52,12 @@ fn key_alias(scope: &ClusterScope) -> String {
 pub(crate) async fn keep(cx: StepContext, (): ()) -> Observed<Needs> {
     let needs = if cx.is_teardown() {
         let account = store::account(&cx).await?;
-        Needs::of(&BackupStore::of(&cx, &account).holdings().await?)
+        let holdings = BackupStore::of(&cx, &account).holdings().await?;
+        // The key may have lost its alias.
+        for arn in holdings.points.iter().filter_map(|point| point.key_arn.as_deref()) {
+            cx.keep_named(resource_id(arn));
+        }
+        Needs::of(&holdings)
     } else {
         let name = store::vault_name(&cx.cluster.name, &cx.cluster.deployment);
         let has_vault = vault::find(&cx.aws, &name).await?.is_some();

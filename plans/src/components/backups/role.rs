@@ -6,12 +6,13 @@ use crate::aws::{Identity, RoleSpec, iam_role};
 use crate::scope::StepContext;
 
 pub(crate) const PURPOSE: &str = "backup";
+pub(crate) const SERVICE: &str = "backup.amazonaws.com";
 const POLICY: &str = "service-role/AWSBackupServiceRolePolicyFor";
 
 pub(crate) fn spec(id: &Identity) -> RoleSpec {
     RoleSpec {
         purpose: PURPOSE,
-        trust: iam_role::trust_service("backup.amazonaws.com"),
+        trust: iam_role::trust_service(SERVICE),
         managed: ["Backup", "Restores"]
             .map(|it| id.managed_policy(&format!("{POLICY}{it}")))
             .into(),

@@ -63,12 +63,16 @@ impl Survey {
         let bound: Vec<_> = persistent.iter().filter_map(bound).collect();
         let volumes = sources.volumes.iter().map(|volume| {
             let its = bound.iter().find(|(_, csi)| volume.volume_id() == Some(&csi.volume_handle));
+            let is_saved = |claim: &ClaimName| {
+                objects.iter().any(|it| it.claim_name().as_ref() == Some(claim))
+            };
             SavedVolume {
-                claim: its.map(|(claim, _)| claim.clone()),
+                claim: its.map(|(claim, _)| claim.clone()).filter(is_saved),
                 fs_type: its.and_then(|(_, csi)| csi.fs_type.clone()),
                 ..saved(volume)
             }
         });
+        let volumes = volumes.collect();
         let points = access_points(cx, &sources).await?;
         let directories = bound.iter().filter_map(|(claim, csi)| {
             let id = efs_driver::access_point_of(&csi.volume_handle)?;
@@ -83,7 +87,7 @@ impl Survey {
             namespaces,
             objects_read_at,
             objects,
-            volumes: volumes.collect(),
+            volumes,
             directories: directories.collect(),
             ..Contents::default()
         };
@@ -102,7 +106,12 @@ impl Survey {
         let mut contents = latest.transpose()?.unwrap_or_default();
         let volumes = sources.volumes.iter().map(|volume| {
             let known = contents.volumes.iter().find(|it| volume.volume_id() == Some(&it.id));
-            SavedVolume { fs_type: known.and_then(|it| it.fs_type.clone()), ..saved(volume) }
+            match known.cloned() {
+                Some(SavedVolume { claim, fs_type, .. }) => {
+                    SavedVolume { claim, fs_type, ..saved(volume) }
+                }
+                None => saved(volume),
+            }
         });
         contents.volumes = volumes.collect();
         match &of.spec {
@@ -113,7 +122,11 @@ impl Survey {
             }
             None => {}
         }
-        let may_be_claimed = had_tenants && !access_points(cx, &sources).await?.is_empty();
+        let points = access_points(cx, &sources).await?;
+        let paths = points.iter().filter_map(|point| point.root_directory()?.path.clone());
+        let unknown = paths.filter(|path| contents.directories.iter().all(|it| it.path != *path));
+        contents.unknown_directories = unknown.collect();
+        let may_be_claimed = had_tenants && !points.is_empty();
         Ok(Self::new(cx, of, contents, sources, may_be_claimed))
     }
 

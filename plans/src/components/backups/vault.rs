@@ -18,6 +18,7 @@ use crate::scope::{
 pub(crate) struct Point {
     pub arn: String,
     pub resource_arn: String,
+    pub key_arn: Option<String>,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub size: u64,
@@ -97,6 +98,7 @@ impl BackupStore<'_> {
                 size: it.backup_size_in_bytes.unwrap_or_default().unsigned_abs(),
                 is_scheduled: it.created_by().is_some_and(|by| by.backup_plan_id.is_some()),
                 status: it.status,
+                key_arn: it.encryption_key_arn,
                 arn: it.recovery_point_arn?,
                 resource_arn: it.resource_arn?,
             })

@@ -9,7 +9,7 @@ use crate::scope::{Result, StepError};
 pub(crate) fn refusal(what: &str, user: &str) -> StepError {
     StepError::fatal(format!(
         "{what}, and there is still {user}. Delete what you no longer need, then update again. \
-         That destroys the data in it, so copy out first what you want to keep."
+         That destroys the data in it, but for what its backups hold."
     ))
 }
 

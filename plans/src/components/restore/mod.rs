@@ -16,6 +16,7 @@ use eks_broker_engine::{Handle, StepId};
 
 pub(crate) use self::restoration::Restoration;
 use crate::aws::{KeyArn, RoleArn};
+use crate::components::backups::JOB_DEADLINE;
 use crate::components::efs::file_system::FileSystem;
 use crate::components::kube::Base;
 use crate::scope::Stage::{Aws, K8s};
@@ -28,7 +29,7 @@ const BUILT: &str = "pods must run, and mount what they claim";
 /// Makes the cluster's file system, before the step that would make an empty one.
 pub(crate) fn add_file_system(g: &mut Steps, from: &Restoring, role: &Handle<RoleArn>) -> StepId {
     g.step(Aws, step_names::RESTORE_FILE_SYSTEM, (from, role), file_system::ensure)
-        .deadline(Duration::from_mins(90))
+        .deadline(JOB_DEADLINE)
         .id()
 }
 

@@ -173,6 +173,10 @@ async fn create(tenant: &Client, saved: SavedObject) -> Result<Option<String>> {
             if [400, 403, 404, 405, 422].contains(&status.code)
                 && !TOO_EARLY.iter().any(|words| status.message.contains(words)) =>
         {
+            // A full quota refuses even what exists, as it does on a second try.
+            if api.get_metadata(&object.name_any()).await.is_ok() {
+                return Ok(None);
+            }
             // The message may quote a value.
             let why = if kind == "Secret" { &status.reason } else { &status.message };
             let why = why.rsplit_once("denied request: ").map_or(why.as_str(), |(_, rule)| rule);

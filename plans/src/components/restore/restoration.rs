@@ -82,6 +82,13 @@ impl Restoration {
         let (snapshots, files): (Vec<_>, Vec<_>) =
             usable.partition(|it| is_volume(&it.resource_arn));
         it.files = files.last().map(|point| point.arn.clone());
+        if it.files.is_some() && !it.contents.unknown_directories.is_empty() {
+            it.remarks.push(format!(
+                "Any claim of efs-sc that was newer than its objects is not back. The broker's \
+                 operator can reach its files, which are in one of: {}.",
+                named(&it.contents.unknown_directories)
+            ));
+        }
         it.match_volumes(store, id, snapshots).await?;
         Ok(it)
     }

@@ -96,15 +96,17 @@ impl Backups {
         Ok(vaults.map(str::to_owned).chain(buckets).collect())
     }
 
+    /// Only the labels, without the backups.
+    pub async fn owner(&self, cluster: &str) -> Result<ClusterBackups> {
+        let labels = self.store(cluster).bucket_tags().await?.unwrap_or_default();
+        Ok(ClusterBackups { cluster: cluster.to_owned(), labels, backups: Vec::new() })
+    }
+
     pub async fn of_cluster(&self, cluster: &str) -> Result<ClusterBackups> {
-        let store = self.store(cluster);
-        let (labels, holdings) = tokio::try_join!(store.bucket_tags(), store.holdings())?;
+        let (owner, holdings) =
+            tokio::try_join!(self.owner(cluster), self.store(cluster).holdings())?;
         let backups = holdings.backups(Timestamp::now()).into_iter().map(|parts| parts.backup);
-        Ok(ClusterBackups {
-            cluster: cluster.to_owned(),
-            labels: labels.unwrap_or_default(),
-            backups: backups.collect(),
-        })
+        Ok(ClusterBackups { backups: backups.collect(), ..owner })
     }
 
     pub async fn restorable(&self, id: &BackupId) -> Result<Restorable> {

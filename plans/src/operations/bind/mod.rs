@@ -167,8 +167,8 @@ impl Provisioner {
 }
 
 fn cluster_gone() -> AccessError {
-    let advice = "The cluster no longer exists in EKS. Delete the service and create it again. That \
-        destroys its volumes and its file system too, so first have the broker's operator save them.";
+    let advice = "The cluster no longer exists in EKS. Delete the service, and run the command \
+        that the deletion gives, which restores its last backup.";
     AccessError::Failed(advice.to_owned())
 }
 

@@ -48,16 +48,15 @@ fn each_day_is_backed_up_and_what_is_missed_is_a_health_problem() {
     sandbox.assert_clean();
 }
 
-/// By a check that begins after this is called.
 fn wait_until_the_days_objects_are_saved(sandbox: &Sandbox) {
     let bucket = sandbox.aws("s3:ListBuckets", json!({}))["Buckets"].only()["Name"].clone();
     let latest = json!({"Bucket": bucket, "Prefix": "latest/"});
-    let plans = sandbox.aws("backup:ListBackupJobs", json!({}));
-    let started = plans["BackupJobs"].each("CreationDate").pop().unwrap().to_owned();
+    let jobs = sandbox.aws("backup:ListBackupJobs", json!({}));
+    let started = jobs["BackupJobs"][0]["CreationDate"].as_f64().unwrap();
     wait_for("the day's objects", || {
         let found = sandbox.aws("s3:ListObjectsV2", latest.clone());
-        let saved = found["Contents"][0]["LastModified"].as_str().unwrap_or_default();
-        (saved >= started.as_str()).then_some(()).ok_or(found.to_string())
+        let saved = found["Contents"][0]["LastModified"].as_f64().unwrap_or_default();
+        (saved >= started).then_some(()).ok_or(found.to_string())
     });
 }
 

@@ -20,6 +20,9 @@ fn a_failed_one_blocks_the_deletion_until_it_is_waived() {
     assert_mentions(&refusal.stderr, &["No deletion or update is running"]);
     assert_an_update_saves_what_it_drops(&sandbox, &broker, &instance);
 
+    // The key must outlast the deletion all the same.
+    let alias = format!("alias/{}-storage", instance.cluster_name());
+    sandbox.aws("kms:DeleteAlias", json!({"AliasName": alias}));
     sandbox.post("backup/failures", json!({"job": "backup", "message": "It broke."}));
     let mark = sandbox.call_count();
     instance.deprovision().has(202);
@@ -62,7 +65,7 @@ fn assert_an_update_saves_what_it_drops(sandbox: &Sandbox, broker: &Broker, inst
 fn with_the_api_down_the_volumes_are_saved_with_the_latest_daily_objects() {
     let sandbox = Sandbox::start();
     let mut broker = Broker::start(&sandbox);
-    let instance = broker.create(Plan::MANAGED_NODES, json!({"subdomain": "team"}));
+    let instance = broker.create(Plan::MANAGED_NODES, json!({"subdomain": "team", "efs": true}));
     instance.wait_until_succeeded();
     fill(&sandbox, &instance, &["ebs-sc"]);
     pass_days(&sandbox, 1);
@@ -76,16 +79,20 @@ fn with_the_api_down_the_volumes_are_saved_with_the_latest_daily_objects() {
     });
     let platform = sandbox.kubectl(&instance.cluster_name());
     mount(&platform, &platform, "newer", None);
+    mount(&platform, &platform, "newer-files", Some("efs-sc"));
 
     sandbox.set_api_down(&instance.cluster_name(), true);
     let message = delete(&instance);
     assert_mentions(&message, &["did not answer, so its objects were saved as of"]);
     let last = listed(&broker, &instance).remove(0);
     assert_eq!([&last["kind"], &last["state"]], ["final", "complete"]);
-    assert_eq!(holds(&last), ["vol", "vol"]);
+    assert_eq!(holds(&last), ["fs", "vol", "vol"]);
 
     let restored = broker.create(Plan::MANAGED_NODES, undoing(&message));
-    assert_mentions(&restored.wait_until_succeeded(), &[&sandbox.domain("team")]);
+    assert_mentions(
+        &restored.wait_until_succeeded(),
+        &[&sandbox.domain("team"), "Any claim of efs-sc that was newer"],
+    );
     assert_is_filled(&restored, &["ebs-sc"]);
     let claim = sandbox.kubectl(&restored.cluster_name()).get("pvc newer");
     assert_eq!(claim["status"]["phase"], "Bound");

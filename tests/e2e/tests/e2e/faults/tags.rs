@@ -157,7 +157,8 @@ fn strip(sandbox: &Sandbox, resource: &Resource, keys: &[&str]) -> Option<String
             ("RemoveTagsFromCertificate", id, json!({"CertificateArn": id, "Tags": pairs}))
         }
         ("backup", "plan") => {
-            let arn = &sandbox.aws("backup:GetBackupPlan", json!({"BackupPlanId": id}))["BackupPlanArn"];
+            let arn =
+                &sandbox.aws("backup:GetBackupPlan", json!({"BackupPlanId": id}))["BackupPlanArn"];
             ("UntagResource", id, json!({"ResourceArn": arn, "TagKeyList": keys}))
         }
         // Their names are the proof.

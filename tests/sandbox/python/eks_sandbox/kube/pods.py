@@ -217,7 +217,8 @@ class Pods:
         if problem := self._why_crashing(placed, life.admission):
             return Verdict(Stage.CRASHING, problem)
         is_job = scheduling.owner_kind(placed.pod) == "Job"
-        return Verdict(Stage.COMPLETED if is_job else Stage.READY)
+        is_meant_to_end = is_job or placed.pod["spec"].get("restartPolicy") == "OnFailure"
+        return Verdict(Stage.COMPLETED if is_meant_to_end else Stage.READY)
 
     def _why_no_secrets(self, placed: Placed) -> str | None:
         volumes = placed.pod["spec"].get("volumes", ())
