@@ -44,7 +44,23 @@ pub struct Call {
     pub denied: Option<String>,
 }
 
+/// The operations whose IAM action has another name, and that name.
+const ACTIONS: [(&str, &str); 4] = [
+    ("GetBucketLifecycleConfiguration", "GetLifecycleConfiguration"),
+    ("ListBuckets", "ListAllMyBuckets"),
+    ("ListObjectsV2", "ListBucket"),
+    ("PutBucketLifecycleConfiguration", "PutLifecycleConfiguration"),
+];
+
 impl Call {
+    pub fn action_of(operation: &str) -> &str {
+        ACTIONS.iter().find(|it| it.0 == operation).map_or(operation, |it| it.1)
+    }
+
+    pub fn operation_of(action: &str) -> &str {
+        ACTIONS.iter().find(|it| it.1 == action).map_or(action, |it| it.0)
+    }
+
     pub fn succeeded(&self) -> bool {
         self.outcome.as_deref() == Some("ok")
     }

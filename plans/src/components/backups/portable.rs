@@ -8,6 +8,7 @@ use super::contents::CLAIM;
 use crate::components::kube::namespaces::API_SERVICE;
 use crate::components::kube::objects::{FIELD_MANAGER, MANAGED_BY};
 use crate::components::kube::tracked_objects;
+use crate::components::tenancy::network_policy;
 
 /// Kubernetes makes these anew. A Job would run a second time.
 const UNSAVED: [(&str, &str); 6] = [
@@ -37,7 +38,7 @@ pub(super) fn is_saved(kind: &ApiResource) -> bool {
 /// `None` for what is not the tenant's, or is made by its owner.
 pub(super) fn of(kind: &ApiResource, live: DynamicObject, cluster: &str) -> Option<DynamicObject> {
     let built_in = if kind.group.is_empty() { kind.kind.as_str() } else { "" };
-    if is_left_out(built_in, &live) {
+    if is_left_out(built_in, &live) || is_the_default_policy(kind, &live) {
         return None;
     }
     let DynamicObject { types, metadata, mut data } = live;
@@ -71,6 +72,13 @@ pub(super) fn of(kind: &ApiResource, live: DynamicObject, cluster: &str) -> Opti
         _ => {}
     }
     Some(DynamicObject { types, metadata, data })
+}
+
+/// Once the tenant has edited it, it is the tenant's.
+fn is_the_default_policy(kind: &ApiResource, live: &DynamicObject) -> bool {
+    kind.kind == "NetworkPolicy"
+        && live.name_any() == network_policy::NAME
+        && live.clone().try_parse().is_ok_and(|policy| network_policy::is_untouched(&policy))
 }
 
 fn is_left_out(built_in: &str, live: &DynamicObject) -> bool {

@@ -21,6 +21,7 @@ use crate::components::kube::connection::client_for;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::components::kube::rbac::{account_subject, role_binding};
 use crate::components::kube::{Kube, objects};
+use crate::components::tenancy::network_policy;
 use crate::scope::{Change, Observed, Result, Seen, StepContext, StepError};
 
 /// No such service account exists, so nobody but an administrator can act as it.
@@ -154,14 +155,21 @@ async fn create_all(
     })
 }
 
-/// Gives the reason if the cluster refuses it. One that exists already stays as it is.
+/// Gives the reason if the cluster refuses it. Most that exist already stay as they are.
 async fn create(tenant: &Client, saved: SavedObject) -> Result<Option<String>> {
     let api =
         Api::<DynamicObject>::namespaced_with(tenant.clone(), saved.namespace(), &saved.resource());
     let kind = saved.kind().to_owned();
     let mut object = saved.object;
     let managers = object.metadata.managed_fields.take().filter(|all| !all.is_empty());
-    let patch = match api.create(&PostParams::default(), &object).await {
+    // The new namespace has been given one, and the tenant had edited its own.
+    let replaces = kind == "NetworkPolicy" && object.name_any() == network_policy::NAME;
+    let made = if replaces {
+        api.replace(network_policy::NAME, &PostParams::default(), &object).await
+    } else {
+        api.create(&PostParams::default(), &object).await
+    };
+    let patch = match made {
         // The creator would own every field, and the tenant's next server-side apply conflict.
         Ok(_) => managers.map(|managers| json!({"metadata": {"managedFields": managers}})),
         Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => {
@@ -174,7 +182,7 @@ async fn create(tenant: &Client, saved: SavedObject) -> Result<Option<String>> {
                 && !TOO_EARLY.iter().any(|words| status.message.contains(words)) =>
         {
             // A full quota refuses even what exists, as it does on a second try.
-            if api.get_metadata(&object.name_any()).await.is_ok() {
+            if !replaces && api.get_metadata(&object.name_any()).await.is_ok() {
                 return Ok(None);
             }
             // The message may quote a value.

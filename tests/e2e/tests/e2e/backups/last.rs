@@ -6,6 +6,7 @@ use eks_broker_e2e::{
 use serde_json::{Value, json};
 
 use super::{assert_is_filled, delete, fill, holds, kept, listed, pass_days, undoing};
+use crate::privileges::ONLY_FOR_A_RESTORE;
 use crate::storage::mount;
 
 #[test]
@@ -68,6 +69,11 @@ fn with_the_api_down_the_volumes_are_saved_with_the_latest_daily_objects() {
     let instance = broker.create(Plan::MANAGED_NODES, json!({"subdomain": "team", "efs": true}));
     instance.wait_until_succeeded();
     fill(&sandbox, &instance, &["ebs-sc"]);
+    let platform = sandbox.kubectl(&instance.cluster_name());
+    let closed = json!([{"op": "remove", "path": "/spec/ingress"}]);
+    platform
+        .run(&format!("patch networkpolicy eks-broker-default --type json -p {closed}"))
+        .succeeds();
     pass_days(&sandbox, 1);
     let mark = sandbox.call_count();
     broker.set("EKS_BROKER_CHECK_INTERVAL", "3s");
@@ -77,7 +83,6 @@ fn with_the_api_down_the_volumes_are_saved_with_the_latest_daily_objects() {
         let saved = calls.any(|call| call.succeeded() && call.params["Key"] == LATEST);
         saved.then_some(()).ok_or_else(String::new)
     });
-    let platform = sandbox.kubectl(&instance.cluster_name());
     mount(&platform, &platform, "newer", None);
     mount(&platform, &platform, "newer-files", Some("efs-sc"));
 
@@ -94,8 +99,13 @@ fn with_the_api_down_the_volumes_are_saved_with_the_latest_daily_objects() {
         &[&sandbox.domain("team"), "Any claim of efs-sc that was newer"],
     );
     assert_is_filled(&restored, &["ebs-sc"]);
-    let claim = sandbox.kubectl(&restored.cluster_name()).get("pvc newer");
-    assert_eq!(claim["status"]["phase"], "Bound");
+    let platform = sandbox.kubectl(&restored.cluster_name());
+    assert_eq!(platform.get("pvc newer")["status"]["phase"], "Bound");
+    assert_eq!(platform.get("networkpolicy eks-broker-default")["spec"].get("ingress"), None);
+    let used: Vec<String> = sandbox.get("iam/used");
+    for action in ONLY_FOR_A_RESTORE {
+        assert!(used.iter().any(|it| it == action), "nothing needs {action}");
+    }
     restored.delete();
     sandbox.assert_clean();
 }
@@ -106,10 +116,12 @@ const LATEST: &str = "latest/contents.json.gz";
 fn an_instance_that_never_had_data_leaves_nothing_and_waits_for_no_backup() {
     let sandbox = Sandbox::start();
     let broker = BrokerSettings::new(&sandbox).set("EKS_BROKER_CHECK_INTERVAL", "3s").start();
-    let instance = broker.create(Plan::FARGATE, json!({"efs": true}));
-    instance.wait_until_succeeded();
-    instance.bind(json!({}));
-    assert_mentions(&delete(&instance), &["It leaves no backup."]);
+    for plan in [Plan::FARGATE, Plan::MANAGED_NODES] {
+        let instance = broker.create(plan, json!({"efs": true, "namespaces": ["team"]}));
+        instance.wait_until_succeeded();
+        instance.bind(json!({}));
+        assert_mentions(&delete(&instance), &["It leaves no backup."]);
+    }
     let changes = sandbox.changes();
     assert!(changes.iter().all(|call| call.step.as_deref() != Some("last-backup")));
     assert_eq!(kept(&sandbox), [Value::Null; 0]);

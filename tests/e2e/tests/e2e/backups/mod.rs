@@ -87,7 +87,7 @@ pub fn kept(sandbox: &Sandbox) -> Vec<Value> {
 pub fn assert_all_expires(sandbox: &Sandbox, broker: &mut Broker) {
     assert!(!kept(sandbox).is_empty());
     let others = sandbox.leftovers();
-    pass_days(sandbox, 32);
+    sandbox.post("backup/days", json!({"days": 32, "schedule": false}));
     // It looks for what has expired once in many settling times.
     broker.set("EKS_BROKER_SETTLE_TIME", "10ms");
     broker.restart();

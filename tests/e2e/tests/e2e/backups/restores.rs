@@ -84,7 +84,7 @@ fn assert_the_team_still_owns_its_fields(copy: &Instance) {
 fn assert_an_update_restores_nothing_again(broker: &Broker, copy: &Instance) {
     let tenant = copy.bind(json!({})).1.kubectl();
     tenant.run("delete secret login").succeeds();
-    assert_mentions(&broker.cli(&["preview", &copy.id]).succeeds().stdout, &["No changes"]);
+    assert_mentions(&broker.cli(&["preview", &copy.id]).succeeds().stdout, &["no changes"]);
     broker.cli(&["repair", &copy.id]).succeeds();
     tenant.run("get secret login").exits(1);
     tenant.run("wait pod/efs-sc --for=condition=Ready --timeout=1m").succeeds();

@@ -71,8 +71,10 @@ fn a_restore_that_fails_or_is_deleted_midway_leaves_its_backup_and_nothing_else(
     rig.sandbox.post("backup/failures", json!({"job": "restore", "message": "It broke."}));
     let restored = rig.instance();
     restored.provision(undo).has(202);
-    restored.wait_until_it_says("It broke");
+    let advice = restored.wait_until_it_says("It broke");
     rig.sandbox.delete("backup/failures", json!({}));
+    let partial = advice.split("--file-system-id ").nth(1).unwrap().split(' ').next();
+    rig.sandbox.aws("efs:DeleteFileSystem", json!({"FileSystemId": partial}));
     restored.wait_until_succeeded();
     assert_is_filled(&restored, &CLASSES);
     restored.delete();

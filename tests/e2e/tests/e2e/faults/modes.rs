@@ -37,7 +37,10 @@ fn keep_back_each_reply(operation: &mut Operation, meanwhile: fn(&mut Broker)) {
         (!held.is_empty()).then_some(held).ok_or_else(|| description.to_owned())
     }) {
         let is_new = |call: &Call| {
-            call.succeeded() && lost.insert((call.operation.clone(), call.params.to_string()))
+            // A backup's contents say when they were read, so they never repeat exactly.
+            let what =
+                if call.operation == "PutObject" { &call.params["Key"] } else { &call.params };
+            call.succeeded() && lost.insert((call.operation.clone(), what.to_string()))
         };
         let (new, answered): (Vec<_>, Vec<_>) = held.into_iter().partition(is_new);
         for call in &answered {
@@ -87,7 +90,8 @@ pub fn fail_another_call(
     assert_mentions(&description, &[FOR_GOOD, " failed at step "]);
     let (_, rest) = description.split_once(" failed at step ").unwrap();
     let (step, rest) = rest.split_once(": AWS refused ").unwrap();
-    let call = rest.split([':', ' ']).nth(1).unwrap();
+    let action = rest.split([':', ' ']).nth(1).unwrap();
+    let call = Call::operation_of(action);
     assert!(failed.insert(format!("{step} {call}")), "{description}");
     true
 }
@@ -105,8 +109,9 @@ pub fn deny_each_step(operation: &mut Operation) {
         }
         let calls = operation.new_calls().into_iter();
         denied.extend(calls.filter(|c| c.fault.is_some()).map(|c| (step_of(&c), c.operation)));
-        let named =
-            denied.iter().filter(|(_, call)| description.contains(&format!(":{call} was denied")));
+        let named = denied.iter().filter(|(_, call)| {
+            description.contains(&format!(":{} was denied", Call::action_of(call)))
+        });
         match &named.map(|(step, _)| step.clone()).collect::<BTreeSet<_>>() - &allowed {
             steps if steps.is_empty() => Err(description.to_owned()),
             steps => Ok(steps),

@@ -119,6 +119,10 @@ fn assert_what_is_not_ours_cannot_change(governed: &Governed) {
     let group = format!("targetgroup/{CLUSTER}-a/1");
     for (action, resource) in [
         ("acm:DeleteCertificate", "certificate/1"),
+        ("backup:DeleteBackupPlan", "backup-plan:1"),
+        ("backup:DeleteBackupVault", "backup-vault:Default"),
+        ("backup:DeleteRecoveryPoint", "recovery-point:1"),
+        ("backup:StartRestoreJob", "recovery-point:1"),
         ("ec2:AttachVolume", "volume/vol-1"),
         ("ec2:AuthorizeSecurityGroupIngress", "security-group/sg-1"),
         ("ec2:CreateNatGateway", "subnet/subnet-1"),
