@@ -3,7 +3,7 @@
 use super::role;
 use super::store::{bucket_name, vault_name};
 use crate::aws::permissions::{ANY, ANY_CLUSTER, EQUALS, LIKE};
-use crate::aws::{Permissions, PolicyScope, Statement, allow};
+use crate::aws::{Permissions, PolicyScope, Statement, allow, deny};
 
 pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     add_bucket(all, scope);
@@ -118,10 +118,11 @@ fn add_restore(all: &mut Permissions, scope: &PolicyScope) {
     ]);
 }
 
-/// What AWS Backup does as a cluster's backup role. The EBS driver's role must gain none of it.
+/// What AWS Backup does as a cluster's backup role. The boundary has little room, so most of it
+/// joins the statements of all roles, and one denial keeps it from the others.
 fn add_boundary(all: &mut Permissions, scope: &PolicyScope) {
-    let role = scope.iam(&format!("role/*{ANY_CLUSTER}-{}", role::PURPOSE));
-    let as_role = |statement: Statement| statement.when(LIKE, "aws:PrincipalArn", [&role]);
+    let role = [format!("*{ANY_CLUSTER}-{}", role::PURPOSE)];
+    let as_role = |statement: Statement| statement.when(LIKE, "aws:PrincipalArn", &role);
     let anywhere = allow([
         "backup:DescribeBackupVault",
         // A restore makes its file system without tags, and fills it before it tags it.
@@ -130,30 +131,32 @@ fn add_boundary(all: &mut Permissions, scope: &PolicyScope) {
         "tag:GetResources",
     ]);
     let own = allow(["ec2:CreateSnapshot", "ec2:DeleteSnapshot", "elasticfilesystem:Backup"]);
+    let its_alone = deny([
+        "backup:*",
+        "ec2:*Snapshot",
+        "elasticfilesystem:Backup",
+        "elasticfilesystem:CreateFileSystem",
+        "elasticfilesystem:Restore",
+        "tag:*",
+    ]);
     let key = allow(["kms:CreateGrant", "kms:Decrypt", "kms:Encrypt", "kms:GenerateDataKey*"]);
-    let its_mark = "aws:backup:source-resource";
-    let statements = [
+    let tag = |action: &str| allow([action]).on(ANY);
+    // Only AWS can set such a tag.
+    let mark = "aws:backup:source-resource";
+    all.boundary.extend([
         anywhere.on(ANY),
         own.on(ANY).if_ours(scope),
         allow(["backup:TagResource", "ec2:CreateSnapshot"])
             .on([scope.arn("backup", "recovery-point:*"), snapshots(scope)]),
-        allow(["ec2:CreateTags"]).on(ANY).when(
-            "ForAnyValue:StringEquals",
-            "aws:TagKeys",
-            [its_mark],
-        ),
-        allow(["ec2:CreateTags"]).on(ANY).when(
-            "Null",
-            format!("aws:ResourceTag/{its_mark}"),
-            ["false"],
-        ),
+        its_alone.on(ANY).when("StringNotLike", "aws:PrincipalArn", &role),
+        tag("ec2:CreateTags").when("ForAnyValue:StringEquals", "aws:TagKeys", [mark]),
+        as_role(tag("ec2:CreateTags").when("Null", format!("aws:ResourceTag/{mark}"), ["false"])),
         // With no name yet, which keeps most of the account's own out of reach.
-        allow(["elasticfilesystem:TagResource"]).on(ANY).when(
+        as_role(tag("elasticfilesystem:TagResource").when(
             "Null",
             "aws:ResourceTag/Name",
             ["true"],
-        ),
+        )),
         via(key.on(ANY), &["backup", "elasticfilesystem"], scope),
-    ];
-    all.boundary.extend(statements.map(as_role));
+    ]);
 }

@@ -4,7 +4,7 @@ use aws_sdk_backup::types::{
     BackupPlanInput, BackupPlansListMember, BackupRule, BackupRuleInput, BackupSelection,
     ConditionParameter, Conditions, Lifecycle,
 };
-use eks_broker_engine::ChangeKey;
+use eks_broker_engine::{ChangeKey, Effect};
 use itertools::Itertools;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -70,7 +70,8 @@ pub(crate) async fn ensure(
         let create = create.set_backup_plan_tags(cx.tags("backups").map());
         let create = |token| create.creator_request_id(token).send();
         let create = Change::with_token(ChangeKey::create(""), "scheduling daily backups", create);
-        return Seen::needs_for(create.followed_by(selecting), ());
+        let selection = Change::unforeseeable(Effect::Add).described(selecting.to_owned());
+        return Seen::needs_for(create.leading_to([selection]), ());
     };
     let id = owned_id(&cx, plan).await?;
     cx.keep_named(id);

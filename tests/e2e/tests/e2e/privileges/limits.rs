@@ -13,6 +13,7 @@ fn the_policies_spare_the_parent_zone_and_the_rest_of_the_account() {
     check!(assert_the_parent_zone_is_safe(&governed));
     check!(assert_the_broker_cannot_grant_itself_more(&governed));
     check!(assert_what_is_not_ours_cannot_change(&governed));
+    check!(assert_only_the_backup_role_deletes_a_snapshot(&governed));
     check!(assert_only_untagged_entries_of_its_own_roles_can_go(&governed));
     check!(assert_bad_settings_print_no_policy(&governed));
     governed.assert_clean();
@@ -144,6 +145,17 @@ fn assert_what_is_not_ours_cannot_change(governed: &Governed) {
         assert_denied_to_all(governed, &untagged);
         let owner = format!("aws:ResourceTag/{DEPLOYMENT_TAG}");
         assert_denied_to_all(governed, &untagged.with(&owner, "another"));
+    }
+}
+
+/// The EBS driver's own policy would let it.
+fn assert_only_the_backup_role_deletes_a_snapshot(governed: &Governed) {
+    let place = &governed.place;
+    let snapshot = format!("arn:{}:ec2:{}::snapshot/snap-1", place.partition, place.region);
+    for (purpose, may) in [("backup", true), ("ebs-driver", false), ("addon-backup", false)] {
+        let role = place.arn("iam", &format!("role/{CLUSTER}-{purpose}"));
+        let question = place.ours(Question::new("ec2:DeleteSnapshot", &snapshot));
+        assert_eq!(governed.boundary.allow(&question.with("aws:PrincipalArn", &role)), may);
     }
 }
 

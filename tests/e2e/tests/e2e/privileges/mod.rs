@@ -101,7 +101,10 @@ impl<'a> Governed<'a> {
         let account = Account::of(self.sandbox, instance);
         for call in sandbox.changes() {
             let sent = call.params.to_string();
-            if sent.contains(DEPLOYMENT_TAG) && call.service != "route53" {
+            // A selection names the tags, and has none.
+            let has_tags =
+                sent.contains(DEPLOYMENT_TAG) && call.operation != "CreateBackupSelection";
+            if has_tags && call.service != "route53" {
                 assert_mentions(&sent, &["Cost Center", "12/a"]);
             }
             if call.operation == "CreateRole" {
@@ -207,7 +210,7 @@ fn the_policy_names_each_call_in_the_sources() {
         made.remove(&operation(action));
     }
     // These read a reply.
-    made.retain(|name| !["tagdescriptions", "tagset"].contains(&&**name));
+    made.retain(|name| !["deleteat", "tagdescriptions", "tagset"].contains(&&**name));
     assert_eq!(Vec::from_iter(made), ["getcalleridentity"]);
     governed.assert_clean();
 }

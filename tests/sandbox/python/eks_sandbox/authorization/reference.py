@@ -38,7 +38,9 @@ def arn_template(action: str) -> str:
 def takes(action: str, arn: str) -> bool:
     """Whether the ARN is of a type that the action has, if it has any."""
     templates = (str(_type(action, name)["arn"]) for name in resource_types(action))
-    patterns = [".+".join(map(re.escape, re.split(r"\$\{.*?\}", each))) for each in templates]
+    literal = [".+".join(map(re.escape, re.split(r"\$\{.*?\}", each))) for each in templates]
+    # A recovery point's template has a star for its account.
+    patterns = [each.replace(r"\*", ".*") for each in literal]
     return arn == "*" or not patterns or any(re.fullmatch(each, arn) for each in patterns)
 
 
