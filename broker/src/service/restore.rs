@@ -140,16 +140,16 @@ impl Service {
         let has_id = !by_id.is_empty();
         let named =
             if has_id { by_id } else { own().filter(|it| it.name().trim() == typed).collect() };
-        // As in the platform's own commands, a name means the instance that has it now.
-        match named.iter().filter(|report| report.instance.phase.is_in_use()).collect_vec()[..] {
-            [] => {}
-            [live] => return Ok(Source::Live(Box::new((*live).clone()))),
-            ref several => {
-                return Err(ambiguous(typed, several.iter().map(|it| it.id.to_string())));
-            }
+        let (live, named): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|report| report.instance.phase.is_in_use());
+        // One that was restored has taken its namesake's place. An empty one may hide its backups.
+        if let [live] = live[..]
+            && live.cluster.spec.as_ref().is_some_and(|spec| spec.restore_from.is_some())
+        {
+            return Ok(Source::Live(Box::new(live.clone())));
         }
 
-        let mut sources = Vec::new();
+        let mut sources = Vec::from_iter(live.iter().map(|&it| Source::Live(Box::new(it.clone()))));
         let mut unfinished = Vec::new();
         let mut consider = |found: ClusterBackups| match found.newest_complete() {
             Some(backup) => sources.push(Source::Backup(backup.id.clone())),
@@ -177,7 +177,8 @@ impl Service {
         if sources.len() > 1 {
             let choices = sources.iter().map(|source| match source {
                 Source::Backup(id) => id.to_string(),
-                Source::Live(report) | Source::Deleting(report) => report.id.to_string(),
+                Source::Live(report) => format!("{} (live)", report.id),
+                Source::Deleting(report) => report.id.to_string(),
             });
             return Err(ambiguous(typed, choices));
         }

@@ -47,7 +47,7 @@ impl Broker {
 }
 
 #[tokio::test]
-async fn a_name_means_the_live_instance_and_else_its_one_deleted_holder() {
+async fn a_name_must_mean_one_instance_unless_a_restore_has_taken_it_over() {
     let broker = Broker::start().await;
     let first = broker.deleted(GONE, "site").await;
     broker.restore("a", "space", " site ").await.is(202);
@@ -60,6 +60,11 @@ async fn a_name_means_the_live_instance_and_else_its_one_deleted_holder() {
     assert_eq!(broker.source_of("b").await, second);
 
     broker.live(LIVE, "site").await;
+    broker.restore("c", "space", "site").await.says(400, &format!("{LIVE} (live)"));
+    broker.delete(LIVE).await.is(202);
+    broker.ends(LIVE, "succeeded").await;
+    broker.ask(LIVE, "space", "site", json!({ "restore_from": SECOND })).await.is(202);
+    broker.ends(LIVE, "succeeded").await;
     broker.restore("c", "space", "site").await.is(202);
     let copy = broker.source_of("c").await;
     assert_eq!((copy.cluster.as_str(), copy.kind), (LIVE, BackupKind::Copy));

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::bucket::{CONTENTS, File, LATEST, RECOVERY_POINTS};
 use super::schedule::day_of;
 use super::store::BackupStore;
-use super::vault::{self, Job, Outcome, Point, resource_id};
-use crate::scope::{BackupId, BackupKind, Result};
+use super::vault::{self, Job, Outcome, Point, is_volume, resource_id};
+use crate::scope::{BackupId, BackupKind, Optional, Result};
 
 /// A backup has no job yet while its vault and role are made.
 const STARTING: SignedDuration = SignedDuration::from_mins(10);
+const NO_OBJECTS: &str = "its objects are not in the bucket";
 
 /// Its serialised form is stored data, and what `--json` prints.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ pub struct Backup {
 pub enum BackupState {
     Running,
     Complete,
-    /// It lacks a volume, and can still be restored by its id.
+    /// It lacks a volume or its objects, and can still be restored by its id.
     Partial,
     /// It has none of its volumes.
     Failed,
@@ -69,6 +70,8 @@ pub(crate) struct Holdings {
     pub has_vault: bool,
     pub points: Vec<Point>,
     pub jobs: Vec<Job>,
+    /// The ARNs of the volumes' keys that are disabled, or gone.
+    pub unusable_keys: BTreeSet<String>,
     /// The lists of recovery points, by their keys.
     pub lists: BTreeMap<String, Vec<Saved>>,
 }
@@ -87,6 +90,13 @@ impl BackupStore<'_> {
             // In this order, a job that has completed has its point.
             all.jobs = self.jobs().await?;
             all.points = self.points().await?;
+        }
+        let volumes = all.points.iter().filter(|point| is_volume(&point.resource_arn));
+        for arn in BTreeSet::from_iter(volumes.filter_map(|point| point.key_arn.clone())) {
+            let key = self.aws.read.kms.describe_key().key_id(&arn).send().await.optional()?;
+            if !key.and_then(|key| key.key_metadata).is_some_and(|key| key.enabled) {
+                all.unusable_keys.insert(arn);
+            }
         }
         let lists = all.files().filter(|it| it.key.ends_with(RECOVERY_POINTS));
         for file in lists.cloned().collect::<Vec<_>>() {
@@ -112,6 +122,16 @@ impl Holdings {
     pub fn backups(&self, now: Timestamp) -> Vec<Parts> {
         let mut all = self.on_demand(now);
         all.extend(self.daily());
+        all.extend(self.strays(&all));
+        for Parts { backup, points, .. } in &mut all {
+            let mut keys = points.iter().filter_map(|point| point.key_arn.as_ref());
+            let unusable = keys.find(|key| self.unusable_keys.contains(*key));
+            if let Some(key) = unusable.filter(|_| backup.state == BackupState::Complete) {
+                backup.state = BackupState::Partial;
+                backup.problem =
+                    Some(format!("its volumes cannot be read while the key {key} is not enabled"));
+            }
+        }
         all.retain(|parts| parts.backup.expires_at.is_none_or(|end| end > now));
         all.sort_by_key(|it| std::cmp::Reverse((it.backup.created_at, it.backup.id.stamp.clone())));
         all
@@ -166,6 +186,33 @@ impl Holdings {
         parts.collect()
     }
 
+    /// Recovery points whose contents someone has deleted. Those that began together are one backup.
+    fn strays(&self, known: &[Parts]) -> Vec<Parts> {
+        let known: BTreeSet<_> = known.iter().flat_map(|it| &it.points).map(|it| &it.arn).collect();
+        let strays =
+            self.points.iter().filter(|it| !it.is_scheduled && (it.is_usable() || it.is_stuck()));
+        let strays = strays.filter(|point| !known.contains(&point.arn));
+        let strays: Vec<_> = strays.cloned().sorted_by_key(|point| point.created_at).collect();
+        let mut groups: Vec<(Timestamp, Vec<Point>)> = Vec::new();
+        for point in strays {
+            match groups.last_mut() {
+                Some((at, group))
+                    if point.created_at.duration_since(*at) < STARTING
+                        && group.iter().all(|it| it.resource_arn != point.resource_arn) =>
+                {
+                    group.push(point);
+                }
+                _ => groups.push((point.created_at, vec![point])),
+            }
+        }
+        let parts = groups.into_iter().map(|(at, points)| {
+            let made = Made { at, failure: Some(NO_OBJECTS.to_owned()), is_running: false };
+            let id = BackupId::new(&self.cluster, BackupKind::Manual, at);
+            parts(id, made, points, Vec::new(), self.nearest(at).cloned())
+        });
+        parts.collect()
+    }
+
     /// One for each day on which AWS Backup ran, or the broker saved a cluster that had no volume.
     fn daily(&self) -> Vec<Parts> {
         let contents = self.contents(true);
@@ -174,7 +221,8 @@ impl Holdings {
         let whole = contents.iter().filter(|(id, _)| self.list_in(&self.files_of(id)).is_some());
         // A day whose points were all deleted, or have expired, is no backup that failed.
         let unfinished = jobs.clone().filter(|job| !matches!(job.outcome, Outcome::Completed(_)));
-        let times = points.clone().filter(|point| !point.is_going()).map(|point| point.created_at);
+        let times =
+            points.clone().filter(|point| !point.is_being_deleted()).map(|point| point.created_at);
         let times = times.chain(unfinished.map(|job| job.created_at));
         let times = times.chain(whole.map(|(_, file)| file.saved_at));
         let days = times.sorted().unique_by(|time| day_of(*time));
@@ -196,6 +244,10 @@ impl Holdings {
             let stamp = day.strftime("%Y%m%d").to_string();
             let id = BackupId { cluster: self.cluster.clone(), kind: BackupKind::Daily, stamp };
             let contents = own.map(|(_, file)| *file).next_back().or_else(|| self.nearest(at));
+            // A volume has a claim, so there were objects to save.
+            let lacks_objects =
+                contents.is_none() && points.iter().any(|it| is_volume(&it.resource_arn));
+            let failure = failure.or_else(|| lacks_objects.then(|| NO_OBJECTS.to_owned()));
             let made = Made { at, failure, is_running };
             (!is_history).then(|| parts(id, made, points, files, contents.cloned()))
         });

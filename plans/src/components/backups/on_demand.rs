@@ -56,7 +56,8 @@ pub(crate) async fn ensure(
 ) -> Observed<()> {
     let id = BackupId::new(&cx.cluster.name, order.kind, cx.requested_at());
     if cx.is_preview {
-        let activity = format!("taking a backup, which is kept for {} days", order.days);
+        let activity =
+            format!("taking a backup of any data, which is kept for {} days", order.days);
         let never = Change::unforeseeable(Effect::Add);
         return Seen::needs_for(never.described(activity), ());
     }
@@ -91,7 +92,7 @@ impl Taking<'_> {
         if self.precedes_a_loss() && !error.is_transient() {
             error.message += &format!(
                 " Nothing is destroyed until the backup is complete. To go on without it, the \
-                 broker's operator runs: eks-broker backups {} --waive",
+                 broker's operator runs `eks-broker backups {} --waive`.",
                 self.cx.cluster.name
             );
         }

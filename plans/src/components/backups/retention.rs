@@ -3,7 +3,6 @@
 //! A snapshot can be read only with its volume's key, and AWS Backup deletes a recovery point as
 //! the role that made it.
 
-use aws_sdk_backup::types::RecoveryPointStatus;
 use jiff::Timestamp;
 
 use super::listing::Holdings;
@@ -130,10 +129,9 @@ pub(crate) async fn remove_bucket(cx: StepContext, needs: Needs) -> Observed<()>
     Seen::after(emptying.chain([delete]).collect(), ())
 }
 
-/// AWS Backup leaves a point `EXPIRED` if it could not delete it, and bills for it.
 pub(crate) async fn delete_stuck_points(store: BackupStore<'_>, holdings: &Holdings) -> Result<()> {
     for point in &holdings.points {
-        if point.status == Some(RecoveryPointStatus::Expired) {
+        if point.is_stuck() {
             store.delete_point(point).await?;
         }
     }

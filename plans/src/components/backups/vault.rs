@@ -23,6 +23,7 @@ pub(crate) struct Point {
     pub expires_at: Option<Timestamp>,
     pub size: u64,
     pub status: Option<RecoveryPointStatus>,
+    pub status_message: Option<String>,
     pub is_scheduled: bool,
 }
 
@@ -32,9 +33,13 @@ impl Point {
         matches!(self.status, Some(Completed | Available))
     }
 
-    pub fn is_going(&self) -> bool {
-        use RecoveryPointStatus::{Deleting, Expired};
-        matches!(self.status, Some(Deleting | Expired))
+    pub fn is_being_deleted(&self) -> bool {
+        self.status == Some(RecoveryPointStatus::Deleting)
+    }
+
+    /// AWS Backup leaves a point `EXPIRED` if it could not delete it, and bills for it.
+    pub fn is_stuck(&self) -> bool {
+        self.status == Some(RecoveryPointStatus::Expired)
     }
 }
 
@@ -98,6 +103,7 @@ impl BackupStore<'_> {
                 size: it.backup_size_in_bytes.unwrap_or_default().unsigned_abs(),
                 is_scheduled: it.created_by().is_some_and(|by| by.backup_plan_id.is_some()),
                 status: it.status,
+                status_message: it.status_message,
                 key_arn: it.encryption_key_arn,
                 arn: it.recovery_point_arn?,
                 resource_arn: it.resource_arn?,

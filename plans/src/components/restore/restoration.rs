@@ -1,18 +1,17 @@
 //! What a restore is to bring back, read from the backup before anything is built.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use aws_sdk_eks::types::Cluster;
-use aws_sdk_kms::types::KeyState;
 use eks_broker_catalog::ClusterSpec;
 use itertools::Itertools;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::{claims, fit};
-use crate::aws::{Identity, kms_key};
+use crate::aws::Identity;
 use crate::components::backups::contents::{ClaimName, Contents, SavedObject, SavedVolume};
+use crate::components::backups::listing::Parts;
 use crate::components::backups::vault::{Point, is_volume, resource_id};
 use crate::components::backups::{BackupState, BackupStore, survey};
 use crate::components::control_plane::Stamp;
@@ -60,9 +59,20 @@ pub(crate) async fn check(
 impl Restoration {
     pub async fn load(store: BackupStore<'_>, id: &BackupId) -> Result<Self> {
         let unusable = |why: &str| StepError::fatal(format!("the backup {id} {why}"));
-        let mut all = store.holdings().await?.backups(Timestamp::now()).into_iter();
-        let parts = all.find(|parts| parts.backup.id == *id);
-        let parts = parts.ok_or_else(|| unusable("does not exist, or has expired."))?;
+        let holdings = store.holdings().await?;
+        let mut all = holdings.backups(Timestamp::now());
+        let place = all.iter().position(|parts| parts.backup.id == *id);
+        let place = place.ok_or_else(|| unusable("does not exist, or has expired."))?;
+        let parts = all.remove(place);
+        // EC2 would accept the request, and the volume would never appear.
+        let mut keys = parts.points.iter().filter_map(|point| point.key_arn.as_ref());
+        if let Some(key) = keys.find(|key| holdings.unusable_keys.contains(*key)) {
+            return Err(StepError::needs_operator(format!(
+                "the key of the volumes of {id} is not enabled. The broker's operator must run \
+                 `aws kms enable-key --key-id {key}`, and first `cancel-key-deletion` if the key \
+                 is being deleted."
+            )));
+        }
         if parts.backup.state == BackupState::Running {
             return Err(unusable("is still being taken. Try again once it is complete."));
         }
@@ -73,6 +83,10 @@ impl Restoration {
         let contents = packed.map(|packed| Contents::unpack(&packed)).transpose()?;
         let mut it = Self::of(contents.unwrap_or_default());
         it.remarks.push(format!("It was restored from {id}."));
+        if let Some(Parts { backup, .. }) = all[..place].first() {
+            it.remarks
+                .push(format!("The newest backup is {}, which is {}.", backup.id, backup.state));
+        }
         match it.contents.objects_read_at {
             Some(at) if at.duration_since(parts.backup.created_at).abs().as_hours() < 24 => {}
             Some(at) => it.remarks.push(format!("Its objects are as of {at:.0}.")),
@@ -89,7 +103,7 @@ impl Restoration {
                 named(&it.contents.unknown_directories)
             ));
         }
-        it.match_volumes(store, id, snapshots).await?;
+        it.match_volumes(store, snapshots).await?;
         Ok(it)
     }
 
@@ -102,7 +116,6 @@ impl Restoration {
     async fn match_volumes(
         &mut self,
         store: BackupStore<'_>,
-        id: &BackupId,
         mut points: Vec<Point>,
     ) -> Result<()> {
         let known = std::mem::take(&mut self.contents.volumes);
@@ -110,7 +123,6 @@ impl Restoration {
             let place = known.iter().position(|it| it.id == resource_id(&point.resource_arn));
             place.unwrap_or(usize::MAX)
         });
-        let mut keys = BTreeSet::new();
         let mut unclaimed = Vec::new();
         for point in points {
             let (volume, snapshot) = (resource_id(&point.resource_arn), resource_id(&point.arn));
@@ -135,20 +147,8 @@ impl Restoration {
                 unclaimed.push(snapshot.to_owned());
                 continue;
             }
-            keys.extend(found.kms_key_id);
             self.snapshots.push((saved.id.clone(), snapshot.to_owned()));
             self.contents.volumes.push(saved);
-        }
-        // EC2 would accept the request, and the volume would never appear.
-        for arn in keys {
-            let key = kms_key::describe(&store.aws.read.kms, &arn).await?;
-            if key.is_none_or(|key| key.metadata.key_state != Some(KeyState::Enabled)) {
-                return Err(StepError::needs_operator(format!(
-                    "the volumes of {id} are encrypted with {arn}, which is disabled or being \
-                     deleted. The broker's operator must enable it, with `aws kms \
-                     cancel-key-deletion` and `aws kms enable-key`."
-                )));
-            }
         }
         if !unclaimed.is_empty() {
             let unclaimed = named(&unclaimed);
@@ -171,7 +171,9 @@ impl Restoration {
         lacking.retain(|claim| contents.namespaces.contains(&claim.namespace));
         if !lacking.is_empty() {
             let lacking = named(&lacking.iter().map(ToString::to_string).collect_vec());
-            self.remarks.push(format!("The backup lacks the data of these claims: {lacking}."));
+            self.remarks.push(format!(
+                "These claims start empty, since the backup lacks their data: {lacking}."
+            ));
         }
     }
 

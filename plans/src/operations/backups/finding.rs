@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use eks_broker_catalog::{ClusterSpec, Parameters};
 use jiff::Timestamp;
@@ -11,13 +12,16 @@ use crate::aws::{eks_cluster, identity};
 use crate::components::backups::bucket::{self, LATEST};
 use crate::components::backups::schedule::day_of;
 use crate::components::backups::survey::Survey;
-use crate::components::backups::{Backup, BackupSource, BackupState, BackupStore, store, vault};
+use crate::components::backups::vault::{self, Point};
+use crate::components::backups::{Backup, BackupSource, BackupState, BackupStore, role, store};
 use crate::components::kube::Kube;
 use crate::components::restore::Restoration;
 use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::Cluster;
 use crate::scope::tags::tag_value;
 use crate::scope::{Aws, BackupId, BackupKind, Pacing, Result, StepContext, StepError};
+
+const DELETION_PATIENCE: Duration = Duration::from_mins(10);
 
 /// One deployment's.
 pub struct Backups {
@@ -124,6 +128,7 @@ impl Backups {
         for point in &parts.points {
             store.delete_point(point).await?;
         }
+        await_deletion(store, &parts.points).await?;
         let is_copy = |file: &&bucket::File| {
             let is_of_that_day = day_of(file.saved_at) == day_of(parts.backup.created_at);
             file.key == LATEST && id.kind == BackupKind::Daily && is_of_that_day
@@ -133,6 +138,31 @@ impl Backups {
         }
         Ok(())
     }
+}
+
+/// AWS Backup accepts a deletion that it then cannot carry out, and marks the point as expired.
+async fn await_deletion(store: BackupStore<'_>, points: &[Point]) -> Result<()> {
+    let deadline = Instant::now() + DELETION_PATIENCE;
+    while !points.is_empty() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let mut left = store.points().await?;
+        left.retain(|it| points.iter().any(|point| point.arn == it.arn));
+        let stuck = left.iter().find(|it| it.is_stuck());
+        let (point, why) = match (stuck, left.first()) {
+            (Some(point), _) => (point, point.status_message.as_deref().unwrap_or("no reason")),
+            (None, Some(point)) if Instant::now() > deadline => (point, "it is still at work"),
+            (None, Some(_)) => continue,
+            (None, None) => break,
+        };
+        return Err(StepError::needs_operator(format!(
+            "AWS Backup has not deleted {} ({why}), so the backup's data is still there. It acts \
+             as the role {}-{}, which must exist. Then delete the backup again.",
+            point.arn,
+            store.cluster,
+            role::PURPOSE
+        )));
+    }
+    Ok(())
 }
 
 impl Provisioner {

@@ -29,6 +29,7 @@ fn each_day_is_backed_up_and_what_is_missed_is_a_health_problem() {
     assert_aws_takes_and_expires_them_alone(&sandbox, &mut broker, &instance);
     check!(assert_failed_partial_and_overdue_ones_are_unhealthy(&sandbox, &broker, &instance));
     check!(assert_the_operator_takes_and_deletes_one(&broker, &instance));
+    check!(assert_harm_done_by_hand_shows(&sandbox, &broker, &instance));
     check!(assert_the_team_sees_its_own(&broker, &instance));
     check!(assert_a_repair_puts_back_a_deleted_schedule(&sandbox, &broker, &instance));
 
@@ -129,6 +130,37 @@ fn assert_the_operator_takes_and_deletes_one(broker: &Broker, instance: &Instanc
     assert_mentions(&broker.cli(&["backups", "--delete", id]).exits(1).stderr, &["not confirmed"]);
     broker.cli(&["backups", "--delete", id, "--yes"]).succeeds();
     assert!(listed(broker, instance).iter().all(|it| it["id"] != id));
+}
+
+fn assert_harm_done_by_hand_shows(sandbox: &Sandbox, broker: &Broker, instance: &Instance) {
+    let alias = format!("alias/{}-storage", instance.cluster_name());
+    let key = sandbox.aws("kms:DescribeKey", json!({"KeyId": alias}))["KeyMetadata"]["Arn"].take();
+    sandbox.aws("kms:DisableKey", json!({"KeyId": key}));
+    wait_until(broker, instance, "unhealthy", "is not enabled");
+    let newest = json!({"restore_from": listed(broker, instance)[0]["id"]});
+    let refusal = broker.instance(Plan::MANAGED_NODES).provision(newest).has(503);
+    refusal.mentions(&[&format!("aws kms enable-key --key-id {}", key.text())]);
+    sandbox.aws("kms:EnableKey", json!({"KeyId": key}));
+
+    broker.cli(&["backups", &instance.id, "--take"]).succeeds();
+    let bucket = sandbox.aws("s3:ListBuckets", json!({}))["Buckets"].only()["Name"].clone();
+    let files = sandbox.aws("s3:ListObjectsV2", json!({"Bucket": bucket, "Prefix": "30-days/"}));
+    for name in files["Contents"].each("Key") {
+        sandbox.aws("s3:DeleteObject", json!({"Bucket": bucket, "Key": name}));
+    }
+    let stray = listed(broker, instance).remove(0);
+    assert_eq!([&stray["kind"], &stray["state"]], ["manual", "partial"]);
+    assert_eq!(holds(&stray), ["fs", "vol"]);
+
+    let delete = || broker.cli(&["backups", "--delete", stray["id"].text(), "--yes"]);
+    let role = format!("{}-backup", instance.cluster_name());
+    let nobody = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+    let trust = json!({"Version": "2012-10-17", "Statement": [nobody]}).to_string();
+    sandbox.aws("iam:UpdateAssumeRolePolicy", json!({"RoleName": role, "PolicyDocument": trust}));
+    assert_mentions(&delete().exits(1).stderr, &["data is still there", &role]);
+    broker.cli(&["repair", &instance.id]).succeeds();
+    delete().succeeds();
+    assert!(listed(broker, instance).iter().all(|it| it["kind"] == "daily"));
 }
 
 fn assert_the_team_sees_its_own(broker: &Broker, instance: &Instance) {

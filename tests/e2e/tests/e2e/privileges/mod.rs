@@ -25,7 +25,8 @@ const ROLE_PATH: &str = "/teams/eks/";
 const EXTRA_TAGS: &str = "Cost Center=12/a, b=2, c=3, d=4, e=5, f=6, g=7";
 
 /// Actions that AWS checks along with a call which only a restore makes.
-pub const ONLY_FOR_A_RESTORE: [&str; 2] = ["kms:ReEncryptFrom", "kms:ReEncryptTo"];
+pub const ONLY_FOR_A_RESTORE: [&str; 3] =
+    ["kms:GenerateDataKeyWithoutPlaintext", "kms:ReEncryptFrom", "kms:ReEncryptTo"];
 /// `AWSBackupFullAccess` grants this for calls through AWS Backup. No guide says when it is checked.
 const UNEXPLAINED: &str = "ec2:DeleteSnapshot";
 

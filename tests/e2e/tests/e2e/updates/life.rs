@@ -258,8 +258,11 @@ impl Done {
     /// Word for word. Where the preview could give only the step and its effect, by those.
     #[track_caller]
     pub fn assert_is(&self, listed: &BTreeSet<Change>) {
+        // What a backup holds is known only when it is taken, and with no data none is.
+        let is_backup = |change: &Change| change.summary.starts_with("taking a backup of any data");
         let as_listed = |made: &Change| {
-            let mut vague = listed.iter().filter(|each| each.summary == UNFORESEEABLE);
+            let mut vague =
+                listed.iter().filter(|each| each.summary == UNFORESEEABLE || is_backup(each));
             // Adding a thing includes setting it up.
             let covers = |each: &&Change| {
                 let sets_up = each.effect == "add" && made.effect == "change";
@@ -270,7 +273,8 @@ impl Done {
         };
         let made: BTreeSet<_> = self.changes.iter().map(as_listed).collect();
         let unlisted = &made - listed;
-        let unmade = listed - &made;
+        let mut unmade = listed - &made;
+        unmade.retain(|change| !is_backup(change));
         assert!(
             unlisted.is_empty() && unmade.is_empty(),
             "made but not listed: {unlisted:#?}\nlisted but not made: {unmade:#?}"
