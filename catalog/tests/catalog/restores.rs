@@ -3,6 +3,7 @@
 use eks_broker_catalog::{Parameters, are_from_request, parameters_to_back_up};
 use serde_json::{Value, json};
 
+use crate::terms::{create, plan_with};
 use crate::{FARGATE, NODES, assert_says, plan, resolve};
 
 fn parameters(value: Value) -> Parameters {
@@ -41,4 +42,16 @@ fn mistakes_in_a_restore_are_refused() {
     assert_says(resolve(NODES, json!({"restore_except": ["team"]})), &["without restore_from"]);
     assert_says(resolve(NODES, json!({"restore_from": " "})), &["restore_from", "empty"]);
     assert_says(resolve(NODES, json!({"backup_retention_days": 3651})), &["0 to 3650"]);
+}
+
+#[test]
+fn a_plan_fixes_or_bounds_the_retention() {
+    let none = || json!({"backup_retention_days": 0});
+    let fixed = plan_with("properties: {backup_retention_days: 35, final_backup_days: 90}");
+    let spec = create(&fixed, json!({})).unwrap();
+    assert_eq!((spec.daily_backup_days(), spec.final_backup_days), (Some(35), 90));
+    assert_says(create(&fixed, none()), &["fixes it at 35"]);
+    let bounded =
+        plan_with("user_inputs: [{field_name: backup_retention_days, constraints: {minimum: 7}}]");
+    assert_says(create(&bounded, none()), &["backup_retention_days", "7"]);
 }

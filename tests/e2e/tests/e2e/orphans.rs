@@ -48,7 +48,10 @@ fn an_operator_fixes_a_cluster_and_after_losing_the_database_deletes_it_as_an_or
     binding.fetch().has(404);
     let forgotten = instance.bind(json!({})).1.kubectl();
 
-    assert_eq!(orphans(&broker), json!({"orphans": [], "retained_logs": [], "deletions": []}));
+    assert_eq!(
+        orphans(&broker),
+        json!({"orphans": [], "retained_logs": [], "retained_backups": [], "deletions": []})
+    );
     let held = cli(&broker, &format!("orphans --delete {cluster} --yes"));
     assert_mentions(&held.exits(1).stderr, &["no orphan", &instance.id]);
 
@@ -134,7 +137,7 @@ fn assert_all_of_it_is_found(sandbox: &Sandbox, broker: &Broker, instance: &Inst
     assert_eq!(orphan["domain"], sandbox.domain("team-a"));
     assert_eq!(
         orphan["resources"].each("kind").iter().dedup().join(" "),
-        "certificate control-plane delegation elastic-ip file-system internet-gateway key \
+        "backup-bucket backup-plan backup-vault certificate control-plane delegation elastic-ip file-system internet-gateway key \
          launch-template oidc-provider retained-log-group role volume vpc zone"
     );
     // It needs neither a login nor a database.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use eks_broker_e2e::{
-    Broker, BrokerSettings, Instance, Json, Plan, Sandbox, assert_mentions, check, wait_for,
+    Broker, BrokerSettings, Instance, Json, Plan, Sandbox, assert_mentions, check, run, wait_for,
 };
 use serde_json::{Value, json};
 
@@ -30,6 +30,7 @@ fn each_day_is_backed_up_and_what_is_missed_is_a_health_problem() {
     check!(assert_failed_partial_and_overdue_ones_are_unhealthy(&sandbox, &broker, &instance));
     check!(assert_the_operator_takes_and_deletes_one(&broker, &instance));
     check!(assert_harm_done_by_hand_shows(&sandbox, &broker, &instance));
+    check!(assert_no_role_of_a_cluster_reaches_them(&sandbox, &broker, &instance));
     check!(assert_the_team_sees_its_own(&broker, &instance));
     check!(assert_a_repair_puts_back_a_deleted_schedule(&sandbox, &broker, &instance));
 
@@ -161,6 +162,33 @@ fn assert_harm_done_by_hand_shows(sandbox: &Sandbox, broker: &Broker, instance: 
     broker.cli(&["repair", &instance.id]).succeeds();
     delete().succeeds();
     assert!(listed(broker, instance).iter().all(|it| it["kind"] == "daily"));
+}
+
+/// A plan can give a tenant's pod such a role. This one has every right.
+fn assert_no_role_of_a_cluster_reaches_them(
+    sandbox: &Sandbox,
+    broker: &Broker,
+    instance: &Instance,
+) {
+    let name = format!("{}-app", instance.cluster_name());
+    let role = sandbox.post("principals", json!({"kind": "role", "name": name}));
+    let as_role = BrokerSettings::new(sandbox)
+        .set("AWS_ACCESS_KEY_ID", role["access_key_id"].text())
+        .set("AWS_SECRET_ACCESS_KEY", role["secret_access_key"].text())
+        .set("AWS_SESSION_TOKEN", role["session_token"].text());
+    let newest = listed(broker, instance).remove(0);
+    let refusal =
+        run(as_role.command().args(["backups", "--delete", newest["id"].text(), "--yes"]));
+    assert_mentions(&refusal.exits(1).stderr, &["s3:", "denied"]);
+
+    let vaults = sandbox.aws("backup:ListBackupVaults", json!({}));
+    let vault = json!({"BackupVaultName": vaults["BackupVaultList"].only()["BackupVaultName"]});
+    let policy = sandbox.aws("backup:GetBackupVaultAccessPolicy", vault);
+    let policy: Value = serde_json::from_str(policy["Policy"].text()).unwrap();
+    let denial = policy["Statement"].only();
+    assert_eq!(denial["Effect"], "Deny");
+    assert!(denial["Action"].texts().contains(&"backup:DeleteRecoveryPoint"));
+    assert_mentions(&denial["Condition"].to_string(), &["role/*k8s-????????????????-*"]);
 }
 
 fn assert_the_team_sees_its_own(broker: &Broker, instance: &Instance) {

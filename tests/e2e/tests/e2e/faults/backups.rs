@@ -1,5 +1,7 @@
 //! Last backups and restores under faults. Each life starts from the one before it.
 
+use std::collections::BTreeSet;
+
 use eks_broker_e2e::{Instance, Plan};
 use serde_json::json;
 
@@ -31,6 +33,13 @@ fn delete_and_restore(plan: Plan, classes: &[&str], modes: &[fn(&mut Operation)]
         assert_is_filled(&instance, classes);
     }
     instance.delete();
+    // A job that is asked for again with its token is the same job.
+    let jobs = |operation| {
+        let calls = rig.sandbox.changes_by(operation).into_iter();
+        BTreeSet::from_iter(calls.map(|call| call.params["IdempotencyToken"].to_string())).len()
+    };
+    assert_eq!(jobs("StartBackupJob"), (modes.len() + 1) * classes.len());
+    assert_eq!(jobs("StartRestoreJob"), modes.len());
     rig.assert_all_expires();
 }
 

@@ -167,7 +167,7 @@ pub fn assert_nothing_was_made_twice(calls: &[Call]) {
 
 /// ELB answers a repeated create with the first one's resource, and tags are no resource.
 fn makes(call: &Call) -> bool {
-    let mut verbs = ["Allocate", "Create", "Request", "Start"].into_iter();
+    let mut verbs = ["Allocate", "Create", "Request"].into_iter();
     verbs.any(|verb| call.operation.starts_with(verb))
         && call.service != "elbv2"
         && call.operation != "CreateTags"

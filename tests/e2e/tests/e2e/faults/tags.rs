@@ -36,10 +36,9 @@ fn life(plan: Plan) {
     sandbox.assert_clean();
 }
 
-/// The changing calls since `mark`, but for those that only tag, and the day's saved objects.
+/// The changing calls since `mark`, but for those that only tag.
 fn changes_after(sandbox: &Sandbox, mark: usize) -> Vec<String> {
     let calls = sandbox.calls_after(mark).into_iter();
-    let calls = calls.filter(|call| call.operation != "PutObject" || call.step.is_some());
     let changes = calls.filter(|call| call.changing && !call.operation.contains("Tag"));
     changes.map(|call| call.operation).collect()
 }

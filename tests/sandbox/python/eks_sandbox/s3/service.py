@@ -20,4 +20,4 @@ class S3(Buckets, Lifecycle, Objects):
 
     def inventory(self) -> Iterator[Resource]:
         for each in self.buckets.values():
-            yield Resource("s3", "bucket", each.region, each.name, f"{len(each.objects)} objects")
+            yield Resource("s3", "bucket", each.region, each.name)
