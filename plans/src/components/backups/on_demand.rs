@@ -32,6 +32,8 @@ use crate::scope::{
 const API_PATIENCE: u32 = 2;
 /// Starts the key of the note that a backup is done with. Its receipt is a remark for the owner.
 const SETTLED: &str = "settled";
+/// The key of the note that a deletion found nothing to save.
+pub(super) const NO_DATA: &str = "no data";
 
 #[derive(Clone)]
 pub(crate) struct Order {
@@ -146,6 +148,9 @@ impl Taking<'_> {
         let drops_files = self.order.kind == BackupKind::Update;
         let has_files = survey.has_files || drops_files && survey.sources.file_system.is_some();
         if self.precedes_a_loss() && survey.is_empty() && !has_files {
+            if self.order.kind == BackupKind::Final {
+                self.cx.note(LAST_BACKUP, NO_DATA, String::new()).await?;
+            }
             return Ok(Seen::InSync(remark));
         }
         let ids = survey.sources.ids().map(|(id, _)| id);

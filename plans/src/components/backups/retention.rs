@@ -6,10 +6,13 @@
 use jiff::Timestamp;
 
 use super::listing::Holdings;
+use super::on_demand::NO_DATA;
 use super::role;
 use super::store::{self, BackupStore};
-use super::vault::{self, Outcome, is_volume, resource_id};
+use super::survey::EMPTY_BYTES;
+use super::vault::{self, Outcome, Point, is_volume, resource_id};
 use crate::aws::{KeyKind, iam_role, kms_key};
+use crate::scope::step_names::LAST_BACKUP;
 use crate::scope::{Change, ClusterScope, Observed, Result, Seen, StepContext};
 
 /// What a cluster's backups still need.
@@ -51,7 +54,20 @@ fn key_alias(scope: &ClusterScope) -> String {
 pub(crate) async fn keep(cx: StepContext, (): ()) -> Observed<Needs> {
     let needs = if cx.is_teardown() {
         let account = store::account(&cx).await?;
-        let holdings = BackupStore::of(&cx, &account).holdings().await?;
+        let store = BackupStore::of(&cx, &account);
+        let holdings = store.holdings().await?;
+        if are_of_nothing(&cx, &holdings) {
+            let usable = holdings.points.iter().filter(|point| point.is_usable());
+            let delete =
+                |it: &Point| Change::delete("empty backup", &it.arn, store.delete_point(it));
+            let changes: Vec<_> = usable.map(delete).collect();
+            if !changes.is_empty() {
+                return Ok(Seen::Differs(changes, None));
+            }
+            if holdings.points.iter().any(Point::is_being_deleted) {
+                return Seen::waiting("the backups of the empty file system to go");
+            }
+        }
         // The key may have lost its alias.
         for arn in holdings.points.iter().filter_map(|point| point.key_arn.as_deref()) {
             cx.keep_named(resource_id(arn));
@@ -74,6 +90,16 @@ pub(crate) async fn keep(cx: StepContext, (): ()) -> Observed<Needs> {
         cx.keep_named(&key.metadata.key_id);
     }
     Ok(Seen::InSync(needs))
+}
+
+/// The schedule also saves a file system that was never used.
+fn are_of_nothing(cx: &StepContext, holdings: &Holdings) -> bool {
+    let is_empty = |it: &Point| {
+        it.is_scheduled && !is_volume(&it.resource_arn) && it.size <= EMPTY_BYTES.unsigned_abs()
+    };
+    cx.attempt_of(LAST_BACKUP, NO_DATA).is_some()
+        && holdings.files().next().is_none()
+        && holdings.points.iter().all(is_empty)
 }
 
 /// The ids of the role and the key, if a bucket shows that they were left for backups.

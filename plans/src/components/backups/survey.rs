@@ -22,7 +22,7 @@ use crate::scope::{Result, StepContext, Tagged};
 pub(crate) const CLAIM_NAME: &str = "kubernetes.io/created-for/pvc/name";
 pub(crate) const CLAIM_NAMESPACE: &str = "kubernetes.io/created-for/pvc/namespace";
 /// What EFS reports for a file system with nothing in it. The figure can lag by hours.
-const EMPTY_BYTES: i64 = 6144;
+pub(super) const EMPTY_BYTES: i64 = 6144;
 
 /// The cluster that a backup is of, as the broker's database has it.
 #[derive(Clone, Debug, Default)]

@@ -221,7 +221,7 @@ fn assert_an_interrupted_deletion_ends(sandbox: &Sandbox, broker: &mut Broker, c
     first.kill();
     broker.kill();
     reply.lift_and_drop();
-    assert_mentions(&first.log(), &["for good", "volume", &format!("{cluster}: aws ")]);
+    assert_mentions(&first.log(), &["after a last backup", "volume", &format!("{cluster}: aws ")]);
 
     broker.restart();
     let again = run(&mut deletion(sandbox, broker, cluster, &typed));

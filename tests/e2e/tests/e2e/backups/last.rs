@@ -120,6 +120,8 @@ fn an_instance_that_never_had_data_leaves_nothing_and_waits_for_no_backup() {
         let instance = broker.create(plan, json!({"efs": true, "namespaces": ["team"]}));
         instance.wait_until_succeeded();
         instance.bind(json!({}));
+        pass_days(&sandbox, 2);
+        assert_eq!(listed(&broker, &instance).len(), 2);
         assert_mentions(&delete(&instance), &["It leaves no backup."]);
     }
     let changes = sandbox.changes();
