@@ -167,8 +167,9 @@ impl Provisioner {
 }
 
 fn cluster_gone() -> AccessError {
-    let advice = "The cluster no longer exists in EKS. Delete the service, and run the command \
-        that the deletion gives, which restores its last backup.";
+    let advice = "The cluster no longer exists in EKS. Delete the service, which destroys its \
+        volumes and its file system, and restore it with the command that the deletion gives. If its \
+        plan takes no last backup, first have the broker's operator save them.";
     AccessError::Failed(advice.to_owned())
 }
 
