@@ -9,7 +9,7 @@ from pathlib import Path
 from .containers import support
 from .containers.curl import curl
 from .leftovers import leftovers
-from .options import CURE, Options
+from .options import CURE, FurtherAccount, Options
 
 LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
@@ -42,6 +42,22 @@ def zone(text: str) -> str:
     return name
 
 
+def regions(text: str) -> tuple[str, ...]:
+    names = tuple(text.split(","))
+    if not all(names) or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError("give one region or more, each once, with commas between")
+    return names
+
+
+def account(text: str) -> FurtherAccount:
+    name, equals, listed = text.partition("=")
+    if not equals or not re.fullmatch(rf"(?=[a-z]){LABEL}", name):
+        raise argparse.ArgumentTypeError(
+            f"{text} is not NAME=REGION[,REGION...], with a name in lower case such as team-a"
+        )
+    return FurtherAccount(name, regions(listed))
+
+
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("eks-sandbox", description="A small, strict AWS on loopback.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -60,12 +76,28 @@ def arguments() -> argparse.Namespace:
         command.add_argument("--dir", type=folder, required=True, help="the sandbox's folder")
     for flag, kind, meaning in (
         ("speed", speed, "how many times faster than AWS things happen"),
-        ("region", str, "the default region; one in GovCloud gives that partition"),
         ("seed", int, "decides the durations and the random faults"),
         ("zone", zone, "the signed parent zone"),
     ):
         default = getattr(Options, flag)
         up.add_argument(f"--{flag}", type=kind, default=default, help=f"{meaning} ({default})")
+    up.add_argument(
+        "--region",
+        dest="regions",
+        type=regions,
+        default=Options.regions,
+        metavar="REGION[,REGION...]",
+        help=f"the first is the default; GovCloud's give that partition ({Options.regions[0]})",
+    )
+    up.add_argument(
+        "--account",
+        dest="accounts",
+        type=account,
+        action="append",
+        default=[],
+        metavar="NAME=REGION[,REGION...]",
+        help="a further account, beside the broker's own; repeatable",
+    )
     up.add_argument("--charts", type=existing_folder, help="real charts, in place of stand-ins")
     up.add_argument(
         "--empty", action="store_true", help="a new account: no parent zone, key or policies"

@@ -1,5 +1,6 @@
 """One AWS call, who made it, and how it can fail."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -32,6 +33,8 @@ class Credentials:
     secret_access_key: str
     session_token: str | None
     principal: Principal
+    expires: float = math.inf
+    """In seconds since the epoch."""
 
 
 class Origin(Enum):

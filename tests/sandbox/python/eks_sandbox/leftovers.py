@@ -15,12 +15,21 @@ def leftovers(folder: Path) -> int:
         print(f"eks-sandbox: {error}", file=sys.stderr)
         return 2
     for each in kept:
-        print("kept on purpose until {until}: {service} {kind} {region} {id}".format(**each))
+        line = "kept on purpose until {until}: {service} {kind} {region} {id}".format(**each)
+        print(line + _where(each))
     for each in resources:
-        print("left: {service} {kind} {region} {id} {detail}".format(**each).rstrip())
+        print(
+            "left: {service} {kind} {region} {id} {detail}".format(**each).rstrip() + _where(each)
+        )
     for text in violations:
         print(f"violation: {text}")
     if resources or violations:
         return 1
     print("Nothing is left.")
     return 0
+
+
+def _where(resource: dict[str, str]) -> str:
+    return (
+        " in account {account_name} ({account})".format(**resource) if "account" in resource else ""
+    )

@@ -79,9 +79,10 @@ def _exists(world: World, call: Call, kind: str, name: str) -> bool:
         return not name.startswith("arn:") or bool(re.search(r"::\d{12}:\w+-provider/.", name))
     if kind != "AWS":
         return False
-    if name.startswith(world.arn("iam", "", "role/")):
-        roles = world.call("iam", "ListRoles")["Roles"]
-        return world.visible(call, name) and any(role["Arn"] == name for role in roles)
+    owner = world.cloud.owner(name)
+    if owner and name.startswith(owner.arn("iam", "", "role/")):
+        roles = owner.call("iam", "ListRoles")["Roles"]
+        return owner.visible(call, name) and any(role["Arn"] == name for role in roles)
     return bool(re.fullmatch(r"\*|\d{12}|arn:[\w-]+:(iam|sts)::\d{12}:[^*]+", name))
 
 

@@ -40,7 +40,7 @@ class Resource:
 
 
 class Service:
-    """One AWS service, in every region.
+    """One AWS service, in every region of one account.
 
     An operation is a method with boto3's name for it, which takes a `Call` and returns a `Shape`
     or raises `AwsError`: `def create_vpc(self, call: Call) -> Shape`. Any other fails loudly.
@@ -55,6 +55,9 @@ class Service:
 
     quotas: ClassVar[dict[str, int]] = {}
     """AWS's defaults, by names such as `eks.clusters`. Read them with `World.quota`."""
+
+    shared: ClassVar[bool] = False
+    """It is outside AWS, so one object serves all accounts. Its `world` is the broker's own."""
 
     def __init__(self, world: World) -> None:
         """Other services may not exist yet: leave calls to them for `start`."""

@@ -61,6 +61,17 @@ def claim(query: str, headers: Mapping[str, str]) -> Claim:
     return Claim(key, day, region, service, parts[1], parts[2], fields["x-amz-date"], token)
 
 
+def live_keys(world: World, access_key_id: str, session_token: str | None) -> Credentials:
+    """Of any account."""
+    credentials = world.cloud.credentials.get(access_key_id)
+    if credentials is None or credentials.session_token != session_token:
+        message = "The security token included in the request is invalid."
+        raise AwsError("InvalidClientTokenId", message, 403)
+    if world.clock.now() >= credentials.expires:
+        raise AwsError("ExpiredToken", "The security token included in the request is expired", 403)
+    return credentials
+
+
 def verify(
     world: World, method: str, path: str, query: str, headers: Mapping[str, str], body: bytes
 ) -> Signed:
@@ -70,10 +81,7 @@ def verify(
     """
     headers = {name.lower(): value for name, value in headers.items()}
     said = claim(query, headers)
-    credentials = world.credentials.get(said.access_key_id)
-    if credentials is None or credentials.session_token != said.session_token:
-        message = "The security token included in the request is invalid."
-        raise AwsError("InvalidClientTokenId", message, 403)
+    credentials = live_keys(world, said.access_key_id, said.session_token)
     try:
         signed_at = datetime.strptime(said.timestamp, "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
     except ValueError:

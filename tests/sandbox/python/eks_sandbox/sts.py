@@ -2,30 +2,43 @@
 
 import base64
 import json
+import math
 import secrets
 
-from . import policy
+from .authorization import trust
 from .call import AwsError, Call, Credentials, Principal, Shape
 from .oidc import web_identity
+from .options import DEPLOYMENT
 from .service import Service
 
 _DEFAULT_DURATION = 3600
+_LONGEST_CHAINED = 3600
 
 
 class Sts(Service):
     name = "sts"
 
     def start(self) -> None:
-        # The role has a path because STS leaves it out of the session's ARN, and a broker that
-        # builds the role's ARN from that one gets it wrong.
-        self.default = self._new_role("eks-broker-operator", "/platform/")
+        world = self.world
+        if world.name:
+            self.external_id = f"{DEPLOYMENT}-{world.name}"
+            broker = world.cloud.home.service(Sts).broker_role
+            condition = {"StringEquals": {"sts:ExternalId": self.external_id}}
+            role = self._new_role("eks-broker", "/", broker, Condition=condition)
+        else:
+            # The role has a path because STS leaves it out of the session's ARN, and a broker
+            # that builds the role's ARN from that one gets it wrong.
+            role = self._new_role("eks-broker-operator", "/platform/", world.admin.arn)
+            self._broker_keys = self._session(role, "sandbox")
+        self.broker_role: str = role["Arn"]
+        """The role as which the broker acts in this account."""
         self.administrator = self.new_role("sandbox-administrator", "/")
 
     def env(self) -> dict[str, str]:
         """Covers each place where an SDK looks first, so that the user's own keys never count."""
         config = self.world.options.dir / "aws-config"
         config.write_text(f"[default]\nregion = {self.world.region}\n")
-        return key_settings(self.default) | {
+        return key_settings(self._broker_keys) | {
             "AWS_SECURITY_TOKEN": "",
             "AWS_PROFILE": "default",
             "AWS_DEFAULT_PROFILE": "default",
@@ -35,7 +48,7 @@ class Sts(Service):
 
     def new_role(self, name: str, path: str) -> Credentials:
         """An administrator, like a new user."""
-        keys = self._new_role(name, path)
+        keys = self._session(self._new_role(name, path, self.world.admin.arn), "sandbox")
         self._make_administrator("Role", name)
         return keys
 
@@ -43,14 +56,14 @@ class Sts(Service):
         arn = f"arn:{self.world.partition}:iam::aws:policy/AdministratorAccess"
         self.world.call("iam", f"Attach{kind}Policy", PolicyArn=arn, **{f"{kind}Name": name})
 
-    def _new_role(self, name: str, path: str) -> Credentials:
-        trust = {"Effect": "Allow", "Action": "sts:AssumeRole"}
-        statement = trust | {"Principal": {"AWS": self.world.admin.arn}}
+    def _new_role(self, name: str, path: str, trusted: str, **more: Shape) -> Shape:
+        allow = {"Effect": "Allow", "Action": "sts:AssumeRole"}
+        statement = allow | {"Principal": {"AWS": trusted}} | more
         document = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
-        made = self.world.call(
+        role: Shape = self.world.call(
             "iam", "CreateRole", RoleName=name, Path=path, AssumeRolePolicyDocument=document
-        )
-        return self._session(made["Role"], "sandbox")
+        )["Role"]
+        return role
 
     def new_user(self, name: str, path: str) -> Credentials:
         user = self.world.call("iam", "CreateUser", UserName=name, Path=path)["User"]
@@ -63,18 +76,21 @@ class Sts(Service):
         return {"Account": self.world.account, "Arn": caller.arn, "UserId": caller.user_id}
 
     def assume_role(self, call: Call) -> Shape:
-        arn = call.params["RoleArn"]
-        roles = self.world.call("iam", "ListRoles")["Roles"]
-        role = next((r for r in roles if r["Arn"] == arn and self.world.visible(call, arn)), None)
-        names = {call.caller.iam_arn, self.world.admin.arn, self.world.account}
-        if not role or not policy.allows(role["AssumeRolePolicyDocument"], names, "sts:AssumeRole"):
+        """Runs in the caller's account, whose IAM has already had its say."""
+        world = self.world
+        world.only(
+            "sts:AssumeRole", call.params, "RoleArn RoleSessionName ExternalId DurationSeconds"
+        )
+        owner, role = trust.trusting_role(world, call)
+        chained = ":assumed-role/" in call.caller.arn
+        if chained and call.params.get("DurationSeconds", 0) > _LONGEST_CHAINED:
             raise AwsError(
-                "AccessDenied",
-                f"User: {call.caller.arn} is not authorized to perform: sts:AssumeRole "
-                f"on resource: {arn}",
-                403,
+                "ValidationError",
+                "The requested DurationSeconds exceeds the 1 hour session limit "
+                "for roles assumed by role chaining.",
+                400,
             )
-        return self._assumed(call, role)
+        return owner.service(Sts)._assumed(call, role, world.settings.session_seconds or math.inf)
 
     def assume_role_with_web_identity(self, call: Call) -> Shape:
         params = call.params
@@ -85,38 +101,44 @@ class Sts(Service):
             raise AwsError("ValidationError", "RoleSessionName is required.", 400)
         who = web_identity.verified(self.world, call)
         role = web_identity.trusting_role(self.world, call, who)
-        if params.get("DurationSeconds", 0) > (role.get("MaxSessionDuration") or _DEFAULT_DURATION):
-            message = "The requested DurationSeconds exceeds the MaxSessionDuration of this role."
-            raise AwsError("ValidationError", message, 400)
         return self._assumed(call, role) | {
             "SubjectFromWebIdentityToken": who.subject,
             "Provider": who.provider_arn,
             "Audience": who.audience,
         }
 
-    def _assumed(self, call: Call, role: Shape) -> Shape:
-        keys = self._session(role, call.params["RoleSessionName"])
+    def _assumed(self, call: Call, role: Shape, cap: float = math.inf) -> Shape:
         lasts = call.params.get("DurationSeconds", _DEFAULT_DURATION)
+        if lasts > (role.get("MaxSessionDuration") or _DEFAULT_DURATION):
+            message = (
+                "The requested DurationSeconds exceeds the MaxSessionDuration set for this role."
+            )
+            raise AwsError("ValidationError", message, 400)
+        # In whole seconds, as the reply gives it.
+        expires = math.ceil(self.world.clock.now()) + min(lasts, cap)
+        keys = self._session(role, call.params["RoleSessionName"], expires)
         return {
             "Credentials": {
                 "AccessKeyId": keys.access_key_id,
                 "SecretAccessKey": keys.secret_access_key,
                 "SessionToken": keys.session_token,
-                "Expiration": self.world.clock.now() + lasts,
+                "Expiration": expires,
             },
             "AssumedRoleUser": {"AssumedRoleId": keys.principal.user_id, "Arn": keys.principal.arn},
         }
 
-    def _session(self, role: Shape, session: str) -> Credentials:
+    def _session(self, role: Shape, session: str, expires: float = math.inf) -> Credentials:
         arn = self.world.arn("sts", "", f"assumed-role/{role['RoleName']}/{session}")
         principal = Principal(arn, role["Arn"], role["RoleId"], f"{role['RoleId']}:{session}")
         # Real tokens hold these three characters, which a presigned URL must escape.
-        return self._issue("ASIA", f"sandbox/{secrets.token_hex(24)}+=", principal)
+        return self._issue("ASIA", f"sandbox/{secrets.token_hex(24)}+=", principal, expires)
 
-    def _issue(self, prefix: str, token: str | None, principal: Principal) -> Credentials:
+    def _issue(
+        self, prefix: str, token: str | None, principal: Principal, expires: float = math.inf
+    ) -> Credentials:
         key_id = f"{prefix}SANDBOX{base64.b32encode(secrets.token_bytes(10)).decode()[:9]}"
-        keys = Credentials(key_id, secrets.token_hex(20), token, principal)
-        self.world.credentials[key_id] = keys
+        keys = Credentials(key_id, secrets.token_hex(20), token, principal, expires)
+        self.world.cloud.credentials[key_id] = keys
         return keys
 
 

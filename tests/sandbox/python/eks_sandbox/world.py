@@ -1,4 +1,4 @@
-"""What all services share."""
+"""What the services of an account share, and what the accounts share."""
 
 import base64
 import heapq
@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from .call import AwsError, Call, Credentials, Origin, Principal, Shape
@@ -18,6 +18,11 @@ from .service import Service
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Service)
+
+HOME_ACCOUNT = "123456789012"
+FIRST_FURTHER_ACCOUNT = 210000000001
+SHARED_SETTINGS = ("caller_address", "delay_spread", "dns_tcp", "session_seconds")
+"""Those that are the same in all accounts."""
 
 
 @dataclass
@@ -39,42 +44,65 @@ class Settings:
     delay_spread: float = 1
     """Above 1, durations are drawn from that many times outside their ranges."""
     dns_tcp: bool = True
+    session_seconds: int | None = None
+    """The most real seconds that a new session from AssumeRole lasts."""
+
+
+class Cloud:
+    """The accounts, and what they share.
+
+    There is one lock, `lock`. It is re-entrant, and guards the state of every service in every
+    account. Hold it to touch that state, and never wait for anything while holding it.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self.clock = Clock(options.speed, options.seed, lambda: self.home.settings.delay_spread)
+        self.lock = threading.RLock()
+        self.violations: list[str] = []
+        self.credentials: dict[str, Credentials] = {}
+        """Every key that was issued, by its access key id."""
+        self.timers: list[tuple[float, int, Callable[[], object]]] = []
+        self.timer_order = itertools.count()
+        self.endpoint = ""
+        """The gateway's URL, known before any service starts."""
+        self.home: World = World(self, options, HOME_ACCOUNT, None)
+        """The broker's own account."""
+        self.further: dict[str, World] = {}
+        for number, each in enumerate(options.accounts, FIRST_FURTHER_ACCOUNT):
+            own = replace(options, regions=each.regions, containers=False)
+            self.further[each.name] = World(self, own, str(number), each.name)
+        self.worlds = [self.home, *self.further.values()]
+
+    def owner(self, arn: str) -> "World | None":
+        """The account that an ARN names, if the sandbox has it."""
+        return next((each for each in self.worlds if arn.split(":")[4:5] == [each.account]), None)
 
 
 class World:
-    """The account, its clock and its services.
+    """One account and its services."""
 
-    There is one lock, `lock`. It is re-entrant, and guards the state of every service. Hold it to
-    touch that state, and never wait for anything while holding it.
-    """
-
-    account = "123456789012"
-
-    def __init__(self, options: Options) -> None:
+    def __init__(self, cloud: Cloud, options: Options, account: str, name: str | None) -> None:
+        self.cloud = cloud
         self.options = options
-        self.region = options.region
-        self.partition = "aws-us-gov" if options.region.startswith("us-gov-") else "aws"
+        self.account = account
+        self.name = name
+        """As `--account` gave it. The broker's own account has none."""
+        self.region = options.regions[0]
+        self.partition = "aws-us-gov" if self.region.startswith("us-gov-") else "aws"
         self.global_region = "us-gov-west-1" if self.partition == "aws-us-gov" else "us-east-1"
         """Where IAM and Route 53 are signed for, and where DNSSEC keys must live."""
-        self.endpoint = ""
-        """The gateway's URL, known before any service starts."""
-        self.clock = Clock(options.speed, options.seed, lambda: self.settings.delay_spread)
-        self.lock = threading.RLock()
+        self.clock: Clock = cloud.clock
+        self.lock: threading.RLock = cloud.lock
         self.settings: Settings = Settings(fargate=self.partition == "aws")
         self.services: dict[str, Service] = {}
         self.quotas: dict[str, int] = {}
-        self.violations: list[str] = []
         self.revisions: Counter[str] = Counter()
         """For each service, a number that grows whenever its state may have changed."""
         self.observers: list[Callable[[Call], object]] = []
         """Each is told of every changing call that succeeded, with the lock held."""
-        self.credentials: dict[str, Credentials] = {}
-        """Every key that was issued, by its access key id."""
         root = f"arn:{self.partition}:iam::{self.account}:root"
         self.admin = Principal(root, root, self.account, self.account)
         self._births: dict[str, float] = {}
-        self._timers: list[tuple[float, int, Callable[[], object]]] = []
-        self._timer_order = itertools.count()
 
     def add(self, service: Service) -> None:
         self.services[service.name] = service
@@ -127,8 +155,8 @@ class World:
     def violation(self, text: str) -> None:
         """Records something that AWS allows but that does harm. `leftovers` then fails."""
         with self.lock:
-            if text not in self.violations:
-                self.violations.append(text)
+            if text not in self.cloud.violations:
+                self.cloud.violations.append(text)
 
     def quota(self, name: str) -> int:
         return self.quotas[name]
@@ -140,13 +168,14 @@ class World:
 
     def at(self, when: float, action: Callable[[], object]) -> None:
         with self.lock:
-            heapq.heappush(self._timers, (when, next(self._timer_order), action))
+            heapq.heappush(self.cloud.timers, (when, next(self.cloud.timer_order), action))
 
     def run_timers(self) -> None:
-        """Runs before each request as well as on each tick, so no duration is rounded up."""
+        """Those of all accounts. Runs before each request too, so no duration is rounded up."""
         with self.lock:
-            while self._timers and self._timers[0][0] <= self.clock.now():
-                self._guarded(heapq.heappop(self._timers)[2])
+            timers = self.cloud.timers
+            while timers and timers[0][0] <= self.clock.now():
+                self._guarded(heapq.heappop(timers)[2])
 
     def tick(self) -> None:
         with self.lock:
@@ -163,7 +192,7 @@ class World:
     def bug(self, error: Exception) -> None:
         """Reports a fault of the sandbox itself, so that no test passes by it."""
         text = f"bug in the sandbox: {error!r}"
-        if text not in self.violations:
+        if text not in self.cloud.violations:
             traceback.print_exception(error)
         self.violation(text)
 

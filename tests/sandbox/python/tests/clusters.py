@@ -245,9 +245,10 @@ class Cluster:
 
     def workload_role(self, namespace, account, *policies):
         issuer = self.shape["identity"]["oidc"]["issuer"].removeprefix("https://")
+        owner = self.shape["arn"].split(":")[4]
         claims = {"sub": f"system:serviceaccount:{namespace}:{account}", "aud": "sts.amazonaws.com"}
         trust = document(
-            Principal={"Federated": f"arn:aws:iam::123456789012:oidc-provider/{issuer}"},
+            Principal={"Federated": f"arn:aws:iam::{owner}:oidc-provider/{issuer}"},
             Action="sts:AssumeRoleWithWebIdentity",
             Condition={"StringEquals": {f"{issuer}:{k}": v for k, v in claims.items()}},
         )

@@ -37,6 +37,8 @@ def refused(code, words=""):
 
 
 class Sandbox:
+    account_id = "123456789012"
+
     def __init__(self, folder, *flags):
         self.dir = folder
         self.process = subprocess.Popen([*COMMAND, "up", "--dir", folder, *flags], cwd=PACKAGE_ROOT)

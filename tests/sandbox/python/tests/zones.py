@@ -31,25 +31,27 @@ def violations(sandbox, about):
 class Zone:
     """A new zone under the parent, whose methods wait until their change is in sync."""
 
-    def __init__(self, sandbox, name=None):
-        self.api = sandbox.client("route53")
+    def __init__(self, sandbox, name=None, home=None):
+        """`home` has the parent zone, if that is another account."""
+        self.api, self.parent_api = sandbox.client("route53"), (home or sandbox).client("route53")
+        self.account = sandbox.account_id
         self.kms = sandbox.client("kms", "us-east-1")
         self.reference = uuid.uuid4().hex
         self.name = name or f"z{self.reference[:8]}.{sandbox.env['AWS_ZONE']}"
-        listed = self.api.list_hosted_zones_by_name(DNSName=sandbox.env["AWS_ZONE"])
+        listed = self.parent_api.list_hosted_zones_by_name(DNSName=sandbox.env["AWS_ZONE"])
         self.parent_id = listed["HostedZones"][0]["Id"]
         made = self.api.create_hosted_zone(Name=self.name, CallerReference=self.reference)
         self.id = made["HostedZone"]["Id"].removeprefix("/hostedzone/")
         self.ns = record(self.name, "NS", *made["DelegationSet"]["NameServers"])
 
-    def sync(self, reply):
-        change = reply["ChangeInfo"]["Id"]
-        wait_for(lambda: self.api.get_change(Id=change)["ChangeInfo"]["Status"] == "INSYNC")
+    def sync(self, reply, api=None):
+        change, api = reply["ChangeInfo"]["Id"], api or self.api
+        wait_for(lambda: api.get_change(Id=change)["ChangeInfo"]["Status"] == "INSYNC")
         return reply
 
-    def submit(self, *changes, zone_id=None):
+    def submit(self, *changes, zone_id=None, api=None):
         batch = [{"Action": action, "ResourceRecordSet": each} for action, each in changes]
-        return self.api.change_resource_record_sets(
+        return (api or self.api).change_resource_record_sets(
             HostedZoneId=zone_id or self.id, ChangeBatch={"Changes": batch}
         )
 
@@ -57,7 +59,8 @@ class Zone:
         self.sync(self.submit(*((action, each) for each in records)))
 
     def change_parent(self, action, *records):
-        self.sync(self.submit(*((action, each) for each in records), zone_id=self.parent_id))
+        changes, api = ((action, each) for each in records), self.parent_api
+        self.sync(self.submit(*changes, zone_id=self.parent_id, api=api), api)
 
     def policy(self):
         def allow(principal, actions, **more):
@@ -71,11 +74,11 @@ class Zone:
 
         service = {"Service": "dnssec-route53.amazonaws.com"}
         source = {
-            "StringEquals": {"aws:SourceAccount": ACCOUNT},
+            "StringEquals": {"aws:SourceAccount": self.account},
             "ArnLike": {"aws:SourceArn": f"arn:aws:route53:::hostedzone/{self.id}"},
         }
         return [
-            allow({"AWS": f"arn:aws:iam::{ACCOUNT}:root"}, "kms:*"),
+            allow({"AWS": f"arn:aws:iam::{self.account}:root"}, "kms:*"),
             allow(service, ["kms:DescribeKey", "kms:GetPublicKey", "kms:Sign"], Condition=source),
             allow(
                 service, "kms:CreateGrant", Condition={"Bool": {"kms:GrantIsForAWSResource": True}}

@@ -33,19 +33,21 @@ def find_broker() -> str:
     )
 
 
-def printed_by(broker: str, settings: dict[str, str]) -> Shape:
+def printed_by(broker: str, account: str | None, settings: dict[str, str]) -> Shape:
     """It sees our own EKS_BROKER_PAK and the like, but nothing that could lead it off loopback."""
     dropped = re.compile(r"AWS_.*|.*_PROXY|EKS_BROKER_WORKLOAD_BOUNDARY", re.IGNORECASE)
     env = {name: value for name, value in os.environ.items() if not dropped.fullmatch(name)}
+    command = [broker, "iam-policy", *(("--account", account) if account else ())]
+    shown = " ".join(command)
     try:
         done = subprocess.run(
-            [broker, "iam-policy"], env=env | settings, capture_output=True, text=True, timeout=120
+            command, env=env | settings, capture_output=True, text=True, timeout=120
         )
         if done.returncode != 0:
-            raise NoPolicies(f"`{broker} iam-policy` failed: {done.stderr.strip()}")
+            raise NoPolicies(f"`{shown}` failed: {done.stderr.strip()}")
         documents: Shape = json.loads(done.stdout)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise NoPolicies(f"`{broker} iam-policy` gave no policies: {error}") from None
+        raise NoPolicies(f"`{shown}` gave no policies: {error}") from None
     return documents
 
 
@@ -54,7 +56,7 @@ def install(world: World, body: Shape) -> Shape:
     body = check_fields(body, fields, required=["documents"])
     documents, name = body["documents"], body.get("principal")
     prefix = f"{DEPLOYMENT}-{name}" if name else DEPLOYMENT
-    name = name or world.service(Sts).default.principal.iam_arn.rpartition("/")[2]
+    name = name or world.service(Sts).broker_role.rpartition("/")[2]
     kind = next((k for k in ("role", "user") if identity.entity(world, k, name)), None)
     if not kind:
         raise BadRequest(f"no role or user is named {name}")

@@ -53,7 +53,7 @@ def _context(world: World, region: str, who: Principal, own: Identity, check: Ch
         **{k: v for k, v in known.items() if reference.carries(check.action, check.target.type, k)},
         **own.keys,
         "aws:requestedregion": world.global_region if is_global else region,
-        "aws:resourceaccount": world.account,
+        "aws:resourceaccount": (world.cloud.owner(check.target.arn) or world).account,
         "aws:securetransport": True,
         "aws:userid": who.user_id,
     }

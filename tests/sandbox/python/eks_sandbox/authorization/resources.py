@@ -132,8 +132,8 @@ def _efs(world: World, call: Call) -> Iterator[Target]:
 def _eks_part(kind: str, params: Shape, member: str) -> str:
     name = params[member]
     if kind == "access-entry":
-        principal = _target(name)
-        name = f"{principal.type}/{World.account}/{name.rpartition('/')[2]}"
+        account = "".join(name.split(":")[4:5])
+        name = f"{_target(name).type}/{account}/{name.rpartition('/')[2]}"
     return f"{kind}/{params.get('clusterName') or params['name']}/{name}/*"
 
 
@@ -246,8 +246,10 @@ def _service_quotas(world: World, call: Call) -> Iterator[Target]:
 
 def _sts(world: World, call: Call) -> Iterator[Target]:
     if arn := call.params.get("RoleArn"):
-        role = identity.entity(world, "role", arn.rpartition("/")[2])
-        trust = role.assume_role_policy_document if role else None
+        owner = world.cloud.owner(arn)
+        role = owner and identity.entity(owner, "role", arn.rpartition("/")[2])
+        # Only within an account does a trust policy stand in for the caller's own.
+        trust = role.assume_role_policy_document if role and owner is world else None
         yield replace(_target(arn, identity.tags_of(role)), policy=trust)
 
 

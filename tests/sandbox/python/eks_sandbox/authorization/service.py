@@ -44,7 +44,7 @@ class Authorization(Service):
         if call.operation in _NEED_NO_RIGHTS or not implemented:
             return
         checks = [*self._own_checks(call), *implicit.checks(world, call)]
-        if call.caller.iam_arn == world.service(Sts).default.principal.iam_arn:
+        if call.caller.iam_arn == world.service(Sts).broker_role:
             self._used.update(check.action for check in checks)
         caller = identity(world, call.caller.iam_arn) or Identity([], None, {})
         try:

@@ -19,6 +19,7 @@ RECORD_TTL = 60
 
 class Dns(Service):
     name = "dns"
+    shared = True
 
     def __init__(self, world: World) -> None:
         super().__init__(world)

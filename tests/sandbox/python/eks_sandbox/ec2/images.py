@@ -47,7 +47,8 @@ class Images(Store):
                 for name, gib in sizes.items()
             ],
         }
-        image = SharedImage(shape, self.world.region, system, request["kubernetes"])
+        region = request.get("region", self.world.region)
+        image = SharedImage(shape, region, system, request["kubernetes"])
         self.images[shape["ImageId"]] = image
         return {"id": shape["ImageId"]}
 

@@ -9,21 +9,23 @@ from ..world import World, new_id
 from .kinds import ADDRESS, GROUP, INTERFACE, SUBNET
 from .store import Store, required, specified_tags
 
-# Shown as public addresses, and never contacted.
+# Shown as public addresses, and never contacted. Each account has its own /16.
 FIRST_PUBLIC_ADDRESS = ipaddress.IPv4Address("44.224.0.10")
 
 
 class Interfaces(Store):
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        self.public_addresses = (str(FIRST_PUBLIC_ADDRESS + n) for n in itertools.count())
+        first = FIRST_PUBLIC_ADDRESS + (world.cloud.worlds.index(world) << 16)
+        self.public_addresses = (str(first + n) for n in itertools.count())
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {"POST ec2/abandon-interface": self._abandon}
 
     def _abandon(self, request: Shape) -> Shape:
-        id = check_fields(request, {"id": str}, ["id"])["id"]
-        interface = self.tables[self.world.region, INTERFACE].get(id)
+        request = check_fields(request, {"id": str, "region": str}, ["id"])
+        region = request.get("region", self.world.region)
+        interface = self.tables[region, INTERFACE].get(request["id"])
         if not interface or interface["Status"] != "available":
             raise BadRequest("id must name a detached network interface")
         interface.update(RequesterId="amazon-eks", RequesterManaged=True)

@@ -40,15 +40,19 @@ class Ec2(Images, Instances, Endpoints, FlowLogs, Gateways, Templates, Snapshots
         self._answered: dict[tuple[str, str, str], tuple[Shape, Shape]] = {}
 
     def start(self) -> None:
-        """A new account has a default VPC, which counts against the quotas."""
-        ec2 = partial(self.world.call, "ec2")
+        for region in self.world.options.regions:
+            self._add_default_vpc(region)
+
+    def _add_default_vpc(self, region: str) -> None:
+        """A new account has one, which counts against the quotas."""
+        ec2 = partial(self.world.call, "ec2", region=region)
         vpc = ec2("CreateVpc", CidrBlock="172.31.0.0/16")["Vpc"]
         vpc.update(IsDefault=True, State="available")
         id = vpc["VpcId"]
         self.vpc_attributes[id]["EnableDnsHostnames"] = True
         gateway = ec2("CreateInternetGateway")["InternetGateway"]["InternetGatewayId"]
         ec2("AttachInternetGateway", InternetGatewayId=gateway, VpcId=id)
-        for index, zone in enumerate(zones(self.world.region)):
+        for index, zone in enumerate(zones(region)):
             block = f"172.31.{16 * index}.0/20"
             subnet = ec2("CreateSubnet", VpcId=id, CidrBlock=block, AvailabilityZone=zone)["Subnet"]
             subnet.update(DefaultForAz=True, MapPublicIpOnLaunch=True)

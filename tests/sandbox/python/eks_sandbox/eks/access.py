@@ -2,6 +2,7 @@
 
 from ..call import Call, Principal, Shape
 from . import rights
+from .account import Account
 from .authorization import POLICY_ROLES
 from .errors import in_use, invalid, invalid_request, not_found
 from .fleet import Fleet, Part
@@ -48,8 +49,10 @@ class Access(Part):
             raise invalid("The principalArn parameter format is not valid")
         if arn in cluster.entries:
             raise in_use("The specified access entry resource is already in use on this cluster.")
-        found = rights.principal(self.fleet.account(call.region), arn)
-        if not found or not self.world.visible(call, arn):
+        # Only a standard entry may name another account's principal.
+        owner = (self.world.cloud.owner(arn) if kind == "STANDARD" else None) or self.world
+        found = rights.principal(Account(owner, call.region), arn)
+        if not found or not owner.visible(call, arn):
             raise invalid("The specified principalArn is invalid: invalid principal.")
         identity, tags = _checked_identity(kind, params), checked_tags(params.get("tags", {}))
         entry = _add(self.fleet, cluster, arn, found.get("RoleId") or found["UserId"], kind)
@@ -126,9 +129,10 @@ class Access(Part):
 def _add(fleet: Fleet, cluster: Cluster, arn: str, principal_id: str, kind: str) -> AccessEntry:
     world, name = fleet.world, arn.rsplit("/", 1)[-1]
     is_role = ":role/" in arn
-    session = world.arn("sts", "", f"assumed-role/{name}/{{{{SessionName}}}}")
+    owner = world.cloud.owner(arn) or world
+    session = owner.arn("sts", "", f"assumed-role/{name}/{{{{SessionName}}}}")
     username, groups = _NODE_TYPES.get(kind, (session if is_role else arn, []))
-    resource = f"{'role' if is_role else 'user'}/{world.account}/{name}"
+    resource = f"{'role' if is_role else 'user'}/{owner.account}/{name}"
     shape = {
         "clusterName": cluster.name,
         "principalArn": arn,

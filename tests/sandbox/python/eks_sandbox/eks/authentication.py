@@ -44,9 +44,10 @@ def review_token(world: World, cluster: Cluster, spec: Object) -> Object:
         return {"authenticated": False, "error": f"{caller.iam_arn} has no access entry"}
     session = caller.arn.rsplit("/", 1)[-1]
     username = entry.shape["username"].replace("{{SessionNameRaw}}", session)
+    account = caller.arn.split(":")[4]
     user = {
         "username": username.replace("{{SessionName}}", session.replace("@", "-")),
-        "uid": f"aws-iam-authenticator:{world.account}:{caller.unique_id}",
+        "uid": f"aws-iam-authenticator:{account}:{caller.unique_id}",
         "groups": entry.shape["kubernetesGroups"],
         "extra": {"arn": [caller.arn], "principalId": [caller.unique_id]},
     }
@@ -85,7 +86,7 @@ def _url(token: str) -> SplitResult:
 
 def _region(world: World, url: SplitResult) -> str | None:
     """The region that the token's host serves. The sandbox's own endpoint serves all."""
-    if f"{url.scheme}://{url.netloc}" == world.endpoint:
+    if f"{url.scheme}://{url.netloc}" == world.cloud.endpoint:
         return None
     host = re.fullmatch(
         r"sts(?:-fips)?(?:\.([a-z]{2}(?:-[a-z]+)+-\d))?\.amazonaws\.com", url.netloc

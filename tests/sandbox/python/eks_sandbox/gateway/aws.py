@@ -11,7 +11,7 @@ from .. import sigv4
 from ..authorization.service import Authorization, Denied
 from ..call import AwsError, Call, Principal, Shape
 from ..models import BY_SIGNING_NAME, Model, regions, service_model
-from ..world import World
+from ..world import Cloud, World
 from . import cbor, digests
 from .faults import Action, Faults, Rule
 from .parse import Request, UnknownOperation, parse
@@ -21,6 +21,7 @@ from .validate import validate
 # `sigv4` speaks as the query protocol does. The others have their own codes.
 _JSON_AUTH_CODES = {
     "InvalidClientTokenId": "UnrecognizedClientException",
+    "ExpiredToken": "ExpiredTokenException",
     "SignatureDoesNotMatch": "InvalidSignatureException",
 }
 _ANONYMOUS = Principal("anonymous", "anonymous", "", "")
@@ -32,6 +33,7 @@ class Entry:
 
     sequence: int
     time: float
+    account: str
     service: str
     operation: str
     region: str
@@ -55,9 +57,10 @@ class Hold:
 
 
 class Gateway:
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.faults = Faults(world.options.seed)
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud = cloud
+        self.home = cloud.home
+        self.faults = Faults(cloud.home.options.seed)
         self.log: list[Entry] = []
         self.held: dict[int, Hold] = {}
 
@@ -75,11 +78,11 @@ class Gateway:
     def _handle(self, request: Request) -> Reply | None:
         service = "sts"
         try:
-            region, caller = self.world.region, _ANONYMOUS
+            region, caller = self.home.region, _ANONYMOUS
             if not _is_unsigned_web_identity(request):
                 signing_name = sigv4.claim(request.query, request.headers).service
                 if signing_name not in BY_SIGNING_NAME:
-                    raise self.world.unsupported(f"the service {signing_name}")
+                    raise self.home.unsupported(f"the service {signing_name}")
                 service = BY_SIGNING_NAME[signing_name]
                 signed = self._authenticate(service, request)
                 region, caller = signed.region, signed.credentials.principal
@@ -87,9 +90,9 @@ class Gateway:
                 request = cbor.as_json(request)
             operation, params = parse(service, request)
             if service == "s3":
-                digests.check(self.world, operation, request)
+                digests.check(self.home, operation, request)
         except UnknownOperation as unknown:
-            return error_reply(service, self.world.unsupported(f"{service}:{unknown}"))
+            return error_reply(service, self.home.unsupported(f"{service}:{unknown}"))
         except AwsError as error:
             return error_reply(service, error)
 
@@ -103,13 +106,14 @@ class Gateway:
             cluster=agent.get("cluster"),
             step=agent.get("step"),
         )
-        entry, rule = self._record(call)
+        world = addressed(self.cloud, call)
+        entry, rule = self._record(world, call)
         if entry.fault is Action.HOLD_BEFORE and self._hold(entry).drop:
             entry.outcome = "dropped"
             return None
         if rule and rule.action is Action.DELAY:
             time.sleep(rule.seconds)
-        reply = self._run(operation, call, entry, rule.error(call) if rule else None)
+        reply = self._run(world, operation, call, entry, rule.error(call) if rule else None)
         if entry.fault is Action.HOLD_AFTER and self._hold(entry).drop:
             return None
         return None if entry.fault is Action.DROP else reply
@@ -117,18 +121,22 @@ class Gateway:
     def _authenticate(self, service: str, request: Request) -> sigv4.Signed:
         try:
             signed = sigv4.verify(
-                self.world,
+                self.home,
                 request.method,
                 request.path,
                 request.query,
                 request.headers,
                 request.body,
             )
-            if signed.region not in regions(self.world.partition):
+            if signed.region not in regions(self.home.partition):
                 message = f"The security token is not valid in the region {signed.region}."
                 raise AwsError("InvalidClientTokenId", message, 403)
         except AwsError as error:
             protocol = service_model(service).protocol
+            if protocol == "ec2" and error.code == "ExpiredToken":
+                raise AwsError("RequestExpired", "Request has expired.", 400) from None
+            if service == "s3" and error.code == "ExpiredToken":
+                raise AwsError("ExpiredToken", "The provided token has expired.", 400) from None
             if protocol == "ec2":
                 raise AwsError("AuthFailure", error.message, 401) from None
             if service == "s3" and error.code == "InvalidClientTokenId":
@@ -139,12 +147,13 @@ class Gateway:
             raise
         return signed
 
-    def _record(self, call: Call) -> tuple[Entry, Rule | None]:
-        with self.world.lock:
-            rule = self.faults.pick(call)
+    def _record(self, world: World, call: Call) -> tuple[Entry, Rule | None]:
+        with world.lock:
+            rule = self.faults.pick(call, world.name)
             entry = Entry(
                 sequence=len(self.log) + 1,
-                time=self.world.clock.now(),
+                time=world.clock.now(),
+                account=world.account,
                 service=call.service,
                 operation=call.operation,
                 region=call.region,
@@ -158,34 +167,44 @@ class Gateway:
             self.log.append(entry)
         return entry, rule
 
-    def _run(self, operation: Model, call: Call, entry: Entry, fault: AwsError | None) -> Reply:
+    def _run(
+        self, world: World, operation: Model, call: Call, entry: Entry, fault: AwsError | None
+    ) -> Reply:
         # The reply is written under the lock, since a result may share the service's state.
-        with self.world.lock:
-            self.world.run_timers()
+        with world.lock:
+            world.run_timers()
             try:
                 try:
                     if fault:
                         raise fault
                     validate(operation, call.params)
-                    self.world.service(Authorization).authorize(call)
-                    reply = result_reply(operation, self.world.dispatch(call))
+                    world.service(Authorization).authorize(call)
+                    reply = result_reply(operation, world.dispatch(call))
                     entry.outcome = "ok"
                 except AwsError as error:
                     reply = error_reply(call.service, error)
                     entry.outcome = error.code
                     entry.denied = error.question if isinstance(error, Denied) else None
             except Exception as error:
-                self.world.bug(error)
+                world.bug(error)
                 entry.outcome = "SandboxBug"
                 reply = error_reply(call.service, AwsError("SandboxBug", repr(error)))
         return reply
 
     def _hold(self, entry: Entry) -> Hold:
         hold = Hold(entry)
-        with self.world.lock:
+        with self.cloud.lock:
             self.held[entry.sequence] = hold
         hold.released.wait()
         return hold
+
+
+def addressed(cloud: Cloud, call: Call) -> World:
+    """The account that a call runs in: its caller's, unless a token is all that vouches for it."""
+    by_token = call.operation == "AssumeRoleWithWebIdentity"
+    return (
+        cloud.owner(str(call.params.get("RoleArn")) if by_token else call.caller.arn) or cloud.home
+    )
 
 
 def _is_unsigned_web_identity(request: Request) -> bool:

@@ -25,6 +25,8 @@ class Action(StrEnum):
 
 FIELDS: dict[str, type | tuple[type, ...]] = {
     "action": str,
+    "account": str,
+    "region": str,
     "service": str,
     "operation": str,
     "changing": bool,
@@ -46,6 +48,8 @@ FIELDS: dict[str, type | tuple[type, ...]] = {
 class Rule:
     id: int
     action: Action
+    account: str | None = None
+    region: str | None = None
     service: str | None = None
     operation: str | None = None
     changing: bool | None = None
@@ -63,9 +67,11 @@ class Rule:
     matched: int = 0
     fired: int = 0
 
-    def covers(self, call: Call) -> bool:
+    def covers(self, call: Call, account: str | None) -> bool:
         return (
-            self.service in (None, call.service)
+            self.account in (None, account)
+            and self.region in (None, call.region)
+            and self.service in (None, call.service)
             and self.operation in (None, call.operation)
             and self.changing in (None, call.changing)
             and self.cluster in (None, call.cluster)
@@ -122,11 +128,12 @@ class Faults:
         wanted = check_fields(body, {"id": (int, str)}).get("id")
         self.rules = [r for r in self.rules if wanted is not None and str(r.id) != str(wanted)]
 
-    def pick(self, call: Call) -> Rule | None:
+    def pick(self, call: Call, account: str | None) -> Rule | None:
         """The oldest rule that fires. Later rules do not count a call that an earlier one took."""
         for rule in self.rules:
             kind = (rule.id, call.cluster, call.step, call.service, call.operation)
-            if rule.fired == rule.count or self._fired[kind] == rule.each or not rule.covers(call):
+            spent = rule.fired == rule.count or self._fired[kind] == rule.each
+            if spent or not rule.covers(call, account):
                 continue
             rule.matched += 1
             chance = random.Random(f"{self._seed}/{rule.id}/{rule.matched}").random()

@@ -43,7 +43,10 @@ class GuardDuty(Service):
     def start(self) -> None:
         if not self.world.options.empty:
             features = [{"Name": RUNTIME, "Status": "ENABLED"}]
-            self.world.call("guardduty", "CreateDetector", Enable=True, Features=features)
+            for region in self.world.options.regions:
+                self.world.call(
+                    "guardduty", "CreateDetector", region, Enable=True, Features=features
+                )
 
     def create_detector(self, call: Call) -> Shape:
         params, now = call.params, self.world.clock.now()

@@ -15,6 +15,7 @@ _LIFE = 3600
 
 class Issuers(Service):
     name = "oidc"
+    shared = True
 
     def __init__(self, world: World) -> None:
         super().__init__(world)

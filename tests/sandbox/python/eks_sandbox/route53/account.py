@@ -43,7 +43,10 @@ class Change:
 
 
 class Account:
-    def __init__(self, world: World, tree: Tree) -> None:
+    def __init__(self, world: World, tree: Tree, everyone: list["Account"]) -> None:
+        """It joins `everyone`, whose zones it can see only as public DNS shows them."""
+        everyone.append(self)
+        self.everyone = everyone
         self.world = world
         self.tree = tree
         self.zones: dict[str, HostedZone] = {}
@@ -75,7 +78,8 @@ class Account:
     ) -> HostedZone:
         """A zone with its NS and SOA, which the caller must still put into the tree."""
         self.caller_references.add(caller_reference)
-        number = len(self.caller_references)
+        # A delegation finds its zone by these servers, so no two accounts may share one.
+        number = sum(len(each.caller_references) for each in self.everyone)
         servers = [
             f"ns-{number + 512 * index}.awsdns-{number % 64:02}.{suffix}."
             for index, suffix in enumerate(("com", "net", "org", "co.uk"))
@@ -134,7 +138,7 @@ class Account:
             above = self.tree.lowest_ancestor.get(child.name, RdataType.NS) or ()
             servers = frozenset(record.target for record in above)
             found.append(Pointer(child.name, rdtype, list(held), servers, math.inf))
-        for parent in self.zones.values():
+        for parent in self._public_zones():
             if parent.name == child.name:
                 continue
             if record := parent.records.get((child.name, rdtype, "")):
@@ -151,11 +155,14 @@ class Account:
                         f"the zone {zone.shown} was {what} {when} its {rdtype.name}"
                     )
 
+    def _public_zones(self) -> list[HostedZone]:
+        return [zone for account in self.everyone for zone in account.zones.values()]
+
     def _check_ds(self, parent: HostedZone, ds: RecordSet) -> None:
         """When it is submitted, since some of Route 53's servers may show it at once."""
         servers, now = parent.delegation(ds.name), self.world.clock.now()
         had_one = any((old.name, old.type) == (ds.name, ds.type) for old in parent.withdrawn)
-        for child in self.zones.values():
+        for child in self._public_zones():
             if child.name != ds.name or not child.served.name_servers & servers:
                 continue
             named = [ksk for ksk in child.ksks.values() if ksk.key.ds(ds.name) in ds.rdatas()]

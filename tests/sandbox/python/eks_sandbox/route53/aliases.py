@@ -63,5 +63,7 @@ def _load_balancer(world: World, target: Name) -> Shape | None:
     match = _LOAD_BALANCER.fullmatch(names.show(target))
     if match is None:
         return None
-    balancers = world.call("elbv2", "DescribeLoadBalancers", match[2])["LoadBalancers"]
+    # An alias may name any account's.
+    lists = (each.call("elbv2", "DescribeLoadBalancers", match[2]) for each in world.cloud.worlds)
+    balancers = (each for listed in lists for each in listed["LoadBalancers"])
     return next((each for each in balancers if each["DNSName"].lower() == match[1]), None)

@@ -80,7 +80,7 @@ class Dnssec:
         return {
             **self._submit(zone),
             "KeySigningKey": ksk.shape(zone.name),
-            "Location": f"{self._world.endpoint}/2013-04-01/keysigningkey/{zone.id}/{name}",
+            "Location": f"{self._world.cloud.endpoint}/2013-04-01/keysigningkey/{zone.id}/{name}",
         }
 
     def activate_key_signing_key(self, call: Call) -> Shape:

@@ -33,14 +33,16 @@ class Route53(Service):
 
     def start(self) -> None:
         tree = self.world.service(Dns).tree
-        self._account = Account(self.world, tree)
+        home = self.world.cloud.home.service(Route53)
+        everyone = [] if home is self else home._account.everyone
+        self._account: Account = Account(self.world, tree, everyone)
         self._zones = Zones(self._account)
         self._dnssec = Dnssec(self._account)
         self._limits = Limits(self.world)
         name = dns.name.from_text(self.world.options.zone)
         self.world.observers.append(self._saw)
         self._first_records: dict[RecordKey, RecordSet] = {}
-        if self.world.options.empty:
+        if self.world.options.empty or home is not self:
             return
         # Someone else's record, which no cluster may take or remove.
         www = RecordSet(dns.name.from_text("www", name), RdataType.A, 300, frozenset(["127.0.0.1"]))

@@ -55,7 +55,7 @@ class Zones:
             **change,
             "HostedZone": zone.shape(),
             "DelegationSet": zone.delegation_set(),
-            "Location": f"{self._world.endpoint}/2013-04-01/hostedzone/{zone.id}",
+            "Location": f"{self._world.cloud.endpoint}/2013-04-01/hostedzone/{zone.id}",
         }
 
     def get_hosted_zone(self, call: Call) -> Shape:

@@ -25,6 +25,8 @@ class Buckets(Store):
         self._check_name(call, regional)
         _check_location(call.region, settings.get("LocationConstraint"))
         tags = _tags(settings.get("Tags", []))
+        if self.is_anothers(name):
+            raise AwsError("BucketAlreadyExists", "The requested bucket name is not available.")
         if same := self.buckets.get(name):
             # There a repeat succeeds, and sets no tags. That is presumed of global names only.
             if regional or (same.region, call.region) != ("us-east-1", "us-east-1"):

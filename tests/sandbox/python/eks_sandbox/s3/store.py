@@ -38,8 +38,15 @@ class Store(Service):
     def arn(self, name: str) -> str:
         return f"arn:{self.world.partition}:s3:::{name}"
 
+    def is_anothers(self, name: str) -> bool:
+        """All accounts draw on the same names."""
+        others = (each for each in self.world.cloud.worlds if each is not self.world)
+        return any(name in each.service(Store).buckets for each in others)
+
     def bucket(self, call: Call) -> Bucket:
         found = self.buckets.get(call.params["Bucket"])
+        if self.is_anothers(call.params["Bucket"]):
+            raise AwsError("AccessDenied", "Access Denied", 403)
         if not found or not self.world.visible(call, found.arn):
             raise AwsError("NoSuchBucket", "The specified bucket does not exist")
         if found.region != call.region:
