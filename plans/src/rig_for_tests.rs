@@ -21,6 +21,7 @@ use crate::components::dns::{Parent, parent};
 use crate::components::network::{self, Routed};
 use crate::operations::cleanup::cleanup;
 use crate::operations::preflight::add_offers;
+use crate::scope::connections::Connections;
 use crate::scope::{Aws, Environment, Stage, Steps};
 use crate::{Cluster, ClusterJournal, Governance, Pacing, Progress, Provisioner, Run, Settings};
 
@@ -150,25 +151,26 @@ async fn environment(env: &BTreeMap<String, String>) -> Environment {
         .region(Region::new(env["AWS_REGION"].clone()))
         .credentials_provider(credentials);
     let anchor = Path::new(&env["EKS_BROKER_DNS_TRUST_ANCHOR"]);
-    Environment {
-        aws: Arc::new(Aws::load(loader, &pacing).await.unwrap()),
-        validator: Validator::new(Some(&env["EKS_BROKER_DNS_RESOLVERS"]), Some(anchor)).unwrap(),
-        settings: Settings {
-            deployment: env["EKS_BROKER_DEPLOYMENT"].clone(),
-            parent_zone: env["AWS_ZONE"].clone(),
-            egress_cidrs: BTreeSet::new(),
-            held_charts: Default::default(),
-            charts_dir: None,
-            image_registry: None,
-            governance: Governance {
-                permissions_boundary: env.get("EKS_BROKER_PERMISSIONS_BOUNDARY").cloned(),
-                workload_boundary: None,
-                role_path: "/".to_owned(),
-                extra_tags: BTreeMap::new(),
-            },
-            pacing,
+    let validator = Validator::new(Some(&env["EKS_BROKER_DNS_RESOLVERS"]), Some(anchor)).unwrap();
+    let aws = Aws::load(loader, &pacing).await.unwrap();
+    let settings = Settings {
+        accounts: Arc::default(),
+        deployment: env["EKS_BROKER_DEPLOYMENT"].clone(),
+        parent_zone: env["AWS_ZONE"].clone(),
+        egress_cidrs: BTreeSet::new(),
+        held_charts: Default::default(),
+        charts_dir: None,
+        image_registry: None,
+        governance: Governance {
+            permissions_boundary: env.get("EKS_BROKER_PERMISSIONS_BOUNDARY").cloned(),
+            workload_boundary: None,
+            role_path: "/".to_owned(),
+            extra_tags: BTreeMap::new(),
         },
-    }
+        pacing,
+    };
+    let connections = Connections::new(aws, &settings.accounts, &settings.deployment, &pacing);
+    Environment::new(settings, connections.unwrap(), validator)
 }
 
 #[derive(Default)]

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use eks_broker_plans::{Check, Provisioner, Verdict};
 use itertools::Itertools;
 
-use crate::cloud::Clusters;
 use crate::settings::{Args, Settings, UnknownVariable};
 
 /// Succeeds only if every check does.
@@ -19,7 +18,7 @@ pub(super) async fn run(args: Args, unknown: &[UnknownVariable]) -> anyhow::Resu
         checks
     });
     let mut status = ExitCode::SUCCESS;
-    for Check { subject, verdict } in checks {
+    for Check { subject, location, verdict } in checks {
         let (mark, text) = match verdict {
             Verdict::Good(text) => ("ok", text),
             Verdict::Needs(other) => ("skipped", format!("fix the {other} first")),
@@ -28,7 +27,8 @@ pub(super) async fn run(args: Args, unknown: &[UnknownVariable]) -> anyhow::Resu
                 ("FAILED", text)
             }
         };
-        writeln!(io::stdout(), "{mark:<7} {subject}: {text}")?;
+        let at = location.map(|it| format!("{} {} ", it.account, it.region)).unwrap_or_default();
+        writeln!(io::stdout(), "{mark:<7} {at}{subject}: {text}")?;
     }
     Ok(status)
 }
@@ -38,14 +38,15 @@ async fn check(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<Vec<Ch
     let validator = args.dns.validator()?;
     let whole = args.pak.load()?;
     let prices = args.prices.clone();
-    let settings = Settings::read(args, &|name| std::env::var_os(name))?;
+    let mut settings = Settings::read(args, &|name| std::env::var_os(name))?;
     let services = settings.catalog.services().iter();
     let names: Vec<_> = services.flat_map(|s| &s.plans).map(|plan| &*plan.name).collect();
     let offer = format!("{} offers {}", settings.cloud.deployment, names.join(", "));
     let required = settings.catalog.required_env_variables();
     let misspelt = unknown.iter().filter(|it| !required.contains(&it.name)).join(" ");
     let cloud = Provisioner::new(settings.cloud, validator).await?;
-    prices.read(Some(&cloud.region()))?;
+    settings.catalog.locate(cloud.locations()).map_err(anyhow::Error::msg)?;
+    prices.read_for(cloud.locations())?;
     let (database, surroundings) =
         tokio::join!(settings.database.inspect(), cloud.check_up_for(&settings.catalog, &whole));
     let mut checks = vec![

@@ -14,7 +14,7 @@ use crate::settings::PolicyArgs;
 #[command(mut_args = describe_zone)]
 pub(super) struct Args {
     /// Print only this document [default: all, in one object by name]
-    #[arg(value_parser = PossibleValuesParser::new(Policies::NAMES.into_iter().chain([Policies::WORKLOAD_BOUNDARY])))]
+    #[arg(value_parser = PossibleValuesParser::new(Policies::NAMES.into_iter().chain([Policies::WORKLOAD_BOUNDARY, Policies::ACCOUNTS])))]
     name: Option<String>,
 
     #[command(flatten)]
@@ -31,18 +31,24 @@ fn describe_zone(arg: clap::Arg) -> clap::Arg {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let policy = args.policy;
-    let catalog = policy.pak.load()?;
-    let governance = policy.governance.into();
+    let inputs = args.policy.inputs(args.policy.pak.load()?)?;
     let only = args.name.as_deref();
-    let policies =
-        Policies::look_up(&policy.deployment, &policy.zone, &governance, &catalog, only).await?;
+    let policies = Policies::look_up(&inputs, only).await?;
     let json = match only {
-        Some(name) => serde_json::to_string_pretty(policies.get(name).context(
-            "no plan has workload_identities, so no role needs that boundary. Check EKS_BROKER_PAK",
-        )?)?,
+        Some(name) => serde_json::to_string_pretty(policies.get(name).context(why_missing(name))?)?,
         None => serde_json::to_string_pretty(&policies)?,
     };
     writeln!(io::stdout(), "{json}")?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn why_missing(name: &str) -> &'static str {
+    match name {
+        Policies::ACCOUNTS => {
+            "only the broker's own account has that policy, and only with EKS_BROKER_ACCOUNTS"
+        }
+        _ => {
+            "no plan has workload_identities, so no role needs that boundary. Check EKS_BROKER_PAK"
+        }
+    }
 }

@@ -9,7 +9,6 @@ use anyhow::Context;
 use eks_broker_plans::Provisioner;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cloud::Clusters;
 use crate::http::{self, osb};
 use crate::logging;
 use crate::model::WarmPoolConfig;
@@ -25,15 +24,16 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(&args.logging);
     let validator = args.dns.validator()?;
     let prices = args.prices.clone();
-    let settings = Settings::read(args, &|name| std::env::var_os(name))?;
+    let mut settings = Settings::read(args, &|name| std::env::var_os(name))?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
 
+    let cloud = Arc::new(Provisioner::new(settings.cloud.clone(), validator).await?);
+    settings.catalog.locate(cloud.locations()).map_err(anyhow::Error::msg)?;
     let zone = &settings.cloud.parent_zone;
     let egress = &settings.cloud.egress_cidrs;
     let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
-    let cloud = Arc::new(Provisioner::new(settings.cloud.clone(), validator).await?);
-    let own_prices = prices.read(Some(&cloud.region()))?;
+    let own_prices = prices.read_for(cloud.locations())?;
     let store = Store::open(&settings.database).await?;
     let runner =
         Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing, &settings.catalog);

@@ -5,8 +5,12 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, bail};
-use eks_broker_plans::{Effect, Grantee, Policies, Preview, Provisioner, Settings, Setup, Show};
+use anyhow::{Result, bail, ensure};
+use eks_broker_catalog::principal_arn;
+use eks_broker_plans::{
+    AccountSetup, Effect, Grantee, Policies, PolicyInputs, Preview, Provisioner, Settings, Setup,
+    Show,
+};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -25,12 +29,16 @@ const CHAIN_PAUSE: u32 = 3;
 )]
 pub(super) struct Args {
     /// Attach the broker's policies to the IAM role of this name
-    #[arg(long, value_name = "NAME", conflicts_with = "user")]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "account"])]
     role: Option<String>,
 
     /// Attach them to the IAM user of this name
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", conflicts_with = "account")]
     user: Option<String>,
+
+    /// With --account: have its role trust this role or user, which is the broker's own, and no other. It creates the role if need be
+    #[arg(long, value_name = "ARN", requires = "account", value_parser = principal_arn)]
+    trust: Option<String>,
 
     /// Make the changes without asking. Away from a terminal, it otherwise only lists them
     #[arg(long)]
@@ -53,32 +61,28 @@ impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
         let pak = self.policy.pak.open()?;
         let pacing = self.pacing.read();
+        let inputs = self.policy.inputs(pak.catalog)?;
         let settings = Settings {
-            deployment: self.policy.deployment,
+            accounts: inputs.accounts.clone(),
+            deployment: inputs.deployment.clone(),
             parent_zone: self.policy.zone.clone(),
             egress_cidrs: BTreeSet::new(),
             held_charts: pak.charts,
             charts_dir: None,
             image_registry: None,
-            governance: self.policy.governance.into(),
+            governance: inputs.governance.clone(),
             pacing,
         };
         let cloud = Provisioner::new(settings, self.dns.validator()?).await?;
-        let role = self.role.map(Grantee::Role);
-        let grantee = role.or(self.user.map(Grantee::User));
-        let setup = Setup::new(cloud, pak.catalog, grantee.clone()).await?;
-
-        let (preview, remarks) = setup.preview().await;
-        print(&listed(&preview, &remarks))?;
-        if !preview.problems.is_empty() {
-            bail!("nothing was changed. If a call was denied, use an administrator's credentials");
+        if let Some(name) = inputs.account.clone() {
+            return self.prepare_account(&name, cloud, inputs).await;
         }
-        if !preview.changes.is_empty() && !self.yes {
-            if !io::stdin().is_terminal() {
-                note("Nothing was changed. Add --yes to make these changes.");
-                return Ok(ExitCode::SUCCESS);
-            }
-            confirm("Make these changes?", "changed")?;
+        ensure!(self.trust.is_none(), "--trust is for an account of EKS_BROKER_ACCOUNTS");
+        let role = self.role.clone().map(Grantee::Role);
+        let grantee = role.or(self.user.clone().map(Grantee::User));
+        let setup = Setup::new(cloud, inputs, grantee.clone()).await?;
+        if !self.is_approved(setup.preview().await)? {
+            return Ok(ExitCode::SUCCESS);
         }
 
         let zone = &self.policy.zone;
@@ -107,6 +111,38 @@ impl Args {
             self.policy.zone
         ))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    async fn prepare_account(
+        &self,
+        name: &str,
+        cloud: Provisioner,
+        inputs: PolicyInputs,
+    ) -> Result<ExitCode> {
+        let setup = AccountSetup::new(cloud, inputs, self.trust.clone()).await?;
+        if self.is_approved(setup.preview().await)? {
+            setup.apply(shown()).await?;
+            print(&format!(
+                "\nThe account {name} is ready. If it is new to the broker, run `eks-broker setup` \
+                 in the broker's own account, and then `eks-broker doctor`."
+            ))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn is_approved(&self, (preview, remarks): (Preview, Vec<String>)) -> Result<bool> {
+        print(&listed(&preview, &remarks))?;
+        if !preview.problems.is_empty() {
+            bail!("nothing was changed. If a call was denied, use an administrator's credentials");
+        }
+        if !preview.changes.is_empty() && !self.yes {
+            if !io::stdin().is_terminal() {
+                note("Nothing was changed. Add --yes to make these changes.");
+                return Ok(false);
+            }
+            confirm("Make these changes?", "changed")?;
+        }
+        Ok(true)
     }
 }
 

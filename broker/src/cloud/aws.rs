@@ -1,10 +1,11 @@
 //! [`Clusters`] on AWS, through the plans crate.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Location};
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
     AccessError, Attempt, BackupCheck, BackupId, BackupKind, BackupSource, BindingRecord, Cluster,
@@ -23,8 +24,16 @@ const OVERRUN: Duration = Duration::from_secs(5);
 
 #[async_trait]
 impl Clusters for Provisioner {
-    fn cluster_for(&self, instance_id: &str) -> Cluster {
-        Provisioner::cluster_for(self, instance_id)
+    fn locations(&self) -> &[Location] {
+        Provisioner::locations(self)
+    }
+
+    fn cluster_for(&self, instance_id: &str, at: &Location) -> Cluster {
+        Provisioner::cluster_for(&self.at(at), instance_id)
+    }
+
+    async fn room_for(&self, spec: &ClusterSpec, at: &Location) -> Result<NonZeroU32, CloudError> {
+        Provisioner::room_for(&self.at(at), spec).await.map_err(failed)
     }
 
     async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
@@ -72,8 +81,8 @@ impl Clusters for Provisioner {
         Provisioner::widened_access(self, cluster, spec).await
     }
 
-    async fn prices(&self) -> Result<Prices, CloudError> {
-        Provisioner::prices(self).await.map_err(failed)
+    async fn prices(&self, region: &str) -> Result<Prices, CloudError> {
+        Provisioner::prices(self, region).await.map_err(failed)
     }
 
     async fn tag_nodes(&self, cluster: &Cluster, target: &Target) -> Result<(), CloudError> {
@@ -130,20 +139,24 @@ impl Clusters for Provisioner {
         Provisioner::check_backups(self, cluster, spec, may_save).await
     }
 
-    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError> {
-        self.backups().await.map_err(failed)?.clusters().await.map_err(failed)
+    async fn clusters_with_backups(&self, at: &Location) -> Result<BTreeSet<String>, CloudError> {
+        self.at(at).backups().await.map_err(failed)?.clusters().await.map_err(failed)
     }
 
-    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
-        self.backups().await.map_err(failed)?.owner(cluster).await.map_err(failed)
+    async fn owner_of_backups(
+        &self,
+        at: &Location,
+        cluster: &str,
+    ) -> Result<ClusterBackups, CloudError> {
+        self.at(at).backups().await.map_err(failed)?.owner(cluster).await.map_err(failed)
     }
 
-    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
-        self.backups().await.map_err(failed)?.of_cluster(cluster).await.map_err(failed)
+    async fn backups_of(&self, at: &Location, cluster: &str) -> Result<ClusterBackups, CloudError> {
+        self.at(at).backups().await.map_err(failed)?.of_cluster(cluster).await.map_err(failed)
     }
 
-    async fn restorable(&self, id: &BackupId) -> Result<Restorable, CloudError> {
-        self.backups().await.map_err(failed)?.restorable(id).await.map_err(failed)
+    async fn restorable(&self, at: &Location, id: &BackupId) -> Result<Restorable, CloudError> {
+        self.at(at).backups().await.map_err(failed)?.restorable(id).await.map_err(failed)
     }
 
     async fn restorable_now(
@@ -154,12 +167,12 @@ impl Clusters for Provisioner {
         Provisioner::restorable_now(self, cluster, spec).await.map_err(failed)
     }
 
-    async fn expire_backups(&self, cluster: &str) -> Result<(), CloudError> {
-        Provisioner::expire_backups(self, cluster).await.map_err(failed)
+    async fn expire_backups(&self, at: &Location, cluster: &str) -> Result<(), CloudError> {
+        Provisioner::expire_backups(&self.at(at), cluster).await.map_err(failed)
     }
 
-    async fn delete_expired_logs(&self) -> Result<(), CloudError> {
-        Provisioner::delete_expired_logs(self).await.map_err(failed)
+    async fn delete_expired_logs(&self, at: &Location) -> Result<(), CloudError> {
+        Provisioner::delete_expired_logs(&self.at(at)).await.map_err(failed)
     }
 
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped> {
@@ -168,23 +181,29 @@ impl Clusters for Provisioner {
 
     async fn trace(
         &self,
+        at: &Location,
         instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, CloudError> {
-        match self.trace_by_name(self.cluster_for(instance_id), thorough).await.map_err(failed)? {
-            None => self.labelled_for(instance_id, held).await,
+        match self
+            .trace_by_name(Clusters::cluster_for(self, instance_id, at), thorough)
+            .await
+            .map_err(failed)?
+        {
+            None => self.labelled_for(at, instance_id, held).await,
             found => Ok(found),
         }
     }
 
     async fn labelled_for(
         &self,
+        at: &Location,
         instance_id: &InstanceId,
         held: &[String],
     ) -> Result<Option<Trace>, CloudError> {
         let label = (labels::INSTANCE_ID, &*text::name(instance_id));
-        self.trace_by_label(label, held).await.map_err(failed)
+        self.at(at).trace_by_label(label, held).await.map_err(failed)
     }
 
     async fn preview(

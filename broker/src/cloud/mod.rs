@@ -3,12 +3,15 @@
 //! [`eks_broker_plans::Provisioner`] documents each call.
 
 mod aws;
+pub(crate) mod placement;
+pub(crate) mod search;
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use eks_broker_catalog::{BindingSpec, ClusterSpec};
+use eks_broker_catalog::{BindingSpec, ClusterSpec, Location};
 use eks_broker_dnssec::Chain;
 use eks_broker_plans::{
     AccessError, Attempt, BackupCheck, BackupId, BackupKind, BackupSource, BindingRecord, Cluster,
@@ -54,11 +57,10 @@ impl<'a> Access<'a> {
 
 #[async_trait]
 pub(crate) trait Clusters: Send + Sync {
-    fn cluster_for(&self, instance_id: &str) -> Cluster;
-    fn region(&self) -> String {
-        self.cluster_for("").region
-    }
-    async fn prices(&self) -> Result<Prices, CloudError>;
+    fn locations(&self) -> &[Location];
+    fn cluster_for(&self, instance_id: &str, at: &Location) -> Cluster;
+    async fn room_for(&self, spec: &ClusterSpec, at: &Location) -> Result<NonZeroU32, CloudError>;
+    async fn prices(&self, region: &str) -> Result<Prices, CloudError>;
     async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped>;
     async fn update(&self, run: Run, by: &Revision, target: &Target) -> Result<String, Stopped>;
     async fn hand_over(&self, run: Run, from: &ClusterSpec, to: &Target)
@@ -91,26 +93,32 @@ pub(crate) trait Clusters: Send + Sync {
         spec: &ClusterSpec,
         may_save: bool,
     ) -> BackupCheck;
-    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError>;
-    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError>;
-    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError>;
-    async fn restorable(&self, id: &BackupId) -> Result<Restorable, CloudError>;
+    async fn clusters_with_backups(&self, at: &Location) -> Result<BTreeSet<String>, CloudError>;
+    async fn owner_of_backups(
+        &self,
+        at: &Location,
+        cluster: &str,
+    ) -> Result<ClusterBackups, CloudError>;
+    async fn backups_of(&self, at: &Location, cluster: &str) -> Result<ClusterBackups, CloudError>;
+    async fn restorable(&self, at: &Location, id: &BackupId) -> Result<Restorable, CloudError>;
     async fn restorable_now(
         &self,
         cluster: &Cluster,
         spec: &ClusterSpec,
     ) -> Result<Restorable, CloudError>;
-    async fn expire_backups(&self, cluster: &str) -> Result<(), CloudError>;
-    async fn delete_expired_logs(&self) -> Result<(), CloudError>;
+    async fn expire_backups(&self, at: &Location, cluster: &str) -> Result<(), CloudError>;
+    async fn delete_expired_logs(&self, at: &Location) -> Result<(), CloudError>;
     async fn write_record(&self, run: &Run, target: &Target) -> Result<bool, Stopped>;
     async fn trace(
         &self,
+        at: &Location,
         instance_id: &InstanceId,
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, CloudError>;
     async fn labelled_for(
         &self,
+        at: &Location,
         instance_id: &InstanceId,
         held: &[String],
     ) -> Result<Option<Trace>, CloudError>;

@@ -1,6 +1,6 @@
 //! The fleet's figures. They are read from the store at each scrape, so all replicas agree.
 
-use eks_broker_catalog::Catalog;
+use eks_broker_catalog::{Catalog, Location};
 use eks_broker_plans::{ConditionKind, ConditionStatus};
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
@@ -46,6 +46,13 @@ fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &C
     gauges(registry, "instances", help, "state", living, |phase| {
         count(fleet.iter().filter(|one| one.instance.phase == phase))
     });
+    let located = Family::<Labels<2>, Gauge>::default();
+    for one in fleet {
+        let Location { account, region } = one.cluster.identity.location.clone();
+        located.get_or_create(&[("account", account), ("region", region)]).inc();
+    }
+    let help = "Instances that are not deleted, by account and region";
+    registry.register("account_instances", help, located);
     let help = "Instances in use, by the worst drift that their latest check found";
     gauges(registry, "drift_instances", help, "state", Drift::iter(), |drift| {
         count(checks().filter(|check| Drift::of(check) == drift))

@@ -1,6 +1,9 @@
 //! What a cluster or a plan costs, as every page and command tells it.
 
-use eks_broker_catalog::{ClusterSpec, Cost, Plan};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use eks_broker_catalog::{ClusterSpec, Cost, Location, Parameters, Plan};
 use eks_broker_plans::{Estimate, Prices, Support};
 use itertools::Itertools;
 
@@ -9,7 +12,7 @@ use super::{ClusterId, InstanceAttributes, Labels};
 /// A cluster that exists, or is being built.
 pub(crate) struct Billed {
     pub cluster_id: ClusterId,
-    pub region: String,
+    pub location: Location,
     /// Without its parameters. `None` in a warm pool.
     pub instance: Option<InstanceAttributes>,
     pub labels: Labels,
@@ -17,6 +20,34 @@ pub(crate) struct Billed {
     /// What its create or its latest update was to make it, unless that has succeeded.
     pub coming: Option<ClusterSpec>,
     pub support: Option<Support>,
+}
+
+/// Those that the broker has, by region.
+#[derive(Clone, Default)]
+pub(crate) struct RegionalPrices(Arc<BTreeMap<String, Prices>>);
+
+impl RegionalPrices {
+    pub(crate) fn of(&self, region: &str) -> Option<&Prices> {
+        self.0.get(region)
+    }
+
+    /// Those of the region that such a request prefers.
+    pub(crate) fn for_request(&self, plan: &Plan, request: &Parameters) -> Option<&Prices> {
+        self.of(&plan.locations_for(request).first()?.region)
+    }
+
+    pub(crate) fn for_plan(&self, plan: &Plan) -> Option<&Prices> {
+        self.for_request(plan, &Parameters::new())
+    }
+
+    pub(crate) fn set(&mut self, prices: Prices) {
+        Arc::make_mut(&mut self.0).insert(prices.region.clone(), prices);
+    }
+
+    /// Whether the one is a clone of the other, with nothing set since.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 /// What a team is told of the price.

@@ -17,7 +17,7 @@ mod warm_pool;
 
 pub(crate) use self::binding::{Binding, BindingAttributes, BindingTarget};
 pub(crate) use self::cluster::{StoredCluster, Tenant};
-pub(crate) use self::costs::{Billed, Quote};
+pub(crate) use self::costs::{Billed, Quote, RegionalPrices};
 pub(crate) use self::forecast::{Effort, Forecast, TimeLeft};
 pub(crate) use self::health::{Dnssec, Drift, Health};
 pub(crate) use self::ids::{BindingId, ClusterId, InstanceId, OperationId};

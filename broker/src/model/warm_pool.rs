@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use eks_broker_catalog::{Catalog, ClusterSpec, ProvisionContext};
+use eks_broker_catalog::{Catalog, ClusterSpec, Location, Parameters, ProvisionContext};
 use eks_broker_plans::ConditionStatus;
 use ipnet::Ipv4Net;
 
@@ -18,6 +18,8 @@ pub(crate) struct WarmPoolConfig {
     pub size: usize,
     /// Each cluster has this, with a subdomain of its own.
     pub spec: ClusterSpec,
+    /// In order of preference. It is empty until a broker with accounts has configured the pool.
+    pub locations: Vec<Location>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +90,7 @@ impl WarmPoolConfig {
                 plan_name: name.clone(),
                 size: plan.warm_pool.into(),
                 spec,
+                locations: plan.locations_for(&Parameters::new()),
             })
         });
         configs.collect()
@@ -145,10 +148,13 @@ impl WarmPool {
     }
 
     fn why_unfit(&self, member: &WarmCluster) -> Option<&'static str> {
+        let locations = &self.config.locations;
         if member.phase() == Phase::CreateFailed {
             Some("its build failed")
         } else if member.spec != self.config.spec_at(&member.spec.subdomain) {
             Some("its plan has changed")
+        } else if !locations.is_empty() && !locations.contains(&member.cluster.identity.location) {
+            Some("its plan no longer has its account or region")
         } else {
             (member.has_drifted() == Some(true)).then_some("it has drifted, or is unhealthy")
         }

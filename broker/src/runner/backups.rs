@@ -1,5 +1,6 @@
 //! The runner's part in backups: waiting for one, telling of one, and tidying up after the last.
 
+use eks_broker_catalog::Location;
 use eks_broker_plans::{BackupState, ClusterBackups};
 
 use super::{Runner, TICK};
@@ -40,7 +41,7 @@ impl Runner {
         cluster: &StoredCluster,
     ) -> Result<Option<ClusterBackups>, StoreError> {
         let name = &cluster.identity.name;
-        match self.cloud.backups_of(name).await {
+        match self.cloud.backups_of(&cluster.identity.location, name).await {
             Ok(found) => {
                 self.store.session().await?.set_backups(name, &found.backups).await?;
                 Ok(Some(found))
@@ -95,13 +96,13 @@ impl Runner {
     }
 
     /// Removes the vault, role, key and bucket of each deleted cluster whose backups have expired.
-    pub(super) async fn expire_backups(&self) -> Result<(), StoreError> {
-        let clusters = self.cloud.clusters_with_backups().await.inspect_err(|why| {
-            tracing::warn!(why = why.to_string(), "cannot look for backups that have expired");
+    pub(super) async fn expire_backups(&self, at: &Location) -> Result<(), StoreError> {
+        let clusters = self.cloud.clusters_with_backups(at).await.inspect_err(|why| {
+            tracing::warn!(%at, why = why.to_string(), "cannot look for backups that have expired");
         });
         for cluster in clusters.unwrap_or_default() {
             if self.store.session().await?.owner(&cluster).await?.is_none()
-                && let Err(why) = self.cloud.expire_backups(&cluster).await
+                && let Err(why) = self.cloud.expire_backups(at, &cluster).await
             {
                 tracing::warn!(
                     cluster,

@@ -10,7 +10,7 @@ use super::Runner;
 use crate::model::{ClusterId, Health, InstanceId, Kind, State, Task};
 use crate::store::{Due, Session, StoreError};
 
-/// A check that hangs must not hold up the rest of the fleet.
+/// A check that hangs must not keep its turn.
 const CHECK_LIMIT: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug)]
@@ -19,32 +19,27 @@ pub(crate) struct CheckSettings {
     pub auto_repair: bool,
 }
 
-impl Runner {
-    pub(super) async fn check_next(&self, checks: CheckSettings) -> Result<bool, StoreError> {
-        let interval = checks.check_interval;
-        let due = self.store.session().await?.due_for_check(interval).await?;
-        if due.is_none() {
-            return Ok(false);
-        }
-        let mut writer = self.store.writer().await?;
-        let Some(due) = writer.due_for_check(interval).await? else {
-            return Ok(false);
-        };
-        let operations = writer.operation_count(&due.cluster_id).await?;
-        let is_busy = writer.id_running_on(&due.cluster_id).await?.is_some();
-        writer.defer_check(&due.cluster_id).await?;
-        if is_busy {
-            // The look for drift is still owed.
-            writer.check_again_after(&due.cluster_id, Some(self.short_pause())).await?;
-        }
-        writer.commit().await?;
+/// One cluster's, which this process has taken.
+pub(super) struct Turn {
+    pub due: Due,
+    /// How many the cluster had had by then.
+    pub operations: i64,
+    pub is_busy: bool,
+}
 
+impl Runner {
+    pub(super) async fn run_check(
+        &self,
+        turn: Turn,
+        checks: CheckSettings,
+    ) -> Result<(), StoreError> {
+        let Turn { due, operations, is_busy } = turn;
         let id = due.instance_id.as_ref();
         let cluster_id = &due.cluster_id;
         let span = tracing::error_span!("check", instance_id = due.instance_id.as_deref());
         if let Some(id) = id.filter(|_| is_busy) {
             let look = self.renew_conditions(id).instrument(span);
-            return tokio::time::timeout(CHECK_LIMIT, look).await.unwrap_or(Ok(())).map(|()| true);
+            return tokio::time::timeout(CHECK_LIMIT, look).await.unwrap_or(Ok(()));
         }
         let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due).instrument(span));
         let Ok(health) = check.await else {
@@ -52,15 +47,15 @@ impl Runner {
                 instance_id = due.instance_id.as_deref(),
                 "the check did not end in time"
             );
-            return Ok(true);
+            return Ok(());
         };
         let Some(health) = health? else {
-            return Ok(true);
+            return Ok(());
         };
         let mut writer = self.store.writer().await?;
         // What an operation has changed meanwhile is no drift.
         if writer.operation_count(cluster_id).await? != operations {
-            return Ok(true);
+            return Ok(());
         }
         self.store_health(&mut writer, cluster_id, &health).await?;
         // A pool replaces its cluster instead.
@@ -69,8 +64,7 @@ impl Runner {
         {
             writer.add_operation(due.operation(task)).await?;
         }
-        writer.commit().await?;
-        Ok(true)
+        writer.commit().await
     }
 
     /// What a check's findings call for, the most pressing first. Each of these is followed by a

@@ -5,6 +5,7 @@
 
 mod access;
 mod backups;
+mod check_turns;
 mod checks;
 mod expired_bindings;
 mod health;

@@ -1,11 +1,17 @@
 //! A restored database can take a cluster for unused that was handed over after the backup. So AWS is
 //! asked before a cluster from a pool is handed over or deleted.
 
+use std::time::Duration;
+
 use eks_broker_plans::{Problem, ProblemKind};
 
 use super::{Lease, Outcome, Runner};
+use crate::cloud::search::anywhere;
 use crate::model::{Operation, StoredCluster, Task};
 use crate::store::StoreError;
+
+/// What an account that does not answer can add to a create in another.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(14);
 
 const IN_USE: &str = "is tagged as another instance's, which the broker's database does not know. \
     It is left alone, and `eks-broker recover` will list it.";
@@ -22,7 +28,9 @@ impl Runner {
         let instance_id = operation.instance_id.as_ref();
         let is_from_a_pool = match (&operation.task, instance_id) {
             (Task::Provision { from, .. }, _) => from.is_some(),
-            (Task::Deprovision, Some(id)) => self.cloud.cluster_for(id).name != identity.name,
+            (Task::Deprovision, Some(id)) => {
+                self.cloud.cluster_for(id, &identity.location).name != identity.name
+            }
             (Task::Deprovision, None) => {
                 let owner = self.store.session().await?.owner(&identity.name).await?;
                 owner.is_some_and(|owner| owner.warm_pool_name.is_some())
@@ -68,7 +76,7 @@ impl Runner {
     }
 
     /// A create that is repeated after the loss of the database would not find by its name a
-    /// cluster that came from a pool, and would build a second.
+    /// cluster that came from a pool or is in another location, and would build a second.
     pub(super) async fn refuse_a_second_cluster(
         &self,
         operation: &Operation,
@@ -80,14 +88,21 @@ impl Runner {
             return Ok(None);
         };
         let held = self.store.session().await?.instances_clusters().await?;
-        // Preflight explains an AWS that cannot be asked.
-        let found = self.cloud.labelled_for(id, &held).await.unwrap_or_default();
-        Ok(found.filter(|it| it.cluster.name != cluster.identity.name).map(|it| {
+        let (own, held) = (&cluster.identity, &held);
+        let found = anywhere(self.cloud.locations(), SEARCH_PATIENCE, |at| async move {
+            if *at != own.location {
+                return self.cloud.trace(at, id, held, false).await;
+            }
+            let found = self.cloud.labelled_for(at, id, held).await?;
+            Ok(found.filter(|it| it.cluster.name != own.name))
+        });
+        // Preflight explains an AWS that cannot be asked, and guards the delegation.
+        Ok(found.await.unwrap_or_default().map(|it| {
             Outcome::Failed(format!(
-                "This instance already has the cluster {}, which the broker's database does not \
-                 know, so nothing was built. The broker's operator can bring it back with \
+                "This instance already has the cluster {} in {}, which the broker's database does \
+                 not know, so nothing was built. The broker's operator can bring it back with \
                  `eks-broker recover`.",
-                it.cluster.name
+                it.cluster.name, it.cluster.location
             ))
         }))
     }

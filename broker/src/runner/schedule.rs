@@ -8,6 +8,7 @@ use std::iter::{chain, repeat};
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use eks_broker_catalog::Location;
 use futures::FutureExt;
 
 use super::checks::CheckSettings;
@@ -22,29 +23,31 @@ const EXPIRY_EVERY: u32 = 360;
 
 impl Runner {
     pub(crate) fn start_schedules(&self, checks: CheckSettings) {
-        let pause = checks.check_interval.clamp(TICK, JOB_PAUSE);
-        self.repeat_job(pause, move |runner| async move { runner.check_next(checks).await });
+        self.start_checks(checks, checks.check_interval.clamp(TICK, JOB_PAUSE));
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.open_next_window().await });
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.revoke_next_expired().await });
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.follow_next_schedule().await });
-        let runner = self.clone();
-        let settle_time = self.pacing.settle_time;
-        let expiring = async move {
-            for settle_times in chain([FIRST_EXPIRY], repeat(EXPIRY_EVERY)) {
-                tokio::time::sleep(settle_time.saturating_mul(settle_times)).await;
-                if let Err(why) = runner.cloud.delete_expired_logs().await {
-                    tracing::warn!(
-                        why = why.to_string(),
-                        "cannot look for log groups whose events have expired"
-                    );
-                }
-                if let Err(error) = runner.expire_backups().await {
-                    tracing::warn!(%error, "cannot tidy up after expired backups");
-                }
+        for location in self.cloud.locations() {
+            let expiring = self.clone().expire_for_ever(location.clone());
+            let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
+            self.tasks.spawn_on(until_stopped, &self.runtime);
+        }
+    }
+
+    async fn expire_for_ever(self, at: Location) {
+        for settle_times in chain([FIRST_EXPIRY], repeat(EXPIRY_EVERY)) {
+            tokio::time::sleep(self.settle_times(settle_times)).await;
+            if let Err(why) = self.cloud.delete_expired_logs(&at).await {
+                tracing::warn!(
+                    %at,
+                    why = why.to_string(),
+                    "cannot look for log groups whose events have expired"
+                );
             }
-        };
-        let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
-        self.tasks.spawn_on(until_stopped, &self.runtime);
+            if let Err(error) = self.expire_backups(&at).await {
+                tracing::warn!(%error, "cannot tidy up after expired backups");
+            }
+        }
     }
 
     /// Repeats `job` at once while it finds work, and otherwise after `pause`, or as soon as
@@ -67,7 +70,9 @@ impl Runner {
                     Ok(Err(error)) if !was_failing => {
                         tracing::error!(%error, "cannot do scheduled work; will keep trying");
                     }
-                    Err(_panic) => tracing::error!("a check panicked; this is a bug in eks-broker"),
+                    Err(_panic) => {
+                        tracing::error!("scheduled work panicked; this is a bug in eks-broker")
+                    }
                     Ok(_) => {}
                 }
                 was_failing = matches!(done, Ok(Err(_)));

@@ -3,9 +3,15 @@
 //! Every replica works from the stored configuration, which is that of the broker that started last.
 //! So replicas with different paks, during a deployment, do not undo each other's work.
 
+use std::collections::BTreeMap;
+
+use eks_broker_catalog::Location;
+use futures::future::join_all;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{Runner, TICK};
+use crate::cloud::placement::Rooms;
 use crate::model::{Labels, Phase, Task, WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig};
 use crate::store::{NewOperation, StoreError, Writer};
 
@@ -36,10 +42,24 @@ impl Runner {
         if pools.iter().all(|pool| pool.next_action(retry_after).is_none()) {
             return Ok(false);
         }
+        // It asks AWS, which no writer may wait for.
+        let short = pools
+            .iter()
+            .filter(|it| matches!(it.next_action(retry_after), Some(WarmPoolAction::Build)));
+        let rooms = short.map(|WarmPool { config, .. }| async move {
+            (&config.plan_id, Rooms::ask(&*self.cloud, &config.spec, &config.locations).await)
+        });
+        let rooms: BTreeMap<_, _> = join_all(rooms.collect_vec()).await.into_iter().collect();
         let mut writer = self.store.writer().await?;
         for pool in writer.warm_pools().await? {
             match pool.next_action(retry_after) {
-                Some(WarmPoolAction::Build) => self.build(&mut writer, &pool.config).await?,
+                Some(WarmPoolAction::Build) => {
+                    let Some(rooms) = rooms.get(&pool.config.plan_id) else { continue };
+                    match rooms.choose(&mut writer).await? {
+                        Ok(at) => self.build(&mut writer, &pool.config, &at).await?,
+                        Err(why) => self.back_off(&mut writer, &pool, &why.to_string()).await?,
+                    }
+                }
                 Some(WarmPoolAction::Discard(member, why)) => {
                     self.discard(&mut writer, &pool, member, why).await?;
                 }
@@ -50,9 +70,14 @@ impl Runner {
         Ok(true)
     }
 
-    async fn build(&self, writer: &mut Writer, config: &WarmPoolConfig) -> Result<(), StoreError> {
+    async fn build(
+        &self,
+        writer: &mut Writer,
+        config: &WarmPoolConfig,
+        at: &Location,
+    ) -> Result<(), StoreError> {
         let seed = Uuid::new_v4().simple().to_string();
-        let cluster = self.cloud.cluster_for(&seed);
+        let cluster = self.cloud.cluster_for(&seed, at);
         let spec = config.spec_at(&format!("{seed:.SUBDOMAIN_DIGITS$}"));
         let cluster_id = writer.add_cluster(&cluster, &spec.subdomain).await?;
         let task = Task::Provision {
@@ -69,6 +94,17 @@ impl Runner {
         writer.add_to_warm_pool(&config.plan_id, &cluster_id, &build_id, &spec).await
     }
 
+    async fn back_off(
+        &self,
+        writer: &mut Writer,
+        pool: &WarmPool,
+        why: &str,
+    ) -> Result<(), StoreError> {
+        let times = 2_u32.saturating_pow(pool.failures.saturating_add(1));
+        let rest = self.settle_times(times.min(MAX_BACKOFF));
+        writer.back_off_warm_pool(&pool.config.plan_id, rest, why).await
+    }
+
     async fn discard(
         &self,
         writer: &mut Writer,
@@ -77,11 +113,7 @@ impl Runner {
         why: &str,
     ) -> Result<(), StoreError> {
         if member.phase() == Phase::CreateFailed {
-            let times = 2_u32.saturating_pow(pool.failures.saturating_add(1));
-            let rest = self.settle_times(times.min(MAX_BACKOFF));
-            writer
-                .back_off_warm_pool(&pool.config.plan_id, rest, &member.status.description)
-                .await?;
+            self.back_off(writer, pool, &member.status.description).await?;
         }
         let stopped = format!("Stopped, because {why}.");
         writer.stop_running_on(&member.cluster_id, &stopped).await?;

@@ -7,6 +7,7 @@ use tokio::time::timeout;
 
 use super::{RequestError, Result, Service};
 use crate::cloud::CloudError;
+use crate::cloud::search::anywhere;
 use crate::model::{BindingId, InstanceId};
 
 /// A platform waits for a minute, and an unbind may need this three times.
@@ -17,10 +18,32 @@ impl Service {
     async fn trace(&self, instance_id: &InstanceId) -> Result<Option<Trace>> {
         let mut session = self.store.session().await?;
         // What a deletion has just removed can stay in AWS's lists for a while.
-        let thorough = session.instance(instance_id).await?.is_none();
-        let held = session.instances_clusters().await?;
+        let deleted = match session.instance(instance_id).await? {
+            Some(instance) => Some(session.cluster(&instance.cluster_id).await?.identity.location),
+            None => None,
+        };
+        let thorough = deleted.is_none();
+        let held = &session.instances_clusters().await?;
         drop(session);
-        let found = timeout(PATIENCE, self.cloud.trace(instance_id, &held, thorough)).await;
+        let mut locations = self.cloud.locations().to_vec();
+        locations.retain(|it| deleted.as_ref().is_none_or(|was| was == it));
+        let search = |thorough| {
+            anywhere(&locations, PATIENCE, move |at| {
+                self.cloud.trace(at, instance_id, held, thorough)
+            })
+        };
+        let searches = async {
+            // Roles and zones show from every region, and only a control plane from its own.
+            if thorough
+                && locations.len() > 1
+                && let Some(trace) = search(false).await?
+            {
+                return Ok(Some(trace));
+            }
+            search(thorough).await
+        };
+        // A little longer, so that the answer names the account that was slow.
+        let found = timeout(PATIENCE + Duration::from_secs(1), searches).await;
         found.unwrap_or(Err(CloudError::Timeout)).map_err(|why| {
             RequestError::Unavailable(format!(
                 "The broker's database has no such instance, and AWS could not be asked whether \

@@ -8,13 +8,14 @@ use eks_broker_plans::{Dollars, Estimate, Prices};
 use itertools::Itertools;
 
 use super::{RequestError, Result};
-use crate::model::ClusterId;
+use crate::model::{ClusterId, RegionalPrices};
 use crate::store::Session;
 
 const NAMED_LINES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Caps<'a> {
+    /// Those of the cluster's region.
     pub prices: Option<&'a Prices>,
     /// In US dollars a month.
     pub per_organization: Option<u32>,
@@ -58,7 +59,17 @@ impl Caps<'_> {
         };
         let mut others = session.billed_to(organization_guid).await?;
         others.retain(|other| Some(&other.cluster_id) != cluster_id);
+        let mut by_region = RegionalPrices::default();
+        for region in others.iter().map(|it| it.location.region.clone()).unique().collect_vec() {
+            if region != prices.region
+                && let Some(theirs) = session.prices(&region).await?
+            {
+                by_region.set(theirs);
+            }
+        }
         let limits = others.iter().filter_map(|other| {
+            // Where its region's are missing, these are nearer the truth than nothing.
+            let prices = by_region.of(&other.location.region).unwrap_or(prices);
             // An update that runs or has failed may have built either.
             let specs = other.spec.iter().chain(&other.coming);
             specs.map(|spec| Estimate::of(spec, other.support.as_ref(), prices).limit).max()

@@ -46,6 +46,7 @@ pub(crate) use unbind::{revoke, revoke_unknown};
 pub(crate) use update::{Update, Updater};
 
 use crate::cloud::Clusters;
+use crate::model::RegionalPrices;
 use crate::runner::Runner;
 use crate::store::{Store, StoreError};
 
@@ -65,11 +66,11 @@ impl Service {
     }
 
     /// Waits for a broker's first prices only if some cap could use them.
-    async fn prices_for_caps(&self) -> Option<Arc<Prices>> {
+    async fn prices_for_caps(&self) -> RegionalPrices {
         let mut plans = self.catalog.services().iter().flat_map(|service| &service.plans);
         let has_cap = self.limits.monthly_cost_per_organization.is_some()
             || plans.any(|plan| plan.max_monthly_cost.is_some());
-        if has_cap { self.runner.awaited_prices().await } else { None }
+        if has_cap { self.runner.awaited_prices().await } else { RegionalPrices::default() }
     }
 }
 

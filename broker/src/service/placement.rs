@@ -1,6 +1,6 @@
 //! Which cluster a new instance gets: one from its plan's warm pool, or a new one.
 
-use eks_broker_catalog::{ClusterSpec, Parameters, Plan};
+use eks_broker_catalog::{ClusterSpec, Location, Parameters, Plan};
 use eks_broker_plans::Cluster;
 
 use super::{RequestError, Result, Service};
@@ -10,6 +10,7 @@ use crate::store::Writer;
 /// A ready cluster of a pool that can serve a request.
 pub(super) struct Warm {
     pub cluster_id: ClusterId,
+    pub location: Location,
     pub from: ClusterSpec,
     /// The request's, with the cluster's subdomain unless it has one of its own.
     pub spec: ClusterSpec,
@@ -36,13 +37,15 @@ impl Service {
         let here = Cluster {
             name: built.name.clone(),
             account: built.account.clone(),
-            ..self.cloud.cluster_for("")
+            ..self.cloud.cluster_for("", &built.location)
         };
         // An instance's id is its default subdomain.
         let spec = self.resolve(&member.spec.subdomain, plan, parameters).ok()?;
         let support = member.health.as_ref().and_then(|h| h.support.as_ref());
         let runs = support.and_then(|support| support.version.parse().ok());
-        (*built == here).then_some(Warm {
+        let is_wanted_there = plan.locations_for(parameters).contains(&built.location);
+        (*built == here && is_wanted_there).then_some(Warm {
+            location: built.location.clone(),
             cluster_id: member.cluster_id.clone(),
             from: member.spec.as_start_for(&spec, runs)?,
             spec,
@@ -54,8 +57,9 @@ impl Service {
         writer: &mut Writer,
         instance_id: &InstanceId,
         subdomain: &str,
+        at: &Location,
     ) -> Result<ClusterId> {
-        let cluster = self.cloud.cluster_for(instance_id);
+        let cluster = self.cloud.cluster_for(instance_id, at);
         if writer.owner(&cluster.name).await?.is_some() {
             return Err(RequestError::Busy(
                 "The broker's operator is deleting an earlier cluster with this id. Try again \

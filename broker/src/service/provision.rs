@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use eks_broker_catalog::{
-    ClusterSpec, Parameters, Plan, ProvisionContext, are_from_request, quoted,
+    ClusterSpec, Location, Parameters, Plan, ProvisionContext, are_from_request, quoted,
 };
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
+use super::restore::Accepted;
 use super::{BEING_DELETED, Caller, RequestError, Result, Service, domains, given};
+use crate::cloud::placement::Rooms;
 use crate::model::labels::{self, Names};
 use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Restore, Task};
 use crate::store::{DomainHolder, NewOperation, Writer};
@@ -29,6 +31,12 @@ pub(crate) struct Provisioned {
     pub operation_id: Option<OperationId>,
 }
 
+enum Decision {
+    Made(Provisioned),
+    /// It takes a new cluster, which could go to any of these. Nothing is stored yet.
+    NeedsRoom(Box<ClusterSpec>, Vec<Location>),
+}
+
 impl Service {
     pub(crate) async fn provision(
         &self,
@@ -36,16 +44,36 @@ impl Service {
         request: &Provision,
         caller: &Caller,
     ) -> Result<Provisioned> {
-        let mut attributes = InstanceAttributes {
-            parameters: given(&request.attributes.parameters),
-            ..request.attributes.clone()
-        };
         self.await_a_failed_holder(id, request).await?;
         // It asks AWS, which no writer may wait for.
         let is_new = self.store.session().await?.live_instance(id).await?.is_none();
-        let restore = match self.plan(&attributes) {
+        let restore = match self.plan(&request.attributes) {
             Ok(plan) if is_new => self.check_restore(id, plan, &request.attributes).await?,
             _ => None,
+        };
+        let mut rooms = None;
+        loop {
+            match self.decide(id, request, caller, restore.as_ref(), rooms).await? {
+                Decision::Made(provisioned) => return Ok(provisioned),
+                Decision::NeedsRoom(spec, locations) => {
+                    rooms = Some(Rooms::ask(&*self.cloud, &spec, &locations).await);
+                }
+            }
+        }
+    }
+
+    /// With `rooms` it is always made.
+    async fn decide(
+        &self,
+        id: &InstanceId,
+        request: &Provision,
+        caller: &Caller,
+        restore: Option<&Accepted>,
+        rooms: Option<Rooms>,
+    ) -> Result<Decision> {
+        let mut attributes = InstanceAttributes {
+            parameters: given(&request.attributes.parameters),
+            ..request.attributes.clone()
         };
         let prices = self.prices_for_caps().await;
         let mut writer = self.store.writer().await?;
@@ -54,10 +82,10 @@ impl Service {
         if let Some(instance) =
             existing.as_ref().filter(|found| is_repeat(&found.attributes, &attributes))
         {
-            return Ok(Provisioned {
+            return Ok(Decision::Made(Provisioned {
                 operation_id: repeat(instance, caller)?,
                 dashboard_key: writer.dashboard_key(&instance.cluster_id).await?,
-            });
+            }));
         }
         let plan = self.plan(&attributes)?;
         let maintenance_version = Some(plan.maintenance_version());
@@ -66,7 +94,7 @@ impl Service {
         {
             return Err(RequestError::MaintenanceConflict);
         }
-        let spec = match &restore {
+        let spec = match restore {
             Some(restore) => restore.spec.clone(),
             None => self.resolve(id, plan, &request.attributes.parameters)?,
         };
@@ -95,7 +123,22 @@ impl Service {
         self.check_hold(&mut writer, &spec.subdomain, organization).await?;
         domains::check_free(&mut writer, &attributes.space_guid, &[], &spec.domains).await?;
         self.check_limits(&mut writer, organization).await?;
-        let caps = self.caps(prices.as_deref());
+        let location = match (&warm, restore) {
+            (Some(warm), _) => warm.location.clone(),
+            (None, Some(restore)) => restore.location.clone(),
+            (None, None) => {
+                let locations = plan.locations_for(&request.attributes.parameters);
+                let Some(rooms) = rooms.or_else(|| Rooms::without_asking(&locations)) else {
+                    return Ok(Decision::NeedsRoom(Box::new(spec), locations));
+                };
+                rooms.choose(&mut writer).await?.map_err(|why| {
+                    RequestError::Unsupported(format!(
+                        "{why} Nothing was built. Ask the broker's operator to make room."
+                    ))
+                })?
+            }
+        };
+        let caps = self.caps(prices.of(&location.region));
         caps.check_plan(Some(plan), None, &spec)?;
         caps.check_organization(&mut writer, organization, None, &spec).await?;
 
@@ -104,7 +147,9 @@ impl Service {
                 writer.take_from_warm_pool(&warm.cluster_id, &spec.subdomain).await?;
                 (warm.cluster_id, Some(Box::new(warm.from)))
             }
-            None => (self.add_new_cluster(&mut writer, id, &spec.subdomain).await?, None),
+            None => {
+                (self.add_new_cluster(&mut writer, id, &spec.subdomain, &location).await?, None)
+            }
         };
         let restore = match restore {
             Some(accepted) => {
@@ -134,7 +179,7 @@ impl Service {
         let dashboard_key = writer.dashboard_key(&instance.cluster_id).await?;
         writer.commit().await?;
         tracing::info!(operation_id = instance.operation_id.as_str(), "accepted a provision");
-        Ok(Provisioned { dashboard_key, operation_id: Some(instance.operation_id) })
+        Ok(Decision::Made(Provisioned { dashboard_key, operation_id: Some(instance.operation_id) }))
     }
 
     /// Cloud Foundry repeats a failed create as two jobs, in either order: the deletion of the old

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use eks_broker_catalog::{ClusterSpec, Parameters, Plan, quoted};
-use eks_broker_plans::{BackupId, BackupKind, BackupState, ClusterBackups, Restorable};
+use eks_broker_catalog::{ClusterSpec, Location, Parameters, Plan, quoted};
+use eks_broker_plans::{BackupId, BackupKind, BackupState, Cluster, ClusterBackups, Restorable};
 use itertools::Itertools;
 use tokio::time::timeout;
 
@@ -22,11 +22,20 @@ use crate::text;
 const PATIENCE: Duration = Duration::from_secs(40);
 
 enum Source {
-    Backup(BackupId),
+    Backup(BackupId, Location),
     /// It is yet to be backed up.
     Live(Box<InstanceReport>),
     /// Its deletion is taking its last backup.
     Deleting(Box<InstanceReport>),
+}
+
+impl Source {
+    fn location(&self) -> &Location {
+        match self {
+            Self::Backup(_, location) => location,
+            Self::Live(report) | Self::Deleting(report) => &report.cluster.identity.location,
+        }
+    }
 }
 
 /// A restore that nothing known rules out.
@@ -35,12 +44,16 @@ pub(super) struct Accepted {
     /// The request's, and those that it takes from the backup.
     pub parameters: Parameters,
     pub spec: ClusterSpec,
+    /// The backup's, which is where the new cluster goes.
+    pub location: Location,
 }
 
 /// Whose backups a space may restore.
 struct Reach<'a> {
     space: &'a str,
     granted: BTreeSet<String>,
+    /// Where to look for those that the database does not know.
+    locations: &'a [Location],
 }
 
 impl Reach<'_> {
@@ -75,6 +88,20 @@ fn not_found(typed: &str) -> RequestError {
     ))
 }
 
+/// A snapshot is under a key that only its own account and region can use.
+fn elsewhere(plan: &Plan, location: &Location) -> RequestError {
+    let advice = if plan.locations_for(&Parameters::new()).contains(location) {
+        "Leave region out".to_owned()
+    } else if plan.admits(location) {
+        format!("Give the region {}", location.region)
+    } else {
+        format!("Choose another plan than {}, which has no clusters there", quoted(&plan.name))
+    };
+    refused(format!(
+        "the backup is in {location}, and can be restored only there. Nothing was built. {advice}."
+    ))
+}
+
 impl Service {
     /// `None` if the provision restores nothing.
     pub(super) async fn check_restore(
@@ -86,8 +113,12 @@ impl Service {
         let Some(typed) = plan.restore_from(&request.parameters) else {
             return Ok(None);
         };
+        let locations = plan.locations_for(&request.parameters);
         let reading = async {
-            let source = self.find_source(&typed, &request.space_guid).await?;
+            let source = self.find_source(&typed, &request.space_guid, &locations).await?;
+            if !locations.contains(source.location()) {
+                return Err(elsewhere(plan, source.location()));
+            }
             Ok((self.read(&source).await.map_err(unavailable)?, source))
         };
         let read: Result<_> =
@@ -107,12 +138,12 @@ impl Service {
             }
         })?;
         restorable.check_fit(&spec).map_err(RequestError::Invalid)?;
-        Ok(Some(Accepted { source, parameters, spec }))
+        Ok(Some(Accepted { location: source.location().clone(), source, parameters, spec }))
     }
 
     async fn read(&self, source: &Source) -> std::result::Result<Restorable, CloudError> {
         match source {
-            Source::Backup(id) => self.cloud.restorable(id).await,
+            Source::Backup(id, at) => self.cloud.restorable(at, id).await,
             Source::Live(report) | Source::Deleting(report) => match &report.cluster.spec {
                 Some(spec) => self.cloud.restorable_now(&report.cluster.identity, spec).await,
                 None => {
@@ -122,14 +153,22 @@ impl Service {
         }
     }
 
-    async fn find_source(&self, typed: &str, space: &str) -> Result<Source> {
+    async fn find_source(
+        &self,
+        typed: &str,
+        space: &str,
+        locations: &[Location],
+    ) -> Result<Source> {
         let mut session = self.store.session().await?;
         let grants = session.restore_grants().await?.into_iter();
         let granted = grants.filter(|grant| grant.space_guid == space).map(|grant| grant.cluster);
-        let reach = Reach { space, granted: granted.collect() };
+        let reach = Reach { space, granted: granted.collect(), locations };
         if let Ok(id) = typed.parse::<BackupId>() {
+            let known = session.locations_of(&id.cluster).await?;
             drop(session);
-            return self.find_backup(id, &reach).await;
+            return self
+                .find_backup(id, &reach, if known.is_empty() { locations } else { &known })
+                .await;
         }
         let mut known = session.fleet().await?;
         known.extend(session.deleted_instances().await?);
@@ -151,32 +190,39 @@ impl Service {
 
         let mut sources = Vec::from_iter(live.iter().map(|&it| Source::Live(Box::new(it.clone()))));
         let mut unfinished = Vec::new();
-        let mut consider = |found: ClusterBackups| match found.newest_complete() {
-            Some(backup) => sources.push(Source::Backup(backup.id.clone())),
+        let mut consider = |(at, found): (Location, ClusterBackups)| match found.newest_complete() {
+            Some(backup) => sources.push(Source::Backup(backup.id.clone(), at)),
             None => unfinished.extend(found.backups),
         };
         let mut deleting = Vec::new();
         for report in named {
-            let found = self.backups_within(&reach, &report.cluster.identity.name).await?;
+            let Cluster { name, location, .. } = &report.cluster.identity;
+            let found = self.backups_within(&reach, location, name).await?;
             let has_its_last =
                 found.newest_complete().is_some_and(|it| it.kind == BackupKind::Final);
             let was_built = report.cluster.identity.account.is_some();
             if report.instance.phase == Phase::Deleting && was_built && !has_its_last {
                 deleting.push(Source::Deleting(Box::new(report.clone())));
             } else {
-                consider(found);
+                consider((location.clone(), found));
             }
         }
-        if !has_id {
-            self.unknown_to_the_database(typed, &reach, &known)
-                .await?
-                .into_iter()
-                .for_each(consider);
+        let mut unread = Vec::new();
+        for at in reach.locations.iter().filter(|_| !has_id) {
+            match self.unknown_to_the_database(typed, &reach, at, &known).await {
+                Ok(found) => found.into_iter().for_each(|it| consider((at.clone(), it))),
+                Err(why) => unread.push((at, why)),
+            }
         }
         sources.extend(deleting);
+        // An account that cannot be read holds up no restore in another.
+        let is_found_elsewhere = |at| sources.iter().any(|it| it.location() != at);
+        if let Some((_, why)) = unread.into_iter().find(|(at, _)| !is_found_elsewhere(*at)) {
+            return Err(why);
+        }
         if sources.len() > 1 {
             let choices = sources.iter().map(|source| match source {
-                Source::Backup(id) => id.to_string(),
+                Source::Backup(id, _) => id.to_string(),
                 Source::Live(report) => format!("{} (live)", report.id),
                 Source::Deleting(report) => report.id.to_string(),
             });
@@ -196,22 +242,45 @@ impl Service {
 
     /// Their own labels decide. An instance may have the id, and so the cluster's name, of another
     /// space's deleted one.
-    async fn backups_within(&self, reach: &Reach<'_>, cluster: &str) -> Result<ClusterBackups> {
-        if !reach.has(&self.cloud.owner_of_backups(cluster).await.map_err(unavailable)?) {
+    async fn backups_within(
+        &self,
+        reach: &Reach<'_>,
+        at: &Location,
+        cluster: &str,
+    ) -> Result<ClusterBackups> {
+        if !reach.has(&self.cloud.owner_of_backups(at, cluster).await.map_err(unavailable)?) {
             return Ok(ClusterBackups::default());
         }
-        self.cloud.backups_of(cluster).await.map_err(unavailable)
+        self.cloud.backups_of(at, cluster).await.map_err(unavailable)
     }
 
-    async fn find_backup(&self, id: BackupId, reach: &Reach<'_>) -> Result<Source> {
-        let found = self.backups_within(reach, &id.cluster).await?;
-        match found.backups.iter().find(|backup| backup.id == id) {
-            None => Err(not_found(&id.to_string())),
-            Some(backup) if backup.state == BackupState::Running => {
-                Err(refused(format!("{id} is still being taken. Try again once it is complete.")))
+    async fn find_backup(
+        &self,
+        id: BackupId,
+        reach: &Reach<'_>,
+        locations: &[Location],
+    ) -> Result<Source> {
+        let mut refusal = not_found(&id.to_string());
+        for at in locations {
+            let found = match self.backups_within(reach, at, &id.cluster).await {
+                Ok(found) => found,
+                // It may be in another.
+                Err(unread) => {
+                    refusal = unread;
+                    continue;
+                }
+            };
+            match found.backups.iter().find(|backup| backup.id == id) {
+                None => {}
+                Some(backup) if backup.state == BackupState::Running => {
+                    return Err(refused(format!(
+                        "{id} is still being taken. Try again once it is complete."
+                    )));
+                }
+                Some(_) => return Ok(Source::Backup(id, at.clone())),
             }
-            Some(_) => Ok(Source::Backup(id)),
         }
+        Err(refusal)
     }
 
     /// After the loss of the database, only their tags tell whose backups are.
@@ -219,16 +288,19 @@ impl Service {
         &self,
         typed: &str,
         reach: &Reach<'_>,
+        at: &Location,
         known: &[InstanceReport],
     ) -> Result<Vec<ClusterBackups>> {
-        let mut clusters = self.cloud.clusters_with_backups().await.map_err(unavailable)?;
+        let mut clusters = self.cloud.clusters_with_backups(at).await.map_err(unavailable)?;
         // With no account, it built nothing, so the backups under its name are another's.
         for report in known.iter().filter(|it| it.cluster.identity.account.is_some()) {
-            clusters.remove(&report.cluster.identity.name);
+            if report.cluster.identity.location == *at {
+                clusters.remove(&report.cluster.identity.name);
+            }
         }
         let mut all = Vec::new();
         for cluster in clusters {
-            let found = self.backups_within(reach, &cluster).await?;
+            let found = self.backups_within(reach, at, &cluster).await?;
             let names = [labels::INSTANCE_ID, labels::INSTANCE_NAME];
             if names.iter().any(|key| found.has_label(key, typed)) {
                 all.push(found);
@@ -248,9 +320,11 @@ fn ambiguous(typed: &str, choices: impl ExactSizeIterator<Item = String>) -> Req
 
 impl Accepted {
     /// Starts the backup that it needs, if any.
-    pub(super) async fn begin(self, writer: &mut Writer, caller: &Caller) -> Result<Restore> {
-        let (report, kind, operation_id) = match self.source {
-            Source::Backup(backup) => return Ok(Restore { backup, after: None }),
+    pub(super) async fn begin(&self, writer: &mut Writer, caller: &Caller) -> Result<Restore> {
+        let (report, kind, operation_id) = match &self.source {
+            Source::Backup(backup, _) => {
+                return Ok(Restore { backup: backup.clone(), after: None });
+            }
             Source::Live(report) => {
                 let copying = start_backup(writer, &report.id, BackupKind::Copy, caller).await?;
                 (report, BackupKind::Copy, copying)

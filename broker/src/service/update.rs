@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use eks_broker_catalog::{
-    Catalog, ChangedValue, Current, Parameters, ProvisionContext, Unrevisable, quoted,
+    Catalog, ChangedValue, Current, Location, Parameters, Plan, ProvisionContext, Unrevisable,
+    quoted,
 };
 use ipnet::Ipv4Net;
 
@@ -55,7 +56,8 @@ impl Service {
             writer.commit().await?;
             return Ok(None);
         }
-        let caps = self.caps(prices.as_deref());
+        let location = writer.cluster(&instance.cluster_id).await?.identity.location;
+        let caps = self.caps(prices.of(&location.region));
         let updater = Updater { catalog: &self.catalog, egress_cidrs: &self.egress_cidrs, caps };
         updater.begin(writer, id, instance, update, caller).await.map(Some)
     }
@@ -185,6 +187,7 @@ impl Updater<'_> {
                 .filter(|_| update.maintenance_version.is_none())
                 .ok_or_else(|| RequestError::Unsupported(PLAN_GONE.into()))?,
             Some(plan) => {
+                check_location(plan, &cluster.identity.location, &parameters, moves)?;
                 let latest = plan.maintenance_version();
                 match &update.maintenance_version {
                     Some(asked) if *asked != latest => {
@@ -219,6 +222,24 @@ impl Updater<'_> {
             set_hibernated: revised.set_hibernated,
         })))
     }
+}
+
+/// A cluster stays where it is, also once its own plan has other accounts or regions.
+fn check_location(plan: &Plan, at: &Location, changes: &Parameters, moves: bool) -> Result<()> {
+    let advice = "Create another instance, and move your workloads to it.";
+    if let Some(region) = Plan::region_named_in(changes).filter(|it| *it != at.region) {
+        return Err(RequestError::Unsupported(format!(
+            "region cannot change from {} to {region}. {advice}",
+            at.region
+        )));
+    }
+    if moves && !plan.admits(at) {
+        return Err(RequestError::Unsupported(format!(
+            "The cluster is in {at}, where plan {} has none, and a cluster cannot move. {advice}",
+            quoted(&plan.name)
+        )));
+    }
+    Ok(())
 }
 
 impl From<Unrevisable> for RequestError {

@@ -84,6 +84,9 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) governance: super::governance::GovernanceArgs,
 
+    #[command(flatten)]
+    pub(super) accounts: super::AccountsArgs,
+
     /// The names of plans to leave out of the catalog, separated by commas
     #[arg(long, env = "EKS_BROKER_HIDDEN_PLANS", value_name = "EKS_BROKER_HIDDEN_PLANS")]
     pub(super) hidden_plans: Option<String>,
@@ -141,8 +144,12 @@ impl Args {
         if serves { arg.hide(true) } else { arg }
     }
 
-    pub(crate) fn cloud(&self, held_charts: HeldCharts) -> eks_broker_plans::Settings {
-        eks_broker_plans::Settings {
+    pub(crate) fn cloud(
+        &self,
+        held_charts: HeldCharts,
+    ) -> anyhow::Result<eks_broker_plans::Settings> {
+        Ok(eks_broker_plans::Settings {
+            accounts: self.accounts.read()?,
             pacing: self.pacing.read(),
             deployment: self.deployment.clone(),
             parent_zone: self.zone.clone(),
@@ -151,7 +158,7 @@ impl Args {
             charts_dir: self.charts_dir.clone(),
             image_registry: self.image_registry.clone(),
             governance: self.governance.clone().into(),
-        }
+        })
     }
 }
 

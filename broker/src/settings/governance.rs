@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use eks_broker_catalog::parent_zone;
-use eks_broker_plans::Governance;
+use eks_broker_catalog::{BROKER_ACCOUNT, Catalog, parent_zone};
+use eks_broker_plans::{Governance, PolicyInputs};
 
-use super::{PakArgs, deployment};
+use super::{AccountsArgs, PakArgs, deployment};
 
 // All that the policies depend on, for `setup` and `iam-policy`.
 #[derive(clap::Args)]
@@ -16,13 +16,33 @@ pub(crate) struct PolicyArgs {
 
     /// The deployment whose resources the policies reach
     #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
-    pub deployment: String,
+    deployment: String,
 
     #[command(flatten)]
-    pub governance: GovernanceArgs,
+    governance: GovernanceArgs,
 
     #[command(flatten)]
     pub pak: PakArgs,
+
+    #[command(flatten)]
+    accounts: AccountsArgs,
+
+    /// For this account of EKS_BROKER_ACCOUNTS, with its administrator's credentials [default: the broker's own]
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
+}
+
+impl PolicyArgs {
+    pub(crate) fn inputs(&self, catalog: Catalog) -> anyhow::Result<PolicyInputs> {
+        Ok(PolicyInputs {
+            deployment: self.deployment.clone(),
+            parent_zone: self.zone.clone(),
+            governance: self.governance.clone().into(),
+            accounts: self.accounts.read()?,
+            catalog,
+            account: self.account.clone().filter(|name| name != BROKER_ACCOUNT),
+        })
+    }
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -3,6 +3,7 @@
 //! Secrets come from the environment alone, since any user of a host can read a process's
 //! flags, and no refusal repeats one.
 
+mod accounts;
 mod args;
 mod database;
 mod dns;
@@ -23,6 +24,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use eks_broker_catalog::{Catalog, MAX_ADDED_TAGS, quoted};
 use url::{Host, Url};
 
+pub(crate) use accounts::AccountsArgs;
 pub(crate) use args::{Args, deployment, duration, public_url};
 pub(crate) use database::DatabaseArgs;
 pub(crate) use dns::DnsArgs;
@@ -103,7 +105,7 @@ impl Settings {
         let hidden: Vec<_> = hidden.map(str::trim).filter(|name| !name.is_empty()).collect();
         catalog.hide_plans(&hidden).map_err(|why| anyhow!("EKS_BROKER_HIDDEN_PLANS: {why}"))?;
         check_polling_durations(&catalog, args.pacing.read().blocked_limit)?;
-        let cloud = args.cloud(pak.charts);
+        let cloud = args.cloud(pak.charts)?;
         check_tag_counts(&catalog, &cloud.governance.extra_tags)?;
         for name in catalog.required_env_variables() {
             ensure!(

@@ -1,6 +1,6 @@
 //! Clusters, and the attempts made on them.
 
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Location};
 use eks_broker_plans::{Attempt, Cluster};
 use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
@@ -22,7 +22,8 @@ pub(crate) struct DomainHolder {
 
 impl Session {
     pub(crate) async fn cluster(&mut self, id: &ClusterId) -> Result<StoredCluster> {
-        let sql = "SELECT name, account, region, parent_zone, deployment, subdomain, spec
+        let sql =
+            "SELECT name, account_name, account, region, parent_zone, deployment, subdomain, spec
                    FROM clusters WHERE id = $1";
         read(&self.one(query(sql).bind(id)).await?)
     }
@@ -51,6 +52,22 @@ impl Session {
                 })
             })
             .collect()
+    }
+
+    /// Where clusters of this name are or were, the newest first. A failed preflight built none.
+    pub(crate) async fn locations_of(&mut self, cluster_name: &str) -> Result<Vec<Location>> {
+        let sql =
+            "SELECT account_name, region FROM clusters WHERE name = $1 AND account IS NOT NULL
+                   GROUP BY account_name, region ORDER BY MAX(created_at) DESC";
+        self.rows(query(sql).bind(cluster_name)).await?.iter().map(location).collect()
+    }
+
+    /// How many new clusters are being built there.
+    pub(crate) async fn count_being_built(&mut self, at: &Location) -> Result<i64> {
+        let sql = "SELECT COUNT(*) FROM operations o JOIN clusters c ON c.id = o.cluster_id
+                   WHERE o.state = 'running' AND o.kind = 'provision'
+                     AND c.account_name = $1 AND c.region = $2";
+        Ok(self.one(query(sql).bind(&at.account).bind(&at.region)).await?.try_get(0)?)
     }
 
     pub(crate) async fn pin_account(&mut self, grant: &Grant, account: &str) -> Result<()> {
@@ -96,6 +113,10 @@ pub(super) fn change_hash(attempt: &Attempt) -> String {
     hex::encode(Sha256::digest(&attempt.change))
 }
 
+pub(super) fn location(row: &AnyRow) -> Result<Location> {
+    Ok(Location { account: row.try_get("account_name")?, region: row.try_get("region")? })
+}
+
 pub(super) fn read(row: &AnyRow) -> Result<StoredCluster> {
     Ok(StoredCluster { spec: row.optional_whole("spec")?, ..read_without_spec(row)? })
 }
@@ -104,8 +125,8 @@ pub(super) fn read_without_spec(row: &AnyRow) -> Result<StoredCluster> {
     Ok(StoredCluster {
         identity: Cluster {
             name: row.try_get("name")?,
+            location: location(row)?,
             account: row.try_get("account")?,
-            region: row.try_get("region")?,
             parent_zone: row.try_get("parent_zone")?,
             deployment: row.try_get("deployment")?,
         },
@@ -122,16 +143,18 @@ impl Writer {
     ) -> Result<ClusterId> {
         let id = ClusterId::from(Uuid::new_v4());
         let sql = "INSERT INTO clusters
-                     (id, name, account, region, parent_zone, deployment, subdomain, created_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT now FROM clock))";
+                     (id, name, account, region, parent_zone, deployment, subdomain, account_name,
+                      created_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, (SELECT now FROM clock))";
         let insert = query(sql)
             .bind(&id)
             .bind(&cluster.name)
             .bind(&cluster.account)
-            .bind(&cluster.region)
+            .bind(&cluster.location.region)
             .bind(&cluster.parent_zone)
             .bind(&cluster.deployment)
-            .bind(subdomain);
+            .bind(subdomain)
+            .bind(&cluster.location.account);
         self.execute(insert).await?;
         Ok(id)
     }

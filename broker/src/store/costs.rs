@@ -7,15 +7,15 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::document::{Columns, encode};
-use super::{Result, Session, Store, millis};
+use super::{Result, Session, Store, clusters, millis};
 use crate::model::{Billed, Health, InstanceAttributes, InstanceId, Task};
 
 /// A create that failed in preflight has no account, and has built nothing.
 macro_rules! billed {
     ($rest:literal) => {
         concat!(
-            "SELECT c.id, c.region, c.spec, c.health, i.service_id, i.plan_id, i.organization_guid,
-                    i.space_guid, i.labels,
+            "SELECT c.id, c.account_name, c.region, c.spec, c.health, i.service_id, i.plan_id,
+                    i.organization_guid, i.space_guid, i.labels,
                     CASE WHEN o.state <> 'succeeded' OR c.spec IS NULL THEN o.task END AS task
              FROM clusters c LEFT JOIN instances i ON i.cluster_id = c.id
              LEFT JOIN warm_clusters w ON w.cluster_id = c.id
@@ -35,10 +35,10 @@ impl Session {
 
     /// Those of the instance's region.
     pub(crate) async fn prices_for(&mut self, instance_id: &InstanceId) -> Result<Option<Prices>> {
-        match self.report(instance_id).await? {
-            Some(report) => self.prices(&report.cluster.identity.region).await,
-            None => Ok(None),
-        }
+        let sql = "SELECT p.prices FROM instances i JOIN clusters c ON c.id = i.cluster_id
+                   JOIN prices p ON p.region = c.region WHERE i.id = $1";
+        let row = self.optional(query(sql).bind(instance_id)).await?;
+        Ok(row.and_then(|row| row.document("prices").ok()))
     }
 
     /// As [`Self::prices`], if AWS gave them within `period`.
@@ -79,7 +79,7 @@ fn billed(row: &AnyRow) -> Result<Billed> {
     };
     Ok(Billed {
         cluster_id: row.try_get("id")?,
-        region: row.try_get("region")?,
+        location: clusters::location(row)?,
         instance: row.try_get::<Option<String>, _>("service_id")?.map(attributes).transpose()?,
         labels: row.optional_document("labels")?.unwrap_or_default(),
         spec: row.optional_whole("spec").unwrap_or_default(),

@@ -19,7 +19,8 @@ macro_rules! reports {
             "SELECT i.id AS instance_id, i.cluster_id, i.operation_id, i.service_id, i.plan_id,
                     i.organization_guid, i.space_guid, i.parameters, i.labels,
                     i.maintenance_version, i.created_at,
-                    c.name, c.account, c.region, c.parent_zone, c.deployment, c.subdomain, c.spec,
+                    c.name, c.account_name, c.account, c.region, c.parent_zone, c.deployment,
+                    c.subdomain, c.spec,
                     c.health, c.window_opens_at, o.kind, o.state
              FROM instances i JOIN clusters c ON c.id = i.cluster_id
              JOIN operations o ON o.id = i.operation_id WHERE ",

@@ -47,7 +47,7 @@ pub(crate) use leases::Grant;
 pub(crate) use open::Database;
 pub(crate) use operations::NewOperation;
 pub(crate) use orphans::ClusterOwner;
-pub(crate) use schedule::Due;
+pub(crate) use schedule::{Due, Occupied};
 
 /// A database that is cut off, not down, would otherwise hold a request for many minutes.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -119,6 +119,11 @@ impl Store {
         session.execute(query(TAKE_TURN)).await?;
         *written_at = Some(Instant::now());
         Ok(())
+    }
+
+    /// For what this process alone knows, and has made room for more work.
+    pub(crate) fn announce_change(&self) {
+        self.changed.send_replace(());
     }
 
     /// Subscribe before reading, so that no change falls between the read and the wait.

@@ -34,6 +34,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("access", include_str!("../../migrations/0008_access.sql")),
     ("costs", include_str!("../../migrations/0009_costs.sql")),
     ("search", include_str!("../../migrations/0010_search.sql")),
+    ("accounts", include_str!("../../migrations/0011_accounts.sql")),
 ];
 
 pub(super) const SCHEMA_VERSION: i64 = 1 + MIGRATIONS.len() as i64;

@@ -71,10 +71,12 @@ impl Writer {
         subdomain: &str,
         notes: &[&Attempt],
     ) -> Result<()> {
-        let sql = "UPDATE clusters SET account = $2, subdomain = $3, health = NULL,
-                     check_begun_at = 0 WHERE id = $1";
+        let sql =
+            "UPDATE clusters SET account = $2, subdomain = $3, account_name = $4, region = $5,
+                     health = NULL, check_begun_at = 0 WHERE id = $1";
         let update = query(sql).bind(id).bind(&cluster.account);
-        self.execute(update.bind(subdomain)).await?;
+        let at = &cluster.location;
+        self.execute(update.bind(subdomain).bind(&at.account).bind(&at.region)).await?;
         let leave = "DELETE FROM warm_clusters WHERE cluster_id = $1";
         self.execute(query(leave).bind(id)).await?;
         let sql = "INSERT INTO attempts (cluster_id, step, change_hash, attempt)

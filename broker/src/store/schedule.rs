@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
@@ -14,7 +15,8 @@ use crate::model::{ClusterId, Concern, Health, InstanceId, Kind, Operation, Stat
 macro_rules! built {
     ($rest:literal) => {
         concat!(
-            "SELECT i.id, c.id AS cluster_id, c.window_opens_at, (SELECT now FROM clock) AS now
+            "SELECT i.id, c.id AS cluster_id, c.account_name, c.window_opens_at,
+                    (SELECT now FROM clock) AS now
              FROM clusters c LEFT JOIN instances i ON i.cluster_id = c.id
              LEFT JOIN warm_clusters w ON w.cluster_id = c.id
              JOIN operations latest ON latest.id = COALESCE(i.operation_id, w.operation_id)
@@ -32,6 +34,14 @@ pub(crate) struct Due {
     /// `None` for a cluster in a warm pool.
     pub instance_id: Option<InstanceId>,
     pub cluster_id: ClusterId,
+    pub account_name: String,
+}
+
+/// What this process has no room to check now.
+#[derive(Default)]
+pub(crate) struct Occupied {
+    pub accounts: Vec<String>,
+    pub clusters: Vec<ClusterId>,
 }
 
 impl Due {
@@ -41,7 +51,11 @@ impl Due {
 }
 
 fn due(row: &AnyRow) -> Result<Due> {
-    Ok(Due { instance_id: row.try_get("id")?, cluster_id: row.try_get("cluster_id")? })
+    Ok(Due {
+        instance_id: row.try_get("id")?,
+        cluster_id: row.try_get("cluster_id")?,
+        account_name: row.try_get("account_name")?,
+    })
 }
 
 pub(crate) struct OpenedWindow {
@@ -52,12 +66,21 @@ pub(crate) struct OpenedWindow {
 
 impl Session {
     /// The cluster that has gone unchecked for longest, if that is more than `interval`.
-    pub(crate) async fn due_for_check(&mut self, interval: Duration) -> Result<Option<Due>> {
+    pub(crate) async fn due_for_check(
+        &mut self,
+        interval: Duration,
+        except: &Occupied,
+    ) -> Result<Option<Due>> {
         let sql = built!(
             "(c.check_begun_at <= (SELECT now FROM clock) - $1
-              OR c.check_again_at <= (SELECT now FROM clock)) ORDER BY c.check_begun_at LIMIT 1"
+              OR c.check_again_at <= (SELECT now FROM clock))
+             AND $2 NOT LIKE '% ' || c.account_name || ' %' AND $3 NOT LIKE '% ' || c.id || ' %'
+             ORDER BY c.check_begun_at LIMIT 1"
         );
-        let row = self.optional(query(sql).bind(millis(interval))).await?;
+        let accounts = format!(" {} ", except.accounts.join(" "));
+        let clusters = format!(" {} ", except.clusters.iter().join(" "));
+        let row =
+            self.optional(query(sql).bind(millis(interval)).bind(accounts).bind(clusters)).await?;
         row.as_ref().map(due).transpose()
     }
 

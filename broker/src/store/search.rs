@@ -30,6 +30,7 @@ static LISTED: LazyLock<String> = LazyLock::new(|| {
     format!(
         r#"(SELECT i.id, i.created_at, i.deleted_at, i.organization_guid, i.space_guid,
                    {name} AS name, {organization} AS organization, {space} AS space,
+                   c.account_name, c.account, c.region,
                    c.hibernated, c.name AS cluster, c.subdomain || '.' || c.parent_zone AS domain,
                    CASE WHEN i.deleted_at IS NULL THEN busy.id END AS running,
                    CASE WHEN i.deleted_at IS NOT NULL THEN {deleted}
@@ -110,6 +111,11 @@ fn select<'q>(columns: &str, search: &Search, rest: &str) -> Query<'q> {
         .into_iter()
         .chain(["name", "organization", "space"])
         .map(|column| format!("LOWER({column}) LIKE LOWER($1) ESCAPE '!'"))
+        // Whole, or any letter of "broker" would find every instance.
+        .chain(
+            ["account_name", "account", "region"]
+                .map(|it| format!("'%' || {it} || '%' = LOWER($1)")),
+        )
         // A site's host name ends with its instance's domain.
         .chain(["LOWER($1) LIKE '%.' || domain || '!%' ESCAPE '!'".to_owned()])
         .join(" OR ");

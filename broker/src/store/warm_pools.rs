@@ -14,7 +14,8 @@ use crate::text;
 impl Session {
     /// Those that want a cluster or still have one.
     pub(crate) async fn warm_pools(&mut self) -> Result<Vec<WarmPool>> {
-        let sql = "SELECT plan_id, plan_name, size, spec, failures, last_failure, not_before, now
+        let sql = "SELECT plan_id, plan_name, size, spec, locations, failures, last_failure,
+                          not_before, now
                    FROM warm_pools p, clock
                    WHERE size > 0 OR EXISTS (
                      SELECT 1 FROM warm_clusters w JOIN clusters c ON c.id = w.cluster_id
@@ -31,6 +32,7 @@ impl Session {
                 plan_name: row.try_get("plan_name")?,
                 size: count("size")?.try_into().unwrap_or_default(),
                 spec,
+                locations: row.optional_document("locations")?.unwrap_or_default(),
             };
             pools.push(WarmPool {
                 members: self.members(&config.plan_id).await?,
@@ -44,7 +46,8 @@ impl Session {
     }
 
     async fn members(&mut self, plan_id: &str) -> Result<Vec<WarmCluster>> {
-        let sql = "SELECT w.cluster_id, w.spec AS ordered, c.name, c.account, c.region,
+        let sql =
+            "SELECT w.cluster_id, w.spec AS ordered, c.name, c.account_name, c.account, c.region,
                           c.parent_zone, c.deployment, c.subdomain, c.spec, c.health,
                           o.kind, o.state, o.description, o.finished_at,
                           CASE WHEN o.state = 'running' THEN o.progress END AS progress,
@@ -87,15 +90,18 @@ impl Writer {
     pub(crate) async fn configure_warm_pools(&mut self, configs: &[WarmPoolConfig]) -> Result<()> {
         let withdraw = "UPDATE warm_pools SET size = 0, not_before = 0";
         self.execute(query(withdraw)).await?;
-        let sql = "INSERT INTO warm_pools (plan_id, plan_name, size, spec) VALUES ($1, $2, $3, $4)
+        let sql = "INSERT INTO warm_pools (plan_id, plan_name, size, spec, locations)
+                   VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT (plan_id) DO UPDATE
-                   SET plan_name = excluded.plan_name, size = excluded.size, spec = excluded.spec";
+                   SET plan_name = excluded.plan_name, size = excluded.size, spec = excluded.spec,
+                       locations = excluded.locations";
         for config in configs {
             let upsert = query(sql)
                 .bind(&config.plan_id)
                 .bind(&config.plan_name)
                 .bind(i64::try_from(config.size).unwrap_or_default())
-                .bind(encode(&config.spec)?);
+                .bind(encode(&config.spec)?)
+                .bind(encode(&config.locations)?);
             self.execute(upsert).await?;
         }
         Ok(())

@@ -24,7 +24,7 @@ impl Broker {
         statuses.filter(|s| s.kind == kind).map(|s| s.state).collect()
     }
 
-    async fn shows_drift(&self, id: &str, drifted: bool) {
+    pub(super) async fn shows_drift(&self, id: &str, drifted: bool) {
         eventually("a check", async || {
             let health = self.report(id).await.health?;
             (health.drift.is_clean() != drifted).then_some(())
@@ -32,7 +32,7 @@ impl Broker {
         .await;
     }
 
-    async fn make_check_due(&self, id: &str) {
+    pub(super) async fn make_check_due(&self, id: &str) {
         let cluster_id = self.report(id).await.instance.cluster_id;
         let mut writer = self.api.service.store.writer().await.unwrap();
         writer.hasten_check(&cluster_id).await.unwrap();
@@ -127,4 +127,21 @@ async fn an_outage_shows_while_an_operation_runs_and_no_health_once_a_deletion_h
     broker.delete("a").await.is(202);
     broker.ends("a", "failed").await;
     assert!(health().await.is_null());
+}
+
+#[tokio::test]
+async fn a_check_that_a_restart_cuts_short_is_made_again_long_before_the_next() {
+    let broker = Broker::start().await;
+    broker.create("a", json!({})).await;
+    broker.cloud.world().stalled.insert("broker".into());
+    broker.cloud.world().drifted.insert("a".into());
+    broker.make_check_due("a").await;
+    broker.keep_up(Duration::from_hours(24), false);
+    until("a check", || broker.cloud.calls("preview a") == 1).await;
+    broker.api.service.runner.stop().await;
+    broker.cloud.world().stalled.clear();
+
+    let restarted = Broker::on(broker.api.service.store.clone(), broker.cloud.clone(), |_| {});
+    restarted.keep_up(Duration::from_hours(24), false);
+    restarted.shows_drift("a", true).await;
 }

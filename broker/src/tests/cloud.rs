@@ -1,11 +1,13 @@
 //! A cloud that does as a test tells it, and notices two workers on one cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard};
+use std::num::NonZeroU32;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::Location;
 use eks_broker_dnssec::{Break, BreakKind, Chain};
 use eks_broker_plans::{
     AccessError, Attempt, Backup, BackupCheck, BackupId, BackupKind, BackupSource, BackupState,
@@ -18,11 +20,22 @@ use serde_json::json;
 use crate::cloud::{Access, CloudError, Clusters};
 use crate::model::{InstanceId, Kind};
 
+/// A plan has only the first, unless it names accounts.
+static LOCATIONS: LazyLock<[Location; 4]> = LazyLock::new(|| {
+    [
+        ("broker", "us-west-2"),
+        ("first", "us-west-2"),
+        ("second", "us-west-2"),
+        ("second", "us-east-2"),
+    ]
+    .map(|(account, region)| Location { account: account.into(), region: region.into() })
+});
+
 pub(crate) fn cluster(name: &str) -> Cluster {
     Cluster {
         name: name.into(),
         account: None,
-        region: "us-west-2".into(),
+        location: LOCATIONS[0].clone(),
         parent_zone: "example.gov".into(),
         deployment: "test".into(),
     }
@@ -58,6 +71,11 @@ pub(super) struct World {
     /// The clusters that a provision or deprovision is working on.
     pub busy: BTreeSet<String>,
     pub overlaps: usize,
+    pub has_accounts: bool,
+    /// The accounts in which a check hangs.
+    pub stalled: BTreeSet<String>,
+    /// For how many more clusters, by account.
+    pub room: BTreeMap<String, u32>,
     /// Those that have compute, though they are to be hibernated.
     pub running: BTreeSet<String>,
     pub prices: Option<eks_broker_plans::Prices>,
@@ -169,8 +187,19 @@ fn access_result(act: Act) -> Result<(), AccessError> {
 
 #[async_trait]
 impl Clusters for ScriptedCloud {
-    fn cluster_for(&self, instance_id: &str) -> Cluster {
-        cluster(instance_id)
+    fn locations(&self) -> &[Location] {
+        &LOCATIONS[..if self.world().has_accounts { LOCATIONS.len() } else { 1 }]
+    }
+
+    fn cluster_for(&self, instance_id: &str, at: &Location) -> Cluster {
+        Cluster { location: at.clone(), ..cluster(instance_id) }
+    }
+
+    async fn room_for(&self, _: &ClusterSpec, at: &Location) -> Result<NonZeroU32, CloudError> {
+        let mut world = self.world();
+        world.calls.push(format!("room {}", at.account));
+        let room = world.room.get(&at.account).copied().unwrap_or(100);
+        NonZeroU32::new(room).ok_or(CloudError::Failed("it is full".into()))
     }
 
     async fn provision(&self, run: Run, target: &Target) -> Result<String, Stopped> {
@@ -236,7 +265,7 @@ impl Clusters for ScriptedCloud {
         Vec::new()
     }
 
-    async fn prices(&self) -> Result<eks_broker_plans::Prices, CloudError> {
+    async fn prices(&self, _: &str) -> Result<eks_broker_plans::Prices, CloudError> {
         let mut world = self.world();
         world.calls.push("prices".into());
         world.prices.clone().ok_or(CloudError::Timeout)
@@ -282,8 +311,11 @@ impl Clusters for ScriptedCloud {
         _: Option<&Revision>,
         target: &Target,
     ) -> Preview {
-        let mut world = self.world();
-        world.calls.push(format!("preview {}", cluster.name));
+        self.world().calls.push(format!("preview {}", cluster.name));
+        while self.world().stalled.contains(&cluster.location.account) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let world = self.world();
         let drifted = world.drifted.get(&cluster.name).map(|_| "vpc");
         let running = world.running.get(&cluster.name).filter(|_| target.spec.hibernated);
         let steps = drifted.into_iter().chain(running.map(|_| "hibernate"));
@@ -321,19 +353,23 @@ impl Clusters for ScriptedCloud {
         BackupCheck::default()
     }
 
-    async fn clusters_with_backups(&self) -> Result<BTreeSet<String>, CloudError> {
+    async fn clusters_with_backups(&self, _: &Location) -> Result<BTreeSet<String>, CloudError> {
         Ok(self.world().backups.keys().cloned().collect())
     }
 
-    async fn owner_of_backups(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
-        Ok(ClusterBackups { backups: Vec::new(), ..self.backups_of(cluster).await? })
+    async fn owner_of_backups(
+        &self,
+        _: &Location,
+        cluster: &str,
+    ) -> Result<ClusterBackups, CloudError> {
+        Ok(ClusterBackups { backups: Vec::new(), ..self.backups_of(&LOCATIONS[0], cluster).await? })
     }
 
-    async fn backups_of(&self, cluster: &str) -> Result<ClusterBackups, CloudError> {
+    async fn backups_of(&self, _: &Location, cluster: &str) -> Result<ClusterBackups, CloudError> {
         Ok(self.world().backups.get(cluster).cloned().unwrap_or_default())
     }
 
-    async fn restorable(&self, _: &BackupId) -> Result<Restorable, CloudError> {
+    async fn restorable(&self, _: &Location, _: &BackupId) -> Result<Restorable, CloudError> {
         Ok(Restorable::default())
     }
 
@@ -341,7 +377,7 @@ impl Clusters for ScriptedCloud {
         Ok(Restorable::default())
     }
 
-    async fn expire_backups(&self, _: &str) -> Result<(), CloudError> {
+    async fn expire_backups(&self, _: &Location, _: &str) -> Result<(), CloudError> {
         Ok(())
     }
 
@@ -353,7 +389,7 @@ impl Clusters for ScriptedCloud {
         Ok("The cluster and its zone are deleted.".into())
     }
 
-    async fn delete_expired_logs(&self) -> Result<(), CloudError> {
+    async fn delete_expired_logs(&self, _: &Location) -> Result<(), CloudError> {
         Ok(())
     }
 
@@ -363,6 +399,7 @@ impl Clusters for ScriptedCloud {
 
     async fn trace(
         &self,
+        _: &Location,
         instance_id: &InstanceId,
         _: &[String],
         _: bool,
@@ -379,6 +416,7 @@ impl Clusters for ScriptedCloud {
 
     async fn labelled_for(
         &self,
+        _: &Location,
         _: &InstanceId,
         _: &[String],
     ) -> Result<Option<Trace>, CloudError> {

@@ -33,7 +33,7 @@ fn catalog(properties: Value) -> Catalog {
 
 impl Broker {
     pub(super) async fn with_prices(self) -> Self {
-        self.api.service.runner.start_prices(Some(prices())).await.unwrap();
+        self.api.service.runner.start_prices(vec![prices()]).await.unwrap();
         self
     }
 
@@ -94,7 +94,7 @@ async fn the_catalog_follows_the_prices_and_offers_no_upgrade_for_them() {
     assert_eq!(unpriced["metadata"]["costs"], Value::Null);
 
     broker.cloud.world().prices = Some(prices());
-    broker.api.service.runner.start_prices(None).await.unwrap();
+    broker.api.service.runner.start_prices(Vec::new()).await.unwrap();
     let priced = broker.nodes_plan().await;
     assert_eq!(
         priced["metadata"]["costs"],
@@ -109,7 +109,7 @@ async fn the_catalog_follows_the_prices_and_offers_no_upgrade_for_them() {
 
     // Another replica, or a restart, takes them from the database.
     let other = Broker::on(broker.api.service.store.clone(), broker.cloud.clone(), |_| {});
-    other.api.service.runner.start_prices(None).await.unwrap();
+    other.api.service.runner.start_prices(Vec::new()).await.unwrap();
     assert_eq!(other.nodes_plan().await, priced);
     assert_eq!(broker.cloud.calls("prices"), 1);
 }
@@ -120,7 +120,7 @@ async fn a_plans_cap_refuses_growth_and_says_what_to_lower() {
         |service: &mut Service| service.catalog = catalog(json!({"max_monthly_cost": 600}));
     let broker = Broker::start_with(capped).await;
     // With no prices nothing is refused.
-    broker.api.service.runner.start_prices(None).await.unwrap();
+    broker.api.service.runner.start_prices(Vec::new()).await.unwrap();
     broker.create("old", json!({})).await;
 
     let broker = broker.with_prices().await;
@@ -149,7 +149,7 @@ async fn an_organizations_cap_counts_what_is_still_being_made_or_changed() {
         service.limits.monthly_cost_per_organization = Some(1200);
     });
     broker.cloud.world().prices = Some(prices());
-    broker.api.service.runner.start_prices(None).await.unwrap();
+    broker.api.service.runner.start_prices(Vec::new()).await.unwrap();
     let nodes = |count: u32| json!({"mng_max_capacity": count});
     broker.cloud.will(Kind::Provision, "a", Act::Hang);
     broker.provision("a", nodes(6)).await.is(202);

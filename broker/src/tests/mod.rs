@@ -1,5 +1,6 @@
 //! Brokers with their real routes, store and runner, over a scripted cloud.
 
+mod accounts;
 mod bindings;
 mod checks;
 mod cloud;
@@ -114,9 +115,13 @@ impl Broker {
     }
 
     async fn start_with(adjust: impl FnOnce(&mut Service)) -> Self {
+        Self::start_in(Arc::default(), adjust).await
+    }
+
+    async fn start_in(cloud: Arc<ScriptedCloud>, adjust: impl FnOnce(&mut Service)) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let database = Database::Sqlite(dir.path().join("broker.db"));
-        let broker = Self::on(Store::open(&database).await.unwrap(), Arc::default(), adjust);
+        let broker = Self::on(Store::open(&database).await.unwrap(), cloud, adjust);
         Self { _dir: Some(dir), ..broker }
     }
 
@@ -137,6 +142,7 @@ impl Broker {
             limits: InstanceLimits::default(),
         };
         adjust(&mut service);
+        service.catalog.locate(crate::cloud::Clusters::locations(&*cloud)).unwrap();
         service.runner.start();
         let logins = vec![Login::new("user", "first"), Login::new("next", "second")];
         Self { api: Data::new(Api::new(service, logins, Viewing::default())), cloud, _dir: None }

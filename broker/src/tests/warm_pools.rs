@@ -23,12 +23,18 @@ impl Broker {
     /// As a start with this catalog does.
     pub(super) async fn configure(&self, catalog: &Catalog) {
         let service = &self.api.service;
+        let mut catalog = catalog.clone();
+        catalog.locate(service.cloud.locations()).unwrap();
         let configs =
-            WarmPoolConfig::all(catalog, &service.parent_zone, &service.egress_cidrs).unwrap();
+            WarmPoolConfig::all(&catalog, &service.parent_zone, &service.egress_cidrs).unwrap();
         service.runner.start_warm_pools(&configs).await.unwrap();
     }
 
-    async fn pool_where(&self, what: &str, holds: impl Fn(&WarmPool) -> bool) -> WarmPool {
+    pub(super) async fn pool_where(
+        &self,
+        what: &str,
+        holds: impl Fn(&WarmPool) -> bool,
+    ) -> WarmPool {
         eventually(what, async || {
             let mut session = self.session().await;
             session.warm_pools().await.unwrap().pop().filter(&holds)
@@ -57,7 +63,7 @@ impl Broker {
         self.report(id).await.cluster.identity.name
     }
 
-    async fn shown(&self, path: &str) -> String {
+    pub(super) async fn shown(&self, path: &str) -> String {
         let response = self.raw(signed(TestRequest::get().uri(path))).await;
         String::from_utf8(test::read_body(response).await.into()).unwrap()
     }

@@ -1,5 +1,6 @@
 //! Services and their plans, as a platform sees them.
 
+mod locations;
 pub(crate) mod plan;
 pub(crate) mod reference;
 mod schemas;

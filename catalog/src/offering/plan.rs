@@ -19,6 +19,7 @@ use crate::spec::pins::Pins;
 use crate::spec::safeguards::Safeguard;
 use crate::spec::terms::Terms;
 use crate::values::Parameters;
+use crate::values::location::Location;
 use crate::values::version::KubernetesVersion;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +37,10 @@ pub struct Plan {
     /// In seconds: how long a platform is to poll an operation.
     pub maximum_polling_duration: Option<u32>,
     pub minimum_kubernetes_version: Option<KubernetesVersion>,
+    /// By name, in order of preference. They are none of the terms, since no cluster moves.
+    pub accounts: Vec<String>,
+    /// Each region of each of those. It is empty until [`Catalog::locate`](super::Catalog::locate).
+    pub(crate) locations: Vec<Location>,
     /// How many clusters are kept ready. It is none of the terms, so changing it upgrades nothing.
     pub warm_pool: u16,
     /// In US dollars. It is none of the terms either.

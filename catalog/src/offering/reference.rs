@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::plan::Plan;
+use crate::parameters::table::REGION;
 use crate::parameters::{Entry, Scope, ShownDefault};
 use crate::spec::terms::Bound;
 
@@ -95,6 +96,10 @@ impl Plan {
 
     /// A parameter's choices, if the plan does not have them all.
     pub(super) fn fewer_choices(&self, entry: &dyn Entry) -> Option<Vec<Value>> {
+        if entry.name() == REGION.name {
+            let regions = self.regions().into_iter().map(Value::from).collect_vec();
+            return Some(regions).filter(|regions| !regions.is_empty());
+        }
         let schema = entry.value_schema();
         let (hidden, shown): (Vec<_>, _) = schema["enum"]
             .as_array()?

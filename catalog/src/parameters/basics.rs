@@ -3,11 +3,12 @@
 use super::{Constant, Derived, Entry, Parameter};
 use crate::plan_settings::compute::ComputeKind;
 use crate::plan_settings::costs::WholeDollars;
-use crate::values::kinds::{Choice, Count, MinorVersion};
+use crate::values::kinds::{Choice, Count, List, MinorVersion, Text};
+use crate::values::location::{ACCOUNT_NAME, BROKER_ACCOUNT};
 use crate::values::structured::Structured;
 
 pub(crate) const BASICS: &[&dyn Entry] =
-    &[&COMPUTE, &MINIMUM_KUBERNETES_VERSION, &WARM_POOL, &MAX_MONTHLY_COST];
+    &[&COMPUTE, &ACCOUNTS, &MINIMUM_KUBERNETES_VERSION, &WARM_POOL, &MAX_MONTHLY_COST];
 
 pub(crate) const COMPUTE: Parameter<Choice<ComputeKind>, Constant<ComputeKind>> = Parameter {
     name: "compute",
@@ -15,6 +16,14 @@ pub(crate) const COMPUTE: Parameter<Choice<ComputeKind>, Constant<ComputeKind>> 
     only: None,
     kind: Choice(&[ComputeKind::ManagedNodes, ComputeKind::Fargate]),
     default: Constant(ComputeKind::default),
+};
+
+pub(crate) const ACCOUNTS: Parameter<List<Text<String>>, Constant<Vec<String>>> = Parameter {
+    name: "accounts",
+    details: "The AWS accounts that a new cluster may go to. It goes to the first that has room, and stays there.",
+    only: None,
+    kind: List { item: ACCOUNT_NAME, min: 1, max: 100 },
+    default: Constant(|| vec![BROKER_ACCOUNT.to_owned()]),
 };
 
 pub(crate) const MINIMUM_KUBERNETES_VERSION: Parameter<MinorVersion, Derived> = Parameter {

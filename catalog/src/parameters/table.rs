@@ -18,12 +18,14 @@ use crate::values::kinds::{
     WINDOW_OR_OFF,
 };
 use crate::values::lifetime::Lifetime;
+use crate::values::location::REGION_NAME;
 use crate::values::names::DEFAULT_NAMESPACE;
 use crate::values::structured::OrOff;
 use crate::values::window::MaintenanceWindow;
 
 pub(crate) const PROVISION: &[&dyn Entry] = &[
     &SUBDOMAIN,
+    &REGION,
     &KUBERNETES_VERSION,
     &CONTROL_PLANE_INGRESS_CIDRS,
     &NAMESPACES,
@@ -77,6 +79,14 @@ pub(crate) const SUBDOMAIN: Parameter<Text<String>, Derived> = Parameter {
     only: None,
     kind: DNS_LABEL,
     default: Derived("the instance id, made to fit"),
+};
+
+pub(crate) const REGION: Parameter<Text<String>, Derived> = Parameter {
+    name: "region",
+    details: "The AWS region that the cluster runs in. It cannot change.",
+    only: None,
+    kind: REGION_NAME,
+    default: Derived("the first of the plan's that has room"),
 };
 
 pub(crate) const KUBERNETES_VERSION: Parameter<MinorVersion, Derived> = Parameter {

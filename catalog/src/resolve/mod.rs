@@ -47,7 +47,16 @@ impl Plan {
         parameters: &Parameters,
         context: &ProvisionContext<'_>,
     ) -> Result<ClusterSpec, Refusal> {
-        let reader = self.reader(parameters);
+        let mut reader = self.reader(parameters);
+        // Only here, since a cluster stays in a region that its plan no longer has.
+        if let Some(region) = self.region(parameters)
+            && !self.locations.is_empty()
+            && self.locations_for(parameters).is_empty()
+        {
+            let (plan, allowed) = (quoted(&self.name), self.regions().join(", "));
+            let problem = format!("plan {plan} has no account in {region}. Allowed: {allowed}");
+            reader.refuse(table::REGION.name, problem);
+        }
         let spec = self.resolve_with_minimum(reader, context, self.minimum_kubernetes_version)?;
         Refusal::unless_empty(spec.check_mutation().err().into_iter().collect())?;
         Ok(spec)
@@ -73,6 +82,8 @@ impl Plan {
     ) -> Result<ClusterSpec, Refusal> {
         // Checked, though it has no effect.
         reader.value(&table::WRITE_KUBECONFIG);
+        // Checked, though it is stored with the cluster and not in its spec.
+        reader.named(&table::REGION);
         let ip_family = reader.value(&plan_table::IP_FAMILY);
         let mut ipv6_cidrs = Ipv6Cidrs::default();
         let mut spec = ClusterSpec {

@@ -6,6 +6,7 @@ pub(crate) mod host_name;
 pub(crate) mod instance_type;
 pub(crate) mod kinds;
 pub(crate) mod lifetime;
+pub(crate) mod location;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod principal;

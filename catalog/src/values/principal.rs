@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::kinds::Text;
 use super::names::is_alphanumeric_or;
-use crate::message::problem::problem;
 use crate::message::quoted;
 
 /// IAM's limits.
@@ -16,11 +15,15 @@ pub(crate) const PRINCIPAL_ARN: Text<String> = Text {
     allowed: || {
         "the ARN of an IAM role or user with its path, such as \"arn:aws:iam::123456789012:role/platform\"".into()
     },
-    parse: |arn| match arn_problem(arn) {
-        Some(why) => Err(problem!("{} {why}", quoted(arn))),
-        None => Ok(arn.to_owned()),
-    },
+    parse: |arn| Ok(principal_arn(arn)?),
 };
+
+pub fn principal_arn(arn: &str) -> Result<String, String> {
+    match arn_problem(arn) {
+        Some(why) => Err(format!("{} {why}", quoted(arn))),
+        None => Ok(arn.to_owned()),
+    }
+}
 
 fn arn_problem(arn: &str) -> Option<&'static str> {
     let parts: Vec<_> = arn.splitn(6, ':').collect();

@@ -68,7 +68,7 @@ fn a_mistake_is_named_with_its_variable() {
         (PLANS, taken, "already used at built-in"),
         (PLANS, r#"[{"id": "a", "name": "a", "efss": true}]"#, "did you mean efs?"),
         (GLOBAL, "[]", "must be a mapping"),
-        (GLOBAL, r#"{"region": "us-west-2"}"#, "unknown setting \"region\""),
+        (GLOBAL, r#"{"zone": "us-west-2"}"#, "unknown setting \"zone\""),
         (OWN, r#"{"mng_max_capacity": 0}"#, "out of range"),
         (OWN, r#"{"mng_min_capacity": 3, "mng_max_capacity": 2}"#, "is more than"),
     ] {

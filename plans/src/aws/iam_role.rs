@@ -156,7 +156,7 @@ pub(crate) async fn keep(cx: StepContext, spec: Role) -> Observed<RoleArn> {
     Seen::after(changes, RoleArn(role.arn))
 }
 
-fn says(policy: &Policy, encoded: &str) -> bool {
+pub(crate) fn says(policy: &Policy, encoded: &str) -> bool {
     policy.matches(&decoded(encoded))
 }
 

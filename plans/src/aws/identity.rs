@@ -52,11 +52,11 @@ pub(crate) async fn caller(cx: StepContext, (): ()) -> Observed<Identity> {
     of_caller(&cx.aws).await.map(Seen::InSync)
 }
 
-/// A broker that looked in another account or region would take everything for deleted.
+/// A broker that looked in another account would take everything for deleted. In a region that it
+/// does not have, it makes no call at all.
 pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity> {
     let home = &scope.cluster;
     let settings = &scope.settings;
-    same("AWS_REGION", &home.region, &scope.aws.region)?;
     same("AWS_ZONE", &home.parent_zone, &settings.parent_zone)?;
     same("EKS_BROKER_DEPLOYMENT", &home.deployment, &settings.deployment)?;
 

@@ -16,6 +16,7 @@ pub(crate) mod ownership;
 pub(crate) mod permissions;
 pub(crate) mod price_list;
 pub(crate) mod prices;
+pub(crate) mod quota_usage;
 pub(crate) mod route53;
 pub(crate) mod service_quotas;
 pub(crate) mod shared_permissions;

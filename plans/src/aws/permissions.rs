@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use eks_broker_catalog::ExistingVpc;
 
-use super::iam_policy::{Statement, allow};
+use super::iam_policy::{Statement, allow, deny};
 use super::identity::Identity;
 use crate::scope::tags;
 
@@ -25,7 +25,7 @@ pub(crate) const LIKE: &str = "StringLike";
 #[derive(Default)]
 pub(crate) struct Permissions {
     pub backups: Vec<Statement>,
-    /// Firewalls, flow logs, GuardDuty, identity providers and prices.
+    /// Firewalls, flow logs, GuardDuty, identity providers, prices and what fills a quota.
     pub guards: Vec<Statement>,
     pub network: Vec<Statement>,
     pub clusters: Vec<Statement>,
@@ -45,10 +45,10 @@ pub(crate) struct Permissions {
 /// What the policies are narrowed to.
 pub(crate) struct PolicyScope<'a> {
     pub id: Identity,
-    pub region: &'a str,
+    pub regions: &'a [String],
     pub deployment: &'a str,
     pub parent_zone: &'a str,
-    /// ARNs.
+    /// ARNs. An account that lacks the parent zone has none.
     pub guarded_zones: Vec<String>,
     pub boundary: &'a str,
     /// If some plan has `workload_identities`.
@@ -59,8 +59,20 @@ pub(crate) struct PolicyScope<'a> {
 }
 
 impl PolicyScope<'_> {
+    /// A wildcard if there are several, since a policy has no room to name all for each.
+    pub fn region(&self) -> &str {
+        match self.regions {
+            [only] => only,
+            _ => "*",
+        }
+    }
+
+    pub fn deny_in_guarded_zones<const N: usize>(&self, actions: [&str; N]) -> Option<Statement> {
+        (!self.guarded_zones.is_empty()).then(|| deny(actions).on(&self.guarded_zones))
+    }
+
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        self.id.arn(service, self.region, resource)
+        self.id.arn(service, self.region(), resource)
     }
 
     pub fn iam(&self, resource: &str) -> String {
@@ -80,7 +92,7 @@ impl PolicyScope<'_> {
         ids: impl Fn(&'s ExistingVpc) -> I,
     ) -> Option<Statement> {
         let partition = &self.id.partition;
-        let region = self.region;
+        let region = self.region();
         // Another account may have shared it with this one.
         let arn = |id| format!("arn:{partition}:ec2:{region}:*:{kind}/{id}");
         let arns: BTreeSet<_> = self.existing_vpcs.iter().flat_map(ids).map(arn).collect();

@@ -1,6 +1,7 @@
 //! Reading and writing Route 53 record sets. Names here have no final dot.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use aws_sdk_route53::types::{
     ChangeAction, ChangeBatch, ChangeInfo, ChangeStatus, ResourceRecord, ResourceRecordSet, RrType,
@@ -84,7 +85,7 @@ async fn list(
 
 /// One atomic batch.
 pub(crate) fn batch(
-    cx: &StepContext,
+    aws: &Arc<Aws>,
     zone: &str,
     key: ChangeKey,
     activity: impl Into<String>,
@@ -98,7 +99,7 @@ pub(crate) fn batch(
     }
     let batch = batch.build()?;
     let zone = zone.to_owned();
-    Ok(change(cx, key, activity, |route53, _| async move {
+    Ok(change(aws, key, activity, |route53, _| async move {
         let request = route53.change_resource_record_sets().hosted_zone_id(zone);
         Ok(request.change_batch(batch).send().await?.change_info)
     }))
@@ -106,7 +107,7 @@ pub(crate) fn batch(
 
 /// Any Route 53 change. `call` gets the client and the nonce; the change's id is its receipt.
 pub(crate) fn change<F>(
-    cx: &StepContext,
+    aws: &Arc<Aws>,
     key: ChangeKey,
     activity: impl Into<String>,
     call: impl FnOnce(aws_sdk_route53::Client, String) -> F + Send + 'static,
@@ -114,20 +115,20 @@ pub(crate) fn change<F>(
 where
     F: Future<Output = Result<Option<ChangeInfo>>> + Send + 'static,
 {
-    let cx = cx.clone();
+    let aws = aws.clone();
     Change::tracked(key, activity, |nonce| async move {
-        let route53 = cx.aws.write_route53().await.clone();
+        let route53 = aws.write_route53().await.clone();
         Ok(call(route53, nonce).await?.map(|info| info.id))
     })
     .taking_seconds(30)
 }
 
-/// Whether all of Route 53's servers have the change.
-pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<bool> {
+/// Whether all of Route 53's servers have the change. Only the account that made it can tell.
+pub(crate) async fn is_served(cx: &StepContext, aws: &Aws, attempt: &Attempt) -> Result<bool> {
     let Some(id) = &attempt.receipt else {
         return Ok(attempt.age() > cx.settings.pacing.settle_time * UNTRACKED_SYNC);
     };
-    let request = cx.aws.read_route53().await.get_change().id(id);
+    let request = aws.read_route53().await.get_change().id(id);
     let info = request.send().await.optional()?.and_then(|found| found.change_info);
     // Route 53 forgets old changes.
     Ok(info.map_or(attempt.age() > cx.settings.pacing.settle_time, |info| {
@@ -136,18 +137,25 @@ pub(crate) async fn is_served(cx: &StepContext, attempt: &Attempt) -> Result<boo
 }
 
 /// Whether this step's last change, if it made any, is served.
-pub(crate) async fn step_is_served(cx: &StepContext) -> Result<bool> {
+pub(crate) async fn step_is_served(cx: &StepContext, aws: &Aws) -> Result<bool> {
     match cx.latest("") {
-        Some(attempt) => is_served(cx, &attempt).await,
+        Some(attempt) => is_served(cx, aws, &attempt).await,
         None => Ok(true),
     }
 }
 
-pub(crate) async fn once_served<O>(cx: &StepContext, what: &str, output: O) -> Observed<O> {
-    if step_is_served(cx).await? {
+pub(crate) async fn once_served<O>(
+    cx: &StepContext,
+    aws: &Arc<Aws>,
+    what: &str,
+    output: O,
+) -> Observed<O> {
+    if step_is_served(cx, aws).await? {
         Ok(Seen::InSync(output))
     } else {
         let what = format!("Route 53 to serve {what}");
-        Seen::waiting_while(what, cx.clone(), |cx| async move { Ok(!step_is_served(&cx).await?) })
+        Seen::waiting_while(what, (cx.clone(), aws.clone()), |(cx, aws)| async move {
+            Ok(!step_is_served(&cx, &aws).await?)
+        })
     }
 }

@@ -13,6 +13,9 @@ pub(crate) struct Quota {
 impl Quota {
     pub const VPCS: Self = Self::new("VPCs", "vpc", "L-F678F1CE");
     pub const ADDRESSES: Self = Self::new("Elastic IPs", "ec2", "L-0263D0A3");
+    pub const LOAD_BALANCERS: Self =
+        Self::new("Network Load Balancers", "elasticloadbalancing", "L-69A177A2");
+    pub const CLUSTERS: Self = Self::new("EKS clusters", "eks", "L-1194D53C");
     pub const STANDARD_VCPUS: Self = Self::new("on-demand vCPUs", "ec2", "L-1216C47A");
     pub const SPOT_VCPUS: Self = Self::new("Spot vCPUs", "ec2", "L-34B43A08");
     pub const G_VCPUS: Self = Self::new("vCPUs of G and VT instances", "ec2", "L-DB2E81BA");

@@ -44,7 +44,7 @@ fn add_roles(all: &mut Permissions, scope: &PolicyScope) {
     ]);
     let tag =
         allow(["iam:CreateOpenIDConnectProvider", "iam:TagOpenIDConnectProvider", "iam:TagRole"]);
-    let providers = scope.iam(&format!("oidc-provider/*eks.{}.*", scope.region));
+    let providers = scope.iam(&format!("oidc-provider/*eks.{}.*", scope.region()));
     // A role keeps the path that it was made with.
     let named = [
         scope.iam(&format!("role/{ANY_CLUSTER}-*")),

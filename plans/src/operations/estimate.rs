@@ -84,9 +84,9 @@ impl Estimate {
 }
 
 impl Provisioner {
-    /// Those of the broker's region, from AWS's Price List.
-    pub async fn prices(&self) -> Result<Prices> {
-        price_list::read(&self.0.aws, &self.0.aws.region).await
+    /// From AWS's Price List, which tells any account of every region.
+    pub async fn prices(&self, region: &str) -> Result<Prices> {
+        price_list::read(&self.0.aws, region).await
     }
 }
 

@@ -31,7 +31,7 @@ impl Provisioner {
             (last, []) => last.to_string(),
             (last, others) => format!("{} and {last}", others.iter().join(", ")),
         };
-        let region = &cluster.region;
+        let region = &cluster.location.region;
         Some(format!(" Its logs stay in CloudWatch in {region}{until}, as {names}."))
     }
 

@@ -29,6 +29,7 @@ pub(crate) mod provisioner;
 pub(crate) mod prune;
 pub(crate) mod record;
 pub(crate) mod rename;
+mod room;
 mod settling;
 pub(crate) mod setup;
 mod takeover;

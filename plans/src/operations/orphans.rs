@@ -3,16 +3,23 @@
 //! It lists what can outlast the rest of its cluster. What lies in its own VPC or hangs from a
 //! control plane goes before those do, and is not listed apart.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use eks_broker_catalog::Location;
+use futures::StreamExt;
 use itertools::Itertools;
 
 use crate::aws::inventory::{Resource, Search};
 use crate::aws::{ResourceKind, identity};
 use crate::components;
 use crate::components::backups::role;
+use crate::scope::accounts::Accounts;
 use crate::scope::cluster::Cluster;
-use crate::scope::{Aws, Pacing, Result};
+use crate::scope::connections::Connections;
+use crate::scope::{Pacing, Result};
+
+const LOCATIONS_AT_ONCE: usize = 4;
 
 /// All that was found of one cluster.
 #[derive(Clone, Debug)]
@@ -27,23 +34,94 @@ pub struct Holding {
 #[error("{0}")]
 pub struct InventoryError(String);
 
-impl Holding {
-    /// Every cluster of which anything is left. It changes nothing. `labels` are the tags to read.
-    pub async fn find_all(
+/// What a deployment has in all of its accounts.
+pub struct Inventory {
+    /// Every cluster of which anything is left, once for each account that has some of it.
+    pub holdings: Vec<Holding>,
+    /// The locations whose clusters are missing from those, each with the reason.
+    pub unread: Vec<(Location, String)>,
+    /// Those that are not.
+    pub read: Vec<Location>,
+}
+
+impl Inventory {
+    /// It changes nothing. `labels` are the tags to read. It fails if the broker's own account
+    /// cannot be read.
+    pub async fn take(
+        accounts: &Accounts,
         deployment: &str,
         parent_zone: &str,
         labels: &[&str],
-    ) -> Result<Vec<Self>, InventoryError> {
-        let aws = Aws::from_environment(&Pacing::default()).await;
-        let search = Search {
-            aws: &aws.map_err(|error| InventoryError(error.to_string()))?,
-            deployment,
-            parent_zone,
-            labels,
-        };
-        holdings(search).await.map_err(|error| InventoryError(error.message))
+    ) -> Result<Self, InventoryError> {
+        let connections =
+            Connections::from_environment(accounts, deployment, &Pacing::default()).await;
+        let connections = connections.map_err(|error| InventoryError(error.to_string()))?;
+        let searches = connections.locations.iter().map(async |location| {
+            let search = Search { aws: &connections.at(location), deployment, parent_zone, labels };
+            (location.clone(), holdings(search).await)
+        });
+        let found: Vec<_> =
+            futures::stream::iter(searches).buffered(LOCATIONS_AT_ONCE).collect().await;
+        let mut all = Self { holdings: Vec::new(), unread: Vec::new(), read: Vec::new() };
+        let mut seen = Vec::new();
+        for (location, found) in found {
+            match found {
+                Ok(holdings) => {
+                    seen.extend(holdings);
+                    all.read.push(location);
+                }
+                Err(error) if location.is_in_broker_account() => {
+                    return Err(InventoryError(error.message));
+                }
+                Err(error) => all.unread.push((location, error.message)),
+            }
+        }
+        all.holdings = with_their_delegations(once_for_each_account(seen));
+        Ok(all)
     }
 
+    /// Whether the cluster may be where it could not be seen. An account's roles and zones show
+    /// from its other regions, and a delegation from the broker's own account.
+    pub fn may_lack_part_of(&self, holding: &Holding) -> bool {
+        let is_only_delegated =
+            holding.resources.iter().all(|it| it.kind == ResourceKind::Delegation);
+        let account = &holding.cluster.location.account;
+        let is_partly_unread = self.unread.iter().any(|(location, _)| location.account == *account);
+        is_only_delegated && !self.unread.is_empty()
+            || is_partly_unread && holding.ids(ResourceKind::ControlPlane).next().is_none()
+    }
+}
+
+/// Roles, zones and their keys show from every region, so a cluster's own shows the most.
+fn once_for_each_account(seen: Vec<Holding>) -> Vec<Holding> {
+    let identity = |it: &Holding| (it.cluster.name.clone(), it.cluster.account.clone());
+    let ranked = seen.into_iter().sorted_by_cached_key(|it| {
+        (identity(it), it.misplacement().is_some(), Reverse(it.resources.len()))
+    });
+    ranked.dedup_by(|a, b| identity(a) == identity(b)).collect()
+}
+
+/// A delegation is in the broker's account, and belongs with its cluster.
+fn with_their_delegations(holdings: Vec<Holding>) -> Vec<Holding> {
+    let is_only_delegated =
+        |it: &Holding| it.resources.iter().all(|it| it.kind == ResourceKind::Delegation);
+    let (delegations, mut rest): (Vec<_>, Vec<_>) =
+        holdings.into_iter().partition(is_only_delegated);
+    for delegation in delegations {
+        let namesakes = rest.iter_mut().filter(|it| it.cluster.name == delegation.cluster.name);
+        match namesakes.max_by_key(|it| it.domain() == delegation.domain()) {
+            Some(holding) => {
+                holding.resources.extend(delegation.resources);
+                holding.resources.sort();
+            }
+            None => rest.push(delegation),
+        }
+    }
+    rest.sort_by(|a, b| a.cluster.name.cmp(&b.cluster.name));
+    rest
+}
+
+impl Holding {
     /// Whether all that is left was meant to stay.
     pub fn is_only_retained(&self) -> bool {
         self.resources.iter().all(|found| match found.kind {
@@ -66,11 +144,13 @@ impl Holding {
     /// Why a cleanup from here would do harm: roles and zones show from every region, and a zone
     /// from under every parent, but the rest of the cluster would be out of sight.
     pub fn misplacement(&self) -> Option<String> {
-        let region = &self.cluster.region;
+        let region = &self.cluster.location.region;
         let parent = &self.cluster.parent_zone;
+        let is_own = self.cluster.location.is_in_broker_account();
+        let setting = if is_own { "AWS_REGION" } else { "a listed region, such as" };
         let here = format!("eks.{region}.");
         if let Some(arn) = self.ids(ResourceKind::OidcProvider).find(|arn| !arn.contains(&here)) {
-            return Some(format!("its OIDC provider {arn} is not of AWS_REGION {region}"));
+            return Some(format!("its OIDC provider {arn} is not of {setting} {region}"));
         }
         let is_child = |domain: &str| domain.split_once('.').is_some_and(|(_, up)| up == parent);
         let stray = self.ids(ResourceKind::Zone).find(|name| !is_child(name))?;
@@ -90,8 +170,8 @@ async fn holdings(search: Search<'_>) -> Result<Vec<Holding>> {
     let holdings = by_cluster.into_iter().map(|(name, found)| Holding {
         cluster: Cluster {
             name,
+            location: search.aws.location(),
             account: Some(account.clone()),
-            region: search.aws.region.clone(),
             parent_zone: search.parent_zone.to_owned(),
             deployment: search.deployment.to_owned(),
         },

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use eks_broker_catalog::Location;
 use eks_broker_dnssec::Validator;
 use eks_broker_engine::{Destruction, RunOptions, Stopped};
 use jiff::Timestamp;
@@ -14,11 +15,13 @@ use crate::components::backups::BackupSource;
 use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
+use crate::scope::connections::Connections;
 use crate::scope::{
-    Aws, BackupKind, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
+    BackupKind, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
 };
 
-/// One AWS account and region, and the parent zone in it.
+/// An operation goes to its cluster's location. What has no cluster acts on the provisioner's own,
+/// which [`Self::at`] chooses.
 #[derive(Clone)]
 pub struct Provisioner(pub(crate) Arc<Environment>);
 
@@ -44,15 +47,25 @@ impl Run {
 impl Provisioner {
     /// Reads the AWS SDK's own settings, and makes no call.
     pub async fn new(settings: Settings, validator: Validator) -> Result<Self, SetupError> {
-        let aws = Arc::new(Aws::from_environment(&settings.pacing).await?);
-        Ok(Self(Arc::new(Environment { settings, aws, validator })))
+        let Settings { accounts, deployment, pacing, .. } = &settings;
+        let connections = Connections::from_environment(accounts, deployment, pacing).await?;
+        Ok(Self(Arc::new(Environment::new(settings, connections, validator))))
+    }
+
+    pub fn at(&self, location: &Location) -> Self {
+        Self(self.0.at(location))
+    }
+
+    /// All that the broker has, with its own account and region first.
+    pub fn locations(&self) -> &[Location] {
+        self.0.locations()
     }
 
     pub fn cluster_for(&self, instance_id: &str) -> Cluster {
         Cluster {
             name: format!("k8s-{}", digest(instance_id, 16)),
+            location: self.0.aws.location(),
             account: None,
-            region: self.0.aws.region.clone(),
             parent_zone: self.0.settings.parent_zone.clone(),
             deployment: self.0.settings.deployment.clone(),
         }

@@ -232,6 +232,12 @@ impl<E: ProvideErrorMetadata + Error + Send + Sync + 'static> From<SdkError<E, H
 }
 
 impl StepError {
+    /// Why there is no session in the cluster's account, if that is what `error` comes from.
+    pub(crate) fn of_the_session(error: &(dyn Error + 'static)) -> Option<Self> {
+        let mut causes = std::iter::successors(error.source(), |cause| Error::source(*cause));
+        causes.find_map(|cause| cause.downcast_ref::<Self>()).cloned().map(Self::inconclusive)
+    }
+
     fn from_aws<E: ProvideErrorMetadata + Error + 'static>(
         error: &SdkError<E, HttpResponse>,
     ) -> Self {
@@ -248,6 +254,9 @@ impl StepError {
             }
             let message = format!("{action} got HTTP {status}, which AWS did not explain");
             return Self::new(ErrorKind::OutcomeUnknown, message);
+        }
+        if let Some(refusal) = Self::of_the_session(error) {
+            return refusal;
         }
         let causes = || std::iter::successors(error.source(), |cause| Error::source(*cause));
         let why = brief(&causes().join(": "));

@@ -1,6 +1,6 @@
 //! Counts every request to AWS, the SDK's own retries included.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::interceptors::Intercept;
@@ -20,6 +20,7 @@ static CALLS: LazyLock<Family<Call, Counter>> = LazyLock::new(Family::default);
 /// The names are the SDK's constants. An error's code would be AWS's to choose, so it is no label.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct Call {
+    account: String,
     service: String,
     operation: String,
     outcome: &'static str,
@@ -30,8 +31,10 @@ pub fn register_aws_calls(registry: &mut Registry) {
     registry.register("aws_calls", "Requests to AWS", CALLS.clone());
 }
 
-#[derive(Debug)]
-pub(crate) struct Counting;
+#[derive(Clone, Debug)]
+pub(crate) struct Counting {
+    pub account: Arc<str>,
+}
 
 impl Intercept for Counting {
     fn name(&self) -> &'static str {
@@ -46,6 +49,7 @@ impl Intercept for Counting {
     ) -> Result<(), BoxError> {
         if let Some(metadata) = config.load::<Metadata>() {
             let call = Call {
+                account: self.account.to_string(),
                 service: metadata.service().to_owned(),
                 operation: metadata.name().to_owned(),
                 outcome: context.response().map_or("unanswered", outcome),

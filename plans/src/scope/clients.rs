@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use aws_config::identity::IdentityCache;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use eks_broker_catalog::Location;
 
 use super::attribution::Attribution;
 use super::call_metrics::Counting;
@@ -15,6 +18,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_ATTEMPTS: u32 = 6;
 
 pub(crate) struct Aws {
+    /// The operator's name for it.
+    pub account_name: String,
     pub region: String,
     pub dnssec_region: &'static str,
     pub config: SdkConfig,
@@ -64,18 +69,42 @@ impl Aws {
             .with_max_backoff(pacing.poll_interval);
         let config = loader.timeout_config(timeouts.build()).retry_config(retries).load().await;
         let region = config.region().ok_or(SetupError::NoRegion)?.to_string();
+        let location = Location::in_broker_account(&region);
+        Ok(Self::new(config, location, Route53Rate::new(pacing.route53_rate)))
+    }
+
+    /// With the same endpoints, retries and connections.
+    pub(super) fn moved_to(
+        &self,
+        location: &Location,
+        credentials: SharedCredentialsProvider,
+        route53_rate: Route53Rate,
+    ) -> Self {
+        let config = self.config.to_builder().region(Region::new(location.region.clone()));
+        // The SDK's cache would keep the keys until their last seconds.
+        let config =
+            config.credentials_provider(credentials).identity_cache(IdentityCache::no_cache());
+        Self::new(config.build(), location.clone(), route53_rate)
+    }
+
+    fn new(config: SdkConfig, location: Location, route53_rate: Route53Rate) -> Self {
+        let Location { account, region } = location;
         // Route 53 takes a zone's key from one region only.
         let dnssec_region = if is_govcloud(&region) { "us-gov-west-1" } else { "us-east-1" };
         let unretried = config.to_builder().retry_config(RetryConfig::disabled());
-        let route53_rate = Route53Rate::new(pacing.route53_rate);
-        Ok(Self {
-            read: Clients::new(&config, dnssec_region, &route53_rate),
-            write: Clients::new(&unretried.build(), dnssec_region, &route53_rate),
+        Self {
+            read: Clients::new(&config, &account, dnssec_region, &route53_rate),
+            write: Clients::new(&unretried.build(), &account, dnssec_region, &route53_rate),
+            account_name: account,
             route53_rate,
             region,
             dnssec_region,
             config,
-        })
+        }
+    }
+
+    pub fn location(&self) -> Location {
+        Location { account: self.account_name.clone(), region: self.region.clone() }
     }
 
     /// Waits for a turn, good for one call that only looks.
@@ -91,17 +120,22 @@ impl Aws {
     }
 }
 
-/// Each service has a configuration type of its own, and the shared one takes no interceptor.
-macro_rules! client {
-    ($sdk:ident, $shared:expr $(, $interceptor:expr)?) => {{
-        let config = $sdk::config::Builder::from($shared).interceptor(Attribution);
-        let config = config.interceptor(Counting)$(.interceptor($interceptor))?;
-        $sdk::Client::from_conf(config.build())
-    }};
-}
-
 impl Clients {
-    fn new(config: &SdkConfig, dnssec_region: &'static str, rate: &Route53Rate) -> Self {
+    fn new(
+        config: &SdkConfig,
+        account: &str,
+        dnssec_region: &'static str,
+        rate: &Route53Rate,
+    ) -> Self {
+        let counting = Counting { account: account.into() };
+        // Each service has a configuration type of its own, and the shared one takes no interceptor.
+        macro_rules! client {
+            ($sdk:ident, $shared:expr $(, $interceptor:expr)?) => {{
+                let config = $sdk::config::Builder::from($shared).interceptor(Attribution);
+                let config = config.interceptor(counting.clone())$(.interceptor($interceptor))?;
+                $sdk::Client::from_conf(config.build())
+            }};
+        }
         let dnssec = config.to_builder().region(Region::new(dnssec_region));
         // One endpoint has every region's prices. It has no FIPS twin, and tells only what is public.
         let pricing = config.to_builder().region(Region::new("us-east-1")).use_fips(false);
@@ -133,6 +167,11 @@ impl Clients {
 pub enum SetupError {
     #[error("no AWS region is set. Set AWS_REGION to the region that clusters are to run in")]
     NoRegion,
+    #[error(
+        "the account {account} is in another partition than AWS_REGION {region}, and no role can \
+         be assumed across partitions. Run a broker in each"
+    )]
+    OtherPartition { account: String, region: String },
 }
 
 /// `ec2:CreateVpc`, from `aws_sdk_ec2::operation::create_vpc::CreateVpcError`. An SDK error

@@ -1,12 +1,14 @@
 //! A cluster's name, and where it lives.
 
+use eks_broker_catalog::Location;
+
 /// A cluster's name and where it lives. No step runs if the broker is somewhere else.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
-    /// `None` until a preflight has passed, so nothing has been built.
+    pub location: Location,
+    /// The account's id. `None` until a preflight has passed, so nothing has been built.
     pub account: Option<String>,
-    pub region: String,
     pub parent_zone: String,
     pub deployment: String,
 }

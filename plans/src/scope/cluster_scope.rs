@@ -52,7 +52,7 @@ pub(crate) struct ClusterScope {
 impl ClusterScope {
     pub fn new(environment: &Arc<Environment>, cluster: &Cluster) -> Self {
         Self {
-            environment: environment.clone(),
+            environment: environment.at(&cluster.location),
             cluster: cluster.clone(),
             labels: BTreeMap::new(),
             aim: None,

@@ -72,7 +72,7 @@ impl Governance {
 }
 
 /// Leaves out the wildcards, which would widen a policy that holds the path.
-fn is_iam_path(text: &str) -> bool {
+pub(super) fn is_iam_path(text: &str) -> bool {
     let fits = |c: char| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c);
     text.split('/').all(|part| !part.is_empty() && part.chars().all(fits))
 }

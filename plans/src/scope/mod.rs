@@ -1,6 +1,8 @@
 //! What every step shares: the cluster's identity, the settings, what is kept, AWS's clients and errors.
 
 mod absence;
+pub(crate) mod accounts;
+mod assumed_role;
 pub(crate) mod attribution;
 pub(crate) mod aws_errors;
 pub(crate) mod backup_id;
@@ -8,6 +10,7 @@ pub(crate) mod call_metrics;
 pub(crate) mod clients;
 pub(crate) mod cluster;
 pub(crate) mod cluster_scope;
+pub(crate) mod connections;
 pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod findings;

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::HeldCharts;
 use ipnet::Ipv4Net;
 
+use super::accounts::Accounts;
 use super::governance::Governance;
 
 /// What the operator decides for every cluster of a deployment.
@@ -26,6 +28,7 @@ pub struct Settings {
     /// A host and perhaps a path, with no final slash, that replaces each image's registry.
     pub image_registry: Option<String>,
     pub governance: Governance,
+    pub accounts: Arc<Accounts>,
     pub pacing: Pacing,
 }
 

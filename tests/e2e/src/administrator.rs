@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use reqwest::Method;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use crate::{Scratch, run};
+use crate::run;
 
 const KEYS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
@@ -25,10 +26,10 @@ pub(crate) fn settings(lines: &str) -> BTreeMap<String, String> {
 }
 
 impl Administrator {
-    pub(crate) fn of(dir: &Scratch) -> Self {
+    pub(crate) fn of(env_file: &Path) -> Self {
         let http = Client::builder().no_proxy().pool_max_idle_per_host(0);
         Self {
-            env: settings(&fs::read_to_string(dir.join("admin.env")).unwrap()),
+            env: settings(&fs::read_to_string(env_file).unwrap()),
             http: http.timeout(Duration::from_secs(120)).build().unwrap(),
         }
     }

@@ -29,6 +29,8 @@ pub struct Sandbox {
 pub struct Call {
     pub sequence: u64,
     pub time: f64,
+    /// The id of the account that it addressed.
+    pub account: String,
     pub service: String,
     pub operation: String,
     pub region: String,
@@ -92,11 +94,21 @@ impl Sandbox {
         let mut command = sandbox_command("up", dir.path());
         let mut process = Process::spawn(command.args(flags), dir.join("sandbox.log"));
         let lines = process.wait_until("the sandbox", |_| fs::read_to_string(dir.join("env")).ok());
-        Self { process, env: settings(&lines), administrator: Administrator::of(&dir), dir }
+        Self {
+            process,
+            env: settings(&lines),
+            administrator: Administrator::of(&dir.join("admin.env")),
+            dir,
+        }
     }
 
     pub fn administrator(&self) -> &Administrator {
         &self.administrator
+    }
+
+    /// That of an account of `--account`.
+    pub fn administrator_of(&self, account: &str) -> Administrator {
+        Administrator::of(&self.dir.join(&format!("admin-{account}.env")))
     }
 
     /// The settings of `DIR/env`.

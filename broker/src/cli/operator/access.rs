@@ -90,7 +90,7 @@ impl Args {
             list.push(Key::new(&binding, &report));
         }
         if !is_deleted {
-            let settings = self.settings.cloud(Default::default());
+            let settings = self.settings.cloud(Default::default())?;
             let cloud = Provisioner::new(settings, self.settings.dns.validator()?).await?;
             review.ask(&cloud, &report).await;
         }

@@ -4,24 +4,21 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use eks_broker_catalog::quoted;
-use eks_broker_plans::{Backup, BackupId, BackupState, Backups, ClusterBackups};
-use futures::{StreamExt, TryStreamExt, stream};
+use eks_broker_catalog::{BROKER_ACCOUNT, quoted};
+use eks_broker_plans::{Backup, BackupId, BackupState};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::follow::{Job, Wait};
+use super::found_backups::{Found, Held};
 use super::view::timestamp;
 use super::{DATABASE_HELP, Operator, attach, find, refusal};
 use crate::cli::confirm::confirm_by_typing;
 use crate::cli::output::{Output, escaped, listing};
 use crate::model::{Kind, Task, labels};
-use crate::settings::{DatabaseArgs, deployment};
+use crate::settings::{AccountsArgs, DatabaseArgs, deployment};
 use crate::store::{RestoreGrant, Store};
 use crate::{service, text};
-
-/// How many clusters AWS is asked about at once.
-const AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 #[command(after_help = format!("It reads AWS_REGION and credentials as the AWS SDK does. {DATABASE_HELP}"))]
@@ -58,6 +55,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
     deployment: String,
     #[command(flatten)]
+    accounts: AccountsArgs,
+    #[command(flatten)]
     database: DatabaseArgs,
 }
 
@@ -66,6 +65,8 @@ struct Listed {
     #[serde(flatten)]
     backup: Backup,
     cluster: String,
+    account_name: String,
+    region: String,
     instance_id: Option<String>,
     instance_name: Option<String>,
     organization_guid: Option<String>,
@@ -96,24 +97,17 @@ impl Args {
             (Some(id), ..) => self.delete(id).await?,
             (_, Some(space), _) => self.set_grant(typed, space.trim(), true).await?,
             (_, _, Some(space)) => self.set_grant(typed, space.trim(), false).await?,
-            _ => self.list().await?,
+            _ => return self.list().await,
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn in_aws(&self) -> Result<Backups> {
-        Ok(Backups::of_deployment(&self.deployment).await?)
-    }
-
-    async fn every_cluster(&self) -> Result<Vec<ClusterBackups>> {
-        let backups = self.in_aws().await?;
-        let clusters = backups.clusters().await?;
-        let each = clusters.iter().map(|cluster| backups.of_cluster(cluster)).collect_vec();
-        Ok(stream::iter(each).buffered(AT_ONCE).try_collect().await?)
+    async fn in_aws(&self, clusters: Option<&BTreeSet<String>>) -> Result<Found> {
+        Found::in_aws(&*self.accounts.read()?, &self.deployment, clusters).await
     }
 
     /// Of every instance that has or had that id or name: by the database, and by the tags in AWS.
-    async fn named(&self, store: Option<&Store>, typed: &str) -> Result<Vec<ClusterBackups>> {
+    async fn named(&self, store: Option<&Store>, typed: &str) -> Result<Found> {
         let typed = typed.trim();
         let mut known = BTreeSet::new();
         if let Some(store) = store {
@@ -124,51 +118,50 @@ impl Args {
             });
             known.extend(named.map(|report| report.cluster.identity.name));
         }
-        if known.is_empty() {
-            let mut all = self.every_cluster().await?;
-            let keys = [labels::INSTANCE_ID, labels::INSTANCE_NAME];
-            all.retain(|it| it.cluster == typed || keys.iter().any(|key| it.has_label(key, typed)));
-            ensure!(
-                !all.is_empty(),
-                "no instance, and no backup's instance, has the id or name {}. `eks-broker \
-                 backups` lists them all",
-                quoted(typed)
-            );
-            return Ok(all);
+        if !known.is_empty() {
+            return self.in_aws(Some(&known)).await;
         }
-        let backups = self.in_aws().await?;
-        let mut all = Vec::new();
-        for cluster in known {
-            all.push(backups.of_cluster(&cluster).await?);
-        }
+        let mut all = self.in_aws(None).await?;
+        let keys = [labels::INSTANCE_ID, labels::INSTANCE_NAME];
+        all.held.retain(|Held { found, .. }| {
+            found.cluster == typed || keys.iter().any(|key| found.has_label(key, typed))
+        });
+        ensure!(
+            !all.held.is_empty(),
+            "no instance, and no backup's instance, has the id or name {}. `eks-broker backups` \
+             lists them all",
+            quoted(typed)
+        );
         Ok(all)
     }
 
-    async fn list(&self) -> Result<()> {
+    async fn list(&self) -> Result<ExitCode> {
         let store = attach(&self.database).await.ok();
-        let clusters = match &self.instance {
+        let found = match &self.instance {
             Some(typed) => self.named(store.as_ref(), typed).await?,
-            None => self.every_cluster().await?,
+            None => self.in_aws(None).await?,
         };
         let grants = match &store {
             Some(store) => store.session().await?.restore_grants().await?,
             None => Vec::new(),
         };
-        let all = clusters.iter().flat_map(|found| listed(found, &grants)).collect_vec();
-        self.output.show(&all, &table(&all))
+        let all = found.held.iter().flat_map(|held| listed(held, &grants)).collect_vec();
+        self.output.show(&all, &table(&all))?;
+        Ok(ExitCode::from(u8::from(!found.is_whole)))
     }
 
     async fn delete(&self, id: &BackupId) -> Result<()> {
         let store = attach(&self.database).await.ok();
         if let Some(typed) = &self.instance {
             let named = self.named(store.as_ref(), typed).await?;
-            let is_its = named.iter().any(|found| found.cluster == id.cluster);
+            let is_its = named.clusters().contains(&id.cluster);
             ensure!(is_its, "{id} is no backup of {}, so nothing was deleted", quoted(typed));
         }
-        let backups = self.in_aws().await?;
-        let found = backups.of_cluster(&id.cluster).await?;
-        let it = listed(&found, &[]).find(|it| it.backup.id == *id);
-        let it = it
+        let all = self.in_aws(Some(&[id.cluster.clone()].into())).await?.held;
+        let it = all
+            .iter()
+            .find_map(|held| Some((held, listed(held, &[]).find(|it| it.backup.id == *id)?)));
+        let (Held { backups, found, .. }, it) = it
             .with_context(|| format!("there is no backup {id}. `eks-broker backups` lists them"))?;
         ensure!(
             it.backup.state != BackupState::Running,
@@ -189,7 +182,8 @@ impl Args {
         }
         backups.delete(id).await?;
         if let Some(store) = &store {
-            let left = found.backups.into_iter().filter(|backup| backup.id != *id).collect_vec();
+            let left =
+                found.backups.iter().filter(|backup| backup.id != *id).cloned().collect_vec();
             store.session().await?.set_backups(&id.cluster, &left).await?;
         }
         self.output.show(&it, &format!("Deleted {id}."))
@@ -220,13 +214,13 @@ impl Args {
             quoted(space)
         );
         let store = attach(&self.database).await?;
-        let cluster = match &self.named(Some(&store), typed).await?[..] {
-            [one] => one.cluster.clone(),
+        let cluster = match &self.named(Some(&store), typed).await?.clusters()[..] {
+            [one] => one.clone(),
             several => bail!(
                 "{} instances have had the name {}. Give the cluster of one: {}",
                 several.len(),
                 quoted(typed),
-                several.iter().map(|found| &found.cluster).join(", ")
+                several.join(", ")
             ),
         };
         let mut session = store.session().await?;
@@ -261,7 +255,7 @@ async fn is_being_restored(store: &Store, id: &BackupId) -> Result<bool> {
 }
 
 fn listed<'a>(
-    found: &'a ClusterBackups,
+    Held { at, found, .. }: &'a Held,
     grants: &'a [RestoreGrant],
 ) -> impl Iterator<Item = Listed> {
     let label = |key| found.labels.get(key).cloned();
@@ -269,6 +263,8 @@ fn listed<'a>(
     found.backups.iter().map(move |backup| Listed {
         backup: backup.clone(),
         cluster: found.cluster.clone(),
+        account_name: at.account.clone(),
+        region: at.region.clone(),
         instance_id: label(labels::INSTANCE_ID),
         instance_name: label(labels::INSTANCE_NAME),
         organization_guid: label(labels::ORGANIZATION_GUID),
@@ -285,6 +281,8 @@ fn table(all: &[Listed]) -> String {
     };
     let row = |it: &Listed| {
         let granted = it.granted_spaces.iter().map(|space| format!("granted to {space}"));
+        let at = (it.account_name != BROKER_ACCOUNT)
+            .then(|| format!("in {}, {}", it.account_name, it.region));
         [
             it.backup.id.to_string(),
             either(&it.instance_name, &it.instance_id),
@@ -296,7 +294,7 @@ fn table(all: &[Listed]) -> String {
             it.backup.state.to_string(),
             text::size(it.backup.size_bytes),
             it.backup.expires_at.map_or("never".to_owned(), timestamp),
-            it.backup.problem.iter().cloned().chain(granted).join("; "),
+            it.backup.problem.iter().cloned().chain(at).chain(granted).join("; "),
         ]
     };
     let header = ["BACKUP", "INSTANCE", "ORG/SPACE", "STATE", "SIZE", "EXPIRES", "NOTE"];

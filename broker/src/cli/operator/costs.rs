@@ -36,6 +36,7 @@ enum Grouping {
     Org,
     Space,
     Plan,
+    Account,
 }
 
 #[derive(Serialize)]
@@ -50,7 +51,7 @@ struct Costs {
 
 #[derive(Serialize)]
 struct Group {
-    /// The platform's, or the plan's. `None` for the warm pools.
+    /// The platform's, the plan's, or the account's name. `None` for the warm pools.
     id: Option<String>,
     name: String,
     #[serde(flatten)]
@@ -104,13 +105,18 @@ impl Sum {
 impl Grouping {
     /// The id and the name of the cluster's group.
     fn of(self, cluster: &Billed, catalog: &Catalog) -> (Option<String>, String) {
+        let account = &cluster.location.account;
         let Some(instance) = &cluster.instance else {
+            if self == Self::Account {
+                return (Some(account.clone()), account.clone());
+            }
             return (None, "(warm pools)".to_owned());
         };
         let name = |label, id| cluster.labels.get(label).unwrap_or(id);
         let organization = name(labels::ORGANIZATION_NAME, &instance.organization_guid);
         let (id, name) = match self {
             Self::Org => (&instance.organization_guid, organization.clone()),
+            Self::Account => (account, account.clone()),
             Self::Space => {
                 let space = name(labels::SPACE_NAME, &instance.space_guid);
                 (&instance.space_guid, format!("{organization}/{space}"))
@@ -131,7 +137,7 @@ impl Args {
         let mut session = attach(&self.database).await?.session().await?;
         let clusters = session.billed().await?;
         let mut prices = BTreeMap::<String, Prices>::new();
-        for region in clusters.iter().map(|it| &it.region).unique() {
+        for region in clusters.iter().map(|it| &it.location.region).unique() {
             prices.extend(session.prices(region).await?.map(|it| (region.clone(), it)));
         }
         ensure!(
@@ -141,7 +147,7 @@ impl Args {
         );
         let priced = clusters.into_iter().map(|cluster| {
             let spec = cluster.spec.as_ref().or(cluster.coming.as_ref());
-            let known = spec.zip(prices.get(&cluster.region));
+            let known = spec.zip(prices.get(&cluster.location.region));
             let support = cluster.support.as_ref();
             let estimate = known.map(|(spec, prices)| Estimate::of(spec, support, prices));
             Priced { cluster, estimate }

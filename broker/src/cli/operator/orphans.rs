@@ -2,13 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use eks_broker_catalog::{parent_zone, quoted};
-use eks_broker_plans::Holding;
+use anyhow::{Result, bail, ensure};
+use eks_broker_catalog::{BROKER_ACCOUNT, parent_zone, quoted};
+use eks_broker_plans::{Holding, Inventory};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::follow::{Job, Wait};
+use super::unread::Unread;
 use super::view::{Operation, timestamp};
 use super::{DATABASE_HELP, Operator, attach, refusal};
 use crate::cli::confirm::confirm_by_typing;
@@ -16,7 +17,7 @@ use crate::cli::output::{Output, escaped, listing, table};
 use crate::cli::progress::note;
 use crate::model::labels;
 use crate::service;
-use crate::settings::{DatabaseArgs, deployment};
+use crate::settings::{AccountsArgs, DatabaseArgs, deployment};
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -26,6 +27,9 @@ pub(in crate::cli) struct Args {
     /// Delete this one cluster and all its data, once you have confirmed it
     #[arg(long, value_name = "CLUSTER")]
     delete: Option<String>,
+    /// Look only at what is in this account of EKS_BROKER_ACCOUNTS, or in `broker`
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
     /// Confirm the deletion without being asked
     #[arg(long, requires = "delete")]
     yes: bool,
@@ -45,6 +49,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, env = "EKS_BROKER_DEPLOYMENT", value_name = "EKS_BROKER_DEPLOYMENT", value_parser = deployment)]
     deployment: String,
     #[command(flatten)]
+    accounts: AccountsArgs,
+    #[command(flatten)]
     database: DatabaseArgs,
 }
 
@@ -56,11 +62,15 @@ struct Listed {
     /// Those that have backups, with or without logs.
     retained_backups: Vec<Orphan>,
     deletions: Vec<Deletion>,
+    /// Whatever is there is missing from the rest.
+    unread: Vec<Unread>,
 }
 
 #[derive(Serialize)]
 struct Orphan {
     cluster: String,
+    account_name: String,
+    region: String,
     domain: Option<String>,
     instance_id: Option<String>,
     instance_name: Option<String>,
@@ -91,8 +101,8 @@ impl Args {
         if let Some(name) = &self.delete {
             return self.delete(&attach(&self.database).await?, name.trim()).await;
         }
-        let (holdings, deletions) = if self.without_database {
-            (self.holdings().await?, Vec::new())
+        let (inventory, deletions) = if self.without_database {
+            (self.inventory().await?, Vec::new())
         } else {
             let store = attach(&self.database).await?;
             let unheld = self.unheld(&store).await?;
@@ -102,7 +112,7 @@ impl Args {
             .into_iter()
             .map(|(cluster, event)| Deletion { cluster, operation: Operation::from(&event) });
         let (retained, orphans): (Vec<_>, Vec<_>) =
-            holdings.into_iter().partition(Holding::is_only_retained);
+            inventory.holdings.into_iter().partition(Holding::is_only_retained);
         let (backups, logs): (Vec<_>, Vec<_>) =
             retained.into_iter().partition(Holding::has_backups);
         let listed = Listed {
@@ -110,22 +120,35 @@ impl Args {
             retained_logs: logs.iter().map(Orphan::from).collect(),
             retained_backups: backups.iter().map(Orphan::from).collect(),
             deletions: deletions.collect(),
+            unread: inventory.unread.into_iter().map(Unread::from).collect(),
         };
         self.output.show(&listed, &listed.text())?;
-        Ok(ExitCode::SUCCESS)
+        Ok(ExitCode::from(u8::from(!listed.unread.is_empty())))
     }
 
-    async fn holdings(&self) -> Result<Vec<Holding>> {
-        Ok(Holding::find_all(&self.deployment, &self.zone, &labels::ALL).await?)
+    async fn inventory(&self) -> Result<Inventory> {
+        let accounts = self.accounts.read()?;
+        let mut all =
+            Inventory::take(&accounts, &self.deployment, &self.zone, &labels::ALL).await?;
+        if let Some(name) = &self.account {
+            let mut locations = all.read.iter().chain(all.unread.iter().map(|(at, _)| at));
+            ensure!(
+                locations.any(|it| it.account == *name),
+                "EKS_BROKER_ACCOUNTS has no account {}",
+                quoted(name)
+            );
+            all.holdings.retain(|it| it.cluster.location.account == *name);
+        }
+        Ok(all)
     }
 
     /// The database is read before and after, since an instance may come or go meanwhile.
-    async fn unheld(&self, store: &Store) -> Result<Vec<Holding>> {
+    async fn unheld(&self, store: &Store) -> Result<Inventory> {
         let mut held = store.session().await?.held_clusters().await?;
-        let mut holdings = self.holdings().await?;
+        let mut inventory = self.inventory().await?;
         held.extend(store.session().await?.held_clusters().await?);
-        holdings.retain(|holding| !held.contains(&holding.cluster.name));
-        Ok(holdings)
+        inventory.holdings.retain(|holding| !held.contains(&holding.cluster.name));
+        Ok(inventory)
     }
 
     async fn delete(&self, store: &Store, name: &str) -> Result<ExitCode> {
@@ -143,8 +166,23 @@ impl Args {
     async fn deletable(&self, store: &Store, name: &str) -> Result<Holding> {
         let begun = service::begun_deletion(&mut store.session().await?, name).await;
         let begun = begun.map_err(refusal)?;
-        let mut holdings = self.holdings().await?.into_iter();
-        let holding = match (holdings.find(|h| h.cluster.name == name), begun) {
+        let inventory = self.inventory().await?;
+        let namesakes = inventory.holdings.iter().filter(|it| it.cluster.name == name);
+        let (retained, orphans): (Vec<_>, Vec<_>) = namesakes.partition(|it| it.is_only_retained());
+        ensure!(
+            orphans.len() <= 1,
+            "{} each have a cluster named {name}. Choose one with --account",
+            orphans.iter().map(|it| &it.cluster.location.account).join(" and ")
+        );
+        let found = orphans.into_iter().chain(retained).next();
+        if let Some((at, why)) = inventory.unread.first()
+            && found.is_none_or(|it| inventory.may_lack_part_of(it))
+        {
+            bail!(
+                "nothing was deleted, since some of {name} may be in {at}, which cannot be read: {why}"
+            );
+        }
+        let holding = match (found.cloned(), begun) {
             (Some(holding), None) if holding.is_only_retained() && holding.has_backups() => bail!(
                 "{name} is no orphan: it is deleted, and its backups stay until they expire. To \
                  destroy them sooner, use `eks-broker backups --delete`"
@@ -194,6 +232,8 @@ impl From<&Holding> for Orphan {
             .map(|resource| Resource { kind: resource.kind.to_string(), id: resource.id.clone() });
         Self {
             cluster: holding.cluster.name.clone(),
+            account_name: holding.cluster.location.account.clone(),
+            region: holding.cluster.location.region.clone(),
             domain: holding.domain().map(str::to_owned),
             instance_id: label(labels::INSTANCE_ID),
             instance_name: label(labels::INSTANCE_NAME),
@@ -209,7 +249,10 @@ impl From<&Holding> for Orphan {
 
 impl Orphan {
     fn text(&self) -> String {
+        let at = (self.account_name != BROKER_ACCOUNT)
+            .then(|| format!("{}, {}", self.account_name, self.region));
         let facts = [
+            ("account", [&at, &None]),
             ("instance", [&self.instance_name, &self.instance_id]),
             ("org", [&self.organization, &self.organization_guid]),
             ("space", [&self.space, &self.space_guid]),
@@ -226,6 +269,7 @@ impl Orphan {
 impl Listed {
     fn text(&self) -> String {
         let mut sections = self.orphans.iter().map(Orphan::text).collect_vec();
+        sections.extend(self.unread.iter().map(Unread::text));
         if sections.is_empty() {
             sections.push("No orphans.".to_owned());
         }

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use eks_broker_plans::{Cluster, Holding, Provisioner};
+use eks_broker_plans::{Cluster, Inventory, Provisioner, Settings};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::unread::Unread;
 use super::{DATABASE_HELP, Operator, attach};
 use crate::cli::output::{Output, listing};
 use crate::model::{BindingId, Labels, State, labels};
@@ -40,6 +41,8 @@ pub(in crate::cli) struct Args {
 #[derive(Serialize)]
 struct Report {
     findings: Vec<Row>,
+    /// Instances there that the database lacks are missing from the findings.
+    unread: Vec<Unread>,
 }
 
 #[derive(Serialize)]
@@ -59,7 +62,7 @@ struct Subject {
 
 impl Args {
     pub(super) async fn run(self) -> Result<ExitCode> {
-        let settings = self.settings.cloud(Default::default());
+        let settings = self.settings.cloud(Default::default())?;
         let validator = self.settings.dns.validator()?;
         let store = attach(&self.settings.database).await?;
 
@@ -75,27 +78,39 @@ impl Args {
                 subjects.insert(subject.cluster.name.clone(), subject);
             }
         }
-        let holdings = Holding::find_all(&settings.deployment, &settings.parent_zone, &labels::ALL);
-        for holding in holdings.await? {
-            if !holding.is_only_retained() && holding.misplacement().is_none() {
-                let known = subjects.remove(&holding.cluster.name);
-                let subject = Subject {
-                    cluster: known.map_or(holding.cluster, |known| known.cluster),
-                    labels: holding.labels,
-                    is_in_aws: true,
-                };
-                subjects.insert(subject.cluster.name.clone(), subject);
+        let Settings { accounts, deployment, parent_zone, .. } = &settings;
+        let inventory = Inventory::take(accounts, deployment, parent_zone, &labels::ALL).await?;
+        // Or what could not be seen would look deleted.
+        subjects.retain(|_, it| inventory.unread.iter().all(|(at, _)| *at != it.cluster.location));
+        for holding in &inventory.holdings {
+            let known = subjects.get(&holding.cluster.name).map(|it| it.cluster.clone());
+            if holding.is_only_retained()
+                || holding.misplacement().is_some()
+                || known.is_none() && inventory.may_lack_part_of(holding)
+            {
+                continue;
             }
+            let subject = Subject {
+                cluster: known.unwrap_or_else(|| holding.cluster.clone()),
+                labels: holding.labels.clone(),
+                is_in_aws: true,
+            };
+            subjects.insert(subject.cluster.name.clone(), subject);
         }
 
         let cloud = Provisioner::new(settings, validator).await?;
         let each = subjects.values().map(|it| self.reconcile(&store, &cloud, it));
         let findings = futures::stream::iter(each).buffered(AT_ONCE).try_concat();
-        let report = Report { findings: findings.await? };
+        let report = Report {
+            findings: findings.await?,
+            unread: inventory.unread.into_iter().map(Unread::from).collect(),
+        };
         self.output.show(&report, &report.text())?;
         let is_left =
             |row: &Row| row.finding.kind == FindingKind::Unreadable || self.yes && !row.mended;
-        Ok(ExitCode::from(u8::from(report.findings.iter().any(is_left))))
+        Ok(ExitCode::from(u8::from(
+            report.findings.iter().any(is_left) || !report.unread.is_empty(),
+        )))
     }
 
     async fn reconcile(
@@ -193,6 +208,7 @@ impl Report {
         ];
         let totals = totals.into_iter().filter(|(count, _)| *count > 0);
         let totals = totals.map(|(count, what)| format!("{what}: {count}.")).join(" ");
-        format!("{table}\n\n{totals}").trim_end().to_owned()
+        let text = format!("{table}\n\n{totals}").trim_end().to_owned();
+        [text].into_iter().chain(self.unread.iter().map(Unread::text)).join("\n\n")
     }
 }

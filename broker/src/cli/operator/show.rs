@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use eks_broker_catalog::BROKER_ACCOUNT;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -69,6 +70,7 @@ fn facts(instance: &Instance) -> String {
         ("Protected", instance.deletion_protection.then(|| "from deletion".to_owned())),
         ("Domain", Some(instance.domain.clone())),
         ("Cluster", Some(format!("{} in {}", cluster.name, cluster.region))),
+        ("Account", Some(cluster.account_name.clone()).filter(|name| name != BROKER_ACCOUNT)),
         ("Kubernetes", instance.kubernetes_version.clone()),
         ("Version", instance.maintenance_version.clone()),
         ("Upgrade to", instance.available_upgrade.clone()),

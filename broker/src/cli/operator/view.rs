@@ -93,6 +93,7 @@ pub(super) struct Instance {
 pub(super) struct Cluster {
     pub name: String,
     pub account: Option<String>,
+    pub account_name: String,
     pub region: String,
 }
 
@@ -129,7 +130,8 @@ impl Instance {
             cluster: Cluster {
                 name: cluster.name.clone(),
                 account: cluster.account.clone(),
-                region: cluster.region.clone(),
+                account_name: cluster.location.account.clone(),
+                region: cluster.location.region.clone(),
             },
             kubernetes_version: health.and_then(|h| Some(h.support.as_ref()?.version.clone())),
             maintenance_version: instance.maintenance_version.clone(),

@@ -12,7 +12,7 @@ use crate::settings::PricesArgs;
 use crate::text::{json_word, word};
 
 pub(super) async fn run(pak: &Pak, prices: &PricesArgs) -> anyhow::Result<()> {
-    let mut prices = prices.read(None)?;
+    let mut prices = prices.read()?.into_iter().next();
     // An author may have no AWS account, and the search for one is slow to give up.
     if prices.is_none() && std::env::var_os("AWS_REGION").is_some() {
         let read = Prices::look_up(None).await;

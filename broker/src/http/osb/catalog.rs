@@ -1,13 +1,13 @@
 //! The catalog's wire form.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use actix_web::web::Bytes;
 use eks_broker_catalog::{Catalog, Plan, Service};
 use eks_broker_plans::{Dollars, Estimate, Prices};
 use serde_json::{Value, json};
 
-use crate::model::Quote;
+use crate::model::{Quote, RegionalPrices};
 
 /// A client of an earlier 2.x version may refuse a plan with fields that it does not know.
 const MAINTENANCE_SINCE: u32 = 15;
@@ -17,7 +17,7 @@ const MAINTENANCE_SINCE: u32 = 15;
 pub(super) struct Cache(Mutex<Option<Rendered>>);
 
 struct Rendered {
-    prices: Option<Arc<Prices>>,
+    prices: RegionalPrices,
     current: Bytes,
     for_early_clients: Bytes,
 }
@@ -26,12 +26,11 @@ impl Cache {
     pub(super) fn get(
         &self,
         catalog: &Catalog,
-        prices: Option<Arc<Prices>>,
+        prices: RegionalPrices,
         minor: Option<u32>,
     ) -> Bytes {
-        let address = |prices: &Option<Arc<Prices>>| prices.as_ref().map(Arc::as_ptr);
         let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|it| address(&it.prices) != address(&prices));
+        latest.take_if(|it| !it.prices.is_same(&prices));
         let rendered = latest.get_or_insert_with(|| Rendered::new(catalog, prices));
         if minor < Some(MAINTENANCE_SINCE) {
             rendered.for_early_clients.clone()
@@ -42,9 +41,9 @@ impl Cache {
 }
 
 impl Rendered {
-    fn new(catalog: &Catalog, prices: Option<Arc<Prices>>) -> Self {
+    fn new(catalog: &Catalog, prices: RegionalPrices) -> Self {
         let render = |plan: fn(&Plan, Option<&Prices>) -> Value| {
-            let plan = |of: &Plan| plan(of, prices.as_deref());
+            let plan = |of: &Plan| plan(of, prices.for_plan(of));
             let services = catalog.services().iter().map(|one| service(one, plan));
             let catalog = json!({ "services": services.collect::<Vec<_>>() });
             catalog.to_string().into()

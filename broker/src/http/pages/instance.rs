@@ -102,7 +102,8 @@ impl InstancePage<'_> {
                 (fact("Domain", html! { (report.domain()) }))
                 @if let Some(quote) = self.quote { (fact("Cost", costs::brief(quote))) }
                 (fact("Cluster", html! { (cluster.name) }))
-                (fact("Region", html! { (cluster.region) }))
+                @if !cluster.location.is_in_broker_account() { (fact("Account", html! { (cluster.location.account) })) }
+                (fact("Region", html! { (cluster.location.region) }))
                 (fact("Created", time(report.created_at)))
                 @if let Some(at) = deleted_at { (fact("Deleted", time(at))) }
                 @if let Some(at) = report.next_scheduled_change(Timestamp::now()).filter(|_| !report.is_hibernated()) { (fact("Hibernates at", time(at))) }

@@ -270,6 +270,6 @@ async fn quote(api: &Api, session: &mut Session, report: &InstanceReport) -> Opt
     };
     let support = report.current_health().and_then(|check| check.support.as_ref());
     let prices = api.service.runner.prices();
-    let prices = prices.as_deref().filter(|it| it.region == report.cluster.identity.region);
+    let prices = prices.of(&report.cluster.identity.location.region);
     Some(Quote::new(report.plan(&api.service.catalog), Some(&spec), support, prices))
 }

@@ -25,7 +25,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
          next_scheduled_change operation organization organization_guid parameters plan plan_id \
          space space_guid state update_failed"
     );
-    assert_eq!(keys(&instance["cluster"]), "account name region");
+    assert_eq!(keys(&instance["cluster"]), "account account_name name region");
     let health = &instance["health"];
     assert_eq!(
         keys(health),

@@ -25,7 +25,10 @@ impl Broker {
 async fn an_orphans_deletion_is_joined_and_resumed_and_holds_its_name_until_done() {
     let broker = Broker::start().await;
     let orphan = Cluster { account: Some("111122223333".into()), ..cluster("lost") };
-    let elsewhere = Cluster { region: "eu-west-1".into(), ..orphan.clone() };
+    let elsewhere = Cluster {
+        location: eks_broker_catalog::Location::in_broker_account("eu-west-1"),
+        ..orphan.clone()
+    };
     broker.cloud.will(Kind::Deprovision, "lost", Act::Hang);
     let mistaken = broker.delete_orphan(&elsewhere).await.unwrap();
     let first = broker.delete_orphan(&orphan).await.unwrap();

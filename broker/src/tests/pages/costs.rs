@@ -8,7 +8,7 @@ use crate::model::Quote;
 
 impl Broker {
     fn quote(&self, plan: &Plan) -> Quote {
-        Quote::of_plan(plan, self.api.service.runner.prices().as_deref())
+        Quote::of_plan(plan, self.api.service.runner.prices().for_plan(plan))
     }
 }
 

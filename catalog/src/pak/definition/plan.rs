@@ -13,7 +13,9 @@ use crate::offering::plan::Plan;
 use crate::pak::files::Files;
 use crate::pak::yaml::field::Field;
 use crate::parameters::availability::{Absence, displaces};
-use crate::parameters::basics::{COMPUTE, MAX_MONTHLY_COST, MINIMUM_KUBERNETES_VERSION, WARM_POOL};
+use crate::parameters::basics::{
+    ACCOUNTS, COMPUTE, MAX_MONTHLY_COST, MINIMUM_KUBERNETES_VERSION, WARM_POOL,
+};
 use crate::parameters::{Entry, Parameter, Scope, ShownDefault};
 use crate::plan_settings::compute::ComputeKind;
 use crate::spec::pins::Pins;
@@ -76,6 +78,8 @@ fn read<'a>(
         plan_updateable: form.plan_updateable,
         maximum_polling_duration: form.maximum_polling_duration,
         minimum_kubernetes_version: None,
+        accounts: ACCOUNTS.default(),
+        locations: Vec::new(),
         warm_pool: 0,
         max_monthly_cost: None,
         compute: ComputeKind::default(),
@@ -112,6 +116,7 @@ impl<'a> Draft<'a> {
         let fixed = &mut self.plan.terms.fixed;
         self.plan.compute = remove_setting(fixed, &COMPUTE).unwrap_or_default();
         self.plan.minimum_kubernetes_version = remove_setting(fixed, &MINIMUM_KUBERNETES_VERSION);
+        self.plan.accounts = remove_setting(fixed, &ACCOUNTS).unwrap_or_else(|| ACCOUNTS.default());
         self.plan.warm_pool = remove_setting(fixed, &WARM_POOL).unwrap_or_default();
         self.plan.max_monthly_cost = remove_setting(fixed, &MAX_MONTHLY_COST).map(|cap| cap.0);
         for (name, given) in &all {

@@ -13,18 +13,20 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
 }
 
 fn via(statement: Statement, services: &[&str], scope: &PolicyScope) -> Statement {
-    let hosts = services.iter().map(|service| format!("{service}.{}.amazonaws.com", scope.region));
-    statement.when(EQUALS, "kms:ViaService", hosts)
+    let hosts =
+        services.iter().map(|service| format!("{service}.{}.amazonaws.com", scope.region()));
+    let operator = if scope.regions.len() == 1 { EQUALS } else { LIKE };
+    statement.when(operator, "kms:ViaService", hosts)
 }
 
 /// A snapshot's ARN has no account.
 fn snapshots(scope: &PolicyScope) -> String {
-    format!("arn:{}:ec2:{}::snapshot/*", scope.id.partition, scope.region)
+    format!("arn:{}:ec2:{}::snapshot/*", scope.id.partition, scope.region())
 }
 
 fn add_bucket(all: &mut Permissions, scope: &PolicyScope) {
     let name = vault_name(ANY_CLUSTER, scope.deployment);
-    let name = bucket_name(&name, &scope.id.account, scope.region);
+    let name = bucket_name(&name, &scope.id.account, scope.region());
     let arn = format!("arn:{}:s3:::{name}", scope.id.partition);
     let bucket = allow([
         "s3:CreateBucket",

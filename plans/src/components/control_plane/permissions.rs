@@ -48,6 +48,7 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
             .on([scope.log_groups()])
             .unless_another_deployments(scope),
     ]);
+    all.guards.push(allow(["eks:ListClusters"]).on(ANY));
     all.guards.push(
         allow(["logs:AssociateKmsKey"]).on([scope.log_groups()]).unless_another_deployments(scope),
     );

@@ -45,15 +45,15 @@ pub(crate) async fn find_ours(
     parent: &Parent,
     domain: &str,
 ) -> Result<Option<ResourceRecordSet>> {
-    let claim = route53::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
+    let claim = route53::find(&cx.parent_aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
     Ok(claim.filter(|claim| is_ours(cx, claim)))
 }
 
 /// Whether we hold the name already. Fails if anyone else uses it.
 async fn held(cx: &StepContext, parent: &Parent, domain: &str) -> Result<bool> {
     // In this order, so that a claim of ours that lands in between is still seen as ours.
-    let used = route53::subtree(&cx.aws, &parent.id, domain).await?;
-    let claim = route53::find(&cx.aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
+    let used = route53::subtree(&cx.parent_aws, &parent.id, domain).await?;
+    let claim = route53::find(&cx.parent_aws, &parent.id, &claim_name(domain), RrType::Txt).await?;
     let taken = match (&claim, used.first()) {
         (Some(claim), _) if is_ours(cx, claim) => return Ok(true),
         (None, None) => return Ok(false),
@@ -80,8 +80,8 @@ fn unproven(cx: &StepContext, parent: &Parent, domain: &str) -> StepError {
     let batch = json!({"Changes": [{"Action": "UPSERT", "ResourceRecordSet": record}]});
     StepError::needs_operator(format!(
         "{domain} is delegated to this instance's zone, but the TXT record {name} does not say so, \
-         so the broker will not touch the delegation. Restore the record with `aws route53 \
-         change-resource-record-sets --hosted-zone-id {} --change-batch '{batch}'`.",
+         so the broker will not touch the delegation. In the broker's own account, restore the \
+         record with `aws route53 change-resource-record-sets --hosted-zone-id {} --change-batch '{batch}'`.",
         parent.id
     ))
 }
@@ -92,7 +92,7 @@ pub(crate) async fn check_delegations(cx: &StepContext) -> Result<()> {
     if zones.is_empty() {
         return Ok(());
     }
-    for parent in parent::candidates(&cx.aws, &cx.cluster.parent_zone).await? {
+    for parent in parent::candidates(&cx.parent_aws, &cx.cluster.parent_zone).await? {
         for domain in zones.iter().map(|zone| zone.name.trim_end_matches('.')) {
             if find_ours(cx, &parent, domain).await?.is_none()
                 && zone::is_delegated_to_ours(cx, &parent, domain).await?
@@ -109,7 +109,26 @@ pub(crate) async fn check_free(
     (parent, subdomain): (Parent, String),
 ) -> Observed<()> {
     let domain = format!("{subdomain}.{}", cx.cluster.parent_zone);
-    held(&cx, &parent, &domain).await.map(|_| Seen::InSync(()))
+    if held(&cx, &parent, &domain).await? {
+        check_not_served_elsewhere(&cx, &parent, &domain).await?;
+    }
+    Ok(Seen::InSync(()))
+}
+
+/// A claim names no account. After the loss of the database, a repeated create could land in
+/// another, and take the name from the cluster that serves it.
+async fn check_not_served_elsewhere(cx: &StepContext, parent: &Parent, domain: &str) -> Result<()> {
+    if cx.cluster.account.is_some()
+        || cx.settings.accounts.is_empty()
+        || route53::find(&cx.parent_aws, &parent.id, domain, RrType::Ns).await?.is_none()
+        || zone::is_delegated_to_ours(cx, parent, domain).await?
+    {
+        return Ok(());
+    }
+    Err(StepError::fatal(format!(
+        "{domain} is delegated to a zone that this instance has in another account, so nothing was \
+         built. The broker's operator can bring it back with `eks-broker recover`."
+    )))
 }
 
 pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> Observed<()> {
@@ -118,9 +137,9 @@ pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> O
     let servers = zone.name_servers.iter().map(|server| format!("{server}."));
     let delegation = record_set(domain, RrType::Ns, ttl, servers)?;
     let (key, action, sets) = if held(&cx, &parent, domain).await? {
-        let live = route53::find(&cx.aws, &parent.id, domain, RrType::Ns).await?;
+        let live = route53::find(&cx.parent_aws, &parent.id, domain, RrType::Ns).await?;
         if live.is_some_and(|live| values(&live) == values(&delegation)) {
-            return route53::once_served(&cx, "the delegation", ()).await;
+            return route53::once_served(&cx, &cx.parent_aws, "the delegation", ()).await;
         }
         (ChangeKey::update(format!("delegate {domain}")), ChangeAction::Upsert, vec![delegation])
     } else {
@@ -128,15 +147,15 @@ pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> O
         (ChangeKey::create(domain), ChangeAction::Create, vec![delegation, claim])
     };
     let activity = format!("delegating {domain}");
-    Seen::needs(route53::batch(&cx, &parent.id, key, activity, action, sets)?)
+    Seen::needs(route53::batch(&cx.parent_aws, &parent.id, key, activity, action, sets)?)
 }
 
 pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
     let all = format!("{CLAIMS_LABEL}.{}", cx.cluster.parent_zone);
-    let parents = parent::candidates(&cx.aws, &cx.cluster.parent_zone).await?;
+    let parents = parent::candidates(&cx.parent_aws, &cx.cluster.parent_zone).await?;
     let mut held = Vec::new();
     for parent in &parents {
-        let claims = route53::subtree(&cx.aws, &parent.id, &all).await?;
+        let claims = route53::subtree(&cx.parent_aws, &parent.id, &all).await?;
         let ours = claims.iter().filter(|claim| is_ours(&cx, claim));
         let domains = ours.map(claimed_domain);
         held.extend(domains.filter(|d| !cx.keeps(d)).map(|domain| (parent.clone(), domain)));
@@ -169,14 +188,14 @@ pub(crate) async fn undelegate(cx: StepContext, claims: Claims) -> Observed<()> 
 /// Deletes each name's `kind` records from the parent, and waits until no resolver has them.
 pub(crate) async fn withdraw(cx: &StepContext, claims: &Claims, kind: RrType) -> Observed<()> {
     for (parent, domain) in &claims.held {
-        if let Some(set) = route53::find(&cx.aws, &parent.id, domain, kind.clone()).await? {
+        if let Some(set) = route53::find(&cx.parent_aws, &parent.id, domain, kind.clone()).await? {
             if find_ours(cx, parent, domain).await?.is_none() {
                 continue;
             }
             let key = Withdrawal::key(domain, set.ttl.unwrap_or_default());
             let activity = format!("deleting the {kind} records of {domain}");
             return Seen::needs(route53::batch(
-                cx,
+                &cx.parent_aws,
                 &parent.id,
                 key,
                 activity,
@@ -189,10 +208,12 @@ pub(crate) async fn withdraw(cx: &StepContext, claims: &Claims, kind: RrType) ->
         if let Some(Withdrawal { deletion, record_ttl }) = Withdrawal::latest(cx, domain) {
             ttl = record_ttl.unwrap_or(ttl);
             event = format!("{event} {}", deletion.nonce);
-            if cx.attempt(&event).is_none() && !route53::is_served(cx, &deletion).await? {
+            if cx.attempt(&event).is_none()
+                && !route53::is_served(cx, &cx.parent_aws, &deletion).await?
+            {
                 let what = format!("Route 53 to drop the {kind} records");
                 return Seen::waiting_while(what, (cx.clone(), deletion), |(cx, it)| async move {
-                    Ok(!route53::is_served(&cx, &it).await?)
+                    Ok(!route53::is_served(&cx, &cx.parent_aws, &it).await?)
                 });
             }
         }
@@ -234,7 +255,7 @@ pub(crate) async fn release(cx: StepContext, claims: Claims) -> Observed<()> {
             let key = format!("release {domain}");
             let activity = format!("releasing {domain}");
             changes.push(route53::batch(
-                &cx,
+                &cx.parent_aws,
                 &parent.id,
                 ChangeKey::update(key),
                 activity,

@@ -28,10 +28,10 @@ async fn publish(
     alone: bool,
 ) -> Observed<()> {
     let domain = &zone.domain;
-    let live = route53::find(&cx.aws, &parent.id, domain, RrType::Ds).await?;
+    let live = route53::find(&cx.parent_aws, &parent.id, domain, RrType::Ds).await?;
     let live = live.as_ref().map(values).unwrap_or_default();
     if live.iter().any(|v| v.eq_ignore_ascii_case(&ds.0)) && (!alone || live.len() == 1) {
-        return route53::once_served(&cx, "the DS record", ()).await;
+        return route53::once_served(&cx, &cx.parent_aws, "the DS record", ()).await;
     }
     delegation::find_ours(&cx, &parent, domain).await?.present("our claim on the name")?;
     let ttl = cx.settings.pacing.delegation_ttl.as_secs();
@@ -39,7 +39,7 @@ async fn publish(
     let key = format!("publish {domain}");
     let activity = "publishing the DS record";
     Seen::needs(route53::batch(
-        &cx,
+        &cx.parent_aws,
         &parent.id,
         ChangeKey::update(key),
         activity,

@@ -113,7 +113,7 @@ async fn old_key(cx: StepContext, (parent, zone): (Parent, Zone)) -> Observed<Ro
     // The record that tells its TTL is gone by the time that it must be waited out.
     let key = format!("ds-ttl {}", old.0);
     let noted = cx.attempt(&key).and_then(|note| note.receipt?.parse().ok());
-    let live = route53::find(&cx.aws, &parent.id, &zone.domain, RrType::Ds).await?;
+    let live = route53::find(&cx.parent_aws, &parent.id, &zone.domain, RrType::Ds).await?;
     let live = live.and_then(|set| u64::try_from(set.ttl?).ok());
     let seconds = noted.max(live).unwrap_or_default();
     cx.note(OLD_KEY, &key, seconds.to_string()).await?;
@@ -156,7 +156,7 @@ async fn switch(cx: StepContext, (Roll { zone, old, .. }, new): (Roll, KeyArn)) 
 }
 
 async fn retire_signing(cx: StepContext, Roll { zone, old, ds_ttl }: Roll) -> Observed<()> {
-    if !route53::step_is_served(&cx).await? {
+    if !route53::step_is_served(&cx, &cx.aws).await? {
         return Seen::waiting("Route 53 to drop the old key");
     }
     let Some(ksk) = signing::key_signing_key(&cx, &zone.id, &old).await? else {

@@ -40,7 +40,14 @@ pub(crate) async fn shortening(
     }
     let key = format!("soa {zone_id}");
     let change = |set| {
-        route53::batch(cx, zone_id, ChangeKey::update(key), SHORTENING, ChangeAction::Upsert, [set])
+        route53::batch(
+            &cx.aws,
+            zone_id,
+            ChangeKey::update(key),
+            SHORTENING,
+            ChangeAction::Upsert,
+            [set],
+        )
     };
     (wanted != live).then_some(wanted).map(change).transpose()
 }

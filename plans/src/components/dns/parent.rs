@@ -18,7 +18,7 @@ pub(crate) async fn candidates(aws: &Aws, name: &str) -> Result<Vec<Parent>> {
 }
 
 pub(crate) async fn find_signed(cx: StepContext, (): ()) -> Observed<Parent> {
-    signed(&cx.aws, &cx.cluster.parent_zone).await.map(Seen::InSync)
+    signed(&cx.parent_aws, &cx.cluster.parent_zone).await.map(Seen::InSync)
 }
 
 pub(crate) async fn signed(aws: &Aws, name: &str) -> Result<Parent> {

@@ -1,7 +1,7 @@
 //! The IAM actions that this component needs.
 
 use crate::aws::permissions::ANY;
-use crate::aws::{Permissions, PolicyScope, allow, deny};
+use crate::aws::{Permissions, PolicyScope, allow};
 
 pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
     let read = allow([
@@ -35,19 +35,21 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
         read.on(ANY),
         allow(["route53:CreateHostedZone"]).on(ANY),
         allow(zones).on(&any_zone),
-        deny(zones).on(&scope.guarded_zones),
-        write_below_parent.clone(),
-        deny(records).on(&scope.guarded_zones).when(
+    ]);
+    all.dns.extend(scope.deny_in_guarded_zones(zones));
+    all.dns.push(write_below_parent.clone());
+    all.dns.extend(scope.deny_in_guarded_zones(records).map(|denial| {
+        denial.when(
             "ForAnyValue:StringNotEquals",
             "route53:ChangeResourceRecordSetsRecordTypes",
             ["DS", "NS", "TXT"],
-        ),
-        allow(["kms:GetPublicKey", "kms:Sign"]).on(ANY).if_ours(scope),
-    ]);
+        )
+    }));
+    all.dns.push(allow(["kms:GetPublicKey", "kms:Sign"]).on(ANY).if_ours(scope));
     all.boundary.extend([
         allow(["route53:ListHostedZones", "route53:ListResourceRecordSets"]).on(ANY),
         write_below_parent,
-        deny(records).on(&scope.guarded_zones),
     ]);
+    all.boundary.extend(scope.deny_in_guarded_zones(records));
     all.examples.push(("route53", "hostedzone/Z0"));
 }

@@ -75,7 +75,7 @@ fn serving(dnssec: &GetDnssecOutput) -> Option<&str> {
 pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Observed<Ds> {
     key_aliases::keep_beside(&cx, &zone, &key);
     // Each change builds on the one before.
-    if !route53::step_is_served(&cx).await? {
+    if !route53::step_is_served(&cx, &cx.aws).await? {
         return Seen::waiting("Route 53 to sign the zone");
     }
     let dnssec = describe(&cx, &zone.id).await?.present("the zone")?;
@@ -85,7 +85,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
         let name = format!("eks_broker_{}", digest(&key.0, 8));
         let creating = "creating the key-signing key";
         return Seen::needs(change(
-            &cx,
+            &cx.aws,
             ChangeKey::create(&name),
             creating,
             |route53, nonce| async move {
@@ -99,7 +99,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
         let name = ksk.name.clone().present("the KSK's name")?;
         let activating = "activating the key-signing key";
         return Seen::needs(change(
-            &cx,
+            &cx.aws,
             ChangeKey::update(format!("activate {name}")),
             activating,
             |route53, _| async move {
@@ -112,7 +112,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
     if serving(&dnssec) != Some(SIGNING) {
         let key = format!("enable {id}");
         let enable =
-            change(&cx, ChangeKey::update(key), "signing the zone", |route53, _| async move {
+            change(&cx.aws, ChangeKey::update(key), "signing the zone", |route53, _| async move {
                 let enable = route53.enable_hosted_zone_dnssec().hosted_zone_id(id);
                 Ok(enable.send().await?.change_info)
             });
@@ -122,7 +122,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
 }
 
 pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
-    if !zones.is_empty() && !route53::step_is_served(&cx).await? {
+    if !zones.is_empty() && !route53::step_is_served(&cx, &cx.aws).await? {
         return Seen::waiting("Route 53 to stop signing the zone");
     }
     for zone in zones {
@@ -141,7 +141,7 @@ pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
         if serving(&dnssec).is_some_and(|status| status != NOT_SIGNING) {
             let activity = "turning off signing";
             return Seen::needs(change(
-                &cx,
+                &cx.aws,
                 ChangeKey::update(format!("disable {id}")),
                 activity,
                 |route53, _| async move {
@@ -165,7 +165,7 @@ pub(super) fn retire(cx: &StepContext, zone_id: String, ksk: &KeySigningKey) -> 
     let name = ksk.name.clone().present("the KSK's name")?;
     Seen::needs(if ksk.status() == Some(INACTIVE) {
         change(
-            cx,
+            &cx.aws,
             ChangeKey::delete(&name),
             "deleting the key-signing key",
             |route53, _| async move {
@@ -175,7 +175,7 @@ pub(super) fn retire(cx: &StepContext, zone_id: String, ksk: &KeySigningKey) -> 
         )
     } else {
         change(
-            cx,
+            &cx.aws,
             ChangeKey::update(format!("deactivate {name}")),
             "deactivating the key-signing key",
             |route53, _| async move {

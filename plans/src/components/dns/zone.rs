@@ -107,7 +107,7 @@ async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zon
 }
 
 async fn is_delegated(cx: &StepContext, parent: &Parent, zone: &Zone) -> Result<bool> {
-    let delegation = route53::find(&cx.aws, &parent.id, &zone.domain, RrType::Ns).await?;
+    let delegation = route53::find(&cx.parent_aws, &parent.id, &zone.domain, RrType::Ns).await?;
     let servers = zone.name_servers.iter().map(String::as_str).collect();
     Ok(delegation.is_some_and(|ns| values(&ns).is_superset(&servers)))
 }
@@ -163,7 +163,7 @@ pub(crate) fn creation(cx: &StepContext, domain: String) -> Change {
     let comment = format!("eks-broker {} {}", cx.cluster.deployment, cx.cluster.name);
     let key = ChangeKey::create(&domain);
     let activity = format!("creating the zone {domain}");
-    route53::change(cx, key, activity, |route53, nonce| async move {
+    route53::change(&cx.aws, key, activity, |route53, nonce| async move {
         let create = route53.create_hosted_zone().name(domain).caller_reference(prefix + &nonce);
         let config = HostedZoneConfig::builder().comment(comment).build();
         Ok(create.hosted_zone_config(config).send().await?.change_info)
@@ -218,7 +218,7 @@ pub(crate) async fn remove(cx: StepContext, (zones, claims): (Vec<Zone>, Claims)
             let key = format!("empty {id} {}", digest(&sets.iter().map(name_of).join(" "), 8));
             let activity = format!("deleting the records of {domain}");
             changes.push(route53::batch(
-                &cx,
+                &cx.aws,
                 &id,
                 ChangeKey::update(key),
                 activity,
@@ -228,7 +228,7 @@ pub(crate) async fn remove(cx: StepContext, (zones, claims): (Vec<Zone>, Claims)
         }
         let activity = format!("deleting the zone {domain}");
         changes.push(route53::change(
-            &cx,
+            &cx.aws,
             ChangeKey::delete(&id),
             activity,
             |route53, _| async move {
@@ -269,12 +269,17 @@ fn tagging(cx: &StepContext, id: &str, tags: Tags) -> Result<Change> {
     let id = id.to_owned();
     // Route 53 takes ten tags a call.
     let batches = tags.batches(10)?;
-    Ok(route53::change(cx, Tagger::key(&id), format!("tagging {id}"), |route53, _| async move {
-        for batch in batches {
-            let call =
-                route53.change_tags_for_resource().resource_type(TagResourceType::Hostedzone);
-            call.resource_id(&id).set_add_tags(Some(batch)).send().await?;
-        }
-        Ok(None)
-    }))
+    Ok(route53::change(
+        &cx.aws,
+        Tagger::key(&id),
+        format!("tagging {id}"),
+        |route53, _| async move {
+            for batch in batches {
+                let call =
+                    route53.change_tags_for_resource().resource_type(TagResourceType::Hostedzone);
+                call.resource_id(&id).set_add_tags(Some(batch)).send().await?;
+            }
+            Ok(None)
+        },
+    ))
 }

@@ -107,7 +107,7 @@ fn add_dns_firewall(all: &mut Permissions, scope: &PolicyScope) {
     ]);
     let partition = &scope.id.partition;
     let any_list =
-        format!("arn:{partition}:route53resolver:{}:*:firewall-domain-list/*", scope.region);
+        format!("arn:{partition}:route53resolver:{}:*:firewall-domain-list/*", scope.region());
     all.examples.push(("route53resolver", "firewall-domain-list/rslvr-fdl-0"));
     all.guards.extend([
         read.on(ANY),

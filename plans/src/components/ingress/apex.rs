@@ -28,7 +28,7 @@ async fn point(cx: StepContext, zone: Zone, balancer: LoadBalancer, kind: RrType
     if target
         .is_some_and(|name| name.trim_end_matches('.').eq_ignore_ascii_case(&balancer.dns_name))
     {
-        return route53::once_served(&cx, "the domain's address", ()).await;
+        return route53::once_served(&cx, &cx.aws, "the domain's address", ()).await;
     }
     let key = format!("alias {} {}", zone.id, balancer.dns_name);
     let alias = AliasTarget::builder()
@@ -39,7 +39,7 @@ async fn point(cx: StepContext, zone: Zone, balancer: LoadBalancer, kind: RrType
     let set = set.alias_target(alias.build()?).build()?;
     let activity = "pointing the domain at the load balancer";
     Seen::needs(route53::batch(
-        &cx,
+        &cx.aws,
         &zone.id,
         ChangeKey::update(key),
         activity,

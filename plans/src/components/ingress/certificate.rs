@@ -84,7 +84,7 @@ pub(crate) async fn ensure(cx: StepContext, zone: Zone) -> Observed<Certificate>
         let key = format!("validate {}", zone.id);
         let activity = "proving the domain to ACM";
         let proof = route53::batch(
-            &cx,
+            &cx.aws,
             &zone.id,
             ChangeKey::update(key),
             activity,

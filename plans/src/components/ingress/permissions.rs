@@ -41,6 +41,8 @@ pub(crate) fn add(all: &mut Permissions, scope: &PolicyScope) {
         "ec2:GetSecurityGroupsForVpc",
         "ec2:ValidateSecurityGroupQuotasForInterface",
     ]);
+    // Service Quotas reads the limit on load balancers in the broker's name.
+    all.guards.push(allow(["elasticloadbalancing:DescribeAccountLimits"]).on(ANY));
     all.network.push(by_elb.on(ANY));
     all.dns.extend([
         allow(["acm:DescribeCertificate", "acm:ListCertificates", "acm:ListTagsForCertificate"])

@@ -17,8 +17,6 @@ use crate::components::control_plane::ControlPlane;
 use crate::scope::kept::KeptResources;
 use crate::scope::{ClusterScope, Environment, Observed, Result, Seen, StepContext, StepError};
 
-/// Far less than a token's 15 minutes, since the credentials under it may expire first.
-const TOKEN_USE: Duration = Duration::from_mins(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -29,6 +27,7 @@ pub(crate) struct Kube {
     pub(super) kept: Arc<KeptResources>,
     name: String,
     cluster: ControlPlane,
+    /// With the time until which its token may be used.
     client: Arc<Mutex<Option<(Client, Instant)>>>,
 }
 
@@ -45,18 +44,24 @@ impl Kube {
 
     pub async fn client(&self) -> Result<Client> {
         let mut cached = self.client.lock().await;
-        if let Some((client, _)) = cached.as_ref().filter(|(_, made)| made.elapsed() < TOKEN_USE) {
+        if let Some((client, _)) = cached.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return Ok(client.clone());
         }
-        let client = client_for(self.own_kubeconfig().await?).await?;
-        *cached = Some((client.clone(), Instant::now()));
+        let token = token::mint(&self.environment.aws, &self.name).await?;
+        let until = Instant::now() + token.use_for;
+        let client = client_for(self.with_own_token(token.secret)).await?;
+        *cached = Some((client.clone(), until));
         Ok(client)
     }
 
     /// With a fresh token of the broker's, good for 15 minutes at most.
     pub async fn own_kubeconfig(&self) -> Result<Kubeconfig> {
         let token = token::mint(&self.environment.aws, &self.name).await?;
-        Ok(self.kubeconfig("eks-broker", "default", token))
+        Ok(self.with_own_token(token.secret))
+    }
+
+    fn with_own_token(&self, token: SecretString) -> Kubeconfig {
+        self.kubeconfig("eks-broker", "default", token)
     }
 
     /// One cluster, one user and one context. It needs no plugin.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eks_broker_catalog::{ClusterSpec, Parameters};
+use eks_broker_catalog::{ClusterSpec, Location, Parameters};
+use futures::future::join_all;
 use jiff::Timestamp;
 
 use crate::aws::{eks_cluster, identity};
@@ -16,14 +17,17 @@ use crate::components::backups::{Backup, BackupSource, BackupState, BackupStore,
 use crate::components::kube::Kube;
 use crate::components::restore::Restoration;
 use crate::operations::provisioner::Provisioner;
+use crate::scope::accounts::Accounts;
+use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
+use crate::scope::connections::Connections;
 use crate::scope::tags::SPACE;
 use crate::scope::tags::tag_value;
 use crate::scope::{Aws, BackupId, BackupKind, Pacing, Result, StepContext, StepError};
 
 const DELETION_PATIENCE: Duration = Duration::from_mins(10);
 
-/// One deployment's.
+/// One deployment's, in one account and region.
 pub struct Backups {
     aws: Arc<Aws>,
     deployment: String,
@@ -70,11 +74,17 @@ impl Restorable {
 }
 
 impl Backups {
-    /// For a command, which reads the AWS SDK's own settings.
-    pub async fn of_deployment(deployment: &str) -> Result<Self> {
-        let aws = Aws::from_environment(&Pacing::default()).await;
-        let aws = aws.map_err(|error| StepError::needs_operator(error.to_string()))?;
-        Self::new(Arc::new(aws), deployment).await
+    /// Those of each location, or why they cannot be read. It is for a command, and reads the AWS
+    /// SDK's own settings.
+    pub async fn everywhere(
+        accounts: &Accounts,
+        deployment: &str,
+    ) -> Result<Vec<(Location, Result<Self>)>, SetupError> {
+        let all = Connections::from_environment(accounts, deployment, &Pacing::default()).await?;
+        let each = all.locations.iter().map(async |location| {
+            (location.clone(), Self::new(all.at(location), deployment).await)
+        });
+        Ok(join_all(each).await)
     }
 
     async fn new(aws: Arc<Aws>, deployment: &str) -> Result<Self> {

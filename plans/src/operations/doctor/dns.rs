@@ -42,7 +42,7 @@ pub(super) async fn check(environment: &Environment) -> [Check; 3] {
 
 pub(super) async fn negative_ttl(environment: &Environment, parent: &Parent) -> Result<String> {
     let zone = &environment.settings.parent_zone;
-    let seconds = negative_ttl::of(&environment.aws, &parent.id, zone).await?;
+    let seconds = negative_ttl::of(&environment.parent_aws, &parent.id, zone).await?;
     let lasts = format!("resolvers may remember for {seconds} s that a name in {zone} is missing");
     if seconds <= LONGEST_NEGATIVE_TTL {
         Ok(lasts)

@@ -5,7 +5,8 @@ mod offers;
 mod quotas;
 mod rights;
 
-use eks_broker_catalog::{Catalog, Plan};
+use eks_broker_catalog::{Catalog, Location, Plan};
+use futures::StreamExt;
 use itertools::Itertools;
 
 use super::provisioner::Provisioner;
@@ -19,6 +20,8 @@ use crate::scope::StepError;
 #[derive(Debug)]
 pub struct Check {
     pub subject: &'static str,
+    /// `None` for the broker's own account, and for what belongs to none.
+    pub location: Option<Location>,
     pub verdict: Verdict,
 }
 
@@ -34,12 +37,12 @@ pub enum Verdict {
 impl Check {
     pub fn new(subject: &'static str, outcome: Result<String, impl ToString>) -> Self {
         let verdict = outcome.map_or_else(|why| Verdict::Bad(why.to_string()), Verdict::Good);
-        Self { subject, verdict }
+        Self { subject, location: None, verdict }
     }
 
     pub fn needs(subject: &'static str, other: &'static str) -> Self {
         let verdict = Verdict::Needs(other);
-        Self { subject, verdict }
+        Self { subject, location: None, verdict }
     }
 }
 
@@ -55,6 +58,9 @@ const OF_THE_ACCOUNT: [&str; 8] = [
     "vCPU quota",
 ];
 
+const OF_THE_PARENT_ZONE: [&str; 2] = ["parent zone", "negative TTL"];
+const LOCATIONS_AT_ONCE: usize = 4;
+
 impl Provisioner {
     /// The subjects of [`Self::check_up_for`] that every catalog has, in order.
     pub fn checks() -> impl Iterator<Item = &'static str> {
@@ -68,12 +74,31 @@ impl Provisioner {
             tokio::join!(self.account(offered, whole), dns::check(&self.0), helm::version());
         checks.extend(dns);
         checks.push(Check::new("helm", helm));
+        let others = self.locations().iter().filter(|it| !it.is_in_broker_account());
+        let others = others.map(async |location| {
+            let own = self.at(location).account(offered, whole).await.into_iter();
+            own.map(|check| Check { location: Some(location.clone()), ..check }).collect_vec()
+        });
+        checks.extend(futures::stream::iter(others).buffered(LOCATIONS_AT_ONCE).concat().await);
         checks
+    }
+
+    async fn parent_zone(&self) -> [Check; 2] {
+        let [subject, ttl] = OF_THE_PARENT_ZONE;
+        let zone = &self.0.settings.parent_zone;
+        let parent = parent::signed(&self.0.parent_aws, zone).await;
+        let signed = parent.as_ref().map(|it| format!("{zone} ({}) is signed", it.id));
+        let negative_ttl = match &parent {
+            Ok(parent) => Check::new(ttl, dns::negative_ttl(&self.0, parent).await),
+            Err(_) => Check::needs(ttl, subject),
+        };
+        [Check::new(subject, signed), negative_ttl]
     }
 
     async fn account(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
         let aws = &self.0.aws;
-        let zone = &self.0.settings.parent_zone;
+        let location = aws.location();
+        let has_parent_zone = location.is_in_broker_account();
         let id = match identity::of_caller(aws).await {
             Ok(id) => id,
             Err(error) => {
@@ -83,22 +108,26 @@ impl Provisioner {
                     ""
                 };
                 let failed = Check::new("identity", Err(format!("{error}{advice}")));
-                let rest = OF_THE_ACCOUNT.map(|subject| Check::needs(subject, "identity"));
+                let rest = OF_THE_ACCOUNT
+                    .into_iter()
+                    .filter(|it| has_parent_zone || !OF_THE_PARENT_ZONE.contains(it))
+                    .map(|subject| Check::needs(subject, "identity"));
                 return [failed].into_iter().chain(rest).collect();
             }
         };
-        let plans: Vec<&Plan> = offered.services().iter().flat_map(|it| &it.plans).collect();
+        let plans: Vec<&Plan> = offered
+            .services()
+            .iter()
+            .flat_map(|it| &it.plans)
+            .filter(|plan| plan.admits(&location))
+            .collect();
         let who = format!("{} in {}", id.caller_arn, aws.region);
         let mut checks = vec![Check::new("identity", Ok::<_, StepError>(who))];
         checks.extend(rights::check(&self.0, &id, whole).await);
 
-        let parent = parent::signed(aws, zone).await;
-        let signed = parent.as_ref().map(|it| format!("{zone} ({}) is signed", it.id));
-        checks.push(Check::new("parent zone", signed));
-        checks.push(match &parent {
-            Ok(parent) => Check::new("negative TTL", dns::negative_ttl(&self.0, parent).await),
-            Err(_) => Check::needs("negative TTL", "parent zone"),
-        });
+        if has_parent_zone {
+            checks.extend(self.parent_zone().await);
+        }
 
         let (buildable, vcpus) = offers::check(self, &plans).await;
         checks.push(buildable);

@@ -1,15 +1,16 @@
 //! Whether the account's quotas have room for one more cluster of any plan.
 
-use eks_broker_catalog::{Plan, VpcChoice};
+use eks_broker_catalog::Plan;
 use itertools::Itertools;
 
 use super::Check;
 use super::offers::Demand;
+use crate::aws::quota_usage;
 use crate::aws::service_quotas::Quota;
 use crate::components::compute::vcpu_quota;
-use crate::components::network::subnet;
 use crate::operations::provisioner::Provisioner;
-use crate::scope::{Aws, Result, StepError, list_all};
+use crate::operations::room::nat_gateways;
+use crate::scope::{Aws, Result, StepError};
 
 pub(super) async fn check(
     provisioner: &Provisioner,
@@ -17,11 +18,7 @@ pub(super) async fn check(
     demand: Demand,
 ) -> [Check; 3] {
     let aws = &provisioner.0.aws;
-    let gateways = plans.iter().map(|plan| match plan.network().vpc {
-        VpcChoice::Own(own) if own.nat_per_zone => subnet::ZONES,
-        VpcChoice::Own(_) => 1,
-        VpcChoice::Existing(_) => 0,
-    });
+    let gateways = plans.iter().map(|plan| nat_gateways(&plan.network()));
     let gateways = gateways.max().unwrap_or_default();
     [
         Check::new("VPC quota", vpcs(aws, gateways.min(1)).await),
@@ -31,16 +28,11 @@ pub(super) async fn check(
 }
 
 async fn vpcs(aws: &Aws, needed: usize) -> Result<String> {
-    let used = list_all!(aws.read.ec2.describe_vpcs()).await?.len();
-    room(aws, Quota::VPCS, used, needed).await
+    room(aws, Quota::VPCS, quota_usage::vpcs(aws).await?, needed).await
 }
 
 async fn addresses(aws: &Aws, needed: usize) -> Result<String> {
-    let listed = aws.read.ec2.describe_addresses().send().await?;
-    // Those that a service manages, such as a load balancer's, are outside the quota.
-    let own = listed.addresses().iter();
-    let used = own.filter(|own| own.service_managed().is_none()).count();
-    room(aws, Quota::ADDRESSES, used, needed).await
+    room(aws, Quota::ADDRESSES, quota_usage::addresses(aws).await?, needed).await
 }
 
 /// A cluster takes at most `needed`.

@@ -2,17 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use eks_broker_catalog::Catalog;
+use eks_broker_catalog::{BROKER_ACCOUNT, Catalog};
 use itertools::Itertools;
 
 use super::Check;
 use crate::aws::{Identity, iam_policy};
 use crate::components::control_plane::access_entry;
-use crate::operations::iam_policy::{Policies, Subject};
+use crate::operations::iam_policy::{Policies, PolicyInputs, Subject};
 use crate::scope::{Environment, Result, StepError};
 
-const ADVICE: &str = "Run `eks-broker setup` as an administrator";
 const NAMED: usize = 12;
+
+fn advice(environment: &Environment) -> String {
+    match &*environment.aws.account_name {
+        BROKER_ACCOUNT => "Run `eks-broker setup` as an administrator".to_owned(),
+        name => format!("Run `eks-broker setup --account {name}` as its administrator"),
+    }
+}
+
+/// Another account's role is in the file.
+fn attaching(environment: &Environment) -> &'static str {
+    if environment.aws.account_name == BROKER_ACCOUNT { ", with --role or --user" } else { "" }
+}
 
 pub(super) async fn check(
     environment: &Environment,
@@ -26,22 +37,29 @@ pub(super) async fn check(
             setup` prints.";
         return [Check::needs("rights", "boundary"), Check::new("boundary", Err(unset))];
     };
-    let home = (&*settings.deployment, &*settings.parent_zone);
-    let only = Some("boundary");
-    let wanted =
-        Policies::of(&environment.aws, id.clone(), home, &settings.governance, catalog, only).await;
+    let aws = &environment.aws;
+    let advice = advice(environment);
+    let inputs = PolicyInputs::new(settings, catalog, &aws.account_name);
+    let only = Some(Policies::BOUNDARY);
+    // The simulator is asked about one region.
+    let wanted = Policies::of(aws, id.clone(), &inputs, Some(&aws.region), only).await;
     let rights = match &wanted {
         Ok(wanted) => simulated(environment, id, wanted).await,
         Err(error) => Err(StepError::needs_operator(format!(
-            "they could not be worked out: {error} If the account is new: {ADVICE}, with --role or \
-             --user."
+            "they could not be worked out: {error} If the account is new: {advice}{}.",
+            attaching(environment)
         ))),
     };
-    let boundaries = boundaries(environment, id, arn, catalog, wanted.ok()).await;
+    let wanted = match inputs.account {
+        Some(_) => Policies::of(aws, id.clone(), &inputs, None, only).await,
+        None => wanted,
+    };
+    let boundaries = boundaries(environment, id, arn, &inputs.own_catalog(), wanted.ok()).await;
     [Check::new("rights", rights), Check::new("boundary", boundaries)]
 }
 
 async fn simulated(environment: &Environment, id: &Identity, wanted: &Policies) -> Result<String> {
+    let advice = advice(environment);
     let asked = async {
         let principal = access_entry::principal_arn(&environment.aws, id).await?;
         let subject = Subject {
@@ -54,7 +72,7 @@ async fn simulated(environment: &Environment, id: &Identity, wanted: &Policies) 
     };
     let denials = asked.await.map_err(|error| {
         StepError::needs_operator(format!(
-            "IAM's policy simulator could not be asked: {error} {ADVICE}."
+            "IAM's policy simulator could not be asked: {error} {advice}."
         ))
     })?;
     let named = |all: &BTreeSet<String>| match all.len().saturating_sub(NAMED) {
@@ -63,8 +81,9 @@ async fn simulated(environment: &Environment, id: &Identity, wanted: &Policies) 
     };
     if !denials.by_iam.is_empty() {
         return Err(StepError::needs_operator(format!(
-            "IAM's policy simulator does not allow the broker {}. {ADVICE}, with --role or --user.",
-            named(&denials.by_iam)
+            "IAM's policy simulator does not allow the broker {}. {advice}{}.",
+            named(&denials.by_iam),
+            attaching(environment)
         )));
     }
     let good = "IAM's policy simulator allows all that `iam-policy` prints";
@@ -92,7 +111,8 @@ async fn boundaries(
         && !wanted.is_part_of(&live)
     {
         return Err(StepError::needs_operator(format!(
-            "{arn} has been edited, or is from another release or for other settings or plans. {ADVICE}."
+            "{arn} has been edited, or is from another release or for other settings or plans. {}.",
+            advice(environment)
         )));
     }
     let other = environment.settings.governance.boundary_of_workloads();
@@ -110,9 +130,12 @@ async fn read(
     setting: &str,
 ) -> Result<String> {
     id.check_boundary(setting, arn)?;
+    let is_listed = environment.aws.account_name != BROKER_ACCOUNT;
+    let setting = if is_listed { "the file of accounts" } else { setting };
     let missing = || {
         StepError::needs_operator(format!(
-            "there is no policy {arn}. {ADVICE}, or correct {setting}."
+            "there is no policy {arn}. {}, or correct {setting}.",
+            advice(environment)
         ))
     };
     iam_policy::managed(&environment.aws, arn).await?.ok_or_else(missing)

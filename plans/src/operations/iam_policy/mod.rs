@@ -1,23 +1,25 @@
 //! The IAM policies that the broker needs, and the boundary of the roles that it makes.
 
+mod inputs;
 mod simulation;
 mod workloads;
 
 use std::collections::BTreeMap;
 
-use eks_broker_catalog::Catalog;
 use serde::Serialize;
 
+pub use self::inputs::PolicyInputs;
 pub(crate) use self::simulation::Subject;
-use crate::aws::iam_policy::Policy;
+use crate::aws::iam_policy::{self, Policy};
 use crate::aws::permissions::EQUALS;
 use crate::aws::{Identity, PolicyScope, allow, identity};
 use crate::components;
 use crate::components::dns::zone;
-use crate::scope::{Aws, Governance, Pacing, Result, StepError, tags};
+use crate::scope::{Aws, Pacing, Result, StepError, tags};
 
 /// What IAM allows a managed policy, without white space.
 const MAX_POLICY_SIZE: usize = 6144;
+pub(super) const ASSUME_ROLE: &str = "sts:AssumeRole";
 
 /// Policy documents by name. The boundaries are for the clusters' roles, and the rest for the broker.
 #[derive(Debug, Serialize)]
@@ -47,30 +49,36 @@ impl Policies {
         ["backups", "clusters", "dns", "guards", "network", "roles"];
     /// There is one only if some plan has `workload_identities`.
     pub const WORKLOAD_BOUNDARY: &str = "workload-boundary";
+    /// Lets the broker assume its roles. There is one only if it has other accounts.
+    pub const ACCOUNTS: &str = "accounts";
 
     /// Asks AWS for the account and the ids of the parent zone and of those above it. With `only`,
     /// another document may be left out.
-    pub async fn look_up(
-        deployment: &str,
-        parent_zone: &str,
-        governance: &Governance,
-        catalog: &Catalog,
-        only: Option<&str>,
-    ) -> Result<Self, PoliciesError> {
+    pub async fn look_up(inputs: &PolicyInputs, only: Option<&str>) -> Result<Self, PoliciesError> {
+        inputs.listed_account()?;
         let aws = Aws::from_environment(&Pacing::default()).await;
         let aws = aws.map_err(|error| PoliciesError(error.to_string()))?;
         let id = identity::of_caller(&aws).await?;
-        Ok(Self::of(&aws, id, (deployment, parent_zone), governance, catalog, only).await?)
+        Ok(Self::of(&aws, id, inputs, None, only).await?)
     }
 
+    /// `aws` is in the account that they are for. A `region` stands for all of that account's.
     pub(crate) async fn of(
         aws: &Aws,
         id: Identity,
-        (deployment, parent_zone): (&str, &str),
-        governance: &Governance,
-        catalog: &Catalog,
+        inputs: &PolicyInputs,
+        region: Option<&str>,
         only: Option<&str>,
     ) -> Result<Self> {
+        inputs.check_caller(&id)?;
+        let PolicyInputs { deployment, parent_zone, .. } = inputs;
+        let account = inputs.listed_account()?;
+        let governance = inputs.own_governance()?;
+        let catalog = inputs.own_catalog();
+        let regions = match (region, account) {
+            (None, Some(account)) => account.regions.clone(),
+            _ => vec![region.unwrap_or(&aws.region).to_owned()],
+        };
         let Some(boundary) = &governance.permissions_boundary else {
             let example = id.arn("iam", "", &format!("policy/{deployment}-boundary"));
             return Err(StepError::needs_operator(format!(
@@ -91,9 +99,9 @@ impl Policies {
                 .flat_map(|service| &service.plans)
                 .filter_map(|plan| plan.network().existing().cloned())
                 .collect(),
-            guarded_zones: guarded_zones(aws, &id, parent_zone).await?,
+            guarded_zones: guarded_zones(aws, &id, parent_zone, account.is_none()).await?,
             id,
-            region: &aws.region,
+            regions: &regions,
             deployment,
             parent_zone,
             boundary,
@@ -103,6 +111,17 @@ impl Policies {
         if !identities.is_empty() && only.is_none_or(|name| name == Self::WORKLOAD_BOUNDARY) {
             let boundary = workloads::boundary(aws, &scope, &identities).await?;
             policies.documents.insert(Self::WORKLOAD_BOUNDARY, boundary);
+        }
+        if account.is_none() && !inputs.accounts.is_empty() {
+            let roles = inputs.accounts.iter().map(|(_, account)| account.role.to_string());
+            let policy = Policy::new([allow([ASSUME_ROLE]).on(roles)]);
+            if policy.to_string().len() > MAX_POLICY_SIZE {
+                return Err(StepError::fatal(format!(
+                    "the roles in EKS_BROKER_ACCOUNTS are over the {MAX_POLICY_SIZE} characters \
+                     that IAM allows a policy. Give them shorter names and paths"
+                )));
+            }
+            policies.documents.insert(Self::ACCOUNTS, policy);
         }
         Ok(policies)
     }
@@ -138,6 +157,7 @@ impl Policies {
     /// Whether some release printed `document` under that name, for this deployment.
     pub(crate) fn is_ours(name: &str, deployment: &str, document: &str) -> bool {
         match name {
+            Self::ACCOUNTS => iam_policy::values(document, &["Action"]).iter().eq([ASSUME_ROLE]),
             Self::WORKLOAD_BOUNDARY => workloads::NEVER.iter().all(|it| document.contains(it)),
             _ => {
                 document.contains(tags::DEPLOYMENT)
@@ -152,12 +172,17 @@ impl Policies {
 }
 
 /// The parent zone, and the account's zones above it, which its chain of trust hangs from.
-async fn guarded_zones(aws: &Aws, id: &Identity, parent: &str) -> Result<Vec<String>> {
+async fn guarded_zones(
+    aws: &Aws,
+    id: &Identity,
+    parent: &str,
+    must_have_it: bool,
+) -> Result<Vec<String>> {
     let mut arns = Vec::new();
     for name in std::iter::successors(Some(parent), |name| Some(name.split_once('.')?.1)) {
         let zones = zone::named(aws, name).await?;
         arns.extend(zones.iter().map(|z| id.hosted_zone(&zone::id_of(z))));
-        if arns.is_empty() {
+        if arns.is_empty() && must_have_it {
             return Err(StepError::needs_operator(format!(
                 "the account {} has no public hosted zone {parent}. Make it with `eks-broker setup`, or correct AWS_ZONE",
                 id.account
@@ -179,7 +204,7 @@ mod tests {
             principal_id: String::new(),
         };
         Policies::within(&PolicyScope {
-            region: "us-gov-west-1",
+            regions: &["us-gov-west-1".to_owned()],
             deployment: &"d".repeat(64),
             parent_zone: &"z".repeat(62),
             guarded_zones: vec![id.hosted_zone(&"Z".repeat(32)); 4],

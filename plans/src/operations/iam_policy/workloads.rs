@@ -22,14 +22,17 @@ pub(super) async fn boundary(
     scope: &PolicyScope<'_>,
     identities: &[WorkloadIdentity],
 ) -> Result<Policy> {
-    let any_instance = References {
-        cluster_name: ANY_CLUSTER.to_owned(),
-        domain_name: format!("*.{}", scope.parent_zone),
-        region: scope.region.to_owned(),
-    };
     let mut statements = Vec::new();
-    for policy in identities.iter().filter_map(|identity| identity.policy.clone()) {
-        statements.extend(grants(policy).map(|grant| for_any_instance(grant).fill(&any_instance)));
+    // A condition may compare the region exactly, so each gets the grants anew.
+    for region in scope.regions {
+        let any_instance = References {
+            cluster_name: ANY_CLUSTER.to_owned(),
+            domain_name: format!("*.{}", scope.parent_zone),
+            region: region.clone(),
+        };
+        let policies = identities.iter().filter_map(|identity| identity.policy.clone());
+        let all = policies.flat_map(grants);
+        statements.extend(all.map(|grant| for_any_instance(grant).fill(&any_instance)));
     }
     let arns = identities.iter().flat_map(|identity| &identity.policy_arns);
     for arn in arns.sorted().dedup() {
@@ -43,7 +46,8 @@ pub(super) async fn boundary(
             statements.push(json!(grant));
         }
     }
-    let denials = [deny(NEVER).on(["*"]), deny(["route53:*"]).on(&scope.guarded_zones)];
+    let denials =
+        [deny(NEVER).on(["*"])].into_iter().chain(scope.deny_in_guarded_zones(["route53:*"]));
     let policy = Policy::new(denials).and(statements.into_iter().unique_by(ToString::to_string));
     if policy.to_string().len() > MAX_POLICY_SIZE {
         return Err(StepError::fatal(format!(

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use eks_broker_engine::Effect;
 
-use super::{Grantee, Wanted};
+use super::Grantee;
 use crate::aws::{Identity, iam_policy, iam_role};
-use crate::components::dns::Zone;
-use crate::operations::iam_policy::Policies;
+use crate::operations::iam_policy::{Policies, PolicyInputs};
 use crate::scope::{
     Change, Observed, Optional, Present, Result, Seen, StepContext, StepError, list_all,
 };
@@ -23,20 +22,38 @@ pub(super) struct Managed {
 }
 
 impl Managed {
-    /// The boundary, and the broker's own: `X-dns` beside `X-boundary`, or else `DEPLOYMENT-dns`.
-    pub fn beside(id: &Identity, deployment: &str, boundary: &str) -> Vec<Self> {
+    /// `inputs` have a boundary.
+    pub fn all(id: &Identity, inputs: &PolicyInputs) -> Result<Vec<Self>> {
+        let governance = inputs.own_governance()?;
+        let boundary = governance.permissions_boundary.as_deref().present("the boundary")?;
+        id.check_boundary("EKS_BROKER_PERMISSIONS_BOUNDARY", boundary)?;
+        let assumes_roles = inputs.account.is_none() && !inputs.accounts.is_empty();
+        let names = Policies::NAMES.into_iter().chain(assumes_roles.then_some(Policies::ACCOUNTS));
+        let deployment = &inputs.deployment;
+        let mut all: Vec<_> =
+            names.map(|name| Self::beside(id, deployment, boundary, name)).collect();
+        let has_workloads = !inputs.own_catalog().workload_identities().is_empty();
+        if let Some(arn) = governance.boundary_of_workloads().filter(|_| has_workloads) {
+            id.check_boundary("EKS_BROKER_WORKLOAD_BOUNDARY", &arn)?;
+            all.push(Self { name: Policies::WORKLOAD_BOUNDARY, arn });
+        }
+        Ok(all)
+    }
+
+    /// The boundary, or one of the broker's own: `X-dns` beside `X-boundary`, or else `DEPLOYMENT-dns`.
+    fn beside(id: &Identity, deployment: &str, boundary: &str, name: &'static str) -> Self {
         let own = id.arn("iam", "", "policy/");
         let stem = boundary.strip_suffix("-boundary").filter(|it| it.starts_with(&own));
         let stem = stem.map_or(format!("{own}{deployment}"), str::to_owned);
-        let arn = |name| match name {
+        let arn = match name {
             "boundary" => boundary.to_owned(),
             _ => format!("{stem}-{name}"),
         };
-        Policies::NAMES.map(|name| Self { name, arn: arn(name) }).into()
+        Self { name, arn }
     }
 
     pub fn is_the_brokers(&self) -> bool {
-        Policies::OF_THE_BROKER.contains(&self.name)
+        Policies::OF_THE_BROKER.contains(&self.name) || self.name == Policies::ACCOUNTS
     }
 
     fn path_and_name(&self) -> (&str, &str) {
@@ -104,10 +121,13 @@ pub(super) async fn check_grantee(cx: StepContext, grantee: Grantee) -> Observed
     }
 }
 
-/// The documents name the zone by its id.
+pub(super) fn description(cx: &StepContext) -> String {
+    format!("From `eks-broker setup`, for the deployment {}", cx.settings.deployment)
+}
+
 pub(super) async fn ensure(
     cx: StepContext,
-    (id, _, wanted, it): (Identity, Zone, Arc<Wanted>, Managed),
+    (id, inputs, it): (Identity, Arc<PolicyInputs>, Managed),
 ) -> Observed<()> {
     let deployment = &*cx.settings.deployment;
     let iam = &cx.aws.write.iam;
@@ -115,9 +135,7 @@ pub(super) async fn ensure(
     if live.as_ref().is_some_and(|live| !Policies::is_ours(it.name, deployment, live)) {
         return Ok(Seen::InSync(()));
     }
-    let home = (deployment, &*cx.settings.parent_zone);
-    let only = Some(it.name);
-    let all = Policies::of(&cx.aws, id, home, &wanted.governance, &wanted.catalog, only).await?;
+    let all = Policies::of(&cx.aws, id, &inputs, None, Some(it.name)).await?;
     let document = all.document(it.name).present("the document")?;
     let (path, name) = it.path_and_name();
     let Some(live) = live else {
@@ -125,7 +143,7 @@ pub(super) async fn ensure(
             .create_policy()
             .path(path)
             .policy_name(name)
-            .description(format!("From `eks-broker setup`, for the deployment {deployment}"))
+            .description(description(&cx))
             .policy_document(document.to_string());
         let create = Change::create("", format!("creating {}", it.arn), create.send());
         return Seen::needs_for(create, ());
@@ -156,7 +174,8 @@ pub(super) async fn attach(cx: StepContext, (grantee, it): (Grantee, Managed)) -
             let request = read.list_attached_role_policies().role_name(name);
             let attach = write.attach_role_policy().role_name(name).policy_arn(&it.arn);
             let attach = Change::update("attach", activity, attach.send());
-            (list_all!(request).await?, attach)
+            // A preview comes before an account's role is made.
+            (list_all!(request).await.optional()?.unwrap_or_default(), attach)
         }
         Grantee::User(name) => {
             let request = read.list_attached_user_policies().user_name(name);

@@ -41,6 +41,7 @@ mod manual;
 mod moves;
 mod network;
 mod orphans;
+mod other_accounts;
 mod pages;
 mod paks;
 mod preflight;

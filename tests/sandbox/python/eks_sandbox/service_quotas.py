@@ -4,7 +4,6 @@ import secrets
 from typing import ClassVar
 
 from .call import AwsError, Call, Shape
-from .ec2 import Ec2
 from .service import Service
 from .world import World
 
@@ -22,6 +21,11 @@ QUOTAS = {
     ("ec2", "L-3819A6DF"): ("ec2.g_spot_vcpus", "All G and VT Spot Instance Requests"),
     ("ec2", "L-7212CCBC"): ("ec2.p_spot_vcpus", "All P Spot Instance Requests"),
     ("network-firewall", "L-DE163D32"): ("network-firewall.firewalls", "Firewalls"),
+    ("eks", "L-1194D53C"): ("eks.clusters", "Clusters"),
+    ("elasticloadbalancing", "L-69A177A2"): (
+        "elbv2.load_balancers",
+        "Network Load Balancers per Region",
+    ),
     ("fargate", "L-3032A538"): ("fargate.vcpus", "Fargate On-Demand vCPU resource count"),
 }
 RAISED_VCPUS = 1024
@@ -61,7 +65,8 @@ class ServiceQuotas(Service):
         return _quota(call, self.world.quotas)
 
     def get_aws_default_service_quota(self, call: Call) -> Shape:
-        return _quota(call, Ec2.quotas | self.quotas)
+        services = self.world.services.values()
+        return _quota(call, {name: n for each in services for name, n in each.quotas.items()})
 
     def request_service_quota_increase(self, call: Call) -> Shape:
         """Granted at once, where AWS takes from minutes to days."""

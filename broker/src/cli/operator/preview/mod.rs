@@ -17,8 +17,10 @@ use super::{DATABASE_HELP, attach, find, refusal};
 use crate::cli::client::parameters::ParametersFlag;
 use crate::cli::output::Output;
 use crate::cli::progress::note;
-use crate::cloud::Clusters;
-use crate::model::{InstanceReport, Kind, Phase, Quote, Task, UpdateTarget, labels, steps};
+use crate::cloud::placement::Rooms;
+use crate::model::{
+    InstanceReport, Kind, Phase, Quote, RegionalPrices, Task, UpdateTarget, labels, steps,
+};
 use crate::runner::changes_only_broker_settings;
 use crate::service::{Caps, Update, Updater};
 use crate::settings;
@@ -73,7 +75,7 @@ struct Previewer<'a> {
     cloud: Provisioner,
     catalog: Catalog,
     parameters: Parameters,
-    prices: Option<Prices>,
+    prices: RegionalPrices,
 }
 
 impl Args {
@@ -83,7 +85,7 @@ impl Args {
             "--format mermaid draws one graph. Name an instance in place of --all"
         );
         let pak = self.settings.pak.open()?;
-        let settings = self.settings.cloud(pak.charts);
+        let settings = self.settings.cloud(pak.charts)?;
         let parameters = self.parameters.read()?;
         let validator = self.settings.dns.validator()?;
         let cloud = Provisioner::new(settings.clone(), validator).await?;
@@ -111,18 +113,17 @@ impl Args {
         Ok(ExitCode::from(u8::from(previews.problems > 0)))
     }
 
-    /// The operator's file, or the broker's own where there is a database, or else AWS's.
-    async fn prices(&self, cloud: &Provisioner) -> Result<Option<Prices>> {
-        let region = cloud.region();
-        if let Some(own) = self.settings.prices.read(Some(&region))? {
-            return Ok(Some(own));
-        }
+    /// The operator's files, or else the broker's own where there is a database.
+    async fn prices(&self, cloud: &Provisioner) -> Result<RegionalPrices> {
+        let mut all = RegionalPrices::default();
         if !self.new {
             let mut session = attach(&self.settings.database).await?.session().await?;
-            return Ok(session.prices(&region).await?);
+            for at in cloud.locations() {
+                session.prices(&at.region).await?.into_iter().for_each(|it| all.set(it));
+            }
         }
-        let read = cloud.prices().await;
-        Ok(read.inspect_err(|why| note(&format!("cannot read AWS's prices: {why}"))).ok())
+        self.settings.prices.read_for(cloud.locations())?.into_iter().for_each(|it| all.set(it));
+        Ok(all)
     }
 }
 
@@ -136,15 +137,30 @@ impl Previewer<'_> {
             parent_zone: &self.settings.parent_zone,
             egress_cidrs: &self.settings.egress_cidrs,
         };
-        let plan = plan.context("--new needs --plan")?;
+        let plan = &plan
+            .context("--new needs --plan")?
+            .located(self.cloud.locations())
+            .map_err(anyhow::Error::msg)?;
         let target = Target {
             labels: [(labels::INSTANCE_ID.to_owned(), id.clone())].into(),
             ..Target::unowned(plan.resolve(&self.parameters, &context)?)
         };
-        let cluster = self.cloud.cluster_for(&id);
-        self.updater().caps.check_plan(Some(plan), None, &target.spec).map_err(refusal)?;
+        let locations = plan.locations_for(&self.parameters);
+        let at = Rooms::ask(&self.cloud, &target.spec, &locations).await.first()?;
+        let cluster = self.cloud.at(&at).cluster_for(&id);
+        let prices = match self.prices.of(&at.region) {
+            Some(own) => Some(own.clone()),
+            None => {
+                let read = self.cloud.prices(&at.region).await;
+                read.inspect_err(|why| note(&format!("cannot read AWS's prices: {why}"))).ok()
+            }
+        };
+        self.updater(prices.as_ref())
+            .caps
+            .check_plan(Some(plan), None, &target.spec)
+            .map_err(refusal)?;
         let preview = self.cloud.preview(&cluster, Vec::new(), None, &target).await;
-        let quote = Quote::new(Some(plan), Some(&target.spec), None, self.prices.as_ref());
+        let quote = Quote::new(Some(plan), Some(&target.spec), None, prices.as_ref());
         Ok(InstancePreview {
             monthly_cost: Some(MonthlyCost::new(None, &quote)),
             graph: eks_broker_plans::mermaid(None, &target.spec, Some(&preview)),
@@ -210,7 +226,9 @@ impl Previewer<'_> {
         }
         Ok(InstancePreview {
             monthly_cost: task.update_target().map(|to| self.monthly_cost(report, to)),
-            changed_values: self.updater().changed_values(instance, cluster, &task),
+            changed_values: self
+                .updater(self.prices_of(report))
+                .changed_values(instance, cluster, &task),
             graph: eks_broker_plans::mermaid(Some(&revision), &target.spec, Some(&preview)),
             ..previewed(Kind::from(&task), preview)
         })
@@ -220,7 +238,7 @@ impl Previewer<'_> {
         let service = self.catalog.service(&report.instance.attributes.service_id);
         let from = report.cluster.spec.as_ref();
         let support = report.health.as_ref().and_then(|health| health.support.as_ref());
-        let prices = self.prices.as_ref();
+        let prices = self.prices_of(report);
         let before = Quote::new(report.plan(&self.catalog), from, support, prices);
         // A later version has dates of its own.
         let stays = from.is_some_and(|from| from.version_floor() == to.spec.version_floor());
@@ -235,7 +253,12 @@ impl Previewer<'_> {
         }
         let task = self.task(report)?;
         let mut session = store.session().await?;
-        let checked = self.updater().check(&mut session, &report.instance, &report.cluster, &task);
+        let checked = self.updater(self.prices_of(report)).check(
+            &mut session,
+            &report.instance,
+            &report.cluster,
+            &task,
+        );
         checked.await.map_err(refusal)?;
         Ok(task)
     }
@@ -256,13 +279,17 @@ impl Previewer<'_> {
             let plan = plan.context("Its plan is not in this pak. Move it to another first.")?;
             update.maintenance_version = Some(plan.maintenance_version());
         }
-        let updater = self.updater();
+        let updater = self.updater(self.prices_of(report));
         updater.resolve(&report.id, &report.instance, &report.cluster, &update).map_err(refusal)
     }
 
-    fn updater(&self) -> Updater<'_> {
+    fn prices_of(&self, report: &InstanceReport) -> Option<&Prices> {
+        self.prices.of(&report.cluster.identity.location.region)
+    }
+
+    fn updater<'a>(&'a self, prices: Option<&'a Prices>) -> Updater<'a> {
         let per_organization = self.args.settings.max_monthly_cost_per_org;
-        let caps = Caps { prices: self.prices.as_ref(), per_organization };
+        let caps = Caps { prices, per_organization };
         Updater { catalog: &self.catalog, egress_cidrs: &self.settings.egress_cidrs, caps }
     }
 

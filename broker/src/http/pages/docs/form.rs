@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use eks_broker_catalog::{ClusterSpec, Parameters, Plan, Service};
-use eks_broker_plans::Prices;
 use itertools::Itertools;
 use maud::{Markup, html};
 use serde_json::{Value, json};
@@ -12,7 +11,7 @@ use super::field::Field;
 use crate::http::pages::costs;
 use crate::http::pages::parts::command;
 use crate::http::pages::tasks::{self, ADDRESSES, FIND_ADDRESS, Task};
-use crate::model::Quote;
+use crate::model::{Quote, RegionalPrices};
 use crate::service::Service as Broker;
 use crate::text::{json_word, word};
 
@@ -23,7 +22,7 @@ const COMMON: [&str; 5] =
 
 pub(super) struct Form<'a> {
     broker: &'a Broker,
-    prices: Option<&'a Prices>,
+    prices: &'a RegionalPrices,
     pub service: &'a Service,
     pub plan: &'a Plan,
     fields: Vec<Field>,
@@ -34,7 +33,7 @@ impl<'a> Form<'a> {
     /// `None` if the catalog has no such plan. With none named, it is the first.
     pub(super) fn read(
         broker: &'a Broker,
-        prices: Option<&'a Prices>,
+        prices: &'a RegionalPrices,
         query: &str,
     ) -> Option<Self> {
         let pairs = url::form_urlencoded::parse(query.as_bytes());
@@ -65,7 +64,10 @@ impl<'a> Form<'a> {
     fn resolve(&self, parameters: &Parameters) -> Result<ClusterSpec, String> {
         let id = uuid::Uuid::nil().to_string();
         let spec = self.broker.resolve(&id, self.plan, parameters).and_then(|spec| {
-            self.broker.caps(self.prices).check_plan(Some(self.plan), None, &spec).map(|()| spec)
+            self.broker
+                .caps(self.prices.for_request(self.plan, parameters))
+                .check_plan(Some(self.plan), None, &spec)
+                .map(|()| spec)
         });
         spec.map_err(|why| why.to_string())
     }
@@ -138,7 +140,7 @@ impl<'a> Form<'a> {
             }
             div #estimate {
                 h3 { "What it costs" }
-                (costs::whole(&Quote::new(Some(self.plan), Some(&spec), None, self.prices)))
+                (costs::whole(&Quote::new(Some(self.plan), Some(&spec), None, self.prices.for_request(self.plan, &self.parameters()))))
             }
             @if !lacks_address {
                 h3 { "Once it is ready" }

@@ -5,34 +5,33 @@ mod form;
 mod reference;
 
 use eks_broker_catalog::{Plan, Service};
-use eks_broker_plans::Prices;
 use maud::{Markup, html};
 
 use self::form::Form;
 use self::reference::parameters;
 use super::parts::{query, table};
 use super::{Frame, Reader, Refresh, costs};
-use crate::model::Quote;
+use crate::model::{Quote, RegionalPrices};
 use crate::service::Service as Broker;
 
 /// `None` if the query names a plan that is not offered.
 pub(super) fn docs(broker: &Broker, query: &str) -> Option<Markup> {
     let prices = broker.runner.prices();
-    let form = Form::read(broker, prices.as_deref(), query)?;
+    let form = Form::read(broker, &prices, query)?;
     let frame = Frame { title: "Plans", root: "", reader: Reader::Team, refresh: Refresh::Never };
     Some(frame.around(html! {
         h1 { "Choose a plan" }
-        @for service in broker.catalog.services() { (comparison(service, form.plan, prices.as_deref())) }
+        @for service in broker.catalog.services() { (comparison(service, form.plan, &prices)) }
         (form.render())
         (parameters("Parameters of an instance", form.service, Plan::provision_reference))
         (parameters("Parameters of a key or binding", form.service, Plan::bind_reference))
     }))
 }
 
-fn comparison(service: &Service, chosen: &Plan, prices: Option<&Prices>) -> Markup {
+fn comparison(service: &Service, chosen: &Plan, prices: &RegionalPrices) -> Markup {
     let rows = html! {
         @for plan in &service.plans {
-            @let quote = Quote::of_plan(plan, prices);
+            @let quote = Quote::of_plan(plan, prices.for_plan(plan));
             tr {
                 th .whole scope="row" { (plan.display_name) small { code { (plan.name) } } }
                 td .cost { (costs::brief(&quote)) }
@@ -52,7 +51,7 @@ fn comparison(service: &Service, chosen: &Plan, prices: Option<&Prices>) -> Mark
             h2 { (service.display_name) }
             p .lead { (service.description) }
             (table(&format!("Plans of {}", service.display_name), &["Plan", "By default", "What it is", "Create"], rows))
-            @if let Some(prices) = prices {
+            @if let Some(prices) = service.plans.iter().find_map(|plan| prices.for_plan(plan)) {
                 p { small {
                     "A range goes from the fewest nodes to the most. Estimates are at the prices of " (prices.date)
                     ". Each plan's details say what they leave out."

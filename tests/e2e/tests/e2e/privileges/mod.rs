@@ -39,6 +39,8 @@ pub const ONLY_FOR_GUARDS: [&str; 9] = [
     "network-firewall:ListRuleGroups",
     "route53:AssociateVPCWithHostedZone",
 ];
+/// The same for a quota that is read only to choose among accounts.
+const ONLY_FOR_ROOM: &str = "elasticloadbalancing:DescribeAccountLimits";
 /// `AWSBackupFullAccess` grants this for calls through AWS Backup. No guide says when it is checked.
 const UNEXPLAINED: &str = "ec2:DeleteSnapshot";
 
@@ -167,7 +169,7 @@ impl<'a> Governed<'a> {
         let mut unused = self.broker.granted_actions();
         unused.retain(|action| !used.contains(*action) && !made.contains(&operation(action)));
         unused.retain(|action| !ONLY_FOR_A_RESTORE.contains(action) && *action != UNEXPLAINED);
-        unused.retain(|action| !ONLY_FOR_GUARDS.contains(action));
+        unused.retain(|action| !ONLY_FOR_GUARDS.contains(action) && *action != ONLY_FOR_ROOM);
         assert!(unused.is_empty(), "nothing needs {unused:#?}");
     }
 
