@@ -26,5 +26,3 @@ applications:
       EKS_BROKER_DNS_RESOLVERS: ((dns_resolvers))
       # The authority of the database's certificate. Put the file in this folder.
       EKS_BROKER_DATABASE_CA: database-ca.pem
-      # For each instance. Route 53 allows an account ten calls a second.
-      EKS_BROKER_ROUTE53_RATE: "4"

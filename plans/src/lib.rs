@@ -48,6 +48,7 @@ pub use scope::governance::Governance;
 pub use scope::journal::ClusterJournal;
 pub use scope::record::{BindingRecord, ClusterRecord, InstanceRecord};
 pub use scope::revision::{Intent, Revision};
+pub use scope::route53_rate::{Route53Ledger, in_background};
 pub use scope::settings::{Pacing, Settings};
 pub use scope::step::{Progress, Stage, StepTime};
 pub use scope::step_names;

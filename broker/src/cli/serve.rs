@@ -15,7 +15,7 @@ use crate::model::WarmPoolConfig;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::settings::{Args, Settings};
-use crate::store::Store;
+use crate::store::{Database, Store};
 
 /// With the server's own second, well inside the ten that Cloud Foundry allows after SIGTERM.
 const HAND_BACK_LIMIT: Duration = Duration::from_secs(3);
@@ -35,6 +35,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let configs = WarmPoolConfig::all(&settings.catalog, zone, egress)?;
     let own_prices = prices.read_for(cloud.locations())?;
     let store = Store::open(&settings.database).await?;
+    // SQLite serves one process, whose own count is the whole.
+    if matches!(settings.database, Database::Postgres(_)) {
+        cloud.share_route53_rate(&(Arc::new(store.clone()) as _));
+    }
     let runner =
         Runner::new(store.clone(), cloud.clone(), settings.cloud.pacing, &settings.catalog);
     let catalog = settings.catalog.clone();

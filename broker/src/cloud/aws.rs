@@ -77,6 +77,10 @@ impl Clusters for Provisioner {
         Provisioner::conditions(self, cluster, spec, heartbeat).await
     }
 
+    async fn is_fenced(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
+        Provisioner::is_fenced(self, cluster, spec).await
+    }
+
     async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Vec<Problem> {
         Provisioner::widened_access(self, cluster, spec).await
     }
@@ -191,7 +195,7 @@ impl Clusters for Provisioner {
             .await
             .map_err(failed)?
         {
-            None => self.labelled_for(at, instance_id, held).await,
+            None => trace_by_label(&self.at(at), instance_id, held, true).await,
             found => Ok(found),
         }
     }
@@ -202,8 +206,7 @@ impl Clusters for Provisioner {
         instance_id: &InstanceId,
         held: &[String],
     ) -> Result<Option<Trace>, CloudError> {
-        let label = (labels::INSTANCE_ID, &*text::name(instance_id));
-        self.at(at).trace_by_label(label, held).await.map_err(failed)
+        trace_by_label(&self.at(at), instance_id, held, false).await
     }
 
     async fn preview(
@@ -265,6 +268,16 @@ impl Clusters for Provisioner {
     async fn obstacle(&self, cluster: &Cluster, patience: Duration) -> Option<String> {
         Provisioner::obstacle(self, cluster, patience).await
     }
+}
+
+async fn trace_by_label(
+    cloud: &Provisioner,
+    instance_id: &InstanceId,
+    held: &[String],
+    thorough: bool,
+) -> Result<Option<Trace>, CloudError> {
+    let label = (labels::INSTANCE_ID, &*text::name(instance_id));
+    cloud.trace_by_label(label, held, thorough).await.map_err(failed)
 }
 
 /// Patience limits retries, but one call that hangs could still outlast the platform's minute.

@@ -137,6 +137,7 @@ pub(crate) trait Clusters: Send + Sync {
         spec: &ClusterSpec,
         heartbeat: Heartbeat,
     ) -> Vec<Condition>;
+    async fn is_fenced(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool;
     async fn widened_access(&self, cluster: &Cluster, spec: &ClusterSpec) -> Vec<Problem>;
     async fn bind(
         &self,

@@ -29,7 +29,7 @@ where
         match found {
             Ok(Some(trace)) => return Ok(Some(trace)),
             Ok(None) => {}
-            Err(why) if location.is_in_broker_account() => outcome = Err(why),
+            Err(why) if locations.len() == 1 => outcome = Err(why),
             Err(why) => outcome = Err(CloudError::Failed(format!("in {location}, {why}").into())),
         }
     }

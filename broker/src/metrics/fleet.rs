@@ -10,7 +10,9 @@ use prometheus_client::registry::Registry;
 use strum::IntoEnumIterator;
 
 use super::gauges::{Labels, gauge, gauges};
-use crate::model::{Dnssec, Drift, Event, InstanceReport, Kind, Phase, State, WarmPool, WarmState};
+use crate::model::{
+    Cohort, Dnssec, Drift, Event, Findings, Kind, Phase, State, WarmPool, WarmState,
+};
 use crate::store::{Store, StoreError};
 
 pub(super) async fn read_store(
@@ -18,8 +20,8 @@ pub(super) async fn read_store(
     store: &Store,
     catalog: &Catalog,
 ) -> Result<(), StoreError> {
-    let mut session = store.session().await?;
-    let fleet = session.fleet().await?;
+    let mut session = store.fleet_session().await?;
+    let fleet = session.census().await?;
     let running = session.running_events().await?;
     let totals = session.operation_totals().await?;
     describe_pools(registry, &session.warm_pools().await?);
@@ -38,52 +40,60 @@ pub(super) async fn read_store(
     Ok(())
 }
 
-fn describe_fleet(registry: &mut Registry, fleet: &[InstanceReport], catalog: &Catalog) {
-    let now = Timestamp::now();
-    let checks = || fleet.iter().filter_map(InstanceReport::current_health);
+fn describe_fleet(registry: &mut Registry, fleet: &[Cohort], catalog: &Catalog) {
+    let those = |holds: &dyn Fn(&Cohort) -> bool| -> i64 {
+        fleet.iter().filter(|cohort| holds(cohort)).map(|cohort| cohort.instances).sum()
+    };
+    let checked =
+        |holds: &dyn Fn(&Findings) -> bool| those(&|it| it.findings.as_ref().is_some_and(holds));
     let living = Phase::iter().filter(|phase| *phase != Phase::Deleted);
     let help = "Instances that are not deleted";
-    gauges(registry, "instances", help, "state", living, |phase| {
-        count(fleet.iter().filter(|one| one.instance.phase == phase))
-    });
+    gauges(registry, "instances", help, "state", living, |phase| those(&|it| it.phase == phase));
     let located = Family::<Labels<2>, Gauge>::default();
-    for one in fleet {
-        let Location { account, region } = one.cluster.identity.location.clone();
-        located.get_or_create(&[("account", account), ("region", region)]).inc();
+    for cohort in fleet {
+        let Location { account, region } = cohort.location.clone();
+        located.get_or_create(&[("account", account), ("region", region)]).inc_by(cohort.instances);
     }
     let help = "Instances that are not deleted, by account and region";
     registry.register("account_instances", help, located);
     let help = "Instances in use, by the worst drift that their latest check found";
     gauges(registry, "drift_instances", help, "state", Drift::iter(), |drift| {
-        count(checks().filter(|check| Drift::of(check) == drift))
+        checked(&|it| it.drift == drift)
     });
     let help = "Instances in use, by their chain of trust at their latest check";
     gauges(registry, "dnssec_instances", help, "state", Dnssec::iter(), |chain| {
-        count(checks().filter(|check| Dnssec::of(check) == chain))
+        checked(&|it| it.dnssec == chain)
     });
 
     let conditions = Family::<Labels<2>, Gauge>::default();
     for (kind, status) in itertools::iproduct!(ConditionKind::iter(), ConditionStatus::iter()) {
-        let all = checks().flat_map(|check| &check.conditions);
-        let found = count(all.filter(|it| it.kind == kind && it.status == status));
         let labels = [("condition", kind.to_string()), ("state", status.to_string())];
-        conditions.get_or_create(&labels).set(found);
+        conditions
+            .get_or_create(&labels)
+            .set(checked(&|it| it.conditions.contains(&(kind, status))));
     }
     let help = "Instances in use, by each condition at their latest check";
     registry.register("condition_instances", help, conditions);
     let help = "Instances whose latest update or upgrade failed";
-    let failed = count(fleet.iter().filter(|one| one.update_failed));
-    gauge(registry, "update_failed_instances", help, failed);
-    let ready = || fleet.iter().filter(|one| one.instance.phase == Phase::Ready);
-    let checked = ready().map(|one| one.health.as_ref().map_or(one.created_at, |h| h.checked_at));
+    gauge(registry, "update_failed_instances", help, those(&|it| it.update_failed));
+    let ready = fleet.iter().filter(|it| it.phase == Phase::Ready);
     let help = "The longest that a ready instance has gone unchecked";
-    gauge(registry, "oldest_check_age_seconds", help, age(checked.min()));
-    let ending = count(fleet.iter().filter_map(|one| one.support_notice(now)));
+    gauge(registry, "oldest_check_age_seconds", help, age(ready.map(|it| it.checked_at).min()));
+    let now = Timestamp::now();
+    let ending = checked(&|it| it.support.as_ref().is_some_and(|it| it.notice(now).is_some()));
     let help = "Instances whose Kubernetes version is near or past the end of standard support";
     gauge(registry, "support_ending_instances", help, ending);
-    let behind = count(ready().filter_map(|one| one.available_upgrade(catalog)));
+    let is_behind = |it: &Cohort| {
+        let plan = catalog.service(&it.service_id).and_then(|service| service.plan(&it.plan_id));
+        plan.is_some_and(|plan| Some(plan.maintenance_version()) != it.maintenance_version)
+    };
     let help = "Ready instances that are behind their plan";
-    gauge(registry, "upgradable_instances", help, behind);
+    gauge(
+        registry,
+        "upgradable_instances",
+        help,
+        those(&|it| it.phase == Phase::Ready && is_behind(it)),
+    );
 }
 
 fn describe_pools(registry: &mut Registry, pools: &[WarmPool]) {

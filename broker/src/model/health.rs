@@ -16,6 +16,9 @@ pub(crate) struct Health {
     pub checked_at: Timestamp,
     /// What a repair would change, and what it could not.
     pub drift: Preview,
+    /// When that was looked for, if before `checked_at`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_drift_at: Option<Timestamp>,
     pub chain: Chain,
     pub support: Option<Support>,
     /// Empty in a check by an earlier release.
@@ -31,6 +34,18 @@ pub(crate) struct Health {
 }
 
 impl Health {
+    pub(crate) fn drift_checked_at(&self) -> Timestamp {
+        self.earlier_drift_at.unwrap_or(self.checked_at)
+    }
+
+    /// Nothing in it waits for anyone.
+    pub(crate) fn is_all_well(&self) -> bool {
+        self.drift.is_clean()
+            && self.chain.is_secure()
+            && self.status() == ConditionStatus::Healthy
+            && self.domains_to_do().is_empty()
+    }
+
     /// A chain that is broken in the instance's own links shows as drift too.
     pub(crate) fn is_repairable(&self) -> bool {
         !self.drift.changes.is_empty()
@@ -77,7 +92,10 @@ impl Health {
 }
 
 /// The worst that a check found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Drift {
     None,
@@ -92,7 +110,10 @@ pub(crate) enum Drift {
     Lost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
+)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Dnssec {
     Secure,

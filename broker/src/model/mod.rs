@@ -1,6 +1,7 @@
 //! Instances, bindings and operations, apart from how they travel or are stored. It does no I/O.
 
 mod binding;
+mod census;
 mod cluster;
 mod costs;
 mod forecast;
@@ -16,6 +17,7 @@ pub(crate) mod steps;
 mod warm_pool;
 
 pub(crate) use self::binding::{Binding, BindingAttributes, BindingTarget};
+pub(crate) use self::census::{Cohort, Findings};
 pub(crate) use self::cluster::{StoredCluster, Tenant};
 pub(crate) use self::costs::{Billed, Quote, RegionalPrices};
 pub(crate) use self::forecast::{Effort, Forecast, TimeLeft};

@@ -326,6 +326,15 @@ pub(crate) struct Operation {
     pub setbacks: u32,
 }
 
+impl Operation {
+    /// The broker started it, and nobody waits for it.
+    pub(crate) fn is_a_chore(&self) -> bool {
+        let fills_a_pool =
+            self.instance_id.is_none() && matches!(self.task, Task::Provision { .. });
+        fills_a_pool || matches!(self.task, Task::Sweep | Task::Refresh)
+    }
+}
+
 /// An operation as a platform sees it.
 #[derive(Clone, Debug)]
 pub(crate) struct Status {

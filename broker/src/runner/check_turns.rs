@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use eks_broker_plans::in_background;
 use futures::FutureExt;
 use itertools::Itertools;
 
@@ -76,7 +77,10 @@ impl Runner {
         running.lock().insert(id.clone(), turn.due.account_name.clone());
         let runner = self.clone();
         let check = async move {
-            match AssertUnwindSafe(runner.run_check(turn, checks)).catch_unwind().await {
+            match AssertUnwindSafe(in_background(Box::pin(runner.run_check(turn, checks))))
+                .catch_unwind()
+                .await
+            {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::error!(%error, "cannot look after a cluster"),
                 Err(_panic) => tracing::error!("a check panicked; this is a bug in eks-broker"),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use eks_broker_plans::Drift;
 use eks_broker_plans::Heartbeat;
+use jiff::Timestamp;
 use tracing::Instrument;
 
 use super::Runner;
@@ -16,6 +17,8 @@ const CHECK_LIMIT: Duration = Duration::from_mins(10);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CheckSettings {
     pub check_interval: Duration,
+    /// A cluster that is well is looked at for drift only this often.
+    pub drift_interval: Duration,
     pub auto_repair: bool,
 }
 
@@ -41,7 +44,7 @@ impl Runner {
             let look = self.renew_conditions(id).instrument(span);
             return tokio::time::timeout(CHECK_LIMIT, look).await.unwrap_or(Ok(()));
         }
-        let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due).instrument(span));
+        let check = tokio::time::timeout(CHECK_LIMIT, self.check(&due, checks).instrument(span));
         let Ok(health) = check.await else {
             tracing::warn!(
                 instance_id = due.instance_id.as_deref(),
@@ -122,11 +125,12 @@ impl Runner {
         let (Some(spec), Some(last)) = (&before.cluster.spec, before.health) else {
             return Ok(());
         };
-        let health = self.health(&before.cluster.identity, spec, last.drift, Heartbeat::Send).await;
+        let last_checked_at = last.checked_at;
+        let health = self.renewed_health(&before.cluster.identity, spec, last).await;
         let mut writer = self.store.writer().await?;
         // The operation's own last look is newer.
         let stored = writer.report(id).await?.and_then(|it| it.health);
-        if stored.is_some_and(|it| it.checked_at == last.checked_at) {
+        if stored.is_some_and(|it| it.checked_at == last_checked_at) {
             writer.set_health(&before.instance.cluster_id, &health).await?;
         }
         writer.commit().await
@@ -134,27 +138,45 @@ impl Runner {
 
     /// Looks at a built cluster, and repairs nothing but the tags of its nodes and volumes. `None`
     /// if it has just left its pool.
-    async fn check(&self, due: &Due) -> Result<Option<Health>, StoreError> {
+    async fn check(&self, due: &Due, checks: CheckSettings) -> Result<Option<Health>, StoreError> {
         let mut session = self.store.session().await?;
         let tenant = session.tenant(due.instance_id.as_ref()).await?;
         let cluster = session.cluster(&due.cluster_id).await?;
-        let attempts = session.attempts(&due.cluster_id).await?;
+        let last = session.health(&due.cluster_id).await?;
         drop(session);
         let Some((revision, target)) = Task::Repair.revision(&cluster, tenant) else {
             return Ok(None);
         };
-        let mut drift =
-            self.cloud.preview(&cluster.identity, attempts, Some(&revision), &target).await;
-        drift.problems.extend(match due.instance_id {
+        let (at, spec) = (&cluster.identity, &target.spec);
+        let problem = match due.instance_id {
             Some(_) => self.unknown_tokens_problem(&due.cluster_id, &cluster).await,
             None => self.in_use_problem(&cluster).await,
-        });
+        };
         if due.instance_id.is_some()
-            && let Err(why) = self.cloud.tag_nodes(&cluster.identity, &target).await
+            && let Err(why) = self.cloud.tag_nodes(at, &target).await
         {
             tracing::warn!(why = why.to_string(), "cannot tag the nodes and volumes");
         }
-        let health = self.health(&cluster.identity, &target.spec, drift, Heartbeat::Send).await;
+        let is_recent = |last: &Health| {
+            let age = Timestamp::now().duration_since(last.drift_checked_at()).unsigned_abs();
+            // So it is the check that is nearest to the time.
+            age + checks.check_interval / 2 < checks.drift_interval
+        };
+        if let Some(last) = last.filter(|last| last.is_all_well() && is_recent(last))
+            && !due.is_early
+            && problem.is_none()
+            && self.cloud.is_fenced(at, spec).await
+        {
+            let health = self.renewed_health(at, spec, last).await;
+            // Otherwise drift may be the cause.
+            if health.is_all_well() {
+                return Ok(Some(health));
+            }
+        }
+        let attempts = self.store.session().await?.attempts(&due.cluster_id).await?;
+        let mut drift = self.cloud.preview(at, attempts, Some(&revision), &target).await;
+        drift.problems.extend(problem);
+        let health = self.health(at, spec, drift, Heartbeat::Send).await;
         if let Some(broken) = &health.chain.broken {
             tracing::warn!(
                 cause = broken.cause,

@@ -14,6 +14,7 @@ use crate::store::{StoreError, Writer};
 const UNHEALTHY_RECHECK: u32 = 10;
 
 impl Runner {
+    /// `drift` has just been looked for.
     pub(super) async fn health(
         &self,
         at: &Cluster,
@@ -21,26 +22,49 @@ impl Runner {
         drift: Preview,
         heartbeat: Heartbeat,
     ) -> Health {
-        let is_scheduled = matches!(heartbeat, Heartbeat::Send);
-        let (chain, mut conditions, support, backups, domains, signing_key) = tokio::join!(
-            self.cloud.chain_of_trust(at, spec),
-            self.cloud.conditions(at, spec, heartbeat),
+        let (health, support, signing_key) = tokio::join!(
+            self.what_works(at, spec, heartbeat),
             self.cloud.version_support(at),
-            self.cloud.check_backups(at, spec, is_scheduled),
-            self.cloud.check_domains(at, spec),
             self.cloud.signing_key(at, spec),
         );
+        Health { drift, support: support.ok(), signing_key, ..health }
+    }
+
+    /// With what seldom changes, and drift, as they were in the `last`.
+    pub(super) async fn renewed_health(
+        &self,
+        at: &Cluster,
+        spec: &ClusterSpec,
+        last: Health,
+    ) -> Health {
+        Health {
+            earlier_drift_at: Some(last.drift_checked_at()),
+            drift: last.drift,
+            support: last.support,
+            signing_key: last.signing_key,
+            ..self.what_works(at, spec, Heartbeat::Send).await
+        }
+    }
+
+    async fn what_works(&self, at: &Cluster, spec: &ClusterSpec, heartbeat: Heartbeat) -> Health {
+        let is_scheduled = matches!(heartbeat, Heartbeat::Send);
+        let (chain, mut conditions, backups, domains) = tokio::join!(
+            self.cloud.chain_of_trust(at, spec),
+            self.cloud.conditions(at, spec, heartbeat),
+            self.cloud.check_backups(at, spec, is_scheduled),
+            self.cloud.check_domains(at, spec),
+        );
         conditions.extend(backups.condition.into_iter().chain(domains.condition));
-        let backups = backups.backups;
         Health {
             checked_at: Timestamp::now(),
-            drift,
+            drift: Preview::default(),
+            earlier_drift_at: None,
             chain,
-            support: support.ok(),
+            support: None,
             conditions,
             domains: domains.reports,
-            signing_key,
-            backups,
+            signing_key: None,
+            backups: backups.backups,
         }
     }
 

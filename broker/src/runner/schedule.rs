@@ -1,5 +1,5 @@
 //! Starts the work that nobody asked for: checks, windows, hibernation and the expiry of bindings,
-//! logs and backups.
+//! logs, backups and operations' steps.
 //!
 //! Each replica looks for it. Moving a cluster's due time in the one deciding transaction is what
 //! gives the work to just one of them.
@@ -9,6 +9,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use eks_broker_catalog::Location;
+use eks_broker_plans::in_background;
 use futures::FutureExt;
 
 use super::checks::CheckSettings;
@@ -16,6 +17,9 @@ use super::{Runner, TICK};
 use crate::store::StoreError;
 
 const JOB_PAUSE: Duration = Duration::from_secs(10);
+
+const STEPS_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+const STEPS_PAUSE: Duration = Duration::from_hours(1);
 
 /// These are in settling times. What has expired costs next to nothing, so it can wait.
 const FIRST_EXPIRY: u32 = 60;
@@ -27,8 +31,11 @@ impl Runner {
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.open_next_window().await });
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.revoke_next_expired().await });
         self.repeat_job(JOB_PAUSE, |runner| async move { runner.follow_next_schedule().await });
+        self.repeat_job(STEPS_PAUSE, |runner| async move {
+            runner.store.session().await?.expire_steps(STEPS_KEPT_FOR).await
+        });
         for location in self.cloud.locations() {
-            let expiring = self.clone().expire_for_ever(location.clone());
+            let expiring = in_background(self.clone().expire_for_ever(location.clone()));
             let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
             self.tasks.spawn_on(until_stopped, &self.runtime);
         }

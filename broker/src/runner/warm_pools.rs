@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 
 use eks_broker_catalog::Location;
-use futures::future::join_all;
+use futures::future::try_join_all;
 use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{Runner, TICK};
-use crate::cloud::placement::Rooms;
+use crate::cloud::placement::{Choice, Rooms};
 use crate::model::{Labels, Phase, Task, WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig};
 use crate::store::{NewOperation, StoreError, Writer};
 
@@ -47,17 +47,18 @@ impl Runner {
             .iter()
             .filter(|it| matches!(it.next_action(retry_after), Some(WarmPoolAction::Build)));
         let rooms = short.map(|WarmPool { config, .. }| async move {
-            (&config.plan_id, Rooms::ask(&*self.cloud, &config.spec, &config.locations).await)
+            Ok::<_, StoreError>((&config.plan_id, self.place(config).await?))
         });
-        let rooms: BTreeMap<_, _> = join_all(rooms.collect_vec()).await.into_iter().collect();
+        let rooms: BTreeMap<_, _> = try_join_all(rooms.collect_vec()).await?.into_iter().collect();
         let mut writer = self.store.writer().await?;
         for pool in writer.warm_pools().await? {
             match pool.next_action(retry_after) {
                 Some(WarmPoolAction::Build) => {
                     let Some(rooms) = rooms.get(&pool.config.plan_id) else { continue };
                     match rooms.choose(&mut writer).await? {
-                        Ok(at) => self.build(&mut writer, &pool.config, &at).await?,
-                        Err(why) => self.back_off(&mut writer, &pool, &why.to_string()).await?,
+                        Choice::Undecided => {}
+                        Choice::At(at) => self.build(&mut writer, &pool.config, &at).await?,
+                        Choice::NoRoom(why) => self.back_off(&mut writer, &pool, &why).await?,
                     }
                 }
                 Some(WarmPoolAction::Discard(member, why)) => {
@@ -68,6 +69,17 @@ impl Runner {
         }
         writer.commit().await?;
         Ok(true)
+    }
+
+    async fn place(&self, config: &WarmPoolConfig) -> Result<Rooms, StoreError> {
+        let mut rooms = Rooms::new(&config.locations);
+        loop {
+            let choice = rooms.choose(&mut self.store.session().await?).await?;
+            match choice {
+                Choice::Undecided => rooms.ask(&*self.cloud, &config.spec).await,
+                Choice::At(_) | Choice::NoRoom(_) => return Ok(rooms),
+            }
+        }
     }
 
     async fn build(

@@ -3,7 +3,9 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use eks_broker_plans::{Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target};
+use eks_broker_plans::{
+    Heartbeat, Intent, JournalError, Preview, Revision, Run, Stopped, Target, in_background,
+};
 use futures::FutureExt;
 use itertools::Itertools;
 
@@ -46,7 +48,13 @@ impl Runner {
             .record("cluster", &cluster.identity.name);
         tracing::info!("claimed the operation");
 
-        let work = AssertUnwindSafe(self.work(lease, &operation, &cluster)).catch_unwind();
+        let work = Box::pin(self.work(lease, &operation, &cluster));
+        let work = if operation.is_a_chore() {
+            in_background(work).left_future()
+        } else {
+            work.right_future()
+        };
+        let work = AssertUnwindSafe(work).catch_unwind();
         let outcome = match lease.hold(work).await {
             Ok(Ok(outcome)) => outcome?,
             Ok(Err(_panic)) => after_panic(&operation),
@@ -113,7 +121,15 @@ impl Runner {
             task @ (Task::Update(_) | Task::Upgrade(_) | Task::Repair) => {
                 match task.revision(cluster, self.tenant(operation).await?) {
                     Some((by, target)) if changes_only_broker_settings(task, &by, &target) => {
-                        self.cloud.write_record(&run, &target).await.map(settings_stored)
+                        let is_recorded = self.cloud.write_record(&run, &target).await;
+                        if matches!(is_recorded, Ok(false)) {
+                            let mut writer = self.store.writer().await?;
+                            writer
+                                .check_again_after(&operation.cluster_id, Some(self.short_pause()))
+                                .await?;
+                            writer.commit().await?;
+                        }
+                        is_recorded.map(settings_stored)
                     }
                     Some((by, target)) => {
                         let revised = self.cloud.update(run, &by, &target).await;

@@ -19,14 +19,17 @@ impl Service {
         let mut session = self.store.session().await?;
         // What a deletion has just removed can stay in AWS's lists for a while.
         let deleted = match session.instance(instance_id).await? {
-            Some(instance) => Some(session.cluster(&instance.cluster_id).await?.identity.location),
+            Some(instance) => Some(session.cluster(&instance.cluster_id).await?.identity),
             None => None,
         };
         let thorough = deleted.is_none();
         let held = &session.instances_clusters().await?;
         drop(session);
         let mut locations = self.cloud.locations().to_vec();
-        locations.retain(|it| deleted.as_ref().is_none_or(|was| was == it));
+        // One that was refused in preflight says nothing of where the instance is.
+        if let Some(built) = deleted.filter(|it| it.account.is_some()) {
+            locations.retain(|it| *it == built.location);
+        }
         let search = |thorough| {
             anywhere(&locations, PATIENCE, move |at| {
                 self.cloud.trace(at, instance_id, held, thorough)

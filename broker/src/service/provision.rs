@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use eks_broker_catalog::{
-    ClusterSpec, Location, Parameters, Plan, ProvisionContext, are_from_request, quoted,
+    ClusterSpec, Parameters, Plan, ProvisionContext, are_from_request, quoted,
 };
 use tokio::time::Instant;
 
 use super::bind::RECHECK;
 use super::restore::Accepted;
 use super::{BEING_DELETED, Caller, RequestError, Result, Service, domains, given};
-use crate::cloud::placement::Rooms;
+use crate::cloud::placement::{Choice, Rooms};
 use crate::model::labels::{self, Names};
-use crate::model::{Instance, InstanceAttributes, InstanceId, OperationId, Phase, Restore, Task};
+use crate::model::{
+    Instance, InstanceAttributes, InstanceId, OperationId, Phase, RegionalPrices, Restore, Task,
+};
 use crate::store::{DomainHolder, NewOperation, Writer};
 
 /// Well within the minute that a platform waits.
@@ -33,8 +35,15 @@ pub(crate) struct Provisioned {
 
 enum Decision {
     Made(Provisioned),
-    /// It takes a new cluster, which could go to any of these. Nothing is stored yet.
-    NeedsRoom(Box<ClusterSpec>, Vec<Location>),
+    /// It takes a new cluster, and more must be known of where that fits. Nothing is stored yet.
+    NeedsRoom(Box<ClusterSpec>),
+}
+
+/// What AWS has said, since no writer may wait for it.
+struct Known {
+    restore: Option<Accepted>,
+    prices: RegionalPrices,
+    rooms: Rooms,
 }
 
 impl Service {
@@ -45,37 +54,35 @@ impl Service {
         caller: &Caller,
     ) -> Result<Provisioned> {
         self.await_a_failed_holder(id, request).await?;
-        // It asks AWS, which no writer may wait for.
         let is_new = self.store.session().await?.live_instance(id).await?.is_none();
         let restore = match self.plan(&request.attributes) {
             Ok(plan) if is_new => self.check_restore(id, plan, &request.attributes).await?,
             _ => None,
         };
-        let mut rooms = None;
+        let prices = self.prices_for_caps().await;
+        let plan = self.plan(&request.attributes);
+        let locations = plan.map(|plan| plan.locations_for(&request.attributes.parameters));
+        let mut known =
+            Known { restore, prices, rooms: Rooms::new(&locations.unwrap_or_default()) };
         loop {
-            match self.decide(id, request, caller, restore.as_ref(), rooms).await? {
+            match self.decide(id, request, caller, &known).await? {
                 Decision::Made(provisioned) => return Ok(provisioned),
-                Decision::NeedsRoom(spec, locations) => {
-                    rooms = Some(Rooms::ask(&*self.cloud, &spec, &locations).await);
-                }
+                Decision::NeedsRoom(spec) => known.rooms.ask(&*self.cloud, &spec).await,
             }
         }
     }
 
-    /// With `rooms` it is always made.
     async fn decide(
         &self,
         id: &InstanceId,
         request: &Provision,
         caller: &Caller,
-        restore: Option<&Accepted>,
-        rooms: Option<Rooms>,
+        Known { restore, prices, rooms }: &Known,
     ) -> Result<Decision> {
         let mut attributes = InstanceAttributes {
             parameters: given(&request.attributes.parameters),
             ..request.attributes.clone()
         };
-        let prices = self.prices_for_caps().await;
         let mut writer = self.store.writer().await?;
         let existing = writer.live_instance(id).await?;
         // Before the spec is looked at: a repeat stays a repeat after the catalog has changed.
@@ -126,17 +133,16 @@ impl Service {
         let location = match (&warm, restore) {
             (Some(warm), _) => warm.location.clone(),
             (None, Some(restore)) => restore.location.clone(),
-            (None, None) => {
-                let locations = plan.locations_for(&request.attributes.parameters);
-                let Some(rooms) = rooms.or_else(|| Rooms::without_asking(&locations)) else {
-                    return Ok(Decision::NeedsRoom(Box::new(spec), locations));
-                };
-                rooms.choose(&mut writer).await?.map_err(|why| {
-                    RequestError::Unsupported(format!(
-                        "{why} Nothing was built. Ask the broker's operator to make room."
-                    ))
-                })?
-            }
+            (None, None) => match rooms.choose(&mut writer).await? {
+                Choice::At(location) => location,
+                Choice::Undecided => return Ok(Decision::NeedsRoom(Box::new(spec))),
+                // Any other status would have Cloud Foundry delete an instance that never was.
+                Choice::NoRoom(why) => {
+                    return Err(RequestError::Invalid(format!(
+                        "{why} Nothing was built. Try again later, or ask the broker's operator."
+                    )));
+                }
+            },
         };
         let caps = self.caps(prices.of(&location.region));
         caps.check_plan(Some(plan), None, &spec)?;

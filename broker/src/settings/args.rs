@@ -22,6 +22,7 @@ const SERVING: &[&str] = &[
     "max_instances",
     "max_instances_per_org",
     "check_interval",
+    "drift_interval",
     "auto_repair",
     "blocked_limit",
     "update_blocked_limit",
@@ -114,9 +115,13 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(crate) prices: super::PricesArgs,
 
-    /// How often each instance is checked for drift and for its chain of trust
+    /// How often each instance is checked for its health and its chain of trust
     #[arg(long, env = "EKS_BROKER_CHECK_INTERVAL", value_name = "EKS_BROKER_CHECK_INTERVAL", value_parser = duration, default_value = "1h")]
     pub(super) check_interval: Duration,
+
+    /// How often the check of an instance that is well also looks for drift [default: 12 check intervals]
+    #[arg(long, env = "EKS_BROKER_DRIFT_INTERVAL", value_name = "EKS_BROKER_DRIFT_INTERVAL", value_parser = duration)]
+    pub(super) drift_interval: Option<Duration>,
 
     /// Repair the drift that a check finds
     #[arg(long, env = "EKS_BROKER_AUTO_REPAIR", value_parser = clap::builder::BoolishValueParser::new())]

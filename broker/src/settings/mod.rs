@@ -42,6 +42,7 @@ use crate::store::Database;
 
 const PASSWORDS: [&str; 3] =
     ["SECURITY_USER_PASSWORD", "SECURITY_USER_PASSWORD_2", "EKS_BROKER_VIEWER_PASSWORD"];
+const CHECKS_FOR_EACH_DRIFT: u32 = 12;
 const MIN_PASSWORD_CHARS: usize = 16;
 
 pub(crate) struct Settings {
@@ -136,6 +137,9 @@ impl Settings {
             },
             checks: CheckSettings {
                 check_interval: args.check_interval,
+                drift_interval: args
+                    .drift_interval
+                    .unwrap_or(args.check_interval * CHECKS_FOR_EACH_DRIFT),
                 auto_repair: args.auto_repair,
             },
             database: database::choose(&args.database, environment)?,

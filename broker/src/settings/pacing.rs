@@ -33,7 +33,7 @@ pub(crate) struct PacingArgs {
     #[arg(long, env = "EKS_BROKER_KEY_ROLL_WAIT", value_name = "EKS_BROKER_KEY_ROLL_WAIT", value_parser = duration)]
     key_roll_wait: Option<Duration>,
 
-    /// Route 53 calls a second, for this process [default: 8]
+    /// Route 53 calls a second in each account, by all replicas together [default: 8]
     #[arg(long, env = "EKS_BROKER_ROUTE53_RATE", value_name = "EKS_BROKER_ROUTE53_RATE")]
     route53_rate: Option<NonZeroU32>,
 }

@@ -7,6 +7,7 @@
 mod attach;
 mod backup;
 mod bindings;
+mod census;
 mod cluster_backups;
 mod clusters;
 mod costs;
@@ -14,6 +15,7 @@ mod dashboards;
 mod document;
 mod fleet;
 mod forecasts;
+mod history;
 mod inspect;
 mod instances;
 mod leases;
@@ -23,6 +25,7 @@ mod operations;
 mod orphans;
 mod polls;
 mod records;
+mod route53_rates;
 mod schedule;
 mod search;
 mod subdomains;
@@ -88,6 +91,7 @@ pub(crate) struct Store {
     /// Queues this process's writers, so that waiting for the write lock takes no connection.
     turn: Arc<Mutex<()>>,
     written_at: Arc<Mutex<Option<Instant>>>,
+    fleet_turn: Arc<Mutex<()>>,
     changed: watch::Sender<()>,
     polls: futures::channel::mpsc::UnboundedSender<polls::Poll>,
     forecasts: forecasts::Forecasts,
@@ -98,6 +102,14 @@ impl Store {
     /// One connection. Drop it before asking for another, or a busy pool can deadlock.
     pub(crate) async fn session(&self) -> Result<Session> {
         Ok(Session(Link::Plain(self.connections.acquire().await?)))
+    }
+
+    /// For reading the whole fleet. Only one is held at a time, so that pages and scrapes leave
+    /// the other connections, and all but one core, to the platform.
+    pub(crate) async fn fleet_session(&self) -> Result<FleetSession> {
+        let turn = timeout(ANSWER_LIMIT, self.fleet_turn.clone().lock_owned()).await;
+        let turn = turn.map_err(|_| StoreError::Timeout)?;
+        Ok(FleetSession { session: self.session().await?, _turn: turn })
     }
 
     pub(crate) async fn writer(&self) -> Result<Writer> {
@@ -177,6 +189,14 @@ impl Session {
         let row = self.optional(query).await?;
         Ok(row.ok_or(sqlx::Error::RowNotFound)?)
     }
+}
+
+#[derive(derive_more::Deref, derive_more::DerefMut)]
+pub(crate) struct FleetSession {
+    #[deref]
+    #[deref_mut]
+    session: Session,
+    _turn: OwnedMutexGuard<()>,
 }
 
 /// The one deciding transaction. Dropped without [`Writer::commit`], it stores nothing.

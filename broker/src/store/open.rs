@@ -35,6 +35,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("costs", include_str!("../../migrations/0009_costs.sql")),
     ("search", include_str!("../../migrations/0010_search.sql")),
     ("accounts", include_str!("../../migrations/0011_accounts.sql")),
+    ("large fleets", include_str!("../../migrations/0012_large_fleets.sql")),
 ];
 
 pub(super) const SCHEMA_VERSION: i64 = 1 + MIGRATIONS.len() as i64;
@@ -67,11 +68,15 @@ impl Database {
 impl Store {
     pub(crate) async fn open(database: &Database) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        match database {
-            Database::Sqlite(path) => open_sqlite(path).await,
-            Database::Postgres(url) => open_postgres(url.expose_secret()).await,
-        }
-        .with_context(|| database.unusable())
+        let opening = async {
+            let store = match database {
+                Database::Sqlite(path) => open_sqlite(path).await?,
+                Database::Postgres(url) => open_postgres(url.expose_secret()).await?,
+            };
+            store.session().await?.sum_up_earlier_checks().await?;
+            anyhow::Ok(store)
+        };
+        opening.await.with_context(|| database.unusable())
     }
 
     fn new(connections: AnyPool, sqlite_lock: Option<File>) -> Self {
@@ -81,6 +86,7 @@ impl Store {
             forecasts: Default::default(),
             turn: Arc::default(),
             written_at: Arc::default(),
+            fleet_turn: Arc::default(),
             changed: tokio::sync::watch::Sender::new(()),
             _sqlite_lock: sqlite_lock.map(Arc::new),
         }

@@ -1,5 +1,7 @@
 //! Clusters that are stored only to be deleted, with no instance.
 
+use eks_broker_plans::Cluster;
+use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::{Result, Session};
@@ -11,6 +13,18 @@ pub(crate) struct ClusterOwner {
     /// With neither, it is an orphan whose deletion has begun.
     pub instance_id: Option<InstanceId>,
     pub warm_pool_name: Option<String>,
+}
+
+pub(crate) struct HeldCluster {
+    pub name: String,
+    account: Option<String>,
+}
+
+impl HeldCluster {
+    /// One that is yet to pass preflight may be in any account by now.
+    pub(crate) fn is(&self, found: &Cluster) -> bool {
+        self.name == found.name && (self.account.is_none() || self.account == found.account)
+    }
 }
 
 impl Session {
@@ -30,13 +44,14 @@ impl Session {
         }))
     }
 
-    /// The names of the clusters that instances and pools hold. It reads no document, so none
-    /// can be missed.
-    pub(crate) async fn held_clusters(&mut self) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM clusters WHERE deleted_at IS NULL AND id IN
+    /// Those that instances and pools hold. It reads no document, so none can be missed.
+    pub(crate) async fn held_clusters(&mut self) -> Result<Vec<HeldCluster>> {
+        let sql = "SELECT name, account FROM clusters WHERE deleted_at IS NULL AND id IN
                      (SELECT cluster_id FROM instances UNION SELECT cluster_id FROM warm_clusters)";
-        let rows = self.rows(query(sql)).await?;
-        rows.iter().map(|row| Ok(row.try_get("name")?)).collect()
+        let held = |row: &AnyRow| {
+            Ok(HeldCluster { name: row.try_get("name")?, account: row.try_get("account")? })
+        };
+        self.rows(query(sql)).await?.iter().map(held).collect()
     }
 
     /// The names of the clusters that instances hold.

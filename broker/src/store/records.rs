@@ -73,7 +73,7 @@ impl Writer {
     ) -> Result<()> {
         let sql =
             "UPDATE clusters SET account = $2, subdomain = $3, account_name = $4, region = $5,
-                     health = NULL, check_begun_at = 0 WHERE id = $1";
+                     health = NULL, findings = NULL, checked_at = NULL, check_begun_at = 0 WHERE id = $1";
         let update = query(sql).bind(id).bind(&cluster.account);
         let at = &cluster.location;
         self.execute(update.bind(subdomain).bind(&at.account).bind(&at.region)).await?;

@@ -16,7 +16,7 @@ macro_rules! built {
     ($rest:literal) => {
         concat!(
             "SELECT i.id, c.id AS cluster_id, c.account_name, c.window_opens_at,
-                    (SELECT now FROM clock) AS now
+                    c.check_begun_at, c.check_again_at, (SELECT now FROM clock) AS now
              FROM clusters c LEFT JOIN instances i ON i.cluster_id = c.id
              LEFT JOIN warm_clusters w ON w.cluster_id = c.id
              JOIN operations latest ON latest.id = COALESCE(i.operation_id, w.operation_id)
@@ -35,6 +35,8 @@ pub(crate) struct Due {
     pub instance_id: Option<InstanceId>,
     pub cluster_id: ClusterId,
     pub account_name: String,
+    /// Its check was brought forward, for a reason that a look for drift may explain.
+    pub is_early: bool,
 }
 
 /// What this process has no room to check now.
@@ -55,6 +57,8 @@ fn due(row: &AnyRow) -> Result<Due> {
         instance_id: row.try_get("id")?,
         cluster_id: row.try_get("cluster_id")?,
         account_name: row.try_get("account_name")?,
+        is_early: row.try_get::<i64, _>("check_begun_at")? == 0
+            || row.has_time("check_again_at")?,
     })
 }
 
@@ -82,6 +86,13 @@ impl Session {
         let row =
             self.optional(query(sql).bind(millis(interval)).bind(accounts).bind(clusters)).await?;
         row.as_ref().map(due).transpose()
+    }
+
+    /// `None` also if it cannot be read.
+    pub(crate) async fn health(&mut self, cluster_id: &ClusterId) -> Result<Option<Health>> {
+        let row =
+            self.one(query("SELECT health FROM clusters WHERE id = $1").bind(cluster_id)).await?;
+        Ok(row.optional_document("health").unwrap_or_default())
     }
 
     pub(crate) async fn opened_window(&mut self) -> Result<Option<OpenedWindow>> {
@@ -224,7 +235,8 @@ impl Writer {
                    WHERE id = $1";
         let backups = health.backups.as_ref().map(encode).transpose()?;
         let update = query(sql).bind(cluster_id).bind(encode(health)?).bind(backups);
-        self.execute(update.bind(Concern::of(health) as i64)).await
+        self.execute(update.bind(Concern::of(health) as i64)).await?;
+        self.set_findings(cluster_id, health).await
     }
 
     pub(crate) async fn set_schedule_due(

@@ -38,6 +38,9 @@ on_both_databases!(
     a_stopped_operation_holds_back_the_next_until_its_worker_lets_go,
     attempts_are_replaced_by_step_and_change_and_outlive_a_restart,
     what_a_newer_release_wrote_is_refused,
+    route_53s_backlog_is_each_accounts_own_and_can_be_declined,
+    an_old_operation_loses_its_steps_and_nothing_else,
+    a_cluster_keeps_its_location_and_is_found_by_it,
 );
 
 fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
@@ -208,4 +211,67 @@ async fn a_wrong_password_or_certificate_is_refused_without_showing_the_password
             format!("{:#}", Store::open(&Database::Postgres(url.into())).await.err().unwrap());
         assert!(error.contains(cause) && !error.contains(server.password()), "{error}");
     }
+}
+
+async fn route_53s_backlog_is_each_accounts_own_and_can_be_declined(database: Database) {
+    let store = Store::open(&database).await.unwrap();
+    let hour = Duration::from_hours(1);
+    let hours = async |account, limit| {
+        let backlog = store.reserve_route53(account, hour, limit).await.unwrap();
+        backlog.map(|it| it.div_duration_f64(hour).round())
+    };
+    assert_eq!(hours("blue", Duration::ZERO).await, Some(1.0));
+    assert_eq!(hours("blue", hour / 2).await, None);
+    assert_eq!(hours("blue", Duration::MAX).await, Some(2.0));
+    assert_eq!(hours("green", hour / 2).await, Some(1.0));
+    sql(&store, "UPDATE route53_rates SET spent_until = 0").await;
+    assert_eq!(hours("blue", Duration::ZERO).await, Some(1.0), "idle time is not saved up");
+}
+
+async fn an_old_operation_loses_its_steps_and_nothing_else(database: Database) {
+    let store = Store::open(&database).await.unwrap();
+    let progress: Progress = serde_json::from_value(json!({
+        "blocked": false, "stage": "aws", "done": 1, "total": 2, "activity": "", "since": "2026-01-01T00:00:00Z",
+        "steps": [{"name": "vpc", "stage": "aws", "state": "done"}],
+    }))
+    .unwrap();
+    let mut ids = Vec::new();
+    for name in ["old", "recent", "running"] {
+        let (_, id) = seed(&store, name).await;
+        let grant = claim(&store, &id).await.unwrap();
+        let mut writer = store.writer().await.unwrap();
+        writer.report_progress(&grant, &progress).await.unwrap();
+        if name != "running" {
+            writer.finish(&grant, State::Succeeded, name).await.unwrap();
+        }
+        writer.commit().await.unwrap();
+        ids.push(id);
+    }
+    sql(&store, "UPDATE operations SET finished_at = 1 WHERE description = 'old'").await;
+
+    let mut session = store.session().await.unwrap();
+    assert!(session.expire_steps(TERM).await.unwrap());
+    assert!(!session.expire_steps(TERM).await.unwrap());
+    let mut left = Vec::new();
+    for id in &ids {
+        let status = session.event(id).await.unwrap().status;
+        left.push((status.description, status.progress.unwrap().steps.len()));
+    }
+    assert_eq!(left, [("old".into(), 0), ("recent".into(), 1), ("new".to_owned(), 1)]);
+}
+
+async fn a_cluster_keeps_its_location_and_is_found_by_it(database: Database) {
+    let store = Store::open(&database).await.unwrap();
+    let location =
+        eks_broker_catalog::Location { account: "blue".into(), region: "eu-west-1".into() };
+    let there = eks_broker_plans::Cluster {
+        location: location.clone(),
+        account: Some("111122223333".into()),
+        ..cluster("a")
+    };
+    let mut writer = store.writer().await.unwrap();
+    let id = writer.add_cluster(&there, "a").await.unwrap();
+    assert_eq!(writer.cluster(&id).await.unwrap().identity, there);
+    assert_eq!(writer.locations_of("a").await.unwrap(), std::slice::from_ref(&location));
+    assert_eq!(writer.count_being_built(&location).await.unwrap(), 0);
 }

@@ -139,7 +139,8 @@ impl Writer {
         let leave = "DELETE FROM warm_clusters WHERE cluster_id = $1";
         self.execute(query(leave).bind(cluster_id)).await?;
         let sql = "UPDATE clusters
-                   SET subdomain = $2, spec = NULL, health = NULL, window_opens_at = NULL
+                   SET subdomain = $2, spec = NULL, health = NULL, findings = NULL,
+                       checked_at = NULL, window_opens_at = NULL
                    WHERE id = $1";
         let update = query(sql).bind(cluster_id).bind(subdomain);
         self.execute(update).await

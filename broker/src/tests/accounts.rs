@@ -65,7 +65,7 @@ async fn a_cluster_goes_to_the_first_account_with_room_counting_those_being_buil
     broker.leave_room("first", 0);
     broker.leave_room("second", 0);
     let words = ["us-west-2 of the account first, it is full", "Nothing was built"];
-    broker.provision("e", json!({})).await.refuses_with(422, &words);
+    broker.provision("e", json!({})).await.refuses_with(400, &words);
     assert!(broker.session().await.instance(&"e".into()).await.unwrap().is_none());
     broker.provision("a", json!({})).await.is(202);
 }

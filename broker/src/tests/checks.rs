@@ -9,7 +9,11 @@ use crate::service::Caller;
 
 impl Broker {
     pub(super) fn keep_up(&self, check_interval: Duration, auto_repair: bool) {
-        self.api.service.runner.start_schedules(CheckSettings { check_interval, auto_repair });
+        self.api.service.runner.start_schedules(CheckSettings {
+            drift_interval: Duration::ZERO,
+            check_interval,
+            auto_repair,
+        });
     }
 
     pub(super) async fn report(&self, id: &str) -> InstanceReport {
@@ -144,4 +148,27 @@ async fn a_check_that_a_restart_cuts_short_is_made_again_long_before_the_next() 
     let restarted = Broker::on(broker.api.service.store.clone(), broker.cloud.clone(), |_| {});
     restarted.keep_up(Duration::from_hours(24), false);
     restarted.shows_drift("a", true).await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_well_is_looked_at_for_drift_only_once_a_check_gives_cause() {
+    let broker = Broker::start().await;
+    let ids = ["well", "unhealthy", "unfenced"];
+    for id in ids {
+        broker.create(id, json!({})).await;
+    }
+    broker.cloud.world().drifted.extend(ids.map(String::from));
+    broker.api.service.runner.start_schedules(CheckSettings {
+        check_interval: Duration::from_millis(100),
+        drift_interval: Duration::from_hours(1),
+        auto_repair: false,
+    });
+    until("two checks", || broker.cloud.calls("fence well") >= 2).await;
+    broker.cloud.world().unhealthy.insert("unhealthy".into(), "no node".into());
+    broker.cloud.world().unfenced.insert("unfenced".into());
+    broker.shows_drift("unhealthy", true).await;
+    broker.shows_drift("unfenced", true).await;
+    let well = broker.report("well").await.health.unwrap();
+    assert!(well.drift_checked_at() < well.checked_at);
+    assert_eq!(broker.cloud.calls("preview well"), 0);
 }

@@ -82,6 +82,7 @@ pub(super) struct World {
     /// The instance that each cluster is tagged with, where a test says so.
     pub tenants: BTreeMap<String, String>,
     pub drifted: BTreeSet<String>,
+    pub unfenced: BTreeSet<String>,
     /// Why, by the name of the cluster.
     pub unhealthy: std::collections::BTreeMap<String, String>,
     /// What each update, upgrade and repair was given.
@@ -259,6 +260,12 @@ impl Clusters for ScriptedCloud {
         };
         let kind = ConditionKind::Workloads;
         vec![Condition { kind, status, message }]
+    }
+
+    async fn is_fenced(&self, cluster: &Cluster, _: &ClusterSpec) -> bool {
+        let mut world = self.world();
+        world.calls.push(format!("fence {}", cluster.name));
+        !world.unfenced.contains(&cluster.name)
     }
 
     async fn widened_access(&self, _: &Cluster, _: &ClusterSpec) -> Vec<Problem> {

@@ -239,7 +239,7 @@ async fn a_cluster_that_was_taken_after_the_backup_is_neither_handed_out_nor_del
     eventually("both to be orphans", async || {
         let mut session = broker.session().await;
         let held = session.held_clusters().await.unwrap();
-        warm.iter().all(|name| !held.contains(name)).then_some(())
+        warm.iter().all(|name| held.iter().all(|it| it.name != *name)).then_some(())
     })
     .await;
     for name in warm {

@@ -55,22 +55,29 @@ pub(crate) async fn find(aws: &Aws, name: &str) -> Result<Option<types::Role>> {
     found.map(|found| found.role.present("the role")).transpose()
 }
 
+/// The most that IAM gives in a page.
+const PAGE_SIZE: u16 = 1000;
+
 /// Under every path, since the setting may have changed.
 pub(crate) async fn names(aws: &Aws) -> Result<Vec<String>> {
-    let roles = list_all!(aws.read.iam.list_roles().max_items(1000)).await?.into_iter();
+    let roles = list_all!(aws.read.iam.list_roles().max_items(PAGE_SIZE.into())).await?.into_iter();
     Ok(roles.map(|role| role.role_name).collect())
 }
 
-/// Each is read by itself, since a listing leaves out the tags.
-pub(crate) async fn named_like(
-    aws: &Aws,
-    is_like: impl Fn(&str) -> bool,
-) -> Result<Vec<types::Role>> {
+pub(crate) async fn named_after_the_cluster(cx: &StepContext) -> Result<Vec<String>> {
+    let prefix = cx.name("");
+    let listed = cx
+        .listings
+        .roles
+        .get(cx, PAGE_SIZE.into(), names(&cx.aws), |name| name.starts_with(&prefix));
+    Ok(listed.await?.items)
+}
+
+/// Those that exist. Each is read by itself, since a listing leaves out the tags.
+pub(crate) async fn find_each(aws: &Aws, names: &[String]) -> Result<Vec<types::Role>> {
     let mut roles = Vec::new();
-    for name in names(aws).await? {
-        if is_like(&name) {
-            roles.extend(find(aws, &name).await?);
-        }
+    for name in names {
+        roles.extend(find(aws, name).await?);
     }
     Ok(roles)
 }
@@ -170,10 +177,10 @@ async fn inline(cx: &StepContext, role: &str) -> Result<Vec<String>> {
 }
 
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
-    let prefix = cx.name("");
     let mut changes = Vec::new();
-    let is_unwanted = |name: &str| name.starts_with(&prefix) && !cx.keeps(name);
-    for role in named_like(&cx.aws, is_unwanted).await? {
+    let mut unwanted = named_after_the_cluster(&cx).await?;
+    unwanted.retain(|name| !cx.keeps(name));
+    for role in find_each(&cx.aws, &unwanted).await? {
         if cx.owns(role.tags()) {
             changes.extend(removal(&cx, &role.role_name).await?);
         }

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use eks_broker_catalog::BROKER_ACCOUNT;
+
 use crate::scope::{
     Aws, ClusterJournal, ClusterScope, Observed, Present, Result, Seen, StepContext, StepError,
 };
@@ -67,7 +70,17 @@ pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity> {
 }
 
 pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity> {
-    let caller = aws.read.sts.get_caller_identity().send().await?;
+    let caller = aws.read.sts.get_caller_identity().send().await.map_err(|error| {
+        // A session that STS has just issued is unknown only where the account is.
+        if aws.account_name != BROKER_ACCOUNT && error.code() == Some("InvalidClientTokenId") {
+            let why = format!(
+                "AWS does not know the broker in {}. Enable that region in the account.",
+                aws.location()
+            );
+            return StepError::needs_operator(why).inconclusive();
+        }
+        error.into()
+    })?;
     let account = caller.account.present("the broker's account")?;
     let caller_arn = caller.arn.present("the broker's ARN")?;
     let user_id = caller.user_id.unwrap_or_default();

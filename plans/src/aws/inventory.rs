@@ -52,6 +52,9 @@ pub enum ResourceKind {
 #[derive(Clone, Copy)]
 pub(crate) struct Search<'a> {
     pub aws: &'a Aws,
+    pub parent_aws: &'a Aws,
+    /// `None` for the broker's own account.
+    pub account_id: Option<&'a str>,
     pub deployment: &'a str,
     pub parent_zone: &'a str,
     pub labels: &'a [&'a str],
@@ -108,7 +111,9 @@ impl Search<'_> {
     }
 
     pub async fn roles(self) -> Listing {
-        let roles = iam_role::named_like(self.aws, |name| name.starts_with("k8s-")).await?;
+        let mut names = iam_role::names(self.aws).await?;
+        names.retain(|name| name.starts_with("k8s-"));
+        let roles = iam_role::find_each(self.aws, &names).await?;
         let ours = roles
             .iter()
             .filter_map(|role| self.ours(ResourceKind::Role, Some(&role.role_name), role.tags()));

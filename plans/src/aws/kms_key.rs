@@ -11,6 +11,7 @@ use super::iam_policy::{Policy, Principal, Statement, allow};
 use super::identity::Identity;
 use super::ownership::memory;
 use crate::scope::clients::Clients;
+use crate::scope::listings::Listed;
 use crate::scope::{
     Change, ClusterScope, Observed, Optional, Present, Result, Seen, StepContext, StepError,
     TagSyntax, Tagger, list_all,
@@ -84,8 +85,38 @@ pub(crate) fn alias(scope: &ClusterScope, purpose: &str) -> String {
     format!("alias/{}", scope.name(purpose))
 }
 
-pub(crate) async fn aliases(kms: &Client) -> Result<Vec<AliasListEntry>> {
-    Ok(list_all!(kms.list_aliases().limit(100)).await?)
+/// The most that KMS gives in a page.
+const ALIASES_A_PAGE: u8 = 100;
+
+/// Those that are named after the cluster, in the region of that kind's keys.
+pub(crate) async fn aliases(cx: &StepContext, kind: KeyKind) -> Result<Listed<AliasListEntry>> {
+    let request = kind.client(&cx.aws.read).list_aliases().limit(ALIASES_A_PAGE.into());
+    let all = async { Ok(list_all!(request).await?) };
+    let listing = match kind {
+        KeyKind::Dnssec => &cx.listings.dnssec_aliases,
+        KeyKind::Storage | KeyKind::Secrets | KeyKind::Logs => &cx.listings.aliases,
+    };
+    let prefix = alias(cx, "");
+    let is_ours =
+        |it: &AliasListEntry| it.alias_name().is_some_and(|name| name.starts_with(&prefix));
+    listing.get(cx, ALIASES_A_PAGE.into(), all, is_ours).await
+}
+
+/// Those of that kind's keys, as they are now.
+async fn current_aliases(cx: &StepContext, kind: KeyKind) -> Result<Vec<AliasListEntry>> {
+    let Listed { mut items, is_reused } = aliases(cx, kind).await?;
+    let prefix = alias(cx, &kind.to_string());
+    items.retain(|it| it.alias_name().is_some_and(|name| name.starts_with(&prefix)));
+    if is_reused {
+        for entry in &mut items {
+            let request =
+                kind.client(&cx.aws.read).describe_key().set_key_id(entry.alias_name.clone());
+            let key = request.send().await.optional()?.and_then(|found| found.key_metadata);
+            entry.target_key_id = key.map(|key| key.key_id);
+        }
+        items.retain(|it| it.target_key_id.is_some());
+    }
+    Ok(items)
 }
 
 pub(crate) async fn describe(kms: &Client, id: &str) -> Result<Option<Key>> {
@@ -249,9 +280,7 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
 pub(crate) async fn removal(cx: &StepContext, kind: KeyKind) -> Result<Vec<Change>> {
     let read = kind.client(&cx.aws.read);
     let write = kind.client(&cx.aws.write);
-    let prefix = alias(cx, &kind.to_string());
-    let mut aliases = aliases(read).await?;
-    aliases.retain(|a| a.alias_name().is_some_and(|name| name.starts_with(&prefix)));
+    let aliases = current_aliases(cx, kind).await?;
     let (kept, aliases): (Vec<_>, Vec<_>) =
         aliases.into_iter().partition(|a| a.alias_name().is_some_and(|name| cx.keeps(name)));
 

@@ -1,5 +1,7 @@
 //! The account's quotas, as Service Quotas has them.
 
+use eks_broker_catalog::BROKER_ACCOUNT;
+
 use crate::scope::{Aws, Optional, Present, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +45,13 @@ impl Quota {
 
     pub fn command_to_raise(self, aws: &Aws, to: u32) -> String {
         let Self { service, code, .. } = self;
+        let account = match &*aws.account_name {
+            BROKER_ACCOUNT => String::new(),
+            name => format!(" # in the account {name}"),
+        };
         format!(
             "aws service-quotas request-service-quota-increase --region {} --service-code \
-             {service} --quota-code {code} --desired-value {to}",
+             {service} --quota-code {code} --desired-value {to}{account}",
             aws.region
         )
     }

@@ -21,6 +21,7 @@ use crate::components::control_plane::{access_entry, cluster, cluster_config, re
 use crate::components::dns::{gate, key_roll, probe};
 use crate::components::ingress::target_group;
 use crate::components::kube::{Kube, connection, workloads};
+use crate::components::tenancy::ungrouped_pods;
 use crate::components::{self, hibernation, restore};
 use crate::scope::{
     BackupKind, ClusterJournal, ClusterScope, Intent, Revision, Stage, Steps, step_names,
@@ -188,6 +189,16 @@ pub(crate) fn serving(spec: &ClusterSpec) -> Steps {
     g.step(Aws, "targets", (&groups, &kube), target_group::each_has_a_healthy_target);
     let spec = Given(Arc::new(spec.clone()));
     g.step(Aws, "chain-of-trust", spec, gate::zone_is_secure);
+    g
+}
+
+/// Whether a Fargate pod has escaped its security groups.
+pub(crate) fn ungrouped_pods(spec: &ClusterSpec) -> Steps {
+    let mut g = Steps::new();
+    let cluster = g.step(Stage::Aws, step_names::CONTROL_PLANE, (), cluster::active).handle();
+    let kube = g.step(Stage::K8s, "kubernetes-api", &cluster, connection::connect).handle();
+    let inputs = (&kube, &cluster, Given(Arc::new(spec.clone())));
+    g.step(Stage::K8s, ungrouped_pods::STEP, inputs, ungrouped_pods::look);
     g
 }
 

@@ -46,7 +46,7 @@ pub struct Inventory {
 
 impl Inventory {
     /// It changes nothing. `labels` are the tags to read. It fails if the broker's own account
-    /// cannot be read.
+    /// and region cannot be read.
     pub async fn take(
         accounts: &Accounts,
         deployment: &str,
@@ -57,7 +57,14 @@ impl Inventory {
             Connections::from_environment(accounts, deployment, &Pacing::default()).await;
         let connections = connections.map_err(|error| InventoryError(error.to_string()))?;
         let searches = connections.locations.iter().map(async |location| {
-            let search = Search { aws: &connections.at(location), deployment, parent_zone, labels };
+            let search = Search {
+                aws: &connections.at(location),
+                parent_aws: &connections.own,
+                account_id: accounts.id_of(&location.account),
+                deployment,
+                parent_zone,
+                labels,
+            };
             (location.clone(), holdings(search).await)
         });
         let found: Vec<_> =
@@ -70,55 +77,43 @@ impl Inventory {
                     seen.extend(holdings);
                     all.read.push(location);
                 }
-                Err(error) if location.is_in_broker_account() => {
+                Err(error) if location == connections.own.location() => {
                     return Err(InventoryError(error.message));
                 }
                 Err(error) => all.unread.push((location, error.message)),
             }
         }
-        all.holdings = with_their_delegations(once_for_each_account(seen));
+        all.holdings = once_for_each_account(seen);
         Ok(all)
     }
 
-    /// Whether the cluster may be where it could not be seen. An account's roles and zones show
-    /// from its other regions, and a delegation from the broker's own account.
+    /// Whether the cluster may be in a region that could not be read, since its roles and zone
+    /// show from the account's others.
     pub fn may_lack_part_of(&self, holding: &Holding) -> bool {
-        let is_only_delegated =
-            holding.resources.iter().all(|it| it.kind == ResourceKind::Delegation);
         let account = &holding.cluster.location.account;
-        let is_partly_unread = self.unread.iter().any(|(location, _)| location.account == *account);
-        is_only_delegated && !self.unread.is_empty()
-            || is_partly_unread && holding.ids(ResourceKind::ControlPlane).next().is_none()
+        self.unread.iter().any(|(location, _)| location.account == *account)
+            && holding.ids(ResourceKind::ControlPlane).next().is_none()
     }
+}
+
+fn may_be_retained(kind: ResourceKind) -> bool {
+    use ResourceKind::{BackupBucket, BackupVault, Key, LogsKey, RetainedLogGroup};
+    matches!(kind, BackupBucket | BackupVault | Key | LogsKey | RetainedLogGroup)
 }
 
 /// Roles, zones and their keys show from every region, so a cluster's own shows the most.
+/// What is retained in another, from an earlier cluster of that name, must not hide it.
 fn once_for_each_account(seen: Vec<Holding>) -> Vec<Holding> {
     let identity = |it: &Holding| (it.cluster.name.clone(), it.cluster.account.clone());
     let ranked = seen.into_iter().sorted_by_cached_key(|it| {
-        (identity(it), it.misplacement().is_some(), Reverse(it.resources.len()))
+        (
+            identity(it),
+            it.misplacement().is_some(),
+            Reverse(it.resources.iter().filter(|it| !may_be_retained(it.kind)).count()),
+            Reverse(it.resources.len()),
+        )
     });
     ranked.dedup_by(|a, b| identity(a) == identity(b)).collect()
-}
-
-/// A delegation is in the broker's account, and belongs with its cluster.
-fn with_their_delegations(holdings: Vec<Holding>) -> Vec<Holding> {
-    let is_only_delegated =
-        |it: &Holding| it.resources.iter().all(|it| it.kind == ResourceKind::Delegation);
-    let (delegations, mut rest): (Vec<_>, Vec<_>) =
-        holdings.into_iter().partition(is_only_delegated);
-    for delegation in delegations {
-        let namesakes = rest.iter_mut().filter(|it| it.cluster.name == delegation.cluster.name);
-        match namesakes.max_by_key(|it| it.domain() == delegation.domain()) {
-            Some(holding) => {
-                holding.resources.extend(delegation.resources);
-                holding.resources.sort();
-            }
-            None => rest.push(delegation),
-        }
-    }
-    rest.sort_by(|a, b| a.cluster.name.cmp(&b.cluster.name));
-    rest
 }
 
 impl Holding {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eks_broker_catalog::ClusterSpec;
+use eks_broker_catalog::{ClusterSpec, Compute};
 use eks_broker_engine::{Attempt, Destruction, DryRun, NullJournal, Preview, Problem, ProblemKind};
 
 use super::graphs;
@@ -78,6 +78,19 @@ impl Provisioner {
             destruction: Destruction::Allowed,
             pause: self.0.settings.pacing.poll_interval.min(Duration::from_secs(1)),
         }
+    }
+
+    /// Whether no stranger has an access entry, and no pod lacks its groups. It takes a few calls, where a
+    /// preview takes over a hundred.
+    pub async fn is_fenced(&self, cluster: &Cluster, spec: &ClusterSpec) -> bool {
+        if !self.widened_access(cluster, spec).await.is_empty() {
+            return false;
+        }
+        if spec.compute != Compute::Fargate || spec.hibernated {
+            return true;
+        }
+        let look = self.dry_run_options(Vec::new());
+        graphs::ungrouped_pods(spec).dry_run(Arc::new(self.scope(cluster)), look).await.is_clean()
     }
 
     /// Access that someone else has given, and that no operation takes away.

@@ -16,6 +16,7 @@ use crate::scope::attribution::CURRENT_CLUSTER;
 use crate::scope::clients::SetupError;
 use crate::scope::cluster::Cluster;
 use crate::scope::connections::Connections;
+use crate::scope::route53_rate::Route53Ledger;
 use crate::scope::{
     BackupKind, ClusterJournal, ClusterScope, Environment, Settings, Steps, Target, digest,
 };
@@ -59,6 +60,11 @@ impl Provisioner {
     /// All that the broker has, with its own account and region first.
     pub fn locations(&self) -> &[Location] {
         self.0.locations()
+    }
+
+    /// From now on the rate is that of every process that has this `ledger`.
+    pub fn share_route53_rate(&self, ledger: &Arc<dyn Route53Ledger>) {
+        self.0.connections.share_route53_rate(ledger);
     }
 
     pub fn cluster_for(&self, instance_id: &str) -> Cluster {

@@ -13,7 +13,9 @@ use itertools::Itertools;
 use super::bind::Reach;
 use super::conflicts::{self, Tightening};
 use super::provisioner::Provisioner;
+use crate::aws::iam_role;
 use crate::components;
+use crate::components::backups::{role, store, vault};
 use crate::components::control_plane::{Stamp, log_group, record_stamp};
 use crate::components::kube::{Kube, namespaces};
 use crate::scope::tags::tag_value;
@@ -27,6 +29,7 @@ pub(crate) async fn check(
     (existing, spec): (Option<Cluster>, Arc<ClusterSpec>),
 ) -> Observed<()> {
     let Some(cluster) = existing else {
+        check_not_in_another_region(&cx).await?;
         return check_still_wanted(&cx).await.map(Seen::InSync);
     };
     let refusal = |why: &str, fix: &str| {
@@ -60,6 +63,31 @@ pub(crate) async fn check(
              parameters that it had.",
         )),
     }
+}
+
+/// An account's regions share its roles and zones, so two clusters of one name would each take the
+/// other's for its own.
+async fn check_not_in_another_region(cx: &StepContext) -> Result<()> {
+    let regions = cx.locations().iter().filter(|it| it.account == cx.cluster.location.account);
+    if cx.cluster.account.is_some() || regions.count() < 2 {
+        return Ok(());
+    }
+    let has_role = async |purpose| {
+        let role = iam_role::find(&cx.aws, &cx.name(purpose)).await?;
+        Ok::<_, StepError>(role.is_some_and(|role| cx.owns(role.tags())))
+    };
+    let own_vault = store::vault_name(&cx.cluster.name, &cx.cluster.deployment);
+    if has_role("cluster").await?
+        || has_role(role::PURPOSE).await? && vault::find(&cx.aws, &own_vault).await?.is_none()
+    {
+        return Err(StepError::fatal(format!(
+            "the account has roles of a cluster {}, which may be in another region, so nothing \
+             was built. Create the instance under a new id, or have the broker's operator run \
+             `eks-broker recover`.",
+            cx.cluster.name
+        )));
+    }
+    Ok(())
 }
 
 /// A database that is restored from a backup resumes the provisions that ran when it was taken.

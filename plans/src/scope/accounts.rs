@@ -1,4 +1,4 @@
-//! The accounts that a broker serves besides its own, as the operator's file lists them.
+//! The accounts and regions that a broker serves besides its own, as the operator's file lists them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,7 +17,11 @@ const MAX_ACCOUNTS: usize = 100;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Accounts {
+    #[serde(default)]
     accounts: BTreeMap<String, Account>,
+    /// Of the broker's own account, besides `AWS_REGION`.
+    #[serde(default)]
+    broker_regions: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -78,6 +82,9 @@ impl Accounts {
         if self.accounts.len() > MAX_ACCOUNTS {
             return Err(format!("list at most {MAX_ACCOUNTS} accounts"));
         }
+        for region in &self.broker_regions {
+            region_name(region).map_err(|why| format!("in broker_regions, {why}"))?;
+        }
         let mut names_by_id = BTreeMap::new();
         for (name, account) in &mut self.accounts {
             account_name(name)?;
@@ -97,8 +104,32 @@ impl Accounts {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
+    /// Whether it lists no other account.
+    pub(crate) fn is_empty(&self) -> bool {
         self.accounts.is_empty()
+    }
+
+    /// `own` comes first.
+    pub(crate) fn regions_of_the_broker(&self, own: &str) -> Vec<String> {
+        [own.to_owned()].into_iter().chain(self.broker_regions.clone()).unique().collect()
+    }
+
+    /// `arn` is of something in the broker's own account. Under a second name, its policies
+    /// would replace the broker's, and each of its clusters would be seen twice.
+    pub(crate) fn check_lacks_account_of(&self, arn: &str) -> Result<(), String> {
+        let id = arn.split(':').nth(4);
+        match self.iter().find(|(_, account)| Some(&*account.role.account_id) == id) {
+            None => Ok(()),
+            Some((name, _)) => Err(format!(
+                "{name} in EKS_BROKER_ACCOUNTS is the broker's own account. Take it out, and list \
+                 its regions under broker_regions"
+            )),
+        }
+    }
+
+    /// The id of a listed account, by which a delegation names it.
+    pub(crate) fn id_of(&self, name: &str) -> Option<&str> {
+        Some(&self.get(name)?.role.account_id)
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Account> {
@@ -224,6 +255,7 @@ mod tests {
             (FILE.replace("3333:policy", "4444:policy"), "not of the role's account"),
             (format!("{FILE}{}", again.replace("blue", "green")), "both the account 111122223333"),
             (format!("{FILE}{again}"), "blue"),
+            (format!("{FILE}broker_regions: [Ohio]"), "in broker_regions"),
         ] {
             let refusal = read(&text).unwrap_err();
             assert!(refusal.contains(cause) && refusal.contains("accounts.yml"), "{refusal}");

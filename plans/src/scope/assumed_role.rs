@@ -16,6 +16,8 @@ use super::error::{Result, StepError};
 
 /// The most that STS allows one role to have of another.
 const SESSION_SECONDS: i32 = 3600;
+/// Every call in the account waits for a renewal, though the session may have half an hour left.
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_SESSION_NAME: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -68,9 +70,11 @@ impl AssumedRole {
         if let Some(session) = state.session.as_ref().filter(|it| SystemTime::now() < it.renew_at) {
             return Ok(session.keys.clone());
         }
+        let is_running = state.session.as_ref().is_some_and(|it| SystemTime::now() < it.ends_at);
+        let patience = if is_running { RENEWAL_PATIENCE } else { Duration::MAX };
         let refusal = match state.refusal.clone().filter(|(_, at)| at.elapsed() < self.pause) {
             Some((refusal, _)) => refusal,
-            None => match self.assume().await {
+            None => match self.assume_within(patience).await {
                 Ok(session) => return Ok(state.session.insert(session).keys.clone()),
                 Err(refusal) => state.refusal.insert((refusal, Instant::now())).0.clone(),
             },
@@ -78,6 +82,11 @@ impl AssumedRole {
         // A session outlasts a passing fault of STS.
         let unexpired = state.session.as_ref().filter(|it| SystemTime::now() < it.ends_at);
         unexpired.map(|session| session.keys.clone()).ok_or(refusal)
+    }
+
+    async fn assume_within(&self, patience: Duration) -> Result<Session> {
+        let answer = tokio::time::timeout(patience, self.assume()).await;
+        answer.unwrap_or_else(|_| Err(StepError::not_yet("sts:AssumeRole got no answer in time")))
     }
 
     async fn assume(&self) -> Result<Session> {
@@ -90,6 +99,12 @@ impl AssumedRole {
             .external_id(&account.external_id)
             .duration_seconds(SESSION_SECONDS);
         let reply = request.send().await.map_err(|error| {
+            if error.code().is_some_and(|code| code.starts_with("RegionDisabled")) {
+                return StepError::needs_operator(format!(
+                    "the account {name} has no STS in the broker's AWS_REGION, where its role is \
+                     assumed. Enable that region there, and activate its STS endpoint."
+                ));
+            }
             if !error.code().is_some_and(|code| has_any(code, DENIED)) {
                 return StepError::from(error);
             }

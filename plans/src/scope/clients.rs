@@ -7,7 +7,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
 use aws_credential_types::provider::SharedCredentialsProvider;
-use eks_broker_catalog::Location;
+use eks_broker_catalog::{BROKER_ACCOUNT, Location};
 
 use super::attribution::Attribution;
 use super::call_metrics::Counting;
@@ -28,7 +28,7 @@ pub(crate) struct Aws {
     /// For calls that change something. Only the engine may repeat one: it alone knows whether
     /// the lease still holds, and a hidden retry would mask a lost reply.
     pub write: Clients,
-    route53_rate: Route53Rate,
+    pub(super) route53_rate: Route53Rate,
 }
 
 pub(crate) struct Clients {
@@ -70,7 +70,7 @@ impl Aws {
         let config = loader.timeout_config(timeouts.build()).retry_config(retries).load().await;
         let region = config.region().ok_or(SetupError::NoRegion)?.to_string();
         let location = Location::in_broker_account(&region);
-        Ok(Self::new(config, location, Route53Rate::new(pacing.route53_rate)))
+        Ok(Self::new(config, location, Route53Rate::new(BROKER_ACCOUNT, pacing.route53_rate)))
     }
 
     /// With the same endpoints, retries and connections.
@@ -85,6 +85,12 @@ impl Aws {
         let config =
             config.credentials_provider(credentials).identity_cache(IdentityCache::no_cache());
         Self::new(config.build(), location.clone(), route53_rate)
+    }
+
+    /// With the same credentials too.
+    pub(super) fn in_region(&self, location: &Location) -> Self {
+        let config = self.config.to_builder().region(Region::new(location.region.clone()));
+        Self::new(config.build(), location.clone(), self.route53_rate.clone())
     }
 
     fn new(config: SdkConfig, location: Location, route53_rate: Route53Rate) -> Self {
@@ -168,10 +174,10 @@ pub enum SetupError {
     #[error("no AWS region is set. Set AWS_REGION to the region that clusters are to run in")]
     NoRegion,
     #[error(
-        "the account {account} is in another partition than AWS_REGION {region}, and no role can \
-         be assumed across partitions. Run a broker in each"
+        "{what} is in another partition than AWS_REGION {region}, and no credentials work in \
+         both. Run a broker in each"
     )]
-    OtherPartition { account: String, region: String },
+    OtherPartition { what: String, region: String },
 }
 
 /// `ec2:CreateVpc`, from `aws_sdk_ec2::operation::create_vpc::CreateVpcError`. An SDK error

@@ -13,6 +13,7 @@ use super::environment::Environment;
 use super::error::StepError;
 use super::findings::Findings;
 use super::kept::KeptResources;
+use super::listings::Listings;
 use super::record::{BindingRecord, ClusterRecord};
 use super::revision::Revision;
 use super::step::Stage;
@@ -47,6 +48,7 @@ pub(crate) struct ClusterScope {
     pub is_preview: bool,
     pub kept: Arc<KeptResources>,
     pub findings: Arc<Findings>,
+    pub listings: Listings,
 }
 
 impl ClusterScope {
@@ -63,6 +65,7 @@ impl ClusterScope {
             is_preview: false,
             kept: Arc::default(),
             findings: Arc::default(),
+            listings: Listings::default(),
         }
     }
 

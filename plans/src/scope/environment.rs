@@ -16,8 +16,8 @@ pub(crate) struct Environment {
     /// For the parent zone alone, which is in the broker's own account.
     pub parent_aws: Arc<Aws>,
     pub validator: Validator,
-    brokers_settings: Arc<Settings>,
-    connections: Arc<Connections>,
+    pub brokers_settings: Arc<Settings>,
+    pub connections: Arc<Connections>,
 }
 
 impl Environment {

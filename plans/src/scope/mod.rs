@@ -17,6 +17,7 @@ pub(crate) mod findings;
 pub(crate) mod governance;
 pub(crate) mod journal;
 pub(crate) mod kept;
+pub(crate) mod listings;
 pub(crate) mod pages;
 pub(crate) mod record;
 pub(crate) mod resource;

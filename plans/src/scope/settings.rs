@@ -46,7 +46,7 @@ pub struct Pacing {
     /// How long a zone has a new key before its DS names it. Resolvers must have forgotten the
     /// keys as they were by then.
     pub key_roll_wait: Duration,
-    /// Calls a second. Route 53 allows ten for the whole account.
+    /// Calls a second in each account, by all replicas. Route 53 allows ten.
     pub route53_rate: NonZeroU32,
 }
 

@@ -1,5 +1,6 @@
 //! The steps that other code looks for by name. Their names are stored data.
 
+pub const CLUSTER_ROLE: &str = "cluster-role";
 pub const CONTROL_PLANE: &str = "control-plane";
 pub const FIREWALL_ADDRESSES: &str = "firewall-addresses";
 pub const FIREWALL_SUBNETS: &str = "firewall-subnets";

@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import cold, crowd, load, warm
+from . import checks, cold, crowd, fleet, idle, load, warm
 from .broker import PLANS
 from .report import show
 from .setup import Setup
@@ -18,7 +18,10 @@ PARTS = {
     "cold": "a life of each plan, by the broker and by the peer; about 30 minutes at speed 1",
     "warm": "claims from a warm pool, beside `cold`; about 20 minutes at speed 1",
     "crowd": "20 provisions at once; needs 16 GB, and `cold` for its ratio to the peer",
-    "load": "the catalog and last_operation on both databases",
+    "fleet": f"the calls of one life, alone and beside {fleet.NEIGHBOURS} other clusters",
+    "idle": "the calls of a day's checks",
+    "checks": f"how fast one replica checks {checks.SIZE} clusters",
+    "load": "the catalog, last_operation and the pages on both databases",
 }
 
 
@@ -73,6 +76,12 @@ def run(setup: Setup, parts: set[str]) -> None:
     setup.stopping.clear()
     if "crowd" in parts:
         show(f"{crowd.SIZE} provisions at once", crowd.measure(setup, peer_memory))
+    if "fleet" in parts:
+        show(f"Calls beside {fleet.NEIGHBOURS} other clusters", fleet.measure(setup))
+    if "idle" in parts:
+        show("Calls for an idle instance each hour", idle.measure(setup))
+    if "checks" in parts:
+        show(f"Checking {checks.SIZE} clusters", checks.measure(setup))
     for database in load.DATABASES if "load" in parts else ():
         show(f"Requests on {database}", load.measure(setup, database))
 

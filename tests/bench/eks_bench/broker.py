@@ -51,11 +51,15 @@ class Broker:
     url: str
     folder: Path
 
+    @property
+    def database(self) -> Path:
+        return self.folder / "broker.db"
+
     def request(self, method: str, resource: str, plan: str, **body: object) -> Any:
         ids = {"service_id": SERVICE, "plan_id": PLANS[plan]}
         query = "&".join(f"{k}={v}" for k, v in (ids | {"accepts_incomplete": "true"}).items())
         url = f"{self.url}/v2/service_instances/{resource}?{query}"
-        return send(method, url, ids | body if method == "PUT" else None, HEADERS)
+        return send(method, url, ids | body if method in ("PUT", "PATCH") else None, HEADERS)
 
     def provision(self, plan: str, **parameters: object) -> tuple[str, str]:
         """The new instance's id, and its operation's."""
@@ -64,7 +68,7 @@ class Broker:
         return instance, reply["operation"]
 
     def sql(self, statement: str, *values: object) -> list[Any]:
-        with closing(sqlite3.connect(self.folder / "broker.db")) as database, database:
+        with closing(sqlite3.connect(self.database)) as database, database:
             return database.execute(statement, values).fetchall()
 
     def wait(self, operation: str) -> Ended:

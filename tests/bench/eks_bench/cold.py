@@ -15,7 +15,7 @@ from .setup import Failure, Setup
 _BINDS = 20
 _DEFAULT_TTL = 60
 # A deletion first waits until a minute has passed since the last create. No real one is sooner.
-_IN_USE_SECONDS = 60
+IN_USE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def ours(setup: Setup, plan: str) -> OurLife:
         calls_up = len(aws.calls())
         binds = [_bind(it, f"{instance}/service_bindings/{n}", plan) for n in range(_BINDS)]
         calls_of_binds = len(aws.calls()) - calls_up
-        setup.pause(_IN_USE_SECONDS / setup.speed)
+        setup.pause(IN_USE_SECONDS / setup.speed)
 
         down = it.wait(it.request("DELETE", instance, plan)["operation"])
         down_floor = floor.deprovision(aws.draws(down.requested_at), _ttl(aws))
@@ -79,7 +79,7 @@ def peers(setup: Setup, plan: str) -> Life:
         variables = {"plan": plan, "zone": aws.env["AWS_ZONE"], "ttl": _ttl(aws)}
         peer = Peer(setup, aws.admin_env, dict(variables))
         up = peer.apply()
-        setup.pause(_IN_USE_SECONDS / setup.speed)
+        setup.pause(IN_USE_SECONDS / setup.speed)
         down = peer.destroy()
         calls = len(aws.calls())
         return Life(up.seconds, down.seconds, up.memory, up.cpu_seconds, calls, aws.leftovers())

@@ -5,13 +5,12 @@ from itertools import cycle, islice
 from .broker import PLANS, broker
 from .processes import watching
 from .report import Figure, below, ratio
-from .sandbox import sandbox
+from .sandbox import sandbox, without_pacing
 from .setup import Failure, Setup
 
 SIZE = 20
 # Shorter delays only crowd the work further.
 _SPEED = 10
-_PACING = ("POLL_INTERVAL", "SETTLE_TIME", "DELEGATION_TTL", "ROUTE53_RATE")
 _QUOTAS = ("vpcs", "internet_gateways", "elastic_ips", "nat_gateways_per_zone")
 
 
@@ -19,8 +18,7 @@ def measure(setup: Setup, peer_memory: float | None) -> list[Figure]:
     with sandbox(setup, _SPEED) as aws:
         quotas = {f"ec2.{name}": SIZE + 5 for name in _QUOTAS}
         aws.control("POST", "settings", {"quotas": quotas, "route53_rate": 10})
-        env = {k: v for k, v in aws.env.items() if k.removeprefix("EKS_BROKER_") not in _PACING}
-        with broker(setup, env) as it, watching(it.pid) as peaks:
+        with broker(setup, without_pacing(aws.env)) as it, watching(it.pid) as peaks:
             operations = [it.provision(plan)[1] for plan in islice(cycle(PLANS), SIZE)]
             failures = []
             for operation in operations:

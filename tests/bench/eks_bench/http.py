@@ -1,4 +1,4 @@
-"""JSON over HTTP, to loopback."""
+"""HTTP, to loopback."""
 
 import json
 import urllib.request
@@ -15,3 +15,8 @@ def send(
     headers = {"Content-Type": "application/json", **(headers or {})}
     with _DIRECT.open(urllib.request.Request(url, data, headers, method=method)) as reply:
         return json.load(reply)
+
+
+def download(url: str, headers: Mapping[str, str]) -> None:
+    with _DIRECT.open(urllib.request.Request(url, headers=dict(headers))) as reply:
+        reply.read()

@@ -1,16 +1,21 @@
-"""The catalog and `last_operation` under load, with many instances stored."""
+"""The catalog, `last_operation` and the pages under load, with many instances stored."""
 
 import subprocess
-from collections.abc import Callable
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
 from .broker import HEADERS, Broker, broker
-from .http import send
+from .copies import PREFIX, copy_instance
+from .http import download, send
 from .postgres import postgres, psql
+from .processes import watching
 from .report import Figure, below
 from .sandbox import sandbox
 from .setup import Failure, Setup
@@ -18,25 +23,10 @@ from .setup import Failure, Setup
 DATABASES = ("SQLite", "PostgreSQL")
 _FEW, _MANY = 1_000, 10_000
 _CONNECTIONS = 64
+_PAGES = ("/metrics", "/admin", "/admin?search=team")
+_READERS = 8
 _ROUNDS, _SECONDS = 5, 2
-# With seven digits after it, an id is as long as a GUID.
-_PREFIX = "00000000-0000-4000-8000-00000"
 _LEAST_SHARE = {"Catalog": 0.5, "last_operation": 0.2}
-# The columns of a copy that are its own, and those that it shares with the original.
-_COPIES = {
-    "clusters": (
-        {"id": "id", "name": "id", "subdomain": "id"},
-        "account region parent_zone deployment spec created_at health check_begun_at",
-    ),
-    "operations": (
-        {"id": "'provision-' || id", "cluster_id": "id", "instance_id": "id"},
-        "kind task state description progress requested_at finished_at not_before",
-    ),
-    "instances": (
-        {"id": "id", "cluster_id": "id", "operation_id": "'provision-' || id"},
-        "service_id plan_id organization_guid space_guid parameters labels created_at",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -55,10 +45,11 @@ def measure(setup: Setup, database: str) -> list[Figure]:
             )
             _provision(it)
         execute = partial(_with_statistics, url) if url else it.sql
-        _copy_instance(execute, 1, _FEW)
+        copy_instance(execute, 1, _FEW)
         few = _rates(it, _FEW)
-        _copy_instance(execute, _FEW + 1, _MANY)
+        copy_instance(execute, _FEW + 1, _MANY)
         many = _rates(it, _MANY)
+        pages = _pages(it)
 
     live, figures = many["/live"].per_second, []
     for route, least in _LEAST_SHARE.items():
@@ -80,7 +71,40 @@ def measure(setup: Setup, database: str) -> list[Figure]:
                 changes[0] >= -0.2 and changes[1] <= 0.2,
             ),
         ]
-    return figures
+    return figures + pages
+
+
+def _pages(it: Broker) -> list[Figure]:
+    """Each by itself, and then with several at once beside the platform's polls."""
+
+    def seconds(path: str) -> float:
+        start = time.perf_counter()
+        download(it.url + path, HEADERS)
+        return time.perf_counter() - start
+
+    figures = []
+    for path in _PAGES:
+        slowness = median(seconds(path) for _ in range(_ROUNDS))
+        figures.append(below(f"{path}, median", slowness * 1000, "ms", 100))
+    polled = threading.Event()
+
+    def keep_asking(path: str) -> None:
+        while not polled.is_set():
+            seconds(path)
+
+    with ThreadPoolExecutor(_READERS) as threads, watching(it.pid) as peaks:
+        readers = [threads.submit(keep_asking, path) for path in islice(cycle(_PAGES), _READERS)]
+        try:
+            p99 = median(_wrk([it.url, "--", PREFIX, str(_MANY)]).p99_ms for _ in range(_ROUNDS))
+        finally:
+            polled.set()
+        for reader in readers:
+            reader.result()
+    return [
+        *figures,
+        below(f"last_operation beside {_READERS} readers, p99", p99, "ms", 10),
+        below("Memory meanwhile", peaks.alone, "MB", 100),
+    ]
 
 
 def _with_statistics(url: str, statement: str) -> None:
@@ -97,25 +121,12 @@ def _provision(it: Broker) -> None:
         raise Failure(last["description"])
 
 
-def _copy_instance(execute: Callable[[str], object], first: int, last: int) -> None:
-    for table, (own, shared) in _COPIES.items():
-        kept = ", ".join(shared.split())
-        execute(
-            f"WITH RECURSIVE numbers (n) AS "
-            f"(SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last}) "
-            f"INSERT INTO {table} ({', '.join(own)}, {kept}) "
-            f"SELECT {', '.join(own.values())}, {kept} "
-            f"FROM (SELECT '{_PREFIX}' || (1000000 + n) AS id FROM numbers) AS copies, "
-            f"(SELECT {kept} FROM {table} WHERE id NOT LIKE '%{_PREFIX}%') AS original"
-        )
-
-
 def _rates(it: Broker, instances: int) -> dict[str, Rate]:
     """The routes take turns, so that a slow spell of the machine hits them alike."""
     routes = {
         "/live": [f"{it.url}/live"],
         "Catalog": [f"{it.url}/v2/catalog"],
-        "last_operation": [it.url, "--", _PREFIX, str(instances)],
+        "last_operation": [it.url, "--", PREFIX, str(instances)],
     }
     rounds = [{name: _wrk(words) for name, words in routes.items()} for _ in range(_ROUNDS)]
     return {

@@ -27,6 +27,9 @@ class Sandbox:
     def calls(self) -> list[dict[str, Any]]:
         return list(self.control("GET", "calls"))
 
+    def brokers_calls(self) -> list[dict[str, Any]]:
+        return [call for call in self.calls() if "/eks-broker-operator" in call["caller"]]
+
     def draws(self, since: float) -> Draws:
         found: Draws = defaultdict(list)
         for draw in self.control("GET", "draws"):
@@ -39,6 +42,12 @@ class Sandbox:
         if violations := self.control("GET", "violations"):
             raise Failure("; ".join(violations))
         return [f"{each['kind']} {each['id']}" for each in self.control("GET", "leftovers")]
+
+
+def without_pacing(env: dict[str, str]) -> dict[str, str]:
+    """The broker then has its defaults, however fast the sandbox is."""
+    pacing = ("POLL_INTERVAL", "SETTLE_TIME", "DELEGATION_TTL", "ROUTE53_RATE")
+    return {k: v for k, v in env.items() if k.removeprefix("EKS_BROKER_") not in pacing}
 
 
 @contextmanager

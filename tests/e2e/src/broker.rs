@@ -54,6 +54,8 @@ impl BrokerSettings {
         settings
             .set("SECURITY_USER_NAME", USER)
             .set("SECURITY_USER_PASSWORD", PASSWORD)
+            // A test that waits for drift should not wait for twelve checks.
+            .set("EKS_BROKER_DRIFT_INTERVAL", "1ms")
             .set("PORT", "0")
             .set("DB_PATH", database.to_str().unwrap())
     }

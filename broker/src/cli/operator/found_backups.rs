@@ -36,10 +36,12 @@ impl Found {
         clusters: Option<&BTreeSet<String>>,
     ) -> Result<Self> {
         let mut all = Self { held: Vec::new(), is_whole: true };
-        for (at, backups) in Backups::everywhere(accounts, deployment).await? {
+        let everywhere = Backups::everywhere(accounts, deployment).await?;
+        let is_only = everywhere.len() == 1;
+        for (at, backups) in everywhere {
             match async { held(&at, Arc::new(backups?), clusters).await }.await {
                 Ok(held) => all.held.extend(held),
-                Err(why) if at.is_in_broker_account() => return Err(why.into()),
+                Err(why) if is_only => return Err(why.into()),
                 Err(why) => {
                     note(&Unread::from((at, why.to_string())).text());
                     all.is_whole = false;

@@ -147,7 +147,7 @@ impl Args {
         let mut held = store.session().await?.held_clusters().await?;
         let mut inventory = self.inventory().await?;
         held.extend(store.session().await?.held_clusters().await?);
-        inventory.holdings.retain(|holding| !held.contains(&holding.cluster.name));
+        inventory.holdings.retain(|holding| !held.iter().any(|it| it.is(&holding.cluster)));
         Ok(inventory)
     }
 

@@ -80,26 +80,39 @@ impl Args {
         }
         let Settings { accounts, deployment, parent_zone, .. } = &settings;
         let inventory = Inventory::take(accounts, deployment, parent_zone, &labels::ALL).await?;
-        // Or what could not be seen would look deleted.
-        subjects.retain(|_, it| inventory.unread.iter().all(|(at, _)| *at != it.cluster.location));
+        let mut unknown = Vec::new();
         for holding in &inventory.holdings {
-            let known = subjects.get(&holding.cluster.name).map(|it| it.cluster.clone());
-            if holding.is_only_retained()
-                || holding.misplacement().is_some()
-                || known.is_none() && inventory.may_lack_part_of(holding)
-            {
+            if holding.is_only_retained() || holding.misplacement().is_some() {
                 continue;
             }
-            let subject = Subject {
-                cluster: known.unwrap_or_else(|| holding.cluster.clone()),
-                labels: holding.labels.clone(),
-                is_in_aws: true,
-            };
-            subjects.insert(subject.cluster.name.clone(), subject);
+            let labels = holding.labels.clone();
+            match subjects.get_mut(&holding.cluster.name) {
+                // A namesake in another account is an orphan.
+                Some(known) => {
+                    if known.cluster.location.account == holding.cluster.location.account
+                        || known.cluster.account == holding.cluster.account
+                    {
+                        (known.labels, known.is_in_aws) = (labels, true);
+                    }
+                }
+                None if inventory.may_lack_part_of(holding) => {}
+                None => unknown.push(Subject {
+                    cluster: holding.cluster.clone(),
+                    labels,
+                    is_in_aws: true,
+                }),
+            }
         }
+        // Or what could not be seen would look deleted.
+        subjects.retain(|_, it| inventory.unread.iter().all(|(at, _)| *at != it.cluster.location));
+        let subjects = subjects
+            .into_values()
+            .chain(unknown)
+            .sorted_by_key(|it| it.cluster.name.clone())
+            .collect_vec();
 
         let cloud = Provisioner::new(settings, validator).await?;
-        let each = subjects.values().map(|it| self.reconcile(&store, &cloud, it));
+        let each = subjects.iter().map(|it| self.reconcile(&store, &cloud, it));
         let findings = futures::stream::iter(each).buffered(AT_ONCE).try_concat();
         let report = Report {
             findings: findings.await?,

@@ -170,6 +170,7 @@ impl Instance {
 #[derive(Serialize)]
 pub(super) struct Health {
     pub checked_at: Timestamp,
+    pub drift_checked_at: Timestamp,
     /// As `dns-check --json` prints it.
     pub chain_of_trust: Chain,
     pub conditions: Vec<Condition>,
@@ -207,6 +208,7 @@ impl From<&model::Health> for Health {
         });
         Self {
             checked_at: health.checked_at,
+            drift_checked_at: health.drift_checked_at(),
             chain_of_trust: health.chain.clone(),
             conditions: health.conditions.clone(),
             domains: health.domains.clone(),

@@ -75,7 +75,8 @@ pub(super) fn all(page: &InstancePage<'_>) -> Markup {
 
 /// Whether a check has since found nothing left of what a failed operation was to do.
 fn is_resolved(page: &InstancePage<'_>, event: &Event) -> bool {
-    let is_later = |check: &&Health| event.finished_at.is_some_and(|end| end < check.checked_at);
+    let is_later =
+        |check: &&Health| event.finished_at.is_some_and(|end| end < check.drift_checked_at());
     page.report.current_health().filter(is_later).is_some_and(|check| match event.status.kind {
         Kind::Repair => Drift::of(check) == Drift::None,
         Kind::Rename => Drift::of(check) != Drift::Unknown && !check.drift.has_stale_tags(),

@@ -19,7 +19,7 @@ use super::instance::{HISTORY, InstancePage, latest};
 use super::{Reader, refusal};
 use crate::http::ApiError;
 use crate::http::osb::Api;
-use crate::model::{InstanceReport, Phase, Quote};
+use crate::model::{InstanceReport, Phase, Quote, Search};
 use crate::store::{Session, StoreError};
 use crate::{metrics, text};
 
@@ -169,12 +169,18 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
     let page = async {
         admit(&api, &request).await?;
         let view = View::read(request.query_string()).map_err(PageError::BadSearch)?;
-        let mut session = api.service.store.session().await?;
+        let mut session = api.service.store.fleet_session().await?;
+        let totals = session.totals().await?;
+        let is_unfiltered = view.search == Search::default();
         let page = FleetPage {
             view: &view,
             shown: &session.search(&view.search, Some(view.paging)).await?,
-            found: session.count_found(&view.search).await?,
-            totals: session.totals().await?,
+            found: if is_unfiltered {
+                totals.living
+            } else {
+                session.count_found(&view.search).await?
+            },
+            totals,
             running: &session.running_events().await?,
             pools: &session.warm_pools().await?,
             catalog: &api.service.catalog,

@@ -78,7 +78,10 @@ async fn on_postgres_work_that_no_broker_takes_is_reported_and_done_once_one_run
     let lost = cluster("lost");
     crate::service::delete_orphan(&store, &lost, "", &caller).await.unwrap();
     let mut session = store.session().await.unwrap();
-    assert_eq!(session.held_clusters().await.unwrap(), ["a"]);
+    assert_eq!(
+        Vec::from_iter(session.held_clusters().await.unwrap().into_iter().map(|it| it.name)),
+        ["a"]
+    );
     assert_eq!(session.orphan_deletions().await.unwrap()[0].0, "lost");
 }
 

@@ -8,6 +8,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     broker.create_named("a", "catalog").await;
     broker.cloud.world().drifted.insert("a".into());
     broker.api.service.runner.start_schedules(CheckSettings {
+        drift_interval: Duration::ZERO,
         check_interval: Duration::from_millis(100),
         auto_repair: false,
     });
@@ -29,7 +30,7 @@ async fn drift_is_listed_and_a_repair_is_followed_and_recorded() {
     let health = &instance["health"];
     assert_eq!(
         keys(health),
-        "chain_of_trust checked_at conditions domains drift problems signing_key support_notice"
+        "chain_of_trust checked_at conditions domains drift drift_checked_at problems signing_key support_notice"
     );
     assert_eq!(health["drift"], json!([{ "step": "vpc", "summary": "fixing it" }]));
 

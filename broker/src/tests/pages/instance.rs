@@ -127,7 +127,11 @@ async fn the_notices_of_drift_and_of_a_failed_repair_end_with_the_drift() {
     broker.create("a", json!({})).await;
     broker.cloud.world().drifted.insert("a".into());
     let check_interval = Duration::from_millis(50);
-    broker.api.service.runner.start_schedules(CheckSettings { check_interval, auto_repair: false });
+    broker.api.service.runner.start_schedules(CheckSettings {
+        drift_interval: Duration::ZERO,
+        check_interval,
+        auto_repair: false,
+    });
     let notices_become = async |wanted: &[&str]| {
         eventually(&format!("the notices {wanted:?}"), async || {
             let page = broker.operators_page("a").await;

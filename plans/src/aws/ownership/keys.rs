@@ -6,7 +6,7 @@ use tokio::sync::OnceCell;
 
 use super::{Found, Link, Search};
 use crate::aws::kms_key::{self, KeyKind};
-use crate::scope::Result;
+use crate::scope::{Result, StepError};
 
 pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found>> {
     let cx = search.cx;
@@ -15,7 +15,9 @@ pub(crate) async fn find(search: &Search<'_>, kind: KeyKind) -> Result<Vec<Found
         KeyKind::Dnssec => &OnceCell::new(),
         KeyKind::Storage | KeyKind::Secrets | KeyKind::Logs => &search.aliases,
     };
-    let aliases = listing.get_or_try_init(|| kms_key::aliases(kms)).await?;
+    let aliases = listing
+        .get_or_try_init(|| async { Ok::<_, StepError>(kms_key::aliases(cx, kind).await?.items) })
+        .await?;
     let mut keys = BTreeMap::new();
     let creation = format!("{} {kind} ", kms_key::CREATE);
     for attempt in cx.history() {

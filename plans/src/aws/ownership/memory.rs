@@ -53,3 +53,9 @@ pub(crate) fn has_a_vpc_of_its_own(cx: &StepContext) -> bool {
 pub(crate) fn saw_a_build(cx: &StepContext) -> bool {
     cx.history().iter().any(|it| it.is_create() && it.step != step_names::LAST_BACKUP)
 }
+
+/// Whether the journal has the cluster from its first change on, so that it knows all that was made.
+pub(crate) fn saw_the_start(cx: &StepContext) -> bool {
+    let first = cx.attempt_of(step_names::CLUSTER_ROLE, "create");
+    first.is_some_and(|it| it.may_have_acted()) && cx.attempt_of(RECOVERED.0, RECOVERED.1).is_none()
+}

@@ -229,7 +229,8 @@ impl Taking<'_> {
     fn was_cut_short(&self) -> bool {
         let history = self.cx.history();
         let reached = |step: &str| history.iter().any(|attempt| attempt.step == step);
-        !reached("namespaces") && (reached(CONTROL_PLANE) || reached("cluster-role"))
+        !reached("namespaces")
+            && (reached(CONTROL_PLANE) || reached(crate::scope::step_names::CLUSTER_ROLE))
     }
 
     /// Has AWS Backup save each of them. One that its tenant has deleted since is passed over.

@@ -64,10 +64,12 @@ pub(crate) fn add(
     let workload_logs = log_group::add(g, "workload-logs", log_group::WORKLOADS, spec, &logs_key);
     let logs =
         log_group::add(g, "control-plane-logs", log_group::CONTROL_PLANE, spec, &logs_key).id;
-    let role =
-        iam_role::add(g, "cluster-role", (identity, Given(spec.clone())), |_, (id, spec)| {
-            cluster::role(&id, &spec)
-        });
+    let role = iam_role::add(
+        g,
+        step_names::CLUSTER_ROLE,
+        (identity, Given(spec.clone())),
+        |_, (id, spec)| cluster::role(&id, &spec),
+    );
     let key = spec
         .secrets_key
         .then(|| g.step(Aws, "secrets-key", (identity, &role), secrets_key::ensure).handle());
@@ -107,7 +109,7 @@ pub(crate) fn add(
     g.step(Aws, "former-brokers", &cluster, access_entry::revoke_former_brokers)
         .after(admins.into_iter().chain([admitted]), "those who stay must be known")
         .preview_fallback(PreviewFallback::Idle);
-    let issuer = g.step(Aws, "oidc-provider", (identity, &cluster), oidc::ensure).handle();
+    let issuer = g.step(Aws, oidc::STEP, (identity, &cluster), oidc::ensure).handle();
 
     ControlPlaneSteps { cluster, issuer, workload_logs, logs_key, configured, admitted, encrypted }
 }

@@ -3,9 +3,11 @@
 use aws_sdk_iam::types::Tag;
 
 use super::cluster::ControlPlane;
+use crate::aws::ownership::memory;
 use crate::aws::{Identity, Principal, Statement, allow};
 use crate::scope::{Aws, Change, Observed, Optional, Result, Seen, StepContext, TagSyntax, Tagger};
 
+pub(super) const STEP: &str = "oidc-provider";
 const AUDIENCE: &str = "sts.amazonaws.com";
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub(crate) async fn ensure(
     let host_and_path = cluster.oidc_issuer.trim_start_matches("https://").to_owned();
     let provider_arn = id.arn("iam", "", &format!("oidc-provider/{host_and_path}"));
     let Some(tags) = tags(&cx.aws, &provider_arn).await? else {
+        // The control plane, which alone leads to it, may be gone by the time that it is to go.
+        memory::remember(&cx, [provider_arn.clone()].into()).await?;
         let create = cx
             .aws
             .write
@@ -65,7 +69,17 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         return Ok(Seen::InSync(()));
     }
     let mut changes = Vec::new();
-    for (arn, tags) in &all(&cx.aws).await? {
+    // IAM lists them without their tags, so to look through all takes a call for each.
+    let remembered =
+        memory::remembered(&cx).into_iter().filter(|id| id.contains(":oidc-provider/"));
+    let remembered: Vec<_> = remembered.collect();
+    let was_made = cx.attempt_of(STEP, "create").is_some();
+    let candidates = if memory::saw_the_start(&cx) && !(was_made && remembered.is_empty()) {
+        with_tags(&cx.aws, remembered).await?
+    } else {
+        all(&cx.aws).await?
+    };
+    for (arn, tags) in &candidates {
         if cx.owns(&**tags) {
             let delete = cx.aws.write.iam.delete_open_id_connect_provider();
             let delete = delete.open_id_connect_provider_arn(arn).send();
@@ -94,9 +108,13 @@ pub(crate) async fn tags(aws: &Aws, arn: &str) -> Result<Option<Vec<Tag>>> {
 pub(crate) async fn all(aws: &Aws) -> Result<Vec<(String, Vec<Tag>)>> {
     let listed = aws.read.iam.list_open_id_connect_providers().send().await?;
     let arns = listed.open_id_connect_provider_list().iter().filter_map(|it| it.arn());
+    with_tags(aws, arns.filter(|arn| arn.contains("eks.")).map(str::to_owned).collect()).await
+}
+
+async fn with_tags(aws: &Aws, arns: Vec<String>) -> Result<Vec<(String, Vec<Tag>)>> {
     let mut all = Vec::new();
-    for arn in arns.filter(|arn| arn.contains("eks.")) {
-        all.extend(tags(aws, arn).await?.map(|tags| (arn.to_owned(), tags)));
+    for arn in arns {
+        all.extend(tags(aws, &arn).await?.map(|tags| (arn, tags)));
     }
     Ok(all)
 }

@@ -41,8 +41,8 @@ pub(crate) fn can_have_parts(cluster: Option<&Cluster>) -> bool {
 
 /// Those of every component, since each is named after the cluster.
 async fn roles(search: &Search<'_>) -> Result<Vec<Found>> {
-    let prefix = search.cx.name("");
-    let roles = iam_role::named_like(&search.cx.aws, |name| name.starts_with(&prefix)).await?;
+    let names = iam_role::named_after_the_cluster(search.cx).await?;
+    let roles = iam_role::find_each(&search.cx.aws, &names).await?;
     Ok(roles.iter().map(|role| Found::of(role, Link::Namesake)).collect())
 }
 

@@ -1,8 +1,8 @@
 //! An instance's name in the parent zone.
 //!
 //! One atomic batch creates its NS records and a TXT record, `<subdomain>._eks-broker.<parent>`,
-//! that names the deployment and cluster. NS and DS are touched only while that TXT is ours. Its
-//! name and value are stored data.
+//! that names the deployment, the cluster and any account but the broker's own. NS and DS are
+//! touched only while that TXT is ours. Its name and value are stored data.
 
 use std::time::Duration;
 
@@ -33,7 +33,15 @@ fn claimed_domain(claim: &ResourceRecordSet) -> String {
 }
 
 fn claim_text(cx: &StepContext) -> String {
-    format!("\"deployment={} cluster={}\"", cx.cluster.deployment, cx.cluster.name)
+    let account = cx.settings.accounts.id_of(&cx.cluster.location.account);
+    let (start, end) = around_cluster_name(&cx.cluster.deployment, account);
+    format!("{start}{}{end}", cx.cluster.name)
+}
+
+/// An instance's id, and so its cluster's name, can be used again in another account.
+fn around_cluster_name(deployment: &str, account_id: Option<&str>) -> (String, String) {
+    let account = account_id.map(|id| format!(" account={id}")).unwrap_or_default();
+    (format!("\"deployment={deployment} cluster="), format!("{account}\""))
 }
 
 fn is_ours(cx: &StepContext, claim: &ResourceRecordSet) -> bool {
@@ -109,26 +117,7 @@ pub(crate) async fn check_free(
     (parent, subdomain): (Parent, String),
 ) -> Observed<()> {
     let domain = format!("{subdomain}.{}", cx.cluster.parent_zone);
-    if held(&cx, &parent, &domain).await? {
-        check_not_served_elsewhere(&cx, &parent, &domain).await?;
-    }
-    Ok(Seen::InSync(()))
-}
-
-/// A claim names no account. After the loss of the database, a repeated create could land in
-/// another, and take the name from the cluster that serves it.
-async fn check_not_served_elsewhere(cx: &StepContext, parent: &Parent, domain: &str) -> Result<()> {
-    if cx.cluster.account.is_some()
-        || cx.settings.accounts.is_empty()
-        || route53::find(&cx.parent_aws, &parent.id, domain, RrType::Ns).await?.is_none()
-        || zone::is_delegated_to_ours(cx, parent, domain).await?
-    {
-        return Ok(());
-    }
-    Err(StepError::fatal(format!(
-        "{domain} is delegated to a zone that this instance has in another account, so nothing was \
-         built. The broker's operator can bring it back with `eks-broker recover`."
-    )))
+    held(&cx, &parent, &domain).await.map(|_| Seen::InSync(()))
 }
 
 pub(crate) async fn ensure(cx: StepContext, (parent, zone): (Parent, Zone)) -> Observed<()> {
@@ -163,19 +152,20 @@ pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
     Ok(Seen::InSync(Claims { parents, held }))
 }
 
-/// Each name that a deployment holds in one parent zone, as its cluster and its domain.
+/// Each name that a deployment holds in one parent zone for one account, as its cluster and its domain.
 pub(crate) async fn of_deployment(
     aws: &Aws,
     parent_id: &str,
     parent_zone: &str,
     deployment: &str,
+    account_id: Option<&str>,
 ) -> Result<Vec<(String, String)>> {
     let all = format!("{CLAIMS_LABEL}.{parent_zone}");
-    let start = format!("\"deployment={deployment} cluster=");
+    let (start, end) = around_cluster_name(deployment, account_id);
     let mut held = Vec::new();
     for claim in route53::subtree(aws, parent_id, &all).await? {
         let texts = values(&claim).into_iter();
-        let clusters = texts.filter_map(|text| text.strip_prefix(&start)?.strip_suffix('"'));
+        let clusters = texts.filter_map(|text| text.strip_prefix(&start)?.strip_suffix(&end));
         held.extend(clusters.map(|cluster| (cluster.to_owned(), claimed_domain(&claim))));
     }
     Ok(held)

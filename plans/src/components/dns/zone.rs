@@ -21,6 +21,7 @@ use crate::scope::{
 };
 
 const TAGGING: &str = "tagging the zone";
+const ZONES_A_PAGE: usize = 100;
 /// What one batch may hold.
 const MAX_VALUES: usize = 1000;
 const MAX_CHARACTERS: usize = 32_000;
@@ -183,10 +184,10 @@ pub(crate) async fn all(aws: &Aws) -> Result<Vec<HostedZone>> {
     }
 }
 
+/// Some may have been deleted a moment ago.
 pub(crate) async fn ours(cx: &StepContext) -> Result<Vec<HostedZone>> {
-    let mut zones = all(&cx.aws).await?;
-    zones.retain(|zone| belongs_to(zone, &cx.cluster.deployment, &cx.cluster.name));
-    Ok(zones)
+    let is_ours = |zone: &HostedZone| belongs_to(zone, &cx.cluster.deployment, &cx.cluster.name);
+    Ok(cx.listings.zones.get(cx, ZONES_A_PAGE, all(&cx.aws), is_ours).await?.items)
 }
 
 pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Vec<Zone>> {

@@ -9,7 +9,7 @@ use eks_broker_dnssec::{LookupError, Wanted};
 
 use crate::components::ingress::certificate;
 use crate::scope::tags::{SPACE, tag_value};
-use crate::scope::{Present, Result, StepContext, Tagged, list_all};
+use crate::scope::{Present, Result, StepContext, Tagged};
 
 /// On a certificate whose name has been proven. It outlasts the TXT record, so that neither an
 /// outage of the team's DNS nor a move to another instance takes a site down. It is stored data.
@@ -90,7 +90,7 @@ pub(crate) async fn take(
 ) -> Result<BTreeMap<String, Certificates>> {
     let names = spec.domains.iter().map(|domain| (domain.name.clone(), Certificates::default()));
     let mut all: BTreeMap<_, _> = names.collect();
-    for summary in list_all!(cx.aws.read.acm.list_certificates()).await? {
+    for summary in certificate::all(&cx.aws).await? {
         let Some(found) = summary.domain_name().and_then(|name| all.get_mut(name)) else {
             continue;
         };

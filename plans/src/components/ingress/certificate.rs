@@ -1,11 +1,15 @@
 //! The ACM certificate for the instance's domain and every name directly under it.
 
+use std::collections::BTreeSet;
+
 use aws_sdk_acm::types::{
-    CertificateDetail, CertificateStatus as Status, ResourceRecord, Tag, ValidationMethod,
+    CertificateDetail, CertificateStatus as Status, CertificateSummary, ResourceRecord, Tag,
+    ValidationMethod,
 };
 use aws_sdk_route53::types::{ChangeAction, RrType};
 use eks_broker_engine::ChangeKey;
 
+use crate::aws::ownership::memory;
 use crate::aws::route53::{self, record_set, values};
 use crate::components::dns::Zone;
 use crate::scope::cluster_scope::failure_is_fresh;
@@ -42,13 +46,31 @@ pub(crate) fn validation_record(certificate: &CertificateDetail) -> Option<&Reso
     certificate.domain_validation_options().iter().find_map(|option| option.resource_record())
 }
 
+pub(crate) async fn all(aws: &Aws) -> Result<Vec<CertificateSummary>> {
+    Ok(list_all!(aws.read.acm.list_certificates().max_items(1000)).await?)
+}
+
+/// ACM lists them without their tags. One for a domain that the cluster never had is a neighbour's.
+fn may_be_ours(cx: &StepContext) -> impl Fn(&str) -> bool {
+    let parent = &cx.cluster.parent_zone;
+    let specs = cx.aim.as_deref().into_iter().chain(cx.revision().map(|it| &it.from));
+    let domains = specs.map(|spec| ChangeKey::create(spec.domain(parent)).as_str().to_owned());
+    let requested: BTreeSet<_> =
+        cx.history().into_iter().map(|it| it.change).chain(domains).collect();
+    let knows_all = memory::saw_the_start(cx);
+    move |domain| {
+        let is_a_clusters = domain.split_once('.').is_some_and(|(_, above)| above == parent);
+        !knows_all || !is_a_clusters || requested.contains(ChangeKey::create(domain).as_str())
+    }
+}
+
 /// Ours, among those whose domain and ARN pass `candidate`.
 pub(crate) async fn find(
     cx: &StepContext,
     candidate: impl Fn(&str, &str) -> bool,
 ) -> Result<Vec<CertificateDetail>> {
     let mut ours = Vec::new();
-    for summary in list_all!(cx.aws.read.acm.list_certificates()).await? {
+    for summary in all(&cx.aws).await? {
         let arn = summary.certificate_arn().present("a certificate's ARN")?;
         if !candidate(summary.domain_name().unwrap_or_default(), arn) {
             continue;
@@ -145,7 +167,8 @@ pub(crate) fn requesting(
 /// Also those of the team's own names.
 pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
     let mut changes = Vec::new();
-    for certificate in find(&cx, |_, arn| !cx.keeps(arn)).await? {
+    let may_be_ours = may_be_ours(&cx);
+    for certificate in find(&cx, |domain, arn| may_be_ours(domain) && !cx.keeps(arn)).await? {
         let arn = certificate.certificate_arn().present("a certificate's ARN")?;
         // ACM goes on naming a load balancer for a while after it has gone.
         if let Some(user) = certificate.in_use_by().first() {

@@ -33,7 +33,7 @@ pub(crate) async fn list(search: Search<'_>, network: &[Found]) -> Listing {
 
 async fn certificates(search: Search<'_>) -> Listing {
     let mut found = Vec::new();
-    for summary in list_all!(search.aws.read.acm.list_certificates()).await? {
+    for summary in certificate::all(search.aws).await? {
         if let Some(arn) = summary.certificate_arn()
             && let Some(tags) = certificate::tags(search.aws, arn).await?
         {

@@ -58,7 +58,7 @@ pub(crate) fn add(
 
 fn security_groups(g: &mut Steps, base: &Base, service: Option<&VpcService>) -> Handle<GroupId> {
     let Base { cluster, subnets, kube, .. } = base;
-    let inputs = (Given("tenant-pods".to_owned()), subnets);
+    let inputs = (Given(ungrouped_pods::GROUP.to_owned()), subnets);
     let shared = g.step(Aws, "tenant-group", inputs, security_group::ensure).handle();
     // Where there are neighbours, the subnets hold their services too.
     let is_shared = base.spec.network.existing().is_some();

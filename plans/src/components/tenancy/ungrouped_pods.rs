@@ -13,10 +13,24 @@ use kube::{Api, Client, ResourceExt};
 use crate::components::control_plane::ControlPlane;
 use crate::components::kube::Kube;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::network::GroupId;
-use crate::scope::{Change, Observed, Result, Seen, StepContext, filter, list_all};
+use crate::components::network::{GroupId, security_group};
+use crate::scope::{Change, Observed, Present, Result, Seen, StepContext, filter, list_all};
 
 pub(crate) const STEP: &str = "ungrouped-pods";
+
+pub(super) const GROUP: &str = "tenant-pods";
+
+/// The same look, for a graph that has not built the group.
+pub(crate) async fn look(
+    cx: StepContext,
+    (kube, cluster, spec): (Kube, ControlPlane, Arc<ClusterSpec>),
+) -> Observed<()> {
+    let named = filter("group-name", [cx.name(GROUP)]);
+    let groups = security_group::find(&cx.aws, Some(vec![named])).await?;
+    let ours = groups.iter().find(|group| cx.owns(group.tags())).present("the tenants' group")?;
+    let tenants = cx.adopt(ours)?;
+    replace(cx, (kube, cluster, tenants, spec)).await
+}
 
 pub(crate) async fn replace(
     cx: StepContext,

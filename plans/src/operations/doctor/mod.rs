@@ -20,7 +20,7 @@ use crate::scope::StepError;
 #[derive(Debug)]
 pub struct Check {
     pub subject: &'static str,
-    /// `None` for the broker's own account, and for what belongs to none.
+    /// `None` for the broker's own account and region, and for what belongs to none.
     pub location: Option<Location>,
     pub verdict: Verdict,
 }
@@ -74,7 +74,7 @@ impl Provisioner {
             tokio::join!(self.account(offered, whole), dns::check(&self.0), helm::version());
         checks.extend(dns);
         checks.push(Check::new("helm", helm));
-        let others = self.locations().iter().filter(|it| !it.is_in_broker_account());
+        let others = self.locations().iter().skip(1);
         let others = others.map(async |location| {
             let own = self.at(location).account(offered, whole).await.into_iter();
             own.map(|check| Check { location: Some(location.clone()), ..check }).collect_vec()
@@ -98,7 +98,7 @@ impl Provisioner {
     async fn account(&self, offered: &Catalog, whole: &Catalog) -> Vec<Check> {
         let aws = &self.0.aws;
         let location = aws.location();
-        let has_parent_zone = location.is_in_broker_account();
+        let has_parent_zone = self.locations().first() == Some(&location);
         let id = match identity::of_caller(aws).await {
             Ok(id) => id,
             Err(error) => {
@@ -132,6 +132,9 @@ impl Provisioner {
         let (buildable, vcpus) = offers::check(self, &plans).await;
         checks.push(buildable);
         checks.extend(quotas::check(self, &plans, vcpus).await);
+        if self.locations().len() > 1 {
+            checks.extend(quotas::check_for_placement(aws, plans.len().min(1)).await);
+        }
 
         let networks = plans.iter().map(|it| (it.network(), it.ip_family(), it.needs_nat64()));
         for (network, family, needs_nat64) in networks.unique() {

@@ -27,6 +27,19 @@ pub(super) async fn check(
     ]
 }
 
+/// The others that choosing among accounts goes by.
+pub(super) async fn check_for_placement(aws: &Aws, needed: usize) -> [Check; 2] {
+    let balancers = async {
+        room(aws, Quota::LOAD_BALANCERS, quota_usage::load_balancers(aws).await?, needed).await
+    };
+    let clusters =
+        async { room(aws, Quota::CLUSTERS, quota_usage::clusters(aws).await?, needed).await };
+    [
+        Check::new("load balancer quota", balancers.await),
+        Check::new("cluster quota", clusters.await),
+    ]
+}
+
 async fn vpcs(aws: &Aws, needed: usize) -> Result<String> {
     room(aws, Quota::VPCS, quota_usage::vpcs(aws).await?, needed).await
 }

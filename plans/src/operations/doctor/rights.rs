@@ -39,10 +39,11 @@ pub(super) async fn check(
     };
     let aws = &environment.aws;
     let advice = advice(environment);
-    let inputs = PolicyInputs::new(settings, catalog, &aws.account_name);
+    let inputs = PolicyInputs::new(&environment.brokers_settings, catalog, &aws.account_name);
     let only = Some(Policies::BOUNDARY);
     // The simulator is asked about one region.
-    let wanted = Policies::of(aws, id.clone(), &inputs, Some(&aws.region), only).await;
+    let wanted =
+        Policies::of(aws, id.clone(), &inputs, Some(std::slice::from_ref(&aws.region)), only).await;
     let rights = match &wanted {
         Ok(wanted) => simulated(environment, id, wanted).await,
         Err(error) => Err(StepError::needs_operator(format!(
@@ -50,9 +51,10 @@ pub(super) async fn check(
             attaching(environment)
         ))),
     };
-    let wanted = match inputs.account {
-        Some(_) => Policies::of(aws, id.clone(), &inputs, None, only).await,
-        None => wanted,
+    let locations = environment.locations().iter().filter(|it| it.account == aws.account_name);
+    let wanted = match &locations.map(|it| it.region.clone()).collect_vec()[..] {
+        [_only] => wanted,
+        regions => Policies::of(aws, id.clone(), &inputs, Some(regions), only).await,
     };
     let boundaries = boundaries(environment, id, arn, &inputs.own_catalog(), wanted.ok()).await;
     [Check::new("rights", rights), Check::new("boundary", boundaries)]

@@ -51,8 +51,11 @@ impl PolicyInputs {
     /// The policies would otherwise be made for, or put into, the wrong account.
     pub(crate) fn check_caller(&self, id: &Identity) -> Result<()> {
         let Some((name, account)) = self.account.as_ref().zip(self.listed_account()?) else {
-            return Ok(());
+            return self.accounts.check_lacks_account_of(&id.caller_arn).map_err(StepError::fatal);
         };
+        if let Some(brokers) = &self.governance.permissions_boundary {
+            self.accounts.check_lacks_account_of(brokers).map_err(StepError::fatal)?;
+        }
         if account.role.account_id == id.account {
             return Ok(());
         }

@@ -62,12 +62,12 @@ impl Policies {
         Ok(Self::of(&aws, id, inputs, None, only).await?)
     }
 
-    /// `aws` is in the account that they are for. A `region` stands for all of that account's.
+    /// `aws` is in the account that they are for. With no `regions`, they are for all of its own.
     pub(crate) async fn of(
         aws: &Aws,
         id: Identity,
         inputs: &PolicyInputs,
-        region: Option<&str>,
+        regions: Option<&[String]>,
         only: Option<&str>,
     ) -> Result<Self> {
         inputs.check_caller(&id)?;
@@ -75,9 +75,10 @@ impl Policies {
         let account = inputs.listed_account()?;
         let governance = inputs.own_governance()?;
         let catalog = inputs.own_catalog();
-        let regions = match (region, account) {
+        let regions = match (regions, account) {
+            (Some(regions), _) => regions.to_vec(),
             (None, Some(account)) => account.regions.clone(),
-            _ => vec![region.unwrap_or(&aws.region).to_owned()],
+            (None, None) => inputs.accounts.regions_of_the_broker(&aws.region),
         };
         let Some(boundary) = &governance.permissions_boundary else {
             let example = id.arn("iam", "", &format!("policy/{deployment}-boundary"));

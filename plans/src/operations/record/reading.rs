@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use super::{KEY, PREFIX};
 use crate::aws::{eks_cluster, iam_role, identity};
 use crate::components::control_plane::{Stamp, record_stamp};
-use crate::components::dns::zone;
+use crate::components::dns::{delegation, parent, zone};
 use crate::components::kube::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::operations::bind::tokens::Token;
@@ -22,7 +22,7 @@ use crate::operations::provisioner::Provisioner;
 use crate::scope::cluster::{Cluster, is_cluster_name};
 use crate::scope::record::{ClusterRecord, digest_of};
 use crate::scope::tags::tag_value;
-use crate::scope::{Result, StepContext, StepError, Tagged};
+use crate::scope::{Environment, Result, StepContext, StepError, Tagged};
 
 /// Far more than any spec.
 const MAX_BYTES: u64 = 16 << 20;
@@ -111,19 +111,45 @@ impl Provisioner {
         Ok(resource.map(|resource| Trace { cluster, resource }))
     }
 
-    /// A control plane that has this label, and is not among those `held`.
+    /// A cluster from a warm pool has a name of its own. The deployment's delegations show it, and
+    /// until its deletion has ended so does its role, among those of all other deployments.
+    async fn names_of_clusters(&self, thorough: bool) -> Result<Vec<String>> {
+        let Environment { aws, parent_aws, settings, .. } = &*self.0;
+        if thorough {
+            let roles = iam_role::names(aws).await?.into_iter();
+            return Ok(roles
+                .filter_map(|role| Some(role.strip_suffix("-cluster")?.to_owned()))
+                .collect());
+        }
+        let (zone, account_id) =
+            (&settings.parent_zone, settings.accounts.id_of(&aws.account_name));
+        let mut names = Vec::new();
+        for parent in parent::candidates(parent_aws, zone).await? {
+            let claims = delegation::of_deployment(
+                parent_aws,
+                &parent.id,
+                zone,
+                &settings.deployment,
+                account_id,
+            );
+            names.extend(claims.await?.into_iter().map(|(cluster, _)| cluster));
+        }
+        Ok(names)
+    }
+
+    /// A control plane that has this label, and is not among those `held`. Unless `thorough`, only
+    /// if it still has its domain.
     pub async fn trace_by_label(
         &self,
         (key, value): (&str, &str),
         held: &[String],
+        thorough: bool,
     ) -> Result<Option<Trace>> {
-        // A cluster from a warm pool has a name of its own. Its role shows it, and outlasts it.
-        for role in iam_role::names(&self.0.aws).await? {
-            let name = role.strip_suffix("-cluster").unwrap_or_default();
-            if !is_cluster_name(name) || held.iter().any(|it| it == name) {
+        for name in self.names_of_clusters(thorough).await? {
+            if !is_cluster_name(&name) || held.contains(&name) {
                 continue;
             }
-            let cluster = Cluster { name: name.to_owned(), ..self.cluster_for("") };
+            let cluster = Cluster { name, ..self.cluster_for("") };
             let found = eks_cluster::find(&self.scope(&cluster)).await?;
             if found.is_some_and(|it| it.tags().tag(key) == Some(&tag_value(value)))
                 && let Some(trace) = self.trace_by_name(cluster, false).await?

@@ -29,6 +29,9 @@ impl AccountSetup {
         trusted: Option<String>,
     ) -> Result<Self, PoliciesError> {
         let account = inputs.listed_account()?.present("the account")?.clone();
+        if let Some(brokers) = &trusted {
+            inputs.accounts.check_lacks_account_of(brokers).map_err(StepError::fatal)?;
+        }
         Ok(Self { common: Common::new(provisioner, inputs).await?, account, trusted })
     }
 

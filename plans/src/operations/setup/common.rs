@@ -34,7 +34,9 @@ impl Common {
         let id = identity::of_caller(&provisioner.0.aws).await?;
         inputs.check_caller(&id)?;
         let default = id.arn("iam", "", &format!("policy/{}-boundary", inputs.deployment));
-        inputs.governance.permissions_boundary.get_or_insert(default);
+        if inputs.account.is_none() {
+            inputs.governance.permissions_boundary.get_or_insert(default);
+        }
         let policies = Managed::all(&id, &inputs)?;
         Ok(Self { provisioner, inputs: Arc::new(inputs), policies })
     }

@@ -1,9 +1,10 @@
 //! A broker that serves accounts and regions besides its own.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use eks_broker_e2e::{
-    Broker, BrokerSettings, Call, Finished, Json, Pak, Plan, Sandbox, assert_mentions, run,
+    Broker, BrokerSettings, Call, Finished, Json, Pak, Plan, Sandbox, Scratch, assert_mentions, run,
 };
 use serde_json::{Value, json};
 
@@ -16,7 +17,14 @@ const NODES: Plan = Plan { id: "0b6e2f5a-3c1d-4e8f-9a70-5d2c4b6a8e01" };
 const FARGATE: Plan = Plan { id: "0b6e2f5a-3c1d-4e8f-9a70-5d2c4b6a8e02" };
 
 fn start() -> (Sandbox, Pak) {
-    let accounts = ["--account", "blue=us-east-2", "--account", "green=eu-west-1,us-east-1"];
+    let accounts = [
+        "--region",
+        "us-west-2,ap-southeast-2",
+        "--account",
+        "blue=us-east-2",
+        "--account",
+        "green=eu-west-1,us-east-1",
+    ];
     let pak = Pak::offering(&[
         (NODES, json!({"accounts": ["blue", "green"]})),
         (FARGATE, json!({"accounts": ["blue", "green"], "compute": "fargate"})),
@@ -71,7 +79,7 @@ fn a_life_in_one_account_changes_nothing_in_another_but_the_delegation() {
     let refused = broker.instance(NODES);
     sandbox.post("settings", json!({"account": "green", "quotas": {"ec2.standard_vcpus": 3}}));
     let words = ["account blue, 1 of 1 VPCs", "account green, 0 of 3 on-demand vCPUs"];
-    refused.provision(json!({})).has(422).mentions(&words);
+    refused.provision(json!({})).has(400).mentions(&words);
     sandbox.post("settings", json!({"account": "green", "quotas": {"ec2.standard_vcpus": 64}}));
 
     let instance = broker.create(NODES, json!({"subdomain": "team", "efs": true}));
@@ -94,6 +102,11 @@ fn a_life_in_one_account_changes_nothing_in_another_but_the_delegation() {
     let orphan = listed["orphans"].only();
     assert_eq!([&orphan["account_name"], &orphan["region"]], ["green", "eu-west-1"]);
     assert!(orphan["resources"].each("kind").contains(&"delegation"));
+    let unlisted = run(settings(&sandbox, &pak)
+        .unset("EKS_BROKER_ACCOUNTS")
+        .command()
+        .args(["orphans", "--without-database"]));
+    assert_mentions(&unlisted.succeeds().stdout, &["No orphans"]);
     sandbox.post("settings", json!({"account": "blue", "quotas": {"ec2.vpcs": 5}}));
     instance.provision(json!({"subdomain": "team", "efs": true})).has(202);
     assert_mentions(&instance.wait_until_failed(), &["eu-west-1 of the account green", "recover"]);
@@ -211,4 +224,37 @@ fn setup_prepares_an_account_and_doctor_checks_each_of_its_regions() {
     own.envs(sandbox.administrator().keys());
     run(own.args(["setup", "--yes", "--role", "eks-broker-operator"])).succeeds();
     doctor().succeeds();
+}
+
+#[test]
+fn a_second_region_of_the_brokers_own_account_needs_no_role() {
+    let (sandbox, _) = start();
+    let folder = Scratch::new("accounts");
+    let file = folder.join("accounts.yml");
+    let pak = Pak::offering(&[(FARGATE, json!({"compute": "fargate"}))]);
+    let settings = || settings(&sandbox, &pak).set("EKS_BROKER_ACCOUNTS", file.to_str().unwrap());
+    let listed = fs::read_to_string(sandbox.dir().join("accounts.yml")).unwrap();
+    fs::write(&file, listed.replace(BLUE, OWN)).unwrap();
+    let refusal = run(settings().command().arg("iam-policy")).exits(1).stderr;
+    assert_mentions(&refusal, &["blue", "own account", "broker_regions"]);
+
+    fs::write(&file, "broker_regions: [ap-southeast-2]").unwrap();
+    let mut broker = settings().start();
+    let report = broker.cli(&["doctor"]).succeeds().stdout;
+    assert_mentions(&report, &["ok      broker ap-southeast-2 cluster quota"]);
+    let held = sandbox.hold_before("CreateCluster");
+    let instance = broker.create(FARGATE, json!({"region": "ap-southeast-2"}));
+    assert_eq!(held.wait_until_holding().region, "ap-southeast-2");
+
+    // Its roles and its zone show from the other region, and are not there to be taken.
+    broker.restart_on("empty.db");
+    instance.provision(json!({"region": "us-west-2"})).has(202);
+    assert_mentions(&instance.wait_until_failed(), &["may be in another region"]);
+    instance.deprovision().has(202);
+    instance.wait_until_succeeded();
+    let listed = broker.cli(&["orphans", "--json"]).succeeds().json();
+    assert_eq!(listed["orphans"].only()["region"], "ap-southeast-2");
+    held.lift_and_drop();
+    broker.cli(&["orphans", "--delete", &instance.cluster_name(), "--yes"]).succeeds();
+    sandbox.assert_clean();
 }

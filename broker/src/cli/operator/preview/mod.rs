@@ -146,7 +146,10 @@ impl Previewer<'_> {
             ..Target::unowned(plan.resolve(&self.parameters, &context)?)
         };
         let locations = plan.locations_for(&self.parameters);
-        let at = Rooms::ask(&self.cloud, &target.spec, &locations).await.first()?;
+        let at = Rooms::new(&locations)
+            .first(&self.cloud, &target.spec)
+            .await
+            .map_err(anyhow::Error::msg)?;
         let cluster = self.cloud.at(&at).cluster_for(&id);
         let prices = match self.prices.of(&at.region) {
             Some(own) => Some(own.clone()),
