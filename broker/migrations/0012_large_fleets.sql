@@ -12,7 +12,7 @@ CREATE INDEX operations_with_steps ON operations (finished_at) WHERE steps_expir
 -- Rows with documents span several pages. These hold all that is read of the whole fleet.
 CREATE INDEX clusters_listed ON clusters
     (id, account_name, account, region, name, subdomain, parent_zone, concern, hibernated, findings, checked_at);
-CREATE INDEX operations_listed ON operations (id, kind, state);
+CREATE INDEX operations_not_succeeded ON operations (id, kind, state) WHERE state <> 'succeeded';
 CREATE INDEX operations_by_kind ON operations (kind, state);
 CREATE INDEX clusters_by_next_check ON clusters (check_again_at) WHERE check_again_at IS NOT NULL;
 CREATE INDEX clusters_by_schedule ON clusters (schedule_due_at) WHERE schedule_due_at IS NOT NULL;

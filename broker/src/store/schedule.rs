@@ -13,7 +13,7 @@ use crate::model::{ClusterId, Concern, Health, InstanceId, Kind, Operation, Stat
 
 /// Selects from the clusters that are built, and are neither being deleted nor handed over.
 macro_rules! built {
-    ($rest:literal) => {
+    ($($rest:literal),+) => {
         concat!(
             "SELECT i.id, c.id AS cluster_id, c.account_name, c.window_opens_at,
                     c.check_begun_at, c.check_again_at, (SELECT now FROM clock) AS now
@@ -24,7 +24,7 @@ macro_rules! built {
                ON busy.cluster_id = c.id AND busy.binding_id IS NULL AND busy.state = 'running'
              WHERE c.deleted_at IS NULL AND c.spec IS NOT NULL AND latest.kind <> 'deprovision'
                AND (busy.id IS NULL OR (i.id IS NOT NULL AND busy.kind <> 'provision')) AND ",
-            $rest
+            $($rest),+
         )
     };
 }
@@ -75,17 +75,35 @@ impl Session {
         interval: Duration,
         except: &Occupied,
     ) -> Result<Option<Due>> {
-        let sql = built!(
-            "(c.check_begun_at <= (SELECT now FROM clock) - $1
-              OR c.check_again_at <= (SELECT now FROM clock))
-             AND $2 NOT LIKE '% ' || c.account_name || ' %' AND $3 NOT LIKE '% ' || c.id || ' %'
-             ORDER BY c.check_begun_at LIMIT 1"
-        );
+        macro_rules! due {
+            ($condition:literal, $order:literal) => {
+                built!(
+                    $condition,
+                    " AND $2 NOT LIKE '% ' || c.account_name || ' %' AND $3 NOT LIKE '% ' || c.id || ' %'
+                      ORDER BY ", $order, " LIMIT 1"
+                )
+            };
+        }
+        // Apart, each is a range of an index. Together they would read every cluster.
+        let each = [
+            (
+                due!("c.check_begun_at <= (SELECT now FROM clock) - $1", "c.check_begun_at"),
+                interval,
+            ),
+            (
+                due!("c.check_again_at <= (SELECT now FROM clock) - $1", "c.check_again_at"),
+                Duration::ZERO,
+            ),
+        ];
         let accounts = format!(" {} ", except.accounts.join(" "));
         let clusters = format!(" {} ", except.clusters.iter().join(" "));
-        let row =
-            self.optional(query(sql).bind(millis(interval)).bind(accounts).bind(clusters)).await?;
-        row.as_ref().map(due).transpose()
+        for (sql, ago) in each {
+            let select = query(sql).bind(millis(ago)).bind(&accounts).bind(&clusters);
+            if let Some(row) = self.optional(select).await? {
+                return due(&row).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// `None` also if it cannot be read.

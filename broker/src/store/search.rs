@@ -6,6 +6,7 @@ use itertools::Itertools;
 use sqlx::{AssertSqlSafe, Row, query};
 use strum::IntoEnumIterator;
 
+use super::census::whole_fleet;
 use super::{Query, Result, Session};
 use crate::model::{
     Concern, InstanceReport, Kind, Order, Paging, Search, Standing, State, StateFilter, Totals,
@@ -27,8 +28,9 @@ static LISTED: LazyLock<String> = LazyLock::new(|| {
         [Standing::Deleted, Standing::Blocked, Standing::Hibernated, Standing::Ready]
             .map(|it| it as u8);
     let mild = Concern::Mild as u8;
+    let (with, from) = (whole_fleet!(with), whole_fleet!(from));
     format!(
-        r#"(SELECT i.id, i.created_at, i.deleted_at, i.organization_guid, i.space_guid,
+        r#"({with} SELECT i.id, i.created_at, i.deleted_at, i.organization_guid, i.space_guid,
                    {name} AS name, {organization} AS organization, {space} AS space,
                    c.account_name, c.account, c.region,
                    c.hibernated, c.name AS cluster, c.subdomain || '.' || c.parent_zone AS domain,
@@ -37,22 +39,18 @@ static LISTED: LazyLock<String> = LazyLock::new(|| {
                         WHEN busy.progress LIKE '%"blocked":true%' THEN {blocked}
                         {by_phase} WHEN c.hibernated = 1 THEN {hibernated}
                         ELSE {ready} END AS standing,
-                   CASE WHEN o.kind = 'deprovision' THEN 0
+                   CASE WHEN o.kind = 'deprovision' OR i.deleted_at IS NOT NULL THEN 0
                         WHEN c.concern > 0 THEN c.concern
                         WHEN c.id IN (SELECT cluster_id FROM operations
                                       WHERE state = 'running' AND kind IN ({revoking})) THEN {mild}
                         ELSE 0 END AS finding
-            FROM instances i JOIN clusters c ON c.id = i.cluster_id
-            JOIN operations o ON o.id = i.operation_id
-            LEFT JOIN operations busy
-              ON busy.cluster_id = c.id AND busy.binding_id IS NULL AND busy.state = 'running'
-           ) AS listed"#
+            {from}) AS listed"#
     )
 });
 
 /// The arms of a CASE, made from the model so that a listing and a badge cannot disagree.
 fn by_phase() -> String {
-    let states = [State::Running, State::Succeeded, State::Failed];
+    let states = [State::Running, State::Failed];
     let arms = Kind::iter().cartesian_product(states).filter_map(|(kind, state)| {
         let update_failed = kind.is_update() && state == State::Failed;
         let standing = Standing::of_phase(kind.phase(state), update_failed);

@@ -274,4 +274,7 @@ async fn a_cluster_keeps_its_location_and_is_found_by_it(database: Database) {
     assert_eq!(writer.cluster(&id).await.unwrap().identity, there);
     assert_eq!(writer.locations_of("a").await.unwrap(), std::slice::from_ref(&location));
     assert_eq!(writer.count_being_built(&location).await.unwrap(), 0);
+    let occupied = Occupied { accounts: vec!["blue".into()], clusters: vec![id] };
+    assert!(writer.due_for_check(TERM, &occupied).await.unwrap().is_none());
+    assert!(writer.census().await.unwrap().is_empty());
 }

@@ -15,7 +15,7 @@ _PLAN = "managed-nodes"
 # The fastest at which the broker's polling still keeps step with AWS's delays.
 _SPEED = 20
 _MOST = 1.1
-_NAMED = 14
+_NAMED = 3
 
 
 def measure(setup: Setup) -> list[Figure]:

@@ -16,15 +16,22 @@ use crate::scope::{BackupId, BackupKind, Result, StepContext};
 /// A day, the time in which a job may start, and as long again.
 const OVERDUE: SignedDuration = SignedDuration::from_hours(24 + 2 * START_WINDOW.as_hours());
 
-/// Saves the objects once for each day of the schedule. False if that was not due, or if the
-/// cluster never had any. It needs no lease: two brokers would only save them twice.
+#[derive(Default)]
+pub(crate) struct Saving {
+    /// False if it was not due, or if the cluster never had any.
+    pub has_saved: bool,
+    /// If it had to look for them.
+    pub sources: Option<Sources>,
+}
+
+/// Saves the objects once for each day of the schedule. It needs no lease: two brokers would only save them twice.
 pub(crate) async fn save_objects(
     cx: &StepContext,
     store: BackupStore<'_>,
     holdings: &Holdings,
     client: impl Future<Output = Result<Client>>,
     spec: &ClusterSpec,
-) -> Result<bool> {
+) -> Result<Saving> {
     let now = Timestamp::now();
     let latest = holdings.files().find(|file| file.key == LATEST);
     let Some(days) = spec.daily_backup_days() else {
@@ -32,15 +39,15 @@ pub(crate) async fn save_objects(
         if latest.is_some() && !holdings.points.iter().any(|point| point.is_scheduled) {
             store.delete(LATEST).await?;
         }
-        return Ok(false);
+        return Ok(Saving::default());
     };
     if latest.is_some_and(|file| day_of(file.saved_at) == day_of(now)) {
-        return Ok(false);
+        return Ok(Saving::default());
     }
     let source = BackupSource::of(spec);
     let survey = Survey::of_cluster(cx, &client.await?, &source).await?;
     if latest.is_none() && survey.is_empty() {
-        return Ok(false);
+        return Ok(Saving { has_saved: false, sources: Some(survey.sources) });
     }
     let packed = survey.contents.pack()?;
     let id = BackupId::new(&cx.cluster.name, BackupKind::Daily, now);
@@ -50,7 +57,7 @@ pub(crate) async fn save_objects(
         store.write(&bucket::key(&id, days, RECOVERY_POINTS), "[]".into()).await?;
     }
     store.write(LATEST, packed).await?;
-    Ok(true)
+    Ok(Saving { has_saved: true, sources: Some(survey.sources) })
 }
 
 /// What is wrong with the newest backup that has ended. A later one that is complete clears it.
@@ -71,6 +78,7 @@ pub(crate) fn objects_overdue(holdings: &Holdings) -> Option<Timestamp> {
 pub(crate) async fn volume_overdue(
     cx: &StepContext,
     holdings: &Holdings,
+    sources: &Sources,
 ) -> Result<Option<String>> {
     let is_covered = |id: &str| {
         let points = holdings.points.iter().filter(|point| point.is_usable());
@@ -79,7 +87,6 @@ pub(crate) async fn volume_overdue(
         let mut all = all.chain(jobs.map(|it| (&it.resource_arn, it.created_at)));
         all.any(|(arn, time)| resource_id(arn) == id && !is_long_ago(time))
     };
-    let sources = Sources::find(cx).await?;
     let mut old = sources.ids().filter(|(_, made)| made.is_some_and(is_long_ago));
     let Some((id, _)) = old.find(|(id, _)| !is_covered(id)) else {
         return Ok(None);

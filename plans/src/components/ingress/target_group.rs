@@ -67,8 +67,15 @@ pub(crate) async fn arn_of(cx: &StepContext, name: &str) -> Result<Option<String
 
 /// For a look at a cluster that was built.
 pub(crate) async fn existing(cx: StepContext, (): ()) -> Observed<TargetGroups> {
-    let http = arn_of(&cx, &cx.name(HTTP.name)).await?;
-    match http.zip(arn_of(&cx, &cx.name(HTTPS.name)).await?) {
+    let names = [HTTP, HTTPS].map(|path| cx.name(path.name));
+    // It fails if either is missing.
+    let request = cx.aws.read.elb.describe_target_groups().set_names(Some(names.to_vec()));
+    let groups =
+        request.send().await.optional()?.and_then(|it| it.target_groups).unwrap_or_default();
+    let [http, https] = names.map(|name| {
+        groups.iter().find(|it| it.target_group_name() == Some(&name))?.target_group_arn.clone()
+    });
+    match http.zip(https) {
         Some((http, https)) => Ok(Seen::InSync(TargetGroups { http, https })),
         None => Seen::waiting("the target groups"),
     }

@@ -4,6 +4,7 @@ use eks_broker_catalog::ClusterSpec;
 use jiff::Timestamp;
 
 use crate::aws::{eks_cluster, identity};
+use crate::components::backups::sources::Sources;
 use crate::components::backups::{Backup, BackupState, BackupStore, daily};
 use crate::components::kube::Kube;
 use crate::operations::condition::{Condition, ConditionKind, ConditionStatus};
@@ -48,6 +49,7 @@ async fn look(
     let store = BackupStore::of(cx, &account);
     let mut holdings = store.holdings().await?;
     let mut unsaved = None;
+    let mut sources = None;
     if may_save {
         let client = async {
             let kube = Kube::new(cx, eks_cluster::require(cx).await?.try_into()?);
@@ -55,8 +57,12 @@ async fn look(
             kube.client().await
         };
         match daily::save_objects(cx, store, &holdings, client, spec).await {
-            Ok(true) => holdings = store.holdings_given(holdings.has_vault).await?,
-            Ok(false) => {}
+            Ok(saving) => {
+                sources = saving.sources;
+                if saving.has_saved {
+                    holdings = store.holdings_given(holdings.has_vault).await?;
+                }
+            }
             Err(error) => unsaved = Some(error),
         }
     }
@@ -64,7 +70,11 @@ async fn look(
         holdings.backups(Timestamp::now()).into_iter().map(|it| it.backup).collect();
     let mut problems = Vec::from_iter(daily::failure(&backups));
     if spec.daily_backup_days().is_some() {
-        problems.extend(daily::volume_overdue(cx, &holdings).await?);
+        let sources = match sources {
+            Some(sources) => sources,
+            None => Sources::find(cx).await?,
+        };
+        problems.extend(daily::volume_overdue(cx, &holdings, &sources).await?);
         let since = daily::objects_overdue(&holdings);
         problems
             .extend(since.map(|at| format!("the objects are overdue: they were saved at {at:.0}")));
