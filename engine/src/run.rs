@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
 
 use crate::board::{Board, Row, pending};
@@ -73,10 +73,14 @@ impl<S: Scope> Graph<S> {
         let memory = Arc::new(Memory::load(journal.clone()).await?);
         let root = StepContext::root(state, memory, options.requested_at);
         let board = Board::new(&self.nodes);
-        let result = tokio::select! {
-            result = self.walk(&root, &board, options) => result,
-            error = self.report(board.0.subscribe(), &*journal, options) => return Err(error.into()),
+        let (end, ended) = oneshot::channel();
+        let walking = async {
+            let result = self.walk(&root, &board, options).await;
+            drop(end);
+            Ok(result)
         };
+        let reporting = self.report(board.0.subscribe(), ended, &*journal, options);
+        let (result, ()) = tokio::try_join!(walking, reporting)?;
         let last = self.progress(&board.0.borrow());
         if let Some(last) = last {
             journal.report(&last).await?;
@@ -164,24 +168,36 @@ impl<S: Scope> Graph<S> {
         unstarted.extract_if(.., ready).collect()
     }
 
-    /// Ends only when the journal fails.
+    /// Until the walk has `ended`. A report is never dropped halfway, since a database may still
+    /// carry it out, and after the last.
     async fn report(
         &self,
         mut board: watch::Receiver<Vec<Row<S>>>,
+        mut ended: oneshot::Receiver<()>,
         journal: &dyn Journal<S::Stage>,
         options: RunOptions,
-    ) -> JournalError {
+    ) -> Result<(), JournalError> {
         let mut reported = None;
-        while board.changed().await.is_ok() {
+        let mut pause = Duration::ZERO;
+        loop {
+            let next_change = async {
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
+                board.changed().await
+            };
+            tokio::select! {
+                biased;
+                _ = &mut ended => return Ok(()),
+                _ = next_change => {}
+            }
+            pause = Duration::ZERO;
             let progress = self.progress(&board.borrow_and_update());
             if let Some(progress) = progress.filter(|new| Some(new) != reported.as_ref()) {
-                if let Err(error) = journal.report(&progress).await {
-                    return error;
-                }
+                journal.report(&progress).await?;
                 reported = Some(progress);
-                tokio::time::sleep(options.poll_interval.min(Duration::from_secs(1))).await;
+                pause = options.poll_interval.min(Duration::from_secs(1));
             }
         }
-        std::future::pending().await
     }
 }

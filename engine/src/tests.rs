@@ -373,3 +373,51 @@ async fn the_blocked_limit_counts_blocked_time_alone_and_across_restarts() {
         assert_eq!(trial.run(old).await.is_ok(), survives, "{receipt}");
     }
 }
+
+/// As a database does, it carries out a write that its caller has stopped waiting for.
+struct SlowAtFirst {
+    notebook: Arc<Notebook>,
+    writes: Mutex<Vec<tokio::sync::oneshot::Receiver<()>>>,
+}
+
+#[async_trait]
+impl Journal<Stage> for SlowAtFirst {
+    async fn attempts(&self) -> Result<Vec<Attempt>, JournalError> {
+        Ok(Vec::new())
+    }
+
+    async fn record(&self, _: &Attempt) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    async fn report(&self, progress: &Progress) -> Result<(), JournalError> {
+        let (landed, write) = tokio::sync::oneshot::channel();
+        let is_first = self.writes.lock().unwrap().is_empty();
+        self.writes.lock().unwrap().push(write);
+        let (notebook, progress) = (self.notebook.clone(), progress.clone());
+        let writing = tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(if is_first { 200 } else { 0 })).await;
+            notebook.reports.lock().unwrap().push(progress);
+            landed.send(())
+        });
+        writing.await.unwrap().unwrap();
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn the_last_report_is_not_overtaken_by_an_earlier_one() {
+    let journal = Arc::new(SlowAtFirst { notebook: Arc::default(), writes: Mutex::default() });
+    let mut graph = Graph::<Service>::new();
+    graph.step(Stage::Build, "brief", (), |cx, ()| async move {
+        match std::mem::replace(&mut *cx.made.lock().unwrap(), 1) {
+            0 => Seen::waiting("a moment"),
+            _ => Ok(Seen::InSync(())),
+        }
+    });
+    graph.run(Arc::default(), journal.clone(), options()).await.unwrap();
+    let writes = std::mem::take(&mut *journal.writes.lock().unwrap());
+    futures::future::try_join_all(writes).await.unwrap();
+    let last = journal.notebook.reports.lock().unwrap().pop().unwrap();
+    assert!(last.steps[0].finished_at.is_some(), "{last:?}");
+}
