@@ -33,5 +33,3 @@ def copy_instance(execute: Callable[[str], object], first: int, last: int) -> No
             f"FROM (SELECT '{PREFIX}' || (1000000 + n) AS id FROM numbers) AS copies, "
             f"(SELECT {kept} FROM {table} WHERE id NOT LIKE '%{PREFIX}%') AS original"
         )
-
-

@@ -34,7 +34,7 @@ def add(aws: Sandbox, count: int) -> None:
         _add_one(aws, f"k8s-{number * 0x9E3779B97F4A7C15 % 2**64:016x}", parent)
 
 
-def _call(aws: Sandbox, service: str, operation: str, region: str = "", **params: object) -> Any:
+def _call(aws: Sandbox, service: str, operation: str, region: str = "", /, **params: object) -> Any:
     body = {"service": service, "operation": operation, "params": params}
     reply = aws.control("POST", "call", body | ({"region": region} if region else {}))
     if "error" in reply:
