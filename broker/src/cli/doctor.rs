@@ -7,6 +7,7 @@ use eks_broker_plans::{Check, Provisioner, Verdict};
 use itertools::Itertools;
 
 use crate::settings::{Args, Settings, UnknownVariable};
+use crate::store::Store;
 
 /// Succeeds only if every check does.
 pub(super) async fn run(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<ExitCode> {
@@ -54,5 +55,12 @@ async fn check(args: Args, unknown: &[UnknownVariable]) -> anyhow::Result<Vec<Ch
         Check::new("database", database.map_err(|why| format!("{why:#}"))),
     ];
     checks.extend(surroundings);
+    // A database that is new, or of another schema, has its own check.
+    if let Ok(store) = Store::attach(&settings.database).await {
+        for (at, account_id, name) in store.session().await?.locations_in_use().await? {
+            let why = cloud.why_out_of_reach(&at, &account_id);
+            checks.extend(why.map(|why| Check::new("clusters", Err(format!("{name}: {why}")))));
+        }
+    }
     Ok(checks)
 }

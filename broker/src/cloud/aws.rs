@@ -190,14 +190,16 @@ impl Clusters for Provisioner {
         held: &[String],
         thorough: bool,
     ) -> Result<Option<Trace>, CloudError> {
-        match self
-            .trace_by_name(Clusters::cluster_for(self, instance_id, at), thorough)
-            .await
-            .map_err(failed)?
-        {
-            None => trace_by_label(&self.at(at), instance_id, held, true).await,
-            found => Ok(found),
+        let cluster = Clusters::cluster_for(self, instance_id, at);
+        let found = match self.trace_by_name(cluster, thorough).await.map_err(failed)? {
+            None => trace_by_label(&self.at(at), instance_id, held, true).await?,
+            found => found,
+        };
+        // Once is enough, and every thorough search takes in the broker's own location.
+        if found.is_none() && thorough && Provisioner::locations(self).first() == Some(at) {
+            self.check_no_account_is_unlisted().await.map_err(failed)?;
         }
+        Ok(found)
     }
 
     async fn labelled_for(

@@ -62,6 +62,15 @@ impl Session {
         self.rows(query(sql).bind(cluster_name)).await?.iter().map(location).collect()
     }
 
+    /// Each location that has clusters, with its account's id and the name of one of them.
+    pub(crate) async fn locations_in_use(&mut self) -> Result<Vec<(Location, String, String)>> {
+        let sql = "SELECT account_name, region, account, MIN(name) AS name FROM clusters
+                   WHERE deleted_at IS NULL AND account IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1, 2, 3";
+        let read =
+            |row: &AnyRow| Ok((location(row)?, row.try_get("account")?, row.try_get("name")?));
+        self.rows(query(sql)).await?.iter().map(read).collect()
+    }
+
     /// How many new clusters are being built there.
     pub(crate) async fn count_being_built(&mut self, at: &Location) -> Result<i64> {
         let sql = "SELECT COUNT(*) FROM operations o JOIN clusters c ON c.id = o.cluster_id

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::Plan;
 use super::reference::Reference;
+use crate::parameters::table::REGION;
 use crate::parameters::{Entry, Scope, ShownDefault};
 use crate::spec::terms::Bound;
 use crate::values::Parameters;
@@ -35,6 +36,9 @@ impl Plan {
     pub fn update_schema(&self) -> Value {
         let mut schema = self.provision_schema();
         schema.as_object_mut().map(|own| own.remove("required"));
+        // An instance may name its own region, which its plan need no longer have.
+        let region = schema["properties"].get_mut(REGION.name).and_then(Value::as_object_mut);
+        region.map(|own| own.remove("enum"));
         let properties = schema["properties"].as_object_mut().into_iter();
         properties.flatten().for_each(|(_, own)| admit_null(own));
         for entry in Scope::Provision.entries() {

@@ -63,6 +63,13 @@ pub(crate) async fn verify_location(scope: &ClusterScope) -> Result<Identity> {
     same("AWS_ZONE", &home.parent_zone, &settings.parent_zone)?;
     same("EKS_BROKER_DEPLOYMENT", &home.deployment, &settings.deployment)?;
 
+    let account_id = home.account.as_deref();
+    if let Some(why) =
+        account_id.and_then(|id| settings.accounts.why_repointed(&home.location.account, id))
+    {
+        return Err(StepError::needs_operator(why).inconclusive());
+    }
+
     let id = of_caller(&scope.aws).await?;
     let expected = home.account.as_ref().unwrap_or(&id.account);
     same("AWS account", expected, &id.account)?;
@@ -74,7 +81,7 @@ pub(crate) async fn of_caller(aws: &Aws) -> Result<Identity> {
         // A session that STS has just issued is unknown only where the account is.
         if aws.account_name != BROKER_ACCOUNT && error.code() == Some("InvalidClientTokenId") {
             let why = format!(
-                "AWS does not know the broker in {}. Enable that region in the account.",
+                "AWS does not know the broker in {}. Check how that region is spelt, and enable it in the account.",
                 aws.location()
             );
             return StepError::needs_operator(why).inconclusive();

@@ -52,9 +52,6 @@ pub enum ResourceKind {
 #[derive(Clone, Copy)]
 pub(crate) struct Search<'a> {
     pub aws: &'a Aws,
-    pub parent_aws: &'a Aws,
-    /// `None` for the broker's own account.
-    pub account_id: Option<&'a str>,
     pub deployment: &'a str,
     pub parent_zone: &'a str,
     pub labels: &'a [&'a str],

@@ -31,8 +31,9 @@ impl Provisioner {
             (last, []) => last.to_string(),
             (last, others) => format!("{} and {last}", others.iter().join(", ")),
         };
-        let region = &cluster.location.region;
-        Some(format!(" Its logs stay in CloudWatch in {region}{until}, as {names}."))
+        let at = &cluster.location;
+        let at = if at.is_in_broker_account() { at.region.clone() } else { at.to_string() };
+        Some(format!(" Its logs stay in CloudWatch in {at}{until}, as {names}."))
     }
 
     pub(crate) async fn ready_message(

@@ -10,12 +10,13 @@ use eks_broker_catalog::Location;
 use futures::StreamExt;
 use itertools::Itertools;
 
-use crate::aws::inventory::{Resource, Search};
+use crate::aws::inventory::{Found, Resource, Search};
 use crate::aws::{ResourceKind, identity};
 use crate::components;
 use crate::components::backups::role;
+use crate::components::dns::delegation;
 use crate::scope::accounts::Accounts;
-use crate::scope::cluster::Cluster;
+use crate::scope::cluster::{Cluster, is_cluster_name};
 use crate::scope::connections::Connections;
 use crate::scope::{Pacing, Result};
 
@@ -56,16 +57,17 @@ impl Inventory {
         let connections =
             Connections::from_environment(accounts, deployment, &Pacing::default()).await;
         let connections = connections.map_err(|error| InventoryError(error.to_string()))?;
+        let delegated = delegation::of_deployment(&connections.own, parent_zone, deployment).await;
+        let delegated = delegated.map_err(|error| InventoryError(error.message))?;
         let searches = connections.locations.iter().map(async |location| {
-            let search = Search {
-                aws: &connections.at(location),
-                parent_aws: &connections.own,
-                account_id: accounts.id_of(&location.account),
-                deployment,
-                parent_zone,
-                labels,
-            };
-            (location.clone(), holdings(search).await)
+            let search = Search { aws: &connections.at(location), deployment, parent_zone, labels };
+            let account_id = accounts.id_of(&location.account);
+            let own = delegated.iter().filter(|it| {
+                it.account_id.as_deref() == account_id && is_cluster_name(&it.cluster)
+            });
+            let own =
+                own.map(|it| Found::untagged(&it.cluster, ResourceKind::Delegation, &it.domain));
+            (location.clone(), holdings(search, own.collect()).await)
         });
         let found: Vec<_> =
             futures::stream::iter(searches).buffered(LOCATIONS_AT_ONCE).collect().await;
@@ -82,6 +84,9 @@ impl Inventory {
                 }
                 Err(error) => all.unread.push((location, error.message)),
             }
+        }
+        for (account, why) in delegation::unlisted_accounts(&delegated, accounts) {
+            all.unread.push((Location { account, region: "any region".to_owned() }, why));
         }
         all.holdings = once_for_each_account(seen);
         Ok(all)
@@ -158,10 +163,10 @@ impl Holding {
     }
 }
 
-async fn holdings(search: Search<'_>) -> Result<Vec<Holding>> {
+async fn holdings(search: Search<'_>, delegations: Vec<Found>) -> Result<Vec<Holding>> {
     let account = identity::of_caller(search.aws).await?.account;
     let found = components::inventory(search).await?;
-    let by_cluster = found.into_iter().into_group_map_by(|f| f.cluster.clone());
+    let by_cluster = found.into_iter().chain(delegations).into_group_map_by(|f| f.cluster.clone());
     let holdings = by_cluster.into_iter().map(|(name, found)| Holding {
         cluster: Cluster {
             name,

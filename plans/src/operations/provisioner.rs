@@ -62,6 +62,14 @@ impl Provisioner {
         self.0.locations()
     }
 
+    /// Why clusters that were made there, in the account of that id, are out of the broker's reach.
+    pub fn why_out_of_reach(&self, at: &Location, account_id: &str) -> Option<String> {
+        if !self.locations().contains(at) {
+            return Some(self.0.connections.unknown(at).message);
+        }
+        self.0.settings.accounts.why_repointed(&at.account, account_id)
+    }
+
     /// From now on the rate is that of every process that has this `ledger`.
     pub fn share_route53_rate(&self, ledger: &Arc<dyn Route53Ledger>) {
         self.0.connections.share_route53_rate(ledger);

@@ -81,9 +81,9 @@ async fn check_not_in_another_region(cx: &StepContext) -> Result<()> {
         || has_role(role::PURPOSE).await? && vault::find(&cx.aws, &own_vault).await?.is_none()
     {
         return Err(StepError::fatal(format!(
-            "the account has roles of a cluster {}, which may be in another region, so nothing \
-             was built. Create the instance under a new id, or have the broker's operator run \
-             `eks-broker recover`.",
+            "the account has roles of a cluster {}, which may be in another region, or have \
+             backups there, so nothing was built. Give that region, or create the instance under \
+             a new id. If the database was lost, its operator can run `eks-broker recover`.",
             cx.cluster.name
         )));
     }

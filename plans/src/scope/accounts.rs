@@ -121,10 +121,22 @@ impl Accounts {
         match self.iter().find(|(_, account)| Some(&*account.role.account_id) == id) {
             None => Ok(()),
             Some((name, _)) => Err(format!(
-                "{name} in EKS_BROKER_ACCOUNTS is the broker's own account. Take it out, and list \
-                 its regions under broker_regions"
+                "{arn} is of the account {name} in EKS_BROKER_ACCOUNTS, and should be of the \
+                 broker's own account. Use the broker's there, or with {name}'s credentials add \
+                 --account {name}. If the two are one account, list its regions under \
+                 broker_regions instead"
             )),
         }
+    }
+
+    /// If that name now stands for another account than the one that a cluster was made in.
+    pub(crate) fn why_repointed(&self, name: &str, clusters_id: &str) -> Option<String> {
+        let id = self.id_of(name).filter(|id| *id != clusters_id)?;
+        Some(format!(
+            "this cluster is in the account {clusters_id}, but the role of {name} in \
+             EKS_BROKER_ACCOUNTS is now in {id}. Put the earlier role back, and give the other \
+             account a name of its own."
+        ))
     }
 
     /// The id of a listed account, by which a delegation names it.

@@ -91,7 +91,7 @@ impl Connections {
         others.chain([&self.own.route53_rate]).for_each(|rate| rate.share_through(ledger.clone()));
     }
 
-    fn unknown(&self, location: &Location) -> StepError {
+    pub fn unknown(&self, location: &Location) -> StepError {
         StepError::needs_operator(if location.is_in_broker_account() {
             format!(
                 "this cluster's AWS_REGION is {}, but the broker's is now {}. Run the broker with \

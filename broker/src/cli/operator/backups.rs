@@ -109,17 +109,23 @@ impl Args {
     /// Of every instance that has or had that id or name: by the database, and by the tags in AWS.
     async fn named(&self, store: Option<&Store>, typed: &str) -> Result<Found> {
         let typed = typed.trim();
-        let mut known = BTreeSet::new();
+        let mut known = Vec::new();
         if let Some(store) = store {
             let mut session = store.session().await?;
             let all = session.fleet().await?.into_iter().chain(session.deleted_instances().await?);
             let named = all.filter(|it| {
                 [&it.id, &*it.cluster.identity.name, it.name().trim()].contains(&typed)
             });
-            known.extend(named.map(|report| report.cluster.identity.name));
+            known.extend(named.map(|report| report.cluster.identity));
         }
         if !known.is_empty() {
-            return self.in_aws(Some(&known)).await;
+            let names = known.iter().map(|it| it.name.clone()).collect();
+            let mut found = self.in_aws(Some(&names)).await?;
+            known
+                .iter()
+                .filter(|it| it.account.is_some())
+                .for_each(|it| found.expect(&it.location));
+            return Ok(found);
         }
         let mut all = self.in_aws(None).await?;
         let keys = [labels::INSTANCE_ID, labels::INSTANCE_NAME];
@@ -146,7 +152,12 @@ impl Args {
             None => Vec::new(),
         };
         let all = found.held.iter().flat_map(|held| listed(held, &grants)).collect_vec();
-        self.output.show(&all, &table(&all))?;
+        let text = if all.is_empty() && !found.is_whole {
+            "None in what was read.".to_owned()
+        } else {
+            table(&all)
+        };
+        self.output.show(&all, &text)?;
         Ok(ExitCode::from(u8::from(!found.is_whole)))
     }
 

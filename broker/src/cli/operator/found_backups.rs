@@ -51,6 +51,15 @@ impl Found {
         Ok(all)
     }
 
+    /// Tells of a location where the database has a cluster, unless it was read.
+    pub(super) fn expect(&mut self, at: &Location) {
+        if self.is_whole && self.held.iter().all(|it| it.at != *at) {
+            let why = "the instance is there, and EKS_BROKER_ACCOUNTS does not list it.".to_owned();
+            note(&Unread::from((at.clone(), why)).text());
+            self.is_whole = false;
+        }
+    }
+
     pub(super) fn clusters(&self) -> Vec<String> {
         self.held.iter().map(|it| it.found.cluster.clone()).unique().collect()
     }

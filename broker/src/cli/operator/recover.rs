@@ -209,7 +209,11 @@ impl Report {
         };
         let header = ["INSTANCE", "CLUSTER", "FINDING", "NOTE"];
         let rows = self.findings.iter().flat_map(lines);
-        let table = listing(header, rows, "The database has all that the clusters record.");
+        let otherwise = match self.unread[..] {
+            [] => "The database has all that the clusters record.",
+            _ => "Nothing was found in what could be read.",
+        };
+        let table = listing(header, rows, otherwise);
         let count = |test: fn(&&Row) -> bool| self.findings.iter().filter(test).count();
         let totals = [
             (count(|row| row.mended), "Fixed"),

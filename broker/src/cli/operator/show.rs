@@ -60,6 +60,8 @@ fn facts(instance: &Instance) -> String {
     let owner = format!("{}/{}", instance.organization, instance.space);
     let cluster = &instance.cluster;
     let change = if instance.hibernated { "Wakes at" } else { "Hibernates at" };
+    let account = [&cluster.account_name].into_iter().chain(&cluster.account).join(", ");
+    let account = (cluster.account_name != BROKER_ACCOUNT).then_some(account);
     let rows = [
         ("Name", Some(instance.name.clone())),
         ("Id", Some(instance.id.to_string())),
@@ -70,7 +72,7 @@ fn facts(instance: &Instance) -> String {
         ("Protected", instance.deletion_protection.then(|| "from deletion".to_owned())),
         ("Domain", Some(instance.domain.clone())),
         ("Cluster", Some(format!("{} in {}", cluster.name, cluster.region))),
-        ("Account", Some(cluster.account_name.clone()).filter(|name| name != BROKER_ACCOUNT)),
+        ("Account", account),
         ("Kubernetes", instance.kubernetes_version.clone()),
         ("Version", instance.maintenance_version.clone()),
         ("Upgrade to", instance.available_upgrade.clone()),

@@ -4,6 +4,7 @@
 //! that names the deployment, the cluster and any account but the broker's own. NS and DS are
 //! touched only while that TXT is ours. Its name and value are stored data.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_sdk_route53::types::{ChangeAction, ResourceRecordSet, RrType};
@@ -13,8 +14,10 @@ use serde_json::json;
 use super::parent::{self, Parent};
 use super::zone::{self, Zone};
 use crate::aws::route53::{self, name_of, record_set, values};
+use crate::scope::accounts::Accounts;
 use crate::scope::{Aws, Observed, Result, Seen, StepContext, StepError};
 
+const ACCOUNT: &str = " account=";
 const CLAIMS_LABEL: &str = "_eks-broker";
 
 /// The names that the cluster holds and is to give up.
@@ -33,15 +36,10 @@ fn claimed_domain(claim: &ResourceRecordSet) -> String {
 }
 
 fn claim_text(cx: &StepContext) -> String {
+    // An instance's id, and so its cluster's name, can be used again in another account.
     let account = cx.settings.accounts.id_of(&cx.cluster.location.account);
-    let (start, end) = around_cluster_name(&cx.cluster.deployment, account);
-    format!("{start}{}{end}", cx.cluster.name)
-}
-
-/// An instance's id, and so its cluster's name, can be used again in another account.
-fn around_cluster_name(deployment: &str, account_id: Option<&str>) -> (String, String) {
-    let account = account_id.map(|id| format!(" account={id}")).unwrap_or_default();
-    (format!("\"deployment={deployment} cluster="), format!("{account}\""))
+    let account = account.map(|id| format!("{ACCOUNT}{id}")).unwrap_or_default();
+    format!("\"deployment={} cluster={}{account}\"", cx.cluster.deployment, cx.cluster.name)
 }
 
 fn is_ours(cx: &StepContext, claim: &ResourceRecordSet) -> bool {
@@ -152,23 +150,53 @@ pub(crate) async fn list_unwanted(cx: StepContext, (): ()) -> Observed<Claims> {
     Ok(Seen::InSync(Claims { parents, held }))
 }
 
-/// Each name that a deployment holds in one parent zone for one account, as its cluster and its domain.
+/// A name that one of the deployment's clusters holds.
+pub(crate) struct Delegated {
+    pub cluster: String,
+    pub domain: String,
+    /// `None` for the broker's own account.
+    pub account_id: Option<String>,
+}
+
 pub(crate) async fn of_deployment(
-    aws: &Aws,
-    parent_id: &str,
+    parent_aws: &Aws,
     parent_zone: &str,
     deployment: &str,
-    account_id: Option<&str>,
-) -> Result<Vec<(String, String)>> {
+) -> Result<Vec<Delegated>> {
     let all = format!("{CLAIMS_LABEL}.{parent_zone}");
-    let (start, end) = around_cluster_name(deployment, account_id);
+    let start = format!("\"deployment={deployment} cluster=");
     let mut held = Vec::new();
-    for claim in route53::subtree(aws, parent_id, &all).await? {
-        let texts = values(&claim).into_iter();
-        let clusters = texts.filter_map(|text| text.strip_prefix(&start)?.strip_suffix(&end));
-        held.extend(clusters.map(|cluster| (cluster.to_owned(), claimed_domain(&claim))));
+    for parent in parent::candidates(parent_aws, parent_zone).await? {
+        for claim in route53::subtree(parent_aws, &parent.id, &all).await? {
+            let texts = values(&claim).into_iter();
+            for owner in texts.filter_map(|text| text.strip_prefix(&start)?.strip_suffix('"')) {
+                let (cluster, account_id) = owner.split_once(ACCOUNT).unzip();
+                held.push(Delegated {
+                    cluster: cluster.unwrap_or(owner).to_owned(),
+                    domain: claimed_domain(&claim),
+                    account_id: account_id.map(str::to_owned),
+                });
+            }
+        }
     }
     Ok(held)
+}
+
+/// The accounts that have clusters of the deployment and that the broker was not told of, each
+/// with what to do.
+pub(crate) fn unlisted_accounts(
+    delegated: &[Delegated],
+    listed: &Accounts,
+) -> Vec<(String, String)> {
+    let mut ids = BTreeSet::from_iter(delegated.iter().filter_map(|it| it.account_id.as_ref()));
+    ids.retain(|id| listed.iter().all(|(_, account)| account.role.account_id != **id));
+    let why = |id| {
+        format!(
+            "the parent zone delegates to clusters in the account {id}, which is not in the file \
+             that EKS_BROKER_ACCOUNTS names. List it there."
+        )
+    };
+    ids.into_iter().map(|id| (id.clone(), why(id))).collect()
 }
 
 pub(crate) async fn undelegate(cx: StepContext, claims: Claims) -> Observed<()> {

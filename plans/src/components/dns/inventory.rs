@@ -1,6 +1,6 @@
-//! A deployment's zones and delegations.
+//! A deployment's zones.
 
-use super::{delegation, parent, zone};
+use super::zone;
 use crate::aws::ResourceKind;
 use crate::aws::inventory::{Found, Listing, Search};
 use crate::scope::cluster::is_cluster_name;
@@ -9,14 +9,6 @@ use crate::scope::cluster::is_cluster_name;
 /// can, and so can the cluster's other resources if someone has rewritten that.
 pub(crate) async fn list(search: Search<'_>, known: &[String]) -> Listing {
     let mut found = Vec::new();
-    let Search { parent_aws, parent_zone, deployment, account_id, .. } = search;
-    for parent in parent::candidates(parent_aws, parent_zone).await? {
-        let claims =
-            delegation::of_deployment(parent_aws, &parent.id, parent_zone, deployment, account_id);
-        for (cluster, domain) in claims.await? {
-            found.push(Found::untagged(&cluster, ResourceKind::Delegation, &domain));
-        }
-    }
     for hosted in zone::all(search.aws).await? {
         let domain = hosted.name.trim_end_matches('.');
         let comment = hosted.config().and_then(|config| config.comment());

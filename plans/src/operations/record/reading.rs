@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use super::{KEY, PREFIX};
 use crate::aws::{eks_cluster, iam_role, identity};
 use crate::components::control_plane::{Stamp, record_stamp};
-use crate::components::dns::{delegation, parent, zone};
+use crate::components::dns::{delegation, zone};
 use crate::components::kube::Kube;
 use crate::components::kube::namespaces::BINDINGS;
 use crate::operations::bind::tokens::Token;
@@ -121,20 +121,24 @@ impl Provisioner {
                 .filter_map(|role| Some(role.strip_suffix("-cluster")?.to_owned()))
                 .collect());
         }
-        let (zone, account_id) =
-            (&settings.parent_zone, settings.accounts.id_of(&aws.account_name));
-        let mut names = Vec::new();
-        for parent in parent::candidates(parent_aws, zone).await? {
-            let claims = delegation::of_deployment(
-                parent_aws,
-                &parent.id,
-                zone,
-                &settings.deployment,
-                account_id,
-            );
-            names.extend(claims.await?.into_iter().map(|(cluster, _)| cluster));
+        let account_id = settings.accounts.id_of(&aws.account_name);
+        let all =
+            delegation::of_deployment(parent_aws, &settings.parent_zone, &settings.deployment)
+                .await?;
+        let own = all.into_iter().filter(|it| it.account_id.as_deref() == account_id);
+        Ok(own.map(|it| it.cluster).collect())
+    }
+
+    /// Fails if a search of all the broker's locations would still miss some of its clusters.
+    pub async fn check_no_account_is_unlisted(&self) -> Result<()> {
+        let Environment { parent_aws, settings, .. } = &*self.0;
+        let all =
+            delegation::of_deployment(parent_aws, &settings.parent_zone, &settings.deployment)
+                .await?;
+        match delegation::unlisted_accounts(&all, &settings.accounts).pop() {
+            Some((_, why)) => Err(StepError::needs_operator(why)),
+            None => Ok(()),
         }
-        Ok(names)
     }
 
     /// A control plane that has this label, and is not among those `held`. Unless `thorough`, only

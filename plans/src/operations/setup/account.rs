@@ -1,10 +1,12 @@
 //! Preparing one of the broker's other accounts: the role that it assumes, and that role's policies.
 
+use std::collections::BTreeSet;
+
 use eks_broker_engine::{Given, Preview, Stopped};
 
 use super::common::{Common, Show};
 use super::{Grantee, policies};
-use crate::aws::iam_policy::{Policy, Principal};
+use crate::aws::iam_policy::{self, Policy, Principal};
 use crate::aws::permissions::EQUALS;
 use crate::aws::{allow, iam_role};
 use crate::operations::iam_policy::{ASSUME_ROLE, PoliciesError, PolicyInputs};
@@ -53,8 +55,7 @@ impl AccountSetup {
             None => g.step(Preflight, "role", account, check_role).handle(),
         };
         let grantee = Grantee::Role(self.account.role.name.clone());
-        let first = (&role, "they are of no use without it");
-        self.common.add_policies(&mut g, &identity, first, Some(&grantee));
+        self.common.add_policies(&mut g, &identity, &role, Some(&grantee));
         g
     }
 }
@@ -73,9 +74,21 @@ async fn find(
     }
 }
 
+fn trust_values(role: &aws_sdk_iam::types::Role, element: &str) -> BTreeSet<String> {
+    let document = iam_policy::decoded(role.assume_role_policy_document().unwrap_or_default());
+    iam_policy::values(&document, &[element])
+}
+
 async fn check_role(cx: StepContext, account: Account) -> Observed<()> {
     match find(&cx, &account).await? {
-        Some(_) => Ok(Seen::InSync(())),
+        Some(live) if trust_values(&live, "Condition").contains(&account.external_id) => {
+            Ok(Seen::InSync(()))
+        }
+        Some(_) => Err(StepError::fatal(format!(
+            "the trust policy of {} does not have the file's external_id. Add --trust with the ARN \
+             of the broker's own role or user, or change that policy yourself.",
+            account.role
+        ))),
         None => Err(StepError::fatal(format!(
             "there is no role {}. To create it, add --trust with the ARN of the broker's own role \
              or user.",
@@ -104,6 +117,8 @@ async fn ensure_role(cx: StepContext, (account, trusted): (Account, String)) -> 
     }
     let update = iam.update_assume_role_policy().role_name(&role.name);
     let update = update.policy_document(trust.to_string()).send();
-    let activity = format!("having {role} trust {trusted} under the external id, and nobody else");
+    let others = trust_values(&live, "Principal").into_iter().filter(|it| *it != trusted);
+    let others = others.map(|it| format!(", and no longer {it}")).collect::<String>();
+    let activity = format!("having {role} trust only {trusted}, under the external id{others}");
     Seen::needs_for(Change::update("trust", activity, update), ())
 }

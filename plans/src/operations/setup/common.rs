@@ -67,18 +67,22 @@ impl Common {
         identity
     }
 
-    /// `first` is what they name or are attached to, with that reason.
-    pub fn add_policies<T>(
+    /// `first` is what they name or are attached to.
+    pub fn add_policies<T: Clone + Send + Sync + 'static>(
         &self,
         g: &mut Steps,
         identity: &Handle<Identity>,
-        (first, why): (&Handle<T>, &'static str),
+        first: &Handle<T>,
         grantee: Option<&Grantee>,
     ) {
         for policy in &self.policies {
-            let inputs = (identity, Given(self.inputs.clone()), Given(policy.clone()));
+            let inputs = (identity, first, Given(self.inputs.clone()), Given(policy.clone()));
             let name = format!("policy:{}", policy.name);
-            let made = g.step(Aws, &name, inputs, policies::ensure).after([first.id], why).id();
+            let made = g
+                .step(Aws, &name, inputs, |cx, (id, _, inputs, policy)| {
+                    policies::ensure(cx, (id, inputs, policy))
+                })
+                .id();
             if let Some(grantee) = grantee.filter(|_| policy.is_the_brokers()) {
                 let inputs = (Given(grantee.clone()), Given(policy.clone()));
                 g.step(Aws, &format!("attachment:{}", policy.name), inputs, policies::attach)

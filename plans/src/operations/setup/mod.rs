@@ -99,8 +99,8 @@ impl Setup {
         g.step(Aws, "negative-ttl", &zone, parent_zone::shorten_negative_ttl);
         let key = g.step(Aws, "dnssec-key", (&identity, &zone), parent_zone::key).handle();
 
-        let first = (&zone, "the documents name the zone by its id");
-        self.common.add_policies(g, &identity, first, self.grantee.as_ref());
+        // The documents name the zone by its id.
+        self.common.add_policies(g, &identity, &zone, self.grantee.as_ref());
         (zone, key)
     }
 }

@@ -50,7 +50,7 @@ fn an_operator_fixes_a_cluster_and_after_losing_the_database_deletes_it_as_an_or
 
     assert_eq!(
         orphans(&broker),
-        json!({"orphans": [], "retained_logs": [], "retained_backups": [], "deletions": []})
+        json!({"orphans": [], "retained_logs": [], "retained_backups": [], "deletions": [], "unread": []})
     );
     let held = cli(&broker, &format!("orphans --delete {cluster} --yes"));
     assert_mentions(&held.exits(1).stderr, &["no orphan", &instance.id]);
@@ -130,8 +130,8 @@ fn assert_all_of_it_is_found(sandbox: &Sandbox, broker: &Broker, instance: &Inst
     let orphan = listed["orphans"].only();
     assert_eq!(
         orphan.as_object().unwrap().keys().sorted().join(" "),
-        "cluster domain instance_id instance_name misplaced organization organization_guid \
-         resources space space_guid"
+        "account_name cluster domain instance_id instance_name misplaced organization \
+         organization_guid region resources space space_guid"
     );
     assert_eq!(orphan["instance_id"], instance.id);
     assert_eq!(orphan["domain"], sandbox.domain("team-a"));

@@ -102,11 +102,14 @@ fn a_life_in_one_account_changes_nothing_in_another_but_the_delegation() {
     let orphan = listed["orphans"].only();
     assert_eq!([&orphan["account_name"], &orphan["region"]], ["green", "eu-west-1"]);
     assert!(orphan["resources"].each("kind").contains(&"delegation"));
-    let unlisted = run(settings(&sandbox, &pak)
-        .unset("EKS_BROKER_ACCOUNTS")
-        .command()
-        .args(["orphans", "--without-database"]));
-    assert_mentions(&unlisted.succeeds().stdout, &["No orphans"]);
+    let unlisted = BrokerSettings::new(&sandbox).unset("EKS_BROKER_ACCOUNTS").start_as_it_is();
+    for command in ["orphans", "recover"] {
+        let said = unlisted.cli(&[command]).exits(1).stdout;
+        assert_mentions(&said, &["NOT READ", GREEN]);
+        assert!(!said.contains(&instance.cluster_name()), "{said}");
+    }
+    instance.via(&unlisted).deprovision().has(503).mentions(&[GREEN]);
+    drop(unlisted);
     sandbox.post("settings", json!({"account": "blue", "quotas": {"ec2.vpcs": 5}}));
     instance.provision(json!({"subdomain": "team", "efs": true})).has(202);
     assert_mentions(&instance.wait_until_failed(), &["eu-west-1 of the account green", "recover"]);
@@ -147,6 +150,15 @@ fn assert_a_refusal_loses_nothing(
     broker: &mut Broker,
     instance: &eks_broker_e2e::Instance,
 ) {
+    let listed = sandbox.dir().join("accounts.yml");
+    let edited = broker.file("accounts.yml");
+    fs::write(&edited, fs::read_to_string(&listed).unwrap().replace("eu-west-1, ", "")).unwrap();
+    broker.set("EKS_BROKER_ACCOUNTS", edited.to_str().unwrap());
+    let words = ["FAILED  clusters", "eu-west-1 of the account green"];
+    assert_mentions(&broker.cli(&["doctor"]).exits(1).stdout, &words);
+    assert_mentions(&broker.cli(&["backups", &instance.id]).exits(1).stderr, &["NOT READ"]);
+    broker.set("EKS_BROKER_ACCOUNTS", listed.to_str().unwrap());
+
     distrust(sandbox, "green");
     broker.restart();
     let report = broker.cli(&["recover", "--yes", "--json"]).exits(1).json();
@@ -157,6 +169,8 @@ fn assert_a_refusal_loses_nothing(
     assert_mentions(&instance.wait_until_failed(), &["may not assume", "setup --account green"]);
 
     let flags = ["--account", "green", "--trust", BROKERS_ROLE];
+    let locked_out = set_up(&settings(sandbox, pak), sandbox, "green", &flags[..2]).exits(1);
+    assert_mentions(&locked_out.stdout, &["does not have the file's external_id"]);
     set_up(&settings(sandbox, pak), sandbox, "green", &flags).succeeds();
     broker.restart();
     instance.update_request(json!({})).send().has(202);

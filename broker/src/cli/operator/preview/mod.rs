@@ -150,6 +150,9 @@ impl Previewer<'_> {
             .first(&self.cloud, &target.spec)
             .await
             .map_err(anyhow::Error::msg)?;
+        if self.cloud.locations().len() > 1 {
+            note(&format!("It would go to {at}."));
+        }
         let cluster = self.cloud.at(&at).cluster_for(&id);
         let prices = match self.prices.of(&at.region) {
             Some(own) => Some(own.clone()),
