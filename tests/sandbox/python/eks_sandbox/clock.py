@@ -19,11 +19,19 @@ class Draw:
     seconds: float
 
 
+@dataclass
+class Delays:
+    delay_factor: float = 1
+    """Multiplies every drawn duration."""
+    delay_spread: float = 1
+    """Above 1, durations are drawn from that many times outside their ranges."""
+
+
 class Clock:
-    def __init__(self, speed: float, seed: int, spread: Callable[[], float]) -> None:
+    def __init__(self, speed: float, seed: int, delays: Callable[[], Delays]) -> None:
         self.speed = speed
         self._seed = seed
-        self._spread = spread
+        self._delays = delays
         self._draws: Counter[str] = Counter()
         self.history: list[Draw] = []
 
@@ -42,8 +50,8 @@ class Clock:
         """
         self._draws[name] += 1
         dice = random.Random(f"{self._seed}/{name}/{self._draws[name]}")
-        spread = self._spread()
-        least, most = span[0] / spread, span[1] * spread
+        factor, spread = self._delays().delay_factor, self._delays().delay_spread
+        least, most = span[0] * factor / spread, span[1] * factor * spread
         # With both parameters below 1, most of a beta distribution lies near its ends.
         share = dice.betavariate(0.2, 0.2) if spread > 1 else dice.random()
         self.history.append(Draw(name, self.now(), self.scale(least + (most - least) * share)))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from .call import AwsError, Call, Credentials, Origin, Principal, Shape
-from .clock import Clock, Span
+from .clock import Clock, Delays, Span
 from .options import Options
 from .service import Service
 
@@ -21,12 +21,12 @@ S = TypeVar("S", bound=Service)
 
 HOME_ACCOUNT = "123456789012"
 FIRST_FURTHER_ACCOUNT = 210000000001
-SHARED_SETTINGS = ("caller_address", "delay_spread", "dns_tcp", "session_seconds")
+SHARED_SETTINGS = ("caller_address", "delay_factor", "delay_spread", "dns_tcp", "session_seconds")
 """Those that are the same in all accounts."""
 
 
 @dataclass
-class Settings:
+class Settings(Delays):
     """What a test can change through `POST settings`."""
 
     page_size: int | None = None
@@ -41,8 +41,6 @@ class Settings:
     fargate: bool = True
     """Whether EKS offers Fargate. In GovCloud it does not."""
     missing_addons: list[str] = field(default_factory=list)
-    delay_spread: float = 1
-    """Above 1, durations are drawn from that many times outside their ranges."""
     dns_tcp: bool = True
     session_seconds: int | None = None
     """The most real seconds that a new session from AssumeRole lasts."""
@@ -56,7 +54,7 @@ class Cloud:
     """
 
     def __init__(self, options: Options) -> None:
-        self.clock = Clock(options.speed, options.seed, lambda: self.home.settings.delay_spread)
+        self.clock = Clock(options.speed, options.seed, lambda: self.home.settings)
         self.lock = threading.RLock()
         self.violations: list[str] = []
         self.credentials: dict[str, Credentials] = {}

@@ -4,7 +4,7 @@ import pytest
 from botocore.config import Config
 from conftest import refused
 
-from eks_sandbox.clock import Clock
+from eks_sandbox.clock import Clock, Delays
 
 CALLS = {
     "acm": ("list_certificates", "delete_certificate"),
@@ -76,14 +76,15 @@ def test_a_region_may_lack_an_addon(sandbox):
 
 
 @pytest.mark.parametrize(
-    "body", [{"missing_addons": ["odd"]}, {"delay_spread": 0.5}, {"fargate": "no"}]
+    "body",
+    [{"missing_addons": ["odd"]}, {"delay_factor": 0}, {"delay_spread": 0.5}, {"fargate": "no"}],
 )
 def test_a_mistaken_setting_is_refused(sandbox, body):
     sandbox.control("POST", "settings", body, status=400)
 
 
 def test_a_spread_favours_the_extremes():
-    first, second = (Clock(1, 7, lambda: 5) for _ in range(2))
+    first, second = (Clock(1, 7, lambda: Delays(delay_spread=5)) for _ in range(2))
     draws = [first.draw("x", (100, 200)) for _ in range(200)]
     assert draws == [second.draw("x", (100, 200)) for _ in range(200)]
     assert min(draws) >= 20 and max(draws) <= 1000
@@ -117,3 +118,8 @@ def test_route53_takes_a_burst_of_50(new_sandbox):
             api.list_hosted_zones()
     calls = sandbox.control("GET", "calls")
     assert 50 < len(calls) <= 52 + 10 * (calls[-1]["time"] - calls[0]["time"])
+
+
+def test_a_delay_factor_multiplies_what_the_seed_draws():
+    usual, slow = Clock(1, 7, Delays), Clock(1, 7, lambda: Delays(delay_factor=2))
+    assert slow.draw("a", (10, 20)) == pytest.approx(2 * usual.draw("a", (10, 20)))

@@ -104,9 +104,12 @@ class AccountControl:
             "session_seconds": int,
         }
         switches = dict.fromkeys(("worst_case", "fargate", "dns_tcp"), bool)
-        others = {"caller_address": str, "missing_addons": list, "delay_spread": (int, float)}
-        fields: dict[str, Any] = {**numbers, **switches, **others, "quotas": dict}
+        delays = dict.fromkeys(("delay_factor", "delay_spread"), (int, float))
+        others = {"caller_address": str, "missing_addons": list}
+        fields: dict[str, Any] = {**numbers, **switches, **delays, **others, "quotas": dict}
         given = check_fields(body, fields)
+        if not 0 < given.get("delay_factor", 1) < math.inf:
+            raise BadRequest("delay_factor must be above 0")
         if not 1 <= given.get("delay_spread", 1) < math.inf:
             raise BadRequest("delay_spread must be at least 1")
         if any(name not in list(ADDONS) for name in given.get("missing_addons", ())):
