@@ -6,10 +6,13 @@ data "aws_iam_session_context" "current" {
   arn = data.aws_caller_identity.current.arn
 }
 
+# The broker too leaves these to expire. The tag tells the sandbox that they are no leftovers.
 resource "aws_cloudwatch_log_group" "main" {
   for_each          = toset(["cluster", "workloads"])
   name              = "/aws/eks/${local.name}/${each.key}"
   retention_in_days = 180
+  skip_destroy      = true
+  tags              = { "eks-broker:retained-since" = plantimestamp() }
 }
 
 resource "aws_eks_cluster" "main" {
@@ -27,6 +30,13 @@ resource "aws_eks_cluster" "main" {
     public_access_cidrs     = ["52.10.20.30/32"]
   }
   depends_on = [aws_iam_role_policy_attachment.cluster, aws_cloudwatch_log_group.main]
+}
+
+# Both plans have it, and it needs no node. Its pods stay at the end, for the others' sake.
+resource "aws_eks_addon" "kube_proxy" {
+  cluster_name = aws_eks_cluster.main.name
+  addon_name   = "kube-proxy"
+  preserve     = true
 }
 
 resource "aws_eks_access_entry" "caller" {

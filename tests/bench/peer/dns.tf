@@ -12,7 +12,7 @@ resource "aws_route53_record" "soa" {
   name            = aws_route53_zone.main.name
   type            = "SOA"
   ttl             = 60
-  records         = ["${aws_route53_zone.main.primary_name_server}. awsdns-hostmaster.amazon.com. 1 7200 900 1209600 86400"]
+  records         = ["${aws_route53_zone.main.primary_name_server}. awsdns-hostmaster.amazon.com. 1 7200 900 1209600 60"]
   allow_overwrite = true
 }
 

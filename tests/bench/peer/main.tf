@@ -9,8 +9,14 @@ terraform {
 }
 
 provider "aws" {
+  # The sandbox has one address for all buckets.
+  s3_use_path_style = true
+  # A provider that knows its account reads a bucket's tags from a host named after that account,
+  # which is not the sandbox. With these two it asks S3 itself.
+  skip_credentials_validation = true
+  skip_requesting_account_id  = true
   default_tags {
-    tags = { deployment = "peer", cluster = "peer" }
+    tags = local.tags
   }
 }
 
@@ -31,8 +37,11 @@ variable "ttl" {
 
 data "aws_caller_identity" "current" {}
 
+data "aws_region" "current" {}
+
 locals {
   name    = "peer"
+  tags    = { deployment = "peer", cluster = "peer" }
   nodes   = var.plan == "managed-nodes"
   account = data.aws_caller_identity.current.account_id
 }

@@ -44,12 +44,12 @@ resource "aws_eks_node_group" "main" {
   ]
 }
 
-# Beside the node group. Their pods stay at the end, or the nodes would leak interfaces.
-resource "aws_eks_addon" "network" {
-  for_each                 = toset(local.nodes ? ["vpc-cni", "kube-proxy"] : [])
+# Beside the node group. Its pods stay at the end, or the nodes would leak interfaces.
+resource "aws_eks_addon" "cni" {
+  count                    = local.nodes ? 1 : 0
   cluster_name             = aws_eks_cluster.main.name
-  addon_name               = each.key
-  service_account_role_arn = each.key == "vpc-cni" ? aws_iam_role.pod["cni"].arn : null
+  addon_name               = "vpc-cni"
+  service_account_role_arn = aws_iam_role.pod["cni"].arn
   preserve                 = true
 }
 

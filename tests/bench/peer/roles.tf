@@ -9,6 +9,7 @@ locals {
     {
       lb-controller = { account = "system:lb-controller", managed = null, actions = ["elasticloadbalancing:RegisterTargets"] }
       external-dns  = { account = "system:external-dns", managed = null, actions = ["route53:ChangeResourceRecordSets"] }
+      log-reader    = { account = "bindings:log-reader", managed = null, actions = ["logs:FilterLogEvents"] }
     },
     { for name, role in {
       cni        = { account = "kube-system:aws-node", managed = "AmazonEKS_CNI_Policy", actions = [] }

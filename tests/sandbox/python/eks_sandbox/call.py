@@ -68,7 +68,8 @@ class Call:
 
     @property
     def changing(self) -> bool:
-        return not self.operation.startswith(("Describe", "Filter", "Get", "List", "Simulate"))
+        reads = ("Describe", "Filter", "Get", "Head", "List", "Simulate")
+        return not self.operation.startswith(reads)
 
 
 class AwsError(Exception):

@@ -97,10 +97,43 @@ def test_settings_are_missing_until_put_and_a_put_replaces_all(s3, bucket):
         s3.put_bucket_lifecycle_configuration(**bucket, LifecycleConfiguration={"Rules": [rule]})
     rules = [rule | {"Filter": {"Prefix": ""}}, rule | {"ID": "b", "Filter": {}}]
     s3.put_bucket_lifecycle_configuration(**bucket, LifecycleConfiguration={"Rules": rules})
-    assert s3.get_bucket_lifecycle_configuration(**bucket)["Rules"] == rules
+    got = s3.get_bucket_lifecycle_configuration(**bucket)
+    assert got["Rules"] == rules
+    assert got["TransitionDefaultMinimumObjectSize"] == "all_storage_classes_128K"
     s3.delete_bucket_lifecycle(**bucket)
     with refused("MalformedPolicy", "invalid resource"):
         s3.put_bucket_policy(**bucket, Policy=document(Principal="*", Action="s3:*", Resource="*"))
+
+
+def test_a_new_bucket_has_aws_defaults(sandbox, s3):
+    bucket = {"Bucket": unique("b")}
+    with refused("404"):
+        s3.head_bucket(**bucket)
+    with refused("NoSuchBucket"):
+        s3.get_bucket_cors(**bucket)
+    s3.create_bucket(**bucket, ACL="private", CreateBucketConfiguration=HERE)
+    assert s3.head_bucket(**bucket)["BucketRegion"] == "us-west-2"
+    assert not sandbox.control("GET", "calls")[-1]["changing"]
+    acl = s3.get_bucket_acl(**bucket)
+    owner = acl["Owner"] | {"Type": "CanonicalUser"}
+    assert acl["Grants"] == [{"Grantee": owner, "Permission": "FULL_CONTROL"}]
+    (rule,) = s3.get_bucket_encryption(**bucket)["ServerSideEncryptionConfiguration"]["Rules"]
+    assert rule["ApplyServerSideEncryptionByDefault"] == {"SSEAlgorithm": "AES256"}
+    assert s3.get_bucket_request_payment(**bucket)["Payer"] == "BucketOwner"
+    for read in (
+        s3.get_bucket_accelerate_configuration,
+        s3.get_bucket_logging,
+        s3.get_bucket_versioning,
+    ):
+        assert list(read(**bucket)) == ["ResponseMetadata"]
+    for code, read in (
+        ("NoSuchCORSConfiguration", s3.get_bucket_cors),
+        ("NoSuchWebsiteConfiguration", s3.get_bucket_website),
+        ("ObjectLockConfigurationNotFoundError", s3.get_object_lock_configuration),
+        ("ReplicationConfigurationNotFoundError", s3.get_bucket_replication),
+    ):
+        with refused(code):
+            read(**bucket)
 
 
 def test_iam_knows_s3_by_its_own_action_names(sandbox, s3, bucket):
@@ -112,6 +145,7 @@ def test_iam_knows_s3_by_its_own_action_names(sandbox, s3, bucket):
     own = caller.client("s3")
     for action, attempt in {
         "s3:ListAllMyBuckets": own.list_buckets,
+        "s3:GetEncryptionConfiguration": lambda: own.get_bucket_encryption(**bucket),
         "s3:PutLifecycleConfiguration": lambda: own.delete_bucket_lifecycle(**bucket),
         "s3:ListBucket": lambda: own.get_object(**bucket, Key="missing"),
         "s3:TagResource": lambda: own.create_bucket(

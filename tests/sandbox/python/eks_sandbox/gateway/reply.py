@@ -21,10 +21,16 @@ XML_HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n'
 ROUTE53_NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 CONTENT_TYPES = {"json": "application/x-amz-json-1.1", "rest-json": "application/json"}
 S3_NAMESPACE = "http://s3.amazonaws.com/doc/2006-03-01/"
+XSI_NAMESPACE = "http://www.w3.org/2001/XMLSchema-instance"
 # botocore's model lacks these names, and other SDKs check them.
 S3_ROOTS = {
+    "GetBucketAccelerateConfiguration": "AccelerateConfiguration",
+    "GetBucketAcl": "AccessControlPolicy",
     "GetBucketLifecycleConfiguration": "LifecycleConfiguration",
+    "GetBucketLogging": "BucketLoggingStatus",
+    "GetBucketRequestPayment": "RequestPaymentConfiguration",
     "GetBucketTagging": "Tagging",
+    "GetBucketVersioning": "VersioningConfiguration",
     "ListBuckets": "ListAllMyBucketsResult",
     "ListObjectsV2": "ListBucketResult",
 }
@@ -70,9 +76,12 @@ def result_reply(operation: Model, result: Shape) -> Reply:
 def _s3_body(operation: Model, result: Shape) -> str | bytes:
     shape = operation.output_shape
     if shape and (payload := shape.serialization.get("payload")):
+        if (member := shape.members[payload]).type_name == "structure":
+            inner = _xml_members(member, result[payload])
+            return _document(operation.service_model, payload, inner)
         body: str | bytes = result[payload]
         return body
-    if not result:
+    if not result and operation.name not in S3_ROOTS:
         return ""
     return _document(operation.service_model, S3_ROOTS[operation.name], _xml_members(shape, result))
 
@@ -195,6 +204,10 @@ def _xml_members(shape: Model, value: Shape) -> str:
 
 def _xml(name: str, shape: Model, value: Any) -> str:
     match _check(shape, value):
+        case "structure" if shape.name == "Grantee":  # The only one with an attribute.
+            inner = _xml_members(shape, value | {"Type": None})
+            attributes = f'xmlns:xsi="{XSI_NAMESPACE}" xsi:type="{value["Type"]}"'
+            return f"<{name} {attributes}>{inner}</{name}>"
         case "structure":
             inner = _xml_members(shape, value)
         case "list" if shape.serialization.get("flattened"):

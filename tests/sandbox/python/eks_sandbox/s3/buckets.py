@@ -19,6 +19,8 @@ class Buckets(Store):
         params, name = call.params, call.params["Bucket"]
         settings = params.get("CreateBucketConfiguration", {})
         known = "Bucket BucketNamespace CreateBucketConfiguration ObjectOwnership"
+        # That ACL grants nothing to others, so a bucket with ACLs off takes it.
+        known += " ACL" if params.get("ACL") == "private" else ""
         self.world.only("s3:CreateBucket", params, known)
         self.world.only("s3:CreateBucket", settings, "LocationConstraint Tags")
         regional = params.get("BucketNamespace") == "account-regional"
@@ -51,6 +53,10 @@ class Buckets(Store):
         if not regional and name.endswith("-an"):
             message = "A name that ends with -an needs x-amz-bucket-namespace: account-regional."
             raise AwsError("MissingNamespaceHeader", message)
+
+    def head_bucket(self, call: Call) -> Shape:
+        bucket = self.bucket(call)
+        return {"BucketArn": bucket.arn, "BucketRegion": bucket.region}
 
     def delete_bucket(self, call: Call) -> Shape:
         bucket = self.bucket(call)

@@ -8,6 +8,7 @@ from .store import Bucket, Store, malformed_xml
 
 # With no versions and no multipart uploads, only the first has an effect.
 _ACTIONS = "Expiration NoncurrentVersionExpiration AbortIncompleteMultipartUpload"
+_MINIMUM = "TransitionDefaultMinimumObjectSize"
 
 
 class Lifecycle(Store):
@@ -20,7 +21,8 @@ class Lifecycle(Store):
         if len({rule["ID"] for rule in rules}) < len(rules):
             raise AwsError("InvalidArgument", "Rule ID must be unique.")
         bucket.rules = rules
-        return {}
+        bucket.transition_minimum = call.params.get(_MINIMUM, "all_storage_classes_128K")
+        return {_MINIMUM: bucket.transition_minimum}
 
     def _checked(self, rule: Shape) -> Shape:
         what, expiration = "a bucket's lifecycle rule", rule.get("Expiration", {})
@@ -39,10 +41,11 @@ class Lifecycle(Store):
         return rule
 
     def get_bucket_lifecycle_configuration(self, call: Call) -> Shape:
-        if not (rules := self.bucket(call).rules):
+        bucket = self.bucket(call)
+        if not bucket.rules:
             message = "The lifecycle configuration does not exist"
             raise AwsError("NoSuchLifecycleConfiguration", message, 404)
-        return {"Rules": rules}
+        return {"Rules": bucket.rules, _MINIMUM: bucket.transition_minimum}
 
     def delete_bucket_lifecycle(self, call: Call) -> Shape:
         self.bucket(call).rules = []

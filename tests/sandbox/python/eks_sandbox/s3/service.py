@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ..service import Resource
 from .buckets import Buckets
+from .defaults import Defaults
 from .lifecycle import Lifecycle
 from .objects import Objects
 
 
-class S3(Buckets, Lifecycle, Objects):
+class S3(Buckets, Defaults, Lifecycle, Objects):
     name = "s3"
     quotas = {"s3.buckets": 10_000}
 

@@ -27,6 +27,8 @@ class Bucket:
     policy: str | None = None
     rules: list[Shape] = field(default_factory=list)
     """Those of its lifecycle."""
+    transition_minimum: str | None = None
+    """It comes with the rules, and has no effect, since none has a transition."""
     objects: dict[str, Stored] = field(default_factory=dict)
 
 
