@@ -88,6 +88,6 @@ impl Runner {
             running.lock().remove(&id);
             runner.store.announce_change();
         };
-        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(check), &self.runtime);
+        self.spawn_until_stopped(check);
     }
 }

@@ -17,7 +17,7 @@ use super::{Runner, TICK};
 use crate::model::OperationId;
 use crate::store::{Grant, Session, StoreError};
 
-const TERM: Duration = Duration::from_secs(20);
+pub(super) const TERM: Duration = Duration::from_secs(20);
 const MARGIN: Duration = Duration::from_secs(2);
 const RENEW_AFTER: Duration = Duration::from_secs(4);
 

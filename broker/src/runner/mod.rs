@@ -1,7 +1,7 @@
 //! Takes operations from the store and runs them, each under a [`Lease`].
 //!
-//! The runner wakes on a timer, or on a signal that carries no data, and then reads the store.
-//! So a first run, a restart and a takeover from another replica are one path.
+//! The runner wakes when something is due, or on a signal that carries no data, and then reads the
+//! store. So a first run, a restart and a takeover from another replica are one path.
 
 mod access;
 mod backups;
@@ -40,8 +40,10 @@ pub(crate) use work::changes_only_broker_settings;
 use crate::cloud::Clusters;
 use crate::store::{Store, StoreError};
 
-/// How often the store is read for what other replicas did.
+/// How often the store is read while something waits on another replica, or on the store itself.
 const TICK: Duration = Duration::from_secs(1);
+/// So every lease is seen before it runs out.
+const LONGEST_SLEEP: Duration = lease::TERM;
 
 #[derive(Clone)]
 pub(crate) struct Runner {
@@ -77,6 +79,7 @@ impl Runner {
     }
 
     pub(crate) fn start(&self) {
+        self.spawn_until_stopped(self.store.clone().answer_rings());
         self.tasks.spawn_on(self.clone().claim_until_stopped(), &self.runtime);
     }
 
@@ -85,6 +88,11 @@ impl Runner {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.store.ring().await;
+    }
+
+    fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -104,17 +112,23 @@ impl Runner {
                 Err(error) if !failing => {
                     tracing::error!(%error, "cannot look for work; will keep trying")
                 }
-                Ok(()) if failing => tracing::info!("the database answers again"),
+                Ok(_) if failing => tracing::info!("the database answers again"),
                 _ => {}
             }
             failing = claimed.is_err();
-            self.stopping.run_until_cancelled(changes.wait_at_most(TICK)).await;
+            self.stopping.run_until_cancelled(changes.wait_at_most(claimed.unwrap_or(TICK))).await;
         }
     }
 
-    async fn claim_due(&self) -> Result<(), StoreError> {
+    /// Returns how long there is nothing more to claim, unless the store changes.
+    async fn claim_due(&self) -> Result<Duration, StoreError> {
         let mut session = self.store.session().await?;
-        for id in session.due_operations().await? {
+        // First, or what falls due between the two would be in neither.
+        let rest = session.until_next_due().await?.unwrap_or(LONGEST_SLEEP);
+        let due = session.due_operations().await?;
+        // The list has a limit.
+        let rest = if due.is_empty() { rest.min(LONGEST_SLEEP) } else { Duration::ZERO };
+        for id in due {
             if let Some(lease) = Lease::claim(self, &mut session, &id).await? {
                 // At the highest level, so that no setting drops the ids from what is logged.
                 let span = tracing::error_span!(
@@ -127,6 +141,6 @@ impl Runner {
                 self.tasks.spawn_on(self.clone().run(lease).instrument(span), &self.runtime);
             }
         }
-        Ok(())
+        Ok(rest)
     }
 }

@@ -70,9 +70,7 @@ impl Runner {
                 continue;
             }
             self.prices.set(region, self.store.session().await?.prices(region).await?, true);
-            let renewing = self.clone().renew_prices_for_ever(region.clone());
-            let until_stopped = self.stopping.clone().run_until_cancelled_owned(renewing);
-            self.tasks.spawn_on(until_stopped, &self.runtime);
+            self.spawn_until_stopped(self.clone().renew_prices_for_ever(region.clone()));
         }
         Ok(())
     }

@@ -13,10 +13,8 @@ use eks_broker_plans::in_background;
 use futures::FutureExt;
 
 use super::checks::CheckSettings;
-use super::{Runner, TICK};
+use super::{LONGEST_SLEEP, Runner, TICK};
 use crate::store::StoreError;
-
-const JOB_PAUSE: Duration = Duration::from_secs(10);
 
 const STEPS_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 const STEPS_PAUSE: Duration = Duration::from_hours(1);
@@ -27,18 +25,23 @@ const EXPIRY_EVERY: u32 = 360;
 
 impl Runner {
     pub(crate) fn start_schedules(&self, checks: CheckSettings) {
-        self.start_checks(checks, checks.check_interval.clamp(TICK, JOB_PAUSE));
-        self.repeat_job(JOB_PAUSE, |runner| async move { runner.open_next_window().await });
-        self.repeat_job(JOB_PAUSE, |runner| async move { runner.revoke_next_expired().await });
-        self.repeat_job(JOB_PAUSE, |runner| async move { runner.follow_next_schedule().await });
+        let pause = self.job_pause();
+        self.start_checks(checks, checks.check_interval.clamp(TICK, pause));
+        self.repeat_job(pause, |runner| async move { runner.open_next_window().await });
+        self.repeat_job(pause, |runner| async move { runner.revoke_next_expired().await });
+        self.repeat_job(pause, |runner| async move { runner.follow_next_schedule().await });
         self.repeat_job(STEPS_PAUSE, |runner| async move {
             runner.store.session().await?.expire_steps(STEPS_KEPT_FOR).await
         });
         for location in self.cloud.locations() {
             let expiring = in_background(self.clone().expire_for_ever(location.clone()));
-            let until_stopped = self.stopping.clone().run_until_cancelled_owned(expiring);
-            self.tasks.spawn_on(until_stopped, &self.runtime);
+            self.spawn_until_stopped(expiring);
         }
+    }
+
+    /// What comes due by the clock is timed in minutes or in settling times.
+    pub(super) fn job_pause(&self) -> Duration {
+        self.pacing.settle_time.clamp(TICK, LONGEST_SLEEP)
     }
 
     async fn expire_for_ever(self, at: Location) {
@@ -88,7 +91,6 @@ impl Runner {
                 }
             }
         };
-        let until_stopped = self.stopping.clone().run_until_cancelled_owned(forever);
-        self.tasks.spawn_on(until_stopped, &self.runtime);
+        self.spawn_until_stopped(forever);
     }
 }

@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::{Runner, TICK};
+use super::Runner;
 use crate::cloud::placement::{Choice, Rooms};
 use crate::model::{Labels, Phase, Task, WarmCluster, WarmPool, WarmPoolAction, WarmPoolConfig};
 use crate::store::{NewOperation, StoreError, Writer};
@@ -31,7 +31,9 @@ impl Runner {
         let idle = writer.warm_pools().await?.is_empty();
         writer.commit().await?;
         if !idle {
-            self.repeat_job(TICK, |runner| async move { runner.reconcile_warm_pools().await });
+            self.repeat_job(self.job_pause(), |runner| async move {
+                runner.reconcile_warm_pools().await
+            });
         }
         Ok(())
     }

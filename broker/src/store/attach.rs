@@ -18,19 +18,19 @@ impl Store {
     /// every lease to the broker.
     pub(crate) async fn attach(database: &Database) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        match database {
+        let store = match database {
             Database::Sqlite(path) => attach_sqlite(path).await,
             Database::Postgres(url) => attach_postgres(url.expose_secret()).await,
-        }
-        .with_context(|| database.unusable())
+        };
+        Ok(Self { is_attached: true, ..store.with_context(|| database.unusable())? })
     }
 }
 
 async fn attach_sqlite(path: &Path) -> anyhow::Result<Store> {
     ensure!(path.try_exists()?, "there is no such file. {NOT_SET_UP}");
-    let url = sqlite_url(&path.canonicalize()?)?;
-    check_schema(schema_version(&url, SQLITE_HAS_SCHEMA).await?)?;
-    sqlite_store(&url, None).await
+    let path = path.canonicalize()?;
+    check_schema(schema_version(&sqlite_url(&path)?, SQLITE_HAS_SCHEMA).await?)?;
+    sqlite_store(&path, None).await
 }
 
 async fn attach_postgres(url: &str) -> anyhow::Result<Store> {

@@ -79,6 +79,16 @@ impl Session {
         self.rows(query(sql)).await?.iter().map(|row| Ok(row.try_get("id")?)).collect()
     }
 
+    /// How long it is until an operation that was put off is due, or a lease runs out.
+    pub(crate) async fn until_next_due(&mut self) -> Result<Option<Duration>> {
+        let sql = "SELECT MIN(due_at - now) FROM clock, (
+                     SELECT not_before AS due_at FROM operations WHERE state = 'running'
+                     UNION ALL SELECT lease_until FROM operations WHERE lease_token IS NOT NULL
+                   ) AS times WHERE due_at > now";
+        let millis: Option<i64> = self.one(query(sql)).await?.try_get(0)?;
+        Ok(millis.map(|it| Duration::from_millis(it.unsigned_abs())))
+    }
+
     /// `None` if another worker was first, or the operation has ended or was put off.
     pub(crate) async fn claim(
         &mut self,
@@ -164,7 +174,7 @@ impl Store {
                    WHERE id = $1 AND lease_token = $2";
         let mut session = self.session().await?;
         if session.rows_changed(grant.query(sql)).await? == 1 {
-            self.changed.send_replace(());
+            self.announce_change();
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ mod clusters;
 mod costs;
 mod dashboards;
 mod document;
+mod doorbell;
 mod fleet;
 mod forecasts;
 mod history;
@@ -93,6 +94,9 @@ pub(crate) struct Store {
     written_at: Arc<Mutex<Option<Instant>>>,
     fleet_turn: Arc<Mutex<()>>,
     changed: watch::Sender<()>,
+    doorbell: doorbell::Doorbell,
+    /// It is a command's, so what it stores is for a broker in another process.
+    is_attached: bool,
     polls: futures::channel::mpsc::UnboundedSender<polls::Poll>,
     forecasts: forecasts::Forecasts,
     _sqlite_lock: Option<Arc<File>>,
@@ -118,7 +122,7 @@ impl Store {
             .map_err(|_| StoreError::Timeout)?;
         let mut session = Session(Link::Writing(bounded(self.connections.begin()).await?));
         session.execute(query(TAKE_TURN)).await?;
-        Ok(Writer { session, changed: self.changed.clone(), _turn: turn })
+        Ok(Writer { session, store: self.clone(), _turn: turn })
     }
 
     /// A full disk leaves reads working. Anyone can have this called, so an answer serves a while.
@@ -144,7 +148,7 @@ impl Store {
     }
 }
 
-/// Tells of this process's changes to operations. Another replica's are found only by looking.
+/// Tells of this process's changes to operations, and of those that another process rings for.
 pub(crate) struct Changes(watch::Receiver<()>);
 
 impl Changes {
@@ -205,7 +209,7 @@ pub(crate) struct Writer {
     #[deref]
     #[deref_mut]
     session: Session,
-    changed: watch::Sender<()>,
+    store: Store,
     _turn: OwnedMutexGuard<()>,
 }
 
@@ -215,7 +219,10 @@ impl Writer {
         if let Link::Writing(transaction) = self.session.0 {
             bounded(transaction.commit()).await?;
         }
-        self.changed.send_replace(());
+        self.store.announce_change();
+        if self.store.is_attached {
+            self.store.ring().await;
+        }
         Ok(())
     }
 }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::Store;
+use super::doorbell::Doorbell;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// Long enough for a process that was just killed to let go of its files.
@@ -40,7 +41,9 @@ const MIGRATIONS: &[(&str, &str)] = &[
 
 pub(super) const SCHEMA_VERSION: i64 = 1 + MIGRATIONS.len() as i64;
 
-const SQLITE_SESSION: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+/// The cache is in KiB, for each connection. The kernel has the file's pages anyway.
+const SQLITE_SESSION: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512";
 /// The server ends a frozen replica's transaction, which would otherwise keep the write lock.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '5s'; \
     SET statement_timeout = '10s'; SET default_transaction_isolation = 'read committed'";
@@ -79,7 +82,7 @@ impl Store {
         opening.await.with_context(|| database.unusable())
     }
 
-    fn new(connections: AnyPool, sqlite_lock: Option<File>) -> Self {
+    fn new(connections: AnyPool, doorbell: Doorbell, sqlite_lock: Option<File>) -> Self {
         Self {
             polls: super::polls::start(connections.clone()),
             connections,
@@ -88,6 +91,8 @@ impl Store {
             written_at: Arc::default(),
             fleet_turn: Arc::default(),
             changed: tokio::sync::watch::Sender::new(()),
+            doorbell,
+            is_attached: false,
             _sqlite_lock: sqlite_lock.map(Arc::new),
         }
     }
@@ -102,7 +107,7 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<Store> {
     let lock = lock_beside(&path).await?;
     let url = sqlite_url(&path)?;
     migrate(&url, SQLITE_CLOCK).await?;
-    let store = sqlite_store(&url, Some(lock)).await?;
+    let store = sqlite_store(&path, Some(lock)).await?;
     // Holding the lock proves that whoever had these leases is dead.
     store.session().await?.release_every_lease().await?;
     Ok(store)
@@ -113,9 +118,10 @@ pub(super) fn sqlite_url(path: &Path) -> anyhow::Result<String> {
     Ok(format!("sqlite://{}", file.path()))
 }
 
-pub(super) async fn sqlite_store(url: &str, lock: Option<File>) -> anyhow::Result<Store> {
+pub(super) async fn sqlite_store(path: &Path, lock: Option<File>) -> anyhow::Result<Store> {
     let options = connection_options(SQLITE_SESSION).test_before_acquire(false);
-    Ok(Store::new(options.connect(url).await.map_err(plain)?, lock))
+    let connections = options.connect(&sqlite_url(path)?).await.map_err(plain)?;
+    Ok(Store::new(connections, Doorbell::beside(path), lock))
 }
 
 async fn lock_beside(database: &Path) -> anyhow::Result<File> {
@@ -149,7 +155,8 @@ pub(super) async fn postgres_store(url: &str) -> anyhow::Result<Store> {
             ping.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map(|()| true)
         })
     });
-    Ok(Store::new(options.connect(url).await.map_err(plain)?, None))
+    let connections = options.connect(url).await.map_err(plain)?;
+    Ok(Store::new(connections, Doorbell::Notify(url.into()), None))
 }
 
 fn connection_options(session_settings: &'static str) -> AnyPoolOptions {

@@ -41,6 +41,8 @@ on_both_databases!(
     route_53s_backlog_is_each_accounts_own_and_can_be_declined,
     an_old_operation_loses_its_steps_and_nothing_else,
     a_cluster_keeps_its_location_and_is_found_by_it,
+    what_a_command_stores_wakes_the_broker,
+    the_next_due_time_is_of_a_lease_or_of_what_was_put_off,
 );
 
 fn new(cluster_id: &ClusterId, task: Task) -> NewOperation<'_> {
@@ -277,4 +279,27 @@ async fn a_cluster_keeps_its_location_and_is_found_by_it(database: Database) {
     let occupied = Occupied { accounts: vec!["blue".into()], clusters: vec![id] };
     assert!(writer.due_for_check(TERM, &occupied).await.unwrap().is_none());
     assert!(writer.census().await.unwrap().is_empty());
+}
+
+async fn what_a_command_stores_wakes_the_broker(database: Database) {
+    let broker = Store::open(&database).await.unwrap();
+    let Changes(mut changes) = broker.changes();
+    tokio::spawn(broker.clone().answer_rings());
+    let mut wakes = async || timeout(Duration::from_secs(90), changes.changed()).await.is_ok();
+    assert!(wakes().await, "it never listened");
+    let (_, id) = seed(&Store::attach(&database).await.unwrap(), "a").await;
+    assert!(wakes().await, "it did not hear the command");
+    assert_eq!(due(&broker).await, [id]);
+}
+
+async fn the_next_due_time_is_of_a_lease_or_of_what_was_put_off(database: Database) {
+    let store = Store::open(&database).await.unwrap();
+    let next = async || store.session().await.unwrap().until_next_due().await.unwrap();
+    let (_, id) = seed(&store, "a").await;
+    assert_eq!(next().await, None);
+    let grant = claim(&store, &id).await.unwrap();
+    assert!((TERM / 2..=TERM).contains(&next().await.unwrap()));
+    store.session().await.unwrap().postpone(&grant, TERM * 4, "later").await.unwrap();
+    store.release(&grant).await.unwrap();
+    assert!((TERM * 3..=TERM * 4).contains(&next().await.unwrap()));
 }
