@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use eks_broker_catalog::Location;
+use eks_broker_catalog::{Location, quoted};
 use futures::StreamExt;
 use itertools::Itertools;
 
@@ -41,25 +41,32 @@ pub struct Inventory {
     pub holdings: Vec<Holding>,
     /// The locations whose clusters are missing from those, each with the reason.
     pub unread: Vec<(Location, String)>,
-    /// Those that are not.
-    pub read: Vec<Location>,
 }
 
 impl Inventory {
-    /// It changes nothing. `labels` are the tags to read. It fails if the broker's own account
-    /// and region cannot be read.
+    /// It changes nothing. `labels` are the tags to read, and `only` names the one account to
+    /// read. It fails if the parent zone cannot be read, or the broker's own account and region.
     pub async fn take(
         accounts: &Accounts,
         deployment: &str,
         parent_zone: &str,
         labels: &[&str],
+        only: Option<&str>,
     ) -> Result<Self, InventoryError> {
         let connections =
             Connections::from_environment(accounts, deployment, &Pacing::default()).await;
         let connections = connections.map_err(|error| InventoryError(error.to_string()))?;
+        let is_wanted = |account: &str| only.is_none_or(|name| name == account);
+        let locations = connections.locations.iter().filter(|at| is_wanted(&at.account));
+        if let (Some(name), None) = (only, locations.clone().next()) {
+            return Err(InventoryError(format!(
+                "EKS_BROKER_ACCOUNTS has no account {}",
+                quoted(name)
+            )));
+        }
         let delegated = delegation::of_deployment(&connections.own, parent_zone, deployment).await;
         let delegated = delegated.map_err(|error| InventoryError(error.message))?;
-        let searches = connections.locations.iter().map(async |location| {
+        let searches = locations.map(async |location| {
             let search = Search { aws: &connections.at(location), deployment, parent_zone, labels };
             let account_id = accounts.id_of(&location.account);
             let own = delegated.iter().filter(|it| {
@@ -71,21 +78,19 @@ impl Inventory {
         });
         let found: Vec<_> =
             futures::stream::iter(searches).buffered(LOCATIONS_AT_ONCE).collect().await;
-        let mut all = Self { holdings: Vec::new(), unread: Vec::new(), read: Vec::new() };
+        let mut all = Self { holdings: Vec::new(), unread: Vec::new() };
         let mut seen = Vec::new();
         for (location, found) in found {
             match found {
-                Ok(holdings) => {
-                    seen.extend(holdings);
-                    all.read.push(location);
-                }
+                Ok(holdings) => seen.extend(holdings),
                 Err(error) if location == connections.own.location() => {
                     return Err(InventoryError(error.message));
                 }
                 Err(error) => all.unread.push((location, error.message)),
             }
         }
-        for (account, why) in delegation::unlisted_accounts(&delegated, accounts) {
+        let unlisted = delegation::unlisted_accounts(&delegated, accounts).into_iter();
+        for (account, why) in unlisted.filter(|(account, _)| is_wanted(account)) {
             all.unread.push((Location { account, region: "any region".to_owned() }, why));
         }
         all.holdings = once_for_each_account(seen);

@@ -128,18 +128,8 @@ impl Args {
 
     async fn inventory(&self) -> Result<Inventory> {
         let accounts = self.accounts.read()?;
-        let mut all =
-            Inventory::take(&accounts, &self.deployment, &self.zone, &labels::ALL).await?;
-        if let Some(name) = &self.account {
-            let mut locations = all.read.iter().chain(all.unread.iter().map(|(at, _)| at));
-            ensure!(
-                locations.any(|it| it.account == *name),
-                "EKS_BROKER_ACCOUNTS has no account {}",
-                quoted(name)
-            );
-            all.holdings.retain(|it| it.cluster.location.account == *name);
-        }
-        Ok(all)
+        let only = self.account.as_deref();
+        Ok(Inventory::take(&accounts, &self.deployment, &self.zone, &labels::ALL, only).await?)
     }
 
     /// The database is read before and after, since an instance may come or go meanwhile.

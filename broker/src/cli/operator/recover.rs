@@ -79,7 +79,8 @@ impl Args {
             }
         }
         let Settings { accounts, deployment, parent_zone, .. } = &settings;
-        let inventory = Inventory::take(accounts, deployment, parent_zone, &labels::ALL).await?;
+        let inventory =
+            Inventory::take(accounts, deployment, parent_zone, &labels::ALL, None).await?;
         let mut unknown = Vec::new();
         for holding in &inventory.holdings {
             if holding.is_only_retained() || holding.misplacement().is_some() {

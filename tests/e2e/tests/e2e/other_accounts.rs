@@ -108,6 +108,11 @@ fn a_life_in_one_account_changes_nothing_in_another_but_the_delegation() {
         assert_mentions(&said, &["NOT READ", GREEN]);
         assert!(!said.contains(&instance.cluster_name()), "{said}");
     }
+    unlisted.cli(&["orphans", "--account", "broker"]).succeeds();
+    assert_mentions(
+        &unlisted.cli(&["orphans", "--account", "odd"]).exits(1).stderr,
+        &["no account"],
+    );
     instance.via(&unlisted).deprovision().has(503).mentions(&[GREEN]);
     drop(unlisted);
     sandbox.post("settings", json!({"account": "blue", "quotas": {"ec2.vpcs": 5}}));
