@@ -171,15 +171,19 @@ async fn fleet(api: Data<Api>, request: HttpRequest) -> HttpResponse {
         let view = View::read(request.query_string()).map_err(PageError::BadSearch)?;
         let mut session = api.service.store.fleet_session().await?;
         let totals = session.totals().await?;
-        let is_unfiltered = view.search == Search::default();
+        let shown = &session.search(&view.search, Some(view.paging)).await?;
+        // Counting is as slow as searching, and most searches end on their first page.
+        let found = if view.search == Search::default() {
+            totals.living
+        } else if view.paging.number == 1 && shown.len() < view.paging.size as usize {
+            shown.len() as i64
+        } else {
+            session.count_found(&view.search).await?
+        };
         let page = FleetPage {
             view: &view,
-            shown: &session.search(&view.search, Some(view.paging)).await?,
-            found: if is_unfiltered {
-                totals.living
-            } else {
-                session.count_found(&view.search).await?
-            },
+            shown,
+            found,
             totals,
             running: &session.running_events().await?,
             pools: &session.warm_pools().await?,
