@@ -191,6 +191,12 @@ impl<E: 'static> Change<E> {
         self
     }
 
+    /// As [`Self::taking_seconds`], for a call that the operation's length depends on. So that
+    /// the service may be faster than reported, the step is seldom polled for only half the time.
+    pub fn holding_up_for_seconds(self, at_least: u64) -> Self {
+        self.taking_seconds(at_least / 2)
+    }
+
     /// For a create with neither a token nor a unique name: a repeat would make a second one.
     pub fn not_idempotent(mut self) -> Self {
         self.is_idempotent = false;

@@ -69,8 +69,7 @@ impl<S: Scope> StepContext<S> {
 
     /// When this step first acted in the running operation, before any restart.
     pub(crate) fn first_change(&self) -> Option<Timestamp> {
-        let mut history = self.history().into_iter();
-        history.find(|a| a.step == *self.step && self.is_current(a)).map(|a| a.at)
+        self.own_history("").into_iter().filter(|a| self.is_current(a)).map(|a| a.at).min()
     }
 
     /// This step's latest try at a change, if the running operation made it.
@@ -109,9 +108,16 @@ impl<S: Scope> StepContext<S> {
 
     /// This step's newest try that may have acted, among changes whose key starts so.
     pub fn latest(&self, key_prefix: &str) -> Option<Attempt> {
-        self.history()
-            .into_iter()
-            .rfind(|a| a.step == *self.step && a.change.starts_with(key_prefix))
+        self.own_history(key_prefix).into_iter().max_by_key(|attempt| attempt.at)
+    }
+
+    /// This step's part of the history, among changes whose key starts so, in no order.
+    pub(crate) fn own_history(&self, key_prefix: &str) -> Vec<Attempt> {
+        let attempts = self.memory.attempts();
+        let onward =
+            attempts.range((self.step.to_string(), key_prefix.to_owned())..).map(|(_, a)| a);
+        let own = onward.take_while(|a| a.step == *self.step && a.change.starts_with(key_prefix));
+        own.filter(|a| a.may_have_acted()).cloned().collect()
     }
 
     /// As [`Self::latest`], if the running operation made it.

@@ -184,8 +184,8 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
 
     /// A step in sync shows that its lost replies were yeses, so their nonces are spent.
     async fn settle_doubts(&self) -> Result<(), S::Error> {
-        for mut attempt in self.cx.history() {
-            if attempt.step == *self.node.name && attempt.outcome == AttemptOutcome::Unknown {
+        for mut attempt in self.cx.own_history("") {
+            if attempt.outcome == AttemptOutcome::Unknown {
                 attempt.outcome = AttemptOutcome::Accepted;
                 self.cx.memory.record(attempt).await?;
             }

@@ -230,7 +230,11 @@ impl<S: Scope, O> Added<'_, S, O> {
 
     /// For a short wait that the whole operation ends on, and whose looks cost little.
     pub fn eager(self) -> Self {
-        self.node.eager = true;
+        self.eager_if(true)
+    }
+
+    pub fn eager_if(self, is_awaited: bool) -> Self {
+        self.node.eager = is_awaited;
         self
     }
 

@@ -10,6 +10,8 @@ const BLOCKED_PAUSE: u32 = 6;
 const TIMED_PAUSE: u32 = 12;
 const EAGER_SPELL: u32 = 24;
 const EAGER_PAUSE: Duration = Duration::from_secs(1);
+/// The end of a long wait may be seen late by one part in this many.
+const LATENESS: u32 = 80;
 
 pub(crate) struct Pace {
     poll: Duration,
@@ -45,7 +47,7 @@ impl Pace {
         if self.eager && waited < self.poll * EAGER_SPELL {
             self.doubling_up_to(self.poll.min(EAGER_PAUSE))
         } else {
-            self.doubling_up_to(self.poll)
+            self.doubling_up_to((waited / LATENESS).clamp(self.poll, self.poll * QUIET_PAUSE))
         }
     }
 
@@ -85,7 +87,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_change_is_seldom_looked_at_until_it_can_have_ended() {
-        let (looks, late) = watch(after_a_change_of(400), 420).await;
+        let (looks, late) = watch(after_a_change_of(300), 320).await;
         assert!(looks < 30 && late <= POLL, "{looks} looks, {late:?} late");
         let (_, late) = watch(after_a_change_of(400), 100).await;
         assert!(late <= POLL * QUIET_PAUSE, "{late:?}");
@@ -97,6 +99,12 @@ mod tests {
         assert!(late <= EAGER_PAUSE, "{late:?}");
         let (looks, _) = watch(Pace::new(POLL, true), 3600).await;
         assert!(looks < 1100, "{looks}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_wait_is_looked_at_less_and_less_but_seen_to_end_soon_for_its_length() {
+        let (looks, late) = watch(Pace::new(POLL, false), 1200).await;
+        assert!(looks < 200 && late <= Duration::from_secs(15), "{looks} looks, {late:?} late");
     }
 
     #[test]

@@ -109,7 +109,7 @@ impl Rig {
         let identity = g.step(Stage::Preflight, "identity", (), identity::check).handle();
         add(&mut g, &Preflight { spec: Arc::new(self.spec.clone()), identity });
         let built = g.ends();
-        g.cleanup(|g| cleanup(g, &built, "what is kept must be known first", None));
+        g.cleanup(|g| cleanup(g, &built, "what is kept must be known first"));
         let run = self.run();
         let scope = self.provisioner.scope(&run.cluster);
         let options = self.provisioner.run_options(run.requested_at, true);

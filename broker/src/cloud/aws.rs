@@ -109,6 +109,10 @@ impl Clusters for Provisioner {
         Provisioner::roll_key(self, run, target).await
     }
 
+    async fn retire_zone(&self, run: Run, subdomain: &str) -> Result<String, Stopped> {
+        Provisioner::retire_zone(self, run, subdomain).await
+    }
+
     async fn signing_key(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<SigningKey> {
         Provisioner::signing_key(self, cluster, spec).await
     }

@@ -77,6 +77,7 @@ pub(crate) trait Clusters: Send + Sync {
     async fn finish_domains(&self, run: Run, target: &Target) -> Result<String, Stopped>;
     async fn check_domains(&self, cluster: &Cluster, spec: &ClusterSpec) -> DomainCheck;
     async fn roll_key(&self, run: Run, target: &Target) -> Result<String, Stopped>;
+    async fn retire_zone(&self, run: Run, subdomain: &str) -> Result<String, Stopped>;
     async fn signing_key(&self, cluster: &Cluster, spec: &ClusterSpec) -> Option<SigningKey>;
     async fn refresh_nodes(&self, run: Run) -> Result<String, Stopped>;
     async fn deprovision(&self, run: Run, source: Option<&BackupSource>)

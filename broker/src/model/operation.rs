@@ -40,6 +40,10 @@ pub(crate) enum Task {
     Domains,
     /// A new key-signing key for the zone.
     RollKey,
+    /// Deletes the zone that the cluster had in its warm pool.
+    RetireZone {
+        subdomain: String,
+    },
     /// These two are the schedule's, and a check may start the first. A team's own is an update.
     Hibernate,
     Wake,
@@ -80,6 +84,7 @@ impl Task {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone { .. }
             | Self::Hibernate
             | Self::Wake
             | Self::Deprovision
@@ -98,6 +103,7 @@ impl Task {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone { .. }
             | Self::Hibernate
             | Self::Wake
             | Self::Backup { .. }
@@ -178,6 +184,7 @@ impl Kind {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone
             | Self::Hibernate
             | Self::Wake
             | Self::Deprovision
@@ -202,6 +209,7 @@ impl Kind {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone
             | Self::Hibernate
             | Self::Wake
             | Self::Backup
@@ -233,6 +241,7 @@ impl Kind {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone
             | Self::Hibernate
             | Self::Wake
             | Self::Deprovision
@@ -253,6 +262,7 @@ impl Kind {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone
             | Self::Hibernate
             | Self::Wake
             | Self::Deprovision
@@ -270,6 +280,7 @@ impl Kind {
             | Self::Refresh
             | Self::Domains
             | Self::RollKey
+            | Self::RetireZone
             | Self::Hibernate
             | Self::Wake => true,
             Self::Provision
@@ -331,7 +342,7 @@ impl Operation {
     pub(crate) fn is_a_chore(&self) -> bool {
         let fills_a_pool =
             self.instance_id.is_none() && matches!(self.task, Task::Provision { .. });
-        fills_a_pool || matches!(self.task, Task::Sweep | Task::Refresh)
+        fills_a_pool || matches!(self.task, Task::Sweep | Task::Refresh | Task::RetireZone { .. })
     }
 }
 

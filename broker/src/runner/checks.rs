@@ -104,10 +104,16 @@ impl Runner {
             return Ok(Some(Task::Rename));
         }
         let is_due = health.signing_key.is_some_and(|key| key.is_due(health.checked_at));
-        let rolls = (is_due || session.has_unfinished_roll(id).await?)
+        if (is_due || session.unfinished(id, Kind::RollKey).await?.is_some())
             && health.chain.is_secure()
-            && !session.ended_within(id, Kind::RollKey, interval).await?;
-        Ok(rolls.then_some(Task::RollKey))
+            && !session.ended_within(id, Kind::RollKey, interval).await?
+        {
+            return Ok(Some(Task::RollKey));
+        }
+        if session.ended_within(id, Kind::RetireZone, interval / 2).await? {
+            return Ok(None);
+        }
+        session.unfinished(id, Kind::RetireZone).await
     }
 
     /// While an operation runs, drift means nothing, but an outage must still show.

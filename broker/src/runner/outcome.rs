@@ -65,7 +65,7 @@ impl Runner {
             writer.add_operation(follow_up(operation, Task::Rename)).await?;
         } else if state == State::Succeeded
             && matches!(operation.task, Task::Update(_) | Task::Upgrade(_) | Task::Repair)
-            && writer.has_unfinished_roll(cluster_id).await?
+            && writer.unfinished(cluster_id, Kind::RollKey).await?.is_some()
         {
             // It may have been asked for because the key is compromised.
             writer.add_operation(follow_up(operation, Task::RollKey)).await?;
@@ -94,11 +94,8 @@ impl Runner {
                 // So a cluster that is made at night stays up.
                 let next = hibernation::next_change(Some(spec), Timestamp::now());
                 writer.set_schedule_due(cluster_id, next).await?;
-                // The instance did not wait for its cluster to be tagged with its name.
-                if let Some(from) = from
-                    && spec.builds_the_same_as(from)
-                {
-                    writer.add_operation(follow_up(operation, Task::Repair)).await?;
+                if let Some(task) = from.as_ref().and_then(|from| left_by_handover(from, spec)) {
+                    writer.add_operation(follow_up(operation, task)).await?;
                 }
             }
             Task::Update(to) | Task::Upgrade(to) => {
@@ -120,6 +117,7 @@ impl Runner {
             Task::Repair
             | Task::Rename
             | Task::Refresh
+            | Task::RetireZone { .. }
             | Task::Revoke(_)
             | Task::RevokeUnknown
             | Task::Recover => {}
@@ -143,6 +141,14 @@ impl Runner {
         }
         Ok(())
     }
+}
+
+/// What a team that got a warm cluster did not wait for: its tags, or the old zone's end.
+fn left_by_handover(from: &ClusterSpec, to: &ClusterSpec) -> Option<Task> {
+    if from.subdomain != to.subdomain {
+        return Some(Task::RetireZone { subdomain: from.subdomain.clone() });
+    }
+    to.builds_the_same_as(from).then_some(Task::Repair)
 }
 
 pub(crate) async fn adopt_spec(
@@ -177,6 +183,7 @@ async fn after_failure(writer: &mut Writer, operation: &Operation) -> Result<(),
         | Task::Refresh
         | Task::Domains
         | Task::RollKey
+        | Task::RetireZone { .. }
         | Task::Deprovision
         | Task::Sweep
         | Task::Revoke(_)

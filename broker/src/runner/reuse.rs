@@ -44,6 +44,7 @@ impl Runner {
                 | Task::Refresh
                 | Task::Domains
                 | Task::RollKey
+                | Task::RetireZone { .. }
                 | Task::Hibernate
                 | Task::Wake
                 | Task::Backup { .. }

@@ -165,6 +165,9 @@ impl Runner {
                 }
                 None => Ok(Outcome::Failed(NEVER_BUILT.to_owned())),
             },
+            Task::RetireZone { subdomain } => {
+                self.cloud.retire_zone(run, subdomain).await.map(Outcome::Succeeded)
+            }
             Task::Refresh => self.cloud.refresh_nodes(run).await.map(Outcome::Succeeded),
             Task::Backup { reason } => {
                 let source = cluster.as_backup_source(self.tenant(operation).await?.labels);

@@ -171,18 +171,26 @@ impl Session {
     pub(crate) async fn was_last_renamed(&mut self, cluster_id: &ClusterId) -> Result<bool> {
         let sql = "SELECT kind FROM operations
             WHERE cluster_id = $1 AND binding_id IS NULL 
-              AND kind NOT IN ('refresh', 'domains', 'roll-key', 'hibernate', 'wake')
+              AND kind NOT IN ('refresh', 'domains', 'roll-key', 'retire-zone', 'hibernate', 'wake')
             ORDER BY requested_at DESC LIMIT 1";
         let row = self.optional(query(sql).bind(cluster_id)).await?;
         Ok(row.map(|row| row.word("kind")).transpose()? == Some(Kind::Rename))
     }
 
-    /// Whether the cluster's latest roll of its key failed or was stopped.
-    pub(crate) async fn has_unfinished_roll(&mut self, cluster_id: &ClusterId) -> Result<bool> {
-        let sql = "SELECT state FROM operations WHERE cluster_id = $1 AND kind = 'roll-key'
+    /// The task of the cluster's latest operation of that kind, if that failed or was stopped.
+    pub(crate) async fn unfinished(
+        &mut self,
+        cluster_id: &ClusterId,
+        kind: Kind,
+    ) -> Result<Option<Task>> {
+        let sql = "SELECT state, task FROM operations WHERE cluster_id = $1 AND kind = $2
             ORDER BY requested_at DESC LIMIT 1";
-        let row = self.optional(query(sql).bind(cluster_id)).await?;
-        Ok(row.map(|row| row.word("state")).transpose()? == Some(State::Failed))
+        match self.optional(query(sql).bind(cluster_id).bind(kind.to_string())).await? {
+            Some(row) if row.word::<State>("state")? == State::Failed => {
+                row.whole("task").map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     pub(crate) async fn was_renamed_during(&mut self, operation: &Operation) -> Result<bool> {

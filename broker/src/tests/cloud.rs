@@ -302,6 +302,10 @@ impl Clusters for ScriptedCloud {
         self.operate(Kind::RollKey, &run).await.map(|()| "rolled".into())
     }
 
+    async fn retire_zone(&self, run: Run, subdomain: &str) -> Result<String, Stopped> {
+        self.operate(Kind::RetireZone, &run).await.map(|()| format!("retired {subdomain}"))
+    }
+
     async fn signing_key(&self, _: &Cluster, _: &ClusterSpec) -> Option<SigningKey> {
         None
     }

@@ -6,8 +6,8 @@ use futures::future::join_all;
 
 use super::cloud::Act;
 use super::*;
-use crate::model::Kind::{Deprovision, Provision, Update};
-use crate::model::{WarmPool, WarmPoolConfig, WarmState};
+use crate::model::Kind::{Deprovision, Provision, RetireZone, Update};
+use crate::model::{State, WarmPool, WarmPoolConfig, WarmState};
 
 fn catalog(mut properties: Value, size: u16) -> Catalog {
     properties["warm_pool"] = size.into();
@@ -126,6 +126,30 @@ async fn only_a_request_that_fits_and_is_accepted_takes_one() {
     let cluster = broker.report("fits").await.cluster;
     assert_eq!((&cluster.identity.name, &*cluster.subdomain), (&warm[0], "team"));
     assert!(cluster.spec.unwrap().efs);
+}
+
+#[tokio::test]
+async fn the_old_zone_goes_after_the_create_and_a_check_takes_that_up_again() {
+    let (broker, warm) = Broker::filled(1).await;
+    let former = broker.pool_where("a pool", |_| true).await.members.remove(0).spec.subdomain;
+    broker.cloud.will(RetireZone, &warm[0], Act::Hang);
+    broker.create("a", json!({"subdomain": "team"})).await;
+    assert_eq!(broker.states("a", RetireZone).await, [State::Running]);
+    broker.bind("a/service_bindings/b", false, json!({})).await.is(201);
+
+    broker.update("a", json!({"mng_max_capacity": 9})).await.is(202);
+    broker.ends("a", "succeeded").await;
+    assert_eq!(broker.states("a", RetireZone).await, [State::Failed]);
+
+    broker.cloud.will(RetireZone, &warm[0], Act::Succeed);
+    broker.keep_up(Duration::from_millis(10), false);
+    let retired = eventually("another try", async || {
+        let history = broker.session().await.history(&"a".into()).await.unwrap();
+        let mut statuses = history.into_iter().map(|it| it.status);
+        statuses.find(|it| it.kind == RetireZone && it.state == State::Succeeded)
+    })
+    .await;
+    assert_eq!(retired.description, format!("retired {former}"));
 }
 
 #[tokio::test]

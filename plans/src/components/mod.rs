@@ -40,7 +40,7 @@ use self::tenancy::workload_steps::Roles;
 use crate::aws::inventory::{self, Listing};
 use crate::aws::ownership::{self, keys};
 use crate::aws::{Bill, KeyKind, Permissions, PolicyScope, shared_permissions};
-use crate::scope::{Result, StepContext, Steps};
+use crate::scope::{Result, Revision, StepContext, Steps};
 
 /// The Deployments of the add-ons, which a repair starts again if they are scaled to zero.
 const ADDON_DEPLOYMENTS: &[&str] =
@@ -63,19 +63,21 @@ pub(crate) fn add(
     base: &Base,
     parent: &Handle<Parent>,
     images: &CustomImages,
-    is_new: bool,
+    revision: Option<&Revision>,
     restoring: Option<&Restoring>,
     detector: Option<&Handle<Detector>>,
 ) -> ComponentSteps {
-    let signed = dns::add(g, &base.spec, &base.identity, parent);
+    let changes_domain = revision.is_some_and(|by| by.changes_domain(&base.spec));
+    let signed = dns::add(g, &base.spec, &base.identity, parent, changes_domain);
     let balancing = ingress::load_balancer_steps::add(
         g,
         &base.spec,
         &base.subnets,
         base.public_routes,
         &signed,
+        changes_domain,
     );
-    let pods = compute::add(g, base, images, ADDON_DEPLOYMENTS, is_new);
+    let pods = compute::add(g, base, images, ADDON_DEPLOYMENTS, revision.is_none());
     detection::add(g, base, &pods, detector);
     let key = ebs::add(g, base, &pods);
     if let Some((from, key)) = restoring.zip(key) {
@@ -101,8 +103,7 @@ pub(crate) fn add(
     let external_dns = dns::add_external_dns(g, base, &pods, &zone);
     let quotas = tenancy::add_quotas(g, base);
     ingress::add(g, base, &pods, &balancing, lb_controller, &zone, quotas.as_ref());
-    let [_, listening] = balancing.open;
-    let policies = add_hosts(g, &base.kube, &base.spec, Some(listening));
+    let policies = add_hosts(g, &base.kube, &base.spec, Some(balancing.listening));
     access::add_log_reader(g, base);
     let egress = tenancy::add_isolation(g, base);
     ComponentSteps {

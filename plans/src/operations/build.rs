@@ -38,13 +38,12 @@ pub(crate) fn build(
     let checked = preflight::add(g, revision, spec, identity, journal);
     let base = add_base(g, revision, spec, identity, &checked);
     let Checked { parent, own_images, restoring, detector, .. } = &checked;
-    let is_new = revision.is_none();
     let added = components::add(
         g,
         &base,
         parent,
         own_images,
-        is_new,
+        revision,
         restoring.as_ref(),
         detector.as_ref(),
     );

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
-use eks_broker_engine::{Given, StepId};
+use eks_broker_engine::{Given, Handle, StepId};
 
 use super::build::Built;
 use super::{data_loss, prune, upgrade};
@@ -17,7 +17,8 @@ use crate::components::backups::{retention, schedule};
 use crate::components::compute::{fargate_profile, launch_template, node_group};
 use crate::components::control_plane::{access_entry, cluster, log_group, logs_key, oidc};
 use crate::components::detection::flow_logs;
-use crate::components::dns::{delegation, ds_record, signing, zone};
+use crate::components::dns::delegation::Claims;
+use crate::components::dns::{Zone, delegation, ds_record, signing, zone};
 use crate::components::domains::listener;
 use crate::components::ebs::volume;
 use crate::components::efs::file_system;
@@ -33,6 +34,8 @@ use crate::components::network::{
 };
 use crate::scope::Stage::{Aws, K8s};
 use crate::scope::{Steps, step_names};
+
+const SIGNS_TO_THE_LAST: &str = "Route 53 signs with its key to the last";
 
 /// What goes with the cluster if that goes, and must be removed from it if it stays.
 pub(crate) fn prune(
@@ -86,15 +89,7 @@ pub(crate) fn prune(
     vec![providers, entries, drained, unserved]
 }
 
-/// With `new_zone`, the step that makes a zone in another's place, the other starts to come down
-/// right after it.
-pub(crate) fn cleanup(
-    g: &mut Steps,
-    start: &[StepId],
-    why: &'static str,
-    new_zone: Option<StepId>,
-) {
-    let dns_start = new_zone.map_or_else(|| start.to_vec(), |zone| vec![zone]);
+pub(crate) fn cleanup(g: &mut Steps, start: &[StepId], why: &'static str) {
     let start = || start.iter().copied();
 
     let nodes = g
@@ -136,38 +131,14 @@ pub(crate) fn cleanup(
     g.step(Aws, "remove-oidc-providers", (), oidc::remove)
         .after(compute, "the CNI uses it to release interfaces");
 
-    let claims = g
-        .step(Aws, "list-claims", (), delegation::list_unwanted)
-        .after(dns_start.clone(), why)
-        .handle();
-    let zones = g.step(Aws, "list-zones", (), zone::list_unwanted).after(dns_start, why).handle();
-    let insecure = g
-        .step(Aws, "remove-ds-records", &claims, ds_record::remove)
-        .deadline(Duration::from_mins(30))
-        .id();
-    let unsigned = g
-        .step(Aws, "remove-signing", &zones, signing::remove)
-        .after([insecure], "an unsigned zone under a DS is bogus")
-        .deadline(Duration::from_mins(30))
-        .id();
-    let undelegated = g
-        .step(Aws, "remove-delegations", &claims, delegation::undelegate)
-        .after([unsigned], "Route 53 looks the zone up before it unsigns")
-        .deadline(Duration::from_mins(30))
-        .id();
-    let no_zones = g
-        .step(Aws, "remove-zones", (&zones, &claims), zone::remove)
-        .after([undelegated], "anyone could take over a delegation to a deleted zone")
-        .after(compute, "external-dns would write records again")
-        .id();
-    g.step(Aws, "remove-claims", &claims, delegation::release)
-        .after([no_zones], "the name is held until it is clean");
+    let unsigned = unsign_zones(g, &Vec::from_iter(start()), why);
+    remove_zones(g, &unsigned, &compute, "external-dns would write records again");
     let volumes = g
         .step(Aws, "remove-volumes", (), volume::remove)
         .after([cluster], "nothing may be left to make or hold one")
         .id();
     g.step(Aws, "remove-keys", (), kms_key::remove)
-        .after([unsigned], "Route 53 signs with its key to the last")
+        .after([unsigned.step], SIGNS_TO_THE_LAST)
         .after([vault], "snapshots keep theirs")
         .after([volumes], "they are encrypted with one")
         .after([cluster], "its secrets may be encrypted with one");
@@ -270,4 +241,59 @@ pub(crate) fn cleanup(
         .id();
     g.step(Aws, "remove-logs-key", (), logs_key::remove)
         .after([logs], "it stays for as long as one of them");
+}
+
+/// The steps for a zone and what belongs to it, with no others.
+pub(crate) fn cleanup_of_a_zone(g: &mut Steps, start: StepId, why: &'static str) {
+    let unsigned = unsign_zones(g, &[start], why);
+    let keys = g
+        .step(Aws, "remove-keys", (), kms_key::remove)
+        .after([unsigned.step], SIGNS_TO_THE_LAST)
+        .id();
+    remove_zones(g, &unsigned, &[keys], "a zone is what leads to its key");
+    let unserved =
+        g.step(Aws, "remove-listener-certificates", (), listener::remove).after([start], why).id();
+    g.step(Aws, "remove-certificates", (), certificate::remove)
+        .after([unserved], "a listener uses one")
+        .deadline(Duration::from_mins(20));
+}
+
+struct Unsigned {
+    claims: Handle<Claims>,
+    zones: Handle<Vec<Zone>>,
+    step: StepId,
+}
+
+fn unsign_zones(g: &mut Steps, start: &[StepId], why: &'static str) -> Unsigned {
+    let start = || start.iter().copied();
+    let claims =
+        g.step(Aws, "list-claims", (), delegation::list_unwanted).after(start(), why).handle();
+    let zones = g.step(Aws, "list-zones", (), zone::list_unwanted).after(start(), why).handle();
+    let insecure = g
+        .step(Aws, "remove-ds-records", &claims, ds_record::remove)
+        .deadline(Duration::from_mins(30))
+        .id();
+    let step = g
+        .step(Aws, "remove-signing", &zones, signing::remove)
+        .after([insecure], "an unsigned zone under a DS is bogus")
+        .deadline(Duration::from_mins(30))
+        .id();
+    Unsigned { claims, zones, step }
+}
+
+/// The zones themselves also wait for the steps `first`.
+fn remove_zones(g: &mut Steps, unsigned: &Unsigned, first: &[StepId], why: &'static str) {
+    let Unsigned { claims, zones, step } = unsigned;
+    let undelegated = g
+        .step(Aws, "remove-delegations", claims, delegation::undelegate)
+        .after([*step], "Route 53 looks the zone up before it unsigns")
+        .deadline(Duration::from_mins(30))
+        .id();
+    let no_zones = g
+        .step(Aws, "remove-zones", (zones, claims), zone::remove)
+        .after([undelegated], "anyone could take over a delegation to a deleted zone")
+        .after(first.iter().copied(), why)
+        .id();
+    g.step(Aws, "remove-claims", claims, delegation::release)
+        .after([no_zones], "the name is held until it is clean");
 }

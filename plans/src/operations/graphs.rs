@@ -8,9 +8,9 @@ use eks_broker_engine::{Added, Given, Handle};
 use futures::FutureExt;
 
 use super::build::build;
-use super::cleanup::{cleanup, prune};
+use super::cleanup::{cleanup, cleanup_of_a_zone, prune};
 use super::ownership::guards;
-use super::{backups, preflight, record, settling, upgrade};
+use super::{backups, former_zone, preflight, record, settling, upgrade};
 use crate::aws::identity::{self, SAME_LOCATION};
 use crate::aws::{Identity, tagging};
 use crate::components::backups::on_demand::{self, Order};
@@ -27,6 +27,8 @@ use crate::scope::{
     BackupKind, ClusterJournal, ClusterScope, Intent, Revision, Stage, Steps, step_names,
 };
 
+const KEPT: &str = "what is kept must be known first";
+
 /// A provision, or with a `revision` an update, upgrade or repair. With a hibernated `spec` it
 /// passes over whatever needs pods, and removes nothing.
 pub(crate) fn converge(
@@ -34,7 +36,6 @@ pub(crate) fn converge(
     spec: &ClusterSpec,
     journal: Arc<dyn ClusterJournal>,
 ) -> Steps {
-    const KEPT: &str = "what is kept must be known first";
     let mut g = Steps::new();
     g.before_making_again(|cx| guards::before_a_change(cx, ()).boxed());
     let spec = &Arc::new(spec.clone());
@@ -54,16 +55,17 @@ pub(crate) fn converge(
         add_backup(&mut g, "backup-before-loss", &identity, order)
             .after(before, "it is to be as late as it can");
     }
+    if let Some(by) = revision.filter(|by| by.changes_domain(spec)) {
+        g.step(Stage::Aws, "keep-former-zone", Given(by.from.subdomain.clone()), former_zone::keep);
+    }
     let all_built = g.ends();
 
     match revision.map(|revision| revision.intent) {
-        None => g.cleanup(|g| cleanup(g, &all_built, KEPT, None)),
+        None => g.cleanup(|g| cleanup(g, &all_built, KEPT)),
         Some(Intent::Repair) => {}
         Some(Intent::Update | Intent::Upgrade) => g.cleanup(|g| {
             let pruned = prune(g, spec, &built, &all_built, KEPT);
-            let renames = revision.is_some_and(|by| by.from.subdomain != spec.subdomain);
-            let new_zone = renames.then_some(built.zone.id);
-            cleanup(g, &pruned, "what ran in the cluster used them", new_zone);
+            cleanup(g, &pruned, "what ran in the cluster used them");
         }),
     }
     // Removing a node group moves its pods, so they are looked at only afterwards.
@@ -290,7 +292,7 @@ pub(crate) fn deprovision(last_backup: Option<Order>) -> Steps {
             .after([start], "it must see all that there is")
             .id();
     }
-    cleanup(&mut g, &[start], "all must be seen, and saved", None);
+    cleanup(&mut g, &[start], "all must be seen, and saved");
     let all = g.ends();
     g.step(Stage::Verify, "nothing-left", (), guards::after_a_deletion)
         .after(all, "it looks for what they passed over");
@@ -310,6 +312,14 @@ pub(crate) fn roll_key(spec: &ClusterSpec) -> Steps {
     g.step(Stage::Preflight, step_names::OWNERSHIP, (), guards::before_a_change)
         .after([identity.id], SAME_LOCATION);
     key_roll::add(&mut g, &Arc::new(spec.clone()), &identity);
+    g
+}
+
+pub(crate) fn retire_zone(subdomain: &str) -> Steps {
+    let mut g = ownership();
+    let subdomain = Given(subdomain.to_owned());
+    let found = g.step(Stage::Aws, "find-former-zone", subdomain, former_zone::keep_all_else).id();
+    g.cleanup(|g| cleanup_of_a_zone(g, found, KEPT));
     g
 }
 
@@ -381,6 +391,7 @@ mod tests {
             back_up(last_backup()),
             expire_backups(Needs { bucket: false, vault: false, key: false }),
             refresh_nodes(),
+            retire_zone("former"),
         ];
         for plan in &Catalog::load(&pak).unwrap().services()[0].plans {
             let spec = plan.resolve(&Parameters::new(), &context).unwrap();
@@ -397,6 +408,7 @@ mod tests {
             for intent in [Intent::Update, Intent::Upgrade, Intent::Repair] {
                 let mut from = ClusterSpec { safeguards: BTreeSet::new(), ..spec.clone() };
                 from.egress_firewall = None;
+                from.subdomain = "former".into();
                 from.namespaces.insert("dropped".into());
                 let revision = Revision { from, intent, set_node_count: false };
                 graphs.push(converge(Some(&revision), &spec, journal.clone()));

@@ -15,7 +15,8 @@ use crate::scope::{Intent, Result, Revision, Tagged, Target};
 
 impl Provisioner {
     /// Brings a cluster that was built as `from`, and that nobody has used, to `target`. Unlike
-    /// an update, it can give the cluster another subdomain.
+    /// an update, it can give the cluster another subdomain, and [`Self::retire_zone`] is then to
+    /// follow.
     ///
     /// The EKS cluster is labelled first, so that AWS too knows that it is in use. If the two
     /// specs build the same and the cluster serves, that is all, and a repair is to follow.

@@ -13,6 +13,7 @@ pub(crate) mod doctor;
 pub(crate) mod domains;
 pub(crate) mod estimate;
 mod expired_logs;
+mod former_zone;
 mod graphs;
 mod handover;
 pub(crate) mod health;

@@ -16,11 +16,24 @@ use super::tagger::Tagger;
 use super::tags::{NAME, Tagged, Tags};
 
 #[derive(Default)]
-pub(crate) struct KeptResources(Mutex<HashSet<String>>);
+pub(crate) struct KeptResources {
+    named: Mutex<HashSet<String>>,
+    /// For a cleanup that follows no build: once this is set, all else is kept.
+    only_unwanted: Mutex<Option<HashSet<String>>>,
+}
 
 impl KeptResources {
     pub fn insert(&self, name: &str) {
-        lock(&self.0).insert(name.to_owned());
+        lock(&self.named).insert(name.to_owned());
+    }
+
+    pub fn keep_all_but(&self, unwanted: HashSet<String>) {
+        *lock(&self.only_unwanted) = Some(unwanted);
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        lock(&self.named).contains(name)
+            || lock(&self.only_unwanted).as_ref().is_some_and(|it| !it.contains(name))
     }
 }
 
@@ -58,7 +71,7 @@ impl ClusterScope {
     }
 
     pub fn keeps(&self, name: &str) -> bool {
-        lock(&self.kept.0).contains(name)
+        self.kept.contains(name)
     }
 
     pub fn current_labels(&self) -> Tags {

@@ -56,6 +56,11 @@ impl Intent {
 }
 
 impl Revision {
+    /// Only a cluster that leaves a warm pool can.
+    pub(crate) fn changes_domain(&self, target: &ClusterSpec) -> bool {
+        self.from.subdomain != target.subdomain
+    }
+
     pub(crate) fn changes_versions(&self, target: &ClusterSpec) -> bool {
         match self.intent {
             Intent::Update => target.version_floor() > self.from.version_floor(),

@@ -42,6 +42,9 @@ impl Args {
             Kind::RollKey => {
                 "The zone stays valid. The broker takes the roll up again after the next update or check interval. `eks-broker roll-key` does so now."
             }
+            Kind::RetireZone => {
+                "The instance's own domain is not affected. The broker tries again after a scheduled check."
+            }
             Kind::Hibernate | Kind::Wake => {
                 "The schedule tries again in half an hour. An update that names `hibernated` overrules it."
             }

@@ -138,6 +138,7 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
         Kind::Refresh => notice.advise("It is tried again in the next maintenance window."),
         Kind::Domains => notice.advise("Names that were served still are. It is tried again after the next check."),
         Kind::RollKey => notice.advise("Stopping does no harm to the zone. The broker takes the roll up again by itself."),
+        Kind::RetireZone => notice.advise("Your own domain is not affected. It is tried again after a scheduled check."),
         Kind::Hibernate | Kind::Wake => notice.advise("The schedule tries again in half an hour. An update that names hibernated overrules it."),
         Kind::Update | Kind::Upgrade => notice.advise(
             "The instance keeps its earlier plan and parameters. Fix the cause, which may be in the request, and send it again.",

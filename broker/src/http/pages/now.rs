@@ -48,6 +48,7 @@ fn doing(kind: Kind) -> &'static str {
         Kind::Wake => "Waking the cluster",
         Kind::Domains => "Setting up its own host names",
         Kind::RollKey => "Rolling the zone's signing key",
+        Kind::RetireZone => "Deleting the zone that it had in its warm pool",
         Kind::Deprovision | Kind::Sweep => "Deleting the cluster",
         Kind::Backup => "Taking a backup",
         Kind::Bind => "Making a key",

@@ -87,7 +87,7 @@ pub(crate) fn wait_for_turn(
 pub(crate) fn deletion(cx: &StepContext, name: &str) -> Change {
     let delete = cx.aws.write.eks.delete_fargate_profile().cluster_name(&cx.cluster.name);
     Change::delete("Fargate profile", name, delete.fargate_profile_name(name).send())
-        .taking_seconds(128)
+        .holding_up_for_seconds(128)
 }
 
 /// Its serialised form is stored data.
@@ -141,7 +141,7 @@ pub(crate) async fn ensure_with(cx: StepContext, settings: Settings) -> Observed
                 create.client_request_token(token).send()
             });
             // Only a cluster's first profile is slow.
-            Seen::needs(create.taking_seconds(if profiles.is_empty() { 128 } else { 17 }))
+            Seen::needs(create.holding_up_for_seconds(if profiles.is_empty() { 128 } else { 17 }))
         }
     }
 }

@@ -162,7 +162,8 @@ pub(crate) fn count_on_waking(pool: &NodePool, zones: usize) -> i32 {
 
 pub(crate) fn deletion(cx: &StepContext, name: &str) -> Change {
     let delete = cx.aws.write.eks.delete_nodegroup().cluster_name(&cx.cluster.name);
-    Change::delete("node group", name, delete.nodegroup_name(name).send()).taking_seconds(250)
+    Change::delete("node group", name, delete.nodegroup_name(name).send())
+        .holding_up_for_seconds(250)
 }
 
 fn likely_cause(pool: &NodePool) -> &'static str {
@@ -241,7 +242,7 @@ pub(crate) async fn ensure(
             .set_tags(tags.map());
         let key = ChangeKey::create(&name);
         let create = |token| create.client_request_token(token).send();
-        let create = Change::with_token(key, activity, create).taking_seconds(88);
+        let create = Change::with_token(key, activity, create).holding_up_for_seconds(88);
         // An update's cleanup removes them. A repair has none, and must not leave both running.
         let is_repair = cx.revision().is_some_and(|r| r.intent.is_repair());
         let replaced = old.iter().filter_map(Nodegroup::nodegroup_name);

@@ -151,7 +151,7 @@ pub(crate) async fn ensure(
             Change::with_token(ChangeKey::create(""), "creating the control plane", |token| {
                 create.client_request_token(token).send()
             });
-        return Seen::needs(create.taking_seconds(400));
+        return Seen::needs(create.holding_up_for_seconds(400));
     };
     match cluster.status() {
         Some(ClusterStatus::Active | ClusterStatus::Updating) => {
@@ -186,7 +186,9 @@ pub(crate) async fn remove(cx: StepContext, (): ()) -> Observed<()> {
         _ => {
             check_unprotected(&cx, &cluster)?;
             let delete = cx.aws.write.eks.delete_cluster().name(name);
-            Seen::needs(Change::delete("control plane", name, delete.send()).taking_seconds(180))
+            Seen::needs(
+                Change::delete("control plane", name, delete.send()).holding_up_for_seconds(180),
+            )
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::aws::{KeyArn, KeyKind, kms_key};
 use crate::scope::{ClusterScope, digest};
 
 /// The key that the DS is to name.
-pub(super) fn current(zone: &Zone) -> String {
+pub(crate) fn current(zone: &Zone) -> String {
     format!("{}-{}", KeyKind::Dnssec, zone.id)
 }
 

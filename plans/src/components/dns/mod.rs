@@ -7,7 +7,7 @@ mod external_dns_log;
 pub(crate) mod gate;
 pub(crate) mod heartbeat;
 pub(crate) mod inventory;
-mod key_aliases;
+pub(crate) mod key_aliases;
 pub(crate) mod key_roll;
 pub(crate) mod negative_ttl;
 pub(crate) mod parent;
@@ -35,19 +35,22 @@ use crate::scope::Steps;
 
 pub(crate) struct SignedZone {
     pub zone: Handle<Zone>,
-    /// After this step the parent zone serves its DS.
-    pub trusted: StepId,
+    /// After this step every answer from it is signed.
+    pub signed: StepId,
 }
 
+/// `is_awaited` if no slow control plane is built meanwhile.
 pub(crate) fn add(
     g: &mut Steps,
     spec: &Arc<ClusterSpec>,
     identity: &Handle<Identity>,
     parent: &Handle<Parent>,
+    is_awaited: bool,
 ) -> SignedZone {
     let zone = g.step(Aws, "zone", (parent, Given(spec.clone())), zone::ensure).handle();
     let delegated = g
         .step(Aws, "delegation", (parent, &zone), delegation::ensure)
+        .eager_if(is_awaited)
         .deadline(Duration::from_mins(12))
         .id();
     let key = g
@@ -55,16 +58,19 @@ pub(crate) fn add(
             kms_key::ensure(cx, signing::key(&id, &zone))
         })
         .handle();
+    let early_key = is_awaited
+        .then(|| g.step(Aws, "key-signing-key", (&zone, &key), signing::ensure_key).eager().id());
     let ds = g
         .step(Aws, "signing", (&zone, &key), signing::ensure)
         .after([delegated], "Route 53 checks the delegation")
+        .after(early_key, "it would make a second")
+        .eager_if(is_awaited)
         .deadline(Duration::from_mins(12))
         .handle();
-    let trusted = g
-        .step(Aws, ds_record::STEP, (parent, &zone, &ds), ds_record::ensure)
-        .deadline(Duration::from_mins(12))
-        .id();
-    SignedZone { zone, trusted }
+    g.step(Aws, ds_record::STEP, (parent, &zone, &ds), ds_record::ensure)
+        .eager_if(is_awaited)
+        .deadline(Duration::from_mins(12));
+    SignedZone { zone, signed: ds.id }
 }
 
 /// Returns the step after which external-dns is installed and has somewhere to run.

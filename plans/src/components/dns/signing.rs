@@ -9,7 +9,7 @@ use super::zone::{self, Zone};
 use crate::aws::iam_policy::Policy;
 use crate::aws::route53::{self, change};
 use crate::aws::{Identity, KeyArn, KeyKind, KeyPlan, Principal, allow, kms_key};
-use crate::scope::{Observed, Optional, Present, Result, Seen, StepContext, digest};
+use crate::scope::{Change, Observed, Optional, Present, Result, Seen, StepContext, digest};
 
 pub(crate) const SIGNING: &str = "SIGNING";
 const NOT_SIGNING: &str = "NOT_SIGNING";
@@ -72,6 +72,28 @@ fn serving(dnssec: &GetDnssecOutput) -> Option<&str> {
     dnssec.status()?.serve_signature()
 }
 
+fn creation(cx: &StepContext, zone_id: String, key: KeyArn) -> Change {
+    // A KSK's name has no hyphens.
+    let name = format!("eks_broker_{}", digest(&key.0, 8));
+    let activity = "creating the key-signing key";
+    change(&cx.aws, ChangeKey::create(&name), activity, |route53, nonce| async move {
+        let create = route53.create_key_signing_key().hosted_zone_id(zone_id).name(name);
+        let create = create.key_management_service_arn(key.0).status(ACTIVE);
+        Ok(create.caller_reference(nonce).send().await?.change_info)
+    })
+}
+
+/// The part of [`ensure`] that needs no delegation.
+pub(crate) async fn ensure_key(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Observed<()> {
+    if !route53::step_is_served(&cx, &cx.aws).await? {
+        return Seen::waiting("Route 53 to take the key-signing key");
+    }
+    match key_signing_key(&cx, &zone.id, &key).await? {
+        Some(_) => Ok(Seen::InSync(())),
+        None => Seen::needs(creation(&cx, zone.id, key)),
+    }
+}
+
 pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Observed<Ds> {
     key_aliases::keep_beside(&cx, &zone, &key);
     // Each change builds on the one before.
@@ -81,19 +103,7 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
     let dnssec = describe(&cx, &zone.id).await?.present("the zone")?;
     let id = zone.id;
     let Some(ksk) = dnssec.key_signing_keys.iter().find(|ksk| ksk.kms_arn() == Some(&key.0)) else {
-        // A KSK's name has no hyphens.
-        let name = format!("eks_broker_{}", digest(&key.0, 8));
-        let creating = "creating the key-signing key";
-        return Seen::needs(change(
-            &cx.aws,
-            ChangeKey::create(&name),
-            creating,
-            |route53, nonce| async move {
-                let create = route53.create_key_signing_key().hosted_zone_id(id).name(name);
-                let create = create.key_management_service_arn(key.0).status(ACTIVE);
-                Ok(create.caller_reference(nonce).send().await?.change_info)
-            },
-        ));
+        return Seen::needs(creation(&cx, id, key));
     };
     if ksk.status() != Some(ACTIVE) {
         let name = ksk.name.clone().present("the KSK's name")?;

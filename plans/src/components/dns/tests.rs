@@ -4,7 +4,7 @@ use eks_broker_e2e::Json;
 
 fn add(g: &mut Steps, preflight: &Preflight) {
     let parent = preflight.parent_zone(g);
-    super::add(g, &preflight.spec, &preflight.identity, &parent);
+    super::add(g, &preflight.spec, &preflight.identity, &parent, true);
 }
 
 #[test]

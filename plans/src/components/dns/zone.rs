@@ -107,6 +107,10 @@ async fn describe_ours(cx: &StepContext, zones: &[HostedZone]) -> Result<Vec<Zon
     Ok(ours)
 }
 
+pub(crate) async fn ours_named(cx: &StepContext, domain: &str) -> Result<Vec<Zone>> {
+    describe_ours(cx, &named(&cx.aws, domain).await?).await
+}
+
 async fn is_delegated(cx: &StepContext, parent: &Parent, zone: &Zone) -> Result<bool> {
     let delegation = route53::find(&cx.parent_aws, &parent.id, &zone.domain, RrType::Ns).await?;
     let servers = zone.name_servers.iter().map(String::as_str).collect();
@@ -118,7 +122,7 @@ pub(crate) async fn is_delegated_to_ours(
     parent: &Parent,
     domain: &str,
 ) -> Result<bool> {
-    for zone in describe_ours(cx, &named(&cx.aws, domain).await?).await? {
+    for zone in ours_named(cx, domain).await? {
         if is_delegated(cx, parent, &zone).await? {
             return Ok(true);
         }
@@ -131,7 +135,7 @@ pub(crate) async fn ensure(
     (parent, spec): (Parent, Arc<ClusterSpec>),
 ) -> Observed<Zone> {
     let domain = spec.domain(&cx.cluster.parent_zone);
-    let mut zones = describe_ours(&cx, &named(&cx.aws, &domain).await?).await?.into_iter();
+    let mut zones = ours_named(&cx, &domain).await?.into_iter();
     let Some(mut zone) = zones.next() else {
         cx.refuse_if_existed(&format!("the zone {domain}"), |old| old.subdomain == spec.subdomain)?;
         return Seen::needs(creation(&cx, domain).followed_by(TAGGING).followed_by(SHORTENING));

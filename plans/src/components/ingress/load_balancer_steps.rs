@@ -17,7 +17,8 @@ pub(crate) struct LoadBalancing {
     pub targets: Handle<TargetGroups>,
     pub group: Handle<GroupId>,
     /// After these, it lets requests in and checks its targets.
-    pub open: [StepId; 2],
+    pub open: Vec<StepId>,
+    pub listening: StepId,
 }
 
 pub(crate) fn add(
@@ -26,12 +27,14 @@ pub(crate) fn add(
     subnets: &Handle<Subnets>,
     public_routes: StepId,
     dns: &SignedZone,
+    changes_domain: bool,
 ) -> LoadBalancing {
-    let SignedZone { zone, trusted } = dns;
+    let SignedZone { zone, signed } = dns;
 
     let certificate = g
         .step(Aws, "certificate", zone, certificate::ensure)
-        .after([*trusted], "ACM's resolvers must not cache unsigned answers")
+        .after([*signed], "ACM's resolvers must not cache unsigned answers")
+        .eager_if(changes_domain)
         .deadline(Duration::from_mins(32))
         .handle();
 
@@ -54,5 +57,7 @@ pub(crate) fn add(
     if spec.ip_family == IpFamily::Ipv6 {
         g.step(Aws, "apex-ipv6-alias", (zone, &balancer), apex::ensure_ipv6);
     }
-    LoadBalancing { targets, group, open: [outer, listening] }
+    // A warm cluster's listeners are there, and only wait for the new certificate.
+    let open = if changes_domain { vec![outer] } else { vec![outer, listening] };
+    LoadBalancing { targets, group, open, listening }
 }

@@ -58,11 +58,11 @@ pub(crate) fn add(
         (&balancing.group, &base.cluster),
         |(group, cluster)| load_balancer::pod_rules(&group, cluster),
     );
-    let [open, listening] = balancing.open;
+    let open = balancing.open.iter().copied().chain([admitted]);
     let inputs = (kube, zone, &base.subnets, quotas, base.spec());
     g.step(K8s, "traefik", inputs, traefik::ensure)
         .after([base.namespaces], "it lives in one")
-        .after([open, admitted, listening], "its pods are Ready only as healthy targets")
+        .after(open, "its pods are Ready only as healthy targets")
         .needs(pods);
 }
 

@@ -9,8 +9,15 @@ use crate::scope::Steps;
 fn add(g: &mut Steps, preflight: &Preflight) {
     let parent = preflight.parent_zone(g);
     let network = preflight.network(g);
-    let zone = dns::add(g, &preflight.spec, &preflight.identity, &parent);
-    load_balancer_steps::add(g, &preflight.spec, &network.subnets, network.public_routes, &zone);
+    let zone = dns::add(g, &preflight.spec, &preflight.identity, &parent, false);
+    load_balancer_steps::add(
+        g,
+        &preflight.spec,
+        &network.subnets,
+        network.public_routes,
+        &zone,
+        false,
+    );
 }
 
 #[test]

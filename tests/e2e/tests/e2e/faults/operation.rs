@@ -15,7 +15,7 @@ pub struct Operation<'a> {
     pub sandbox: &'a Sandbox,
     pub broker: &'a mut Broker,
     instance: &'a Instance,
-    start: Start,
+    start: Start<'a>,
     id: String,
     /// How many of the sandbox's calls have been looked at.
     seen: Cell<usize>,
@@ -23,10 +23,12 @@ pub struct Operation<'a> {
     brake: Option<Fault<'a>>,
 }
 
-enum Start {
+enum Start<'a> {
     Request(Request),
     /// An operator's, such as `roll-key`. The platform sees nothing of its operation.
     Command(&'static str),
+    /// The broker's own, which has got as far as this hold.
+    Held(Option<Fault<'a>>),
 }
 
 impl<'a> Operation<'a> {
@@ -49,6 +51,10 @@ impl<'a> Operation<'a> {
 
     pub fn by_command(self, command: &'static str) -> Self {
         Self { start: Start::Command(command), ..self }
+    }
+
+    pub fn held_by(self, hold: Fault<'a>) -> Self {
+        Self { start: Start::Held(Some(hold)), ..self }
     }
 
     /// A rule for this instance's calls alone, but for the `spared` steps and calls.
@@ -76,11 +82,16 @@ impl<'a> Operation<'a> {
 
     #[track_caller]
     pub fn start(&mut self) {
-        self.id = match &self.start {
+        let latest = || self.broker.show(&self.instance.id)["history"][0]["id"].text().to_owned();
+        self.id = match &mut self.start {
             Start::Request(request) => request.send().has(202).operation(),
             Start::Command(command) => {
                 self.broker.cli(&[command, &self.instance.id, "--no-wait"]).succeeds();
-                self.broker.show(&self.instance.id)["history"][0]["id"].text().to_owned()
+                latest()
+            }
+            Start::Held(hold) => {
+                hold.take().unwrap().lift();
+                latest()
             }
         };
     }

@@ -116,18 +116,34 @@ fn a_cluster_that_was_built_unreliably_gets_another_subdomain_under_kills() {
     let no_more = sandbox.hold_before("CreateCluster");
     let before = sandbox.call_count();
     let old_zones = zones(&sandbox);
+    let unsigning = sandbox.hold_before("DisableHostedZoneDNSSEC");
     let request = instance.provision_request(json!({"subdomain": "team", "namespaces": ["apps"]}));
     modes::kill_before_each_reply(&mut Operation::new(&sandbox, &mut broker, &instance, request));
 
-    let (_, credentials) = instance.bind(json!({"namespace": "apps"}));
-    assert_eq!(credentials.domain_name, sandbox.domain("team"));
-    sandbox.validate_with_dnspython(&credentials.domain_name, "A").succeeds();
+    unsigning.wait_until_holding();
+    let domain = &sandbox.domain("team");
+    sandbox.validate_with_dnspython(domain, "A").succeeds();
     let admin = sandbox.kubectl(&instance.cluster_name());
     let writer = admin.get("deployment external-dns -n eks-broker-system");
-    assert_mentions(&writer.to_string(), &[&sandbox.zone_id(&credentials.domain_name)]);
+    assert_mentions(&writer.to_string(), &[&sandbox.zone_id(domain)]);
     let mut names = old_zones.each("Name").into_iter();
     let old = names.find(|name| name.ends_with(&format!(".{}.", sandbox.zone())));
     let old = old.unwrap().trim_end_matches('.');
+    sandbox.zone_id(old);
+
+    let mark = sandbox.call_count();
+    let retirement = Operation::new(&sandbox, &mut broker, &instance, instance.poll_request());
+    modes::kill_before_each_reply(&mut retirement.held_by(unsigning));
+    assert_eq!(broker.show(&instance.id)["history"][0]["kind"], "retire-zone");
+    let new_id = sandbox.zone_id(domain);
+    let (_, credentials) = instance.bind(json!({"namespace": "apps"}));
+    assert_eq!(credentials.domain_name, *domain);
+    let mut later = sandbox.calls_after(mark).into_iter().filter(|call| call.changing);
+    assert!(later.all(|call| !call.params.to_string().contains(&new_id)));
+    sandbox.validate_with_dnspython(domain, "A").succeeds();
+    for removal in ["DeleteCertificate", "ScheduleKeyDeletion"] {
+        assert_eq!(sandbox.changes_by(removal).len(), 1, "{removal}");
+    }
     let left = sandbox.leftovers();
     assert!(!format!("{left:?}").contains(old.split('.').next().unwrap()), "{left:#?}");
 
