@@ -14,9 +14,11 @@ from .broker import PLANS
 from .report import show
 from .setup import Setup
 
+DELAY_FACTORS = (0.5, 2)
 PARTS = {
     "cold": "a life of each plan, by the broker and by the peer; about 30 minutes at speed 1",
-    "warm": "claims from a warm pool, beside `cold`; about 20 minutes at speed 1",
+    "delays": "those lives with half and twice AWS's delays, beside `cold`; about 55 minutes",
+    "warm": "claims from a warm pool, beside `cold`; about 12 minutes at speed 1",
     "crowd": "20 provisions at once; needs 16 GB, and `cold` for its ratio to the peer",
     "fleet": f"the calls of one life, alone and beside {fleet.NEIGHBOURS} other clusters",
     "idle": "the calls of a day's checks",
@@ -59,18 +61,26 @@ def main() -> None:
 def run(setup: Setup, parts: set[str]) -> None:
     peer_memory = None
     # These mostly wait, so they share the time. Each has a sandbox of its own.
-    with ThreadPoolExecutor(len(PLANS) * 2 + 1) as threads:
+    with ThreadPoolExecutor(len(PLANS) * (2 + len(DELAY_FACTORS)) + 1) as threads:
         try:
             claims = threads.submit(warm.measure, setup) if "warm" in parts else None
             lives = [
                 (threads.submit(cold.ours, setup, plan), threads.submit(cold.peers, setup, plan))
                 for plan in (PLANS if "cold" in parts else ())
             ]
+            paced = {
+                (plan, factor): threads.submit(cold.ours, setup, plan, factor)
+                for factor in (DELAY_FACTORS if "delays" in parts else ())
+                for plan in PLANS
+            }
             for plan, (ours, peers) in zip(PLANS, lives, strict=False):
                 show(f"A life of {plan}", cold.compare(ours.result(), peers.result()))
             peer_memory = min((peers.result().memory for _, peers in lives), default=None)
             if claims:
                 show("Warm pool", claims.result())
+            for (plan, factor), life in paced.items():
+                title = f"A life of {plan}, with {factor:g} times the delays"
+                show(title, cold.against_floors(life.result(), 1.05))
         finally:
             setup.stopping.set()
     setup.stopping.clear()

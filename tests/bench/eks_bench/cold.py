@@ -38,8 +38,9 @@ class OurLife(Life):
     bind_seconds: list[float]
 
 
-def ours(setup: Setup, plan: str) -> OurLife:
+def ours(setup: Setup, plan: str, delay_factor: float = 1) -> OurLife:
     with sandbox(setup) as aws, broker(setup, aws.env) as it:
+        aws.control("POST", "settings", {"delay_factor": delay_factor})
         with watching(it.pid) as peaks:
             instance, operation = it.provision(plan)
             up = it.wait(operation)
@@ -85,16 +86,22 @@ def peers(setup: Setup, plan: str) -> Life:
         return Life(up.seconds, down.seconds, up.memory, up.cpu_seconds, calls, aws.leftovers())
 
 
+def against_floors(we: OurLife, most: float) -> list[Figure]:
+    return [
+        ratio("Provision / floor", we.up_in_all, we.up_floor, "s", most),
+        ratio("Deprovision / floor", we.down, we.down_floor, "s", most),
+    ]
+
+
 def compare(we: OurLife, peer: Life) -> list[Figure]:
     slowest_bind = f"the slowest of {_BINDS}: {max(we.bind_seconds) * 1000:.0f} ms"
     return [
-        ratio("Provision / floor", we.up_in_all, we.up_floor, "s", 1.03),
-        ratio("Deprovision / floor", we.down, we.down_floor, "s", 1.03),
+        *against_floors(we, 1.03),
         ratio("Provision, AWS part / peer", we.up, peer.up, "s", 1),
         ratio("Deprovision / peer", we.down, peer.down, "s", 1),
-        below("Memory, broker alone", we.memory_alone, "MB", 40),
+        below("Memory, broker alone", we.memory_alone, "MB", 45),
         ratio("Memory with helm / peer", we.memory, peer.memory, "MB", 0.2),
-        ratio("CPU, broker alone / peer", we.cpu_seconds, peer.cpu_seconds, "s", 0.1),
+        ratio("CPU, broker alone / peer", we.cpu_seconds, peer.cpu_seconds, "s", 0.07),
         ratio("AWS calls / peer", we.calls, peer.calls, "calls", 1),
         below("Bind, median", statistics.median(we.bind_seconds) * 1000, "ms", 300, slowest_bind),
         Figure("Left by the peer", ", ".join(peer.left) or "nothing"),

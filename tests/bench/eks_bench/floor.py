@@ -13,11 +13,8 @@ def provision(draws: Draws, speed: float) -> float:
     def slowest(name: str) -> float:
         return max(draws[name], default=0)
 
-    change = min(draws["route53.change"])
     pods, addons = slowest("eks.pod.start"), draws["eks.addon.create"]
-    # external-dns writes as its pod starts, and which of the pods that is, the draws do not tell.
-    # It keeps the change's id to itself, so nobody can ask whether the record is in sync.
-    published = min(draws["eks.pod.start"], default=0) + _PROPAGATION / speed
+    published = _first_record(draws, speed)
     if draws["eks.fargate.create"]:
         # A pod that is made before its profile is never placed, so add-ons come after it.
         workloads = slowest("eks.fargate.create") + max(pods, published, *addons)
@@ -30,12 +27,30 @@ def provision(draws: Draws, speed: float) -> float:
         slowest("eks.cluster.create") + workloads,
         # No image is pulled without a way out.
         slowest("ec2.nat.create") + pods,
-        # The key-signing key, signing, and the DS.
-        3 * change,
-        slowest("acm.records") + change + slowest("acm.issue"),
+        _zone_and_certificate(draws),
         # The alias needs the load balancer's name, but not that it is active.
         slowest("elbv2.create"),
     )
+
+
+def new_subdomain(draws: Draws, speed: float) -> float:
+    """For a cluster that runs already."""
+    return max(_zone_and_certificate(draws), _first_record(draws, speed))
+
+
+def _zone_and_certificate(draws: Draws) -> float:
+    change = min(draws["route53.change"])
+    # The key-signing key beside the delegation, and then signing. ACM must not ask any sooner, or
+    # the DS would have to wait until resolvers had forgotten the unsigned answers.
+    signed = 2 * change
+    issued = min(draws["acm.records"]) + change + min(draws["acm.issue"])
+    return signed + max(change, issued)
+
+
+def _first_record(draws: Draws, speed: float) -> float:
+    # external-dns writes as its pod starts, and which of the pods that is, the draws do not tell.
+    # It keeps the change's id to itself, so nobody can ask whether the record is in sync.
+    return min(draws["eks.pod.start"], default=0) + _PROPAGATION / speed
 
 
 def deprovision(draws: Draws, ttl: float) -> float:

@@ -33,7 +33,7 @@ def running(
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of the process alone."""
+    """Of the process alone, to a hundredth."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
