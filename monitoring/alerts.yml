@@ -83,7 +83,7 @@ groups:
           description: /admin shows the cause and the fix. An operation goes on once that is fixed, and fails if it stays blocked.
 
       - alert: EksBrokerOperationFailed
-        expr: max by (job, kind) (increase(eks_broker_operations_ended_total{state="failed", kind!~"bind|sweep"}[1h])) > 0
+        expr: max by (job, kind) (increase(eks_broker_operations_ended_total{state="failed", kind!~"bind|retire-zone|sweep"}[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: "An operation failed in the last hour: {{ $labels.kind }}."

@@ -65,10 +65,13 @@ impl Runner {
             writer.add_operation(follow_up(operation, Task::Rename)).await?;
         } else if state == State::Succeeded
             && matches!(operation.task, Task::Update(_) | Task::Upgrade(_) | Task::Repair)
-            && writer.unfinished(cluster_id, Kind::RollKey).await?.is_some()
+            && let Some(task) = first_unfinished(&mut writer, cluster_id).await?
         {
-            // It may have been asked for because the key is compromised.
-            writer.add_operation(follow_up(operation, Task::RollKey)).await?;
+            writer.add_operation(follow_up(operation, task)).await?;
+        }
+        // It may have left tags, which only a look for drift would find.
+        if operation.task == Task::Rename {
+            writer.check_again_after(cluster_id, Some(self.short_pause())).await?;
         }
         let ended = writer.event(&operation.id).await?;
         writer.commit().await?;
@@ -140,6 +143,14 @@ impl Runner {
             writer.add_operation(sweep.delay(delay)).await?;
         }
         Ok(())
+    }
+}
+
+/// A roll comes first, since it may have been asked for because the key is compromised.
+async fn first_unfinished(writer: &mut Writer, id: &ClusterId) -> Result<Option<Task>, StoreError> {
+    match writer.unfinished(id, Kind::RollKey).await? {
+        None => writer.unfinished(id, Kind::RetireZone).await,
+        roll => Ok(roll),
     }
 }
 

@@ -10,10 +10,13 @@ use secrecy::{ExposeSecret, SecretString};
 use sqlx::postgres::PgListener;
 use sqlx::query;
 use tokio::net::UnixDatagram;
+use tokio::time::timeout;
 
-use super::Store;
+use super::{Store, bounded};
 
 const CHANNEL: &str = "eks_broker";
+/// A firewall drops an idle connection, and a failover closes none.
+const PING_AFTER: Duration = Duration::from_mins(1);
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
@@ -82,12 +85,15 @@ impl Store {
                 }
             }
             Doorbell::Notify(url) => {
-                let mut listener = PgListener::connect(url.expose_secret()).await?;
-                listener.listen(CHANNEL).await?;
+                let mut listener = bounded(PgListener::connect(url.expose_secret())).await?;
+                bounded(listener.listen(CHANNEL)).await?;
                 loop {
                     self.announce_change();
                     // Unlike `recv`, it also returns once it has had to connect again.
-                    listener.try_recv().await?;
+                    while timeout(PING_AFTER, listener.try_recv()).await.ok().transpose()?.is_none()
+                    {
+                        bounded(query("SELECT 1").execute(&mut listener)).await?;
+                    }
                 }
             }
         }

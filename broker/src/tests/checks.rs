@@ -153,7 +153,7 @@ async fn a_check_that_a_restart_cuts_short_is_made_again_long_before_the_next() 
 #[tokio::test]
 async fn a_cluster_that_is_well_is_looked_at_for_drift_only_once_a_check_gives_cause() {
     let broker = Broker::start().await;
-    let ids = ["well", "unhealthy", "unfenced"];
+    let ids = ["well", "unhealthy", "unfenced", "renamed"];
     for id in ids {
         broker.create(id, json!({})).await;
     }
@@ -168,6 +168,8 @@ async fn a_cluster_that_is_well_is_looked_at_for_drift_only_once_a_check_gives_c
     broker.cloud.world().unfenced.insert("unfenced".into());
     broker.shows_drift("unhealthy", true).await;
     broker.shows_drift("unfenced", true).await;
+    broker.patch("renamed", json!({"context": {"instance_name": "new"}})).await.is(200);
+    broker.shows_drift("renamed", true).await;
     let well = broker.report("well").await.health.unwrap();
     assert!(well.drift_checked_at() < well.checked_at);
     assert_eq!(broker.cloud.calls("preview well"), 0);

@@ -8,6 +8,7 @@ use super::cloud::Act;
 use super::*;
 use crate::model::Kind::{Deprovision, Provision, RetireZone, Update};
 use crate::model::{State, WarmPool, WarmPoolConfig, WarmState};
+use crate::service::{self, Caller};
 
 fn catalog(mut properties: Value, size: u16) -> Catalog {
     properties["warm_pool"] = size.into();
@@ -129,7 +130,7 @@ async fn only_a_request_that_fits_and_is_accepted_takes_one() {
 }
 
 #[tokio::test]
-async fn the_old_zone_goes_after_the_create_and_a_check_takes_that_up_again() {
+async fn the_old_zone_goes_after_the_create_and_is_taken_up_again_after_an_update_or_a_check() {
     let (broker, warm) = Broker::filled(1).await;
     let former = broker.pool_where("a pool", |_| true).await.members.remove(0).spec.subdomain;
     broker.cloud.will(RetireZone, &warm[0], Act::Hang);
@@ -139,7 +140,10 @@ async fn the_old_zone_goes_after_the_create_and_a_check_takes_that_up_again() {
 
     broker.update("a", json!({"mng_max_capacity": 9})).await.is(202);
     broker.ends("a", "succeeded").await;
-    assert_eq!(broker.states("a", RetireZone).await, [State::Failed]);
+    assert!(broker.states("a", RetireZone).await.contains(&State::Running));
+    let caller = Caller { identity: None, can_poll: true };
+    service::cancel(&broker.api.service.store, &"a".into(), &caller).await.unwrap();
+    assert_eq!(broker.states("a", RetireZone).await, [State::Failed; 2]);
 
     broker.cloud.will(RetireZone, &warm[0], Act::Succeed);
     broker.keep_up(Duration::from_millis(10), false);

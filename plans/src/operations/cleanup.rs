@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eks_broker_catalog::ClusterSpec;
-use eks_broker_engine::{Given, Handle, StepId};
+use eks_broker_engine::{Given, StepId};
 
 use super::build::Built;
 use super::{data_loss, prune, upgrade};
@@ -17,8 +17,7 @@ use crate::components::backups::{retention, schedule};
 use crate::components::compute::{fargate_profile, launch_template, node_group};
 use crate::components::control_plane::{access_entry, cluster, log_group, logs_key, oidc};
 use crate::components::detection::flow_logs;
-use crate::components::dns::delegation::Claims;
-use crate::components::dns::{Zone, delegation, ds_record, signing, zone};
+use crate::components::dns::{delegation, ds_record, signing, zone};
 use crate::components::domains::listener;
 use crate::components::ebs::volume;
 use crate::components::efs::file_system;
@@ -131,14 +130,13 @@ pub(crate) fn cleanup(g: &mut Steps, start: &[StepId], why: &'static str) {
     g.step(Aws, "remove-oidc-providers", (), oidc::remove)
         .after(compute, "the CNI uses it to release interfaces");
 
-    let unsigned = unsign_zones(g, &Vec::from_iter(start()), why);
-    remove_zones(g, &unsigned, &compute, "external-dns would write records again");
+    let unsigned = remove_zones(g, &Vec::from_iter(start()), why, &compute);
     let volumes = g
         .step(Aws, "remove-volumes", (), volume::remove)
         .after([cluster], "nothing may be left to make or hold one")
         .id();
     g.step(Aws, "remove-keys", (), kms_key::remove)
-        .after([unsigned.step], SIGNS_TO_THE_LAST)
+        .after([unsigned], SIGNS_TO_THE_LAST)
         .after([vault], "snapshots keep theirs")
         .after([volumes], "they are encrypted with one")
         .after([cluster], "its secrets may be encrypted with one");
@@ -245,12 +243,8 @@ pub(crate) fn cleanup(g: &mut Steps, start: &[StepId], why: &'static str) {
 
 /// The steps for a zone and what belongs to it, with no others.
 pub(crate) fn cleanup_of_a_zone(g: &mut Steps, start: StepId, why: &'static str) {
-    let unsigned = unsign_zones(g, &[start], why);
-    let keys = g
-        .step(Aws, "remove-keys", (), kms_key::remove)
-        .after([unsigned.step], SIGNS_TO_THE_LAST)
-        .id();
-    remove_zones(g, &unsigned, &[keys], "a zone is what leads to its key");
+    let unsigned = remove_zones(g, &[start], why, &[]);
+    g.step(Aws, "remove-keys", (), kms_key::remove).after([unsigned], SIGNS_TO_THE_LAST);
     let unserved =
         g.step(Aws, "remove-listener-certificates", (), listener::remove).after([start], why).id();
     g.step(Aws, "remove-certificates", (), certificate::remove)
@@ -258,13 +252,8 @@ pub(crate) fn cleanup_of_a_zone(g: &mut Steps, start: StepId, why: &'static str)
         .deadline(Duration::from_mins(20));
 }
 
-struct Unsigned {
-    claims: Handle<Claims>,
-    zones: Handle<Vec<Zone>>,
-    step: StepId,
-}
-
-fn unsign_zones(g: &mut Steps, start: &[StepId], why: &'static str) -> Unsigned {
+/// Returns the step after which they need no key.
+fn remove_zones(g: &mut Steps, start: &[StepId], why: &'static str, compute: &[StepId]) -> StepId {
     let start = || start.iter().copied();
     let claims =
         g.step(Aws, "list-claims", (), delegation::list_unwanted).after(start(), why).handle();
@@ -273,27 +262,22 @@ fn unsign_zones(g: &mut Steps, start: &[StepId], why: &'static str) -> Unsigned 
         .step(Aws, "remove-ds-records", &claims, ds_record::remove)
         .deadline(Duration::from_mins(30))
         .id();
-    let step = g
+    let unsigned = g
         .step(Aws, "remove-signing", &zones, signing::remove)
         .after([insecure], "an unsigned zone under a DS is bogus")
         .deadline(Duration::from_mins(30))
         .id();
-    Unsigned { claims, zones, step }
-}
-
-/// The zones themselves also wait for the steps `first`.
-fn remove_zones(g: &mut Steps, unsigned: &Unsigned, first: &[StepId], why: &'static str) {
-    let Unsigned { claims, zones, step } = unsigned;
     let undelegated = g
-        .step(Aws, "remove-delegations", claims, delegation::undelegate)
-        .after([*step], "Route 53 looks the zone up before it unsigns")
+        .step(Aws, "remove-delegations", &claims, delegation::undelegate)
+        .after([unsigned], "Route 53 looks the zone up before it unsigns")
         .deadline(Duration::from_mins(30))
         .id();
     let no_zones = g
-        .step(Aws, "remove-zones", (zones, claims), zone::remove)
+        .step(Aws, "remove-zones", (&zones, &claims), zone::remove)
         .after([undelegated], "anyone could take over a delegation to a deleted zone")
-        .after(first.iter().copied(), why)
+        .after(compute.iter().copied(), "external-dns would write records again")
         .id();
-    g.step(Aws, "remove-claims", claims, delegation::release)
+    g.step(Aws, "remove-claims", &claims, delegation::release)
         .after([no_zones], "the name is held until it is clean");
+    unsigned
 }

@@ -8,7 +8,7 @@ use eks_broker_engine::Stopped;
 
 use super::graphs;
 use super::provisioner::{Provisioner, Run};
-use crate::aws::kms_key;
+use crate::aws::{KeyKind, kms_key};
 use crate::components::dns::{key_aliases, zone};
 use crate::components::ingress::certificate;
 use crate::scope::{Observed, Result, Seen, StepContext};
@@ -39,11 +39,15 @@ async fn names(cx: &StepContext, subdomain: &str) -> Result<HashSet<String>> {
     let certificates = certificate::find(cx, |name, _| name == domain).await?;
     let mut names =
         HashSet::from_iter(certificates.into_iter().filter_map(|it| it.certificate_arn));
-    for zone in zone::ours_named(cx, &domain).await? {
-        let alias = kms_key::alias(cx, &key_aliases::current(&zone));
-        let key = kms_key::describe(&cx.aws.read.dnssec_kms, &alias).await?;
-        names.extend(key.map(|key| key.metadata.key_id));
-        names.extend([alias, zone.id]);
+    names.extend(zone::ours_named(cx, &domain).await?.into_iter().map(|zone| zone.id));
+    for entry in kms_key::aliases(cx, KeyKind::Dnssec).await?.items {
+        let Some(zone_id) = entry.alias_name().and_then(|it| key_aliases::zone_of(cx, it)) else {
+            continue;
+        };
+        // An earlier try, or an update, may have deleted the zone before its key.
+        if names.contains(zone_id) || zone::describe(cx, zone_id).await?.is_none() {
+            names.extend(entry.alias_name.into_iter().chain(entry.target_key_id));
+        }
     }
     names.insert(domain);
     Ok(names)

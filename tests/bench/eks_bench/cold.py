@@ -35,6 +35,7 @@ class OurLife(Life):
     up_floor: float
     down_floor: float
     memory_alone: float
+    memory_anonymous: float
     bind_seconds: list[float]
 
 
@@ -65,12 +66,14 @@ def ours(setup: Setup, plan: str, delay_factor: float = 1) -> OurLife:
             down=down.seconds,
             memory=peaks.with_children,
             cpu_seconds=cpu,
-            calls=len(aws.calls()) - calls_of_binds,
+            # A broker reads prices once a day, whatever it builds.
+            calls=sum(call["service"] != "pricing" for call in aws.calls()) - calls_of_binds,
             left=left,
             up_in_all=up.seconds,
             up_floor=up_floor,
             down_floor=down_floor,
             memory_alone=peaks.alone,
+            memory_anonymous=peaks.anonymous,
             bind_seconds=binds,
         )
 
@@ -95,11 +98,12 @@ def against_floors(we: OurLife, most: float) -> list[Figure]:
 
 def compare(we: OurLife, peer: Life) -> list[Figure]:
     slowest_bind = f"the slowest of {_BINDS}: {max(we.bind_seconds) * 1000:.0f} ms"
+    anonymous = f"{we.memory_anonymous:.1f} MB anonymous"
     return [
         *against_floors(we, 1.03),
         ratio("Provision, AWS part / peer", we.up, peer.up, "s", 1),
         ratio("Deprovision / peer", we.down, peer.down, "s", 1),
-        below("Memory, broker alone", we.memory_alone, "MB", 45),
+        below("Memory, broker alone", we.memory_alone, "MB", 45, anonymous),
         ratio("Memory with helm / peer", we.memory, peer.memory, "MB", 0.2),
         ratio("CPU, broker alone / peer", we.cpu_seconds, peer.cpu_seconds, "s", 0.07),
         ratio("AWS calls / peer", we.calls, peer.calls, "calls", 1),

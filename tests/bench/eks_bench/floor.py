@@ -1,4 +1,4 @@
-"""The least time that one run's delays allow, whatever program does the work.
+"""The least time that one run's delays allow.
 
 Each chain is an order that AWS, or the safety of DNS, forces. None is read from the broker.
 """
@@ -40,8 +40,9 @@ def new_subdomain(draws: Draws, speed: float) -> float:
 
 def _zone_and_certificate(draws: Draws) -> float:
     change = min(draws["route53.change"])
-    # The key-signing key beside the delegation, and then signing. ACM must not ask any sooner, or
-    # the DS would have to wait until resolvers had forgotten the unsigned answers.
+    # The key-signing key beside the delegation, and then signing, which Route 53 is reported to
+    # refuse without one. ACM may ask as soon as it has the request, and resolvers would keep a
+    # "no", or an unsigned answer that the DS would have to outlast.
     signed = 2 * change
     issued = min(draws["acm.records"]) + change + min(draws["acm.issue"])
     return signed + max(change, issued)
@@ -60,8 +61,7 @@ def deprovision(draws: Draws, ttl: float) -> float:
     change = min(draws["route53.change"])
     compute = slowest("eks.nodegroup.delete") + slowest("eks.fargate.delete")
     return max(
-        # A log group that is deleted before the cluster's last logs comes back.
-        compute + slowest("eks.cluster.delete") + slowest("eks.logs.last"),
+        compute + slowest("eks.cluster.delete"),
         compute + slowest("ec2.nat.delete"),
         slowest("elbv2.delete") + slowest("acm.release"),
         # The DS and its TTL, then signing, then the key's two changes beside the NS and its TTL.

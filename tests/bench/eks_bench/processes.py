@@ -43,6 +43,8 @@ class Peaks:
     """Proportional set sizes, in MB."""
 
     alone: float = 0
+    anonymous: float = 0
+    """The part of `alone` that is no file's, so that the kernel cannot drop it."""
     with_children: float = 0
     most_children: int = 0
 
@@ -55,6 +57,7 @@ def watching(pid: int, every: float = _SAMPLE_SECONDS) -> Iterator[Peaks]:
         while not done.wait(every):
             children, own = _descendants(pid), _megabytes(pid)
             peaks.alone = max(peaks.alone, own)
+            peaks.anonymous = max(peaks.anonymous, _megabytes(pid, "Pss_Anon:"))
             peaks.with_children = max(peaks.with_children, own + sum(map(_megabytes, children)))
             peaks.most_children = max(peaks.most_children, len(children))
 
@@ -79,9 +82,9 @@ def _descendants(pid: int) -> list[int]:
     return found
 
 
-def _megabytes(pid: int) -> float:
+def _megabytes(pid: int, field: str = "Pss:") -> float:
     with suppress(OSError):
         for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
-            if line.startswith("Pss:"):
+            if line.startswith(field):
                 return int(line.split()[1]) * 1024 / 1e6
     return 0

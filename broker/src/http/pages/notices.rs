@@ -111,6 +111,9 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
     if status.is_blocked() {
         let notice = Notice::new(Tone::Warn, format!("{kind} is blocked"), status.describe());
         return Some(match page.reader {
+            _ if status.kind == Kind::RetireZone => notice.advise(
+                "This is the zone that the cluster had in its warm pool, and is for the broker's operator to fix. The instance's own domain is not affected.",
+            ),
             Reader::Operator => {
                 let cluster = &page.report.cluster.identity.name;
                 notice.run("To give it up instead:", format!("eks-broker cancel {cluster}"))
@@ -138,7 +141,7 @@ fn operation(page: &InstancePage<'_>, status: &Status) -> Option<Notice> {
         Kind::Refresh => notice.advise("It is tried again in the next maintenance window."),
         Kind::Domains => notice.advise("Names that were served still are. It is tried again after the next check."),
         Kind::RollKey => notice.advise("Stopping does no harm to the zone. The broker takes the roll up again by itself."),
-        Kind::RetireZone => notice.advise("Your own domain is not affected. It is tried again after a scheduled check."),
+        Kind::RetireZone => notice.advise("The instance's own domain is not affected. It is tried again after a scheduled check."),
         Kind::Hibernate | Kind::Wake => notice.advise("The schedule tries again in half an hour. An update that names hibernated overrules it."),
         Kind::Update | Kind::Upgrade => notice.advise(
             "The instance keeps its earlier plan and parameters. Fix the cause, which may be in the request, and send it again.",

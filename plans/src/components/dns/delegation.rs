@@ -229,14 +229,15 @@ pub(crate) async fn withdraw(cx: &StepContext, claims: &Claims, kind: RrType) ->
             if cx.attempt(&event).is_none()
                 && !route53::is_served(cx, &cx.parent_aws, &deletion).await?
             {
-                let what = format!("Route 53 to drop the {kind} records");
+                let what = format!("Route 53 to drop the {kind} records of {domain}");
                 return Seen::waiting_while(what, (cx.clone(), deletion), |(cx, it)| async move {
                     Ok(!route53::is_served(&cx, &cx.parent_aws, &it).await?)
                 });
             }
         }
         if let Some(rest) = Duration::from_secs(ttl).checked_sub(cx.since_first(&event).await?) {
-            return Seen::waiting_out(format!("resolvers to forget the {kind} records"), rest);
+            let what = format!("resolvers to forget the {kind} records of {domain}");
+            return Seen::waiting_out(what, rest);
         }
     }
     Ok(Seen::InSync(()))

@@ -8,8 +8,14 @@ use crate::aws::{KeyArn, KeyKind, kms_key};
 use crate::scope::{ClusterScope, digest};
 
 /// The key that the DS is to name.
-pub(crate) fn current(zone: &Zone) -> String {
+pub(super) fn current(zone: &Zone) -> String {
     format!("{}-{}", KeyKind::Dnssec, zone.id)
+}
+
+/// The id of the zone that any of these aliases is of.
+pub(crate) fn zone_of<'a>(scope: &ClusterScope, alias: &'a str) -> Option<&'a str> {
+    let start = kms_key::alias(scope, &format!("{}-", KeyKind::Dnssec));
+    alias.strip_prefix(&start)?.split('-').next()
 }
 
 /// The key that takes the place of `old`. It keeps this alias when it gets `current` too.

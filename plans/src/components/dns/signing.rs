@@ -132,8 +132,11 @@ pub(crate) async fn ensure(cx: StepContext, (zone, key): (Zone, KeyArn)) -> Obse
 }
 
 pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
-    if !zones.is_empty() && !route53::step_is_served(&cx, &cx.aws).await? {
-        return Seen::waiting("Route 53 to stop signing the zone");
+    let stopping = |zone: &Zone| format!("Route 53 to stop signing {}", zone.domain);
+    if let Some(zone) = zones.first()
+        && !route53::step_is_served(&cx, &cx.aws).await?
+    {
+        return Seen::waiting(stopping(zone));
     }
     for zone in zones {
         let Some(dnssec) = describe(&cx, &zone.id).await? else {
@@ -145,11 +148,11 @@ pub(crate) async fn remove(cx: StepContext, zones: Vec<Zone>) -> Observed<()> {
             }
         }
         if serving(&dnssec) == Some(DELETING) {
-            return Seen::waiting("Route 53 to stop signing the zone");
+            return Seen::waiting(stopping(&zone));
         }
         let id = zone.id;
         if serving(&dnssec).is_some_and(|status| status != NOT_SIGNING) {
-            let activity = "turning off signing";
+            let activity = format!("turning off the signing of {}", zone.domain);
             return Seen::needs(change(
                 &cx.aws,
                 ChangeKey::update(format!("disable {id}")),

@@ -16,7 +16,11 @@ class Defaults(Store):
     def get_bucket_encryption(self, call: Call) -> Shape:
         self.bucket(call)
         default = {"SSEAlgorithm": "AES256"}
-        rule = {"ApplyServerSideEncryptionByDefault": default, "BucketKeyEnabled": False}
+        rule = {
+            "ApplyServerSideEncryptionByDefault": default,
+            "BucketKeyEnabled": False,
+            "BlockedEncryptionTypes": {"EncryptionType": ["SSE-C"]},
+        }
         return {"ServerSideEncryptionConfiguration": {"Rules": [rule]}}
 
     def get_bucket_request_payment(self, call: Call) -> Shape:
