@@ -49,9 +49,9 @@ def _zone_and_certificate(draws: Draws) -> float:
 
 
 def _first_record(draws: Draws, speed: float) -> float:
-    # external-dns writes as its pod starts, and which of the pods that is, the draws do not tell.
-    # It keeps the change's id to itself, so nobody can ask whether the record is in sync.
-    return min(draws["eks.pod.start"], default=0) + _PROPAGATION / speed
+    # external-dns writes as its pod starts. It keeps the change's id to itself, so nobody can ask
+    # whether the record is in sync.
+    return min(draws["external-dns.start"]) + _PROPAGATION / speed
 
 
 def deprovision(draws: Draws, ttl: float) -> float:

@@ -35,6 +35,8 @@ class Sandbox:
         for draw in self.control("GET", "draws"):
             if draw["time"] >= since:
                 found[draw["name"]].append(draw["seconds"])
+                if draw["subject"].startswith("external-dns-"):
+                    found["external-dns.start"].append(draw["seconds"])
         return found
 
     def leftovers(self) -> list[str]:

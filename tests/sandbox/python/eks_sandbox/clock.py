@@ -17,6 +17,8 @@ class Draw:
     name: str
     time: float
     seconds: float
+    subject: str
+    """What took that long, where a measurement needs to know."""
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Clock:
         """How many seconds a fixed wait on AWS lasts here."""
         return aws_seconds / self.speed
 
-    def draw(self, name: str, span: Span) -> float:
+    def draw(self, name: str, span: Span, subject: str = "") -> float:
         """How many seconds the next `name` (such as `eks.cluster.create`) lasts here.
 
         The nth draw of a name depends on the seed alone, not on the order of other calls.
@@ -54,9 +56,10 @@ class Clock:
         least, most = span[0] * factor / spread, span[1] * factor * spread
         # With both parameters below 1, most of a beta distribution lies near its ends.
         share = dice.betavariate(0.2, 0.2) if spread > 1 else dice.random()
-        self.history.append(Draw(name, self.now(), self.scale(least + (most - least) * share)))
-        return self.history[-1].seconds
+        seconds = self.scale(least + (most - least) * share)
+        self.history.append(Draw(name, self.now(), seconds, subject))
+        return seconds
 
-    def deadline(self, name: str, span: Span) -> float:
+    def deadline(self, name: str, span: Span, subject: str = "") -> float:
         """When a `name` that starts now will end."""
-        return self.now() + self.draw(name, span)
+        return self.now() + self.draw(name, span, subject)

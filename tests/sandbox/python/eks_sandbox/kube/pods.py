@@ -193,7 +193,8 @@ class Pods:
             self._site.client.create(f"{pod_path(pod)}/binding", binding)
         with self._site.world.lock:
             span = _START_ON_FARGATE if node.fargate else _START_ON_NODE
-            life.starts = self._site.world.clock.deadline("eks.pod.start", span)
+            clock = self._site.world.clock
+            life.starts = clock.deadline("eks.pod.start", span, pod["metadata"]["name"])
         address = node.host.cluster_address if on_host else self._address(node)
         return Placed(pod, node, address, role_arn)
 
