@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import checks, cold, crowd, fleet, idle, load, warm
+from . import checks, cold, crowd, fleet, history, idle, load, replicas, warm
 from .broker import PLANS
 from .report import show
 from .setup import Setup
@@ -23,6 +23,8 @@ PARTS = {
     "fleet": f"the calls of one life, alone and beside {fleet.NEIGHBOURS} other clusters",
     "idle": "the calls of a day's checks",
     "checks": f"how fast one replica checks {checks.SIZE} clusters",
+    "replicas": f"Route 53's rate, shared by {replicas.COUNT} replicas",
+    "history": "what an operation leaves in the database",
     "load": "the catalog, last_operation and the pages on both databases",
 }
 
@@ -31,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="ci/bench",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="parts:\n" + "\n".join(f"  {name:6} {what}" for name, what in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:8} {what}" for name, what in PARTS.items()),
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="the default is all")
     parser.add_argument("--charts", type=Path, help="a folder of the real charts, for memory")
@@ -92,6 +94,10 @@ def run(setup: Setup, parts: set[str]) -> None:
         show("Calls for an idle instance each hour", idle.measure(setup))
     if "checks" in parts:
         show(f"Checking {checks.SIZE} clusters", checks.measure(setup))
+    if "replicas" in parts:
+        show(f"Route 53 under {replicas.COUNT} replicas", replicas.measure(setup))
+    if "history" in parts:
+        show("History", history.measure(setup))
     for database in load.DATABASES if "load" in parts else ():
         show(f"Requests on {database}", load.measure(setup, database))
 

@@ -67,6 +67,14 @@ class Broker:
         reply = self.request("PUT", instance, plan, parameters=parameters, **home)
         return instance, reply["operation"]
 
+    def poll(self, instance: str) -> None:
+        """As a platform does, until the latest operation has succeeded."""
+        url = f"{self.url}/v2/service_instances/{instance}/last_operation"
+        while (last := send("GET", url, headers=HEADERS))["state"] == "in progress":
+            self.setup.pause(0.25)
+        if last["state"] != "succeeded":
+            raise Failure(last["description"])
+
     def sql(self, statement: str, *values: object) -> list[Any]:
         with closing(sqlite3.connect(self.database)) as database, database:
             return database.execute(statement, values).fetchall()

@@ -13,7 +13,7 @@ from statistics import median
 
 from .broker import HEADERS, Broker, broker
 from .copies import PREFIX, copy_instance
-from .http import download, send
+from .http import download
 from .postgres import postgres, psql
 from .processes import watching
 from .report import Figure, below
@@ -43,7 +43,7 @@ def measure(setup: Setup, database: str) -> list[Figure]:
             it = stack.enter_context(
                 broker(setup, aws.env | ({"DATABASE_URL": url} if url else {}))
             )
-            _provision(it)
+            it.poll(it.provision("fargate")[0])
         execute = partial(_with_statistics, url) if url else it.sql
         copy_instance(execute, 1, _FEW)
         few = _rates(it, _FEW)
@@ -111,14 +111,6 @@ def _with_statistics(url: str, statement: str) -> None:
     """PostgreSQL would soon gather them by itself, in the middle of a measurement."""
     psql(url, statement)
     psql(url, "VACUUM ANALYZE")
-
-
-def _provision(it: Broker) -> None:
-    url = f"{it.url}/v2/service_instances/{it.provision('fargate')[0]}/last_operation"
-    while (last := send("GET", url, headers=HEADERS))["state"] == "in progress":
-        it.setup.pause(0.25)
-    if last["state"] != "succeeded":
-        raise Failure(last["description"])
 
 
 def _rates(it: Broker, instances: int) -> dict[str, Rate]:
