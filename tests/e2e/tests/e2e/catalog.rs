@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use eks_broker_e2e::{Broker, Json, Sandbox, Scratch, repository};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::account::assert_untouched;
@@ -11,9 +12,14 @@ use crate::account::assert_untouched;
 #[test]
 fn the_catalog_is_as_reviewed_and_keeps_cloud_controllers_rules() {
     let sandbox = Sandbox::start();
+    let began = Timestamp::now();
     let broker = Broker::start(&sandbox);
     let catalog = broker.osb().catalog();
-    insta::assert_json_snapshot!("catalog", catalog);
+    // Prices bear the day on which they were read, and midnight may pass meanwhile.
+    let undated = [began, Timestamp::now()].iter().fold(catalog.to_string(), |text, time| {
+        text.replace(&time.strftime("%F").to_string(), "TODAY")
+    });
+    insta::assert_json_snapshot!("catalog", serde_json::from_str::<Value>(&undated).unwrap());
     assert_no_null(&catalog);
 
     let service = catalog["services"].only();
