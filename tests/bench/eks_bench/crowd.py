@@ -31,7 +31,7 @@ def measure(setup: Setup, peer_memory: float | None) -> list[Figure]:
     figures = [
         Figure("Failed", " ".join([str(len(failures)), *failures[:1]]), "none", not failures),
         Figure("Route 53 calls throttled", f"{throttled} of {len(calls)}", "none", not throttled),
-        Figure("Most runs of helm at once", str(peaks.most_children)),
+        Figure("Most runs of helm at once", str(peaks.most_helms)),
         below("Memory, broker alone", peaks.alone, "MB", 80, f"{peaks.anonymous:.1f} MB anonymous"),
     ]
     each = peaks.with_children / SIZE

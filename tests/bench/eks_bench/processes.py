@@ -46,7 +46,7 @@ class Peaks:
     anonymous: float = 0
     """The part of `alone` that is no file's, so that the kernel cannot drop it."""
     with_children: float = 0
-    most_children: int = 0
+    most_helms: int = 0
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def watching(pid: int, every: float = _SAMPLE_SECONDS) -> Iterator[Peaks]:
             peaks.alone = max(peaks.alone, own)
             peaks.anonymous = max(peaks.anonymous, _megabytes(pid, "Pss_Anon:"))
             peaks.with_children = max(peaks.with_children, own + sum(map(_megabytes, children)))
-            peaks.most_children = max(peaks.most_children, len(children))
+            peaks.most_helms = max(peaks.most_helms, sum(map(_is_helm, children)))
 
     thread = threading.Thread(target=sample)
     thread.start()
@@ -80,6 +80,13 @@ def _descendants(pid: int) -> list[int]:
                 if os.readlink(f"/proc/{child}/exe") != program:
                     found += [child, *_descendants(child)]
     return found
+
+
+def _is_helm(pid: int) -> bool:
+    """Each has a shell beside it, which cleans up."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/exe").readlink().name == "helm"
+    return False
 
 
 def _megabytes(pid: int, field: str = "Pss:") -> float:
