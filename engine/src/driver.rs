@@ -63,8 +63,9 @@ pub(crate) struct Driver<'a, S: Scope, F> {
     /// When the step began or last had a change accepted. Its deadline counts from here.
     since: Timestamp,
     blockage: Blockage,
-    /// When the unknown refusals began that the step is meeting.
-    surprised_at: Option<Timestamp>,
+    /// When each unknown refusal was first met, since the step last went without any. A step that
+    /// meets one after another is getting further, so each has its own time.
+    surprised_at: HashMap<String, Timestamp>,
     pace: Pace,
     accepted: HashMap<String, u32>,
 }
@@ -88,7 +89,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
             options,
             show,
             since: resumed.map_or_else(Timestamp::now, |attempt| attempt.at),
-            surprised_at: None,
+            surprised_at: HashMap::new(),
             pace: Pace::new(options.poll_interval, node.eager),
             accepted: HashMap::new(),
         }
@@ -112,7 +113,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
             let probed = watched.take().filter(|_| turn % WHOLE_LOOK_EVERY != 0);
             let round = crate::CURRENT_STEP.scope(self.node.name.clone(), self.round(probed)).await;
             if round.is_ok() {
-                self.surprised_at = None;
+                self.surprised_at.clear();
             }
             let pause = match round {
                 Ok(Round::Changed) => continue,
@@ -285,8 +286,7 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
             ErrorKind::Fatal => Err(self.failure(&error.to_string())),
             ErrorKind::NeedsOperator => self.block(error.to_string()).await,
             ErrorKind::Unexpected => {
-                let lasted = age(*self.surprised_at.get_or_insert_with(Timestamp::now));
-                if self.is_blocked() || lasted > self.options.settle_time * UNEXPECTED_PATIENCE {
+                if self.is_blocked() || self.has_lasted(&error) {
                     self.block(error.to_string()).await
                 } else {
                     tracing::info!(%error, "an unknown refusal; will try again");
@@ -299,6 +299,11 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
             }
         };
         Ok(result?)
+    }
+
+    fn has_lasted(&mut self, refusal: &S::Error) -> bool {
+        let first_met = self.surprised_at.entry(refusal.to_string()).or_insert_with(Timestamp::now);
+        age(*first_met) > self.options.settle_time * UNEXPECTED_PATIENCE
     }
 
     async fn delayed(&mut self, activity: String) -> Result<(), Stopped> {

@@ -357,6 +357,23 @@ async fn an_unknown_refusal_is_retried_quietly_and_then_blocks() {
 }
 
 #[tokio::test]
+async fn a_check_outlasts_unknown_refusals_that_each_pass() {
+    let mut trial = Trial::new(Stage::Check, true, &[]);
+    trial.graph = Graph::new();
+    trial.graph.step(Stage::Check, "reads", (), |cx, ()| async move {
+        tokio::time::sleep(SETTLE_TIME).await;
+        let mut read = cx.stale_reads.lock().unwrap();
+        *read += 1;
+        if *read > 5 {
+            return Ok(Seen::InSync(()));
+        }
+        Err(StepError::new(ErrorKind::Unexpected, format!("read {read} was refused.")))
+    });
+    let long_deadline = RunOptions { poll_interval: SETTLE_TIME, ..options() };
+    trial.run(long_deadline).await.unwrap();
+}
+
+#[tokio::test]
 async fn the_blocked_limit_counts_blocked_time_alone_and_across_restarts() {
     let two_days_ago = Timestamp::now() - Duration::from_hours(48);
     let old = RunOptions { requested_at: two_days_ago, ..options() };
