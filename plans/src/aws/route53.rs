@@ -130,10 +130,15 @@ pub(crate) async fn is_served(cx: &StepContext, aws: &Aws, attempt: &Attempt) ->
     };
     let request = aws.read_route53().await.get_change().id(id);
     let info = request.send().await.optional()?.and_then(|found| found.change_info);
-    // Route 53 forgets old changes.
-    Ok(info.map_or(attempt.age() > cx.settings.pacing.settle_time, |info| {
-        info.status == ChangeStatus::Insync
-    }))
+    let Some(info) = info else {
+        // Route 53 forgets old changes.
+        return Ok(attempt.age() > cx.settings.pacing.settle_time);
+    };
+    let is_in_sync = info.status == ChangeStatus::Insync;
+    if !is_in_sync {
+        cx.route53_lag.still_pending_after(attempt.age());
+    }
+    Ok(is_in_sync)
 }
 
 /// Whether this step's last change, if it made any, is served.

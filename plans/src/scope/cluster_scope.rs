@@ -16,6 +16,7 @@ use super::kept::KeptResources;
 use super::listings::Listings;
 use super::record::{BindingRecord, ClusterRecord};
 use super::revision::Revision;
+use super::route53_lag::Route53Lag;
 use super::step::Stage;
 use super::target::Target;
 
@@ -49,6 +50,7 @@ pub(crate) struct ClusterScope {
     pub kept: Arc<KeptResources>,
     pub findings: Arc<Findings>,
     pub listings: Listings,
+    pub route53_lag: Route53Lag,
 }
 
 impl ClusterScope {
@@ -66,6 +68,7 @@ impl ClusterScope {
             kept: Arc::default(),
             findings: Arc::default(),
             listings: Listings::default(),
+            route53_lag: Route53Lag::default(),
         }
     }
 

@@ -22,6 +22,7 @@ pub(crate) mod pages;
 pub(crate) mod record;
 pub(crate) mod resource;
 pub(crate) mod revision;
+mod route53_lag;
 pub(crate) mod route53_rate;
 pub(crate) mod settings;
 pub(crate) mod step;

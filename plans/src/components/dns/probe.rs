@@ -81,10 +81,11 @@ pub(crate) async fn published(cx: StepContext, (kube, zone): (Kube, Zone)) -> Ob
     let name = name(&zone.domain);
     let ingress = api(&client).get(INGRESS).await?;
     if let Some(live) = record(&cx, &zone.id, &zone.domain).await? {
-        // Only external-dns has the change's id. AWS says that a change is generally in sync
-        // within a minute. A new Ingress or zone means a new record.
+        // A new Ingress or zone means a new record.
         let listed = format!("listed {} {}", zone.id, ingress.uid().unwrap_or_default());
-        let rest = settle_time.saturating_sub(lasted(&cx, "record", listed).await?);
+        // Only external-dns has the change's id.
+        let allowance = cx.route53_lag.allowance(&cx.settings.pacing);
+        let rest = allowance.saturating_sub(lasted(&cx, "record", listed).await?);
         if !rest.is_zero() {
             return Seen::waiting_out(format!("Route 53 to serve {name}"), rest);
         }
