@@ -11,6 +11,7 @@ use eks_broker_catalog::{BROKER_ACCOUNT, Location};
 
 use super::attribution::Attribution;
 use super::call_metrics::Counting;
+use super::http_client;
 use super::route53_rate::Route53Rate;
 use super::settings::Pacing;
 
@@ -68,6 +69,8 @@ impl Aws {
             .with_initial_backoff(pacing.poll_interval / 20)
             .with_max_backoff(pacing.poll_interval);
         let config = loader.timeout_config(timeouts.build()).retry_config(retries).load().await;
+        // Only now, since the providers of credentials have timeouts of their own.
+        let config = config.into_builder().http_client(http_client::shared()).build();
         let region = config.region().ok_or(SetupError::NoRegion)?.to_string();
         let location = Location::in_broker_account(&region);
         Ok(Self::new(config, location, Route53Rate::new(BROKER_ACCOUNT, pacing.route53_rate)))

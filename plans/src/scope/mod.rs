@@ -15,6 +15,7 @@ pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod findings;
 pub(crate) mod governance;
+mod http_client;
 pub(crate) mod journal;
 pub(crate) mod kept;
 pub(crate) mod listings;

@@ -24,7 +24,7 @@ use eks_broker_engine::{Given, Handle, PreviewFallback, StepId};
 
 use crate::components::ingress::traefik::Cached;
 use crate::components::kube::namespaces::GITOPS;
-use crate::components::kube::{Base, add_objects, system_ingress};
+use crate::components::kube::{Base, objects, system_ingress};
 use crate::components::network::security_rules::{self, VpcService};
 use crate::components::network::{GroupId, security_group};
 use crate::scope::Stage::{Aws, K8s};
@@ -43,7 +43,10 @@ pub(crate) fn add(
     base: &Base,
     service: Option<&VpcService>,
 ) -> Option<Handle<GroupId>> {
-    add_objects(g, base, "tenant-limits", limits::all(&base.spec));
+    // They are large, so the graph does not hold them while the control plane is built.
+    g.step(K8s, "tenant-limits", (&base.kube, base.spec()), |_, (kube, spec)| {
+        objects::ensure(kube, limits::all(&spec))
+    });
 
     if base.spec.compute == Compute::Fargate {
         Some(security_groups(g, base, service))
