@@ -41,6 +41,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
 
 pub(super) const SCHEMA_VERSION: i64 = 1 + MIGRATIONS.len() as i64;
 
+/// Each is a thread with its own copy of every prepared statement, and only one can write.
+const SQLITE_CONNECTIONS: u32 = 5;
+const POSTGRES_CONNECTIONS: u32 = 10;
+
 /// The cache is in KiB, for each connection. The kernel has the file's pages anyway.
 const SQLITE_SESSION: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512";
@@ -119,7 +123,7 @@ pub(super) fn sqlite_url(path: &Path) -> anyhow::Result<String> {
 }
 
 pub(super) async fn sqlite_store(path: &Path, lock: Option<File>) -> anyhow::Result<Store> {
-    let options = connection_options(SQLITE_SESSION).test_before_acquire(false);
+    let options = connection_options(SQLITE_CONNECTIONS, SQLITE_SESSION).test_before_acquire(false);
     let connections = options.connect(&sqlite_url(path)?).await.map_err(plain)?;
     Ok(Store::new(connections, Doorbell::beside(path), lock))
 }
@@ -149,7 +153,8 @@ async fn open_postgres(url: &str) -> anyhow::Result<Store> {
 pub(super) async fn postgres_store(url: &str) -> anyhow::Result<Store> {
     // The pool pings a returned connection with no time limit, so after a failover the
     // connections to the old server would fill it.
-    let options = connection_options(POSTGRES_SESSION).after_release(|connection, _| {
+    let options = connection_options(POSTGRES_CONNECTIONS, POSTGRES_SESSION);
+    let options = options.after_release(|connection, _| {
         Box::pin(async move {
             let ping = timeout(CONNECT_LIMIT, connection.ping()).await;
             ping.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map(|()| true)
@@ -159,8 +164,8 @@ pub(super) async fn postgres_store(url: &str) -> anyhow::Result<Store> {
     Ok(Store::new(connections, Doorbell::Notify(url.into()), None))
 }
 
-fn connection_options(session_settings: &'static str) -> AnyPoolOptions {
-    AnyPoolOptions::new().max_connections(10).acquire_timeout(CONNECT_LIMIT).after_connect(
+fn connection_options(most: u32, session_settings: &'static str) -> AnyPoolOptions {
+    AnyPoolOptions::new().max_connections(most).acquire_timeout(CONNECT_LIMIT).after_connect(
         move |connection, _| {
             Box::pin(async move { connection.execute(session_settings).await.map(drop) })
         },
