@@ -302,7 +302,9 @@ impl<'a, S: Scope, F: Fn(Work)> Driver<'a, S, F> {
     }
 
     fn has_lasted(&mut self, refusal: &S::Error) -> bool {
-        let first_met = self.surprised_at.entry(refusal.to_string()).or_insert_with(Timestamp::now);
+        // Its request id or its time is new at each try.
+        let words = refusal.to_string().replace(|c: char| c.is_ascii_hexdigit(), "");
+        let first_met = self.surprised_at.entry(words).or_insert_with(Timestamp::now);
         age(*first_met) > self.options.settle_time * UNEXPECTED_PATIENCE
     }
 

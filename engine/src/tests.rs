@@ -357,20 +357,23 @@ async fn an_unknown_refusal_is_retried_quietly_and_then_blocks() {
 }
 
 #[tokio::test]
-async fn a_check_outlasts_unknown_refusals_that_each_pass() {
-    let mut trial = Trial::new(Stage::Check, true, &[]);
-    trial.graph = Graph::new();
-    trial.graph.step(Stage::Check, "reads", (), |cx, ()| async move {
-        tokio::time::sleep(SETTLE_TIME).await;
-        let mut read = cx.stale_reads.lock().unwrap();
-        *read += 1;
-        if *read > 5 {
-            return Ok(Seen::InSync(()));
-        }
-        Err(StepError::new(ErrorKind::Unexpected, format!("read {read} was refused.")))
-    });
-    let long_deadline = RunOptions { poll_interval: SETTLE_TIME, ..options() };
-    trial.run(long_deadline).await.unwrap();
+async fn a_check_fails_only_at_an_unknown_refusal_that_lasts() {
+    let meeting = async |refusals: [&'static str; 4]| {
+        let mut trial = Trial::new(Stage::Check, true, &[]);
+        trial.graph = Graph::new();
+        trial.graph.step(Stage::Check, "reads", Given(refusals), |cx, refusals| async move {
+            tokio::time::sleep(SETTLE_TIME).await;
+            let mut looks = cx.stale_reads.lock().unwrap();
+            let refusal = refusals.get(*looks as usize);
+            *looks += 1;
+            refusal.map_or(Ok(Seen::InSync(())), |words| {
+                Err(StepError::new(ErrorKind::Unexpected, words.to_string()))
+            })
+        });
+        trial.run(RunOptions { poll_interval: SETTLE_TIME, ..options() }).await
+    };
+    meeting(["ListJobs", "ListPoints", "GetObject", "DescribeSnapshots"]).await.unwrap();
+    meeting(["No (id: 1f)", "No (id: a7)", "No (id: 03)", "No (id: ce)"]).await.unwrap_err();
 }
 
 #[tokio::test]

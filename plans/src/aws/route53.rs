@@ -136,7 +136,7 @@ pub(crate) async fn is_served(cx: &StepContext, aws: &Aws, attempt: &Attempt) ->
     };
     let is_in_sync = info.status == ChangeStatus::Insync;
     if !is_in_sync {
-        cx.route53_lag.still_pending_after(attempt.age());
+        cx.route53_lag.still_pending_after(attempt.age(), &cx.settings.pacing);
     }
     Ok(is_in_sync)
 }

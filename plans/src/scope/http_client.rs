@@ -15,7 +15,7 @@ use aws_smithy_runtime_api::client::http::{
 
 const MOST_IDLE_PER_HOST: usize = 16;
 
-/// For clients that all have the same timeouts.
+/// The clients must have one timeout for connecting, and each its own for a whole call.
 pub(super) fn shared() -> SharedHttpClient {
     let made = OnceLock::new();
     http_client_fn(move |timeouts, _| made.get_or_init(|| connector(timeouts)).clone())
@@ -23,9 +23,11 @@ pub(super) fn shared() -> SharedHttpClient {
 
 /// But for the limit, as the SDK's own.
 fn connector(timeouts: &HttpConnectorSettings) -> SharedHttpConnector {
+    let mut settings = HttpConnectorSettings::builder();
+    settings.set_connect_timeout(timeouts.connect_timeout());
     let connector = Connector::builder()
         .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
-        .connector_settings(timeouts.clone())
+        .connector_settings(settings.build())
         .proxy_config(ProxyConfig::from_env())
         .pool_max_idle_per_host(MOST_IDLE_PER_HOST);
     SharedHttpConnector::new(connector.build())
