@@ -46,11 +46,12 @@ mod tests {
     use crate::scope::{Aws, Pacing};
 
     async fn answer(stream: TcpStream) {
-        let mut lines = BufReader::new(stream).lines();
+        let (requests, mut replies) = stream.into_split();
+        let mut lines = BufReader::new(requests).lines();
         while let Ok(Some(line)) = lines.next_line().await {
             if line.is_empty() {
                 let reply = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}";
-                lines.get_mut().write_all(reply).await.unwrap();
+                replies.write_all(reply).await.unwrap();
             }
         }
     }
